@@ -1,0 +1,3 @@
+find_package(Threads REQUIRED)
+target_link_libraries(hpclaunch PRIVATE Threads::Threads)
+target_sources(hpclaunch PRIVATE host/descriptor.cpp host/local_host.cpp host/process.cpp)
