@@ -1,0 +1,157 @@
+#!/usr/bin/env bash
+# Installs what is missing to build and run hpclaunch (`run`), or to test and lint it too (`test`).
+# Debian starts and enables a daemon as it installs it. The sandbox runs private copies, so the
+# system services that come with these packages are never started, and are left disabled.
+set -euo pipefail
+PATH=$PATH:/usr/sbin:/sbin
+
+# Debian 12's package, and a program or header that shows its presence on another distribution.
+readonly RUN_PACKAGES=(
+  g++:g++ cmake:cmake ninja-build:ninja ccache:ccache
+  libssh-dev:libssh/libssh.h libyaml-cpp-dev:yaml-cpp/yaml.h libfmt-dev:fmt/format.h
+  libboost-program-options-dev:boost/program_options.hpp nlohmann-json3-dev:nlohmann/json.hpp
+  libopenmpi-dev:mpicxx openmpi-bin:mpirun
+  munge:munged slurmctld:slurmctld slurmd:slurmd slurm-client:sbatch
+  openssh-server:sshd openssh-client:ssh-keygen
+)
+# MariaDB's -core packages hold the programs without the system service.
+readonly TEST_PACKAGES=(
+  libgtest-dev:gtest/gtest.h libgmock-dev:gmock/gmock.h librapidcheck-dev:rapidcheck.h
+  slurmdbd:slurmdbd mariadb-server-core:mariadbd mariadb-client-core:my_print_defaults
+  clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck jq:jq
+  zsh:zsh tcsh:tcsh tmux:tmux git:git iproute2:ss procps:ps
+)
+readonly PYTHON_PACKAGES=(python3-venv:python3)
+readonly PYTHON_LINTERS=(ruff==0.6.9 mypy==1.11.2)
+declare -rA SERVICE_OF=(
+  [openssh-server]=ssh [munge]=munge [slurmctld]=slurmctld [slurmd]=slurmd [slurmdbd]=slurmdbd
+)
+readonly POLICY=/usr/sbin/policy-rc.d SITE_POLICY=/usr/sbin/policy-rc.d.before-hpclaunch
+
+say() { printf 'setup: %s\n' "$*" >&2; }
+fail() {
+  say "$@"
+  exit 1
+}
+
+is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status} ' "$1" 2>/dev/null) =~ (^| )installed ]]; }
+
+# Package scripts ask the policy before they start or restart a service. It refuses only under this
+# script, so that a copy left by a power cut changes nothing for the rest of the system.
+forbid_service_starts() {
+  restore_policy
+  if [[ -e $POLICY || -L $POLICY ]]; then mv "$POLICY" "$SITE_POLICY"; fi
+  cat >"$POLICY" <<END
+#!/bin/sh
+[ -z "\$HPCLAUNCH_SETUP" ] || exit 101
+[ ! -x $SITE_POLICY ] || exec $SITE_POLICY "\$@"
+END
+  chmod 755 "$POLICY"
+  export HPCLAUNCH_SETUP=1 NEEDRESTART_SUSPEND=1
+}
+
+restore_policy() {
+  if grep -qs HPCLAUNCH_SETUP "$POLICY"; then rm "$POLICY"; fi
+  if [[ -e $SITE_POLICY || -L $SITE_POLICY ]]; then mv "$SITE_POLICY" "$POLICY"; fi
+}
+
+# Covers System V, systemd and runit, whether or not any of them is running.
+disable_service() {
+  local service=$1
+  if compgen -G "/etc/rc[2-5].d/S??$service" >/dev/null; then
+    update-rc.d "$service" disable >/dev/null 2>&1
+  fi
+  find /etc/systemd/system -type l -lname "*/$service.service" -delete
+  rm -f "/etc/runit/runsvdir/default/$service"
+}
+
+finish_install() {
+  local service
+  for service in "${new_services[@]}"; do disable_service "$service"; done
+  restore_policy
+}
+
+# The only part that runs as root.
+install_as_root() {
+  local package
+  new_services=()
+  for package; do
+    if [[ -v SERVICE_OF[$package] ]]; then new_services+=("${SERVICE_OF[$package]}"); fi
+  done
+  trap finish_install EXIT
+  forbid_service_starts
+  export DEBIAN_FRONTEND=noninteractive
+  # A broken third-party source must not stop us; if Debian's is broken, the install says so.
+  apt-get update || true
+  apt-get install --yes --no-install-recommends --no-remove -o DPkg::Lock::Timeout=300 \
+    -o Dpkg::Use-Pty=0 -o Dpkg::Options::=--force-confold "$@"
+}
+
+set_up_debian() {
+  local entry output missing=() as_root=()
+  for entry; do is_installed "${entry%%:*}" || missing+=("${entry%%:*}"); done
+  ((${#missing[@]} > 0)) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null ||
+      fail "these packages are missing, and so is sudo: ${missing[*]}. As root, run: $0 $mode"
+    as_root=(sudo)
+  fi
+  say "installing${as_root[*]:+ with sudo}: ${missing[*]}"
+  if ! output=$("${as_root[@]}" bash "$0" --install-as-root "${missing[@]}" 2>&1 </dev/null); then
+    tail -n 20 <<<"$output" >&2
+    fail "the packages could not be installed"
+  fi
+}
+
+seems_present() {
+  if [[ $1 == *.h || $1 == *.hpp ]]; then
+    g++ -std=c++20 -E -x c++ - <<<"#include <$1>" >/dev/null 2>&1
+  else
+    command -v "$1" >/dev/null
+  fi
+}
+
+check_other_distribution() {
+  local entry missing=()
+  say "this is not Debian 12, so nothing is installed. Needed, by Debian's names: ${*%%:*}"
+  for entry; do seems_present "${entry#*:}" || missing+=("${entry%%:*} (${entry#*:})"); done
+  ((${#missing[@]} == 0)) || fail "not found: ${missing[*]}. Install them and run this again."
+  say "all of them seem to be present"
+}
+
+has_python() {
+  [[ -n $(find "$root" \( -path "$root/build*" -o -path "$root/.*" \) -prune -o -name '*.py' -print) ]]
+}
+
+# Debian 12 has no ruff.
+install_python_linters() {
+  local venv=$root/build/lint-venv
+  [[ $(cat "$venv/installed" 2>/dev/null) != "${PYTHON_LINTERS[*]}" ]] || return 0
+  say "installing into build/lint-venv: ${PYTHON_LINTERS[*]}"
+  python3 -m venv --clear "$venv"
+  "$venv/bin/python" -m pip install --quiet "${PYTHON_LINTERS[@]}"
+  echo "${PYTHON_LINTERS[*]}" >"$venv/installed"
+}
+
+if [[ ${1:-} == --install-as-root ]]; then
+  install_as_root "${@:2}"
+  exit
+fi
+if [[ $# != 1 || ($1 != run && $1 != test) ]]; then
+  say "usage: $0 run|test"
+  exit 2
+fi
+mode=$1
+root=$(cd "$(dirname "$0")/.." && pwd)
+
+packages=("${RUN_PACKAGES[@]}")
+if [[ $mode == test ]]; then
+  packages+=("${TEST_PACKAGES[@]}")
+  if has_python; then packages+=("${PYTHON_PACKAGES[@]}"); fi
+fi
+if grep -qsx 'ID=debian' /etc/os-release && grep -qsx 'VERSION_ID="12"' /etc/os-release; then
+  set_up_debian "${packages[@]}"
+else
+  check_other_distribution "${packages[@]}"
+fi
+if [[ $mode == test ]] && has_python; then install_python_linters; fi
