@@ -1,0 +1,7 @@
+include(${CMAKE_CURRENT_SOURCE_DIR}/sources.cmake)
+
+add_library(hpclaunch_workload_flags STATIC ${HPCLAUNCH_WORKLOAD_FLAG_SOURCES})
+target_compile_features(hpclaunch_workload_flags PUBLIC cxx_std_17)
+cmake_path(GET CMAKE_CURRENT_SOURCE_DIR PARENT_PATH kernels_dir)
+target_include_directories(hpclaunch_workload_flags PUBLIC ${kernels_dir})
+set_target_properties(hpclaunch_workload_flags PROPERTIES POSITION_INDEPENDENT_CODE ON)

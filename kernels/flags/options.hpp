@@ -1,0 +1,72 @@
+// The flags as typed values. Their defaults are in the flag table.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "flags/kinds.hpp"
+
+namespace hpclaunch::workload {
+
+/// A fault to plant, as a drill.
+struct Injection {
+  Fault fault = Fault::corrupt;
+  Stage stage = Stage::run;
+  std::optional<int> rank;
+  std::string node;  ///< Used when there is no rank: every rank of this node.
+  double delay_seconds = 0.02;
+  std::string text;  ///< As the user wrote it.
+};
+
+struct CollectiveOptions {
+  Collective collective = Collective::allreduce;
+  std::vector<uint64_t> sizes;  ///< Ascending, with no repeats.
+  uint64_t min_bytes = 0;
+  uint64_t max_bytes = 0;
+  uint64_t step_factor = 0;
+  ReduceOp op = ReduceOp::sum;
+  Placement placement = Placement::both;
+  int root = 0;
+  int iterations = 0;
+};
+
+struct EmbeddingOptions {
+  std::string model;
+  double scale = 1;
+  uint64_t tables = 0;
+  /// One entry per table.
+  std::vector<uint64_t> rows;
+  std::vector<uint64_t> dims;
+  std::vector<uint64_t> pooling;
+  uint64_t batch = 0;
+  int steps = 0;
+  double zipf_exponent = 0;  ///< Zero draws keys uniformly.
+  Combiner combiner = Combiner::sum;
+  Sharding sharding = Sharding::automatic;
+  uint64_t replicate_below = 0;
+  Optimizer optimizer = Optimizer::sgd;
+  int threads = 0;
+};
+
+struct Options {
+  std::string workload;
+  Backend backend = Backend::automatic;
+  Simd simd = Simd::automatic;
+  Check check = Check::all;
+  DataType type = DataType::f32;
+  int warmup = 0;
+  int ranks = 0;  ///< Zero leaves the expected count to the launcher's variables.
+  double timeout_seconds = 0;
+  uint64_t seed = 0;
+  std::string json;
+  std::string shared_dir;
+  std::optional<Injection> injection;
+  CollectiveOptions collective;
+  EmbeddingOptions embedding;
+
+  [[nodiscard]] bool is_embedding() const { return workload == "embedding"; }
+};
+
+}  // namespace hpclaunch::workload
