@@ -1,0 +1,211 @@
+# shellcheck shell=bash disable=SC2154 # The settings are sandbox.sh's.
+# Writes a sandbox's configuration files. Daemons are given paths under $short_dir, which need no
+# quoting in any of their formats.
+
+# All nodes share one host name and /dev/shm, and there are more ranks than cores.
+readonly MPI_VARIABLES=(
+  "OMPI_MCA_btl=self,tcp" OMPI_MCA_btl_tcp_if_include=lo OMPI_MCA_oob_tcp_if_include=lo
+  OMPI_MCA_mpi_yield_when_idle=1
+)
+readonly GPUS_PER_NODE=8
+
+port_of() {
+  case $1 in
+    sshd) echo "$base_port" ;;
+    slurmctld) echo $((base_port + 1)) ;;
+    slurmdbd) echo $((base_port + 2)) ;;
+    mariadbd) echo $((base_port + 3)) ;;
+    n*) echo $((base_port + 9 + ${1#n})) ;;
+  esac
+}
+
+default_slurm_conf() {
+  local node
+  cat <<END
+ClusterName=sandbox
+SlurmctldHost=$host(127.0.0.1)
+SlurmctldPort=$(port_of slurmctld)
+CommunicationParameters=NoInAddrAny,NoCtldInAddrAny
+SlurmUser=$user
+SlurmdUser=$user
+AuthType=auth/munge
+CredType=cred/munge
+# A requeued job waits for its old credential to expire, which takes 120 s by default.
+AuthInfo=cred_expire=10
+StateSaveLocation=$short_dir/state
+SlurmdSpoolDir=$short_dir/spool/%n
+TmpFS=$short_dir/tmp/%n
+SlurmctldPidFile=$short_dir/private/slurmctld.pid
+SlurmdPidFile=$short_dir/private/%n.pid
+MailProg=/bin/true
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+JobAcctGatherType=jobacct_gather/none
+JobCompType=jobcomp/filetxt
+JobCompLoc=$short_dir/log/jobcomp.txt
+SelectType=select/cons_tres
+SelectTypeParameters=CR_Core
+SlurmdParameters=config_overrides
+SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1,bf_interval=1
+EnforcePartLimits=ALL
+ReturnToService=2
+KillWait=2
+MpiDefault=none
+GresTypes=gpu
+END
+  if ((accounting)); then
+    cat <<END
+AccountingStorageType=accounting_storage/slurmdbd
+AccountingStorageHost=127.0.0.1
+AccountingStoragePort=$(port_of slurmdbd)
+AccountingStoragePass=$short_dir/private/munge.sock
+AccountingStorageEnforce=associations,limits,qos
+AccountingStorageTRES=gres/gpu
+AccountingStoreFlags=job_comment
+END
+  fi
+  echo "NodeName=DEFAULT Sockets=1 CoresPerSocket=8 ThreadsPerCore=1 RealMemory=16000"
+  for node in "${nodes[@]}"; do
+    echo "NodeName=$node NodeHostname=$host NodeAddr=127.0.0.1 Port=$(port_of "$node")" \
+      "Gres=gpu:$GPUS_PER_NODE"
+  done
+  echo "PartitionName=batch Nodes=ALL Default=YES MaxTime=04:00:00 State=UP"
+  echo "PartitionName=short Nodes=ALL MaxTime=00:10:00 State=UP"
+}
+
+# Lines set the same thing when they have the same key, or name the same node or partition.
+same_setting() {
+  local first=${1,,} second=${2,,} end='='
+  if [[ $first == nodename=* || $first == partitionname=* ]]; then end=' '; fi
+  [[ ${first%%"$end"*} == "${second%%"$end"*}" ]]
+}
+
+# A --slurm-conf line takes the place of the default that it repeats; the others go at the end.
+write_slurm_conf() {
+  local line index unused=("${slurm_conf_lines[@]}")
+  {
+    while IFS= read -r line; do
+      for index in "${!unused[@]}"; do
+        if same_setting "$line" "${unused[index]}"; then
+          line=${unused[index]}
+          unset 'unused[index]'
+        fi
+      done
+      if same_setting AuthInfo= "$line"; then line+=,socket=$short_dir/private/munge.sock; fi
+      printf '%s\n' "$line"
+    done <<<"$(default_slurm_conf)"
+    printf '%s\n' "${unused[@]}"
+  } >"$dir/etc/slurm.conf"
+}
+
+write_node_files() {
+  local gpu version
+  mkdir -p "${nodes[@]/#/$short_dir/spool/}" "${nodes[@]/#/$short_dir/tmp/}"
+  for ((gpu = 0; gpu < GPUS_PER_NODE; gpu++)); do ln -s /dev/null "$dir/etc/gpu$gpu"; done
+  echo "Name=gpu File=$short_dir/etc/gpu[0-$((GPUS_PER_NODE - 1))]" >"$dir/etc/gres.conf"
+  # Newer versions set up cgroups even when no plugin uses them; older ones refuse this value.
+  version=$(in_sandbox slurmd -V)
+  if [[ $version =~ ([0-9]+)\. ]] && ((BASH_REMATCH[1] >= 24)); then
+    echo CgroupPlugin=disabled >"$dir/etc/cgroup.conf"
+  fi
+}
+
+write_accounting_conf() (
+  umask 077
+  password=$(random_hex 12)
+  cat >"$dir/private/init.sql" <<END
+CREATE OR REPLACE USER slurm@'127.0.0.1' IDENTIFIED BY '$password';
+GRANT ALL ON slurm_acct_db.* TO slurm@'127.0.0.1';
+END
+  cat >"$dir/etc/slurmdbd.conf" <<END
+AuthType=auth/munge
+AuthInfo=socket=$short_dir/private/munge.sock
+DbdHost=$host
+DbdAddr=127.0.0.1
+DbdPort=$(port_of slurmdbd)
+CommunicationParameters=NoInAddrAny
+SlurmUser=$user
+PidFile=$short_dir/private/slurmdbd.pid
+StorageType=accounting_storage/mysql
+StorageHost=127.0.0.1
+StoragePort=$(port_of mariadbd)
+StorageUser=slurm
+StoragePass=$password
+END
+)
+
+write_keys() {
+  (umask 077 && head -c 128 /dev/urandom >"$dir/private/munge.key")
+  ssh-keygen -q -t ed25519 -N '' -C sandbox -f "$short_dir/ssh/host_key"
+  ssh-keygen -q -t ed25519 -N '' -C sandbox -f "$short_dir/ssh/client_key"
+  cp "$dir/ssh/client_key.pub" "$dir/ssh/authorized_keys"
+}
+
+# Logins get a home of their own, so the user's start-up files are not read.
+write_ssh_conf() {
+  local slurm_bin path=/usr/local/bin:/usr/bin:/bin
+  slurm_bin=$(dirname "$(command -v sbatch)")
+  if [[ :$path: != *:"$slurm_bin":* ]]; then
+    ln -sfT "$slurm_bin" "$dir/etc/slurm-bin"
+    path=$short_dir/etc/slurm-bin:$path
+  fi
+  echo "[127.0.0.1]:$base_port $(<"$dir/ssh/host_key.pub")" >"$dir/ssh/known_hosts"
+  cat >"$dir/ssh/sshd_config" <<END
+ListenAddress 127.0.0.1:$base_port
+HostKey $short_dir/ssh/host_key
+AuthorizedKeysFile $short_dir/ssh/authorized_keys
+AllowUsers $user
+PidFile none
+StrictModes no
+UsePAM no
+PasswordAuthentication no
+KbdInteractiveAuthentication no
+PermitUserRC no
+MaxStartups 100
+Subsystem sftp internal-sftp
+SetEnv HOME=$short_dir/home PATH=$short_dir/home/bin:$path SLURM_CONF=$short_dir/etc/slurm.conf ${MPI_VARIABLES[*]}
+END
+  cat >"$dir/ssh/config" <<END
+Host sandbox
+  HostName 127.0.0.1
+  Port $base_port
+  User $user
+  IdentityFile $short_dir/ssh/client_key
+  IdentitiesOnly yes
+  UserKnownHostsFile $short_dir/ssh/known_hosts
+  StrictHostKeyChecking yes
+  BatchMode yes
+END
+}
+
+# A cluster file expands `$`, so it is doubled.
+yaml_quote() {
+  local text=${1//\'/\'\'}
+  printf "'%s'" "${text//\$/\$\$}"
+}
+
+write_cluster_file() {
+  {
+    echo "name: sandbox"
+    echo "ssh: sandbox"
+    echo "ssh_config: $(yaml_quote "$dir/ssh/config")"
+    echo "run_dir: $(yaml_quote "$dir/runs")"
+    if [[ $workload_dir ]]; then echo "workload_dir: $(yaml_quote "$workload_dir")"; fi
+    echo "backend: mpi"
+    echo "mpi: pmix"
+    echo "poll_interval: 1s"
+    echo "file_delay: 3s"
+    if ((accounting)); then echo "defaults: {account: research}"; fi
+  } >"$dir/cluster.yaml"
+}
+
+write_env_file() {
+  {
+    cat <<'END'
+# Source this to aim Slurm's commands at the sandbox. Settings meant for another cluster go first.
+unset SLURM_CONF $(env | sed -nE 's/^(S(LURMD?|BATCH|RUN|ALLOC|QUEUE|ACCT|CANCEL|CONTROL|INFO)_\w*)=.*/\1/p')
+END
+    printf 'export %s\n' "SLURM_CONF=$short_dir/etc/slurm.conf" "${MPI_VARIABLES[@]}"
+    if [[ -L $dir/etc/slurm-bin ]]; then echo "export PATH=\"$short_dir/etc/slurm-bin:\$PATH\""; fi
+  } >"$dir/env"
+}

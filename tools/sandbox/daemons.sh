@@ -1,0 +1,152 @@
+# shellcheck shell=bash disable=SC2154 # The settings are sandbox.sh's.
+# Starts, finds and ends a sandbox's processes.
+#
+# Each daemon starts with the sandbox's random $mark as its limit on file locks. Linux does not
+# enforce that limit and Slurm does not propagate it, but every descendant inherits it, even one
+# that clears its environment and detaches. So the mark finds all jobs and logins without cgroups,
+# and a stale pid file never gets a stranger killed.
+
+readonly START_SECONDS=60 STOP_SECONDS=15
+
+# Runs a command under the host name localhost.
+# shellcheck disable=SC2016 # The inner shell expands it.
+readonly AS_LOCALHOST=(sh -c 'hostname localhost && exec setpriv --inh-caps=-all --ambient-caps=-all "$@"' -)
+
+is_ours() {
+  local stat fields
+  grep -qs "^Max file locks  *$mark " "/proc/$1/limits" || return 1
+  { stat=$(<"/proc/$1/stat"); } 2>/dev/null || return 1
+  read -ra fields <<<"${stat##*) }"
+  # A zombie holds nothing once its other threads are gone.
+  [[ ${fields[0]:-Z} != Z || ${fields[17]:-1} -gt 1 ]]
+}
+
+our_processes() {
+  local file
+  for file in $(grep -ls "^Max file locks  *$mark " /proc/[0-9]*/limits || true); do
+    if is_ours "${file//[^0-9]/}"; then echo "${file//[^0-9]/}"; fi
+  done
+}
+
+is_running() { [[ -s $dir/pids/$1 ]] && is_ours "$(<"$dir/pids/$1")"; }
+
+# In hexadecimal.
+listening_ports() {
+  { cat /proc/net/tcp /proc/net/tcp6 2>/dev/null || true; } |
+    awk '$4 == "0A" { sub(/.*:/, "", $2); print $2 }'
+}
+
+is_listening() { [[ $(listening_ports) == *$(printf %04X "$(port_of "$1")")* ]]; }
+
+# Nothing of the caller's environment gets through, so nothing can aim a command at another cluster.
+in_sandbox() { env -i "PATH=$PATH" "SLURM_CONF=$short_dir/etc/slurm.conf" "$@"; }
+
+# Sets $host_wrapper to the words that give a daemon the host name $host.
+choose_host_wrapper() {
+  host_wrapper=()
+  ((private_host_name)) || return 0
+  host_wrapper=(unshare --uts)
+  if ((EUID != 0)); then host_wrapper+=(--map-current-user --keep-caps); fi
+  host_wrapper+=("${AS_LOCALHOST[@]}")
+}
+
+spawn() (
+  name=$1
+  shift
+  ulimit -S -x "$mark"
+  cd /
+  exec </dev/null >>"$dir/log/$name.log" 2>&1
+  # A daemon must not hold our lock, or a pipe whose end the caller waits for.
+  for fd in /proc/self/fd/*; do
+    fd=${fd##*/}
+    if ((fd > 2)); then exec {fd}>&-; fi
+  done
+  {
+    # Bash starts background commands with these ignored, and jobs would inherit that.
+    trap - INT QUIT
+    exec setsid env -i "PATH=$PATH" "SLURM_CONF=$short_dir/etc/slurm.conf" "${host_wrapper[@]}" "$@"
+  } &
+  echo $! >"$dir/pids/$name"
+)
+
+database_options() {
+  printf '%s\n' --no-defaults "--datadir=$short_dir/private/db" "--tmpdir=$short_dir/tmp" \
+    --skip-name-resolve --innodb-log-file-size=8M --innodb-flush-log-at-trx-commit=0 --debug-no-sync
+  if ((EUID == 0)); then echo "--user=$user"; fi
+}
+
+launch() {
+  local options private=$short_dir/private
+  # Only this start's lines count as a sign of life.
+  if [[ -e $dir/log/$1.log ]]; then mv "$dir/log/$1.log" "$dir/log/$1.log.old"; fi
+  case $1 in
+    munged)
+      spawn munged munged --foreground --force --socket "$private/munge.sock" --origin 127.0.0.1 \
+        --key-file "$private/munge.key" --pid-file "$private/munged.pid" \
+        --seed-file "$private/munged.seed"
+      ;;
+    sshd) spawn sshd "$(command -v sshd)" -D -e -f "$short_dir/ssh/sshd_config" ;;
+    mariadbd)
+      mapfile -t options < <(database_options)
+      spawn mariadbd mariadbd "${options[@]}" --bind-address=127.0.0.1 "--port=$(port_of mariadbd)" \
+        "--socket=$private/db.sock" "--pid-file=$private/db.pid" "--init-file=$private/init.sql"
+      ;;
+    slurmdbd | slurmctld) spawn "$1" "$1" -D ;;
+    n*) spawn "$1" slurmd -D -N "$1" ;;
+  esac
+}
+
+is_ready() {
+  case $1 in
+    munged) munge --no-input --socket "$short_dir/private/munge.sock" ;;
+    sshd) grep -q 'Server listening' "$dir/log/sshd.log" ;;
+    mariadbd) grep -q 'ready for connections' "$dir/log/mariadbd.log" ;;
+    *) is_listening "$1" ;;
+  esac
+}
+
+# wait_for DAEMON CONDITION...: fails as soon as the daemon dies.
+wait_for() {
+  local daemon=$1 deadline=$((SECONDS + START_SECONDS))
+  shift
+  until "$@" >/dev/null 2>&1; do
+    is_running "$daemon" && ((SECONDS < deadline)) || return 1
+    sleep 0.03
+  done
+}
+
+fail_with_log() {
+  tail -n 8 "$dir/log/$1.log" >&2
+  cannot_start "$2; the lines above are from $dir/log/$1.log"
+}
+
+wait_until_ready() { wait_for "$1" is_ready "$1" || fail_with_log "$1" "$1 did not start"; }
+
+start_daemon() {
+  is_running "$1" || launch "$1"
+  wait_until_ready "$1"
+}
+
+stop_daemon() {
+  local pid deadline=$((SECONDS + STOP_SECONDS))
+  if is_running "$1"; then
+    pid=$(<"$dir/pids/$1")
+    # A test may have frozen it.
+    { kill -TERM "$pid" && kill -CONT "$pid"; } 2>/dev/null || true
+    while is_ours "$pid"; do
+      if ((SECONDS >= deadline)); then kill -KILL "$pid" 2>/dev/null || true; fi
+      sleep 0.03
+    done
+  fi
+  rm -f "$dir/pids/$1"
+}
+
+# No state outlives a sandbox, so nothing needs time to save any.
+kill_all() {
+  local pids deadline=$((SECONDS + STOP_SECONDS))
+  while mapfile -t pids < <(our_processes) && ((${#pids[@]} > 0)); do
+    ((SECONDS < deadline)) || fail 3 "these processes of the sandbox would not end: ${pids[*]}"
+    kill -KILL "${pids[@]}" 2>/dev/null || true
+    sleep 0.01
+  done
+}

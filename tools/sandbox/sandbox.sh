@@ -1,0 +1,308 @@
+#!/usr/bin/env bash
+# A throw-away Slurm cluster behind an sshd, on loopback and under one folder: see docs/sandbox.md.
+#
+# Run this file, or join config.sh, daemons.sh and sandbox.sh, in that order, and run
+#   bash -c TEXT hpclaunch-sandbox ARGUMENTS...
+set -euo pipefail
+export LC_ALL=C
+PATH=$PATH:/usr/sbin:/sbin
+
+if ! declare -F spawn >/dev/null; then
+  # shellcheck source-path=SCRIPTDIR source=config.sh
+  source "$(dirname "${BASH_SOURCE[0]}")/config.sh"
+  # shellcheck source-path=SCRIPTDIR source=daemons.sh
+  source "$(dirname "${BASH_SOURCE[0]}")/daemons.sh"
+fi
+
+readonly USAGE="usage: hpclaunch sandbox up DIR [--nodes N] [--accounting] [--port BASE]
+                            [--slurm-prefix PREFIX] [--slurm-conf LINE]...
+       hpclaunch sandbox down DIR"
+readonly MARKER=.hpclaunch-sandbox
+readonly MAX_NODES=64 PORTS_PER_SANDBOX=100
+# What `stop`, `start` and `down` need to know of `up`.
+readonly SETTINGS=(dir_identity mark short_dir base_port node_count accounting private_host_name PATH)
+
+fail() {
+  printf 'sandbox: %s\n' "$2" >&2
+  exit "$1"
+}
+bad_usage() { fail 2 "$1"; }
+cannot_start() { fail 3 "$1"; }
+
+random_hex() { od -An -v -N"$1" -tx1 /dev/urandom | tr -d ' \n'; }
+
+# number_in_range FLAG VALUE LOW HIGH
+number_in_range() {
+  if [[ ! $2 =~ ^[0-9]{1,9}$ ]] || ((10#$2 < $3 || 10#$2 > $4)); then
+    bad_usage "$1 takes a number from $3 to $4, not '$2'"
+  fi
+  echo $((10#$2))
+}
+
+# absolute_path WHAT PATH
+absolute_path() {
+  local path
+  [[ $2 ]] || bad_usage "$1 is empty; give a folder"
+  path=$(realpath -m -- "$2") || bad_usage "$1 is not a usable path"
+  [[ $2$path != *[[:cntrl:]]* ]] ||
+    bad_usage "$1 holds a newline or another control character; choose a path without one"
+  printf '%s\n' "$path"
+}
+
+parse_up_options() {
+  node_count=4 accounting=0 requested_port='' workload_dir='' slurm_prefix='' slurm_conf_lines=()
+  while (($# > 0)); do
+    if [[ $1 == --*=* ]]; then set -- "${1%%=*}" "${1#*=}" "${@:2}"; fi
+    case $1 in
+      --accounting)
+        accounting=1
+        shift
+        continue
+        ;;
+      --nodes | --port | --workload-dir | --slurm-prefix | --slurm-conf)
+        (($# > 1)) || bad_usage "$1 needs a value"
+        ;;
+      *) bad_usage "unknown argument '$1'"$'\n'"$USAGE" ;;
+    esac
+    case $1 in
+      --nodes) node_count=$(number_in_range "$1" "$2" 1 "$MAX_NODES") ;;
+      --port) requested_port=$(number_in_range "$1" "$2" 1024 $((65536 - PORTS_PER_SANDBOX))) ;;
+      --workload-dir) workload_dir=$(absolute_path "$1" "$2") ;;
+      --slurm-prefix) slurm_prefix=$(absolute_path "$1" "$2") ;;
+      --slurm-conf)
+        [[ $2 =~ ^[A-Za-z]+=[^[:cntrl:]]*$ ]] ||
+          bad_usage "--slurm-conf takes one line of slurm.conf, such as MinJobAge=2, not '$2'"
+        slurm_conf_lines+=("$2")
+        ;;
+    esac
+    shift 2
+  done
+}
+
+require_programs() {
+  local entry program missing='' needed=(
+    munged:munge munge:munge slurmctld:slurmctld slurmd:slurmd sbatch:slurm-client
+    sinfo:slurm-client sshd:openssh-server ssh:openssh-client ssh-keygen:openssh-client
+    setsid:util-linux flock:util-linux awk:mawk
+  )
+  if ((accounting)); then
+    needed+=(slurmdbd:slurmdbd sacctmgr:slurm-client mariadbd:mariadb-server-core
+      mariadb-install-db:mariadb-server-core my_print_defaults:mariadb-client-core)
+  fi
+  if [[ $slurm_prefix ]]; then
+    [[ $slurm_prefix != *:* ]] || bad_usage "--slurm-prefix goes on PATH, so it cannot hold a colon"
+    [[ -x $slurm_prefix/bin/sbatch ]] ||
+      bad_usage "--slurm-prefix takes the folder that holds bin/sbatch, and $slurm_prefix does not"
+    PATH=$slurm_prefix/bin:$slurm_prefix/sbin:$PATH
+  fi
+  for entry in "${needed[@]}"; do
+    program=${entry%:*}
+    command -v "$program" >/dev/null || missing+=$'\n'"  $program (Debian's package ${entry#*:})"
+  done
+  [[ -z $missing ]] ||
+    cannot_start "install these missing programs, by hand or with tools/setup.sh:$missing"
+}
+
+# Slurm listens on whatever the host name resolves to, and anything but 127.0.0.1 (even Debian's
+# usual 127.0.1.1) either is not loopback or hangs srun. The daemons then get a name of their own.
+choose_host_name() {
+  local problem
+  getent ahostsv4 localhost >/dev/null ||
+    cannot_start "Slurm cannot resolve localhost while 127.0.0.1 is this machine's only address.
+Connect to a network, or run as root: ip addr add 127.0.0.2/8 dev lo"
+  host=${HOSTNAME%%.*} private_host_name=0
+  if [[ $(getent ahostsv4 "$HOSTNAME") != '127.0.0.1 '* ]]; then
+    host=localhost private_host_name=1
+  fi
+  choose_host_wrapper
+  problem=$("${host_wrapper[@]}" true 2>&1) ||
+    cannot_start "$HOSTNAME does not resolve to 127.0.0.1, and no namespace can be made for another
+host name ($problem). Put '127.0.0.1 $HOSTNAME' first in /etc/hosts."
+}
+
+lock_dir() {
+  [[ -O $dir/$MARKER ]] || bad_usage "$dir is another user's sandbox; choose a folder of your own"
+  exec {lock}>>"$dir/$MARKER"
+  flock -w 120 "$lock" || cannot_start "another sandbox command is still working on $dir"
+}
+
+claim_dir() {
+  local problem content
+  [[ -d $dir || ! -e $dir ]] || bad_usage "$dir is not a folder; choose a new or empty one"
+  problem=$(mkdir -p -- "$dir" 2>&1) || cannot_start "$problem"
+  content=$(ls -A -- "$dir") || cannot_start "cannot read $dir"
+  if [[ ! -f $dir/$MARKER ]]; then
+    [[ -z $content ]] || bad_usage "$dir is not empty and is not a sandbox; choose a new or empty folder"
+    problem=$(touch -- "$dir/$MARKER" 2>&1) || cannot_start "$problem"
+  fi
+  lock_dir
+}
+
+save_settings() {
+  local name
+  for name in "${SETTINGS[@]}"; do printf '%s\0' "${!name}"; done >"$dir/private/settings"
+}
+
+# Fails when the sandbox is down. A copy of a sandbox's folder has no claim on its processes.
+load_settings() {
+  local values index
+  [[ -f $dir/private/settings ]] || return 1
+  mapfile -d '' values <"$dir/private/settings"
+  [[ ${#values[@]} == "${#SETTINGS[@]}" && ${values[0]} == "$(stat -c %d:%i "$dir")" ]] || return 1
+  for index in "${!SETTINGS[@]}"; do printf -v "${SETTINGS[index]}" %s "${values[index]}"; done
+}
+
+list_nodes() { mapfile -t nodes < <(seq -f n%g "$node_count"); }
+
+# Socket paths hold 107 bytes, and slurm.conf has no quoting, so an awkward folder gets a link.
+choose_short_dir() {
+  short_dir=$dir
+  if [[ ! $dir =~ ^[A-Za-z0-9_./-]{1,56}$ ]]; then
+    short_dir=/tmp/hpclaunch-sandbox-$(random_hex 6)
+    ln -sT "$dir" "$short_dir"
+  fi
+}
+
+ports_are_free() {
+  local port
+  for port in $(listening_ports); do
+    ((16#$port < base_port || 16#$port >= base_port + PORTS_PER_SANDBOX)) || return 1
+  done
+}
+
+# The first port of a block stands for all of it: whoever's sshd binds it has the block. That is
+# atomic between sandboxes of any user. Default blocks lie below the ephemeral ports.
+start_sshd_on_free_ports() {
+  local attempt
+  # sshd's compiled-in folder for privilege separation; the system service would make it.
+  if ((EUID == 0)); then mkdir -p /run/sshd; fi
+  for ((attempt = 0; attempt < 50; attempt++)); do
+    base_port=${requested_port:-$((12000 + RANDOM % 200 * PORTS_PER_SANDBOX))}
+    if ports_are_free; then
+      write_ssh_conf
+      launch sshd
+      if wait_for sshd is_ready sshd; then return; fi
+      grep -q 'already in use' "$dir/log/sshd.log" || fail_with_log sshd "sshd did not start"
+    fi
+    [[ -z $requested_port ]] || cannot_start "a port from $base_port to \
+$((base_port + PORTS_PER_SANDBOX - 1)) is in use; choose another --port, or leave it out"
+  done
+  cannot_start "found no $PORTS_PER_SANDBOX free ports in a row; name the first with --port"
+}
+
+start_accounting() {
+  local options
+  write_accounting_conf
+  mapfile -t options < <(database_options)
+  in_sandbox mariadb-install-db "${options[@]}" --skip-test-db >"$dir/log/install-db.log" 2>&1 ||
+    fail_with_log install-db "the accounting database could not be made"
+  start_daemon mariadbd
+  start_daemon slurmdbd
+  {
+    in_sandbox sacctmgr -i add cluster sandbox && in_sandbox sacctmgr -i add account research &&
+      in_sandbox sacctmgr -i add user "$user" account=research
+  } >"$dir/log/sacctmgr.log" 2>&1 || fail_with_log sacctmgr "the account could not be made"
+}
+
+check_login() {
+  in_sandbox ssh -F "$short_dir/ssh/config" -o KexAlgorithms=curve25519-sha256 \
+    -o "ConnectTimeout=$START_SECONDS" sandbox true >>"$dir/log/sshd.log" 2>&1 ||
+    fail_with_log sshd "$user cannot log in; use an account that has a shell and is not locked"
+}
+
+has_registered() { [[ $(in_sandbox sinfo --noheader --nodes="$1" --format=%t) == idle* ]]; }
+
+start_cluster() {
+  local node
+  start_sshd_on_free_ports
+  save_settings
+  launch munged
+  write_slurm_conf
+  write_node_files
+  wait_until_ready munged
+  if ((accounting)); then start_accounting; fi
+  start_daemon slurmctld
+  for node in "${nodes[@]}"; do launch "$node"; done
+  check_login
+  for node in "${nodes[@]}"; do
+    wait_for "$node" has_registered "$node" || fail_with_log "$node" "node $node did not come up"
+  done
+}
+
+tear_down() {
+  kill_all
+  if [[ $short_dir != "$dir" && -L $short_dir ]]; then rm -f "$short_dir"; fi
+  rm -rf "$dir"/{env,cluster.yaml,pids,private/settings}
+}
+
+up() {
+  parse_up_options "$@"
+  require_programs
+  user=$(id -un 2>/dev/null) || cannot_start "user $EUID has no name, and Slurm and sshd need one"
+  [[ $(ulimit -H -x) == unlimited ]] ||
+    cannot_start "the hard limit on file locks (ulimit -H -x) must be unlimited"
+  choose_host_name
+  claim_dir
+  # In a subshell, so that the last run's settings do not replace this one's.
+  (
+    load_settings || exit 0
+    [[ -z $(our_processes) ]] || cannot_start "$dir is already up; take it down first"
+    tear_down
+  )
+
+  # shellcheck disable=SC2034 # Saved by name.
+  dir_identity=$(stat -c %d:%i "$dir")
+  mark=$((16#1$(random_hex 6)))
+  base_port=0
+  list_nodes
+  choose_short_dir
+  trap 'tear_down; exit 3' EXIT
+  rm -rf "${dir:?}"/{etc,log,pids,private,spool,ssh,state,tmp}
+  mkdir -p "$dir"/{etc,home/bin,log,pids,spool,ssh,state,tmp}
+  # Whoever reaches munge's socket can submit jobs.
+  mkdir -m 700 "$dir/private"
+  save_settings
+  write_keys
+  start_cluster
+  write_env_file
+  write_cluster_file
+  trap - EXIT
+}
+
+open_sandbox() {
+  [[ -f $dir/$MARKER ]] || bad_usage "$dir is not a sandbox; give the folder that 'up' was given"
+  lock_dir
+}
+
+down() {
+  (($# == 0)) || bad_usage "down takes only a folder"$'\n'"$USAGE"
+  open_sandbox
+  if load_settings; then tear_down; fi
+}
+
+# control stop|start DAEMON
+control() {
+  local daemons=(sshd munged slurmctld)
+  (($# == 2)) || bad_usage "$1 takes a folder and one daemon"
+  open_sandbox
+  load_settings || cannot_start "$dir is not up"
+  user=$(id -un)
+  list_nodes
+  if ((accounting)); then daemons+=(slurmdbd mariadbd); fi
+  daemons+=("${nodes[@]}")
+  [[ $2 != *' '* && " ${daemons[*]} " == *" $2 "* ]] ||
+    bad_usage "there is no daemon '$2'; choose from: ${daemons[*]}"
+  choose_host_wrapper
+  "$1_daemon" "$2"
+}
+
+[[ $# -ge 2 && $2 != -* ]] || bad_usage "give a command and then a folder"$'\n'"$USAGE"
+dir=$(absolute_path DIR "$2")
+umask 022
+# When run from one of the sandbox's own logins, this script is not among what it must end.
+ulimit -S -x hard
+case $1 in
+  up | down) "$1" "${@:3}" ;;
+  stop | start) control "$1" "${@:3}" ;;
+  *) bad_usage "unknown command '$1'"$'\n'"$USAGE" ;;
+esac
