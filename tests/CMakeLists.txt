@@ -2,7 +2,7 @@ find_package(fmt REQUIRED)
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-add_library(test_support STATIC support/files.cpp)
+add_library(test_support STATIC support/files.cpp support/sandbox.cpp)
 hpclaunch_configure(test_support)
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(test_support PUBLIC HPCLAUNCH_SOURCE_DIR="${PROJECT_SOURCE_DIR}"

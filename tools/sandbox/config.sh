@@ -4,8 +4,8 @@
 
 # All nodes share one host name and /dev/shm, and there are more ranks than cores.
 readonly MPI_VARIABLES=(
-  "OMPI_MCA_btl=self,tcp" OMPI_MCA_btl_tcp_if_include=lo OMPI_MCA_oob_tcp_if_include=lo
-  OMPI_MCA_mpi_yield_when_idle=1
+  OMPI_MCA_pml=ob1 "OMPI_MCA_btl=self,tcp" OMPI_MCA_btl_tcp_if_include=lo
+  OMPI_MCA_btl_tcp_disable_family=6 OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_mpi_yield_when_idle=1
 )
 readonly GPUS_PER_NODE=8
 

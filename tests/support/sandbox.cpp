@@ -1,0 +1,58 @@
+#include "support/sandbox.hpp"
+
+#include <gtest/gtest.h>
+
+#include <chrono>
+#include <stdexcept>
+#include <utility>
+
+namespace hpclaunch::test {
+namespace {
+
+constexpr std::chrono::minutes sandbox_timeout{3};
+
+void run_sandbox_script_or_throw(const std::vector<std::string>& arguments) {
+  const auto result = run_sandbox_script(arguments);
+  if (!result.succeeded()) {
+    throw std::runtime_error("sandbox " + arguments.front() + ": " + result.err + result.problem);
+  }
+}
+
+}  // namespace
+
+CommandResult run_sandbox_script(const std::vector<std::string>& arguments) {
+  std::vector<std::string> argv{"bash", HPCLAUNCH_SOURCE_DIR "/tools/sandbox/sandbox.sh"};
+  argv.insert(argv.end(), arguments.begin(), arguments.end());
+  return local_host()->run({.argv = argv, .timeout = sandbox_timeout});
+}
+
+Sandbox::Sandbox(const std::vector<std::string>& up_arguments) {
+  std::vector<std::string> arguments{"up", dir(), "--workload-dir=" HPCLAUNCH_BINARY_DIR "/bin"};
+  arguments.insert(arguments.end(), up_arguments.begin(), up_arguments.end());
+  run_sandbox_script_or_throw(arguments);
+}
+
+Sandbox::~Sandbox() {
+  const auto result = run_sandbox_script({"down", dir()});
+  EXPECT_TRUE(result.succeeded()) << "sandbox down: " << result.err << result.problem;
+}
+
+CommandResult Sandbox::shell(std::string script) const {
+  return local_host()->run({.argv = {"bash", "-c", R"(cd "$1" && . ./env && exec bash -c "$2")",
+                                     "bash", dir(), std::move(script)},
+                            .timeout = sandbox_timeout});
+}
+
+void Sandbox::stop(const std::string& daemon) const {
+  run_sandbox_script_or_throw({"stop", dir(), daemon});
+}
+
+void Sandbox::start(const std::string& daemon) const {
+  run_sandbox_script_or_throw({"start", dir(), daemon});
+}
+
+pid_t Sandbox::pid(const std::string& daemon) const {
+  return std::stoi(read_file(dir_ / "pids" / daemon));
+}
+
+}  // namespace hpclaunch::test
