@@ -12,14 +12,14 @@ readonly RUN_PACKAGES=(
   libboost-program-options-dev:boost/program_options.hpp nlohmann-json3-dev:nlohmann/json.hpp
   libopenmpi-dev:mpicxx openmpi-bin:mpirun
   munge:munged slurmctld:slurmctld slurmd:slurmd slurm-client:sbatch
-  openssh-server:sshd openssh-client:ssh-keygen
+  openssh-server:sshd openssh-client:ssh-keygen iproute2:ip
 )
 # MariaDB's -core packages hold the programs without the system service.
 readonly TEST_PACKAGES=(
   libgtest-dev:gtest/gtest.h libgmock-dev:gmock/gmock.h librapidcheck-dev:rapidcheck.h
   slurmdbd:slurmdbd mariadb-server-core:mariadbd mariadb-client-core:my_print_defaults
   clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck jq:jq
-  zsh:zsh tcsh:tcsh tmux:tmux git:git iproute2:ss procps:ps
+  zsh:zsh tcsh:tcsh tmux:tmux git:git procps:ps
 )
 readonly PYTHON_PACKAGES=(python3-venv:python3)
 readonly PYTHON_LINTERS=(ruff==0.6.9 mypy==1.11.2)

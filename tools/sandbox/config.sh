@@ -5,7 +5,7 @@
 # All nodes share one host name and /dev/shm, and there are more ranks than cores.
 readonly MPI_VARIABLES=(
   OMPI_MCA_pml=ob1 "OMPI_MCA_btl=self,tcp" OMPI_MCA_btl_tcp_if_include=lo
-  OMPI_MCA_btl_tcp_disable_family=6 OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_mpi_yield_when_idle=1
+  OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_mpi_yield_when_idle=1
 )
 readonly GPUS_PER_NODE=8
 
@@ -141,6 +141,20 @@ write_keys() {
   cp "$dir/ssh/client_key.pub" "$dir/ssh/authorized_keys"
 }
 
+# These two listen for the nodes' answers, so they need the daemons' host name too.
+write_host_name_wrappers() {
+  local program
+  mkdir "$dir/etc/wrappers"
+  for program in srun salloc; do
+    {
+      echo '#!/usr/bin/env bash'
+      printf '%q ' exec "${host_wrapper[@]}" "$(command -v "$program")"
+      echo '"$@"'
+    } >"$dir/etc/wrappers/$program"
+    chmod +x "$dir/etc/wrappers/$program"
+  done
+}
+
 # Logins get a home of their own, so the user's start-up files are not read.
 write_ssh_conf() {
   local slurm_bin path=/usr/local/bin:/usr/bin:/bin
@@ -200,12 +214,16 @@ write_cluster_file() {
 }
 
 write_env_file() {
+  local folder
+  if ((private_host_name)); then write_host_name_wrappers; fi
   {
     cat <<'END'
 # Source this to aim Slurm's commands at the sandbox. Settings meant for another cluster go first.
 unset SLURM_CONF $(env | sed -nE 's/^(S(LURMD?|BATCH|RUN|ALLOC|QUEUE|ACCT|CANCEL|CONTROL|INFO)_\w*)=.*/\1/p')
 END
     printf 'export %s\n' "SLURM_CONF=$short_dir/etc/slurm.conf" "${MPI_VARIABLES[@]}"
-    if [[ -L $dir/etc/slurm-bin ]]; then echo "export PATH=\"$short_dir/etc/slurm-bin:\$PATH\""; fi
+    for folder in "$short_dir"/etc/{slurm-bin,wrappers}; do
+      if [[ -e $folder ]]; then echo "export PATH=\"$folder:\$PATH\""; fi
+    done
   } >"$dir/env"
 }

@@ -82,8 +82,8 @@ parse_up_options() {
 require_programs() {
   local entry program missing='' needed=(
     munged:munge munge:munge slurmctld:slurmctld slurmd:slurmd sbatch:slurm-client
-    sinfo:slurm-client sshd:openssh-server ssh:openssh-client ssh-keygen:openssh-client
-    setsid:util-linux flock:util-linux awk:mawk
+    sinfo:slurm-client srun:slurm-client sshd:openssh-server ssh:openssh-client
+    ssh-keygen:openssh-client setsid:util-linux flock:util-linux awk:mawk
   )
   if ((accounting)); then
     needed+=(slurmdbd:slurmdbd sacctmgr:slurm-client mariadbd:mariadb-server-core
@@ -97,7 +97,7 @@ require_programs() {
   fi
   for entry in "${needed[@]}"; do
     program=${entry%:*}
-    command -v "$program" >/dev/null || missing+=$'\n'"  $program (Debian's package ${entry#*:})"
+    [[ -x $(command -v "$program") ]] || missing+=$'\n'"  $program (Debian's package ${entry#*:})"
   done
   [[ -z $missing ]] ||
     cannot_start "install these missing programs, by hand or with tools/setup.sh:$missing"
@@ -106,18 +106,19 @@ require_programs() {
 # Slurm listens on whatever the host name resolves to, and anything but 127.0.0.1 (even Debian's
 # usual 127.0.1.1) either is not loopback or hangs srun. The daemons then get a name of their own.
 choose_host_name() {
-  local problem
+  local problem name
+  name=$(uname -n)
   getent ahostsv4 localhost >/dev/null ||
     cannot_start "Slurm cannot resolve localhost while 127.0.0.1 is this machine's only address.
 Connect to a network, or run as root: ip addr add 127.0.0.2/8 dev lo"
-  host=${HOSTNAME%%.*} private_host_name=0
-  if [[ $(getent ahostsv4 "$HOSTNAME") != '127.0.0.1 '* ]]; then
+  host=${name%%.*} private_host_name=0
+  if [[ $(getent ahostsv4 "$name") != '127.0.0.1 '* ]]; then
     host=localhost private_host_name=1
   fi
   choose_host_wrapper
   problem=$("${host_wrapper[@]}" true 2>&1) ||
-    cannot_start "$HOSTNAME does not resolve to 127.0.0.1, and no namespace can be made for another
-host name ($problem). Put '127.0.0.1 $HOSTNAME' first in /etc/hosts."
+    cannot_start "$name does not resolve to 127.0.0.1, and no namespace can be made for another
+host name ($problem). Put '127.0.0.1 $name' first in /etc/hosts."
 }
 
 lock_dir() {
