@@ -25,10 +25,13 @@ TEST(SandboxCluster, DescribesItselfInAClusterFile) {
 
 TEST(SandboxCluster, ListensOnlyOnLoopbackDuringAPmixStep) {
   const Sandbox sandbox({"--nodes", "2"});
-  // Our processes are those that share the step's limit on file locks, and the srun that made it.
-  const auto listeners = output_of(login(sandbox.dir(), R"sh(srun --mpi=pmix -N1 bash -c '
-      ours=$(grep -lxF "$(grep "file locks" /proc/self/limits)" /proc/[0-9]*/limits | cut -d/ -f3)
-      ss -Hltnp | grep -F "$(printf "pid=%s,\n" $ours)"')sh"));
+  // The sandbox's processes are those that share its sshd's limit on file locks.
+  const auto listeners = output_of(sandbox.shell(R"sh(
+      ssh -F ssh/config sandbox 'cd && srun --mpi=pmix -N2 sh -c "touch started; sleep 600"' \
+          >/dev/null 2>&1 &
+      until [ -e home/started ]; do sleep 0.05; done
+      ours=$(grep -lxF "$(grep "file locks" "/proc/$(cat pids/sshd)/limits")" /proc/[0-9]*/limits)
+      ss -Hltnp | grep -F "$(printf 'pid=%s,\n' $(cut -d/ -f3 <<<"$ours"))")sh"));
   for (const auto* program : {"sshd", "slurmctld", "slurmd", "slurmstepd", "srun"}) {
     EXPECT_THAT(listeners, HasSubstr('"' + std::string(program) + '"'));
   }

@@ -75,7 +75,9 @@ TEST(SandboxLifecycle, ARunningSandboxSurvivesRivalsForItsFolderAndPorts) {
   EXPECT_THAT(again.err, HasSubstr("already up"));
 
   const TempDir other;
-  output_of(local_host()->run({.argv = {"cp", "-aT", sandbox.dir(), other.path()}}));
+  for (const auto* file : {".hpclaunch-sandbox", "private/settings"}) {
+    write_file(other / file, read_file(sandbox.dir() / file));
+  }
   output_of(run_sandbox_script({"down", other.path()}));
 
   const DownAtExit guard(other.path());

@@ -15,7 +15,8 @@ readonly AS_LOCALHOST=(sh -c 'hostname localhost && exec setpriv --inh-caps=-all
 is_ours() {
   local stat fields
   grep -qs "^Max file locks  *$mark " "/proc/$1/limits" || return 1
-  { stat=$(<"/proc/$1/stat"); } 2>/dev/null || return 1
+  # Not $(<file): under `set -e` that ends the shell, even here, if the process has just gone.
+  { read -r stat <"/proc/$1/stat"; } 2>/dev/null || return 1
   read -ra fields <<<"${stat##*) }"
   # A zombie holds nothing once its other threads are gone.
   [[ ${fields[0]:-Z} != Z || ${fields[17]:-1} -gt 1 ]]
