@@ -36,4 +36,6 @@ struct Pipe {
 
 Pipe make_pipe();
 
+std::pair<Descriptor, Descriptor> make_socket_pair();
+
 }  // namespace hpclaunch::host

@@ -92,13 +92,14 @@ CommandResult failed_spawn(const std::string& program, const std::error_code& er
 
 }  // namespace
 
-Process::Process(const std::vector<std::string>& argv,
-                 const std::vector<std::string>& environment) {
+Process::Process(const std::vector<std::string>& argv, const std::vector<std::string>& environment,
+                 Descriptor socket) {
   Pipe out = make_pipe();
   Pipe err = make_pipe();
   input_.writer.make_nonblocking();
-  pid_ = spawn(argv, with_inherited(environment),
-               {input_.reader.get(), out.writer.get(), err.writer.get()});
+  std::array streams{input_.reader.get(), out.writer.get(), err.writer.get()};
+  if (socket.is_open()) streams[0] = streams[1] = socket.get();
+  pid_ = spawn(argv, with_inherited(environment), streams);
   out_reader_ = std::move(out.reader);
   err_reader_ = std::move(err.reader);
 }
@@ -117,7 +118,7 @@ Process::~Process() {
   }
 }
 
-void Process::pump() {
+void Process::pump(std::chrono::nanoseconds wait) {
   if (ending_) return;
   write_input();
   std::array<pollfd, 3> streams{{
@@ -125,10 +126,9 @@ void Process::pump() {
       {.fd = out_reader_.get(), .events = POLLIN, .revents = 0},
       {.fd = err_reader_.get(), .events = POLLIN, .revents = 0},
   }};
-  std::chrono::nanoseconds wait = Deadline::slice;
   if (!out_reader_.is_open() && !err_reader_.is_open()) {
     // The exit, which cannot be polled for on every kernel, usually follows within microseconds.
-    wait = exit_pause_;
+    wait = std::min<std::chrono::nanoseconds>(wait, exit_pause_);
     exit_pause_ = std::min<std::chrono::microseconds>(exit_pause_ * 2, Deadline::slice);
   }
   const timespec limit{.tv_sec = 0, .tv_nsec = wait.count()};
@@ -189,7 +189,7 @@ CommandResult run_process(const std::vector<std::string>& argv, std::string_view
                           const Deadline& deadline) {
   std::optional<Process> process;
   try {
-    process.emplace(argv, std::vector<std::string>{});
+    process.emplace(argv);
   } catch (const std::system_error& error) {
     return failed_spawn(argv[0], error.code());
   }

@@ -22,7 +22,9 @@ class Process {
  public:
   /// `environment` holds `NAME=value` entries that override the inherited ones. Throws
   /// `std::system_error` when the program cannot be started.
-  Process(const std::vector<std::string>& argv, const std::vector<std::string>& environment);
+  /// An open `socket` becomes its standard input and output, in place of pipes.
+  explicit Process(const std::vector<std::string>& argv,
+                   const std::vector<std::string>& environment = {}, Descriptor socket = {});
   ~Process();
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
@@ -32,8 +34,8 @@ class Process {
   /// Closes standard input once the queue is empty.
   void end_input() { input_ends_ = true; }
 
-  /// Moves input and output along, waiting at most one `Deadline::slice`.
-  void pump();
+  /// Moves input and output along, waiting at most `wait`, which is under a second.
+  void pump(std::chrono::nanoseconds wait = Deadline::slice);
 
   /// What it has written so far. Callers may consume it.
   std::string& out() { return out_; }
