@@ -60,6 +60,7 @@ struct Options {
   int ranks = 0;  ///< Zero leaves the expected count to the launcher's variables.
   double timeout_seconds = 0;
   uint64_t seed = 0;
+  uint64_t max_count = 0;
   std::string json;
   std::string shared_dir;
   std::optional<Injection> injection;

@@ -106,6 +106,8 @@ constexpr Flag flag_table[] = {
      [](Text v, Options& o) { o.backend = read_kind<Backend>(v); }},
     {"simd", 0, for_all, "NAME", "auto", "CPU code path: auto, avx512, avx2 or portable",
      [](Text v, Options& o) { o.simd = read_kind<Simd>(v); }},
+    {"max-count", 0, for_all, "N", "2147483647", "splits MPI calls of more elements than this",
+     [](Text v, Options& o) { o.max_count = read_count(v, 1, std::numeric_limits<int>::max()); }},
     {"ranks", 0, for_all, "N", nullptr, "fails unless this many ranks take part",
      [](Text v, Options& o) { o.ranks = read_int(v, 1, most_ranks); }},
     {"timeout", 0, for_all, "TIME", "60s", "longest wait for any one operation",

@@ -1,0 +1,58 @@
+# hpclaunch-workload. This folder also builds on its own: it needs only a C++17 compiler and MPI.
+cmake_minimum_required(VERSION 3.22)
+if(NOT PROJECT_VERSION)
+  set(PROJECT_VERSION 0.1.0)
+endif()
+project(hpclaunch-workload VERSION ${PROJECT_VERSION} LANGUAGES CXX)
+
+include(GNUInstallDirs)
+option(HPCLAUNCH_WERROR "Treat compiler warnings as errors" OFF)
+
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI COMPONENTS CXX)
+if(NOT MPI_FOUND)
+  message(FATAL_ERROR "hpclaunch-workload needs MPI. Install it (on Debian, libopenmpi-dev) or "
+    "load its module, so that mpicxx is on PATH.")
+endif()
+find_package(Threads REQUIRED)
+
+if(NOT TARGET hpclaunch_workload_flags)
+  add_subdirectory(flags)
+endif()
+
+# The inner loops. The program's figures stand for the hardware, so these are optimised in every
+# build type.
+add_library(hpclaunch_workload_loops OBJECT
+  cpu/row_uses.cpp cpu/simd_avx2.cpp cpu/simd_avx512.cpp cpu/simd_portable.cpp)
+
+# Everything else but MPI and main, so that tests can link it.
+add_library(hpclaunch_workload_core STATIC
+  $<TARGET_OBJECTS:hpclaunch_workload_loops>
+  collectives/diagnosis.cpp collectives/driver.cpp collectives/layout.cpp collectives/report.cpp
+  cpu/device.cpp cpu/embedding.cpp cpu/memory.cpp cpu/simd.cpp cpu/threads.cpp
+  embedding/checker.cpp embedding/driver.cpp embedding/layer.cpp embedding/plan.cpp
+  embedding/report.cpp embedding/route.cpp
+  faults/board.cpp faults/drill.cpp faults/pace_meter.cpp faults/progress.cpp faults/roll_call.cpp
+  faults/stragglers.cpp faults/watchdog.cpp
+  flags/command_line.cpp
+  run/json.cpp run/launch.cpp run/outcome.cpp run/reporter.cpp run/session.cpp run/system.cpp)
+target_link_libraries(hpclaunch_workload_core PUBLIC hpclaunch_workload_flags Threads::Threads)
+# One unit reads the standard headers once, which more than halves the build's time.
+set_target_properties(hpclaunch_workload_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 15)
+
+add_executable(hpclaunch-workload main.cpp backend/mpi.cpp)
+target_link_libraries(hpclaunch-workload PRIVATE hpclaunch_workload_core MPI::MPI_CXX)
+target_compile_definitions(hpclaunch-workload PRIVATE HPCLAUNCH_VERSION="${PROJECT_VERSION}")
+set_target_properties(hpclaunch-workload PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS hpclaunch-workload RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR})
+
+foreach(target hpclaunch_workload_loops hpclaunch_workload_core hpclaunch-workload)
+  set_target_properties(${target} PROPERTIES CXX_STANDARD 17 CXX_STANDARD_REQUIRED ON
+    CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  # Exact checks need every multiplication and addition rounded on its own.
+  target_compile_options(${target} PRIVATE -O2 -fno-fast-math -ffp-contract=off -fno-math-errno
+    -fno-trapping-math -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
+    $<$<BOOL:${HPCLAUNCH_WERROR}>:-Werror>)
+endforeach()
+target_compile_options(hpclaunch_workload_loops PRIVATE -O3)

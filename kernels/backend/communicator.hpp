@@ -1,0 +1,74 @@
+// How ranks talk. A Communicator carries the traffic that is measured, between devices. A Team
+// carries the program's own small messages, between hosts. Every rank makes the same calls in the
+// same order.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "flags/kinds.hpp"
+
+namespace hpclaunch::workload {
+
+/// Often only the echo of a failure on another rank.
+struct CommunicationError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+struct CollectiveCall {
+  Collective collective = Collective::allreduce;
+  DataType type = DataType::f32;
+  ReduceOp op = ReduceOp::sum;
+  int root = 0;
+  /// In elements. For alltoall, allgather and reduce-scatter, those of one rank's block.
+  uint64_t count = 0;
+  /// In place, both point into one buffer: see `Communicator::in_place_block`.
+  const void* input = nullptr;
+  void* output = nullptr;
+  bool in_place = false;
+};
+
+class Communicator {
+ public:
+  virtual ~Communicator() = default;
+
+  /// sendrecv sends to the next rank and receives from the previous one.
+  virtual void run(const CollectiveCall& call) = 0;
+
+  /// An all-to-all of four-byte words, with a count for each rank. The parts lie end to end.
+  /// `most_words` is the same on all ranks, and no rank's input or output is longer.
+  virtual void exchange(const void* input, const std::vector<uint64_t>& input_counts, void* output,
+                        const std::vector<uint64_t>& output_counts, uint64_t most_words) = 0;
+
+  /// In place, the block of the buffer that is allgather's input or reduce-scatter's output.
+  [[nodiscard]] virtual int in_place_block(Collective collective) const = 0;
+
+  /// An estimate of the memory that the library takes for itself, in a call on `bytes`.
+  [[nodiscard]] virtual uint64_t scratch_bytes(Collective collective, bool in_place,
+                                               uint64_t bytes) const = 0;
+
+  /// Joins the ranks that give the same group.
+  virtual std::unique_ptr<Communicator> split(int group) = 0;
+};
+
+class Team {
+ public:
+  virtual ~Team() = default;
+
+  [[nodiscard]] virtual int rank() const = 0;
+  [[nodiscard]] virtual int size() const = 0;
+  virtual void barrier() = 0;
+  /// Element by element, over the ranks.
+  virtual void sum(double* values, size_t count) = 0;
+  /// Every rank's text, on every rank.
+  virtual std::vector<std::string> gather(const std::string& text) = 0;
+  /// One word for each rank, and one back from each.
+  virtual std::vector<uint64_t> trade(const std::vector<uint64_t>& words) = 0;
+  /// The last call. A team that is destroyed without it does not wait for the other ranks.
+  virtual void leave() = 0;
+};
+
+}  // namespace hpclaunch::workload

@@ -1,0 +1,110 @@
+// Where a rank's data lives and its kernels run: the CPU, or a GPU.
+//
+// Calls take effect in order, but may return before they have run. Those that return a result or
+// fill host memory wait. Failures are exceptions.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backend/shard.hpp"
+#include "exact/pattern.hpp"
+
+namespace hpclaunch::workload {
+
+/// What a comparison found. The other fields describe the first wrong element.
+struct Mismatch {
+  static constexpr uint32_t unknown_column = ~0U;
+
+  uint64_t count = 0;
+  uint64_t index = 0;  ///< The element; in the embedding, the sample or the row.
+  uint32_t column = 0;
+  bool in_state = false;  ///< In the optimizer's state, not in a weight.
+  /// Wide enough for every type.
+  long double expected = 0;
+  long double actual = 0;
+
+  void operator+=(const Mismatch& later) {
+    const uint64_t total = count + later.count;
+    if (count == 0) *this = later;
+    count = total;
+  }
+};
+
+/// The work of a training step, and the checks of it. The checks do their own arithmetic, and take
+/// keys and gradients from the generators, not from any buffer.
+class EmbeddingKernels {
+ public:
+  virtual ~EmbeddingKernels() = default;
+
+  /// Sets some of the shard's rows and their state. Returns the digest of what it meant to write.
+  virtual ShardDigest initialise(const Shard& shard, Range rows) = 0;
+  virtual void draw_keys(const Table& table, int step, const Block& keys) = 0;
+  virtual void draw_gradients(const Table& table, int step, const Block& gradients) = 0;
+
+  /// In order. All blocks have the same samples.
+  virtual void copy(const std::vector<BlockCopy>& copies) = 0;
+  /// From `keys` to `bag_rows` and `bag_starts`.
+  virtual void select_keys(const std::vector<Shard>& shards) = 0;
+  /// From the bags to `pooled`, as sums.
+  virtual void lookup(const std::vector<Shard>& shards) = 0;
+  /// Merges the gradients of equal keys, and steps each row once. For a replica it only writes
+  /// `dense_gradient`.
+  virtual void update(const std::vector<Shard>& shards) = 0;
+  /// Steps the replicas by `dense_gradient`.
+  virtual void update_replicas(const std::vector<Shard>& shards) = 0;
+
+  virtual ShardDigest digest(const Shard& shard, Range rows) = 0;
+  virtual Digest digest(const Table& table, int step, const Block& vectors) = 0;
+  virtual Mismatch compare_keys(const Table& table, int step, const Block& keys) = 0;
+  virtual Mismatch compare_gradients(const Table& table, int step, const Block& gradients) = 0;
+  virtual Mismatch compare_lookup(const Shard& shard, int step) = 0;
+  /// The output against the combination of the shards' parts of it.
+  virtual Mismatch compare_output(const Table& table, const Block& output,
+                                  const std::vector<Block>& parts) = 0;
+  /// Before an update: keeps a digest of what each touched row must become, under `slot`. Returns
+  /// what that adds to the shard's digest.
+  virtual ShardDigest predict_update(size_t slot, const Shard& shard, int step, uint32_t batch) = 0;
+  /// After it. The count is of rows.
+  virtual Mismatch compare_update(size_t slot, const Shard& shard) = 0;
+};
+
+/// Memory that ranks draw on. Ranks that give the same name share the pool.
+struct MemoryPool {
+  std::string name;
+  std::string description;
+  uint64_t available = 0;
+};
+
+/// Device memory, aligned for any kernel.
+using Buffer = std::shared_ptr<std::byte>;
+
+class Device {
+ public:
+  static constexpr int mark_count = 8;
+
+  virtual ~Device() = default;
+
+  [[nodiscard]] virtual std::string description() const = 0;
+  [[nodiscard]] virtual std::vector<MemoryPool> memory_pools() const = 0;
+  virtual Buffer allocate(size_t bytes) = 0;
+  virtual void set(void* data, uint8_t byte, size_t bytes) = 0;
+  virtual void read(void* host, const void* data, size_t bytes) = 0;
+  virtual void write(void* data, const void* host, size_t bytes) = 0;
+
+  /// Notes the time at which all earlier work is done.
+  virtual void mark(int slot) = 0;
+  virtual double seconds_between(int from_slot, int to_slot) = 0;
+  /// Returns when all earlier work, communication included, is done.
+  virtual void wait() = 0;
+
+  /// `data` holds the pattern's elements from `first` on. A mismatch's index counts from `data`.
+  virtual void fill(const Pattern& pattern, uint64_t first, uint64_t count, void* data) = 0;
+  virtual Mismatch compare(const Pattern& pattern, uint64_t first, uint64_t count,
+                           const void* data) = 0;
+
+  virtual EmbeddingKernels& embedding() = 0;
+};
+
+}  // namespace hpclaunch::workload

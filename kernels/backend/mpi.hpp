@@ -1,0 +1,26 @@
+// The MPI back end.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "backend/communicator.hpp"
+#include "flags/options.hpp"
+
+namespace hpclaunch::workload {
+
+/// Starts MPI. Call it once.
+std::unique_ptr<Team> join_mpi_team();
+
+/// All ranks, over host memory. It needs the team, and must go before the team leaves.
+std::unique_ptr<Communicator> mpi_communicator(const Options& options);
+
+std::string mpi_library_version();
+
+/// Whether this MPI is known to find other ranks only through PMI or PMIx.
+bool mpi_needs_process_manager();
+
+/// For a rank that runs alone: MPI starts no daemon and opens no port. Call it before any thread.
+void keep_mpi_to_this_process();
+
+}  // namespace hpclaunch::workload

@@ -1,0 +1,128 @@
+#include "collectives/diagnosis.hpp"
+
+#include <algorithm>
+#include <cinttypes>
+
+#include "cpu/device.hpp"
+#include "run/system.hpp"
+
+namespace hpclaunch::workload {
+namespace {
+
+/// A guess fits by chance less than once in 2 to this power.
+constexpr double bits_of_proof = 16;
+
+/// What the flaw would add to a sum.
+long double effect_of(const Layout& layout, uint64_t round, uint64_t element, Contributor guess) {
+  const long double part = value_at(layout.input_of(guess.rank, round), element);
+  if (guess.flaw == Flaw::stale) {
+    return value_at(layout.input_of(guess.rank, round - 1), element) - part;
+  }
+  return guess.flaw == Flaw::missing ? -part : part;
+}
+
+std::string element_text(const Mismatch& mismatch, DataType type) {
+  return format("element %" PRIu64 " is %s, expected %s", mismatch.index,
+                value_text(mismatch.actual, size_of(type)).c_str(),
+                value_text(mismatch.expected, size_of(type)).c_str());
+}
+
+/// Ranks whose fault it is, though others saw it.
+std::vector<Suspect> origins(const std::vector<Sighting>& sightings, const std::vector<int>& seers,
+                             DataType type) {
+  std::vector<Suspect> suspects;
+  for (size_t rank = 0; rank < sightings.size(); ++rank) {
+    const Mismatch& input = sightings[rank].input;
+    if (input.count == 0) continue;
+    suspects.push_back({static_cast<int>(rank), "wrong",
+                        "gave a wrong contribution: in its input, " + element_text(input, type)});
+  }
+  if (!suspects.empty()) return suspects;
+  for (const int seer : seers) {
+    const Contributor& found = sightings[seer].contributor;
+    if (found.rank < 0) continue;
+    constexpr Names<3> flaws{"missing from the sum", "counted twice", "the previous iteration's"};
+    return {
+        {found.rank, "wrong",
+         format("gave a wrong contribution: it is %s", flaws[static_cast<size_t>(found.flaw)])}};
+  }
+  const int source = sightings[seers.front()].source;
+  const auto from_source = [&](int seer) { return sightings[seer].source == source; };
+  if (source >= 0 && seers.size() > 1 && std::all_of(seers.begin(), seers.end(), from_source)) {
+    return {{source, "wrong", format("sent data that reached %zu ranks wrong", seers.size())}};
+  }
+  return {};
+}
+
+}  // namespace
+
+Contributor explain_sums(const Layout& layout, uint64_t round, uint64_t first,
+                         const std::vector<long double>& sums) {
+  const Pattern result = result_pattern(layout.input_of(0, round));
+  if (result.formula != Formula::sum) return {};
+  std::vector<std::pair<uint64_t, long double>> errors;
+  for (size_t i = 0; i < sums.size(); ++i) {
+    const long double error = sums[i] - value_at(result, first + i);
+    if (error != 0) errors.emplace_back(first + i, error);
+  }
+  Contributor found;
+  int explanations = 0;
+  for (const Flaw flaw : {Flaw::missing, Flaw::doubled, Flaw::stale}) {
+    // A sum with a foreign part in it is no longer exact: allow for each addition's rounding.
+    const double units_of_slack = flaw == Flaw::missing ? 0 : result.window;
+    const double slack = units_of_slack * result.factor;
+    const double bits_per_error = std::log2(result.step / (1 + 2 * units_of_slack));
+    if (bits_per_error * static_cast<double>(errors.size()) < bits_of_proof) continue;
+    for (int rank = 0; rank < static_cast<int>(result.ranks); ++rank) {
+      const auto explained = [&](const std::pair<uint64_t, long double>& error) {
+        return std::fabs(effect_of(layout, round, error.first, {rank, flaw}) - error.second) <=
+               slack;
+      };
+      if (!std::all_of(errors.begin(), errors.end(), explained)) continue;
+      found = {rank, flaw};
+      ++explanations;
+    }
+  }
+  return explanations == 1 ? found : Contributor{};
+}
+
+Outcome judge_sightings(const std::vector<Sighting>& sightings, const Hosts& hosts,
+                        const std::string& when, DataType type) {
+  std::vector<int> seers;
+  std::vector<Suspect> witnesses;
+  for (int rank = 0; rank < static_cast<int>(sightings.size()); ++rank) {
+    const Sighting& sighting = sightings[rank];
+    if (sighting.output.count == 0) continue;
+    std::string reason =
+        "saw a wrong value in " + when + ": " + element_text(sighting.output, type);
+    if (sighting.source >= 0 && sighting.source != rank) {
+      reason += ", sent by " + rank_name(hosts, sighting.source);
+    }
+    if (sighting.output.count > 1)
+      reason += format(" (%" PRIu64 " are wrong)", sighting.output.count);
+    seers.push_back(rank);
+    witnesses.push_back({rank, "wrong", reason});
+  }
+  if (seers.empty()) {
+    return {Verdict::wrong,
+            "in " + when + ", a rank reported a wrong value and the report was lost"};
+  }
+
+  Outcome outcome{Verdict::wrong, "", origins(sightings, seers, type)};
+  if (!outcome.suspects.empty()) {
+    outcome.reason =
+        accusation(hosts, outcome.suspects) + "; " + accusation(hosts, {witnesses.front()});
+  } else {
+    outcome.reason = accusation(hosts, witnesses);
+    if (seers.size() > 1) outcome.reason += "; the data cannot tell whose fault it is";
+    outcome.suspects = std::move(witnesses);
+  }
+  const Mismatch& first = sightings[seers.front()].output;
+  outcome.mismatch = {
+      {"rank", Json::number(seers.front())},  {"node", Json::string(hosts[seers.front()])},
+      {"element", Json::number(first.index)}, {"expected", Json::exact(first.expected)},
+      {"actual", Json::exact(first.actual)},  {"count", Json::number(first.count)}};
+  return outcome;
+}
+
+}  // namespace hpclaunch::workload

@@ -1,0 +1,308 @@
+#include "cpu/embedding.hpp"
+
+#include <algorithm>
+
+#include "cpu/row_uses.hpp"
+#include "cpu/threads.hpp"
+
+namespace hpclaunch::workload {
+namespace {
+
+template <typename Element>
+Mismatch compare_line(uint32_t sample, Range columns, const Element* expected,
+                      const Element* actual) {
+  const auto differ = [&](size_t first, size_t count) {
+    const void* wanted = expected + first;
+    return std::memcmp(wanted, actual + first, count * sizeof(Element)) != 0;
+  };
+  Mismatch mismatch;
+  if (!differ(0, columns.count)) return mismatch;
+  for (uint32_t i = 0; i < columns.count; ++i) {
+    if (!differ(i, 1)) continue;
+    mismatch += {1,
+                 sample,
+                 columns.first + i,
+                 false,
+                 static_cast<long double>(expected[i]),
+                 static_cast<long double>(actual[i])};
+  }
+  return mismatch;
+}
+
+/// Finds the one element that, with other bits, would give the expected digest.
+Mismatch locate_in_row(uint32_t row, uint32_t key, Range columns, const float* values,
+                       Digest expected) {
+  Digest actual;
+  for (uint32_t i = 0; i < columns.count; ++i)
+    actual.add(key, columns.first + i, bits_of(values[i]));
+  if (actual.word() == expected.word()) return {};
+  for (uint32_t i = 0; i < columns.count; ++i) {
+    const uint32_t meant = bits_of(values[i]) + expected.bits - actual.bits;
+    Digest mended = actual;
+    Digest element;
+    element.add(key, columns.first + i, bits_of(values[i]));
+    mended -= element;
+    mended.add(key, columns.first + i, meant);
+    if (mended.word() == expected.word()) {
+      return {1, row, columns.first + i, false, float_of(meant), values[i]};
+    }
+  }
+  return {1, row, Mismatch::unknown_column};
+}
+
+class CpuEmbeddingKernels final : public EmbeddingKernels {
+ public:
+  CpuEmbeddingKernels(const SimdKernels& simd, int threads)
+      : simd_(simd), threads_(threads), scratch_(threads) {}
+
+  ShardDigest initialise(const Shard& shard, Range rows) override {
+    return total<ShardDigest>(rows, [&](Range part, int) { return simd_.initialise(shard, part); });
+  }
+
+  void draw_keys(const Table& table, int step, const Block& keys) override {
+    threads_.run([&](int thread) {
+      const Range samples = share(keys.samples, thread);
+      const uint32_t* drawn = keys_of(table, step, samples, thread);
+      for (uint32_t sample = samples.first; sample < samples.end(); ++sample) {
+        std::copy_n(drawn, table.pooling, keys.line<uint32_t>(sample));
+        drawn += table.pooling;
+      }
+    });
+  }
+
+  void draw_gradients(const Table& table, int step, const Block& gradients) override {
+    threads_.run([&](int thread) {
+      simd_.draw_gradients(table, step, gradients.of_samples(share(gradients.samples, thread)));
+    });
+  }
+
+  void copy(const std::vector<BlockCopy>& copies) override {
+    // A few samples at a time, so that the sums of a table's parts stay in the cache.
+    constexpr uint32_t tile = 16;
+    threads_.run([&](int thread) {
+      const Range samples = share(copies.front().to.samples, thread);
+      for (uint32_t first = samples.first; first < samples.end(); first += tile) {
+        const Range some{first, std::min(tile, samples.end() - first)};
+        for (const BlockCopy& copy : copies) simd_.copy_block(copy, some);
+      }
+    });
+  }
+
+  void select_keys(const std::vector<Shard>& shards) override {
+    threads_.run([&](int thread) {
+      for (size_t i = thread; i < shards.size(); i += threads_.count()) select_keys_of(shards[i]);
+    });
+  }
+
+  void lookup(const std::vector<Shard>& shards) override {
+    threads_.run([&](int thread) {
+      for (const Shard& shard : shards) simd_.lookup(shard, share(shard.keys.samples, thread));
+    });
+  }
+
+  // Each thread takes its own rows, so nothing is shared and no atomics are needed.
+  void update(const std::vector<Shard>& shards) override {
+    threads_.run([&](int thread) {
+      for (const Shard& shard : shards) {
+        const Range rows = share({0, shard.rows.count}, thread);
+        if (shard.dense_gradient != nullptr) {
+          std::fill_n(shard.dense_gradient + size_t{rows.first} * shard.columns.count,
+                      size_t{rows.count} * shard.columns.count, 0.0F);
+        }
+        RowUses& uses = scratch_[thread].uses;
+        uses.clear();
+        for (uint32_t i = 0; i < shard.keys.samples.count; ++i) {
+          const uint32_t start = shard.bag_starts[i];
+          uses.add_bag(i, shard.bag_rows + start, shard.bag_starts[i + 1] - start, rows, 0);
+        }
+        simd_.update(shard, uses.sorted(shard.rows.count));
+      }
+    });
+  }
+
+  void update_replicas(const std::vector<Shard>& shards) override {
+    threads_.run([&](int thread) {
+      for (const Shard& shard : shards) {
+        if (shard.dense_gradient != nullptr) simd_.update_replica(shard, share(shard.rows, thread));
+      }
+    });
+  }
+
+  ShardDigest digest(const Shard& shard, Range rows) override {
+    return total<ShardDigest>(rows,
+                              [&](Range part, int) { return simd_.digest_rows(shard, part); });
+  }
+
+  Digest digest(const Table& table, int step, const Block& vectors) override {
+    const uint64_t seed = stream_seed(table, Stream::output_digest, step);
+    return total<Digest>(vectors.samples, [&](Range part, int) {
+      return simd_.digest_block(seed, vectors.of_samples(part));
+    });
+  }
+
+  Mismatch compare_keys(const Table& table, int step, const Block& keys) override {
+    return total<Mismatch>(keys.samples, [&](Range samples, int thread) {
+      const uint32_t* drawn = keys_of(table, step, samples, thread);
+      Mismatch mismatch;
+      for (uint32_t sample = samples.first; sample < samples.end(); ++sample) {
+        mismatch += compare_line(sample, keys.columns, drawn, keys.line<uint32_t>(sample));
+        drawn += table.pooling;
+      }
+      return mismatch;
+    });
+  }
+
+  Mismatch compare_gradients(const Table& table, int step, const Block& gradients) override {
+    return compare_lines(gradients, [&](uint32_t sample, float* expected, int) {
+      simd_.draw_gradients(table, step, {expected, 0, {sample, 1}, gradients.columns});
+    });
+  }
+
+  Mismatch compare_lookup(const Shard& shard, int step) override {
+    const Range samples = shard.pooled.samples;
+    threads_.run([&](int thread) { keys_of(shard.table, step, share(samples, thread), thread); });
+    return compare_lines(shard.pooled, [&](uint32_t sample, float* expected, int thread) {
+      const size_t bag = sample - share(samples, thread).first;
+      simd_.plain_bag(shard, &scratch_[thread].keys[bag * shard.table.pooling], expected);
+    });
+  }
+
+  Mismatch compare_output(const Table& table, const Block& output,
+                          const std::vector<Block>& parts) override {
+    return compare_lines(output, [&](uint32_t sample, float* expected, int) {
+      std::fill_n(expected, table.dim, 0.0F);
+      for (const Block& part : parts) {
+        float* sums = expected + part.columns.first;
+        std::transform(sums, sums + part.columns.count, part.line(sample), sums, std::plus<>());
+      }
+      const float scale = table.combiner_scale;
+      std::transform(expected, expected + table.dim, expected,
+                     [scale](float x) { return x * scale; });
+    });
+  }
+
+  ShardDigest predict_update(size_t slot, const Shard& shard, int step, uint32_t batch) override {
+    batch_keys_.resize(size_t{batch} * shard.table.pooling);
+    threads_.run([&](int thread) {
+      const Range samples = share({0, batch}, thread);
+      simd_.draw_keys(shard.table, step, samples,
+                      batch_keys_.data() + size_t{samples.first} * shard.table.pooling);
+    });
+    return total<ShardDigest>(shard.rows, [&](Range rows, int thread) {
+      Scratch& scratch = scratch_[thread];
+      const size_t pooling = shard.table.pooling;
+      scratch.uses.clear();
+      for (uint32_t i = 0; i < batch; ++i) {
+        scratch.uses.add_bag(i, &batch_keys_[i * pooling], pooling, rows, shard.rows.first);
+      }
+      if (scratch.forecasts.size() <= slot) scratch.forecasts.resize(slot + 1);
+      std::vector<RowForecast>& forecasts = scratch.forecasts[slot];
+      forecasts.resize(std::min<size_t>(scratch.uses.count(), rows.count));
+      ShardDigest change;
+      const RowUse* uses = scratch.uses.sorted(shard.rows.count);
+      forecasts.resize(simd_.forecast(shard, step, uses, forecasts.data(), change));
+      return change;
+    });
+  }
+
+  Mismatch compare_update(size_t slot, const Shard& shard) override {
+    return total<Mismatch>(shard.rows, [&](Range, int thread) {
+      const std::vector<RowForecast>& forecasts = scratch_[thread].forecasts[slot];
+      Mismatch mismatch;
+      for (size_t next = 0; next < forecasts.size(); ++next) {
+        next += simd_.first_missed(shard, &forecasts[next], forecasts.size() - next);
+        if (next == forecasts.size()) break;
+        mismatch += mismatch.count == 0 ? explain(shard, forecasts[next]) : Mismatch{1};
+      }
+      return mismatch;
+    });
+  }
+
+ private:
+  struct alignas(64) Scratch {
+    RowUses uses;
+    std::vector<uint32_t> keys;
+    std::vector<std::vector<RowForecast>> forecasts;
+  };
+
+  [[nodiscard]] Range share(Range whole, int thread) const {
+    return whole.part(thread, threads_.count());
+  }
+
+  /// Gives each thread its share, and adds up their results in order.
+  template <typename Sum>
+  Sum total(Range whole, const std::function<Sum(Range part, int thread)>& work) {
+    std::vector<Sum> results(threads_.count());
+    threads_.run([&](int thread) { results[thread] = work(share(whole, thread), thread); });
+    Sum sum;
+    for (const Sum& result : results) sum += result;
+    return sum;
+  }
+
+  Mismatch compare_lines(const Block& block,
+                         const std::function<void(uint32_t, float*, int)>& write_expected) {
+    return total<Mismatch>(block.samples, [&](Range samples, int thread) {
+      alignas(64) float expected[max_dim];
+      Mismatch mismatch;
+      for (uint32_t sample = samples.first; sample < samples.end(); ++sample) {
+        write_expected(sample, expected, thread);
+        mismatch += compare_line<float>(sample, block.columns, expected, block.line(sample));
+      }
+      return mismatch;
+    });
+  }
+
+  const uint32_t* keys_of(const Table& table, int step, Range samples, int thread) {
+    std::vector<uint32_t>& keys = scratch_[thread].keys;
+    keys.resize(std::max(keys.size(), size_t{samples.count} * table.pooling + bag_padding));
+    simd_.draw_keys(table, step, samples, keys.data());
+    return keys.data();
+  }
+
+  static void select_keys_of(const Shard& shard) {
+    const Range samples = shard.keys.samples;
+    const Range rows = shard.rows;
+    const uint32_t pooling = shard.table.pooling;
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < samples.count; ++i) {
+      shard.bag_starts[i] = count;
+      const uint32_t* keys = shard.keys.line<uint32_t>(samples.first + i);
+      for (uint32_t slot = 0; slot < pooling; ++slot) {
+        const uint32_t row = keys[slot] - rows.first;
+        shard.bag_rows[count] = row;
+        count += row < rows.count ? 1 : 0;
+      }
+    }
+    shard.bag_starts[samples.count] = count;
+    std::fill_n(shard.bag_rows + count, bag_padding, 0);
+  }
+
+  [[nodiscard]] Mismatch explain(const Shard& shard, const RowForecast& forecast) const {
+    const uint32_t row = forecast.row;
+    std::vector<float> weights(shard.columns.count);
+    simd_.read_row(shard, row, weights.data());
+    const Mismatch in_weights =
+        locate_in_row(row, line_key(stream_seed(shard.table, Stream::weight_digest), row),
+                      shard.columns, weights.data(), forecast.digest.weights);
+    if (in_weights.count != 0) return in_weights;
+    Mismatch in_state = locate_in_row(
+        row, line_key(stream_seed(shard.table, Stream::state_digest), row), shard.state_range(),
+        shard.state + size_t{row - shard.rows.first} * shard.state_columns(),
+        forecast.digest.state);
+    in_state.in_state = true;
+    return in_state.count != 0 ? in_state : Mismatch{1, row, Mismatch::unknown_column};
+  }
+
+  const SimdKernels& simd_;
+  Threads threads_;
+  std::vector<Scratch> scratch_;
+  std::vector<uint32_t> batch_keys_;
+};
+
+}  // namespace
+
+std::unique_ptr<EmbeddingKernels> cpu_embedding_kernels(const SimdKernels& simd, int threads) {
+  return std::make_unique<CpuEmbeddingKernels>(simd, threads);
+}
+
+}  // namespace hpclaunch::workload

@@ -1,0 +1,88 @@
+// The CPU's inner loops. They are written once, in the .inc files, and compiled for each
+// instruction set. Each runs on the calling thread. Rows and samples are global numbers.
+#pragma once
+
+#include "backend/device.hpp"
+
+namespace hpclaunch::workload {
+
+/// The widest table.
+constexpr uint32_t max_dim = 4096;
+
+/// One use of a row by a sample. In ascending order, equal rows are neighbours.
+using RowUse = uint64_t;
+
+/// `row` counts from the shard's first row, and `sample` from the first of its gradients.
+HPCLAUNCH_SHARED RowUse row_use(uint32_t row, uint32_t sample) {
+  return RowUse{row} << 32 | sample;
+}
+HPCLAUNCH_SHARED uint32_t row_of(RowUse use) { return static_cast<uint32_t>(use >> 32); }
+
+/// Ends the uses, `bag_padding` times over. No shard has this row.
+constexpr RowUse no_use = RowUse{~0U} << 32;
+
+struct RowForecast {
+  uint32_t row;
+  ShardDigest digest;
+};
+
+struct SimdKernels {
+  Simd name;
+
+  void (*fill)(const Pattern& pattern, uint64_t first, uint64_t count, void* data);
+  /// Returns `count` when all match.
+  uint64_t (*first_difference)(const Pattern& pattern, uint64_t first, uint64_t count,
+                               const void* data);
+  void (*reduce_halves)(DataType type, ReduceOp op, const void* input, void* output, size_t count);
+
+  void (*copy_block)(const BlockCopy& copy, Range samples);
+  void (*lookup)(const Shard& shard, Range samples);
+  void (*update)(const Shard& shard, const RowUse* sorted_uses);
+  void (*update_replica)(const Shard& shard, Range rows);
+
+  ShardDigest (*initialise)(const Shard& shard, Range rows);
+  /// Writes `pooling` keys for each sample, with no gaps.
+  void (*draw_keys)(const Table& table, int step, Range samples, uint32_t* keys);
+  void (*draw_gradients)(const Table& table, int step, const Block& gradients);
+  ShardDigest (*digest_rows)(const Shard& shard, Range rows);
+  Digest (*digest_block)(uint64_t seed, const Block& block);
+  void (*read_row)(const Shard& shard, uint32_t row, float* values);
+  /// The sum of the rows that the shard holds, for the first `pooling` keys. It reads ahead, by up
+  /// to `bag_padding` keys.
+  void (*plain_bag)(const Shard& shard, const uint32_t* keys, float* sum);
+  /// Writes a forecast for each distinct row, adds their effect to `change`, and returns how many.
+  size_t (*forecast)(const Shard& shard, int step, const RowUse* sorted_uses,
+                     RowForecast* forecasts, ShardDigest& change);
+  /// Returns `count` when all came true.
+  size_t (*first_missed)(const Shard& shard, const RowForecast* forecasts, size_t count);
+};
+
+bool cpu_supports(Simd simd);
+
+/// `automatic` gives the widest that this CPU has. Throws when it lacks the one asked for.
+const SimdKernels& simd_kernels(Simd simd);
+
+namespace avx512 {
+const SimdKernels& kernels();
+}
+namespace avx2 {
+const SimdKernels& kernels();
+}
+namespace portable {
+const SimdKernels& kernels();
+}
+
+}  // namespace hpclaunch::workload
+
+// Marks the functions between the two for an instruction set. Compiler flags would also reach the
+// inline functions of every header, and the linker may pick those copies for all CPUs.
+#define HPCLAUNCH_PRAGMA(text) _Pragma(#text)
+#ifdef __clang__
+#define HPCLAUNCH_BEGIN_TARGET(features) \
+  HPCLAUNCH_PRAGMA(clang attribute push(__attribute__((target(features))), apply_to = function))
+#define HPCLAUNCH_END_TARGET HPCLAUNCH_PRAGMA(clang attribute pop)
+#else
+#define HPCLAUNCH_BEGIN_TARGET(features) \
+  HPCLAUNCH_PRAGMA(GCC push_options) HPCLAUNCH_PRAGMA(GCC target(features))
+#define HPCLAUNCH_END_TARGET HPCLAUNCH_PRAGMA(GCC pop_options)
+#endif

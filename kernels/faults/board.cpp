@@ -1,0 +1,82 @@
+#include "faults/board.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "run/system.hpp"
+
+namespace hpclaunch::workload {
+namespace {
+
+std::string shared_folder(const Options& options) {
+  if (!options.shared_dir.empty()) return options.shared_dir;
+  const bool json_is_a_file =
+      !options.json.empty() && options.json != "-" && !is_special_file(options.json);
+  std::string folder = json_is_a_file ? folder_of(options.json) : ".";
+  if (access(folder.c_str(), W_OK | X_OK) == 0) return folder;
+  return environment("TMPDIR").empty() ? "/tmp" : environment("TMPDIR");
+}
+
+bool is_note(const std::string& name) { return name.rfind("rank-", 0) == 0; }
+
+}  // namespace
+
+Board::Board(const Options& options, std::string launch_id)
+    : id_(std::move(launch_id)), path_(shared_folder(options) + "/.hpclaunch-workload-" + id_) {}
+
+std::vector<std::string> Board::names() const {
+  // Opening the parent makes an NFS client forget that the folder was missing.
+  close(open(folder_of(path_).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  return list_folder(path_);
+}
+
+bool Board::has(const char* name) const {
+  const std::vector<std::string> present = names();
+  return std::find(present.begin(), present.end(), name) != present.end();
+}
+
+bool Board::put(const std::string& name, const std::string& text) const {
+  mkdir(path_.c_str(), 0700);
+  return write_whole(path_ + "/" + name, text);
+}
+
+void Board::set_marker() const { std::ignore = put("marker", ""); }
+
+void Board::remove_marker() const {
+  if (unlink((path_ + "/marker").c_str()) == 0) rmdir(path_.c_str());
+}
+
+bool Board::post(const Note& note) const {
+  return put(format("rank-%d", note.rank), note_text(note));
+}
+
+size_t Board::note_count() const {
+  const std::vector<std::string> present = names();
+  return std::count_if(present.begin(), present.end(), is_note);
+}
+
+std::vector<Note> Board::notes(int ranks) const {
+  std::vector<std::optional<Note>> by_rank(ranks);
+  for (const std::string& name : names()) {
+    const auto note = is_note(name) ? read_note(read_text(path_ + "/" + name)) : std::nullopt;
+    if (note && note->rank < ranks) by_rank[note->rank] = note;
+  }
+  std::vector<Note> notes;
+  for (const std::optional<Note>& note : by_rank) {
+    if (note) notes.push_back(*note);
+  }
+  return notes;
+}
+
+bool Board::claim_report() const {
+  mkdir(path_.c_str(), 0700);
+  return mkdir((path_ + "/reporter").c_str(), 0700) == 0 || errno != EEXIST;
+}
+
+void Board::set_reported() const { std::ignore = put("reported", ""); }
+
+}  // namespace hpclaunch::workload

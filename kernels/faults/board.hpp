@@ -1,0 +1,47 @@
+// A folder on shared storage where the watchdogs meet when a run stalls. It needs no MPI, so it
+// works before MPI has started and after it has broken. A healthy run leaves nothing behind.
+//
+//   marker     exists while the ranks test that all see the folder, and while they shut down
+//   rank-N     that rank's note
+//   reporter/  made by the one rank that writes the result
+//   reported   the result is written, so the others may exit
+#pragma once
+
+#include "faults/roll_call.hpp"
+#include "flags/options.hpp"
+
+namespace hpclaunch::workload {
+
+class Board {
+ public:
+  Board(const Options& options, std::string launch_id);
+
+  [[nodiscard]] const std::string& id() const { return id_; }
+  [[nodiscard]] const std::string& path() const { return path_; }
+
+  void set_marker() const;
+  [[nodiscard]] bool has_marker() const { return has("marker"); }
+  /// Takes the folder too, unless there are notes.
+  void remove_marker() const;
+
+  [[nodiscard]] bool post(const Note& note) const;
+  [[nodiscard]] size_t note_count() const;
+  /// By rank.
+  [[nodiscard]] std::vector<Note> notes(int ranks) const;
+
+  /// False only when another rank has claimed the report.
+  [[nodiscard]] bool claim_report() const;
+  [[nodiscard]] bool is_claimed() const { return has("reporter"); }
+  void set_reported() const;
+  [[nodiscard]] bool is_reported() const { return has("reported"); }
+
+ private:
+  [[nodiscard]] bool has(const char* name) const;
+  [[nodiscard]] std::vector<std::string> names() const;
+  [[nodiscard]] bool put(const std::string& name, const std::string& text) const;
+
+  std::string id_;
+  std::string path_;
+};
+
+}  // namespace hpclaunch::workload

@@ -1,0 +1,32 @@
+// Measures a rank's Pace.
+#pragma once
+
+#include "faults/stragglers.hpp"
+#include "run/session.hpp"
+
+namespace hpclaunch::workload {
+
+class PaceMeter {
+ public:
+  /// Around timed iterations, any number of times. Each reads /proc, so keep them out of the timer.
+  void start() { start_ = read_clocks(); }
+  void stop();
+
+  /// Runs the probes, which take milliseconds, with all ranks. Pairs run `collective`.
+  std::vector<Suspect> stragglers(const Session& session, Collective collective);
+
+ private:
+  /// Of the calling thread.
+  struct Clocks {
+    double wall = 0;
+    double running = 0;
+    double runnable = 0;
+    long sleeps = 0;
+  };
+  static Clocks read_clocks();
+
+  Clocks start_;
+  Pace pace_;
+};
+
+}  // namespace hpclaunch::workload

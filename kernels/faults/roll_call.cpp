@@ -1,0 +1,147 @@
+#include "faults/roll_call.hpp"
+
+#include <algorithm>
+#include <cinttypes>
+#include <map>
+
+#include "run/system.hpp"
+
+namespace hpclaunch::workload {
+namespace {
+
+/// The rank that is least far along, of those that wait.
+const Note* first_waiter(const std::vector<Note>& notes) {
+  const Note* first = nullptr;
+  for (const Note& note : notes) {
+    if (note.in_call() && (first == nullptr || note.position < first->position)) first = &note;
+  }
+  return first;
+}
+
+std::vector<Suspect> silent_ranks(const RollCall& roll, const char* kind,
+                                  const std::string& reason) {
+  std::vector<bool> answered(roll.hosts.size());
+  for (const Note& note : roll.notes) answered[note.rank] = true;
+  std::vector<Suspect> suspects;
+  for (size_t rank = 0; rank < answered.size(); ++rank) {
+    if (!answered[rank]) suspects.push_back({static_cast<int>(rank), kind, reason});
+  }
+  return suspects;
+}
+
+/// Those that are in their own work, and so keep the others waiting.
+std::vector<Suspect> absent_ranks(const RollCall& roll, const Note* waiter) {
+  std::vector<Suspect> suspects;
+  for (const Note& note : roll.notes) {
+    if (note.in_call()) continue;
+    std::string reason = waiter != nullptr ? "did not arrive at " + waiter->activity
+                                           : "did not get on from " + note.activity;
+    reason += format(" within %gs", roll.timeout_seconds);
+    if (!note.asleep) reason += ": it is still computing, so a longer --timeout may help";
+    suspects.push_back({note.rank, "hung", reason});
+  }
+  return suspects;
+}
+
+/// Where all are inside a call: a few that sleep while the rest poll, or one that the rest passed.
+std::vector<Suspect> stuck_ranks(const RollCall& roll, const Note& waiter) {
+  std::vector<Suspect> sleepers;
+  std::vector<Suspect> last;
+  for (const Note& note : roll.notes) {
+    const std::string stuck =
+        format("did not return from %s within %gs", note.activity.c_str(), roll.timeout_seconds);
+    if (note.asleep) sleepers.push_back({note.rank, "hung", stuck + ", and is not polling"});
+    if (note.position == waiter.position) last.push_back({note.rank, "hung", stuck});
+  }
+  if (!sleepers.empty() && 2 * sleepers.size() <= roll.hosts.size()) return sleepers;
+  return last.size() == 1 ? last : std::vector<Suspect>();
+}
+
+Outcome judge_failure(const RollCall& roll, const Note& failed) {
+  const std::string echo = "failed in " + failed.activity + ": " + failed.error;
+  std::vector<Suspect> suspects = silent_ranks(roll, "failed",
+                                               "is dead or cut off: it does not answer, and " +
+                                                   rank_name(roll.hosts, failed.rank) + " " + echo);
+  if (suspects.empty() || !roll.heard_by_all || roll.others_finished)
+    suspects = {{failed.rank, "failed", echo}};
+  return {Verdict::failed, accusation(roll.hosts, suspects), suspects};
+}
+
+}  // namespace
+
+std::string note_text(const Note& note) {
+  std::string error = note.error;
+  std::replace(error.begin(), error.end(), '\n', ' ');
+  return format("rank: %d\nnode: %s\nposition: %" PRIu64 "\nasleep: %d\nactivity: %s\nerror: %s\n",
+                note.rank, note.node.c_str(), note.position, note.asleep ? 1 : 0,
+                note.activity.c_str(), error.c_str());
+}
+
+std::optional<Note> read_note(const std::string& text) {
+  const std::optional<uint64_t> rank = number_after(text, "rank:");
+  const std::optional<uint64_t> position = number_after(text, "\nposition:");
+  if (!rank || !position || *rank > INT32_MAX) return std::nullopt;
+  return Note{static_cast<int>(*rank),
+              line_after(text, "\nnode: "),
+              *position,
+              number_after(text, "\nasleep:") == 1U,
+              line_after(text, "\nactivity: "),
+              line_after(text, "\nerror: ")};
+}
+
+Hosts complete_hosts(Hosts hosts, const std::vector<Note>& notes,
+                     const std::vector<std::string>& task_nodes) {
+  for (const Note& note : notes) hosts[note.rank] = note.node;
+  std::map<std::string, int> accounted;
+  for (const std::string& host : hosts) ++accounted[host];
+  std::vector<std::string> unaccounted;
+  for (const std::string& node : task_nodes) {
+    if (--accounted[node] < 0) unaccounted.push_back(node);
+  }
+  if (unaccounted.size() != static_cast<size_t>(accounted[""])) return hosts;
+  auto next = unaccounted.begin();
+  for (std::string& host : hosts) {
+    if (host.empty()) host = *next++;
+  }
+  return hosts;
+}
+
+Outcome judge(const RollCall& roll) {
+  for (const Note& note : roll.notes) {
+    if (!note.error.empty()) return judge_failure(roll, note);
+  }
+  const Note* waiter = first_waiter(roll.notes);
+  const Note& witness = waiter != nullptr ? *waiter : roll.notes.front();
+  const std::string waited =
+      format("%s waited %gs in %s", rank_name(roll.hosts, witness.rank).c_str(),
+             roll.timeout_seconds, witness.activity.c_str());
+  std::vector<Suspect> suspects;
+  if (roll.others_finished) {
+    for (const Note& note : roll.notes) {
+      suspects.push_back(
+          {note.rank, "hung", format("did not finish shutdown within %gs", roll.timeout_seconds)});
+    }
+    return {Verdict::hung, accusation(roll.hosts, suspects), suspects};
+  }
+  if (roll.heard_by_all) {
+    suspects = silent_ranks(roll, "hung",
+                            format("did not arrive at %s within %gs, and does not answer: it is "
+                                   "stopped, dead or cut off",
+                                   witness.activity.c_str(), roll.timeout_seconds));
+  }
+  for (Suspect& absent : absent_ranks(roll, waiter)) suspects.push_back(std::move(absent));
+  if (suspects.empty() && roll.notes.size() < roll.hosts.size()) {
+    return {Verdict::hung, waited +
+                               "; to learn for whom, give --shared-dir a writable folder that "
+                               "all nodes share"};
+  }
+  if (suspects.empty()) suspects = stuck_ranks(roll, witness);
+  if (suspects.empty()) {
+    return {Verdict::hung, waited +
+                               "; every rank arrived and is waiting, so suspect the network, "
+                               "or a --timeout too short for this size"};
+  }
+  return {Verdict::hung, accusation(roll.hosts, suspects), suspects};
+}
+
+}  // namespace hpclaunch::workload

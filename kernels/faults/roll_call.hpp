@@ -1,0 +1,46 @@
+// Decides who is at fault when a run has stalled, from what each rank's watchdog said of it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "run/outcome.hpp"
+
+namespace hpclaunch::workload {
+
+/// One rank's account of itself.
+struct Note {
+  int rank = 0;
+  std::string node;
+  uint64_t position = 0;  ///< See Progress.
+  /// Its main thread is not using the CPU. One that waits in MPI polls.
+  bool asleep = false;
+  std::string activity;
+  std::string error{};  ///< What a communication call failed with.
+
+  [[nodiscard]] bool in_call() const { return position % 2 == 1 || !error.empty(); }
+};
+
+std::string note_text(const Note& note);
+std::optional<Note> read_note(const std::string& text);
+
+struct RollCall {
+  /// By rank, and at least one. A rank that is stopped or dead has none.
+  std::vector<Note> notes;
+  /// One for every rank.
+  Hosts hosts;
+  double timeout_seconds = 0;
+  /// Whether every rank could have left a note. If not, silence proves nothing.
+  bool heard_by_all = true;
+  /// The silent ranks have shut down and gone, and those with notes were left behind.
+  bool others_finished = false;
+};
+
+/// Names unknown nodes from the notes, and then by the launcher's tasks that no rank accounts for.
+Hosts complete_hosts(Hosts hosts, const std::vector<Note>& notes,
+                     const std::vector<std::string>& task_nodes);
+
+/// Never blames a rank that was only waiting. Where nothing tells them apart, it blames none.
+Outcome judge(const RollCall& roll);
+
+}  // namespace hpclaunch::workload

@@ -1,0 +1,107 @@
+#include "faults/stragglers.hpp"
+
+#include <map>
+
+#include "run/session.hpp"
+#include "run/system.hpp"
+
+namespace hpclaunch::workload {
+namespace {
+
+/// A rank stands out when its figure is `ratio` times the typical rank's, and above it by both
+/// `seconds` and `share` of its wall time.
+struct Bar {
+  double Pace::*figure;
+  double ratio;
+  double seconds;
+  double share;
+  const char* reason;
+};
+
+constexpr Bar bars[] = {
+    {&Pace::stalled, 4, 0.04, 0.05, "was asleep or stopped for"},
+    {&Pace::starved, 4, 1, 0.3, "waited for a CPU for"},
+    {&Pace::alone, 2.5, 50e-6, 0, "computes slowly: a fixed piece of work took"},
+};
+
+std::vector<Suspect> outliers(const std::vector<Pace>& paces, const Bar& bar) {
+  std::vector<double> figures;
+  figures.reserve(paces.size());
+  for (const Pace& pace : paces) figures.push_back(pace.*bar.figure);
+  const double typical = percentile(figures, 0.5);
+  std::vector<Suspect> suspects;
+  for (size_t rank = 0; rank < paces.size(); ++rank) {
+    const double excess = figures[rank] - typical;
+    if (figures[rank] < bar.ratio * typical || excess < bar.seconds ||
+        excess < bar.share * paces[rank].wall) {
+      continue;
+    }
+    suspects.push_back({static_cast<int>(rank), "slow",
+                        format("is the straggler: it %s %.2f ms, against %.2f ms on a typical rank",
+                               bar.reason, figures[rank] * 1e3, typical * 1e3)});
+  }
+  return suspects;
+}
+
+/// A rank that is slow with both neighbours, while other pairs are fast.
+void add_slow_links(const std::vector<Pace>& paces, const std::vector<int>& ring,
+                    std::vector<Suspect>& suspects) {
+  std::vector<double> links;
+  bool crowded = false;
+  for (const int rank : ring) {
+    links.push_back(paces[rank].with_next);
+    crowded |= paces[rank].crowded;
+  }
+  const double fast = percentile(links, 0.25);
+  const double bar = 3 * fast + (crowded ? 20e-3 : 50e-6);
+  const size_t length = ring.size();
+  const auto between_slow_links = [&](size_t i) {
+    return links[i % length] > bar && links[(i + length - 1) % length] > bar;
+  };
+  for (size_t i = 0; i < length; ++i) {
+    // One that sits between two slow ranks is explained by them.
+    if (!between_slow_links(i) ||
+        (between_slow_links(i + 1) && between_slow_links(i + length - 1))) {
+      continue;
+    }
+    suspects.push_back(
+        {ring[i], "slow",
+         format("is the straggler: with either neighbour, an exchange took %.2f ms "
+                "or more, against %.2f ms between other ranks",
+                std::min(links[i], links[(i + length - 1) % length]) * 1e3, fast * 1e3)});
+  }
+}
+
+}  // namespace
+
+std::vector<std::vector<int>> probe_rings(const Hosts& hosts) {
+  std::map<std::string, std::vector<int>> by_node;
+  std::vector<std::vector<int>> across_nodes;
+  for (size_t rank = 0; rank < hosts.size(); ++rank) {
+    std::vector<int>& neighbours = by_node[hosts[rank]];
+    if (across_nodes.size() == neighbours.size()) across_nodes.emplace_back();
+    across_nodes[neighbours.size()].push_back(static_cast<int>(rank));
+    neighbours.push_back(static_cast<int>(rank));
+  }
+  std::vector<std::vector<int>> rings;
+  const auto keep = [&](const std::vector<int>& ring) {
+    if (ring.size() >= 3) rings.push_back(ring);
+  };
+  for (const std::vector<int>& ring : across_nodes) keep(ring);
+  if (!rings.empty()) return rings;
+  for (const auto& node : by_node) keep(node.second);
+  return rings;
+}
+
+std::vector<Suspect> find_stragglers(const std::vector<Pace>& paces, const Hosts& hosts) {
+  // The first evidence that names anyone decides, since a stalled rank slows its links too.
+  for (const Bar& bar : bars) {
+    std::vector<Suspect> suspects = outliers(paces, bar);
+    if (!suspects.empty()) return suspects;
+  }
+  std::vector<Suspect> suspects;
+  for (const std::vector<int>& ring : probe_rings(hosts)) add_slow_links(paces, ring, suspects);
+  return suspects;
+}
+
+}  // namespace hpclaunch::workload

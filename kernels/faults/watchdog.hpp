@@ -1,0 +1,64 @@
+// A thread that ends the job when the main thread stalls, fails or crashes.
+//
+// A rank that has stalled for the time-out posts a note on the board. Other stalled ranks see it
+// and post theirs. After a short roll call one of them judges the notes and writes the result, and
+// only then does any exit. A stopped rank says nothing, and that is what names it.
+#pragma once
+
+#include <pthread.h>
+
+#include <atomic>
+
+#include "faults/board.hpp"
+#include "faults/progress.hpp"
+#include "run/reporter.hpp"
+
+namespace hpclaunch::workload {
+
+/// Make one, on the main thread. It watches until the process exits, so never destroy it.
+class Watchdog {
+ public:
+  Watchdog(const Options& options, const Launch& launch, Progress& progress, Reporter& reporter);
+  Watchdog(const Watchdog&) = delete;
+  Watchdog& operator=(const Watchdog&) = delete;
+
+  [[nodiscard]] Board board() const;
+
+  /// Once the ranks have met and agreed on a board.
+  void set_team(int rank, const Board& board, bool heard_by_all);
+
+  /// From here on, a board with no marker means that other ranks have finished.
+  void begin_shutdown() { shutting_down_ = true; }
+
+  /// This rank cannot go on, through a fault of its own.
+  [[noreturn]] void fail(const std::string& problem);
+  /// A communication call failed, perhaps because another rank has died.
+  [[noreturn]] void fail_in_call(const std::string& error);
+
+ private:
+  [[noreturn]] void watch();
+  /// Whether the main thread has run, or wanted to, since the last look.
+  bool main_thread_is_active();
+  /// Returns only to the first caller.
+  void take_charge();
+  [[noreturn]] void call_roll(bool asleep, const std::string& error);
+  [[noreturn]] void report_own_fault(const std::string& reason, int signal);
+  /// Writes the result, or waits for the rank that does.
+  template <typename Judge>
+  void report_once(const Judge& judgement);
+
+  const Options& options_;
+  const Launch& launch_;
+  Progress& progress_;
+  Reporter& reporter_;
+  clockid_t main_clock_{};
+  timespec main_time_{};
+  std::atomic<bool> in_charge_{false};
+  std::atomic<bool> shutting_down_{false};
+  std::atomic<int> rank_;
+  std::atomic<bool> heard_by_all_;
+  mutable std::mutex board_mutex_;
+  Board board_;
+};
+
+}  // namespace hpclaunch::workload

@@ -1,0 +1,47 @@
+// How a run ended, and who is at fault.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "run/json.hpp"
+
+namespace hpclaunch::workload {
+
+enum class Verdict { passed, wrong, hung, failed };
+
+struct Suspect {
+  int rank;
+  const char* kind;    ///< wrong, slow, hung or failed.
+  std::string reason;  ///< Reads on from the rank's name.
+};
+
+struct Outcome {
+  Verdict verdict = Verdict::passed;
+  std::string reason{};
+  std::vector<Suspect> suspects{};
+  /// For `wrong`: where the first wrong value was seen.
+  Json::Members mismatch{};
+  bool bad_usage = false;
+
+  [[nodiscard]] int exit_code() const {
+    if (bad_usage) return 2;
+    return verdict == Verdict::passed ? 0 : 1;
+  }
+};
+
+Outcome usage_error(std::string reason);
+
+/// The node of each rank. A name is empty where it is not known.
+using Hosts = std::vector<std::string>;
+
+/// `rank 2 on n3`.
+std::string rank_name(const Hosts& hosts, int rank);
+
+/// The first suspect and its reason, and then the names of a few more.
+std::string accusation(const Hosts& hosts, const std::vector<Suspect>& suspects);
+
+/// With the digits that tell neighbouring values of a type of this size apart.
+std::string value_text(long double value, size_t type_size);
+
+}  // namespace hpclaunch::workload

@@ -1,0 +1,140 @@
+#include "run/reporter.hpp"
+
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "run/system.hpp"
+
+namespace hpclaunch::workload {
+namespace {
+
+const char* verdict_name(Verdict verdict) {
+  constexpr Names<4> names{"passed", "wrong", "hung", "failed"};
+  return names[static_cast<size_t>(verdict)];
+}
+
+bool print_to(std::FILE* stream, const std::string& line) {
+  return std::fprintf(stream, "%s\n", line.c_str()) >= 0 && std::fflush(stream) == 0;
+}
+
+std::string on_one_line(std::string text) {
+  for (char& letter : text) letter = letter == '\n' ? ' ' : letter;
+  return text;
+}
+
+}  // namespace
+
+Reporter::Reporter(const Options& options, const Launch& launch)
+    : options_(options), hosts_(std::max(launch.ranks, launch.rank + 1)) {
+  hosts_[launch.rank] = launch.node;
+  set("backend", Json::string(options.backend == Backend::nccl ? "nccl" : "mpi"));
+  set("seed", Json::number(options.seed));
+  set("sizes", Json::array({}));
+  Json::Members settings;
+  for (const auto& [name, value] : tuning_variables()) {
+    settings.emplace_back(name, Json::string(value));
+  }
+  set("settings", Json::object(settings));
+}
+
+void Reporter::set(const std::string& name, Json value) {
+  const std::lock_guard lock(mutex_);
+  for (auto& field : fields_) {
+    if (field.first != name) continue;
+    field.second = std::move(value);
+    return;
+  }
+  fields_.emplace_back(name, std::move(value));
+}
+
+void Reporter::add_metric(const std::string& name, double value) {
+  const std::lock_guard lock(mutex_);
+  metrics_.emplace_back(name, Json::number(value));
+}
+
+void Reporter::set_hosts(Hosts hosts) {
+  const std::lock_guard lock(mutex_);
+  hosts_ = std::move(hosts);
+}
+
+Hosts Reporter::hosts() const {
+  const std::lock_guard lock(mutex_);
+  return hosts_;
+}
+
+void Reporter::print(const std::string& line) const {
+  print_to(options_.json == "-" ? stderr : stdout, line);
+}
+
+std::optional<std::string> Reporter::clear_document() const {
+  const std::string& path = options_.json;
+  if (path.empty() || path == "-") return std::nullopt;
+  const bool special = is_special_file(path);
+  if (special ? write_whole(path, "") : access(folder_of(path).c_str(), W_OK | X_OK) == 0) {
+    if (special || unlink(path.c_str()) == 0 || errno == ENOENT) return std::nullopt;
+  }
+  return "--json: cannot write " + path + ": " + last_error() +
+         "; give a file in a folder that exists and is writable";
+}
+
+void Reporter::settle(const Outcome& failure) {
+  const std::lock_guard lock(mutex_);
+  if (!settled_) settled_ = failure;
+}
+
+int Reporter::publish(const Outcome& latest) {
+  const std::lock_guard lock(mutex_);
+  if (!settled_ && latest.verdict != Verdict::passed) settled_ = latest;
+  const Outcome& outcome = settled_ ? *settled_ : latest;
+  const std::string& path = options_.json;
+  const bool written = path.empty() || (path == "-" ? print_to(stdout, document(outcome))
+                                                    : write_whole(path, document(outcome) + "\n"));
+  const std::string write_error = last_error();
+  const std::string line = verdict_name(outcome.verdict) + (": " + outcome.reason);
+  if (outcome.verdict != Verdict::passed) {
+    print_to(stderr, "hpclaunch-workload: " + (outcome.bad_usage ? outcome.reason : line));
+    return outcome.exit_code();
+  }
+  if (!written) {
+    print_to(stderr, "hpclaunch-workload: failed: cannot write " + path + ": " + write_error);
+    return 1;
+  }
+  print(line);
+  return 0;
+}
+
+std::string Reporter::document(const Outcome& outcome) const {
+  std::vector<Json> hosts;
+  hosts.reserve(hosts_.size());
+  for (const std::string& host : hosts_) hosts.push_back(Json::string(host));
+  std::vector<Json> suspects;
+  suspects.reserve(outcome.suspects.size());
+  for (const Suspect& suspect : outcome.suspects) {
+    suspects.push_back(Json::object({{"rank", Json::number(suspect.rank)},
+                                     {"node", hosts.at(suspect.rank)},
+                                     {"kind", Json::string(suspect.kind)},
+                                     {"reason", Json::string(on_one_line(suspect.reason))}}));
+  }
+  const bool passed = outcome.verdict == Verdict::passed;
+  const bool checked =
+      options_.check != Check::none && (passed || outcome.verdict == Verdict::wrong);
+  Json::Members members{{"schema", Json::number(1)},
+                        {"workload", Json::string(options_.workload)},
+                        {"verdict", Json::string(verdict_name(outcome.verdict))},
+                        {"reason", Json::string(on_one_line(outcome.reason))},
+                        {"checked", Json::boolean(checked)},
+                        {"check", Json::string(name_of(options_.check))},
+                        {"ranks", Json::number(hosts_.size())},
+                        {"hosts", Json::array(hosts)},
+                        {"suspects", Json::array(suspects)},
+                        {"metrics", Json::object(passed ? metrics_ : Json::Members())}};
+  if (options_.injection && !outcome.bad_usage) {
+    members.emplace_back("injected", Json::string(options_.injection->text));
+  }
+  if (!outcome.mismatch.empty()) members.emplace_back("mismatch", Json::object(outcome.mismatch));
+  members.insert(members.end(), fields_.begin(), fields_.end());
+  return Json::object(members).text();
+}
+
+}  // namespace hpclaunch::workload

@@ -1,0 +1,48 @@
+// Gathers the result document, and writes it. Every rank keeps one up to date, since any of them
+// may be the one left to report a hang. Safe to call from the watchdog's thread.
+#pragma once
+
+#include <mutex>
+#include <optional>
+
+#include "flags/options.hpp"
+#include "run/launch.hpp"
+#include "run/outcome.hpp"
+
+namespace hpclaunch::workload {
+
+class Reporter {
+ public:
+  Reporter(const Options& options, const Launch& launch);
+
+  /// Adds or replaces a top-level field.
+  void set(const std::string& name, Json value);
+  /// Metrics are published only by a run that passed.
+  void add_metric(const std::string& name, double value);
+  void set_hosts(Hosts hosts);
+  [[nodiscard]] Hosts hosts() const;
+
+  /// A line for people. It goes to standard error when the document takes standard output.
+  void print(const std::string& line) const;
+
+  /// Removes an earlier run's document. Returns why this run's could not be written, if so.
+  [[nodiscard]] std::optional<std::string> clear_document() const;
+
+  /// From now on this failure is reported in place of any later one.
+  void settle(const Outcome& failure);
+
+  /// Writes the document and the last line. Returns the exit code.
+  int publish(const Outcome& latest);
+
+ private:
+  [[nodiscard]] std::string document(const Outcome& outcome) const;
+
+  const Options& options_;
+  mutable std::mutex mutex_;
+  Hosts hosts_;
+  Json::Members fields_;
+  Json::Members metrics_;
+  std::optional<Outcome> settled_;
+};
+
+}  // namespace hpclaunch::workload

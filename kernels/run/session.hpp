@@ -1,0 +1,61 @@
+// What a workload's driver works with. Every wait for other ranks goes through here or through a
+// `Waiting`, so that the watchdog knows of it.
+#pragma once
+
+#include <cstring>
+
+#include "backend/communicator.hpp"
+#include "backend/device.hpp"
+#include "faults/drill.hpp"
+#include "faults/progress.hpp"
+#include "run/reporter.hpp"
+
+namespace hpclaunch::workload {
+
+struct Session {
+  const Options& options;
+  Team& team;
+  Device& device;
+  Communicator& communicator;
+  Progress& progress;
+  Reporter& reporter;
+  const Drill& drill;
+  Hosts hosts;
+  int rank;
+  int ranks;
+
+  void barrier(const char* name) const;
+  [[nodiscard]] bool any(bool mine) const;
+  /// Element by element, over the ranks.
+  void average(std::vector<double>& values) const;
+  [[nodiscard]] std::vector<std::string> gather(const std::string& text) const;
+
+  template <typename Plain>
+  [[nodiscard]] std::vector<Plain> gather_values(const Plain& mine) const {
+    static_assert(std::is_trivially_copyable_v<Plain>);
+    const auto texts = gather(std::string(reinterpret_cast<const char*>(&mine), sizeof mine));
+    std::vector<Plain> values(texts.size());
+    for (size_t i = 0; i < texts.size(); ++i) std::memcpy(&values[i], texts[i].data(), sizeof mine);
+    return values;
+  }
+
+  /// From rank 0 only.
+  void print(const std::string& line) const;
+
+  /// Whether an iteration is checked. Warm-up iterations are the negative ones.
+  [[nodiscard]] bool checks(int iteration, int iterations) const;
+  /// The iteration in which a drill strikes: a checked one.
+  [[nodiscard]] int drill_iteration(int iterations) const;
+
+  /// The failure, when some node's ranks together need more memory than there is.
+  [[nodiscard]] std::optional<Outcome> lacks_memory(uint64_t bytes, const std::string& fix) const;
+
+  /// A pass. `checked` says what `--check all` has verified.
+  [[nodiscard]] Outcome pass(const std::string& checked, std::vector<Suspect> stragglers) const;
+};
+
+/// The value that `fraction` of them do not exceed.
+double percentile(std::vector<double> values, double fraction);
+double mean(const std::vector<double>& values);
+
+}  // namespace hpclaunch::workload
