@@ -37,8 +37,10 @@ add_library(hpclaunch_workload_core STATIC
   flags/command_line.cpp
   run/json.cpp run/launch.cpp run/outcome.cpp run/reporter.cpp run/session.cpp run/system.cpp)
 target_link_libraries(hpclaunch_workload_core PUBLIC hpclaunch_workload_flags Threads::Threads)
-# One unit reads the standard headers once, which more than halves the build's time.
-set_target_properties(hpclaunch_workload_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 15)
+# Large units read the standard headers fewer times, which halves the build. Linters need the files.
+if(NOT BUILD_TESTING)
+  set_target_properties(hpclaunch_workload_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 15)
+endif()
 
 add_executable(hpclaunch-workload main.cpp backend/mpi.cpp)
 target_link_libraries(hpclaunch-workload PRIVATE hpclaunch_workload_core MPI::MPI_CXX)

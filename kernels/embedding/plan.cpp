@@ -8,6 +8,7 @@ namespace {
 
 /// Narrower rows would waste most of each memory access.
 constexpr uint32_t narrowest_automatic_piece = 32;
+constexpr double tolerated_overload = 1.05;
 
 Table describe_table(const Options& options, uint32_t index) {
   const EmbeddingOptions& model = options.embedding;
@@ -44,7 +45,6 @@ struct Load {
   double lookups = 0;
   double memory = 0;
 
-  [[nodiscard]] double larger() const { return std::max(lookups, memory); }
   Load operator+(const Load& other) const {
     return {lookups + other.lookups, memory + other.memory};
   }
@@ -52,7 +52,7 @@ struct Load {
 
 class Planner {
  public:
-  Planner(const Options& options, int ranks) : options_(options), ranks_(ranks) {
+  Planner(const Options& options, int ranks) : options_(options), ranks_(ranks), loads_(ranks) {
     for (uint32_t i = 0; i < options.embedding.tables; ++i) {
       tables_.push_back(describe_table(options, i));
     }
@@ -61,18 +61,38 @@ class Planner {
     whole_ = whole;
   }
 
-  /// `auto` cuts the heavy tables finer and finer, until the ranks are even or it stops helping.
-  [[nodiscard]] Plan plan() const {
-    Plan best = place(1.0 / ranks_);
-    if (options_.embedding.sharding != Sharding::automatic) return best;
-    const auto worst = [](const Plan& plan) {
-      return std::max(plan.imbalance.lookups, plan.imbalance.memory);
-    };
-    for (int fineness = 2; fineness <= 32 && worst(best) > 1.05; fineness *= 2) {
-      Plan finer = place(1.0 / ranks_ / fineness);
-      if (worst(finer) < 0.98 * worst(best)) best = std::move(finer);
+  /// The heaviest table first, each onto the ranks that it leaves least loaded.
+  Plan plan() {
+    std::vector<std::vector<Piece>> by_table(tables_.size());
+    std::vector<std::pair<double, size_t>> order;
+    for (const Table& table : tables_) {
+      const Load load = load_of(whole_table(table, replicates(table) ? Piece::every_rank : 0));
+      if (replicates(table)) {
+        by_table[table.index] = {whole_table(table, Piece::every_rank)};
+        for (Load& rank : loads_) rank = rank + load;
+        even_ = even_ + load;
+      } else {
+        order.emplace_back(-std::max(load.lookups, load.memory), table.index);
+        even_ = even_ + Load{load.lookups / ranks_, load.memory / ranks_};
+      }
     }
-    return best;
+    std::sort(order.begin(), order.end());
+    for (const auto& entry : order) {
+      by_table[entry.second] = place(tables_[entry.second]);
+      for (const Piece& piece : by_table[entry.second]) {
+        loads_[piece.rank] = loads_[piece.rank] + load_of(piece);
+      }
+    }
+
+    Plan plan{tables_, {}};
+    for (const std::vector<Piece>& pieces : by_table) {
+      plan.pieces.insert(plan.pieces.end(), pieces.begin(), pieces.end());
+    }
+    for (const Load& load : loads_) {
+      plan.imbalance.lookups = std::max(plan.imbalance.lookups, load.lookups / even_.lookups);
+      plan.imbalance.memory = std::max(plan.imbalance.memory, load.memory / even_.memory);
+    }
+    return plan;
   }
 
  private:
@@ -95,84 +115,68 @@ class Planner {
            uint64_t{table.rows} * ranks_ <= model.batch;
   }
 
-  [[nodiscard]] std::vector<Piece> cut(const Table& table, double largest_share) const {
-    const Sharding sharding = options_.embedding.sharding;
-    auto parts = static_cast<uint32_t>(sharding == Sharding::table ? 1 : ranks_);
-    bool by_column = sharding == Sharding::column;
-    if (sharding == Sharding::automatic) {
-      const double share = load_of(whole_table(table, 0)).larger();
-      uint32_t needed = 1;
-      while (needed < parts && share / needed > largest_share * 1.001) needed *= 2;
-      parts = std::min(parts, needed);
-      // Columns add no traffic, but row-wise Adagrad needs each row's whole gradient anyway.
-      by_column = table.dim % (parts * narrowest_automatic_piece) == 0 &&
-                  options_.embedding.optimizer != Optimizer::rowwise_adagrad;
+  /// Lightest first, by how much the table would add to the sum of squared loads.
+  [[nodiscard]] std::vector<int> ranks_by_room(const Table& table) const {
+    const Load added = load_of(whole_table(table, 0));
+    std::vector<std::pair<double, size_t>> costs(ranks_);
+    for (size_t rank = 0; rank < costs.size(); ++rank) {
+      const Load& load = loads_[rank];
+      costs[rank] = {load.lookups * added.lookups + load.memory * added.memory, rank};
     }
-    parts = std::min(parts, by_column ? table.dim : table.rows);
-    std::vector<Piece> pieces(parts, whole_table(table, 0));
-    for (uint32_t i = 0; i < parts; ++i) {
+    std::sort(costs.begin(), costs.end());
+    std::vector<int> ranks(ranks_);
+    for (size_t i = 0; i < ranks.size(); ++i) ranks[i] = static_cast<int>(costs[i].second);
+    return ranks;
+  }
+
+  static std::vector<Piece> cut(const Table& table, uint32_t parts, bool by_column,
+                                const std::vector<int>& ranks) {
+    std::vector<Piece> pieces(std::min(parts, by_column ? table.dim : table.rows));
+    for (size_t i = 0; i < pieces.size(); ++i) {
+      pieces[i] = whole_table(table, ranks[i]);
       Range& range = by_column ? pieces[i].columns : pieces[i].rows;
-      range = range.part(i, parts);
+      range = range.part(i, pieces.size());
     }
     return pieces;
   }
 
-  /// The heaviest table first, each onto the ranks that it leaves least loaded.
-  [[nodiscard]] Plan place(double largest_share) const {
-    std::vector<std::vector<Piece>> by_table(tables_.size());
-    std::vector<std::pair<double, size_t>> order;
-    Load on_every_rank;
-    for (const Table& table : tables_) {
-      std::vector<Piece>& pieces = by_table[table.index];
-      if (replicates(table)) {
-        pieces = {whole_table(table, Piece::every_rank)};
-        on_every_rank = on_every_rank + load_of(pieces.front());
-      } else {
-        pieces = cut(table, largest_share);
-        order.emplace_back(-load_of(pieces.front()).larger(), table.index);
-      }
+  /// The most that any of these pieces' ranks would hold, over an even share.
+  [[nodiscard]] double overload(const std::vector<Piece>& pieces) const {
+    double most = 0;
+    for (const Piece& piece : pieces) {
+      const Load load = loads_[piece.rank] + load_of(piece);
+      most = std::max({most, load.lookups / even_.lookups, load.memory / even_.memory});
     }
-    std::sort(order.begin(), order.end());
-
-    std::vector<Load> loads(ranks_, on_every_rank);
-    std::vector<std::pair<double, size_t>> choices(ranks_);
-    for (const auto& entry : order) {
-      std::vector<Piece>& pieces = by_table[entry.second];
-      const Load added = load_of(pieces.front());
-      for (size_t rank = 0; rank < loads.size(); ++rank) {
-        // This orders the ranks by how much the sum of squared loads would grow.
-        choices[rank] = {loads[rank].lookups * added.lookups + loads[rank].memory * added.memory,
-                         rank};
-      }
-      std::sort(choices.begin(), choices.end());
-      for (size_t i = 0; i < pieces.size(); ++i) {
-        const size_t rank = choices[i].second;
-        pieces[i].rank = static_cast<int>(rank);
-        loads[rank] = loads[rank] + load_of(pieces[i]);
-      }
-    }
-
-    Plan plan{tables_, {}, imbalance_of(loads)};
-    for (const std::vector<Piece>& pieces : by_table) {
-      plan.pieces.insert(plan.pieces.end(), pieces.begin(), pieces.end());
-    }
-    return plan;
+    return most;
   }
 
-  [[nodiscard]] Imbalance imbalance_of(const std::vector<Load>& loads) const {
-    Load total;
-    Load most;
-    for (const Load& load : loads) {
-      total = total + load;
-      most = {std::max(most.lookups, load.lookups), std::max(most.memory, load.memory)};
+  /// Cuts cost traffic or locality, so `auto` makes the fewest that keep the ranks nearly even.
+  [[nodiscard]] std::vector<Piece> place(const Table& table) const {
+    const EmbeddingOptions& model = options_.embedding;
+    const std::vector<int> ranks = ranks_by_room(table);
+    if (model.sharding != Sharding::automatic) {
+      return cut(table, model.sharding == Sharding::table ? 1 : ranks_,
+                 model.sharding == Sharding::column, ranks);
     }
-    return {most.lookups * ranks_ / total.lookups, most.memory * ranks_ / total.memory};
+    std::vector<Piece> best = cut(table, 1, false, ranks);
+    for (uint32_t parts = 1; parts < ranks.size() && overload(best) > tolerated_overload;) {
+      parts = std::min<uint32_t>(2 * parts, ranks_);
+      // Columns add no traffic, but row-wise Adagrad needs each row's whole gradient anyway.
+      const bool by_column = table.dim % (parts * narrowest_automatic_piece) == 0 &&
+                             model.optimizer != Optimizer::rowwise_adagrad;
+      std::vector<Piece> finer = cut(table, parts, by_column, ranks);
+      if (overload(finer) < 0.99 * overload(best)) best = std::move(finer);
+    }
+    return best;
   }
 
   const Options& options_;
   int ranks_;
   std::vector<Table> tables_;
   Load whole_{1, 1};
+  /// What each rank would have in a perfect plan.
+  Load even_;
+  std::vector<Load> loads_;
 };
 
 }  // namespace

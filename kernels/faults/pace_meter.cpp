@@ -106,7 +106,7 @@ std::vector<Suspect> PaceMeter::stragglers(const Session& session, Collective co
   CollectiveCall call;
   // A broadcast's root does not wait for its partner.
   call.collective = collective == Collective::broadcast ? Collective::allreduce : collective;
-  call.count = probe_elements;
+  call.count = std::clamp<uint64_t>(session.options.max_count / 2, 1, probe_elements);
   call.input = buffer.get();
   call.output = buffer.get() + 2 * bytes;
   const Clocks before = read_clocks();

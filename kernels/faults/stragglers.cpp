@@ -53,7 +53,7 @@ void add_slow_links(const std::vector<Pace>& paces, const std::vector<int>& ring
     crowded |= paces[rank].crowded;
   }
   const double fast = percentile(links, 0.25);
-  const double bar = 3 * fast + (crowded ? 20e-3 : 50e-6);
+  const double bar = 3 * fast + (crowded ? 50e-3 : 50e-6);
   const size_t length = ring.size();
   const auto between_slow_links = [&](size_t i) {
     return links[i % length] > bar && links[(i + length - 1) % length] > bar;
