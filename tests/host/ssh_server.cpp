@@ -42,6 +42,29 @@ int bind_to_loopback(const host::Descriptor& socket, int port) {
   return ntohs(address.sin_port);
 }
 
+host::Descriptor tcp_socket() {
+  host::Descriptor stream(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  // Accepted sockets inherit this.
+  const int on = 1;
+  setsockopt(stream.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  return stream;
+}
+
+// On any other kind of socket sshd calls its client UNKNOWN, and PAM's audit looks that up in DNS.
+std::pair<host::Descriptor, host::Descriptor> loopback_pair() {
+  const host::Descriptor listener = tcp_socket();
+  bind_to_loopback(listener, 0);
+  sockaddr address{};
+  socklen_t size = sizeof address;
+  getsockname(listener.get(), &address, &size);
+  host::Descriptor near = tcp_socket();
+  if (listen(listener.get(), 1) != 0 || connect(near.get(), &address, size) != 0) {
+    throw std::runtime_error("cannot connect over loopback");
+  }
+  return {std::move(near),
+          host::Descriptor(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC))};
+}
+
 }  // namespace
 
 std::string run_tool(const std::vector<std::string>& argv) {
@@ -203,7 +226,8 @@ std::unique_ptr<Host> SshServer::host(Transport transport, const std::string& li
 
 void SshServer::stop_listening() {
   acceptor_ = {};
-  listener_ = host::Descriptor(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  listener_.close();
+  listener_ = tcp_socket();
   port_ = bind_to_loopback(listener_, port_);
 }
 
@@ -219,9 +243,7 @@ void SshServer::start_listening() {
 
 void SshServer::accept_one(const std::string& sshd) {
   host::Descriptor client(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-  const int on = 1;
-  setsockopt(client.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  auto [ours, theirs] = host::make_socket_pair();
+  auto [ours, theirs] = loopback_pair();
   auto process = std::make_unique<host::Process>(
       std::vector<std::string>{sshd, "-i", "-f", path("sshd_config"), "-E", path("log")},
       std::vector<std::string>{"LD_PRELOAD=" SSHD_SHIM, "TEST_SSHD_HOME=" + home_.path().string(),
