@@ -8,6 +8,20 @@ include(BuildSettings)
 include(Embed)
 
 add_subdirectory(lib)
+add_subdirectory(tools)
+
+if(HPCLAUNCH_WORKLOAD STREQUAL AUTO AND NOT BUILD_TESTING)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI COMPONENTS CXX)
+  set(HPCLAUNCH_WORKLOAD ${MPI_FOUND})
+endif()
+if(HPCLAUNCH_WORKLOAD)
+  add_subdirectory(kernels)
+else()
+  message(STATUS "hpclaunch-workload is not built")
+endif()
+
+include(Install)
 
 if(BUILD_TESTING)
   enable_testing()

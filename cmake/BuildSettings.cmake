@@ -1,6 +1,7 @@
 # Options and compiler settings that the launcher's targets share.
 
 option(BUILD_TESTING "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+set(HPCLAUNCH_WORKLOAD AUTO CACHE STRING "Build hpclaunch-workload: ON, OFF, or AUTO if MPI is found")
 option(HPCLAUNCH_WERROR "Treat compiler warnings as errors" OFF)
 option(HPCLAUNCH_SANITIZE "Build the launcher and its tests with ASan and UBSan" OFF)
 
@@ -31,5 +32,17 @@ function(hpclaunch_configure target)
       -fno-sanitize-recover=all -fno-omit-frame-pointer)
     target_compile_definitions(${target} PRIVATE _GLIBCXX_ASSERTIONS)
     target_link_options(${target} PUBLIC -fsanitize=address,undefined)
+  endif()
+endfunction()
+
+# hpclaunch_sources(TARGET FOLDER NAME...) adds FOLDER/NAME.cpp. The files of one call are compiled
+# as one unit, which makes a build several times quicker; -DCMAKE_UNITY_BUILD=OFF keeps them apart.
+function(hpclaunch_sources target folder)
+  list(TRANSFORM ARGN REPLACE "(.+)" "${folder}/\\1.cpp" OUTPUT_VARIABLE sources)
+  target_sources(${target} PRIVATE ${sources})
+  if(NOT DEFINED CMAKE_UNITY_BUILD OR CMAKE_UNITY_BUILD)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+    string(MAKE_C_IDENTIFIER ${folder}_${ARGV2} group)
+    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
   endif()
 endfunction()

@@ -1,4 +1,13 @@
 find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(Threads REQUIRED)
+find_package(yaml-cpp REQUIRED)
+# The target got its namespace in yaml-cpp 0.8.
+if(TARGET yaml-cpp::yaml-cpp)
+  set(yaml_target yaml-cpp::yaml-cpp)
+else()
+  set(yaml_target yaml-cpp)
+endif()
 
 add_library(hpclaunch)
 add_library(hpclaunch::hpclaunch ALIAS hpclaunch)
@@ -6,9 +15,38 @@ hpclaunch_configure(hpclaunch)
 target_include_directories(hpclaunch PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(hpclaunch PRIVATE fmt::fmt)
+target_link_libraries(hpclaunch PRIVATE fmt::fmt ${yaml_target}
+  $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> PUBLIC Threads::Threads)
 
-target_sources(hpclaunch PRIVATE text/shell.cpp)
-
+hpclaunch_sources(hpclaunch text duration file shell strings unicode)
+hpclaunch_sources(hpclaunch model
+  check_job diagnostics host_list job_fields resources sbatch_options variables version)
+hpclaunch_sources(hpclaunch suite job_reader layers load_cluster load_suite tree value_reader)
+hpclaunch_sources(hpclaunch script batch_script template)
+hpclaunch_sources(hpclaunch plan make_plan render)
+hpclaunch_sources(hpclaunch remote remote)
+hpclaunch_sources(hpclaunch slurm client)
+hpclaunch_sources(hpclaunch store documents line_records run_folder run_root)
+hpclaunch_sources(hpclaunch verdict judge slurm_words workload_result)
+hpclaunch_sources(hpclaunch report report)
+hpclaunch_sources(hpclaunch run driver next_actions open reconnect run secrets site state view)
 include(host/sources.cmake)
 include(ssh/sources.cmake)
+
+# The workload's own flag table checks a job's options before anything is submitted.
+include(${PROJECT_SOURCE_DIR}/kernels/flags/sources.cmake)
+target_sources(hpclaunch PRIVATE ${HPCLAUNCH_WORKLOAD_FLAG_SOURCES})
+target_include_directories(hpclaunch PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
+
+target_compile_definitions(hpclaunch PRIVATE HPCLAUNCH_VERSION="${PROJECT_VERSION}")
+
+foreach(template command preamble script workload)
+  hpclaunch_embed(hpclaunch ${template}_template ${PROJECT_SOURCE_DIR}/sub_templates/${template}.sub)
+endforeach()
+hpclaunch_embed(hpclaunch remote_prelude remote/prelude.sh)
+hpclaunch_embed(hpclaunch slurm_functions slurm/slurm.sh)
+hpclaunch_embed(hpclaunch store_files store/files.sh)
+hpclaunch_embed(hpclaunch store_runs store/runs.sh)
+hpclaunch_embed(hpclaunch store_attempts store/attempts.sh)
+hpclaunch_embed(hpclaunch job_guard store/guard.sh)
+hpclaunch_embed(hpclaunch job_srun store/srun.sh)

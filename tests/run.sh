@@ -25,4 +25,6 @@ chmod 711 "$scratch"
 TMPDIR=$scratch tools/sandbox/private-network.sh \
   ctest --test-dir "$BUILD" --output-on-failure --no-tests=error --parallel "$(nproc)" "$@"
 
-tools/lint.sh "$BUILD"
+# The linter needs a compile command for each file, which a build in units does not have.
+cmake -S . -B "$BUILD-lint" -G Ninja --log-level=WARNING -DBUILD_TESTING=ON -DCMAKE_UNITY_BUILD=OFF
+tools/lint.sh "$BUILD-lint"

@@ -1,0 +1,73 @@
+// Where and how jobs run. Members match the keys of a cluster file (docs/cluster.md).
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "hpclaunch/host.hpp"
+#include "hpclaunch/job.hpp"
+
+namespace hpclaunch {
+
+enum class Backend { automatic, mpi, nccl };
+
+/// When a cluster is too busy to take a run that another cluster could take.
+struct BusyLimits {
+  /// More pending jobs than this, anyone's, in the partitions that the run would use.
+  std::optional<int> pending_jobs{};
+  /// Slurm expects the run's largest job to start later than this.
+  std::optional<std::chrono::seconds> start_delay{};
+};
+
+/// The default value is the Slurm of this machine.
+struct Cluster {
+  std::string name = "local";
+  /// An empty destination means this machine.
+  SshOptions ssh{};
+  /// When set, commands run here and `ssh` is not used.
+  std::shared_ptr<Host> host{};
+
+  /// On storage that the compute nodes share. `~/` is the home folder on the cluster.
+  std::string run_dir = "~/hpclaunch-runs";
+  /// Whether a run's folder is closed to other users, whatever the umask.
+  bool private_runs = true;
+  /// Holds `hpclaunch-workload`. Empty: it is on the job's PATH.
+  std::string workload_dir{};
+  std::vector<std::string> login_setup{};
+  std::vector<std::string> job_setup{};
+  Backend backend = Backend::automatic;
+  /// srun's `--mpi`. Empty: `pmix` for workloads, and the site's default for commands.
+  std::string mpi{};
+
+  /// Between questions to Slurm while nothing changes.
+  std::chrono::milliseconds poll_interval = std::chrono::seconds(30);
+  /// Between questions to Slurm, whatever happens.
+  std::chrono::milliseconds min_poll_interval{0};
+  /// How long a file written on a compute node may take to show on the login node.
+  std::chrono::milliseconds file_delay = std::chrono::seconds(60);
+  /// How long a launcher keeps trying after it lost contact.
+  std::chrono::milliseconds reconnect_for = std::chrono::minutes(30);
+  /// The most jobs of one run that are in the queue at once.
+  std::optional<int> max_jobs{};
+  /// The largest job that fits here. Larger ones are reported as skipped.
+  std::optional<int> max_nodes{};
+  BusyLimits busy{};
+
+  /// As written: `$NAME` in a value is expanded for each job, and `$$` is a dollar sign.
+  std::map<std::string, std::string> variables{};
+  Job defaults{};
+
+  /// Doubts about the file, for the caller to show.
+  std::vector<Diagnostic> warnings{};
+};
+
+/// Reads a file, or `NAME.yaml` under `$XDG_CONFIG_HOME/hpclaunch/clusters/`. `variables` win over
+/// the file's own. Throws `InputError`.
+Cluster load_cluster(const std::string& file_or_name,
+                     const std::map<std::string, std::string>& variables = {});
+
+}  // namespace hpclaunch

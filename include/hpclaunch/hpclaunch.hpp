@@ -1,0 +1,21 @@
+// The whole library. It never prints, exits or installs a signal handler.
+#pragma once
+
+#include <string_view>
+
+#include "hpclaunch/cluster.hpp"
+#include "hpclaunch/error.hpp"
+#include "hpclaunch/host.hpp"
+#include "hpclaunch/job.hpp"
+#include "hpclaunch/plan.hpp"
+#include "hpclaunch/report.hpp"
+#include "hpclaunch/resources.hpp"
+#include "hpclaunch/run.hpp"
+#include "hpclaunch/suite.hpp"
+
+namespace hpclaunch {
+
+/// `MAJOR.MINOR.PATCH`.
+std::string_view version();
+
+}  // namespace hpclaunch

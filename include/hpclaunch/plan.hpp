@@ -1,0 +1,49 @@
+// A suite, checked against a cluster and turned into batch scripts.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "hpclaunch/cluster.hpp"
+#include "hpclaunch/suite.hpp"
+
+namespace hpclaunch {
+
+struct PlanData;
+
+/// Immutable, and cheap to copy.
+class Plan {
+ public:
+  [[nodiscard]] const std::string& name() const;
+  /// With all defaults filled in.
+  [[nodiscard]] const std::vector<Job>& jobs() const;
+  /// The cluster's, the suite's and those found in planning.
+  [[nodiscard]] const std::vector<Diagnostic>& warnings() const;
+
+ private:
+  friend struct PlanData;
+  explicit Plan(std::shared_ptr<const PlanData> data) : data_(std::move(data)) {}
+
+  std::shared_ptr<const PlanData> data_;
+};
+
+/// Checks every job, however it was made. Needs no connection. Throws `InputError` with all the
+/// mistakes.
+Plan make_plan(const Suite& suite, const Cluster& cluster);
+
+/// A script that plain `sbatch` takes, any number of times.
+struct RenderedScript {
+  std::string job{};
+  /// Safe as a file name, and different for each job.
+  std::string file_name{};
+  std::string text{};
+};
+
+/// Throws `InputError` when an sbatch option holds a line break, which `#SBATCH` cannot carry.
+std::vector<RenderedScript> render(const Plan& plan);
+
+/// The `render` document of docs/cli.md.
+std::string to_json(const Plan& plan);
+
+}  // namespace hpclaunch

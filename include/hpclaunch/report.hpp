@@ -1,0 +1,84 @@
+// What became of a run's jobs.
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace hpclaunch {
+
+/// docs/verdicts.md gives the meanings. Later releases may add more at the end.
+enum class Verdict {
+  pending,
+  running,
+  passed,
+  failed,
+  wrong,
+  slow,
+  hung,
+  timeout,
+  error,
+  cancelled,
+  skipped,
+};
+
+std::string_view to_string(Verdict verdict);
+
+/// Neither pending nor running.
+bool is_final(Verdict verdict);
+
+/// One attempt at a job.
+struct Outcome {
+  Verdict verdict = Verdict::pending;
+  /// One line: why it did not pass, or why it is pending.
+  std::string reason{};
+  /// Slurm's id; empty when it never got one.
+  std::string job_id{};
+  std::vector<std::string> nodes{};
+  /// The nodes that Slurm or the workload blamed.
+  std::vector<std::string> suspect_nodes{};
+  /// Time since it started running.
+  std::chrono::seconds elapsed{0};
+  /// For a workload: the back end that ran, and what it measured.
+  std::string backend{};
+  std::map<std::string, double> metrics{};
+  /// The log's path on the cluster, and its end when the attempt did not pass.
+  std::string log{};
+  std::string log_tail{};
+  /// The cluster was at fault in a way that another attempt may avoid.
+  bool retryable = false;
+};
+
+struct JobReport {
+  std::string name{};
+  bool allow_failure = false;
+  /// Oldest first, and never empty. The last one decides.
+  std::vector<Outcome> attempts{};
+
+  [[nodiscard]] const Outcome& outcome() const { return attempts.back(); }
+};
+
+struct Report {
+  std::string run{};
+  std::string suite{};
+  std::string cluster{};
+  /// Why this cluster got the run, when there were several to choose from.
+  std::string cluster_reason{};
+  std::chrono::system_clock::time_point created{};
+  /// The words of a command that runs the suite again; empty unless the run was given one.
+  std::vector<std::string> rerun_command{};
+  std::vector<JobReport> jobs{};
+
+  /// Pending or running while any job is; then that of the first job with the worst exit code.
+  [[nodiscard]] Verdict verdict() const;
+  /// 0 when all passed; 1 when a job failed; else 3. Jobs with `allow_failure` count as passed once
+  /// they have ended.
+  [[nodiscard]] int exit_code() const;
+};
+
+/// The `report` document of docs/cli.md.
+std::string to_json(const Report& report);
+
+}  // namespace hpclaunch

@@ -1,0 +1,123 @@
+// A plan on a cluster. All of a run's state is in its folder there, so any number of launchers may
+// open the same run, at once or one after another, and a launcher may die at any point.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "hpclaunch/cluster.hpp"
+#include "hpclaunch/plan.hpp"
+#include "hpclaunch/report.hpp"
+
+namespace hpclaunch {
+
+struct Event {
+  enum class Kind {
+    job,     ///< A job's verdict, reason, id or nodes changed.
+    notice,  ///< Something about the run as a whole, such as lost contact.
+  };
+
+  Kind kind = Kind::notice;
+  /// For `job`: its place in `Report::jobs`, and its state now.
+  std::size_t index = 0;
+  JobReport job{};
+  /// For `notice`.
+  std::string message{};
+};
+
+/// Called on the caller's thread.
+using EventHandler = std::function<void(const Event&)>;
+
+struct OpenOptions {
+  /// Accept a finished run. Otherwise it is refused, so that an old result is never taken for new.
+  bool accept_finished = false;
+  /// Stored with a new run, and given back in its reports.
+  std::vector<std::string> rerun_command{};
+  /// Cancel the older unfinished runs of this group.
+  std::string supersede{};
+  /// Refuse to create a run while an earlier run of the same suite has jobs in the queue.
+  bool no_overlap = false;
+  std::stop_token stop{};
+};
+
+struct WaitOptions {
+  EventHandler on_event{};
+  /// Makes the call return soon, with the report as it stands.
+  std::stop_token stop{};
+  /// Whether `stop` also cancels the run's jobs.
+  bool cancel_on_stop = false;
+  /// Cancel the rest once a job has not passed.
+  bool fail_fast = false;
+  /// Give up on a job that has been in the queue this long without starting.
+  std::optional<std::chrono::seconds> max_pending{};
+  /// Give up on all that is unfinished this long after the run was created.
+  std::optional<std::chrono::seconds> deadline{};
+};
+
+struct LogOptions {
+  /// Counts from 1, as in `JobReport::attempts`. No value: the last.
+  std::optional<int> attempt{};
+  /// Go on until the job has ended.
+  bool follow = false;
+  std::stop_token stop{};
+};
+
+/// A cluster that may get the run, and the plan made for it.
+struct Candidate {
+  Cluster cluster;
+  Plan plan;
+};
+
+/// One thread at a time may use a run; it holds one connection. Every function throws
+/// `ClusterError` when the cluster cannot be used, and `InputError` for a request that is wrong.
+class Run {
+ public:
+  /// Creates the run, or opens the unfinished one of that name, which must have the same plan. An
+  /// empty name makes a unique one; `{suite}` and `{date}` are expanded. Submits nothing.
+  static Run open_or_create(const Cluster& cluster, const std::string& name, const Plan& plan,
+                            const OpenOptions& options = {});
+  /// The same, on the cluster that already has the run, or else on the first that can be reached
+  /// and is not busy.
+  static Run open_or_create(const std::vector<Candidate>& candidates, const std::string& name,
+                            const OpenOptions& options = {});
+  /// Opens a run on whichever cluster has it. An empty name means the latest.
+  static Run open(const std::vector<Cluster>& clusters, const std::string& name = {},
+                  const std::stop_token& stop = {});
+
+  Run(Run&&) noexcept;
+  Run& operator=(Run&&) noexcept;
+  /// Leaves the jobs running.
+  ~Run();
+
+  [[nodiscard]] const std::string& name() const;
+  /// Whether the run existed before this object.
+  [[nodiscard]] bool resumed() const;
+  /// The report as last seen, without asking the cluster.
+  [[nodiscard]] Report report() const;
+
+  /// Submits what may be submitted now, and returns without waiting for it.
+  Report submit(const WaitOptions& options = {});
+  /// Submits, and follows the jobs until each has a verdict.
+  Report wait(const WaitOptions& options = {});
+  /// Asks the cluster once. Submits and cancels nothing.
+  Report status(const std::stop_token& stop = {});
+  /// Cancels the named jobs, or all, including those not yet submitted.
+  Report cancel(const std::vector<std::string>& jobs = {}, const std::stop_token& stop = {});
+  /// Hands a job's log to `sink`, piece by piece.
+  void read_log(const std::string& job, const std::function<void(std::string_view)>& sink,
+                const LogOptions& options = {});
+
+ private:
+  struct Impl;
+  explicit Run(std::unique_ptr<Impl> impl);
+
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace hpclaunch

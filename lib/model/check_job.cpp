@@ -1,0 +1,283 @@
+#include "model/check_job.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "flags/flags.hpp"
+#include "model/job_fields.hpp"
+#include "model/sbatch_options.hpp"
+#include "text/shell.hpp"
+#include "text/strings.hpp"
+#include "text/unicode.hpp"
+
+namespace hpclaunch {
+namespace {
+
+// Linux gives a program no single argument or variable of more than 128 KiB.
+constexpr std::size_t longest_argument = 120 << 10;
+constexpr int most_retries = 100;
+
+struct ReservedOption {
+  std::string_view name;
+  char letter;
+  /// A script's own line is overridden instead of refused.
+  bool overridden_in_scripts;
+  std::string_view why;
+};
+
+constexpr std::array<ReservedOption, 12> reserved_options{{
+    {"job-name", 'J', true, "hpclaunch finds its jobs by name; rename the job instead"},
+    {"output", 'o', true, "the log is kept with the run; read it with hpclaunch logs"},
+    {"error", 'e', true, "the log is kept with the run; read it with hpclaunch logs"},
+    {"array", 'a', false, "each job gets one verdict; write a job for each index"},
+    {"wrap", 0, false, "use the command key"},
+    {"wait", 'W', false, "hpclaunch does the waiting; remove it"},
+    {"test-only", 0, false, "nothing would run; use submit --dry-run"},
+    {"quiet", 'Q', false, "it hides the job's id; remove it"},
+    {"clusters", 'M', false, "export SLURM_CLUSTERS in the cluster's login_setup instead"},
+    {"help", 'h', false, "nothing would run; remove it"},
+    {"usage", 0, false, "nothing would run; remove it"},
+    {"version", 'V', false, "nothing would run; remove it"},
+}};
+
+bool is_among(const std::vector<std::string>& names, std::string_view name) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+class JobChecker {
+ public:
+  JobChecker(const Job& job, Diagnostics& diagnostics) : job_(job), diagnostics_(diagnostics) {}
+
+  void check() {
+    if (text::trim(job_.name).empty() || !text::is_valid_utf8(job_.name)) {
+      error("", "a job needs a name, in UTF-8");
+    }
+    check_text("", job_.name);
+    for_each_job_field([&](const char* key, auto member) { check_text(key, job_.*member); });
+    check_counts();
+    check_body();
+    check_expectations();
+    check_variables();
+    check_container();
+    check_options("sbatch", [&] { return parse_sbatch_options(job_.sbatch); });
+    if (!job_.srun.empty() && !job_.srun.front().starts_with('-')) {
+      error("srun", fmt::format("{} is not an srun option; write each as --name or --name=value",
+                                in_quotes(job_.srun.front())));
+    }
+    if (!job_.workload_dir.empty() && !is_cluster_path(job_.workload_dir)) {
+      error("workload_dir", "workload_dir is a folder on the cluster; start it with / or ~/");
+    }
+  }
+
+ private:
+  void error(const std::string& key, const std::string& message) {
+    report(Diagnostic::Severity::error, key, message);
+  }
+  void warning(const std::string& key, const std::string& message) {
+    report(Diagnostic::Severity::warning, key, message);
+  }
+  void report(Diagnostic::Severity severity, const std::string& key, const std::string& message) {
+    auto where = origin_of(job_, key);
+    if (where.file.empty()) where.file = "job " + in_quotes(job_.name);
+    diagnostics_.add({severity, where, message});
+  }
+
+  void check_text(const std::string& key, const std::string& value) {
+    if (value.find('\0') != std::string::npos) {
+      error(key, "no program can be given a NUL character; remove it");
+    } else if (value.size() > longest_argument) {
+      error(key, "Linux cannot hand a program a value of more than 120 KiB; put it in a file");
+    }
+  }
+  void check_text(const std::string& key, const std::vector<std::string>& values) {
+    for (const auto& value : values) check_text(key, value);
+  }
+  void check_text(const std::string& key, const std::map<std::string, std::string>& values) {
+    for (const auto& [name, value] : values) check_text(key + "." += name, value);
+  }
+  template <class NotText>
+  void check_text(const std::string& /*key*/, const NotText& /*value*/) {}
+
+  void check_count(const std::string& key, std::optional<int> value, int least, int most) {
+    if (value && (*value < least || *value > most)) {
+      error(key, fmt::format("{} is {}; write a number from {} to {}", key, *value, least, most));
+    }
+  }
+
+  void check_counts() {
+    constexpr int most_per_node = 65'533;  // Slurm keeps these in 16 bits.
+    check_count("nodes", job_.nodes, 1, 1'000'000);
+    check_count("tasks_per_node", job_.tasks_per_node, 1, most_per_node);
+    check_count("gpus_per_node", job_.gpus_per_node, 0, most_per_node);
+    check_count("cpus_per_task", job_.cpus_per_task, 1, most_per_node);
+    check_count("retries", job_.retries, 0, most_retries);
+    if (job_.memory && job_.memory->mebibytes < 0) error("memory", "memory cannot be negative");
+    if (job_.nodes && std::ssize(job_.nodelist.names) > *job_.nodes) {
+      warning("nodelist", fmt::format("nodelist names {} nodes and nodes is {}, which Slurm before "
+                                      "23.02 refuses; make them agree",
+                                      job_.nodelist.names.size(), *job_.nodes));
+    }
+  }
+
+  void check_body() {
+    if (const auto* workload = std::get_if<Workload>(&job_.body)) {
+      check_workload(workload->name);
+      return;
+    }
+    if (const auto* command = std::get_if<ShellCommand>(&job_.body)) {
+      if (text::trim(command->text).empty()) error("body", "the command is empty; give it one");
+      check_text("body", command->text);
+    } else if (const auto* script = std::get_if<Script>(&job_.body)) {
+      check_script(script->text);
+    } else {
+      // With an origin, the body was there and its own mistake is already listed.
+      if (!job_.origins.contains("body")) {
+        error("",
+              fmt::format("job {} has nothing to run; give it one of workload, command and script",
+                          in_quotes(job_.name)));
+      }
+      return;
+    }
+    if (!job_.options.empty())
+      warning("options", "options are a workload's flags, and a command or script ignores them");
+    for (const auto& entry : job_.expect) {
+      error("expect." + entry.first,
+            fmt::format("job {} reports no metrics, so this could never be met; remove it",
+                        in_quotes(job_.name)));
+    }
+  }
+
+  void check_script(const std::string& script) {
+    if (header_length(script) == script.size()) error("body", "the script has no command; add one");
+    if (script.find('\0') != std::string::npos) {
+      error("body", "this is a binary file, not a script; run a program with the command key");
+    }
+    if (!job_.srun.empty()) warning("srun", "a script makes its own srun calls, and ignores srun");
+    check_options("body", [&] { return options_of_directives(directives_of(script)); });
+  }
+
+  void check_workload(const std::string& name) {
+    if (!is_among(workload::workload_names(), name)) {
+      error("body", fmt::format("there is no workload {}; {}", in_quotes(name),
+                                text::suggest(name, workload::workload_names())));
+      return;
+    }
+    const auto flags = workload::flag_names(name);
+    for (const auto& [flag, value] : job_.options) {
+      if (flag == "json") {
+        error("options.json", "hpclaunch says where the result goes; use submit --json");
+      } else if (!is_among(flags, flag)) {
+        error("options." + flag, fmt::format("{} is not an option of {}; {}", in_quotes(flag), name,
+                                             text::suggest(flag, flags)));
+      }
+    }
+    const auto problems = workload::check_flags(name, job_.options);
+    for (const auto& problem : problems) error("options." + problem.flag, problem.message);
+    if (problems.empty()) check_metric_names(name);
+  }
+
+  /// Only a warning: the program on the cluster has the last word, and a missing metric fails.
+  void check_metric_names(const std::string& workload_name) {
+    if (job_.expect.empty()) return;
+    const auto reported = workload::reported_metrics(workload_name, job_.options);
+    for (const auto& entry : job_.expect) {
+      const auto& metric = entry.first;
+      if (is_among(reported, workload::canonical_metric_name(metric).value_or(metric))) continue;
+      warning("expect." + metric,
+              fmt::format("with these options {} reports no {}, so the job will fail; {}",
+                          workload_name, in_quotes(metric), text::suggest(metric, reported)));
+    }
+  }
+
+  void check_expectations() {
+    for (const auto& [metric, limits] : job_.expect) {
+      const auto key = "expect." + metric;
+      if (!limits.min && !limits.max) {
+        error(key, "this expectation has no limit; give it min, max or both");
+      } else if (!std::isfinite(limits.min.value_or(0)) || !std::isfinite(limits.max.value_or(0))) {
+        error(key, "a limit must be a finite number");
+      } else if (limits.min && limits.max && *limits.min > *limits.max) {
+        error(key, "min is above max, so this could never be met; swap them");
+      }
+    }
+  }
+
+  void check_variable_name(const std::string& key, const std::string& name) {
+    if (!text::is_variable_name(name)) {
+      error(key, fmt::format("{} cannot name a variable; use letters, digits and _, with no digit "
+                             "first",
+                             in_quotes(name)));
+    } else if (name.starts_with("HPCLAUNCH_")) {
+      error(key, "hpclaunch sets the variables that start with HPCLAUNCH_; choose another name");
+    }
+  }
+
+  void check_variables() {
+    for (const auto& entry : job_.variables)
+      check_variable_name("variables." + entry.first, entry.first);
+    for (const auto& secret : job_.secrets) {
+      check_variable_name("secrets", secret.name);
+      check_text("secrets", secret.value.value_or(""));
+      if (job_.variables.contains(secret.name)) {
+        error("secrets",
+              fmt::format("{} is both a secret and a plain variable; keep one", secret.name));
+      }
+    }
+  }
+
+  void check_container() {
+    if (job_.container) {
+      check_text("container", job_.container->image);
+      if (job_.container->image.empty()) error("container", "the container has no image; name one");
+    }
+    const auto is_path = [](const std::string& path) {
+      return path.starts_with('/') || path.starts_with('.');
+    };
+    for (const auto& mount : job_.mounts) {
+      check_text("mounts", mount.to_string());
+      const auto& target = mount.target.empty() ? mount.source : mount.target;
+      if ((mount.source + target + text::join(mount.flags, "")).find_first_of(",:\n") !=
+          std::string::npos) {
+        error("mounts",
+              fmt::format("pyxis cannot carry the comma, colon or line break in {}; mount "
+                          "a link to it instead",
+                          in_quotes(mount.to_string())));
+      } else if (!is_path(target) ||
+                 !(is_path(mount.source) || mount.source == "tmpfs" || mount.source == "umount")) {
+        error("mounts", fmt::format("both paths of the mount {} must start with / or .",
+                                    in_quotes(mount.to_string())));
+      }
+    }
+  }
+
+  template <class Parse>
+  void check_options(const std::string& key, Parse parse) {
+    try {
+      for (const auto& option : parse()) {
+        for (const auto& reserved : reserved_options) {
+          if (!option.is(reserved.name, reserved.letter)) continue;
+          if (key == "body" && reserved.overridden_in_scripts) continue;
+          error(key, fmt::format("sbatch's {} cannot be used: {}", option.flag, reserved.why));
+        }
+      }
+    } catch (const InputError& mistake) {
+      error(key, mistake.what());
+    }
+  }
+
+  const Job& job_;
+  Diagnostics& diagnostics_;
+};
+
+}  // namespace
+
+void check_job(const Job& job, Diagnostics& diagnostics) { JobChecker(job, diagnostics).check(); }
+
+bool is_cluster_path(std::string_view path) {
+  return path.starts_with('/') || path.starts_with("~/");
+}
+
+}  // namespace hpclaunch

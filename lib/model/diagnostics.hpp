@@ -1,0 +1,38 @@
+// Collects a file's mistakes, so that they are reported together.
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "hpclaunch/error.hpp"
+
+namespace hpclaunch {
+
+/// A mistake in a base that many jobs share is kept once.
+class Diagnostics {
+ public:
+  void error(const Location& where, std::string message);
+  void warning(const Location& where, std::string message);
+  void add(const Diagnostic& diagnostic);
+  /// Adds the error's mistakes, at `where` if they have no place of their own.
+  void add(const InputError& error, const Location& where);
+
+  [[nodiscard]] bool has_errors() const { return errors_ > 0; }
+
+  /// Throws `InputError` if there was an error; otherwise gives the warnings. Both in file order.
+  std::vector<Diagnostic> finish();
+
+ private:
+  std::vector<Diagnostic> list_;
+  std::set<std::string> seen_;
+  int errors_ = 0;
+};
+
+/// The line and column of a byte of a file's text.
+Location location_in(const std::string& file, std::string_view text, std::size_t offset);
+
+/// The text in double quotes, on one line and not too long, for a message.
+std::string in_quotes(std::string_view text);
+
+}  // namespace hpclaunch

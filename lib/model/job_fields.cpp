@@ -1,0 +1,79 @@
+#include "model/job_fields.hpp"
+
+#include <algorithm>
+
+namespace hpclaunch {
+namespace {
+
+template <class T>
+bool is_unset(const std::optional<T>& value) {
+  return !value;
+}
+bool is_unset(const HostList& value) { return value.names.empty(); }
+template <class T>
+bool is_unset(const T& value) {
+  return value.empty();
+}
+
+/// Takes one default, unless the job has the key or cleared it on purpose.
+class DefaultTaker {
+ public:
+  DefaultTaker(Job& job, const Job& defaults) : job_(job), defaults_(defaults) {}
+
+  template <class T>
+  void take(const std::string& key, T& value, const T& fallback) {
+    if (is_unset(value) && !is_unset(fallback) && claim(key)) value = fallback;
+  }
+
+  template <class T>
+  void take(const std::string& key, std::map<std::string, T>& values,
+            const std::map<std::string, T>& fallbacks) {
+    for (const auto& [name, fallback] : fallbacks) {
+      if (!values.contains(name) && claim(key + "." += name)) values[name] = fallback;
+    }
+  }
+
+  void take(const std::string& /*key*/, std::vector<Secret>& secrets,
+            const std::vector<Secret>& fallbacks) {
+    for (const auto& secret : fallbacks) {
+      if (!has_secret(job_, secret.name)) secrets.push_back(secret);
+    }
+  }
+
+  bool claim(const std::string& key) {
+    if (job_.origins.contains(key)) return false;
+    if (const auto origin = defaults_.origins.find(key); origin != defaults_.origins.end()) {
+      job_.origins.insert(*origin);
+    }
+    return true;
+  }
+
+ private:
+  Job& job_;
+  const Job& defaults_;
+};
+
+}  // namespace
+
+void apply_defaults(Job& job, const Job& defaults) {
+  DefaultTaker taker(job, defaults);
+  if (job.body.index() == 0 && taker.claim("body")) job.body = defaults.body;
+  for_each_job_field(
+      [&](const char* key, auto member) { taker.take(key, job.*member, defaults.*member); });
+}
+
+Location origin_of(const Job& job, const std::string& key) {
+  for (const auto& candidate : {key, key.substr(0, key.find('.')), std::string()}) {
+    if (const auto found = job.origins.find(candidate); found != job.origins.end()) {
+      return found->second;
+    }
+  }
+  return {};
+}
+
+bool has_secret(const Job& job, std::string_view name) {
+  return std::any_of(job.secrets.begin(), job.secrets.end(),
+                     [&](const Secret& secret) { return secret.name == name; });
+}
+
+}  // namespace hpclaunch

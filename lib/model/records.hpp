@@ -1,0 +1,107 @@
+// What is known about an attempt: from the plan, from Slurm, and from the job's own files.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "hpclaunch/job.hpp"
+#include "hpclaunch/report.hpp"
+
+namespace hpclaunch {
+
+/// What a job must show to pass, beyond the success of its script and steps.
+struct Criteria {
+  /// Empty for a command or a script.
+  std::string workload{};
+  std::int64_t ranks = 0;
+  /// Empty accepts any.
+  std::string backend{};
+  std::map<std::string, Expectation> expect{};
+};
+
+struct ExitStatus {
+  int code = 0;
+  int signal = 0;
+
+  static ExitStatus of_wait_status(std::int64_t status) {
+    return {static_cast<int>((status >> 8) & 0xFF), static_cast<int>(status & 0x7F)};
+  }
+  [[nodiscard]] bool ok() const { return code == 0 && signal == 0; }
+};
+
+/// A row of squeue or sacct.
+struct SlurmJob {
+  std::string id{};
+  std::string name{};
+  /// One word, such as `CANCELLED`.
+  std::string state{};
+  std::string reason{};
+  std::string partition{};
+  std::string nodes{};
+  ExitStatus script{};
+  ExitStatus worst_step{};
+  int restarts = 0;
+  std::chrono::seconds elapsed{0};
+
+  /// A state that we do not know counts as not ended.
+  [[nodiscard]] bool has_ended() const {
+    for (const char* ended : {"COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL",
+                              "PREEMPTED", "BOOT_FAIL", "DEADLINE", "OUT_OF_MEMORY"}) {
+      if (state == ended) return true;
+    }
+    return false;
+  }
+  [[nodiscard]] bool is_completing() const { return state == "COMPLETING"; }
+  /// It is running, or may yet run.
+  [[nodiscard]] bool is_active() const { return !has_ended() && !is_completing(); }
+};
+
+/// What sbatch said.
+struct Receipt {
+  enum class Kind {
+    accepted,
+    refused,
+    over_limit,  ///< Refused for now: too many jobs are in the queue.
+    uncertain,   ///< The job may be in the queue all the same.
+  };
+
+  Kind kind = Kind::uncertain;
+  /// Empty when the reply does not show it beyond doubt.
+  std::string job_id{};
+  std::string message{};
+};
+
+/// The claim to run an attempt's body.
+struct Started {
+  /// Empty when the record is damaged.
+  std::string job_id{};
+  std::string nodes{};
+  /// A launcher took the claim, so that no job ever will.
+  bool closed = false;
+};
+
+/// Written by the job as its last act.
+struct End {
+  int exit_code = 0;
+  /// The first exit code of an srun call that failed, or 0.
+  int failed_srun = 0;
+  /// What the controller said as the job ended; asked only by scripts.
+  std::string slurm_state{};
+  ExitStatus worst_step{};
+  /// The job was told to stop.
+  bool terminated = false;
+  bool wrote_result = false;
+  std::chrono::seconds elapsed{0};
+};
+
+/// Why a job or a run is to stop, and the verdict of what that cuts short.
+struct StopOrder {
+  Verdict verdict = Verdict::cancelled;
+  std::string reason{};
+};
+
+}  // namespace hpclaunch

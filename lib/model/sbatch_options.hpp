@@ -1,0 +1,38 @@
+// sbatch's options, as users list them and as batch scripts hold them.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace hpclaunch {
+
+struct SbatchOption {
+  /// With its dashes: `--network`, `-N`.
+  std::string flag{};
+  std::optional<std::string> value{};
+
+  /// As words of a command line.
+  [[nodiscard]] std::vector<std::string> arguments() const;
+  /// As a `#SBATCH` line. Only for an option that `fits_directive`.
+  [[nodiscard]] std::string directive() const;
+  [[nodiscard]] bool fits_directive() const;
+  /// Whether it is `--name`, one of the abbreviations that sbatch takes for it, or `-letter`.
+  [[nodiscard]] bool is(std::string_view name, char letter = 0) const;
+};
+
+/// Takes `--a=b`, `--a b`, `-a b` and `-ab`, in one word or two. Throws `InputError` for a value
+/// that follows no option.
+std::vector<SbatchOption> parse_sbatch_options(const std::vector<std::string>& words);
+
+/// The `#SBATCH` lines that sbatch would read in this script.
+std::vector<std::string> directives_of(std::string_view script);
+
+/// The options in those lines. Throws `InputError` as `parse_sbatch_options` does.
+std::vector<SbatchOption> options_of_directives(const std::vector<std::string>& directives);
+
+/// The length of the script's leading comments and blank lines, where directives may stand.
+std::size_t header_length(std::string_view script);
+
+}  // namespace hpclaunch

@@ -1,0 +1,181 @@
+#include "model/variables.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "model/job_fields.hpp"
+#include "text/shell.hpp"
+#include "text/strings.hpp"
+
+namespace hpclaunch {
+namespace {
+
+constexpr std::size_t longest_expansion = 1 << 20;
+constexpr std::size_t deepest_nesting = 100;
+constexpr std::string_view environment_prefix = "env:";
+
+class UndefinedName : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+struct TextPiece {
+  std::string_view text;
+  bool is_reference;
+};
+
+/// Cuts text into literal pieces and references, which keep their `env:`.
+std::vector<TextPiece> cut_at_references(std::string_view text) {
+  std::vector<TextPiece> pieces;
+  for (auto dollar = text.find('$'); dollar != std::string_view::npos; dollar = text.find('$')) {
+    pieces.push_back({text.substr(0, dollar), false});
+    text.remove_prefix(dollar + 1);
+    if (text.starts_with('{')) {
+      const auto close = text.find('}');
+      const auto inside = text.substr(1, close - 1);
+      const auto name = inside.substr(inside.starts_with(environment_prefix) ? 4 : 0);
+      if (close == std::string_view::npos || !text::is_variable_name(name)) {
+        throw InputError(
+            "a \"${\" here does not start ${NAME} or ${env:NAME}; write $$ for a dollar sign");
+      }
+      pieces.push_back({inside, true});
+      text.remove_prefix(close + 1);
+    } else if (text::is_variable_name(text.substr(0, 1))) {
+      const auto name =
+          text.substr(0, text.find_first_not_of(
+                             "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"));
+      pieces.push_back({name, true});
+      text.remove_prefix(name.size());
+    } else {
+      pieces.push_back({"$", false});
+      if (text.starts_with('$')) text.remove_prefix(1);
+    }
+  }
+  pieces.push_back({text, false});
+  return pieces;
+}
+
+}  // namespace
+
+void Variables::define(const std::string& name, Definition definition) {
+  definitions_[name] = std::move(definition);
+}
+
+void Variables::mark_secret(const std::string& name) {
+  secrets_.insert(name);
+  const auto found = definitions_.find(name);
+  if (found == definitions_.end() || found->second.literal) return;
+  try {
+    for (const auto& piece : cut_at_references(found->second.text)) {
+      if (piece.is_reference && piece.text.starts_with(environment_prefix)) {
+        secrets_.emplace(piece.text.substr(environment_prefix.size()));
+      }
+    }
+  } catch (const InputError&) {
+    return;  // Reported when the definition is expanded.
+  }
+}
+
+Expansion Variables::expand(std::string_view text) {
+  Expansion result;
+  for (const auto& piece : cut_at_references(text)) {
+    if (!piece.is_reference) {
+      result.text += piece.text;
+      continue;
+    }
+    const auto value = piece.text.starts_with(environment_prefix)
+                           ? from_environment(std::string(piece.text.substr(4)))
+                           : value_of(std::string(piece.text));
+    result.text += value.text;
+    if (result.secret.empty()) result.secret = value.secret;
+    if (result.text.size() > longest_expansion) {
+      throw InputError("this value grows past the limit of 1 MiB when expanded; shorten it");
+    }
+  }
+  return result;
+}
+
+Expansion Variables::from_environment(const std::string& name) {
+  const char* value = std::getenv(name.c_str());
+  const bool secret = secrets_.contains(name);
+  // Rendering needs no secret; submitting checks that each is there.
+  if (secret) return {value != nullptr ? value : "", name};
+  if (value == nullptr) {
+    throw UndefinedName(fmt::format("{} is not set in the environment; export it first", name));
+  }
+  return {value, {}};
+}
+
+Expansion Variables::value_of(const std::string& name) {
+  if (const auto known = expanded_.find(name); known != expanded_.end()) return known->second;
+  const auto found = definitions_.find(name);
+  if (found == definitions_.end()) {
+    if (secrets_.contains(name)) return from_environment(name);
+    std::vector<std::string> names;
+    for (const auto& entry : definitions_) names.push_back(entry.first);
+    const auto hint = text::suggest(name, names);
+    throw UndefinedName(
+        fmt::format("the variable {0} is not defined; {1}add it under variables, pass --var "
+                    "{0}=VALUE, read the "
+                    "environment with ${{env:{0}}}, or write $$ for a dollar sign",
+                    name, hint.ends_with('?') ? hint + " Or " : ""));
+  }
+  if (const auto start = std::find(in_progress_.begin(), in_progress_.end(), name);
+      start != in_progress_.end()) {
+    throw InputError(fmt::format(
+        "variables refer to each other in a circle: {} -> {}; to extend a variable of the node, "
+        "such as PATH, use job_setup or the command",
+        text::join({start, in_progress_.end()}, " -> "), name));
+  }
+  if (in_progress_.size() >= deepest_nesting) {
+    throw InputError(
+        fmt::format("variables nest more than {} deep; flatten them", deepest_nesting));
+  }
+
+  in_progress_.push_back(name);
+  Expansion value;
+  try {
+    value = found->second.literal ? Expansion{found->second.text} : expand(found->second.text);
+  } catch (const InputError&) {
+    in_progress_.pop_back();
+    throw;
+  }
+  in_progress_.pop_back();
+  if (value.secret.empty() && secrets_.contains(name)) value.secret = name;
+  return expanded_[name] = value;
+}
+
+void Variables::export_to(Job& job, Diagnostics& diagnostics) {
+  const auto secret_named = [&](const std::string& name) -> Secret& {
+    if (!has_secret(job, name)) job.secrets.push_back({name});
+    return *std::find_if(job.secrets.begin(), job.secrets.end(),
+                         [&](const Secret& secret) { return secret.name == name; });
+  };
+  for (const auto& [name, definition] : definitions_) {
+    if (job.variables.contains(name)) continue;
+    try {
+      const auto value = value_of(name);
+      if (value.secret.empty()) {
+        job.variables[name] = value.text;
+        job.origins["variables." + name] = definition.where;
+        continue;
+      }
+      const bool only_forwards =
+          value.secret == name && !definition.literal && definition.text == "${env:" + name + "}";
+      if (auto& secret = secret_named(name); !secret.value && !only_forwards) {
+        secret.value = value.text;
+      }
+      // The secret that it is made from must be there too, and masked on its own.
+      if (!definitions_.contains(value.secret)) secret_named(value.secret);
+    } catch (const UndefinedName& error) {
+      diagnostics.warning(definition.where,
+                          fmt::format("{} is left unset, because {}", name, error.what()));
+    } catch (const InputError& error) {
+      diagnostics.add(error, definition.where);
+    }
+  }
+}
+
+}  // namespace hpclaunch

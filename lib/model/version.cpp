@@ -1,0 +1,7 @@
+#include "hpclaunch/hpclaunch.hpp"
+
+namespace hpclaunch {
+
+std::string_view version() { return HPCLAUNCH_VERSION; }
+
+}  // namespace hpclaunch

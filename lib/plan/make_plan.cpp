@@ -1,0 +1,170 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+
+#include "flags/flags.hpp"
+#include "model/check_job.hpp"
+#include "model/job_fields.hpp"
+#include "model/variables.hpp"
+#include "plan/plan_data.hpp"
+#include "script/batch_script.hpp"
+#include "text/strings.hpp"
+
+namespace hpclaunch {
+namespace {
+
+void check_cluster(const Suite& suite, const Cluster& cluster, Diagnostics& diagnostics) {
+  const Location where{"cluster " + cluster.name};
+  if (!is_cluster_path(cluster.run_dir))
+    diagnostics.error(where, "run_dir must start with / or ~/");
+  if (cluster.max_jobs.value_or(1) < 1) diagnostics.error(where, "max_jobs must be at least 1");
+
+  const auto lost = [&](const std::string& what) {
+    diagnostics.error(where,
+                      fmt::format("the suite was loaded for no cluster, so {} would be lost; "
+                                  "call load_suite(file, cluster)",
+                                  what));
+  };
+  if (suite.unapplied.clusters.contains(cluster.name)) lost("its entries for this cluster");
+  for (const auto& entry : cluster.variables) {
+    if (suite.unapplied.variables.contains(entry.first))
+      lost("the cluster's value of " + entry.first);
+  }
+}
+
+/// For a job built in C++; `load_suite` has done this for its own.
+void export_cluster_variables(Job& job, const Cluster& cluster, Diagnostics& diagnostics) {
+  Variables variables;
+  for (const auto& [name, value] : cluster.variables) {
+    const bool cleared = job.origins.contains("variables." + name);
+    if (!cleared && !has_secret(job, name))
+      variables.define(name, {value, {"cluster " + cluster.name}});
+  }
+  for (const auto& [name, value] : job.variables) variables.define(name, {value, {}, true});
+  for (const auto& secret : job.secrets) variables.mark_secret(secret.name);
+  for (const auto& secret : cluster.defaults.secrets) variables.mark_secret(secret.name);
+  variables.export_to(job, diagnostics);
+}
+
+void fill_in(Job& job, const Cluster& cluster) {
+  if (job.workload_dir.empty()) job.workload_dir = cluster.workload_dir;
+  // A script with directives of its own has said what it needs.
+  const auto* script = std::get_if<Script>(&job.body);
+  if (script != nullptr && !directives_of(script->text).empty()) return;
+
+  const bool is_workload = std::holds_alternative<Workload>(job.body);
+  const int gpus = job.gpus_per_node.value_or(0);
+  if (!job.nodes) job.nodes = 1;
+  if (!job.tasks_per_node) job.tasks_per_node = is_workload && gpus > 0 ? gpus : 1;
+  if (is_workload) {
+    const bool nccl =
+        cluster.backend == Backend::nccl || (cluster.backend == Backend::automatic && gpus > 0);
+    auto& backend = job.options["backend"];
+    if (backend.empty() || backend == "auto") backend = nccl ? "nccl" : "mpi";
+  }
+}
+
+Criteria criteria_of(const Job& job) {
+  const auto* workload = std::get_if<Workload>(&job.body);
+  if (workload == nullptr) return {};
+  Criteria criteria{workload->name,
+                    std::int64_t{job.nodes.value_or(1)} * job.tasks_per_node.value_or(1),
+                    job.options.at("backend")};
+  for (const auto& [metric, limits] : job.expect) {
+    // Two spellings of one metric keep the tighter of each limit.
+    auto& kept = criteria.expect[workload::canonical_metric_name(metric).value_or(metric)];
+    if (limits.min) kept.min = std::max(*limits.min, kept.min.value_or(*limits.min));
+    if (limits.max) kept.max = std::min(*limits.max, kept.max.value_or(*limits.max));
+  }
+  return criteria;
+}
+
+store::StoredJob stored_form(const Job& job, const Cluster& cluster) {
+  auto batch = script::batch_script(job, cluster);
+  store::StoredJob stored{.name = job.name,
+                          .script = std::move(batch.text),
+                          .is_script = std::holds_alternative<Script>(job.body),
+                          .criteria = criteria_of(job),
+                          .retries = job.retries.value_or(0),
+                          .allow_failure = job.allow_failure.value_or(false)};
+  for (const auto& option : batch.command_line) {
+    for (auto& word : option.arguments()) stored.arguments.push_back(std::move(word));
+  }
+  for (const auto& secret : job.secrets) stored.secrets.push_back({secret.name, !secret.value});
+  if (cluster.max_nodes && job.nodes.value_or(1) > *cluster.max_nodes) {
+    stored.skip_reason =
+        fmt::format("not run: it needs {} nodes, and max_nodes of cluster {} is {}",
+                    job.nodes.value_or(1), cluster.name, *cluster.max_nodes);
+  }
+  return stored;
+}
+
+/// Catches a secret that got into a script by a way that expansion cannot see, such as a flag.
+void check_for_leaks(const PlanData& plan, Diagnostics& diagnostics) {
+  constexpr std::size_t shortest_telling_secret = 8;
+  std::map<std::string, std::string> name_of_value;
+  for (const auto& job : plan.jobs) {
+    for (const auto& secret : job.secrets) {
+      const char* exported = std::getenv(secret.name.c_str());
+      const auto value = secret.value.value_or(exported != nullptr ? exported : "");
+      if (value.size() >= shortest_telling_secret) name_of_value[value] = secret.name;
+    }
+  }
+  for (std::size_t i = 0; i < plan.jobs.size(); ++i) {
+    for (const auto& [value, name] : name_of_value) {
+      if (!text::contains(plan.stored[i].script, value)) continue;
+      diagnostics.error(
+          origin_of(plan.jobs[i], ""),
+          fmt::format("the script of job {} would hold the value of the secret {}; let "
+                      "the command read ${} instead",
+                      in_quotes(plan.jobs[i].name), name, name));
+    }
+  }
+}
+
+void check_container_paths(const Job& job, const Cluster& cluster, Diagnostics& diagnostics) {
+  if (!job.container || !std::holds_alternative<Workload>(job.body)) return;
+  if ((cluster.run_dir + job.workload_dir).find_first_of(",:") == std::string::npos) return;
+  diagnostics.error(
+      origin_of(job, "container"),
+      "a workload's container mounts run_dir and workload_dir, and pyxis cannot carry "
+      "a comma or colon in them; use other folders");
+}
+
+}  // namespace
+
+Plan make_plan(const Suite& suite, const Cluster& cluster) {
+  Diagnostics diagnostics;
+  for (const auto& warning : cluster.warnings) diagnostics.add(warning);
+  for (const auto& warning : suite.warnings) diagnostics.add(warning);
+  check_cluster(suite, cluster, diagnostics);
+  if (suite.jobs.empty()) diagnostics.error({}, "the suite has no job; add one");
+
+  PlanData plan{suite.name.empty() ? "suite" : suite.name, suite.jobs, {}, {}};
+  std::set<std::string> names;
+  for (auto& job : plan.jobs) {
+    export_cluster_variables(job, cluster, diagnostics);
+    apply_defaults(job, cluster.defaults);
+    fill_in(job, cluster);
+    check_job(job, diagnostics);
+    check_container_paths(job, cluster, diagnostics);
+    if (!names.insert(job.name).second) {
+      diagnostics.error(origin_of(job, ""),
+                        fmt::format("two jobs are named {}; rename one", in_quotes(job.name)));
+    }
+  }
+  if (!diagnostics.has_errors()) {
+    for (const auto& job : plan.jobs) plan.stored.push_back(stored_form(job, cluster));
+    check_for_leaks(plan, diagnostics);
+  }
+  plan.warnings = diagnostics.finish();
+  return std::move(plan).freeze();
+}
+
+const std::string& Plan::name() const { return data_->name; }
+const std::vector<Job>& Plan::jobs() const { return data_->jobs; }
+const std::vector<Diagnostic>& Plan::warnings() const { return data_->warnings; }
+
+}  // namespace hpclaunch

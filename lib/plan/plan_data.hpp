@@ -1,0 +1,20 @@
+// The inside of a `Plan`.
+#pragma once
+
+#include "hpclaunch/plan.hpp"
+#include "store/stored_plan.hpp"
+
+namespace hpclaunch {
+
+struct PlanData {
+  std::string name;
+  /// These two are in step.
+  std::vector<Job> jobs;
+  std::vector<store::StoredJob> stored;
+  std::vector<Diagnostic> warnings;
+
+  static const PlanData& of(const Plan& plan) { return *plan.data_; }
+  Plan freeze() && { return Plan(std::make_shared<const PlanData>(std::move(*this))); }
+};
+
+}  // namespace hpclaunch

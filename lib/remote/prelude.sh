@@ -1,0 +1,16 @@
+# shellcheck shell=bash
+# The start of every program that the launcher sends to the login node. Replies go to descriptor 3,
+# so that nothing a site's set-up or wrappers print can be taken for one.
+set +euxv
+# Work that has begun is finished even when the launcher is gone.
+trap '' HUP PIPE
+exec 3>&1 1>&2 </dev/null
+
+# reply KIND FIELD...
+reply() { printf '%s\0' "$#" "$@" >&3; }
+
+# fail MESSAGE: ends the program; trying again will not help.
+fail() {
+  reply failure "$1"
+  exit 0
+}

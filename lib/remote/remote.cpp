@@ -1,0 +1,89 @@
+#include "remote/remote.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "embedded/remote_prelude.hpp"
+#include "text/shell.hpp"
+#include "text/strings.hpp"
+#include "text/unicode.hpp"
+
+namespace hpclaunch::remote {
+namespace {
+
+/// Whole records only; a cut one is dropped.
+std::vector<Record> parse_records(std::string_view out) {
+  constexpr std::string_view opening("1\0begin\0", 8);
+  const auto fields = text::split(out.substr(std::min(out.find(opening), out.size())), '\0');
+  std::vector<Record> records;
+  for (auto next = fields.begin(); next != fields.end();) {
+    const auto count = text::parse_digits(*next++);
+    if (!count || *count == 0 || *count >= fields.end() - next) break;
+    records.emplace_back(next, next + *count);
+    next += *count;
+  }
+  return records;
+}
+
+std::shared_ptr<Host> host_of(const Cluster& cluster) {
+  if (cluster.host) return cluster.host;
+  return cluster.ssh.destination.empty() ? local_host() : ssh_host(cluster.ssh);
+}
+
+}  // namespace
+
+void Program::use(std::string_view library) {
+  if (std::find(libraries_.begin(), libraries_.end(), library) == libraries_.end()) {
+    libraries_.push_back(library);
+  }
+}
+
+void Program::call(const std::vector<std::string>& words) {
+  calls_.append(text::shell_join(words)).append("\n");
+}
+
+std::string Program::text() const {
+  std::string text(embedded::remote_prelude);
+  for (const auto library : libraries_) text += library;
+  return text.append("{\nreply begin\n").append(calls_).append("reply finish\n}\n");
+}
+
+const Record* Reply::find(std::string_view kind) const {
+  const auto found = std::find_if(records_.begin(), records_.end(),
+                                  [&](const Record& record) { return record.front() == kind; });
+  return found == records_.end() ? nullptr : &*found;
+}
+
+const Record& Reply::get(std::string_view kind) const {
+  if (const auto* record = find(kind)) return *record;
+  throw ClusterError(fmt::format("the login node's reply lacks its \"{}\" part", kind));
+}
+
+Remote::Remote(const Cluster& cluster) : cluster_name_(cluster.name), host_(host_of(cluster)) {}
+
+Reply Remote::run(const Program& program, const std::stop_token& stop,
+                  std::chrono::milliseconds timeout) {
+  const auto result = host_->run({.argv = {"bash", "--norc", "-c", "eval \"$(cat)\""},
+                                  .input = program.text(),
+                                  .timeout = timeout,
+                                  .stop = stop});
+  const auto about = [&](std::string_view what) {
+    return fmt::format("cluster {}: {}", cluster_name_, text::printable(text::trim(what)));
+  };
+  if (result.ending == Ending::refused) throw ClusterError(about(result.problem));
+  Reply reply(parse_records(result.out));
+  has_answered_ = has_answered_ || !reply.records().empty();
+  if (const auto* failure = reply.find("failure")) throw ClusterError(about(failure->at(1)));
+  if (reply.find("finish") != nullptr) return reply;
+  if (result.ending == Ending::not_started || result.ending == Ending::unknown) {
+    throw LostContact(about(result.problem));
+  }
+  constexpr std::size_t shown_bytes = 1000;
+  throw LostContact(about(fmt::format(
+      "the shell on the login node {} {} before its work was done\n{}",
+      result.ending == Ending::exited ? "exited with code" : "was killed by signal", result.code,
+      result.err.substr(result.err.size() - std::min(result.err.size(), shown_bytes)))));
+}
+
+}  // namespace hpclaunch::remote

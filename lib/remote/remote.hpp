@@ -1,0 +1,69 @@
+// Runs a batch of shell calls on the login node in one round trip.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "hpclaunch/cluster.hpp"
+
+namespace hpclaunch::remote {
+
+/// Contact broke or timed out. The program may have run in whole, in part or not at all.
+class LostContact : public ClusterError {
+ public:
+  using ClusterError::ClusterError;
+};
+
+class Program {
+ public:
+  /// Includes a file of shell functions, once however often it is asked for.
+  void use(std::string_view library);
+  /// Adds a call. Each word arrives as one argument, whatever it holds.
+  void call(const std::vector<std::string>& words);
+  /// A program that arrives cut short is a syntax error, and runs no call.
+  [[nodiscard]] std::string text() const;
+
+ private:
+  std::vector<std::string_view> libraries_;
+  std::string calls_;
+};
+
+/// The arguments of one `reply` call: its kind, then its fields.
+using Record = std::vector<std::string>;
+
+class Reply {
+ public:
+  explicit Reply(std::vector<Record> records) : records_(std::move(records)) {}
+
+  [[nodiscard]] const std::vector<Record>& records() const { return records_; }
+  /// The first record of a kind, or null.
+  [[nodiscard]] const Record* find(std::string_view kind) const;
+  /// As `find`; throws `ClusterError` when there is none.
+  [[nodiscard]] const Record& get(std::string_view kind) const;
+
+ private:
+  std::vector<Record> records_;
+};
+
+class Remote {
+ public:
+  explicit Remote(const Cluster& cluster);
+
+  /// Throws `LostContact`, or `ClusterError` when trying again would not help.
+  Reply run(const Program& program, const std::stop_token& stop,
+            std::chrono::milliseconds timeout = std::chrono::seconds(45));
+
+  /// Whether the cluster has ever answered.
+  [[nodiscard]] bool has_answered() const { return has_answered_; }
+
+ private:
+  std::string cluster_name_;
+  std::shared_ptr<Host> host_;
+  bool has_answered_ = false;
+};
+
+}  // namespace hpclaunch::remote

@@ -1,0 +1,106 @@
+#include "hpclaunch/report.hpp"
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+
+#include "report/json.hpp"
+
+namespace hpclaunch {
+namespace {
+
+constexpr std::array<std::string_view, 11> verdict_names{
+    "pending", "running", "passed", "failed",    "wrong",  "slow",
+    "hung",    "timeout", "error",  "cancelled", "skipped"};
+
+int exit_code_of(const JobReport& job) {
+  const auto verdict = job.outcome().verdict;
+  if (verdict == Verdict::passed || (job.allow_failure && is_final(verdict))) return 0;
+  return verdict >= Verdict::failed && verdict <= Verdict::timeout ? 1 : 3;
+}
+
+const JobReport* first_with_exit_code(const std::vector<JobReport>& jobs, int code) {
+  const auto found = std::find_if(jobs.begin(), jobs.end(),
+                                  [&](const JobReport& job) { return exit_code_of(job) == code; });
+  return found == jobs.end() ? nullptr : &*found;
+}
+
+std::string utc_time(std::chrono::system_clock::time_point time) {
+  const auto seconds = std::chrono::system_clock::to_time_t(time);
+  std::tm parts{};
+  std::array<char, 32> text{};
+  return {text.data(),
+          std::strftime(text.data(), text.size(), "%FT%TZ", gmtime_r(&seconds, &parts))};
+}
+
+}  // namespace
+
+std::string_view to_string(Verdict verdict) {
+  return verdict_names.at(static_cast<std::size_t>(verdict));
+}
+
+std::optional<Verdict> verdict_named(std::string_view name) {
+  const auto* found = std::find(verdict_names.begin(), verdict_names.end(), name);
+  if (found == verdict_names.end()) return std::nullopt;
+  return static_cast<Verdict>(found - verdict_names.begin());
+}
+
+bool is_final(Verdict verdict) {
+  return verdict != Verdict::pending && verdict != Verdict::running;
+}
+
+Verdict Report::verdict() const {
+  for (const auto unfinished : {Verdict::running, Verdict::pending}) {
+    const auto has_it = [&](const JobReport& job) { return job.outcome().verdict == unfinished; };
+    if (std::any_of(jobs.begin(), jobs.end(), has_it)) return unfinished;
+  }
+  for (const int code : {1, 3}) {
+    if (const auto* job = first_with_exit_code(jobs, code)) return job->outcome().verdict;
+  }
+  return jobs.empty() ? Verdict::error : Verdict::passed;
+}
+
+int Report::exit_code() const {
+  if (first_with_exit_code(jobs, 1) != nullptr) return 1;
+  return verdict() == Verdict::passed ? 0 : 3;
+}
+
+std::string dump(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+Json outcome_json(const Outcome& outcome) {
+  return {{"verdict", to_string(outcome.verdict)},
+          {"reason", outcome.reason},
+          {"job_id", outcome.job_id.empty() ? Json() : Json(outcome.job_id)},
+          {"nodes", outcome.nodes},
+          {"suspect_nodes", outcome.suspect_nodes},
+          {"elapsed_seconds", outcome.elapsed.count()},
+          {"backend", outcome.backend},
+          {"metrics", outcome.metrics},
+          {"log", outcome.log},
+          {"log_tail", outcome.log_tail},
+          {"retryable", outcome.retryable}};
+}
+
+std::string to_json(const Report& report) {
+  auto jobs = Json::array();
+  for (const auto& job : report.jobs) {
+    Json entry{
+        {"name", job.name}, {"cluster", report.cluster}, {"allow_failure", job.allow_failure}};
+    entry.update(outcome_json(job.outcome()));
+    for (const auto& attempt : job.attempts) entry["attempts"].push_back(outcome_json(attempt));
+    jobs.push_back(std::move(entry));
+  }
+  return dump({{"schema", 1},
+               {"run", report.run},
+               {"suite", report.suite},
+               {"cluster", report.cluster},
+               {"cluster_reason", report.cluster_reason},
+               {"created", utc_time(report.created)},
+               {"verdict", to_string(report.verdict())},
+               {"exit_code", report.exit_code()},
+               {"jobs", std::move(jobs)}});
+}
+
+}  // namespace hpclaunch

@@ -1,0 +1,277 @@
+#include "run/driver.hpp"
+
+#include <algorithm>
+
+#include "run/reconnect.hpp"
+#include "run/view.hpp"
+#include "text/strings.hpp"
+
+namespace hpclaunch::run {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t most_ids_per_command = 5000;
+
+Time time_now() { return std::chrono::steady_clock::now(); }
+
+}  // namespace
+
+Driver::Driver(Cluster cluster, std::unique_ptr<remote::Remote> remote, store::RunFolder folder,
+               Secrets secrets)
+    : cluster_(std::move(cluster)),
+      remote_(std::move(remote)),
+      folder_(std::move(folder)),
+      secrets_(std::move(secrets)) {
+  state_.jobs.resize(folder_.plan().jobs.size());
+}
+
+void Driver::bound(std::stop_token stop, std::optional<Time> limit) {
+  stop_ = std::move(stop);
+  limit_ = limit;
+}
+
+remote::Program Driver::slurm_program() const {
+  auto program = folder_.program();
+  slurm::prepare(program, cluster_);
+  return program;
+}
+
+remote::Reply Driver::call(const remote::Program& program, std::chrono::seconds timeout) {
+  Time::duration allowed = timeout;
+  if (limit_) allowed = std::clamp<Time::duration>(*limit_ - time_now(), 1ms, timeout);
+  return remote_->run(program, stop_, std::chrono::ceil<std::chrono::milliseconds>(allowed));
+}
+
+remote::Reply Driver::call_and_scan(remote::Program program, std::chrono::seconds timeout) {
+  std::vector<store::AttemptId> attempts;
+  for (std::size_t i = 0; i < state_.jobs.size(); ++i) {
+    if (state_.jobs[i].needs_scan) attempts.push_back(attempt_of(i));
+  }
+  folder_.scan(program, attempts);
+  // A shared file system may take some milliseconds for each.
+  auto reply = call(program, timeout + std::chrono::seconds(attempts.size() / 20));
+  absorb_scan(state_, folder_.plan(), folder_.read_scan(reply), time_now());
+  return reply;
+}
+
+void Driver::read_files() {
+  const auto needs_scan = [](const JobState& job) { return job.needs_scan; };
+  while (std::any_of(state_.jobs.begin(), state_.jobs.end(), needs_scan))
+    call_and_scan(folder_.program());
+}
+
+void Driver::distrust_files() {
+  for (auto& job : state_.jobs) job.needs_scan = !job.outcome;
+  scanned_all_at_ = time_now();
+}
+
+Actions Driver::step(const Policy& policy) {
+  // Events are only hints, and another launcher's work leaves none.
+  if (time_now() >= scanned_all_at_ + std::max<Time::duration>(policy.poll_interval, 5s))
+    distrust_files();
+  read_files();
+  auto actions = next_actions(state_, folder_.plan(), policy, time_now());
+  std::erase_if(actions.cancel, [&](const std::string& id) { return cancelled_.contains(id); });
+
+  if (!actions.orders.empty()) give_orders(actions.orders);
+  if (!actions.cancel.empty()) cancel(actions.cancel);
+  if (!actions.orders.empty()) return actions;
+  for (const auto job : actions.dismiss) dismiss(job);
+  if (!actions.judge.empty()) conclude(actions.judge);
+  if (!actions.submit.empty()) submit(actions.submit);
+  if (!actions.ask_accounting.empty()) ask_accounting(actions.ask_accounting);
+  if (actions.ask_queue) ask_queue();
+  return actions;
+}
+
+void Driver::await(const Actions& last) {
+  for (const auto job : last.late) state_.jobs[job].needs_scan = !state_.jobs[job].outcome;
+  const auto wake_at = std::min(last.wake_at, limit_.value_or(Time::max()));
+  auto program = folder_.program();
+  store::RunFolder::await_events(program, events_.size(),
+                                 std::chrono::floor<std::chrono::milliseconds>(
+                                     std::max(wake_at - time_now(), Time::duration(0))));
+  const auto reply = call_and_scan(program, 20s);
+  const auto* listed = reply.find("events");
+  if (listed == nullptr) {
+    sleep_for(wake_at - time_now(), stop_);
+    return;
+  }
+  std::set<std::string> events(listed->begin() + 1, listed->end());
+  for (const auto& event : events) {
+    if (events_.contains(event)) continue;
+    const auto job = text::parse_digits(event.substr(0, event.find('.')));
+    if (job && *job < std::ssize(state_.jobs)) {
+      state_.jobs[*job].needs_scan = !state_.jobs[*job].outcome;
+    } else {
+      distrust_files();
+    }
+  }
+  events_ = std::move(events);
+}
+
+void Driver::ask_queue() {
+  auto program = slurm_program();
+  slurm::ask_queue(program);
+  const auto asked_at = time_now();
+  absorb_queue(state_, folder_, slurm::read_queue(call(program)), asked_at);
+  cancelled_.clear();
+  // Files are read after the queue, so a job that it shows as over has written all that it will.
+  for (auto& job : state_.jobs) {
+    if (!job.outcome && job.left_at && (job.files.intents > 0 || !job.queued.empty()))
+      job.needs_scan = true;
+    if (!job.queued.empty() && job.files.intents == 0) job.needs_scan = true;
+  }
+}
+
+void Driver::ask_accounting(const std::vector<std::size_t>& jobs) {
+  std::vector<std::string> ids;
+  ids.reserve(jobs.size());
+  for (const auto job : jobs) ids.push_back(state_.jobs[job].job_id());
+  if (ids.size() > most_ids_per_command || std::find(ids.begin(), ids.end(), "") != ids.end())
+    ids.clear();
+  const auto age = std::chrono::system_clock::now() - folder_.plan().created;
+  auto program = slurm_program();
+  // The extra hour allows for clocks that differ.
+  slurm::ask_accounting(program, ids,
+                        std::max(std::chrono::ceil<std::chrono::seconds>(age), 0s) + 1h);
+  const auto asked_at = time_now();
+  absorb_accounting(state_, folder_, slurm::read_accounting(call(program)), asked_at);
+}
+
+void Driver::give_orders(const std::vector<Order>& orders) {
+  auto program = folder_.program();
+  for (const auto& [job, order] : orders) {
+    folder_.order_stop(program, job, order);
+    if (job) state_.jobs[*job].needs_scan = true;
+  }
+  call_and_scan(program);
+}
+
+void Driver::stop_jobs(const std::vector<std::size_t>& jobs, const StopOrder& order) {
+  auto program = folder_.program();
+  for (const auto job : jobs) folder_.order_stop(program, job, order);
+  if (jobs.empty()) {
+    folder_.order_stop(program, std::nullopt, order);
+    slurm::prepare(program, cluster_);
+    slurm::cancel_named(program, store::name_tag(folder_.plan().token));
+  }
+  call(program);
+  distrust_files();
+}
+
+void Driver::cancel(const std::vector<std::string>& ids) {
+  auto program = slurm_program();
+  for (std::size_t first = 0; first < ids.size(); first += most_ids_per_command) {
+    const auto start = ids.begin() + static_cast<std::ptrdiff_t>(first);
+    slurm::cancel(program, {start, start + static_cast<std::ptrdiff_t>(std::min(
+                                               most_ids_per_command, ids.size() - first))});
+  }
+  call(program);
+  // If scancel failed, the queue's next answer still lists them.
+  cancelled_.insert(ids.begin(), ids.end());
+}
+
+void Driver::dismiss(std::size_t job) {
+  Outcome outcome{.verdict = Verdict::skipped, .reason = folder_.plan().jobs[job].skip_reason};
+  if (const auto& stop = state_.stop_for(state_.jobs[job]); stop && outcome.reason.empty()) {
+    outcome = {.verdict = stop->verdict, .reason = stop->reason + ", before it was submitted"};
+  }
+  absorb_outcome(state_, folder_.plan(), job, {outcome});
+}
+
+std::map<std::size_t, store::StoredOutcome> Driver::judge(const std::vector<std::size_t>& jobs) {
+  auto program = folder_.program();
+  bool lost_a_node = false;
+  for (const auto index : jobs) {
+    const auto& job = state_.jobs[index];
+    if (job.files.started || job.last_word() != nullptr)
+      folder_.fetch_output(program, attempt_of(index), job.restarts());
+    const auto* word = job.last_word();
+    lost_a_node = lost_a_node ||
+                  (word != nullptr && (word->state == "NODE_FAIL" || word->state == "BOOT_FAIL"));
+  }
+  if (lost_a_node) {
+    slurm::prepare(program, cluster_);
+    slurm::ask_down_nodes(program);
+  }
+  const auto reply = call(program, 45s + std::chrono::seconds(jobs.size() / 20));
+  auto outputs = store::RunFolder::read_outputs(reply);
+  const auto down_nodes =
+      lost_a_node ? slurm::read_down_nodes(reply) : std::map<std::string, std::string>{};
+
+  std::map<std::size_t, store::StoredOutcome> outcomes;
+  for (const auto index : jobs) {
+    auto evidence = evidence_for(state_, folder_.plan(), index);
+    evidence.result = std::move(outputs[index].result);
+    evidence.log_tail = std::move(outputs[index].log_tail);
+    evidence.down_nodes = down_nodes;
+    outcomes[index] = {verdict::judge(folder_.plan().jobs[index].criteria, evidence),
+                       state_.jobs[index].restarts()};
+  }
+  return outcomes;
+}
+
+void Driver::conclude(const std::vector<std::size_t>& jobs) {
+  // "It never ran" is true only once no job can claim the attempt any more.
+  std::vector<std::size_t> settled;
+  auto closing = folder_.program();
+  for (const auto index : jobs) {
+    const auto& job = state_.jobs[index];
+    if (job.files.started || state_.stop_for(job)) {
+      settled.push_back(index);
+    } else {
+      folder_.close(closing, attempt_of(index));
+    }
+  }
+  if (settled.size() < jobs.size()) {
+    for (auto& [index, claim] : folder_.read_claims(call(closing))) {
+      if (claim.closed) settled.push_back(index);
+      state_.jobs[index].needs_scan = !claim.closed;
+    }
+  }
+  if (settled.empty()) return;
+
+  auto outcomes = judge(settled);
+  auto program = folder_.program();
+  for (const auto& [index, outcome] : outcomes)
+    folder_.publish_outcome(program, attempt_of(index), outcome);
+  for (auto& [index, first] :
+       folder_.read_earlier_outcomes(call(program, 45s + std::chrono::seconds(jobs.size() / 20)))) {
+    outcomes[index] = std::move(first);
+  }
+  for (auto& [index, outcome] : outcomes)
+    absorb_outcome(state_, folder_.plan(), index, std::move(outcome));
+}
+
+void Driver::submit(const std::vector<std::size_t>& jobs) {
+  std::vector<store::Submission> batch;
+  for (const auto index : jobs) {
+    auto& job = state_.jobs[index];
+    batch.push_back(
+        {attempt_of(index), job.files.intents + 1, {}, secrets_.of(folder_.plan().jobs[index])});
+    for (const auto& earlier : job.earlier) {
+      const auto& nodes = earlier.outcome.suspect_nodes;
+      batch.back().avoid.insert(batch.back().avoid.end(), nodes.begin(), nodes.end());
+    }
+    job.needs_scan = true;
+  }
+  auto program = slurm_program();
+  folder_.submit(program, batch);
+  call_and_scan(program);
+}
+
+void Driver::release() {
+  auto program = folder_.program();
+  store::RunFolder::release(program);
+  call(program);
+}
+
+std::string Driver::read_log(const std::string& path, std::uint64_t offset) {
+  auto program = folder_.program();
+  store::RunFolder::fetch_log(program, path, offset);
+  return store::RunFolder::read_log(call(program));
+}
+
+}  // namespace hpclaunch::run

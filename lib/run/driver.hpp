@@ -1,0 +1,78 @@
+// Carries out what `next_actions` decides. A step costs a few round trips, whatever the number of
+// jobs, and may be cut off anywhere: the next one starts again from the files.
+#pragma once
+
+#include <memory>
+#include <set>
+#include <string>
+
+#include "hpclaunch/run.hpp"
+#include "run/next_actions.hpp"
+#include "run/secrets.hpp"
+
+namespace hpclaunch::run {
+
+class Driver {
+ public:
+  Driver(Cluster cluster, std::unique_ptr<remote::Remote> remote, store::RunFolder folder,
+         Secrets secrets);
+
+  [[nodiscard]] const Cluster& cluster() const { return cluster_; }
+  [[nodiscard]] const store::RunFolder& folder() const { return folder_; }
+  [[nodiscard]] const RunState& state() const { return state_; }
+  [[nodiscard]] const remote::Remote& remote() const { return *remote_; }
+
+  /// Applies to the calls that follow. No round trip outlasts `limit`.
+  void bound(std::stop_token stop, std::optional<Time> limit = std::nullopt);
+
+  /// Looks, decides and acts once, and says what it decided.
+  Actions step(const Policy& policy);
+  /// Returns when a job starts or ends, or when it is time to decide again.
+  void await(const Actions& last);
+  /// Makes the next step read every open job's files.
+  void distrust_files();
+  /// Reads the files that may have changed, without asking Slurm.
+  void read_files();
+  /// Asks the queue now, whatever the pace.
+  void ask_queue();
+
+  /// Orders the jobs, or with none the run, to stop. A whole run is cancelled in the same round
+  /// trip.
+  void stop_jobs(const std::vector<std::size_t>& jobs, const StopOrder& order);
+  /// What the verdicts would be if no more files came. Stores nothing.
+  std::map<std::size_t, store::StoredOutcome> judge(const std::vector<std::size_t>& jobs);
+  void release();
+  std::string read_log(const std::string& path, std::uint64_t offset);
+
+ private:
+  [[nodiscard]] remote::Program slurm_program() const;
+  [[nodiscard]] store::AttemptId attempt_of(std::size_t job) const {
+    return {job, state_.jobs[job].attempt};
+  }
+  remote::Reply call(const remote::Program& program,
+                     std::chrono::seconds timeout = std::chrono::seconds(45));
+  /// Runs the program, and then scans the jobs that need it.
+  remote::Reply call_and_scan(remote::Program program,
+                              std::chrono::seconds timeout = std::chrono::seconds(45));
+
+  void give_orders(const std::vector<Order>& orders);
+  void cancel(const std::vector<std::string>& ids);
+  void dismiss(std::size_t job);
+  void conclude(const std::vector<std::size_t>& jobs);
+  void submit(const std::vector<std::size_t>& jobs);
+  void ask_accounting(const std::vector<std::size_t>& jobs);
+
+  Cluster cluster_;
+  std::unique_ptr<remote::Remote> remote_;
+  store::RunFolder folder_;
+  Secrets secrets_;
+  RunState state_;
+  std::set<std::string> events_;
+  /// Ids already given to scancel since the queue last answered.
+  std::set<std::string> cancelled_;
+  Time scanned_all_at_{};
+  std::stop_token stop_;
+  std::optional<Time> limit_;
+};
+
+}  // namespace hpclaunch::run

@@ -1,0 +1,279 @@
+#include "run/next_actions.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "text/duration.hpp"
+#include "text/unicode.hpp"
+#include "verdict/slurm_words.hpp"
+
+namespace hpclaunch::run {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Between two questions, however much is happening.
+constexpr auto shortest_gap = 250ms;
+/// How long a submission with no clear receipt must stay unseen before it is repeated.
+constexpr auto doubt_period = 3s;
+/// A node that will not let go keeps a job COMPLETING for ever.
+constexpr auto longest_completing = 2min;
+constexpr int most_uncertain_submissions = 10;
+constexpr int most_hopeless_refusals = 5;
+constexpr std::size_t largest_batch = 200;
+
+class Decider {
+ public:
+  Decider(const RunState& state, const store::StoredPlan& plan, const Policy& policy, Time now)
+      : state_(state), plan_(plan), policy_(policy), now_(now) {}
+
+  Actions decide() {
+    actions_.wake_at = now_ + policy_.longest_sleep;
+    if (policy_.cancels) actions_.cancel = state_.strays;
+    for (std::size_t i = 0; i < state_.jobs.size(); ++i) {
+      if (!state_.jobs[i].outcome) decide_job(i, state_.jobs[i]);
+    }
+    if (policy_.submits && !state_.stop) consider_stopping_the_run();
+    choose_submissions();
+    choose_questions();
+    return std::move(actions_);
+  }
+
+ private:
+  void decide_job(std::size_t index, const JobState& job) {
+    ++open_;
+    const auto& stop = state_.stop_for(job);
+    if (job.files.intents == 0 && !job.files.started) {
+      (stop || !plan_.jobs[index].skip_reason.empty() ? actions_.dismiss : ready_).push_back(index);
+      return;
+    }
+    const auto* row = job.row();
+    const bool over_limit = receipt_is(job, Receipt::Kind::over_limit) && !is_known_to_slurm(job);
+    if (over_limit && !stop) {
+      decide_over_limit(index, job);
+      return;
+    }
+
+    ++in_flight_;
+    for (const auto& other : job.queued) {
+      const bool lost_claim = job.files.started && (&other != row || job.files.started->closed) &&
+                              (job.files.started->closed || !job.files.started->job_id.empty());
+      if (policy_.cancels && other.is_active() && (stop || lost_claim))
+        actions_.cancel.push_back(other.id);
+    }
+    const bool fresh = state_.queue.answered_after(job.changed_at);
+    if (!fresh || (stop && row != nullptr && row->is_active())) hurry(job.stirred_at);
+    if (!receipt_is(job, Receipt::Kind::accepted) && !is_known_to_slurm(job)) {
+      ++actions_.in_doubt;
+      controller_in_doubt_ =
+          controller_in_doubt_ || (!fresh && receipt_is(job, Receipt::Kind::uncertain));
+    }
+
+    if (row != nullptr && row->is_active()) {
+      if (job.end() != nullptr) hurry(job.stirred_at);
+      if (!stop && policy_.submits && row->state == "PENDING") decide_pending(index, job, *row);
+    } else if (fresh && job.left_at) {
+      decide_departed(index, job, *job.left_at);
+    }
+  }
+
+  static bool receipt_is(const JobState& job, Receipt::Kind kind) {
+    return job.files.receipt && job.files.receipt->kind == kind;
+  }
+
+  static bool is_known_to_slurm(const JobState& job) {
+    return job.files.started || !job.seen_id.empty() || job.accounted;
+  }
+
+  void order_error(std::size_t index, std::string reason) {
+    actions_.orders.push_back({index, {Verdict::error, std::move(reason)}});
+  }
+
+  void decide_over_limit(std::size_t index, const JobState& job) {
+    if (policy_.submits && state_.hopeless_refusals >= most_hopeless_refusals) {
+      order_error(index,
+                  fmt::format("Slurm's submit limit refuses it although you have no job in the "
+                              "queue: {}; check the limits of your account and qos",
+                              job.files.receipt.value_or(Receipt{}).message));
+    } else {
+      ready_.push_back(index);
+    }
+  }
+
+  void decide_pending(std::size_t index, const JobState& job, const SlurmJob& row) {
+    // It has begun since Slurm was asked.
+    if (job.ran() && job.files.restarts >= row.restarts) return;
+    if (const auto obstacle = verdict::obstacle_for(row)) {
+      if (state_.queue.answered_after(job.reason_at + obstacle->patience)) {
+        order_error(index, fmt::format("it can never start: {}; {}", row.reason, obstacle->fix));
+        return;
+      }
+      hurry(job.reason_at);
+    }
+    if (policy_.max_pending && job.files.intent_time && row.restarts == 0 &&
+        state_.cluster_time - *job.files.intent_time > *policy_.max_pending) {
+      order_error(index, fmt::format("still pending ({}) after {}",
+                                     row.reason.empty() ? "no reason given" : row.reason,
+                                     text::format_duration(*policy_.max_pending)));
+    }
+  }
+
+  /// For a job that is ending, has ended, or is not in the queue.
+  void decide_departed(std::size_t index, const JobState& job, Time left_at) {
+    const auto* row = job.row();
+    const auto* end = job.end();
+    const bool cut_short = state_.stop_for(job) && (end == nullptr || end->terminated) &&
+                           (row == nullptr || row->state != "COMPLETED");
+    if (cut_short || (receipt_is(job, Receipt::Kind::refused) && !is_known_to_slurm(job))) {
+      actions_.judge.push_back(index);
+      return;
+    }
+    if (row != nullptr && row->is_completing() && now_ < left_at + longest_completing) {
+      hurry(left_at);
+      return;
+    }
+
+    const bool in_doubt = !receipt_is(job, Receipt::Kind::accepted) && !is_known_to_slurm(job);
+    const bool patient = now_ < left_at + policy_.file_delay;
+    const auto* word = job.last_word();
+    if (state_.has_accounting && (word == nullptr || !word->has_ended())) {
+      const bool tried = state_.accounting.tried_at && *state_.accounting.tried_at > left_at;
+      // Accounting may be late, so a job that Slurm is known to have had is waited for.
+      if (!tried || (patient && !(in_doubt && state_.accounting.answered_after(left_at)))) {
+        actions_.ask_accounting.push_back(index);
+        accounting_since_ = std::max(accounting_since_, left_at);
+        if (tried && !in_doubt) wait_for(index, left_at);
+        return;
+      }
+    }
+    if (in_doubt) {
+      decide_unseen(index, job);
+    } else if (patient && lacks_files(index, job)) {
+      wait_for(index, left_at);
+    } else {
+      actions_.judge.push_back(index);
+    }
+  }
+
+  void decide_unseen(std::size_t index, const JobState& job) {
+    if (!state_.queue.answered_after(job.changed_at + doubt_period)) {
+      hurry(job.stirred_at);
+    } else if (policy_.submits && job.uncertain_submissions >= most_uncertain_submissions) {
+      order_error(index, fmt::format("sbatch failed {} times: {}", job.uncertain_submissions,
+                                     job.files.receipt.value_or(Receipt{}).message));
+    } else {
+      // Safe: if the first submission turns up after all, only one of the two gets the claim.
+      --in_flight_;
+      ready_.push_back(index);
+    }
+  }
+
+  [[nodiscard]] bool lacks_files(std::size_t index, const JobState& job) const {
+    const auto* word = job.last_word();
+    const bool ended_by_itself = word == nullptr || !word->has_ended() ||
+                                 word->state == "COMPLETED" || word->state == "FAILED";
+    if (!ended_by_itself) return false;
+    const auto* end = job.end();
+    if (end == nullptr || !job.files.started) return true;
+    return !plan_.jobs[index].criteria.workload.empty() && !job.files.has_result &&
+           (end->exit_code == 0 || end->wrote_result);
+  }
+
+  void wait_for(std::size_t index, Time left_at) {
+    actions_.late.push_back(index);
+    wake_by(std::min(now_ + 500ms, left_at + policy_.file_delay));
+  }
+
+  void consider_stopping_the_run() {
+    if (open_ == 0) return;
+    if (policy_.deadline) {
+      wake_by(*policy_.deadline);
+      if (now_ >= *policy_.deadline) {
+        actions_.orders.push_back({std::nullopt, {Verdict::error, "the run's deadline passed"}});
+        return;
+      }
+    }
+    for (std::size_t i = 0; policy_.fail_fast && i < state_.jobs.size(); ++i) {
+      const auto& done = state_.jobs[i].outcome;
+      if (!done || plan_.jobs[i].allow_failure) continue;
+      if (done->outcome.verdict == Verdict::passed || done->outcome.verdict == Verdict::skipped)
+        continue;
+      actions_.orders.push_back(
+          {std::nullopt,
+           {Verdict::cancelled,
+            fmt::format("fail-fast: job {} did not pass", text::one_line(plan_.jobs[i].name))}});
+      return;
+    }
+  }
+
+  void choose_submissions() {
+    actions_.held_back = ready_.size();
+    if (!policy_.submits || !actions_.orders.empty()) return;
+    std::size_t room = ready_.size();
+    if (policy_.max_jobs)
+      room = std::min<std::size_t>(room, std::max(*policy_.max_jobs - in_flight_, 0));
+    if (state_.limited_at && now_ < *state_.limited_at + policy_.poll_interval) {
+      wake_by(*state_.limited_at + policy_.poll_interval);
+      room = 0;
+    }
+    actions_.held_back = ready_.size() - room;
+    // With fail-fast, a verdict that is due may make further jobs pointless.
+    if (controller_in_doubt_ || !state_.queue.failure.empty() ||
+        (policy_.fail_fast && !actions_.judge.empty())) {
+      actions_.in_doubt += room;
+      return;
+    }
+    actions_.submit.assign(ready_.begin(), ready_.begin() + static_cast<std::ptrdiff_t>(
+                                                                std::min(room, largest_batch)));
+  }
+
+  /// Asks soon after `since`, and then at doubling intervals.
+  void hurry(Time since) { hurried_since_ = std::max(hurried_since_.value_or(since), since); }
+
+  bool is_due(const Query& query, std::optional<Time> hurried_since) {
+    if (!query.tried_at) return true;
+    Time::duration gap = policy_.poll_interval;
+    if (hurried_since)
+      gap = std::min(gap, std::max<Time::duration>(*query.tried_at - *hurried_since, shortest_gap));
+    const Time due = *query.tried_at + std::max<Time::duration>(gap, policy_.min_poll_interval);
+    wake_by(due);
+    return now_ >= due;
+  }
+
+  void choose_questions() {
+    if (!state_.queue.failure.empty()) hurry(state_.queue.failing_since);
+    // A long row of submissions is not interrupted by a question after every batch.
+    const bool busy = !actions_.submit.empty();
+    if (open_ > 0 && (!busy || state_.queue.tried_at) &&
+        (in_flight_ > 0 || actions_.held_back > 0 || hurried_since_)) {
+      actions_.ask_queue = is_due(state_.queue, busy ? std::nullopt : hurried_since_);
+    }
+    if (!actions_.ask_accounting.empty() && !is_due(state_.accounting, accounting_since_)) {
+      actions_.ask_accounting.clear();
+    }
+  }
+
+  void wake_by(Time time) { actions_.wake_at = std::min(actions_.wake_at, time); }
+
+  const RunState& state_;
+  const store::StoredPlan& plan_;
+  const Policy& policy_;
+  Time now_;
+  Actions actions_;
+  std::vector<std::size_t> ready_;
+  int open_ = 0;
+  int in_flight_ = 0;
+  bool controller_in_doubt_ = false;
+  std::optional<Time> hurried_since_;
+  Time accounting_since_{};
+};
+
+}  // namespace
+
+Actions next_actions(const RunState& state, const store::StoredPlan& plan, const Policy& policy,
+                     Time now) {
+  return Decider(state, plan, policy, now).decide();
+}
+
+}  // namespace hpclaunch::run

@@ -1,0 +1,205 @@
+// Creating a run, and opening one that exists.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+#include <random>
+#include <set>
+
+#include "model/diagnostics.hpp"
+#include "plan/plan_data.hpp"
+#include "run/run_impl.hpp"
+#include "run/site.hpp"
+#include "text/strings.hpp"
+#include "text/unicode.hpp"
+
+namespace hpclaunch {
+namespace {
+
+using run::Site;
+using std::chrono::system_clock;
+
+/// After this long, a finished run is no longer one whose launcher has just crashed.
+constexpr std::chrono::hours longest_pick_up(12);
+
+std::string local_time(const char* format, system_clock::time_point time = system_clock::now()) {
+  const auto seconds = system_clock::to_time_t(time);
+  std::tm parts{};
+  std::array<char, 64> text{};
+  return {text.data(),
+          std::strftime(text.data(), text.size(), format, localtime_r(&seconds, &parts))};
+}
+
+std::string random_hex(std::size_t digits) {
+  std::random_device source;
+  return fmt::format("{:08x}{:08x}", source(), source()).substr(0, digits);
+}
+
+std::string expand_run_name(const std::string& name, const std::string& suite) {
+  if (name.empty())
+    return fmt::format("{}-{}-{}", suite, local_time("%Y%m%d-%H%M%S"), random_hex(4));
+  auto expanded =
+      text::replace_all(text::replace_all(name, "{date}", local_time("%F")), "{suite}", suite);
+  if (text::one_line(expanded) != expanded)
+    throw InputError("a run's name must be one line of plain UTF-8 text");
+  return expanded;
+}
+
+/// How the tokens of all of a suite's runs begin, so that one look at the queue finds their jobs.
+std::string suite_mark(const Site& site) {
+  return text::fingerprint(site.cluster->run_dir + "\n" + site.plan->name()).substr(10);
+}
+
+void refuse_overlap(Site& site) {
+  remote::Program program;
+  slurm::prepare(program, *site.cluster);
+  slurm::ask_queue(program);
+  const auto listing = site.with_root(
+      [&](auto& /*root*/) { return slurm::read_queue(site.remote->run(program, site.stop)); });
+  // A controller that is down runs nothing; its cluster is passed over or waited for later.
+  for (const auto& job : listing.jobs) {
+    if (!job.is_active() || !text::contains(job.name, "@" + suite_mark(site))) continue;
+    throw ClusterError(fmt::format(
+        "an earlier run of suite {} is still going on cluster {} (job {} is {}), so "
+        "no new one was started; wait for it, or cancel it",
+        in_quotes(site.plan->name()), site.cluster->name, job.id, text::lower(job.state)));
+  }
+}
+
+/// Stops the older runs of the group, or this one if a newer is already there.
+void supersede(std::vector<Site>& sites, Site& home, const store::StoredPlan& plan,
+               const std::string& group) {
+  std::vector<std::pair<Site*, store::GroupMember>> members;
+  for (auto& site : sites) {
+    if (!site.problem.empty()) continue;
+    const auto list = [&](store::RunRoot& root) {
+      return root.group(group, &site == &home ? &plan : nullptr);
+    };
+    for (auto& member : site.with_root(list)) members.emplace_back(&site, std::move(member));
+  }
+  std::sort(members.begin(), members.end(), [](const auto& a, const auto& b) {
+    return std::tie(a.second.created, a.second.token) < std::tie(b.second.created, b.second.token);
+  });
+  for (std::size_t i = 0; i + 1 < members.size(); ++i) {
+    const StopOrder order{Verdict::cancelled, "superseded by run " + members.back().second.run};
+    members[i].first->with_root(
+        [&](store::RunRoot& root) { root.stop_member(group, members[i].second, order); });
+  }
+}
+
+std::vector<Site> visit_all(const std::vector<Candidate>& candidates, const std::string& name,
+                            const std::stop_token& stop) {
+  std::set<std::string> names;
+  for (const auto& candidate : candidates) {
+    if (names.insert(candidate.cluster.name).second) continue;
+    throw InputError(fmt::format("two clusters are named {}; give each its own name",
+                                 in_quotes(candidate.cluster.name)));
+  }
+  std::vector<Site> sites;
+  sites.reserve(candidates.size());
+  for (const auto& candidate : candidates)
+    sites.push_back(run::visit(candidate.cluster, &candidate.plan, name, stop));
+  return sites;
+}
+
+/// Finds or chooses the run's cluster. Refuses early what would be refused later.
+Site& place(std::vector<Site>& sites, const std::string& name, const OpenOptions& options) {
+  Site* home = run::home_of(sites, name);
+  if (home != nullptr && home->found.plan) return *home;
+  for (auto& site : sites) {
+    const run::Secrets secrets(site.plan->jobs());
+    for (const auto& job : PlanData::of(*site.plan).stored) static_cast<void>(secrets.of(job));
+    if (options.no_overlap && site.problem.empty()) refuse_overlap(site);
+  }
+  if (home != nullptr) return *home;
+  if (sites.size() > 1) return run::choose_site(sites, name);
+  if (!sites.front().problem.empty()) throw ClusterError(sites.front().problem);
+  return sites.front();
+}
+
+run::Driver driver_for(Site& site, store::StoredPlan plan) {
+  return {*site.cluster,
+          std::move(site.remote),
+          {site.found.path, std::move(plan)},
+          site.plan != nullptr ? run::Secrets(site.plan->jobs()) : run::Secrets()};
+}
+
+store::StoredPlan take_plan(Site& site) {
+  if (!site.found.plan)
+    throw ClusterError(
+        fmt::format("{}/plan.json is missing; was the run removed?", site.found.path));
+  return std::move(*site.found.plan);
+}
+
+}  // namespace
+
+Run Run::open_or_create(const Cluster& cluster, const std::string& name, const Plan& plan,
+                        const OpenOptions& options) {
+  return open_or_create({{cluster, plan}}, name, options);
+}
+
+Run Run::open_or_create(const std::vector<Candidate>& candidates, const std::string& name,
+                        const OpenOptions& options) {
+  if (candidates.empty()) throw InputError("no cluster was given");
+  const auto run_name = expand_run_name(name, candidates.front().plan.name());
+  auto sites = visit_all(candidates, run_name, options.stop);
+  Site& home = place(sites, run_name, options);
+
+  const store::StoredPlan wanted{
+      .run = run_name,
+      .suite = home.plan->name(),
+      .cluster = home.cluster->name,
+      .cluster_reason = home.found.choice.value_or(store::Choice{}).reason,
+      .token = suite_mark(home) + random_hex(10),
+      .created = system_clock::now(),
+      .rerun_command = options.rerun_command,
+      .jobs = PlanData::of(*home.plan).stored};
+  if (!home.found.plan)
+    home.found = home.with_root([&](store::RunRoot& root) { return root.create(wanted); });
+  auto plan = take_plan(home);
+  const bool existed = plan.token != wanted.token;
+  if (existed && store::plan_hash(plan) != store::plan_hash(wanted)) {
+    throw InputError(
+        fmt::format("run {} exists with other jobs or settings; use another run name, or follow "
+                    "it as it is with wait",
+                    in_quotes(run_name)));
+  }
+  if (!options.supersede.empty()) supersede(sites, home, plan, options.supersede);
+
+  const auto created = plan.created;
+  const bool was_left = home.found.released || system_clock::now() - created > longest_pick_up;
+  Run run(std::make_unique<Impl>(driver_for(home, std::move(plan)), existed));
+  if (existed && was_left && !options.accept_finished &&
+      run.impl_->turns_out_finished(options.stop)) {
+    throw InputError(fmt::format(
+        "run {} of {} has finished; use another run name, or --resume to report it again",
+        in_quotes(run_name), local_time("%F %R", created)));
+  }
+  return run;
+}
+
+Run Run::open(const std::vector<Cluster>& clusters, const std::string& name,
+              const std::stop_token& stop) {
+  const auto run_name = text::replace_all(name, "{date}", local_time("%F"));
+  std::vector<Site> sites;
+  std::vector<std::string> places;
+  for (const auto& cluster : clusters) {
+    sites.push_back(run::visit(cluster, nullptr, run_name, stop));
+    places.push_back(fmt::format("{} on cluster {}", cluster.run_dir, cluster.name));
+  }
+  Site* home = run::home_of(sites, run_name);
+  for (const auto& site : sites) {
+    // The run, or a later one than was found, may be on the cluster that is away.
+    if (!site.problem.empty() && (home == nullptr || name.empty()))
+      throw ClusterError(site.problem);
+  }
+  if (home == nullptr || !home->found.plan) {
+    throw InputError(fmt::format("there is no run {}in {}; check the name and --cluster",
+                                 name.empty() ? "" : in_quotes(run_name) + " ",
+                                 text::join(places, " or ")));
+  }
+  return Run(std::make_unique<Impl>(driver_for(*home, take_plan(*home)), true));
+}
+
+}  // namespace hpclaunch

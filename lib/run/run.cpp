@@ -1,0 +1,340 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "model/diagnostics.hpp"
+#include "run/reconnect.hpp"
+#include "run/run_impl.hpp"
+#include "run/view.hpp"
+#include "text/duration.hpp"
+#include "text/strings.hpp"
+#include "text/unicode.hpp"
+
+namespace hpclaunch {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::steady_clock;
+
+/// For a call that someone is waiting on.
+constexpr auto brief_patience = 10s;
+
+void notify(const WaitOptions& options, std::string message) {
+  if (options.on_event) options.on_event({.message = std::move(message)});
+}
+
+/// Says once that a query has begun to fail, and once that it works again.
+void announce_failure(const WaitOptions& options, const char* what, const run::Query& query,
+                      bool& known) {
+  if (known == !query.failure.empty()) return;
+  known = !known;
+  notify(options, known ? fmt::format("{} does not answer ({}); asking again", what, query.failure)
+                        : fmt::format("{} answers again", what));
+}
+
+}  // namespace
+
+run::Policy Run::Impl::policy(bool submits, bool cancels) const {
+  const auto& cluster = driver.cluster();
+  return {submits,
+          cancels,
+          cluster.poll_interval,
+          cluster.min_poll_interval,
+          cluster.file_delay,
+          cluster.max_jobs};
+}
+
+bool Run::Impl::is_finished() const {
+  const auto& jobs = driver.state().jobs;
+  return std::all_of(jobs.begin(), jobs.end(),
+                     [](const run::JobState& job) { return job.outcome.has_value(); });
+}
+
+bool Run::Impl::turns_out_finished(const std::stop_token& stop) {
+  const auto& state = driver.state();
+  loop(policy(false, false), {.stop = stop}, [&](const run::Actions& actions) {
+    const auto goes_on = [&](const run::JobState& job) {
+      return job.row() != nullptr && job.row()->is_active() && job.end() == nullptr;
+    };
+    return is_finished() || (!actions.changes_anything() &&
+                             (actions.in_doubt > 0 || actions.held_back > 0 ||
+                              std::any_of(state.jobs.begin(), state.jobs.end(), goes_on)));
+  });
+  return is_finished();
+}
+
+std::size_t Run::Impl::index_of(const std::string& job) const {
+  std::vector<std::string> names;
+  for (const auto& planned : driver.folder().plan().jobs) {
+    if (planned.name == job) return names.size();
+    names.push_back(planned.name);
+  }
+  throw InputError(fmt::format("run {} has no job {}; {}", in_quotes(driver.folder().plan().run),
+                               in_quotes(job), text::suggest(job, names)));
+}
+
+void Run::Impl::announce_changes(const EventHandler& on_event) {
+  if (!on_event) return;
+  static const std::string final_mark = "final";
+  announced.resize(driver.state().jobs.size());
+  for (std::size_t i = 0; i < announced.size(); ++i) {
+    if (announced[i] == final_mark) continue;
+    auto job = run::job_report(driver.state(), driver.folder(), i);
+    const auto& now = job.outcome();
+    auto summary = is_final(now.verdict)
+                       ? final_mark
+                       : fmt::format("{} {} {} {} {}", job.attempts.size(), to_string(now.verdict),
+                                     now.job_id, now.nodes.size(), now.reason);
+    if (summary == announced[i]) continue;
+    announced[i] = std::move(summary);
+    on_event({Event::Kind::job, i, std::move(job)});
+  }
+}
+
+bool Run::Impl::loop(const run::Policy& policy, const WaitOptions& options,
+                     const std::function<bool(const run::Actions&)>& done,
+                     std::optional<run::Time> limit) {
+  const auto& cluster = driver.cluster();
+  const auto& state = driver.state();
+  const auto is_over = [&] {
+    return options.stop.stop_requested() || (limit && steady_clock::now() >= *limit);
+  };
+  driver.bound(options.stop, limit);
+  provisional.clear();
+  run::BackOff back_off;
+  bool queue_fails = false;
+  bool accounting_fails = false;
+  while (!is_over()) {
+    try {
+      const auto actions = driver.step(policy);
+      if (back_off.is_failing()) notify(options, "contact is back");
+      back_off.reset();
+      announce_changes(options.on_event);
+      announce_failure(options, "Slurm's controller", state.queue, queue_fails);
+      announce_failure(options, "Slurm's accounting", state.accounting, accounting_fails);
+      if (done(actions)) return true;
+      if (queue_fails && steady_clock::now() > state.queue.failing_since + cluster.reconnect_for) {
+        throw ClusterError(fmt::format("cluster {}: {}", cluster.name, state.queue.failure));
+      }
+      if (!actions.changes_anything() && !actions.ask_queue && actions.ask_accounting.empty())
+        driver.await(actions);
+    } catch (const remote::LostContact& lost) {
+      driver.distrust_files();
+      if (is_over()) break;
+      if (!back_off.is_failing())
+        notify(options, fmt::format("lost contact with {}; trying again", lost.what()));
+      auto patience = cluster.reconnect_for;
+      if (limit)
+        patience = std::min(
+            patience, std::chrono::ceil<std::chrono::milliseconds>(*limit - steady_clock::now()));
+      // With nobody to cancel its jobs, a run past its deadline can only be given up.
+      const bool too_late = policy.deadline && steady_clock::now() > *policy.deadline + 10s;
+      if (too_late || !back_off.pause(patience, options.stop)) {
+        if (limit) break;
+        throw;
+      }
+    }
+  }
+  return false;
+}
+
+bool Run::Impl::cancel(const std::vector<std::size_t>& jobs, const StopOrder& order,
+                       const WaitOptions& options, std::chrono::milliseconds time_to_confirm) {
+  const auto start = steady_clock::now();
+  const auto time_to_order = std::max<std::chrono::milliseconds>(time_to_confirm, 5s);
+  driver.bound(options.stop, start + time_to_order);
+  run::persist(driver.remote(), time_to_order, options.stop,
+               [&] { driver.stop_jobs(jobs, order); });
+
+  auto cancelling = policy(false, true);
+  cancelling.min_poll_interval = 0s;
+  const auto confirmed = [&](const run::Actions& actions) {
+    const auto is_over = [&](std::size_t job) {
+      return driver.state().jobs[job].outcome.has_value();
+    };
+    return !actions.changes_anything() &&
+           (jobs.empty() ? is_finished() : std::all_of(jobs.begin(), jobs.end(), is_over));
+  };
+  return loop(cancelling, options, confirmed, start + time_to_confirm);
+}
+
+void Run::Impl::drive(const WaitOptions& options,
+                      const std::function<bool(const run::Actions&)>& done) {
+  auto driving = policy(true, true);
+  driving.fail_fast = options.fail_fast;
+  driving.max_pending = options.max_pending;
+  if (options.deadline) {
+    driving.deadline = steady_clock::now() + (driver.folder().plan().created + *options.deadline -
+                                              std::chrono::system_clock::now());
+  }
+  const auto show_open_jobs_as = [&](Verdict verdict, const std::string& reason) {
+    for (std::size_t i = 0; i < driver.state().jobs.size(); ++i) {
+      if (driver.state().jobs[i].outcome) continue;
+      auto& outcome = provisional[i] =
+          run::job_report(driver.state(), driver.folder(), i).outcome();
+      outcome.verdict = verdict;
+      outcome.reason = reason;
+    }
+  };
+  try {
+    if (loop(driving, options, done)) {
+      run::persist(driver.remote(), driver.cluster().reconnect_for, options.stop,
+                   [&] { driver.release(); });
+    } else if (options.cancel_on_stop) {
+      // CI systems kill soon after they signal, and the caller still has reports to write.
+      const StopOrder order{Verdict::cancelled, "the launcher was interrupted"};
+      if (!cancel({}, order, {.on_event = options.on_event}, 1500ms)) {
+        show_open_jobs_as(order.verdict,
+                          order.reason + "; Slurm has not yet confirmed the cancellation");
+      }
+    }
+  } catch (const ClusterError& error) {
+    show_open_jobs_as(Verdict::error,
+                      "no verdict: " + text::one_line(text::split(error.what(), '\n').front()));
+    throw;
+  }
+}
+
+Run::Run(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Run::Run(Run&&) noexcept = default;
+Run& Run::operator=(Run&&) noexcept = default;
+Run::~Run() = default;
+
+const std::string& Run::name() const { return impl_->driver.folder().plan().run; }
+bool Run::resumed() const { return impl_->resumed; }
+
+Report Run::report() const {
+  auto report = run::run_report(impl_->driver.state(), impl_->driver.folder());
+  for (const auto& [index, outcome] : impl_->provisional) {
+    auto& last = report.jobs[index].attempts.back();
+    const auto log = last.log;
+    last = outcome;
+    last.log = log;
+  }
+  return report;
+}
+
+Report Run::submit(const WaitOptions& options) {
+  std::size_t held_back = 0;
+  impl_->drive(options, [&](const run::Actions& actions) {
+    held_back = actions.held_back;
+    const bool knows_queue = held_back == 0 || impl_->driver.state().queue.answered_at;
+    return !actions.changes_anything() && actions.in_doubt == 0 && knows_queue &&
+           (held_back == 0 || !actions.ask_queue);
+  });
+  if (held_back > 0) {
+    notify(options,
+           fmt::format("{} must wait for room in the queue, and only a later wait submits them",
+                       text::count_of(static_cast<std::int64_t>(held_back), "job")));
+  }
+  return report();
+}
+
+Report Run::wait(const WaitOptions& options) {
+  bool swept = false;
+  impl_->drive(options, [&](const run::Actions& actions) {
+    if (!impl_->is_finished() || actions.changes_anything()) return false;
+    // A submission that was repeated may have left a twin in the queue.
+    const auto& jobs = impl_->driver.state().jobs;
+    const auto repeated = [](const run::JobState& job) {
+      return job.files.intents > 1 || job.attempt > 1;
+    };
+    if (swept || impl_->driver.cluster().min_poll_interval > 0s ||
+        std::none_of(jobs.begin(), jobs.end(), repeated))
+      return true;
+    impl_->driver.ask_queue();
+    swept = true;
+    return false;
+  });
+  return report();
+}
+
+Report Run::status(const std::stop_token& stop) {
+  auto& driver = impl_->driver;
+  auto looking = impl_->policy(false, false);
+  driver.bound(stop);
+  impl_->provisional.clear();
+  run::persist(driver.remote(), brief_patience, stop, [&] {
+    driver.distrust_files();
+    auto actions = driver.step(looking);
+    if (!actions.ask_queue && !impl_->is_finished()) driver.ask_queue();
+    if (!driver.state().queue.failure.empty()) {
+      throw ClusterError(
+          fmt::format("cluster {}: {}", driver.cluster().name, driver.state().queue.failure));
+    }
+    looking.min_poll_interval = 1h;
+    do {
+      actions = driver.step(looking);
+    } while (actions.changes_anything() || !actions.ask_accounting.empty());
+    // Of a job that Slurm has forgotten, no more is likely to come; `wait` would give it time.
+    std::erase_if(actions.late,
+                  [&](std::size_t job) { return driver.state().jobs[job].row() != nullptr; });
+    if (actions.late.empty()) return;
+    for (auto& [index, stored] : driver.judge(actions.late))
+      impl_->provisional[index] = std::move(stored.outcome);
+  });
+  return report();
+}
+
+Report Run::cancel(const std::vector<std::string>& jobs, const std::stop_token& stop) {
+  std::vector<std::size_t> indices;
+  indices.reserve(jobs.size());
+  for (const auto& job : jobs) indices.push_back(impl_->index_of(job));
+  if (!impl_->cancel(indices, {Verdict::cancelled, "cancelled on request"}, {.stop = stop}, 60s) &&
+      !stop.stop_requested()) {
+    throw ClusterError(
+        fmt::format("Slurm did not confirm the cancellation within a minute. No job of it will "
+                    "start; cancel again to stop those that run. {}",
+                    impl_->driver.state().queue.failure));
+  }
+  return report();
+}
+
+void Run::read_log(const std::string& job, const std::function<void(std::string_view)>& sink,
+                   const LogOptions& options) {
+  auto& driver = impl_->driver;
+  const auto index = impl_->index_of(job);
+  const auto attempts = [&] {
+    return run::job_report(driver.state(), driver.folder(), index).attempts;
+  };
+  std::string path;
+  std::uint64_t offset = 0;
+  const auto drain = [&] {
+    while (!path.empty() && !options.stop.stop_requested()) {
+      const auto piece = driver.read_log(path, offset);
+      if (piece.empty()) break;
+      offset += piece.size();
+      sink(piece);
+    }
+  };
+  // True when the log is complete. A retry's log follows the one before it.
+  const auto catch_up = [&] {
+    const auto known = attempts();
+    const auto number = options.attempt.value_or(static_cast<int>(known.size()));
+    if (number < 1 || number > std::ssize(known)) {
+      throw InputError(fmt::format("job {} has had {}; choose one from 1", in_quotes(job),
+                                   text::count_of(std::ssize(known), "attempt")));
+    }
+    const auto& attempt = known[number - 1];
+    if (attempt.log != path) {
+      drain();
+      path = attempt.log;
+      offset = 0;
+    }
+    drain();
+    return is_final(attempt.verdict);
+  };
+
+  driver.bound(options.stop);
+  run::persist(driver.remote(), brief_patience, options.stop, [&] { driver.read_files(); });
+  if (!options.follow) {
+    run::persist(driver.remote(), brief_patience, options.stop, catch_up);
+    return;
+  }
+  auto following = impl_->policy(false, false);
+  following.longest_sleep = 500ms;
+  impl_->loop(following, {.stop = options.stop},
+              [&](const run::Actions& /*actions*/) { return catch_up(); });
+}
+
+}  // namespace hpclaunch

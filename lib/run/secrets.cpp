@@ -1,0 +1,43 @@
+#include "run/secrets.hpp"
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+
+#include "model/diagnostics.hpp"
+
+namespace hpclaunch::run {
+
+Secrets::Secrets(const std::vector<Job>& jobs) {
+  for (const auto& job : jobs) {
+    for (const auto& secret : job.secrets) {
+      if (secret.value) given_[{job.name, secret.name}] = *secret.value;
+    }
+  }
+}
+
+std::vector<std::string> Secrets::of(const store::StoredJob& job) const {
+  std::vector<std::string> settings;
+  for (const auto& secret : job.secrets) {
+    std::string value;
+    if (const auto given = given_.find({job.name, secret.name}); given != given_.end()) {
+      value = given->second;
+    } else if (const char* exported = std::getenv(secret.name.c_str());
+               exported != nullptr && secret.from_environment) {
+      value = exported;
+    }
+    // CI systems hand out an empty value for a secret that a pipeline may not have.
+    if (value.empty()) {
+      throw InputError(fmt::format(
+          "job {} is not submitted, because the secret {} is not set; {}", in_quotes(job.name),
+          secret.name,
+          secret.from_environment
+              ? "export it and try again"
+              : "set what the suite makes it from, and use submit with the suite and --run"));
+    }
+    settings.push_back(secret.name + "=" + value);
+  }
+  return settings;
+}
+
+}  // namespace hpclaunch::run

@@ -1,0 +1,27 @@
+// The values of a run's secrets, which live only in the launcher's memory.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "hpclaunch/job.hpp"
+#include "store/stored_plan.hpp"
+
+namespace hpclaunch::run {
+
+class Secrets {
+ public:
+  /// For a run opened without its suite: only the environment is left to ask.
+  Secrets() = default;
+  explicit Secrets(const std::vector<Job>& jobs);
+
+  /// As `NAME=VALUE`. Throws `InputError` when one is missing or empty.
+  [[nodiscard]] std::vector<std::string> of(const store::StoredJob& job) const;
+
+ private:
+  /// By job and name.
+  std::map<std::pair<std::string, std::string>, std::string> given_;
+};
+
+}  // namespace hpclaunch::run

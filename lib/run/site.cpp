@@ -1,0 +1,179 @@
+#include "run/site.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <set>
+#include <utility>
+
+#include "model/diagnostics.hpp"
+#include "plan/plan_data.hpp"
+#include "slurm/client.hpp"
+#include "text/duration.hpp"
+#include "text/file.hpp"
+#include "text/strings.hpp"
+#include "text/unicode.hpp"
+
+namespace hpclaunch::run {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// This machine's own note of a choice, for when the other clusters were away as it was made.
+fs::path local_record(const std::vector<Site>& sites, const std::string& run) {
+  const char* state = std::getenv("XDG_STATE_HOME");
+  const char* home = std::getenv("HOME");
+  if (sites.size() < 2 || (state == nullptr && home == nullptr)) return {};
+  std::set<std::string> places;
+  for (const auto& site : sites) {
+    places.insert(fmt::format("{} {} {}", site.cluster->name, site.cluster->ssh.destination,
+                              site.cluster->run_dir));
+  }
+  return (state != nullptr ? fs::path(state) : fs::path(home) / ".local/state") /
+         "hpclaunch/choices" / text::fingerprint(text::join({places.begin(), places.end()}, "\n")) /
+         text::file_name_for(run);
+}
+
+/// Best effort: a CI runner may have no home to write to, and the clusters hold the same record.
+void write_local_record(const fs::path& path, const store::Choice& choice) {
+  if (path.empty()) return;
+  std::error_code ignored;
+  fs::create_directories(path.parent_path(), ignored);
+  const fs::path draft = path.string() + ".draft";
+  if (std::ofstream(draft) << store::encode_choice(choice) << std::flush)
+    fs::rename(draft, path, ignored);
+}
+
+Site& site_named(std::vector<Site>& sites, const store::Choice& choice, const std::string& run) {
+  const auto site = std::find_if(sites.begin(), sites.end(), [&](const Site& other) {
+    return other.cluster->name == choice.cluster;
+  });
+  if (site == sites.end()) {
+    throw InputError(
+        fmt::format("run {} is on cluster {}; give that cluster too, or use another run name",
+                    in_quotes(run), choice.cluster));
+  }
+  if (!site->problem.empty()) {
+    throw ClusterError(
+        fmt::format("run {} is on cluster {}, and will not start again elsewhere. {}",
+                    in_quotes(run), choice.cluster, site->problem));
+  }
+  site->found.choice = choice;
+  return *site;
+}
+
+/// Empty when the cluster is not busy. Throws `ClusterError` when Slurm does not answer.
+std::string why_busy(Site& site) {
+  const auto& plan = PlanData::of(*site.plan);
+  const auto& limits = site.cluster->busy;
+  std::set<std::string> partitions;
+  std::size_t largest = 0;
+  const auto size_of = [&](std::size_t i) {
+    return plan.stored[i].skip_reason.empty() ? plan.jobs[i].nodes.value_or(1) : 0;
+  };
+  for (std::size_t i = 0; i < plan.jobs.size(); ++i) {
+    partitions.insert(plan.jobs[i].partition);
+    if (size_of(i) > size_of(largest)) largest = i;
+  }
+  if (partitions.contains("")) partitions.clear();
+
+  remote::Program program;
+  slurm::prepare(program, *site.cluster);
+  slurm::ask_pending_count(program, text::join({partitions.begin(), partitions.end()}, ","));
+  if (limits.start_delay) slurm::ask_start_delay(program, plan.stored[largest].script);
+  const auto reply = site.remote->run(program, site.stop);
+
+  if (const int pending = slurm::read_pending_count(reply);
+      pending > limits.pending_jobs.value_or(pending)) {
+    return fmt::format("{} pending, and its limit is {}", text::count_of(pending, "job"),
+                       limits.pending_jobs.value_or(0));
+  }
+  const auto delay = limits.start_delay ? slurm::read_start_delay(reply) : std::nullopt;
+  if (delay && limits.start_delay && *delay > *limits.start_delay) {
+    return fmt::format("a start in {}, and its limit is {}", text::format_duration(*delay),
+                       text::format_duration(*limits.start_delay));
+  }
+  return {};
+}
+
+store::Choice pick(std::vector<Site>& sites) {
+  std::vector<std::string> passed_over;
+  std::vector<std::string> problems;
+  const Site* first_busy = nullptr;
+  for (auto& site : sites) {
+    const auto& name = site.cluster->name;
+    std::string problem = site.problem;
+    try {
+      if (problem.empty()) {
+        const auto busy = why_busy(site);
+        if (busy.empty())
+          return {name, passed_over.empty() ? "the first choice" : text::join(passed_over, "; ")};
+        passed_over.push_back(fmt::format("{} is busy: {}", name, busy));
+        if (first_busy == nullptr) first_busy = &site;
+        continue;
+      }
+    } catch (const ClusterError& error) {
+      problem = error.what();
+    }
+    problems.push_back(problem);
+    passed_over.push_back(fmt::format("{} is unreachable ({})", name,
+                                      text::one_line(text::split(problem, '\n').front())));
+  }
+  if (first_busy == nullptr)
+    throw ClusterError("no cluster can be used:\n" + text::join(problems, "\n"));
+  return {first_busy->cluster->name,
+          "none is free, so the first that answers: " + text::join(passed_over, "; ")};
+}
+
+}  // namespace
+
+Site visit(const Cluster& cluster, const Plan* plan, const std::string& run,
+           const std::stop_token& stop) {
+  Site site{&cluster, plan, std::make_unique<remote::Remote>(cluster), stop};
+  try {
+    site.found = site.with_root([&](store::RunRoot& root) { return root.find(run); });
+  } catch (const ClusterError& error) {
+    // It answered, so the run may well be there, in a state that cannot be read.
+    if (site.remote->has_answered()) throw;
+    site.problem = error.what();
+  }
+  return site;
+}
+
+Site* home_of(std::vector<Site>& sites, const std::string& run) {
+  Site* home = nullptr;
+  for (auto& site : sites) {
+    const auto& plan = site.found.plan;
+    if (plan &&
+        (home == nullptr || (home->found.plan && plan->created > home->found.plan->created)))
+      home = &site;
+  }
+  if (home != nullptr || run.empty()) return home;
+  for (const auto& site : sites) {
+    if (const auto choice = site.found.choice) return &site_named(sites, *choice, run);
+  }
+  std::error_code ignored;
+  const auto path = local_record(sites, run);
+  if (!fs::exists(path, ignored)) return nullptr;
+  return &site_named(sites, store::decode_choice(text::read_text_file(path, 1), path.string()),
+                     run);
+}
+
+Site& choose_site(std::vector<Site>& sites, const std::string& run) {
+  auto choice = pick(sites);
+  // Launchers that race all write to the same cluster first, and take the record that wins there.
+  bool first = true;
+  for (auto& site : sites) {
+    if (!site.problem.empty()) continue;
+    const auto recorded =
+        site.with_root([&](store::RunRoot& root) { return root.record_choice(run, choice); })
+            .choice;
+    if (std::exchange(first, false) && recorded) choice = *recorded;
+  }
+  write_local_record(local_record(sites, run), choice);
+  return site_named(sites, choice, run);
+}
+
+}  // namespace hpclaunch::run

@@ -1,0 +1,102 @@
+// What one launcher knows of a run. Everything here can be rebuilt from the run folder and Slurm.
+//
+// Invariants:
+// - A job's absence from the queue counts only when Slurm was asked after its files last changed.
+// - A query that failed changes nothing but the query's own record.
+// - Jobs are matched by the tag in their name, never by id alone, since ids are used again.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "slurm/client.hpp"
+#include "store/run_folder.hpp"
+
+namespace hpclaunch::run {
+
+using Time = std::chrono::steady_clock::time_point;
+
+/// The current attempt at one job.
+struct JobState {
+  int attempt = 1;
+  /// Outcomes of the attempts before it.
+  std::vector<store::StoredOutcome> earlier{};
+  /// Set once no further attempt will follow.
+  std::optional<store::StoredOutcome> outcome{};
+
+  bool needs_scan = true;
+  store::AttemptFiles files{};
+  /// More than one only when a submission was repeated.
+  std::vector<SlurmJob> queued{};
+  std::optional<SlurmJob> accounted{};
+  /// As last seen in the queue.
+  std::string seen_id{};
+  int seen_restarts = 0;
+  int uncertain_submissions = 0;
+
+  /// Answers to questions asked before this are out of date.
+  Time changed_at{};
+  /// The last sign that Slurm may soon have news.
+  Time stirred_at{};
+  /// Since when it has not been active in the queue.
+  std::optional<Time> left_at{};
+  /// Since when its pending reason has been the same.
+  Time reason_at{};
+
+  /// The row that decides, if the queue has one.
+  [[nodiscard]] const SlurmJob* row() const;
+  /// `row`, or accounting's once the queue has none that has ended.
+  [[nodiscard]] const SlurmJob* last_word() const;
+  [[nodiscard]] int restarts() const;
+  /// Null unless the job's last start recorded its end.
+  [[nodiscard]] const End* end() const;
+  [[nodiscard]] bool ran() const { return files.started && !files.started->closed; }
+  /// Any id that it is known by, or nothing.
+  [[nodiscard]] std::string job_id() const;
+};
+
+struct Query {
+  std::optional<Time> tried_at{};
+  /// When the last question that got an answer was asked.
+  std::optional<Time> answered_at{};
+  std::string failure{};
+  Time failing_since{};
+
+  [[nodiscard]] bool answered_after(Time time) const { return answered_at && *answered_at > time; }
+};
+
+struct RunState {
+  std::vector<JobState> jobs{};
+  std::optional<StopOrder> stop{};
+  std::chrono::seconds cluster_time{0};
+
+  Query queue{};
+  Query accounting{};
+  bool has_accounting = true;
+  /// Active Slurm jobs of attempts that are over.
+  std::vector<std::string> strays{};
+  /// All of the user's active jobs, in this run or not.
+  int users_jobs = 0;
+
+  /// When Slurm last refused a job for the submit limit, unless one of ours has ended since.
+  std::optional<Time> limited_at{};
+  /// Such refusals in a row while the user had nothing in the queue.
+  int hopeless_refusals = 0;
+
+  [[nodiscard]] const std::optional<StopOrder>& stop_for(const JobState& job) const {
+    return job.files.stop ? job.files.stop : stop;
+  }
+};
+
+void absorb_scan(RunState& state, const store::StoredPlan& plan, store::Scan scan, Time now);
+void absorb_queue(RunState& state, const store::RunFolder& folder, slurm::Listing listing,
+                  Time asked_at);
+void absorb_accounting(RunState& state, const store::RunFolder& folder,
+                       std::optional<slurm::Listing> listing, Time asked_at);
+/// Ends the job, or begins its next attempt.
+void absorb_outcome(RunState& state, const store::StoredPlan& plan, std::size_t job,
+                    store::StoredOutcome outcome);
+
+}  // namespace hpclaunch::run

@@ -1,0 +1,85 @@
+#include "run/view.hpp"
+
+#include "text/strings.hpp"
+
+namespace hpclaunch::run {
+namespace {
+
+std::string why_unsubmitted(const JobState& job) {
+  const auto& receipt = job.files.receipt;
+  if (job.files.intents == 0) return "not submitted yet";
+  if (receipt && receipt->kind == Receipt::Kind::accepted) return {};
+  if (receipt && receipt->kind == Receipt::Kind::over_limit)
+    return "waiting for room under Slurm's submit limit";
+  return "checking whether Slurm took it";
+}
+
+Outcome progress_of(const JobState& job) {
+  Outcome outcome{.job_id = job.job_id()};
+  const auto* row = job.row();
+  const bool has_begun = job.ran() && job.files.restarts >= job.restarts();
+  if (!has_begun && (row == nullptr || row->state == "PENDING")) {
+    outcome.reason = row != nullptr ? row->reason : why_unsubmitted(job);
+    return outcome;
+  }
+  if (!has_begun && !row->is_active() && row->nodes.empty()) return outcome;
+  outcome.verdict = Verdict::running;
+  outcome.nodes =
+      verdict::node_names(has_begun ? job.files.started.value_or(Started{}).nodes : row->nodes);
+  if (row == nullptr) return outcome;
+  outcome.elapsed = row->elapsed;
+  if (row->is_active() && row->state != "RUNNING" && row->state != "PENDING") {
+    outcome.reason = text::lower(row->state);
+  }
+  return outcome;
+}
+
+}  // namespace
+
+JobReport job_report(const RunState& state, const store::RunFolder& folder, std::size_t index) {
+  const auto& job = state.jobs[index];
+  const auto& planned = folder.plan().jobs[index];
+  JobReport report{planned.name, planned.allow_failure};
+  int attempt = 0;
+  const auto add = [&](Outcome outcome, int requeues) {
+    ++attempt;
+    if (!outcome.job_id.empty()) outcome.log = folder.log_path({index, attempt});
+    report.attempts.insert(report.attempts.end(), requeues,
+                           Outcome{.verdict = Verdict::error,
+                                   .reason = "Slurm requeued it",
+                                   .job_id = outcome.job_id,
+                                   .log = outcome.log});
+    report.attempts.push_back(std::move(outcome));
+  };
+  for (const auto& earlier : job.earlier) add(earlier.outcome, earlier.requeues);
+  if (job.outcome) {
+    add(job.outcome->outcome, job.outcome->requeues);
+  } else {
+    add(progress_of(job), job.restarts());
+  }
+  return report;
+}
+
+Report run_report(const RunState& state, const store::RunFolder& folder) {
+  const auto& plan = folder.plan();
+  Report report{plan.run,     plan.suite,        plan.cluster, plan.cluster_reason,
+                plan.created, plan.rerun_command};
+  for (std::size_t i = 0; i < state.jobs.size(); ++i)
+    report.jobs.push_back(job_report(state, folder, i));
+  return report;
+}
+
+verdict::Evidence evidence_for(const RunState& state, const store::StoredPlan& plan,
+                               std::size_t index) {
+  const auto& job = state.jobs[index];
+  verdict::Evidence evidence{.receipt = job.files.receipt,
+                             .started = job.files.started,
+                             .was_requeued = job.restarts() > 0,
+                             .stop = state.stop_for(job),
+                             .cluster_was_chosen = !plan.cluster_reason.empty()};
+  if (const auto* word = job.last_word()) evidence.slurm = *word;
+  if (const auto* end = job.end()) evidence.end = *end;
+  return evidence;
+}
+
+}  // namespace hpclaunch::run

@@ -1,0 +1,20 @@
+// A strict template language: `{{name}}`, `{{#name}}...{{/name}}` for text that is kept only when
+// the value is not empty, and `{{> other}}` for another template. Values are inserted as they are
+// and never read again. A tag other than `{{name}}` that has a line to itself takes the line along.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+namespace hpclaunch::script {
+
+using TemplateValues = std::map<std::string, std::string, std::less<>>;
+using Templates = std::map<std::string, std::string_view, std::less<>>;
+
+/// Throws `InputError`, with the template's line and column, for an unknown name or a broken tag,
+/// even inside a section that is left out.
+std::string render_template(const std::string& name, const Templates& templates,
+                            const TemplateValues& values);
+
+}  // namespace hpclaunch::script

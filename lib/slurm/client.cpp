@@ -1,0 +1,227 @@
+#include "slurm/client.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "embedded/slurm_functions.hpp"
+#include "text/duration.hpp"
+#include "text/strings.hpp"
+#include "text/unicode.hpp"
+
+namespace hpclaunch::slurm {
+namespace {
+
+// Rows start with a field that is thrown away, in case a banner with no line break precedes it, and
+// end with the one field that may hold anything.
+constexpr std::string_view separator = "|~|";
+
+using Row = std::vector<std::string>;
+
+std::vector<Row> rows_of(std::string_view output, std::size_t fields) {
+  std::vector<Row> rows;
+  const auto clean = text::printable(output);
+  for (auto line : text::split(clean, '\n')) {
+    Row row;
+    for (auto at = line.find(separator); at != std::string_view::npos && row.size() + 1 < fields;
+         at = line.find(separator)) {
+      row.emplace_back(text::trim(line.substr(0, at)));
+      line.remove_prefix(at + separator.size());
+    }
+    if (line.ends_with(separator)) line.remove_suffix(separator.size());
+    row.emplace_back(line);
+    if (row.size() == fields) rows.push_back(std::move(row));
+  }
+  return rows;
+}
+
+/// Slurm's own lines where there are any, else everything, on one line.
+std::string complaint_in(std::string_view output) {
+  std::vector<std::string> own;
+  std::vector<std::string> all;
+  for (const auto line : text::lines(output)) {
+    all.push_back(text::one_line(line));
+    if (text::contains(line, "error: ") || line.starts_with("sbatch: ")) own.push_back(all.back());
+  }
+  return text::shorten(text::join(own.empty() ? all : own, "; "), 600);
+}
+
+std::string failure_of(const remote::Record& record) {
+  if (record.at(1) == "0") return {};
+  const auto words = complaint_in(record.at(2));
+  return words.empty() ? fmt::format("{} exited with code {}", record.at(0), record.at(1)) : words;
+}
+
+/// Columns that squeue and sacct are both asked for, in this order, after the one thrown away.
+SlurmJob job_of(const Row& row) {
+  return {.id = row[1],
+          .name = row.back(),
+          .state = row[2].substr(0, row[2].find_first_of(" +")),
+          .reason = row[3] == "None" ? "" : row[3],
+          .partition = row[4],
+          .nodes = row[5].starts_with("None") || row[5].starts_with('(') ? "" : row[5],
+          .script = read_exit_status(row[6]),
+          .worst_step = read_exit_status(row[7]),
+          .elapsed = text::parse_slurm_duration(row[8]).value_or(std::chrono::seconds(0))};
+}
+
+bool mentions_any(std::string_view text, std::initializer_list<std::string_view> phrases) {
+  return std::any_of(phrases.begin(), phrases.end(),
+                     [&](std::string_view phrase) { return text::contains(text, phrase); });
+}
+
+}  // namespace
+
+void prepare(remote::Program& program, const Cluster& cluster) {
+  program.use(embedded::slurm_functions);
+  std::vector<std::string> words{"find_slurm"};
+  words.insert(words.end(), cluster.login_setup.begin(), cluster.login_setup.end());
+  program.call(words);
+}
+
+void ask_queue(remote::Program& program) {
+  program.call({"ask", "squeue", "squeue", "--me", "--all", "--noheader", "--states=all",
+                fmt::format("--Format=UserID:{0},JobID:{0},State:{0},Reason:{0},Partition:{0},"
+                            "NodeList:{0},exit_code:{0},DerivedEC:{0},TimeUsed:{0},RestartCnt:{0},"
+                            "Name:{0}",
+                            separator)});
+}
+
+Listing read_queue(const remote::Reply& reply) {
+  const auto& record = reply.get("squeue");
+  Listing listing{.failure = failure_of(record)};
+  for (const auto& row : rows_of(record.at(2), 11)) {
+    if (!text::parse_digits(row[1])) continue;
+    listing.jobs.push_back(job_of(row));
+    listing.jobs.back().restarts = static_cast<int>(text::parse_digits(row[9]).value_or(0));
+  }
+  return listing;
+}
+
+void ask_accounting(remote::Program& program, const std::vector<std::string>& ids,
+                    std::chrono::seconds period) {
+  program.call({"ask", "sacct", "sacct", "--allocations", "--duplicates", "--noheader",
+                "--parsable2", fmt::format("--delimiter={}", separator),
+                "--format=UID,JobIDRaw,State,Reason,Partition,NodeList,ExitCode,DerivedExitCode,"
+                "Elapsed,JobName",
+                ids.empty() ? fmt::format("--starttime=now-{}", period.count())
+                            : "--jobs=" + text::join(ids, ",")});
+}
+
+std::optional<Listing> read_accounting(const remote::Reply& reply) {
+  const auto& record = reply.get("sacct");
+  const bool not_installed = record.at(1) == "127";
+  if (not_installed || text::contains(record.at(2), "accounting storage is disabled")) {
+    return std::nullopt;
+  }
+  Listing listing{.failure = failure_of(record)};
+  // A requeued job has a row for each start, oldest first.
+  std::map<std::string, std::size_t> place_of;
+  for (const auto& row : rows_of(record.at(2), 10)) {
+    if (!text::parse_digits(row[1])) continue;
+    auto job = job_of(row);
+    const auto [place, fresh] = place_of.emplace(job.id + " " + job.name, listing.jobs.size());
+    if (fresh) {
+      listing.jobs.push_back(std::move(job));
+      continue;
+    }
+    auto& earlier = listing.jobs[place->second];
+    job.restarts = earlier.restarts + (earlier.state == "RESIZING" ? 0 : 1);
+    earlier = std::move(job);
+  }
+  return listing;
+}
+
+void ask_down_nodes(remote::Program& program) {
+  program.call({"ask", "sinfo", "sinfo", "--all", "--Node", "--noheader",
+                "--states=down,fail,no_respond", fmt::format("--format={0}%N{0}%E", separator)});
+}
+
+std::map<std::string, std::string> read_down_nodes(const remote::Reply& reply) {
+  std::map<std::string, std::string> nodes;
+  for (const auto& row : rows_of(reply.get("sinfo").at(2), 3)) nodes[row[1]] = row[2];
+  return nodes;
+}
+
+void ask_pending_count(remote::Program& program, const std::string& partitions) {
+  std::vector<std::string> words{
+      "ask",        "pending", "squeue",           "--all",
+      "--noheader", "--array", "--states=pending", fmt::format("--format={}%i", separator)};
+  if (!partitions.empty()) words.push_back("--partition=" + partitions);
+  program.call(words);
+}
+
+int read_pending_count(const remote::Reply& reply) {
+  const auto& record = reply.get("pending");
+  if (const auto failure = failure_of(record); !failure.empty()) throw ClusterError(failure);
+  return static_cast<int>(rows_of(record.at(2), 2).size());
+}
+
+void ask_start_delay(remote::Program& program, const std::string& script) {
+  program.call({"ask_start_time", script});
+}
+
+std::optional<std::chrono::seconds> read_start_delay(const remote::Reply& reply) {
+  constexpr std::string_view lead = " to start at ";
+  const auto& record = reply.get("start-time");
+  const std::string_view said = record.at(2);
+  const auto at = said.find(lead);
+  if (at == std::string_view::npos) return std::nullopt;
+  const auto start = text::parse_digits(text::split(said.substr(at + lead.size()), ' ').front());
+  const auto now = text::parse_digits(record.at(1));
+  if (!start || !now) return std::nullopt;
+  return std::chrono::seconds(std::max<std::int64_t>(*start - *now, 0));
+}
+
+void cancel(remote::Program& program, const std::vector<std::string>& ids) {
+  std::vector<std::string> words{"ask", "scancel", "scancel", "--quiet"};
+  words.insert(words.end(), ids.begin(), ids.end());
+  program.call(words);
+}
+
+void cancel_named(remote::Program& program, const std::string& text) {
+  program.call({"cancel_named", text});
+}
+
+ExitStatus read_exit_status(std::string_view field) {
+  const auto parts = text::split(field, ':');
+  const auto first = text::parse_digits(parts.front());
+  if (!first) return {.code = -1};
+  if (parts.size() == 1) return ExitStatus::of_wait_status(*first);
+  return {static_cast<int>(*first), static_cast<int>(text::parse_digits(parts[1]).value_or(-1))};
+}
+
+Receipt read_sbatch_reply(int status, std::string_view output) {
+  if (status == 0) {
+    std::set<std::string_view> ids;
+    for (const auto line : text::lines(output)) {
+      const auto id = line.substr(0, line.find(';'));
+      if (text::parse_digits(id)) ids.insert(id);
+    }
+    return {Receipt::Kind::accepted, std::string(ids.size() == 1 ? *ids.begin() : "")};
+  }
+  Receipt receipt{.kind = Receipt::Kind::refused, .message = complaint_in(output)};
+  if (receipt.message.empty()) receipt.message = fmt::format("sbatch exited with code {}", status);
+  const bool killed = status == 124 || (status > 128 && status < 160);
+  if (mentions_any(output,
+                   {"MaxSubmitJob", "GrpSubmitJob", "job queue full", "temporarily unable"})) {
+    receipt.kind = Receipt::Kind::over_limit;
+  } else if (killed ||
+             mentions_any(output, {"timed out", "Unable to contact", "Zero Bytes", "Connection re",
+                                   "Communication ", "Transport endpoint", "Broken pipe",
+                                   "Unexpected message", "Unexpected missing socket",
+                                   "Protocol authentication", "temporarily unavailable",
+                                   "standby mode", "RPC rate limit"})) {
+    receipt.kind = Receipt::Kind::uncertain;
+  }
+  return receipt;
+}
+
+std::string literal_output_name(const std::string& path) {
+  // A backslash anywhere turns substitution off, and then stands for itself only when doubled.
+  if (text::contains(path, "\\")) return text::replace_all(path, "\\", "\\\\");
+  return text::replace_all(path, "%", "%%");
+}
+
+}  // namespace hpclaunch::slurm

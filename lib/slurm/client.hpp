@@ -1,0 +1,58 @@
+// Builds Slurm's command lines and reads its replies, among whatever a site's wrappers print. Uses
+// only options and fields that exist from Slurm 20.11 on.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/records.hpp"
+#include "remote/remote.hpp"
+
+namespace hpclaunch::slurm {
+
+/// Must come before any other call of this file in the program.
+void prepare(remote::Program& program, const Cluster& cluster);
+
+struct Listing {
+  /// Slurm's words when it did not answer. A failed query says nothing about any job.
+  std::string failure{};
+  std::vector<SlurmJob> jobs{};
+};
+
+/// All of this user's jobs that the controller remembers.
+void ask_queue(remote::Program& program);
+Listing read_queue(const remote::Reply& reply);
+
+/// The given jobs; or with no ids, all of this user's from the last `period`.
+void ask_accounting(remote::Program& program, const std::vector<std::string>& ids,
+                    std::chrono::seconds period);
+/// No value when the cluster keeps no accounts.
+std::optional<Listing> read_accounting(const remote::Reply& reply);
+
+void ask_down_nodes(remote::Program& program);
+/// Each node that is down or failing, with Slurm's reason.
+std::map<std::string, std::string> read_down_nodes(const remote::Reply& reply);
+
+/// Empty `partitions` means all.
+void ask_pending_count(remote::Program& program, const std::string& partitions);
+/// Throws `ClusterError` when Slurm did not answer.
+int read_pending_count(const remote::Reply& reply);
+
+void ask_start_delay(remote::Program& program, const std::string& script);
+/// No value when Slurm would refuse the job.
+std::optional<std::chrono::seconds> read_start_delay(const remote::Reply& reply);
+
+void cancel(remote::Program& program, const std::vector<std::string>& ids);
+/// Cancels each of this user's jobs whose name holds `text`.
+void cancel_named(remote::Program& program, const std::string& text);
+
+/// Takes squeue's raw wait status and sacct's `code:signal`. What cannot be read is not success.
+ExitStatus read_exit_status(std::string_view field);
+
+Receipt read_sbatch_reply(int status, std::string_view output);
+
+/// A file name as `--output` takes it, with no substitution.
+std::string literal_output_name(const std::string& path);
+
+}  // namespace hpclaunch::slurm

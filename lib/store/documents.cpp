@@ -1,0 +1,169 @@
+#include "store/documents.hpp"
+
+#include <fmt/core.h>
+
+#include "report/json.hpp"
+#include "text/strings.hpp"
+#include "text/unicode.hpp"
+
+namespace hpclaunch::store {
+namespace {
+
+/// JSON holds only UTF-8, and a script must come back byte for byte.
+Json encode_bytes(const std::string& text) {
+  if (text::is_valid_utf8(text)) return text;
+  return std::vector<unsigned char>(text.begin(), text.end());
+}
+
+std::string decode_bytes(const Json& value) {
+  if (value.is_string()) return value;
+  const auto bytes = value.get<std::vector<unsigned char>>();
+  return {bytes.begin(), bytes.end()};
+}
+
+Json encode_words(const std::vector<std::string>& words) {
+  auto list = Json::array();
+  for (const auto& word : words) list.push_back(encode_bytes(word));
+  return list;
+}
+
+std::vector<std::string> decode_words(const Json& list) {
+  std::vector<std::string> words;
+  for (const auto& word : list) words.push_back(decode_bytes(word));
+  return words;
+}
+
+Json encode_job(const StoredJob& job) {
+  auto expect = Json::object();
+  for (const auto& [metric, limits] : job.criteria.expect) {
+    expect[metric] = Json::object();
+    if (limits.min) expect[metric]["min"] = *limits.min;
+    if (limits.max) expect[metric]["max"] = *limits.max;
+  }
+  auto secrets = Json::array();
+  for (const auto& secret : job.secrets) {
+    secrets.push_back({{"name", secret.name}, {"from_environment", secret.from_environment}});
+  }
+  return {{"name", job.name},
+          {"script", encode_bytes(job.script)},
+          {"arguments", encode_words(job.arguments)},
+          {"is_script", job.is_script},
+          {"workload", job.criteria.workload},
+          {"ranks", job.criteria.ranks},
+          {"backend", job.criteria.backend},
+          {"expect", expect},
+          {"secrets", secrets},
+          {"retries", job.retries},
+          {"allow_failure", job.allow_failure},
+          {"skip_reason", job.skip_reason}};
+}
+
+StoredJob decode_job(const Json& json) {
+  StoredJob job{.name = json.at("name"),
+                .script = decode_bytes(json.at("script")),
+                .arguments = decode_words(json.at("arguments")),
+                .is_script = json.at("is_script"),
+                .criteria = {json.at("workload"), json.at("ranks"), json.at("backend")},
+                .retries = json.at("retries"),
+                .allow_failure = json.at("allow_failure"),
+                .skip_reason = json.at("skip_reason")};
+  for (const auto& item : json.at("expect").items()) {
+    auto& limits = job.criteria.expect[item.key()];
+    if (item.value().contains("min")) limits.min = item.value().at("min").get<double>();
+    if (item.value().contains("max")) limits.max = item.value().at("max").get<double>();
+  }
+  for (const auto& secret : json.at("secrets")) {
+    job.secrets.push_back({secret.at("name"), secret.at("from_environment")});
+  }
+  return job;
+}
+
+}  // namespace
+
+void check_schema(std::int64_t schema, std::string_view path) {
+  if (schema <= schema_version) return;
+  throw ClusterError(
+      fmt::format("{} has schema {}, and this hpclaunch reads up to {}; use the later "
+                  "release that wrote it",
+                  path, schema, schema_version));
+}
+
+std::string plan_hash(const StoredPlan& plan) {
+  std::string fingerprints;
+  for (const auto& job : plan.jobs) fingerprints += text::fingerprint(dump(encode_job(job)));
+  return text::fingerprint(fingerprints);
+}
+
+std::string encode_plan(const StoredPlan& plan) {
+  auto jobs = Json::array();
+  for (const auto& job : plan.jobs) jobs.push_back(encode_job(job));
+  const auto created =
+      std::chrono::floor<std::chrono::milliseconds>(plan.created.time_since_epoch());
+  return dump({{"schema", schema_version},
+               {"run", plan.run},
+               {"suite", plan.suite},
+               {"cluster", plan.cluster},
+               {"cluster_reason", plan.cluster_reason},
+               {"token", plan.token},
+               {"created_ms", created.count()},
+               {"rerun_command", encode_words(plan.rerun_command)},
+               {"hash", plan_hash(plan)},
+               {"jobs", jobs}});
+}
+
+StoredPlan decode_plan(const std::string& text, const std::string& path) {
+  try {
+    const auto json = Json::parse(text);
+    check_schema(json.at("schema"), path);
+    StoredPlan plan{.run = json.at("run"),
+                    .suite = json.at("suite"),
+                    .cluster = json.at("cluster"),
+                    .cluster_reason = json.at("cluster_reason"),
+                    .token = json.at("token"),
+                    .rerun_command = decode_words(json.at("rerun_command"))};
+    plan.created += std::chrono::milliseconds(json.at("created_ms").get<std::int64_t>());
+    for (const auto& job : json.at("jobs")) plan.jobs.push_back(decode_job(job));
+    // An empty token would match, and so cancel, other jobs.
+    if (plan.token.size() >= 8 && json.at("hash") == plan_hash(plan)) return plan;
+  } catch (const Json::exception&) {
+    // Reported below, like any other damage.
+  }
+  throw ClusterError(
+      fmt::format("{} is damaged, so the run cannot be opened. Restore the file, or "
+                  "cancel the run's jobs with scancel and use another run name",
+                  path));
+}
+
+std::string encode_outcome(const StoredOutcome& stored) {
+  Json json{{"schema", schema_version}, {"requeues", stored.requeues}};
+  json.update(outcome_json(stored.outcome));
+  // The path changes when the run is moved.
+  json.erase("log");
+  return dump(json);
+}
+
+std::optional<StoredOutcome> decode_outcome(const std::string& text, std::string_view path) {
+  try {
+    const auto json = Json::parse(text);
+    check_schema(json.at("schema"), path);
+    const auto verdict = verdict_named(json.at("verdict").get<std::string>());
+    if (!verdict || !is_final(*verdict)) return std::nullopt;
+    return StoredOutcome{
+        .outcome = {.verdict = *verdict,
+                    .reason = json.at("reason"),
+                    .job_id =
+                        json.at("job_id").is_null() ? "" : json.at("job_id").get<std::string>(),
+                    .nodes = json.at("nodes"),
+                    .suspect_nodes = json.at("suspect_nodes"),
+                    .elapsed = std::chrono::seconds(json.at("elapsed_seconds").get<std::int64_t>()),
+                    .backend = json.at("backend"),
+                    .metrics = json.at("metrics"),
+                    .log_tail = json.at("log_tail"),
+                    .retryable = json.at("retryable")},
+        .requeues = json.at("requeues")};
+  } catch (const Json::exception&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace hpclaunch::store

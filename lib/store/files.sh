@@ -1,0 +1,55 @@
+# shellcheck shell=bash
+# Write-once files. A draft is written, read back and then linked to its name; only the link
+# decides, because on NFS and Lustre neither locks nor appends can be trusted.
+shopt -s nullglob
+run='' content='' draft='' draft_count=0
+draft_prefix=$HOSTNAME.$$.$RANDOM
+trap '((draft_count == 0)) || rm -f -- "$run/tmp/$draft_prefix".*' EXIT
+
+cannot_write() {
+  fail "cannot write $1${2:+ (${2##*: })}.
+Nothing was damaged. Free some space, or point run_dir at a folder that you can write to."
+}
+
+# slurp FILE: sets `content`.
+slurp() {
+  content=''
+  IFS= read -r -d '' content <"$1" || [[ -r $1 ]]
+}
+
+make_folders() {
+  local said
+  said=$(mkdir -p "$@" 2>&1) || cannot_write "${*: -1}" "${said%%$'\n'*}"
+}
+
+# write_draft TEXT: sets `draft`.
+write_draft() {
+  draft=$run/tmp/$draft_prefix.$((++draft_count))
+  if ! { printf %s "$1" >"$draft" && slurp "$draft" && [[ $content == "$1" ]]; } 2>/dev/null; then
+    cannot_write "in $run" "$({ printf %s "$1" >"$draft"; } 2>&1)"
+  fi
+}
+
+# link_draft DRAFT FILE: fails when another's file has that name.
+link_draft() {
+  local said
+  # Over NFS, a link that worked can be reported as failed.
+  if ln -- "$1" "$2" 2>/dev/null || [[ $1 -ef $2 ]]; then return 0; fi
+  [[ ! -e $2 ]] || return 1
+  said=$(LC_ALL=C ln -- "$1" "$2" 2>&1) && return 0
+  [[ $said == *'File exists' ]] || cannot_write "$2" "$said"
+  return 1
+}
+
+# publish FILE TEXT: fails when the file is already there.
+publish() {
+  write_draft "$2"
+  link_draft "$draft" "$1"
+}
+
+# send KIND FILE [FIELD...]: replies with the file's content, if it exists.
+send() {
+  [[ -e $2 ]] || return 0
+  slurp "$2" || fail "cannot read $2; check its owner and mode"
+  reply "$1" "$content" "${@:3}"
+}

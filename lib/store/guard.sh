@@ -1,0 +1,138 @@
+#!/bin/bash
+# Runs a job's script so that each attempt's body runs in one Slurm job, and records how it ended.
+#   guard.sh SCRIPT ATTEMPT_FOLDER EVENT_NAME KIND [SECRET_NAME...]
+# The job's environment passes through here, so each variable of this file starts with `guard_`.
+set +euxv
+guard_script=$1 guard_attempt=$2 guard_event=$3 guard_kind=$4
+shift 4
+guard_run=${guard_attempt%/jobs/*}
+guard_nl=$'\n'
+
+guard_quit() {
+  echo "hpclaunch: $1" >&2
+  exit 75
+}
+
+# guard_publish FILE LINE...: fails when FILE already exists.
+guard_publish() {
+  local guard_draft=$guard_run/tmp/job.$SLURM_JOB_ID.$$ guard_text guard_won
+  printf -v guard_text '%s\n' schema=1 "${@:2}" .
+  if ! printf %s "$guard_text" >"$guard_draft" || [[ $(<"$guard_draft")$guard_nl != "$guard_text" ]]; then
+    rm -f -- "$guard_draft"
+    guard_quit "cannot write in $guard_run from ${SLURMD_NODENAME-}; is the disk full?"
+  fi
+  # Over NFS, a link that worked can be reported as failed.
+  ln -- "$guard_draft" "$1" 2>/dev/null || [[ $guard_draft -ef $1 ]]
+  guard_won=$?
+  rm -f -- "$guard_draft"
+  return "$guard_won"
+}
+
+guard_announce() { : >"$guard_run/events/$guard_event.$1.${SLURM_RESTART_COUNT:-0}"; }
+
+# Each secret as it is and as `bash -x` shows it, a line at a time.
+guard_secret_texts() {
+  local guard_name guard_quoted guard_line
+  for guard_name; do
+    printf -v guard_quoted %q "${!guard_name}"
+    if [[ $guard_quoted == \$\'*\' ]]; then guard_quoted=${guard_quoted:2:-1}; fi
+    printf '%s\n' "${!guard_name}" "${!guard_name//\'/\'\\\'\'}" "$guard_quoted" |
+      while IFS= read -r guard_line; do
+        # A short line of a longer secret, such as a brace, would only garble the log.
+        if [[ -n $guard_line && ($guard_line == "${!guard_name}" || ${#guard_line} -ge 4) ]]; then
+          printf '%d %s\n' "${#guard_line}" "$guard_line"
+        fi
+      done
+  done
+}
+
+# Copies input to output with secrets masked, longest first. They are on no command line.
+guard_mask() {
+  local guard_sed=(sed -u)
+  trap '' TERM INT HUP USR1 USR2
+  if type -P stdbuf >/dev/null; then guard_sed=(stdbuf -oL sed); fi
+  LC_ALL=C exec "${guard_sed[@]}" -f <(guard_secret_texts "$@" | LC_ALL=C sort -rn |
+    LC_ALL=C sed -e 's/^[0-9]* //' -e 's/[][\/.*^$]/\\&/g' -e 's/.*/s\/&\/[MASKED]\/g/')
+}
+
+guard_claim() {
+  local guard_stop
+  if ! guard_publish "$guard_attempt/started" "job_id=$SLURM_JOB_ID" "nodes=${SLURM_JOB_NODELIST-}" &&
+    ! grep -qx "job_id=$SLURM_JOB_ID" "$guard_attempt/started"; then
+    guard_quit "job $SLURM_JOB_ID does not hold the claim to this attempt, and does nothing"
+  fi
+  for guard_stop in "$guard_run/stop" "${guard_attempt%/*}/stop" "$guard_attempt/outcome.json"; do
+    [[ ! -e $guard_stop ]] || guard_quit "this attempt is over, so job $SLURM_JOB_ID does nothing"
+  done
+}
+
+guard_signalled() {
+  [[ $1 != TERM ]] || guard_terminated=1
+  [[ -z $guard_body ]] || kill "-$1" "$guard_body" 2>/dev/null
+}
+
+guard_run_body() {
+  local guard_masker='' guard_signal guard_tick
+  for guard_signal in TERM INT HUP USR1 USR2; do
+    # shellcheck disable=SC2064  # The name is meant to be fixed now.
+    trap "guard_signalled $guard_signal" "$guard_signal"
+  done
+  if (($# > 0)); then
+    exec 8> >(guard_mask "$@")
+    guard_masker=$!
+  else
+    exec 8>&1
+  fi
+  (
+    trap - INT QUIT
+    exec bash "$guard_script" --guarded
+  ) >&8 2>&8 8>&- &
+  guard_body=$!
+  exec 8>&-
+  # A signal ends `wait` early.
+  while kill -0 "$guard_body" 2>/dev/null; do wait "$guard_body"; done
+  wait "$guard_body"
+  guard_status=$?
+  # Bounded, because a process left in the background keeps the pipe open.
+  for ((guard_tick = 0; guard_tick < 100; guard_tick++)); do
+    if [[ -z $guard_masker ]] || ! kill -0 "$guard_masker" 2>/dev/null; then break; fi
+    sleep 0.02
+  done
+}
+
+guard_record_end() {
+  local guard_file guard_srun=0 guard_slurm='' guard_result=0
+  for guard_file in "$guard_records"/failed-srun.*; do
+    [[ -e $guard_file ]] || continue
+    guard_srun=${guard_file##*.}
+    break
+  done
+  # The controller soon forgets the job, and without accounting its steps would be lost with it.
+  if [[ $guard_kind == script ]] &&
+    [[ $(squeue -h -j "$SLURM_JOB_ID" -t all -O 'UserID:<,State:/,DerivedEC:>' 2>/dev/null) =~ \<([A-Z_]+/[0-9:]+)\> ]]; then
+    guard_slurm=${BASH_REMATCH[1]}
+  fi
+  [[ ! -s $HPCLAUNCH_RESULT ]] || guard_result=1
+  guard_publish "$guard_records/end" "exit_code=$guard_status" "failed_srun=$guard_srun" \
+    "slurm=$guard_slurm" "terminated=$guard_terminated" "wrote_result=$guard_result" \
+    "elapsed=$SECONDS"
+  guard_announce end
+  ((guard_status != 0)) || guard_status=$guard_srun
+}
+
+SECONDS=0
+guard_body='' guard_status=1 guard_terminated=0
+guard_claim
+# A requeued job starts afresh, so that what it wrote before never decides.
+guard_records=$guard_attempt${SLURM_RESTART_COUNT:+/requeue.$SLURM_RESTART_COUNT}
+guard_records=${guard_records%/requeue.0}
+export HPCLAUNCH_OUTPUT_DIR=$guard_records/output HPCLAUNCH_RESULT=$guard_records/output/result.json
+mkdir -p -- "$HPCLAUNCH_OUTPUT_DIR" || guard_quit "cannot write in $guard_attempt"
+if [[ . -ef $guard_attempt ]]; then cd -- "$HPCLAUNCH_OUTPUT_DIR" || exit; fi
+if [[ $guard_kind == script ]]; then
+  export HPCLAUNCH_STEP_RECORDS=$guard_records PATH=$guard_run/bin:$PATH
+fi
+guard_announce start
+guard_run_body "$@"
+guard_record_end
+exit "$guard_status"

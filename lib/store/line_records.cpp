@@ -1,0 +1,72 @@
+#include "store/line_records.hpp"
+
+#include <fmt/core.h>
+
+#include "slurm/client.hpp"
+#include "store/documents.hpp"
+#include "text/strings.hpp"
+
+namespace hpclaunch::store {
+
+std::string encode_fields(const Fields& fields) {
+  std::string text = fmt::format("schema={}\n", schema_version);
+  for (const auto& [key, value] : fields) {
+    for (const auto line : text::split(value, '\n')) text += fmt::format("{}={}\n", key, line);
+  }
+  return text + ".\n";
+}
+
+std::optional<Fields> decode_fields(std::string_view text, std::string_view path) {
+  Fields fields;
+  for (const auto line : text::split(text, '\n')) {
+    const auto parts = text::split(line, '=', 2);
+    if (parts.size() < 2) continue;
+    const auto [field, fresh] = fields.emplace(parts[0], parts[1]);
+    if (!fresh) field->second.append("\n").append(parts[1]);
+  }
+  const auto schema = text::parse_digits(fields["schema"]);
+  if (schema) check_schema(*schema, path);
+  if (!schema || !text.ends_with("\n.\n")) return std::nullopt;
+  return fields;
+}
+
+std::string encode_stop_order(const StopOrder& order) {
+  return encode_fields(
+      {{"verdict", std::string(to_string(order.verdict))}, {"reason", order.reason}});
+}
+
+StopOrder decode_stop_order(std::string_view text, std::string_view path) {
+  auto fields = decode_fields(text, path);
+  if (!fields) return {Verdict::cancelled, "stopped by an order whose file is damaged"};
+  return {(*fields)["verdict"] == "error" ? Verdict::error : Verdict::cancelled,
+          (*fields)["reason"]};
+}
+
+Started decode_started(std::string_view text, std::string_view path) {
+  auto fields = decode_fields(text, path).value_or(Fields{});
+  return {fields["job_id"], fields["nodes"], fields.contains("closed")};
+}
+
+std::optional<Receipt> decode_receipt(std::string_view text, std::string_view path) {
+  auto fields = decode_fields(text, path).value_or(Fields{});
+  const auto status = text::parse_digits(fields["status"]);
+  if (!status) return std::nullopt;
+  return slurm::read_sbatch_reply(static_cast<int>(*status), fields["output"]);
+}
+
+std::optional<End> decode_end(std::string_view text, std::string_view path) {
+  auto fields = decode_fields(text, path).value_or(Fields{});
+  const auto exit_code = text::parse_digits(fields["exit_code"]);
+  const auto failed_srun = text::parse_digits(fields["failed_srun"]);
+  if (!exit_code || !failed_srun) return std::nullopt;
+  const auto slurm = text::split(fields["slurm"], '/');
+  return End{.exit_code = static_cast<int>(*exit_code),
+             .failed_srun = static_cast<int>(*failed_srun),
+             .slurm_state = std::string(slurm.front()),
+             .worst_step = slurm.size() > 1 ? slurm::read_exit_status(slurm[1]) : ExitStatus{},
+             .terminated = fields["terminated"] != "0",
+             .wrote_result = fields["wrote_result"] == "1",
+             .elapsed = std::chrono::seconds(text::parse_digits(fields["elapsed"]).value_or(0))};
+}
+
+}  // namespace hpclaunch::store

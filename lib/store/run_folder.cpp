@@ -1,0 +1,250 @@
+#include "store/run_folder.hpp"
+
+#include <fmt/core.h>
+
+#include <set>
+
+#include "embedded/store_attempts.hpp"
+#include "embedded/store_files.hpp"
+#include "model/sbatch_options.hpp"
+#include "script/batch_script.hpp"
+#include "slurm/client.hpp"
+#include "store/line_records.hpp"
+#include "text/shell.hpp"
+#include "text/strings.hpp"
+
+namespace hpclaunch::store {
+namespace {
+
+constexpr std::size_t log_piece_bytes = 3 << 20;
+
+std::size_t job_of_key(const std::string& key) { return text::parse_digits(key).value_or(0); }
+
+std::string decode_base64(std::string_view text) {
+  std::string bytes;
+  unsigned bits = 0;
+  int count = 0;
+  for (const char c : text.substr(0, text.find('='))) {
+    const int value = c >= 'a'   ? c - 'a' + 26
+                      : c >= 'A' ? c - 'A'
+                      : c >= '0' ? c - '0' + 52
+                      : c == '+' ? 62
+                                 : 63;
+    bits = (bits << 6) | static_cast<unsigned>(value);
+    count += 6;
+    if (count >= 8) bytes += static_cast<char>(bits >> (count -= 8));
+  }
+  return bytes;
+}
+
+}  // namespace
+
+std::string name_tag(const std::string& token) { return "@" + token + "-"; }
+
+std::string RunFolder::folder_of(AttemptId id) const {
+  return fmt::format("{}/{}", text::file_name_for(plan_.jobs.at(id.job).name), id.attempt);
+}
+
+std::string RunFolder::log_path(AttemptId id) const {
+  return fmt::format("{}/jobs/{}/log", path_, folder_of(id));
+}
+
+std::string RunFolder::name_tag_of(AttemptId id) const {
+  // The last letter keeps attempt 1's tag from being the start of attempt 10's.
+  return fmt::format("{}{}-{}a", name_tag(plan_.token), id.job, id.attempt);
+}
+
+std::optional<AttemptId> RunFolder::attempt_of(std::string_view slurm_job_name) const {
+  const auto tag = name_tag(plan_.token);
+  const auto at = slurm_job_name.rfind(tag);
+  if (at == std::string_view::npos) return std::nullopt;
+  const auto rest = slurm_job_name.substr(at + tag.size());
+  const auto numbers = text::split(rest.substr(0, rest.find('a')), '-');
+  const auto job = text::parse_digits(numbers.front());
+  const auto attempt = text::parse_digits(numbers.back());
+  if (!job || !attempt || *job >= std::ssize(plan_.jobs)) return std::nullopt;
+  return AttemptId{static_cast<std::size_t>(*job), static_cast<int>(*attempt)};
+}
+
+remote::Program RunFolder::program() const {
+  remote::Program program;
+  program.use(embedded::store_files);
+  program.use(embedded::store_attempts);
+  program.call({"use_run", path_});
+  return program;
+}
+
+void RunFolder::scan(remote::Program& program, const std::vector<AttemptId>& attempts) const {
+  program.call({"scan_run"});
+  for (const auto id : attempts)
+    program.call({"scan_attempt", std::to_string(id.job), folder_of(id)});
+}
+
+Scan RunFolder::read_scan(const remote::Reply& reply) const {
+  Scan scan{.now = std::chrono::seconds(text::parse_digits(reply.get("now").at(1)).value_or(0))};
+  if (const auto* stop = reply.find("run-stop"))
+    scan.stop = decode_stop_order(stop->at(1), path_ + "/stop");
+  AttemptFiles* files = nullptr;
+  std::string job_name;
+  for (const auto& record : reply.records()) {
+    const auto& kind = record.front();
+    if (kind == "attempt") {
+      files = &scan.attempts[job_of_key(record.at(1))];
+      job_name = plan_.jobs.at(job_of_key(record.at(1))).name;
+    }
+    if (files == nullptr) continue;
+    const auto path = fmt::format("the {} file of job {} in {}", kind, job_name, path_);
+    if (kind == "stop") {
+      files->stop = decode_stop_order(record.at(1), path);
+    } else if (kind == "outcome") {
+      files->outcome = decode_outcome(record.at(1), path);
+    } else if (kind == "intent") {
+      files->intents = static_cast<int>(text::parse_digits(record.at(2)).value_or(0));
+      auto fields = decode_fields(record.at(1), path).value_or(Fields{});
+      if (const auto time = text::parse_digits(fields["time"])) files->intent_time.emplace(*time);
+    } else if (kind == "receipt") {
+      files->receipt = decode_receipt(record.at(1), path);
+    } else if (kind == "started") {
+      files->started = decode_started(record.at(1), path);
+    } else if (kind == "restarts") {
+      files->restarts = static_cast<int>(text::parse_digits(record.at(1)).value_or(0));
+    } else if (kind == "end") {
+      files->end = decode_end(record.at(1), path);
+    } else if (kind == "has-result") {
+      files->has_result = true;
+    }
+  }
+  return scan;
+}
+
+void RunFolder::await_events(remote::Program& program, std::size_t known,
+                             std::chrono::milliseconds limit) {
+  program.call({"await_events", std::to_string(known), std::to_string(limit.count() / 100)});
+}
+
+std::string RunFolder::guarded_script(AttemptId id) const {
+  const auto& job = plan_.jobs.at(id.job);
+  std::string guard = fmt::format(
+      "# The guard claims this attempt, runs this script again, and records how it ended.\n"
+      "[[ ${{1-}} == --guarded ]] || exec bash {} \"$0\" \\\n  {} {}.{} {}",
+      script::bash_word(path_ + "/guard.sh"), script::bash_word(path_ + "/jobs/" + folder_of(id)),
+      id.job, id.attempt, job.is_script ? "script" : "step");
+  for (const auto& secret : job.secrets) guard.append(" ").append(secret.name);
+  return std::string(job.script).insert(header_length(job.script), guard + "\nshift\n\n");
+}
+
+std::vector<std::string> RunFolder::sbatch_arguments(const Submission& submission) const {
+  const auto& job = plan_.jobs.at(submission.id.job);
+  const auto log = slurm::literal_output_name(log_path(submission.id));
+  std::vector<std::string> arguments = job.arguments;
+  arguments.insert(
+      arguments.end(),
+      {"--parsable", "--job-name=" + script::slurm_label(job.name) + name_tag_of(submission.id),
+       "--output=" + log, "--error=" + log, "--open-mode=append"});
+
+  auto own = options_of_directives(directives_of(job.script));
+  for (auto& option : parse_sbatch_options(job.arguments)) own.push_back(std::move(option));
+  bool requeues = false;
+  bool has_folder = false;
+  std::string excluded;
+  for (const auto& option : own) {
+    requeues = requeues || option.flag == "--requeue";
+    has_folder = has_folder || option.is("chdir", 'D');
+    if (option.flag == "--exclude" || option.flag == "-x")
+      excluded = option.value.value_or("") + ",";
+  }
+  if (!requeues) arguments.emplace_back("--no-requeue");
+  if (!has_folder)
+    arguments.push_back(fmt::format("--chdir={}/jobs/{}", path_, folder_of(submission.id)));
+  if (!submission.avoid.empty()) {
+    arguments.push_back("--exclude=" + excluded + text::join(submission.avoid, ","));
+  }
+  return arguments;
+}
+
+void RunFolder::submit(remote::Program& program, const std::vector<Submission>& batch) const {
+  std::set<std::string> secret_names;
+  for (const auto& job : plan_.jobs) {
+    for (const auto& secret : job.secrets) secret_names.insert(secret.name);
+  }
+  std::vector<std::string> begin{"begin_submitting",
+                                 text::join({secret_names.begin(), secret_names.end()}, " ")};
+  for (const auto& submission : batch) begin.push_back(folder_of(submission.id));
+  program.call(begin);
+
+  for (const auto& submission : batch) {
+    std::vector<std::string> words{"submit",
+                                   folder_of(submission.id),
+                                   std::to_string(submission.intent),
+                                   name_tag_of(submission.id),
+                                   guarded_script(submission.id),
+                                   std::to_string(submission.secrets.size())};
+    words.insert(words.end(), submission.secrets.begin(), submission.secrets.end());
+    for (auto& argument : sbatch_arguments(submission)) words.push_back(std::move(argument));
+    program.call(words);
+  }
+}
+
+void RunFolder::order_stop(remote::Program& program, std::optional<std::size_t> job,
+                           const StopOrder& order) const {
+  program.call({"order_stop", job ? text::file_name_for(plan_.jobs.at(*job).name) : "",
+                encode_stop_order(order)});
+}
+
+void RunFolder::close(remote::Program& program, AttemptId id) const {
+  program.call(
+      {"close_attempt", std::to_string(id.job), folder_of(id), encode_fields({{"closed", "1"}})});
+}
+
+std::map<std::size_t, Started> RunFolder::read_claims(const remote::Reply& reply) const {
+  std::map<std::size_t, Started> claims;
+  for (const auto& record : reply.records()) {
+    if (record.front() != "claim") continue;
+    claims[job_of_key(record.at(2))] = decode_started(record.at(1), "a started file in " + path_);
+  }
+  return claims;
+}
+
+void RunFolder::fetch_output(remote::Program& program, AttemptId id, int restart) const {
+  program.call({"send_evidence", std::to_string(id.job), folder_of(id),
+                restart == 0 ? "" : fmt::format("/requeue.{}", restart)});
+}
+
+std::map<std::size_t, AttemptOutput> RunFolder::read_outputs(const remote::Reply& reply) {
+  std::map<std::size_t, AttemptOutput> outputs;
+  for (const auto& record : reply.records()) {
+    if (record.front() == "result") outputs[job_of_key(record.at(2))].result = record.at(1);
+    if (record.front() == "log-tail") outputs[job_of_key(record.at(2))].log_tail = record.at(1);
+  }
+  return outputs;
+}
+
+void RunFolder::publish_outcome(remote::Program& program, AttemptId id,
+                                const StoredOutcome& outcome) const {
+  program.call({"publish_outcome", std::to_string(id.job), folder_of(id), encode_outcome(outcome)});
+}
+
+std::map<std::size_t, StoredOutcome> RunFolder::read_earlier_outcomes(
+    const remote::Reply& reply) const {
+  std::map<std::size_t, StoredOutcome> outcomes;
+  for (const auto& record : reply.records()) {
+    if (record.front() != "outcome") continue;
+    if (auto outcome = decode_outcome(record.at(1), "an outcome file in " + path_)) {
+      outcomes[job_of_key(record.at(2))] = std::move(*outcome);
+    }
+  }
+  return outcomes;
+}
+
+void RunFolder::release(remote::Program& program) { program.call({"release_run"}); }
+
+void RunFolder::fetch_log(remote::Program& program, const std::string& path, std::uint64_t offset) {
+  program.call({"send_log", path, std::to_string(offset), std::to_string(log_piece_bytes)});
+}
+
+std::string RunFolder::read_log(const remote::Reply& reply) {
+  const auto* record = reply.find("log");
+  return record != nullptr ? decode_base64(record->at(1)) : "";
+}
+
+}  // namespace hpclaunch::store

@@ -1,0 +1,117 @@
+// One run's folder on the cluster. Functions that take a program add calls to it; the `read_`
+// functions pick their part out of its reply.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "remote/remote.hpp"
+#include "store/documents.hpp"
+
+namespace hpclaunch::store {
+
+struct AttemptId {
+  /// The job's place in the plan.
+  std::size_t job = 0;
+  /// Counts from 1.
+  int attempt = 1;
+};
+
+struct AttemptFiles {
+  /// The number of the last intent, when it was made by the cluster's clock, and its receipt.
+  int intents = 0;
+  std::optional<std::chrono::seconds> intent_time{};
+  std::optional<Receipt> receipt{};
+  std::optional<Started> started{};
+  /// The last restart that left records; `end` and `has_result` are of that one.
+  int restarts = 0;
+  std::optional<End> end{};
+  bool has_result = false;
+  std::optional<StopOrder> stop{};
+  std::optional<StoredOutcome> outcome{};
+};
+
+struct Scan {
+  /// The cluster's clock.
+  std::chrono::seconds now{0};
+  std::optional<StopOrder> stop{};
+  /// By the job's place in the plan, like the other maps here.
+  std::map<std::size_t, AttemptFiles> attempts{};
+};
+
+struct Submission {
+  AttemptId id{};
+  int intent = 1;
+  /// Nodes that failed earlier attempts.
+  std::vector<std::string> avoid{};
+  /// As `NAME=VALUE`.
+  std::vector<std::string> secrets{};
+};
+
+struct AttemptOutput {
+  std::optional<std::string> result{};
+  std::string log_tail{};
+};
+
+/// What the names of all the run's Slurm jobs hold.
+std::string name_tag(const std::string& token);
+
+class RunFolder {
+ public:
+  RunFolder(std::string path, StoredPlan plan) : path_(std::move(path)), plan_(std::move(plan)) {}
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] const StoredPlan& plan() const { return plan_; }
+  [[nodiscard]] std::string log_path(AttemptId id) const;
+  /// No value for a job that is not of this run.
+  [[nodiscard]] std::optional<AttemptId> attempt_of(std::string_view slurm_job_name) const;
+
+  /// A program for the calls below.
+  [[nodiscard]] remote::Program program() const;
+
+  void scan(remote::Program& program, const std::vector<AttemptId>& attempts) const;
+  [[nodiscard]] Scan read_scan(const remote::Reply& reply) const;
+
+  /// Jobs leave an event when they start and end, as a hint of where to look.
+  static void await_events(remote::Program& program, std::size_t known,
+                           std::chrono::milliseconds limit);
+
+  /// Needs `slurm::prepare`. Submits some or all of the batch, in order; scan to learn which.
+  void submit(remote::Program& program, const std::vector<Submission>& batch) const;
+
+  /// With no job, for the whole run. The first order stands.
+  void order_stop(remote::Program& program, std::optional<std::size_t> job,
+                  const StopOrder& order) const;
+
+  /// Tries to take the claim to start; `read_claims` says who holds it.
+  void close(remote::Program& program, AttemptId id) const;
+  [[nodiscard]] std::map<std::size_t, Started> read_claims(const remote::Reply& reply) const;
+
+  void fetch_output(remote::Program& program, AttemptId id, int restart) const;
+  static std::map<std::size_t, AttemptOutput> read_outputs(const remote::Reply& reply);
+
+  void publish_outcome(remote::Program& program, AttemptId id, const StoredOutcome& outcome) const;
+  /// The outcomes that another launcher published first.
+  [[nodiscard]] std::map<std::size_t, StoredOutcome> read_earlier_outcomes(
+      const remote::Reply& reply) const;
+
+  /// Notes that a launcher ended by its own choice, so the run is not one to pick up after a crash.
+  static void release(remote::Program& program);
+
+  static void fetch_log(remote::Program& program, const std::string& path, std::uint64_t offset);
+  /// Empty at the end of the log.
+  static std::string read_log(const remote::Reply& reply);
+
+ private:
+  [[nodiscard]] std::string folder_of(AttemptId id) const;
+  [[nodiscard]] std::string name_tag_of(AttemptId id) const;
+  [[nodiscard]] std::string guarded_script(AttemptId id) const;
+  [[nodiscard]] std::vector<std::string> sbatch_arguments(const Submission& submission) const;
+
+  std::string path_;
+  StoredPlan plan_;
+};
+
+}  // namespace hpclaunch::store

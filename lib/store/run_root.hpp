@@ -1,0 +1,66 @@
+// The cluster's run_dir: finding, creating and grouping runs. Each call is one round trip, and is
+// safe to repeat.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "remote/remote.hpp"
+#include "store/stored_plan.hpp"
+
+namespace hpclaunch::store {
+
+/// Which of several clusters has a run.
+struct Choice {
+  std::string cluster{};
+  std::string reason{};
+};
+
+std::string encode_choice(const Choice& choice);
+/// Throws `ClusterError` when the file is damaged, since a guess could start the run twice.
+Choice decode_choice(std::string_view text, std::string_view path);
+
+struct FoundRun {
+  std::string path{};
+  std::optional<StoredPlan> plan{};
+  std::optional<Choice> choice{};
+  /// A launcher has left it by its own choice.
+  bool released = false;
+};
+
+struct GroupMember {
+  std::string path{};
+  std::string run{};
+  std::string token{};
+  std::chrono::system_clock::time_point created{};
+};
+
+class RunRoot {
+ public:
+  RunRoot(remote::Remote& remote, const Cluster& cluster, std::stop_token stop)
+      : remote_(remote), cluster_(cluster), stop_(std::move(stop)) {}
+
+  /// An empty name finds the latest.
+  FoundRun find(const std::string& name);
+  /// These give what is there afterwards, which is another launcher's if that came first. `create`
+  /// first makes sure that Slurm can be found.
+  FoundRun create(const StoredPlan& plan);
+  FoundRun record_choice(const std::string& name, const Choice& choice);
+
+  /// The runs of a group, after adding `joining`, which must be stored here, if given.
+  std::vector<GroupMember> group(const std::string& group, const StoredPlan* joining);
+  /// Stops the member, cancels its jobs, and takes it out of the group.
+  void stop_member(const std::string& group, const GroupMember& member, const StopOrder& order);
+
+ private:
+  [[nodiscard]] remote::Program program() const;
+  void make_folder(remote::Program& program, const std::string& name) const;
+  FoundRun finish_finding(remote::Program& program, const std::string& name);
+
+  remote::Remote& remote_;
+  const Cluster& cluster_;
+  std::stop_token stop_;
+};
+
+}  // namespace hpclaunch::store

@@ -1,0 +1,59 @@
+# shellcheck shell=bash disable=SC2154  # Comes after files.sh, which sets the shared variables.
+# Finding, creating and grouping runs.
+
+# use_root FOLDER: the cluster's run_dir.
+use_root() {
+  root=$1
+  [[ $root != \~/* ]] || root=$HOME${root:1}
+  root=${root%/}
+}
+
+# find_run [FOLDER_NAME]: the latest when no name is given.
+find_run() {
+  local plan latest=''
+  if [[ -n $1 ]]; then
+    run=$root/$1
+  else
+    for plan in "$root"/*/plan.json; do
+      if [[ -r $plan && (-z $latest || $plan -nt $latest) ]]; then latest=$plan; fi
+    done
+    run=${latest%/*}
+  fi
+  reply folder "$run"
+  [[ -n $run ]] || return 0
+  send plan "$run/plan.json"
+  send choice "$run/cluster"
+  [[ ! -e $run/released ]] || reply released
+}
+
+# make_run_folder FOLDER_NAME private|open
+make_run_folder() {
+  run=$root/$1
+  make_folders -- "$root"
+  [[ $2 != private ]] || make_folders -m 700 -- "$run"
+  make_folders -- "$run"/{tmp,events,bin,jobs}
+}
+
+publish_choice() { publish "$run/cluster" "$1"; }
+
+# publish_plan PLAN GUARD SRUN: the plan comes last, so a run that exists is whole.
+publish_plan() {
+  publish "$run/guard.sh" "$2"
+  write_draft "$3"
+  chmod +x -- "$draft"
+  link_draft "$draft" "$run/bin/srun"
+  publish "$run/plan.json" "$1"
+}
+
+# join_group GROUP_FOLDER_NAME [RECORD]: lists the group, after adding this run if given its record.
+join_group() {
+  local group=$root/.groups/$1 member
+  if [[ -n ${2-} ]]; then
+    make_folders -- "$group"
+    publish "$group/${run##*/}" "$2"
+  fi
+  for member in "$group"/*; do send member "$member" "$root/${member##*/}"; done
+}
+
+# leave_group GROUP_FOLDER_NAME RUN_FOLDER
+leave_group() { rm -f -- "$root/.groups/$1/${2##*/}"; }

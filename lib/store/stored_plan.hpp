@@ -1,0 +1,46 @@
+// What a run keeps of its plan: enough to submit and judge every job without the suite.
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include "model/records.hpp"
+
+namespace hpclaunch::store {
+
+struct StoredSecret {
+  std::string name{};
+  /// Otherwise the suite computes its value.
+  bool from_environment = true;
+};
+
+struct StoredJob {
+  std::string name{};
+  /// As `render` gives it; the guard is added at submission.
+  std::string script{};
+  /// sbatch's arguments beyond the script's directives.
+  std::vector<std::string> arguments{};
+  /// The body is a user's script, whose srun calls must be watched.
+  bool is_script = false;
+  Criteria criteria{};
+  std::vector<StoredSecret> secrets{};
+  int retries = 0;
+  bool allow_failure = false;
+  /// When not empty, the job does not fit this cluster and is never submitted.
+  std::string skip_reason{};
+};
+
+struct StoredPlan {
+  std::string run{};
+  std::string suite{};
+  std::string cluster{};
+  std::string cluster_reason{};
+  /// In the name of each of the run's Slurm jobs, and of no other job.
+  std::string token{};
+  std::chrono::system_clock::time_point created{};
+  std::vector<std::string> rerun_command{};
+  std::vector<StoredJob> jobs{};
+};
+
+}  // namespace hpclaunch::store

@@ -1,0 +1,20 @@
+// One job's keys, from a map whose layers are already merged.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "hpclaunch/job.hpp"
+#include "suite/value_reader.hpp"
+
+namespace hpclaunch::suite {
+
+/// Every key that `read_job` reads.
+std::vector<std::string> job_keys();
+
+bool is_body_key(std::string_view key);
+
+/// Records mistakes and reads on. Variables are left to `Variables::export_to`.
+Job read_job(const Node& map, Variables& variables, Diagnostics& diagnostics);
+
+}  // namespace hpclaunch::suite

@@ -1,0 +1,131 @@
+#include "suite/layers.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "suite/job_reader.hpp"
+#include "text/strings.hpp"
+
+namespace hpclaunch::suite {
+namespace {
+
+constexpr std::size_t longest_chain_of_bases = 100;
+
+bool has_body_key(const Entry& entry) { return is_body_key(entry.key); }
+
+/// As `merge`, but a job has one body: the upper layer's replaces the lower's.
+NodePtr stack(const NodePtr& under, const NodePtr& over) {
+  if (!over || over->kind != Node::Kind::map) return under;
+  if (!under || std::none_of(over->entries.begin(), over->entries.end(), has_body_key)) {
+    return merge(under, over);
+  }
+  auto bodiless = std::make_shared<Node>(*under);
+  std::erase_if(bodiless->entries, has_body_key);
+  return merge(bodiless, over);
+}
+
+NodePtr tree_of(const std::vector<Override>& overrides) {
+  std::map<std::vector<std::string>, std::vector<NodePtr>> values;
+  for (const auto& [key, value, origin] : overrides) {
+    values[key].push_back(
+        std::make_shared<Node>(Node{.kind = Node::Kind::scalar,
+                                    .mark = {std::make_shared<std::string>(origin)},
+                                    .text = value,
+                                    .literal = true}));
+  }
+  NodePtr tree = std::make_shared<Node>(Node{.kind = Node::Kind::map});
+  for (const auto& [key, items] : values) {
+    const Mark mark = items.front()->mark;
+    NodePtr node = items.front();
+    if (items.size() > 1) {
+      node = std::make_shared<Node>(Node{.kind = Node::Kind::list, .mark = mark, .items = items});
+    }
+    for (auto part = key.rbegin(); part != key.rend(); ++part) {
+      node = std::make_shared<Node>(
+          Node{.kind = Node::Kind::map, .mark = mark, .entries = {{*part, mark, node}}});
+    }
+    tree = merge(tree, node);
+  }
+  return tree;
+}
+
+}  // namespace
+
+Layers::Layers(const Node& root, std::string cluster, const std::vector<Override>& overrides,
+               Diagnostics& diagnostics)
+    : cluster_(std::move(cluster)),
+      diagnostics_(diagnostics),
+      defaults_(root.find("defaults")),
+      overrides_(tree_of(overrides)) {
+  auto keys = job_keys();
+  check(overrides_, "a job", keys);
+  keys.emplace_back("clusters");
+  check(defaults_, "defaults", keys);
+  keys.emplace_back("extends");
+  if (const auto jobs = root.find("jobs")) {
+    for (const auto& job : jobs->entries) {
+      jobs_[job.key] = &job;
+      check(job.value, "a job", keys);
+    }
+  }
+}
+
+void Layers::check(const NodePtr& layer, const std::string& what,
+                   const std::vector<std::string>& keys) {
+  if (!layer) return;
+  collect(diagnostics_, *layer, [&] {
+    entries_of(*layer, what);
+    check_keys(*layer, keys, what, diagnostics_);
+    for (auto& name : raw_texts(layer->find("secrets"), "secrets"))
+      secrets_.insert(std::move(name));
+    const auto clusters = layer->find("clusters");
+    if (!clusters) return;
+    for (const auto& entry : entries_of(*clusters, "clusters")) {
+      clusters_.insert(entry.key);
+      check(entry.value, "a job's entry for a cluster", job_keys());
+    }
+  });
+}
+
+NodePtr Layers::with_bases(const Entry& job) {
+  if (const auto known = with_bases_.find(job.key); known != with_bases_.end())
+    return known->second;
+  in_progress_.push_back(job.key);
+  NodePtr result;
+  for (const auto& item : items_of(job.value->find("extends"))) {
+    const auto& name = raw_text(*item, "extends");
+    const auto base = jobs_.find(name);
+    if (base == jobs_.end()) {
+      std::vector<std::string> names;
+      for (const auto& known : jobs_) names.push_back(known.first);
+      refuse(*item, fmt::format("there is no base {} under jobs; {}", in_quotes(name),
+                                text::suggest(name, names)));
+    }
+    if (const auto start = std::find(in_progress_.begin(), in_progress_.end(), name);
+        start != in_progress_.end()) {
+      refuse(*item, fmt::format("bases extend each other in a circle: {} -> {}; remove one link",
+                                text::join({start, in_progress_.end()}, " -> "), name));
+    }
+    if (in_progress_.size() > longest_chain_of_bases) {
+      refuse(*item,
+             fmt::format("bases nest more than {} deep; flatten them", longest_chain_of_bases));
+    }
+    result = stack(result, with_bases(*base->second));
+  }
+  in_progress_.pop_back();
+  result = stack(result, job.value);
+  if (in_progress_.empty()) return result;
+  return with_bases_[job.key] = result;
+}
+
+NodePtr Layers::merged(const Entry& job) {
+  in_progress_.clear();
+  auto result = stack(stack(nullptr, defaults_), with_bases(job));
+  if (const auto clusters = result ? result->find("clusters") : nullptr) {
+    result = stack(result, clusters->find(cluster_));
+  }
+  return stack(result, overrides_);
+}
+
+}  // namespace hpclaunch::suite

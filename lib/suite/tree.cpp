@@ -1,0 +1,294 @@
+// Built from yaml-cpp's events rather than its nodes, which keep repeated keys, do not merge `<<`,
+// and can hold cycles.
+#include "suite/tree.hpp"
+
+#include <fmt/core.h>
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/exceptions.h>
+#include <yaml-cpp/parser.h>
+
+#include <algorithm>
+#include <sstream>
+#include <unordered_map>
+#include <utility>
+
+#include "text/file.hpp"
+#include "text/strings.hpp"
+#include "text/unicode.hpp"
+
+namespace hpclaunch::suite {
+namespace {
+
+constexpr std::size_t largest_file_mib = 16;
+constexpr std::size_t deepest_tree = 64;
+constexpr std::size_t most_values = 2'000'000;
+
+class TreeBuilder : public YAML::EventHandler {
+ public:
+  TreeBuilder(std::string_view text, const std::string& file, Diagnostics& diagnostics)
+      : text_(text), file_(std::make_shared<std::string>(file)), diagnostics_(diagnostics) {}
+
+  [[nodiscard]] NodePtr root() const { return root_; }
+  [[nodiscard]] std::size_t last_position() const { return last_position_; }
+
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    if (root_)
+      refuse(mark, "the file goes on after its first document; remove the --- or the rest");
+  }
+  void OnDocumentEnd() override {}
+
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    // For a blank value the mark is that of whatever follows it.
+    const auto rest = text_.substr(std::min<std::size_t>(mark.pos, text_.size()));
+    const auto word = text::lower(rest.substr(0, rest.find_first_of(" \t\n,]}")));
+    Node node{.kind = Node::Kind::null, .mark = mark_at(mark)};
+    if (word == "null" || word == "~") {
+      node.text = word;
+    } else {
+      node.kind = Node::Kind::blank;
+      if (!open_.empty() && open_.back().key) node.mark = open_.back().key->mark;
+    }
+    add_leaf(std::move(node), mark, anchor);
+  }
+
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    const auto found = anchors_.find(anchor);
+    if (found == anchors_.end()) refuse(mark, "this alias is inside the value that it names");
+    count(found->second.values, mark);
+    if (open_.size() + found->second.depth > deepest_tree) refuse_depth(mark);
+    attach(found->second);
+  }
+
+  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                const std::string& value) override {
+    check_tag(mark, tag);
+    if (!text::is_valid_utf8(value)) {
+      diagnostics_.error(mark_at(mark).location(),
+                         "this text is not UTF-8; save the file as UTF-8");
+    }
+    add_leaf({.kind = Node::Kind::scalar, .mark = mark_at(mark), .text = value}, mark, anchor);
+  }
+
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                       YAML::EmitterStyle::value /*style*/) override {
+    open(Node::Kind::list, mark, tag, anchor);
+  }
+  void OnSequenceEnd() override { close(); }
+
+  void OnMapStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                  YAML::EmitterStyle::value /*style*/) override {
+    open(Node::Kind::map, mark, tag, anchor);
+  }
+  void OnMapEnd() override { close(); }
+
+ private:
+  /// A finished node, with its size and depth once aliases are followed.
+  struct Built {
+    NodePtr node;
+    std::size_t values = 1;
+    std::size_t depth = 0;
+  };
+
+  struct OpenNode {
+    Node node;
+    YAML::anchor_t anchor = 0;
+    std::size_t values_before = 0;
+    std::size_t depth = 1;
+    NodePtr key{};
+    std::unordered_map<std::string, int> line_of_key{};
+    std::vector<NodePtr> merged{};
+  };
+
+  [[nodiscard]] Mark mark_at(const YAML::Mark& mark) const {
+    return {file_, mark.line + 1, mark.column + 1};
+  }
+
+  [[noreturn]] void refuse(const YAML::Mark& mark, const std::string& message) const {
+    throw InputError({{.where = mark_at(mark).location(), .message = message}});
+  }
+
+  [[noreturn]] void refuse_depth(const YAML::Mark& mark) const {
+    refuse(mark, fmt::format("values nest more than {} deep; flatten them", deepest_tree));
+  }
+
+  void count(std::size_t values, const YAML::Mark& mark) {
+    last_position_ = mark.pos;
+    values_ += values;
+    if (values_ > most_values) {
+      refuse(mark, fmt::format("with its aliases followed, the file holds more than {} values; "
+                               "split it",
+                               most_values));
+    }
+  }
+
+  void check_tag(const YAML::Mark& mark, const std::string& tag) {
+    if (tag.empty() || tag == "?" || tag == "!" || tag.starts_with("tag:yaml.org,2002:")) return;
+    diagnostics_.error(
+        mark_at(mark).location(),
+        fmt::format("YAML reads {} as a tag; put the value in quotes", in_quotes(tag)));
+  }
+
+  void add_leaf(Node node, const YAML::Mark& mark, YAML::anchor_t anchor) {
+    count(1, mark);
+    const Built built{std::make_shared<Node>(std::move(node))};
+    if (anchor != 0) anchors_[anchor] = built;
+    attach(built);
+  }
+
+  void open(Node::Kind kind, const YAML::Mark& mark, const std::string& tag,
+            YAML::anchor_t anchor) {
+    check_tag(mark, tag);
+    if (open_.size() >= deepest_tree) refuse_depth(mark);
+    open_.push_back({{.kind = kind, .mark = mark_at(mark)}, anchor, values_});
+    count(1, mark);
+  }
+
+  void close() {
+    OpenNode done = std::move(open_.back());
+    open_.pop_back();
+    for (const auto& source : done.merged) {
+      for (const auto& entry : source->entries) {
+        if (done.line_of_key.emplace(entry.key, 0).second) done.node.entries.push_back(entry);
+      }
+    }
+    const Built built{std::make_shared<Node>(std::move(done.node)), values_ - done.values_before,
+                      done.depth};
+    if (done.anchor != 0) anchors_[done.anchor] = built;
+    attach(built);
+  }
+
+  void attach(const Built& built) {
+    if (open_.empty()) {
+      root_ = built.node;
+      return;
+    }
+    OpenNode& parent = open_.back();
+    parent.depth = std::max(parent.depth, built.depth + 1);
+    if (parent.node.kind == Node::Kind::list) {
+      parent.node.items.push_back(built.node);
+    } else if (!parent.key) {
+      parent.key = built.node;
+    } else {
+      add_entry(parent, *std::exchange(parent.key, nullptr), built.node);
+    }
+  }
+
+  void add_entry(OpenNode& map, const Node& key, const NodePtr& value) {
+    if (key.text.empty()) {
+      diagnostics_.error(key.mark.location(),
+                         "a key must be text; put a value that starts with { or [ in quotes");
+    } else if (key.text == "<<") {
+      for (const auto& source :
+           value->kind == Node::Kind::list ? value->items : std::vector{value}) {
+        if (source->kind != Node::Kind::map) {
+          diagnostics_.error(key.mark.location(),
+                             "<< takes a map, such as *base, or a list of maps");
+        }
+        map.merged.push_back(source);
+      }
+    } else if (const auto [first, fresh] = map.line_of_key.emplace(key.text, key.mark.line);
+               fresh) {
+      map.node.entries.push_back({key.text, key.mark, value});
+    } else {
+      diagnostics_.error(key.mark.location(),
+                         fmt::format("{} is already on line {}; remove or rename one of them",
+                                     in_quotes(key.text), first->second));
+    }
+  }
+
+  std::string_view text_;
+  std::shared_ptr<const std::string> file_;
+  Diagnostics& diagnostics_;
+  std::vector<OpenNode> open_;
+  std::unordered_map<YAML::anchor_t, Built> anchors_;
+  NodePtr root_;
+  std::size_t values_ = 0;
+  std::size_t last_position_ = 0;
+};
+
+/// The first quote between two offsets that opens a value and is not closed on its line.
+std::optional<std::size_t> find_open_quote(std::string_view text, std::size_t from,
+                                           std::size_t to) {
+  for (auto at = text.find_first_of("\"'", from); at < to; at = text.find_first_of("\"'", at + 1)) {
+    const auto previous = text::trim(text.substr(0, at));
+    if (!previous.empty() && !text::contains(":-[{,", previous.substr(previous.size() - 1)))
+      continue;
+    const auto close = text.find(text[at], at + 1);
+    if (close == std::string_view::npos || close > text.find('\n', at)) return at;
+    at = close;
+  }
+  return std::nullopt;
+}
+
+Diagnostic explain_syntax_error(const YAML::Exception& error, std::string_view text,
+                                std::size_t last_read, const std::string& file) {
+  const auto end = text.find_last_not_of('\n') + 1;
+  const auto offset = std::min<std::size_t>(std::max(error.mark.pos, 0), end);
+  if (const auto quote = find_open_quote(text, last_read, offset)) {
+    return {.where = location_in(file, text, *quote),
+            .message = "this quote is not closed; add the closing one"};
+  }
+  const auto where = location_in(file, text, offset);
+  const auto line = text::split(text, '\n').at(where.line - 1);
+  const char* fix = "check the indentation, and put a value that holds \": \" or \" #\" in quotes";
+  if (line.find('\t') < line.find_first_not_of(" \t")) {
+    fix = "indent with spaces, not tabs";
+  } else if (text::contains(error.msg, "flow")) {
+    fix = "close each [ and {, and inside them put a value that holds ${NAME} in quotes";
+  } else if (text::contains(error.msg, "escape")) {
+    fix = "a backslash is plain text only in single quotes, so use those";
+  } else if (text::contains(error.msg, "anchor") || text::contains(error.msg, "alias")) {
+    fix = "define the anchor above its use, or put a value that starts with * in quotes";
+  }
+  return {.where = where, .message = fmt::format("not valid YAML ({}); {}", error.msg, fix)};
+}
+
+}  // namespace
+
+NodePtr Node::find(std::string_view key) const {
+  const auto found = std::find_if(entries.begin(), entries.end(),
+                                  [&](const Entry& entry) { return entry.key == key; });
+  return found == entries.end() ? nullptr : found->value;
+}
+
+NodePtr parse_tree(const std::string& text, const std::string& file, Diagnostics& diagnostics) {
+  if (const auto nul = text.find('\0'); nul != std::string::npos) {
+    throw InputError({{.where = location_in(file, text, nul),
+                       .message = "this is a NUL byte; save the file as UTF-8 text"}});
+  }
+  // yaml-cpp accepts an unclosed quote when the text ends in a line break, so it never does.
+  std::istringstream stream(text + (text.ends_with('\n') ? "#" : "\n#"));
+  TreeBuilder builder(text, file, diagnostics);
+  try {
+    YAML::Parser parser(stream);
+    if (parser.HandleNextDocument(builder)) parser.HandleNextDocument(builder);
+  } catch (const YAML::Exception& error) {
+    throw InputError({explain_syntax_error(error, text, builder.last_position(), file)});
+  }
+  if (builder.root()) return builder.root();
+  return std::make_shared<Node>(Node{.mark = {std::make_shared<std::string>(file), 1, 1}});
+}
+
+NodePtr read_tree(const std::filesystem::path& file, Diagnostics& diagnostics) {
+  return parse_tree(text::read_text_file(file, largest_file_mib), file.string(), diagnostics);
+}
+
+NodePtr merge(const NodePtr& under, const NodePtr& over) {
+  if (!over) return under;
+  if (!under || under->kind != Node::Kind::map || over->kind != Node::Kind::map) return over;
+  auto merged = std::make_shared<Node>(*under);
+  merged->mark = over->mark;
+  std::unordered_map<std::string_view, std::size_t> index;
+  for (std::size_t i = 0; i < under->entries.size(); ++i) index[under->entries[i].key] = i;
+  for (const auto& entry : over->entries) {
+    if (const auto found = index.find(entry.key); found != index.end()) {
+      auto& old = merged->entries[found->second];
+      old = {entry.key, entry.mark, merge(old.value, entry.value)};
+    } else {
+      merged->entries.push_back(entry);
+    }
+  }
+  return merged;
+}
+
+}  // namespace hpclaunch::suite

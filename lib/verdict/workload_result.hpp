@@ -1,0 +1,17 @@
+// The workload program's result document, held against what the job asked for.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "model/records.hpp"
+
+namespace hpclaunch::verdict {
+
+/// Fills in the verdict, reason, back end, metrics and suspects. No value when there is no document
+/// that can be read; `problem` then says why.
+std::optional<Outcome> judge_result(const Criteria& criteria,
+                                    const std::optional<std::string>& document,
+                                    std::string& problem);
+
+}  // namespace hpclaunch::verdict
