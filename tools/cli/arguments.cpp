@@ -1,0 +1,148 @@
+#include "cli/arguments.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <boost/program_options/errors.hpp>
+#include <boost/program_options/options_description.hpp>
+#include <boost/program_options/parsers.hpp>
+
+#include "hpclaunch/error.hpp"
+#include "text/duration.hpp"
+#include "text/strings.hpp"
+
+namespace hpclaunch::cli {
+namespace {
+
+namespace po = boost::program_options;
+
+std::map<std::string, Option> options_of(const Subcommand& command) {
+  std::map<std::string, Option> options{{"help", {"help", nullptr, "", false, 'h'}}};
+  for (const auto& group : command.groups) {
+    for (const auto& option : group.options) options.emplace(option.name, option);
+  }
+  return options;
+}
+
+std::vector<po::option> tokenize(const std::map<std::string, Option>& known,
+                                 const std::vector<std::string>& words) {
+  po::options_description description;
+  for (const auto& [name, option] : known) {
+    const auto names = option.letter != 0 ? fmt::format("{},{}", name, option.letter) : name;
+    description.add_options()(names.c_str(), new po::untyped_value(option.value == nullptr), "");
+  }
+  // With guessing, a flag added later would change what an abbreviation means.
+  constexpr int style =
+      po::command_line_style::default_style & ~po::command_line_style::allow_guessing;
+  try {
+    return po::command_line_parser(words).options(description).style(style).run().options;
+  } catch (const po::unknown_option& error) {
+    std::vector<std::string> names;
+    names.reserve(known.size());
+    for (const auto& entry : known) names.push_back("--" + entry.first);
+    const auto given = error.get_option_name().substr(0, error.get_option_name().find('='));
+    const auto hint = text::suggest(given, names);
+    throw InputError(
+        fmt::format("there is no option {}; {}", given, hint.ends_with('?') ? hint : "see --help"));
+  } catch (const po::error& error) {
+    throw InputError(fmt::format("{}; see --help", error.what()));
+  }
+}
+
+}  // namespace
+
+bool Arguments::has(std::string_view name) const { return !values(name).empty(); }
+
+std::string Arguments::value(std::string_view name) const {
+  const auto given = values(name);
+  return given.empty() ? "" : given.back();
+}
+
+std::vector<std::string> Arguments::values(std::string_view name) const {
+  std::vector<std::string> found;
+  for (const auto& [given, value] : options) {
+    if (given == name) found.push_back(value);
+  }
+  return found;
+}
+
+std::optional<std::chrono::seconds> Arguments::duration(std::string_view name) const {
+  if (!has(name)) return std::nullopt;
+  const auto parsed = text::parse_duration(value(name));
+  if (!parsed || parsed->count() == 0) {
+    throw InputError(fmt::format("--{} is \"{}\"; write a time with its unit, such as 90s or 2h",
+                                 name, value(name)));
+  }
+  return std::chrono::ceil<std::chrono::seconds>(*parsed);
+}
+
+std::string Arguments::word(std::size_t index) const {
+  return index < positional.size() ? positional[index] : "";
+}
+
+Arguments parse_arguments(const Subcommand& command, const std::vector<std::string>& words) {
+  Arguments arguments;
+  const auto known = options_of(command);
+  const auto dashes = std::find(words.begin(), words.end(), "--");
+  for (const auto& token : tokenize(known, {words.begin(), dashes})) {
+    const auto value = token.value.empty() ? "" : token.value.front();
+    if (token.string_key.empty()) {
+      arguments.positional.push_back(value);
+      continue;
+    }
+    const auto& name = token.string_key;
+    const auto& option = known.at(name);
+    // `--account --dry-run` must not submit with the account "--dry-run".
+    if (token.original_tokens.size() > 1 && value.starts_with("--")) {
+      throw InputError(fmt::format("--{0} needs a value; if {1} is meant to be it, write --{0}={1}",
+                                   name, value));
+    }
+    // An unset shell variable must not quietly mean the default.
+    if (option.value != nullptr && value.empty())
+      throw InputError(fmt::format("--{} has an empty value", name));
+    if (!option.repeats && arguments.has(name))
+      throw InputError(fmt::format("--{} is given twice; keep one", name));
+    arguments.options.emplace_back(name, value);
+  }
+  if (dashes != words.end()) {
+    auto& rest = command.takes_trailing ? arguments.trailing : arguments.positional;
+    rest.insert(rest.end(), dashes + 1, words.end());
+  }
+  if (arguments.positional.size() > command.most_positional) {
+    throw InputError(fmt::format("\"{}\" is one word too many; usage: hpclaunch {}",
+                                 arguments.positional[command.most_positional],
+                                 command.usages.front()));
+  }
+  if (std::find(arguments.positional.begin(), arguments.positional.end(), "") !=
+      arguments.positional.end()) {
+    throw InputError(
+        fmt::format("an argument is empty; usage: hpclaunch {}", command.usages.front()));
+  }
+  return arguments;
+}
+
+std::string help_for(const Subcommand& command) {
+  std::string help = fmt::format("{}.\n\nUsage:\n", command.summary);
+  for (const char* usage : command.usages) help += fmt::format("  hpclaunch {}\n", usage);
+  help += "\nExamples:\n";
+  for (const char* example : command.examples) help += fmt::format("  hpclaunch {}\n", example);
+  for (const auto& group : command.groups) {
+    help += fmt::format("\n{}:\n", group.title);
+    for (const auto& option : group.options) {
+      auto flag = option.letter != 0 ? fmt::format("-{}, --{}", option.letter, option.name)
+                                     : fmt::format("--{}", option.name);
+      if (option.value != nullptr)
+        flag += fmt::format(" {}{}", option.value, option.repeats ? "..." : "");
+      help += fmt::format("  {:<24} {}\n", flag, option.help);
+    }
+  }
+  return help;
+}
+
+std::vector<std::string> words_for(const std::string& name, const std::string& value) {
+  if (value.empty()) return {"--" + name};
+  if (value.starts_with('-')) return {"--" + name + "=" + value};
+  return {"--" + name, value};
+}
+
+}  // namespace hpclaunch::cli

@@ -1,0 +1,66 @@
+// The table that describes a command, and the arguments read against it.
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace hpclaunch::cli {
+
+struct Option {
+  const char* name;
+  /// What `--help` calls its value; null for a switch.
+  const char* value;
+  const char* help;
+  bool repeats = false;
+  char letter = 0;
+};
+
+struct OptionGroup {
+  const char* title;
+  std::vector<Option> options;
+};
+
+struct Arguments {
+  /// In the order given. A switch has an empty value.
+  std::vector<std::pair<std::string, std::string>> options;
+  std::vector<std::string> positional;
+  /// What follows `--`.
+  std::vector<std::string> trailing;
+
+  [[nodiscard]] bool has(std::string_view name) const;
+  /// Empty when absent.
+  [[nodiscard]] std::string value(std::string_view name) const;
+  [[nodiscard]] std::vector<std::string> values(std::string_view name) const;
+  /// Throws `InputError` for a value that is not a positive time with its unit.
+  [[nodiscard]] std::optional<std::chrono::seconds> duration(std::string_view name) const;
+  /// Empty when absent.
+  [[nodiscard]] std::string word(std::size_t index) const;
+};
+
+struct Session;
+
+struct Subcommand {
+  const char* name;
+  const char* summary;
+  std::vector<const char*> usages;
+  std::vector<const char*> examples;
+  std::vector<OptionGroup> groups;
+  std::size_t most_positional;
+  /// Returns the exit code.
+  int (*run)(const Arguments&, Session&);
+  /// Whether `--` starts a command line of the user's, and not more positional words.
+  bool takes_trailing = false;
+};
+
+/// Throws `InputError`.
+Arguments parse_arguments(const Subcommand& command, const std::vector<std::string>& words);
+
+std::string help_for(const Subcommand& command);
+
+/// The option as words that `parse_arguments` reads back.
+std::vector<std::string> words_for(const std::string& name, const std::string& value);
+
+}  // namespace hpclaunch::cli

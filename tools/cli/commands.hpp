@@ -1,0 +1,20 @@
+// Each command has a file of its own.
+#pragma once
+
+#include "cli/arguments.hpp"
+
+namespace hpclaunch::cli {
+
+Subcommand submit_command();
+Subcommand render_command();
+Subcommand status_command();
+Subcommand wait_command();
+Subcommand logs_command();
+Subcommand cancel_command();
+Subcommand cron_command();
+Subcommand sandbox_command();
+
+/// The same as the first word, for those who type it as `submit` takes it.
+constexpr Option run_option{"run", "NAME", "the run; the same as RUN"};
+
+}  // namespace hpclaunch::cli

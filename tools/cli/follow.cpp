@@ -1,0 +1,70 @@
+#include "cli/follow.hpp"
+
+#include <algorithm>
+
+#include "cli/output.hpp"
+#include "cli/progress.hpp"
+#include "cli/terminal.hpp"
+
+namespace hpclaunch::cli {
+
+OptionGroup waiting_options() {
+  return {"Giving up",
+          {{"fail-fast", nullptr, "cancel the rest once a job has not passed"},
+           {"max-pending", "TIME", "give up on a job that is pending this long"},
+           {"deadline", "TIME", "give up on the run this long after it began"}}};
+}
+
+OptionGroup report_options() {
+  return {"Report",
+          {{"json", "FILE", "write the report as JSON; - is standard output"},
+           {"quiet", nullptr, "print nothing unless something went wrong", false, 'q'},
+           {"notify", "COMMAND", "run this with the JSON report on its input"}}};
+}
+
+WaitOptions wait_options_from(const Arguments& arguments) {
+  check_outputs(arguments);
+  return {.fail_fast = arguments.has("fail-fast"),
+          .max_pending = arguments.duration("max-pending"),
+          .deadline = arguments.duration("deadline")};
+}
+
+int follow(Run& run, WaitOptions options, const Arguments& arguments, Session& session) {
+  const bool detach = arguments.has("detach");
+  options.stop = session.catch_signals();
+  std::string trouble;
+  {
+    std::optional<Progress> progress;
+    if (!arguments.has("quiet")) {
+      progress.emplace(session, run.report());
+      options.on_event = [&](const Event& event) { progress->show(event); };
+    }
+    try {
+      detach ? run.submit(options) : run.wait(options);
+    } catch (const ClusterError& error) {
+      trouble = error.what();
+    }
+  }
+  if (!trouble.empty()) {
+    print_message(trouble);
+    print_message("jobs of run " + run.name() +
+                  " may still be in the queue; wait picks them up, and cancel stops them");
+  } else if (!arguments.has("quiet") && !is_terminal(stderr)) {
+    write_to(stderr, "\n");
+  }
+
+  const auto report = run.report();
+  int exit_code = report.exit_code();
+  if (!trouble.empty() && exit_code == 0) exit_code = 3;
+  if (detach && trouble.empty()) {
+    // Its own work is to submit: a job that Slurm refused is its failure, and a verdict is not.
+    const auto refused = [](const JobReport& job) {
+      return job.outcome().verdict == Verdict::error && job.outcome().job_id.empty() &&
+             !job.allow_failure;
+    };
+    exit_code = std::any_of(report.jobs.begin(), report.jobs.end(), refused) ? 3 : 0;
+  }
+  return deliver(report, arguments, session.signal_exit_code().value_or(exit_code));
+}
+
+}  // namespace hpclaunch::cli

@@ -1,0 +1,237 @@
+#include "cli/inputs.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "cli/terminal.hpp"
+#include "text/shell.hpp"
+#include "text/strings.hpp"
+
+namespace hpclaunch::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::pair<std::string, std::string> split_assignment(const std::string& flag,
+                                                     const std::string& text) {
+  const auto equals = text.find('=');
+  if (equals == 0 || equals == std::string::npos)
+    throw InputError(fmt::format("--{} takes NAME=VALUE", flag));
+  return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
+std::map<std::string, std::string> variables_from(const Arguments& arguments) {
+  std::map<std::string, std::string> variables;
+  for (const auto& assignment : arguments.values("var")) {
+    auto [name, value] = split_assignment("var", assignment);
+    variables[name] = std::move(value);
+  }
+  return variables;
+}
+
+Override override_for(const std::string& flag, const std::string& value) {
+  const auto origin = "--" + flag;
+  if (flag == "option") {
+    const auto [name, setting] = split_assignment(flag, value);
+    return {{"options", name}, setting, origin};
+  }
+  if (flag == "expect") {
+    const auto at = value.find_first_of("<>");
+    if (at == std::string::npos || value.substr(at + 1, 1) != "=") {
+      throw InputError("--expect takes 'METRIC>=NUMBER' or 'METRIC<=NUMBER', in quotes");
+    }
+    return {
+        {"expect", std::string(text::trim(value.substr(0, at))), value[at] == '>' ? "min" : "max"},
+        value.substr(at + 2),
+        origin};
+  }
+  const std::map<std::string, std::string> renamed{
+      {"time", "walltime"}, {"mount", "mounts"}, {"secret", "secrets"}};
+  const auto key = renamed.contains(flag) ? renamed.at(flag) : text::replace_all(flag, "-", "_");
+  return {{key}, value.empty() ? "true" : value, origin};
+}
+
+/// The flags that set job keys, with what follows `--` as `--command`.
+std::vector<std::pair<std::string, std::string>> job_flags_in(const Arguments& arguments) {
+  const auto known = job_options().options;
+  auto flags = arguments.options;
+  std::erase_if(flags, [&](const auto& flag) {
+    return std::none_of(known.begin(), known.end(),
+                        [&](const Option& option) { return flag.first == option.name; });
+  });
+  const auto& words = arguments.trailing;
+  // One word is shell text; several are a program and its arguments.
+  if (!words.empty())
+    flags.emplace_back("command", words.size() == 1 ? words.front() : text::shell_join(words));
+  return flags;
+}
+
+std::string single_job_name(const Arguments& arguments) {
+  if (arguments.has("name")) return arguments.value("name");
+  if (arguments.has("workload")) return arguments.value("workload");
+  const auto script = fs::path(arguments.value("script")).stem().string();
+  return script.empty() || script.starts_with('.') ? "command" : script;
+}
+
+std::string absolute_if_file(const std::string& name) {
+  std::error_code ignored;
+  return fs::is_regular_file(name, ignored) ? fs::absolute(name).lexically_normal().string() : name;
+}
+
+void append(std::vector<std::string>& words, const std::vector<std::string>& more) {
+  words.insert(words.end(), more.begin(), more.end());
+}
+
+}  // namespace
+
+OptionGroup cluster_options() {
+  return {"Cluster",
+          {{"cluster", "C", "a cluster file or name; several are tried in order", true, 'c'},
+           {"var", "NAME=VALUE", "set a variable, over the cluster's and the suite's", true}}};
+}
+
+OptionGroup selection_options() {
+  return {"Selection",
+          {{"job", "GLOB", "only the jobs with this name", true, 'j'},
+           {"tag", "TAG", "only the jobs with this tag", true}}};
+}
+
+OptionGroup job_options() {
+  return {"Job keys, over those of the suite",
+          {{"name", "NAME", "the job's name, when there is no suite"},
+           {"workload", "NAME", "a built-in workload, such as allreduce"},
+           {"command", "TEXT", "bash text, run once per task"},
+           {"script", "FILE", "an existing batch script"},
+           {"option", "NAME=VALUE", "a flag of the workload", true},
+           {"expect", "LIMIT", "a limit on a metric, such as 'busbw>=180'", true},
+           {"nodes", "N", "nodes", false, 'N'},
+           {"tasks-per-node", "N", "tasks on each node"},
+           {"gpus-per-node", "N", "GPUs on each node"},
+           {"cpus-per-task", "N", "CPUs for each task"},
+           {"memory", "SIZE", "memory on each node, such as 64G"},
+           {"time", "TIME", "the walltime, such as 15m or 01:30:00", false, 't'},
+           {"exclusive", nullptr, "share no node with other jobs"},
+           {"account", "NAME", "the account to charge", false, 'A'},
+           {"partition", "NAME", "one or more partitions", false, 'p'},
+           {"qos", "NAME", "the quality of service"},
+           {"reservation", "NAME", "a reservation"},
+           {"constraint", "TEXT", "node features"},
+           {"nodelist", "NODES", "nodes to use, such as 'gpu[01-04]'"},
+           {"exclude", "NODES", "nodes to avoid"},
+           {"comment", "TEXT", "Slurm's comment"},
+           {"container", "IMAGE", "the image to run in"},
+           {"mount", "SRC:DST", "a folder to show in the container", true},
+           {"workdir", "DIR", "the folder to start in"},
+           {"workload-dir", "DIR", "the folder that holds hpclaunch-workload"},
+           {"secret", "NAME", "pass a variable on, stored nowhere and masked", true},
+           {"retries", "N", "further attempts after a fault of the cluster"},
+           {"sbatch", "OPTION", "passed to sbatch: --sbatch=--network=sharp", true},
+           {"srun", "OPTION", "passed to srun: --srun=--label", true}}};
+}
+
+std::vector<Cluster> clusters_from(const Arguments& arguments, Session& session) {
+  std::vector<Cluster> clusters;
+  const auto variables = variables_from(arguments);
+  for (const auto& name : arguments.values("cluster")) {
+    clusters.push_back(load_cluster(name, variables));
+    clusters.back().ssh.prompt = session.prompt();
+  }
+  if (clusters.empty()) clusters.emplace_back();
+  return clusters;
+}
+
+std::vector<Candidate> candidates_from(const Arguments& arguments, Session& session) {
+  SuiteOptions options{.variables = variables_from(arguments),
+                       .jobs = arguments.values("job"),
+                       .tags = arguments.values("tag")};
+  int bodies = 0;
+  for (const auto& [flag, value] : job_flags_in(arguments)) {
+    if (flag != "name") options.overrides.push_back(override_for(flag, value));
+    if (flag == "workload" || flag == "command" || flag == "script") ++bodies;
+  }
+  const auto file = arguments.word(0);
+  if (bodies != (file.empty() ? 1 : 0) || (!file.empty() && arguments.has("name"))) {
+    throw InputError(
+        "give either a suite file, or one of --workload NAME, --script FILE and -- COMMAND; see "
+        "--help");
+  }
+
+  std::vector<Candidate> candidates;
+  for (auto& cluster : clusters_from(arguments, session)) {
+    const auto suite = file.empty() ? single_job_suite(single_job_name(arguments), cluster, options)
+                                    : load_suite(file, cluster, options);
+    auto plan = make_plan(suite, cluster);
+    candidates.push_back({std::move(cluster), std::move(plan)});
+  }
+  std::set<std::string> shown;
+  for (const auto& candidate : candidates) {
+    for (const auto& warning : candidate.plan.warnings()) {
+      if (!arguments.has("quiet") && shown.insert(to_string(warning)).second)
+        print_diagnostics({warning});
+    }
+  }
+  return candidates;
+}
+
+std::vector<std::string> cluster_words(const Arguments& arguments,
+                                       const std::vector<Candidate>& candidates) {
+  std::set<std::string> secrets;
+  for (const auto& candidate : candidates) {
+    for (const auto& job : candidate.plan.jobs()) {
+      for (const auto& secret : job.secrets) secrets.insert(secret.name);
+    }
+  }
+  std::vector<std::string> words;
+  for (const auto& name : arguments.values("cluster"))
+    append(words, words_for("cluster", absolute_if_file(name)));
+  for (const auto& assignment : arguments.values("var")) {
+    if (!secrets.contains(split_assignment("var", assignment).first))
+      append(words, words_for("var", assignment));
+  }
+  return words;
+}
+
+std::vector<std::string> rerun_words(const Arguments& arguments, const Session& session,
+                                     const std::vector<Candidate>& candidates) {
+  std::vector<std::string> words{session.program, "submit"};
+  if (!arguments.positional.empty()) words.push_back(absolute_if_file(arguments.word(0)));
+  append(words, cluster_words(arguments, candidates));
+  for (const auto& [flag, value] : job_flags_in(arguments)) {
+    append(words, words_for(flag, flag == "script" ? absolute_if_file(value) : value));
+  }
+  return words;
+}
+
+Run open_run(const Arguments& arguments, Session& session) {
+  if (arguments.has("run") && !arguments.positional.empty())
+    throw InputError("the run is named twice; keep one");
+  const auto clusters = clusters_from(arguments, session);
+  return Run::open(clusters, arguments.has("run") ? arguments.value("run") : arguments.word(0),
+                   session.catch_signals());
+}
+
+std::vector<std::string> selected_jobs(const Report& report,
+                                       const std::vector<std::string>& patterns) {
+  std::vector<std::string> names;
+  names.reserve(report.jobs.size());
+  for (const auto& job : report.jobs) names.push_back(job.name);
+  if (patterns.empty()) return names;
+  for (const auto& pattern : patterns) {
+    if (std::any_of(names.begin(), names.end(),
+                    [&](const auto& name) { return text::matches_glob(pattern, name); }))
+      continue;
+    throw InputError(fmt::format("run {} has no job \"{}\"; {}", report.run, pattern,
+                                 text::suggest(pattern, names)));
+  }
+  std::erase_if(names, [&](const std::string& name) {
+    return std::none_of(patterns.begin(), patterns.end(),
+                        [&](const auto& pattern) { return text::matches_glob(pattern, name); });
+  });
+  return names;
+}
+
+fs::path own_path() { return fs::read_symlink("/proc/self/exe"); }
+
+}  // namespace hpclaunch::cli

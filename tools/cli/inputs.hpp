@@ -1,0 +1,42 @@
+// The options that several commands share, and the clusters, plans and runs that they name.
+#pragma once
+
+#include <vector>
+
+#include "cli/arguments.hpp"
+#include "cli/session.hpp"
+#include "hpclaunch/hpclaunch.hpp"
+
+namespace hpclaunch::cli {
+
+OptionGroup cluster_options();
+OptionGroup selection_options();
+/// Job keys: they win over a suite's, or make a job of their own.
+OptionGroup job_options();
+
+/// With no `--cluster`, the Slurm of this machine.
+std::vector<Cluster> clusters_from(const Arguments& arguments, Session& session);
+
+/// A plan for each cluster, from the suite file or from the flags alone. Prints the warnings.
+std::vector<Candidate> candidates_from(const Arguments& arguments, Session& session);
+
+/// The `--cluster` and `--var` words of a command that works from any folder. Secrets are left out.
+std::vector<std::string> cluster_words(const Arguments& arguments,
+                                       const std::vector<Candidate>& candidates);
+
+/// A `submit` of the same jobs, with no selection, that works from any folder.
+std::vector<std::string> rerun_words(const Arguments& arguments, const Session& session,
+                                     const std::vector<Candidate>& candidates);
+
+/// The run named by the first word or by `--run`, or the latest. Starts catching signals.
+Run open_run(const Arguments& arguments, Session& session);
+
+/// The run's jobs that match one of the globs, or all. Throws `InputError` for a glob that matches
+/// none.
+std::vector<std::string> selected_jobs(const Report& report,
+                                       const std::vector<std::string>& patterns);
+
+/// This program's own file.
+std::filesystem::path own_path();
+
+}  // namespace hpclaunch::cli

@@ -1,0 +1,116 @@
+#include <fmt/core.h>
+
+#include "cli/commands.hpp"
+#include "cli/follow.hpp"
+#include "cli/inputs.hpp"
+#include "cli/output.hpp"
+#include "cli/terminal.hpp"
+#include "text/shell.hpp"
+#include "text/strings.hpp"
+#include "text/unicode.hpp"
+
+namespace hpclaunch::cli {
+namespace {
+
+int show_dry_run(const Candidate& candidate, const Arguments& arguments) {
+  std::vector<TableRow> rows{
+      {{"JOB", "NODES", "TASKS/NODE", "GPUS/NODE", "WALLTIME", "ACCOUNT", "PARTITION"}}};
+  const auto number = [](std::optional<int> count) { return count ? std::to_string(*count) : "-"; };
+  const auto name = [](const std::string& text) { return text.empty() ? "-" : text; };
+  for (const auto& job : candidate.plan.jobs()) {
+    rows.push_back(
+        {{job.name, number(job.nodes), number(job.tasks_per_node), number(job.gpus_per_node),
+          job.walltime ? job.walltime->to_string() : "-", name(job.account), name(job.partition)}});
+  }
+  if (arguments.has("json")) write_output(arguments.value("json"), to_json(candidate.plan));
+  write_to(arguments.value("json") == "-" ? stderr : stdout,
+           fmt::format("{}\nDry run: {} would go to {}. render shows the scripts.\n",
+                       format_table(rows, false),
+                       text::count_of(std::ssize(candidate.plan.jobs()), "job"),
+                       text::one_line(candidate.cluster.name)));
+  return 0;
+}
+
+/// Still a report, so that no reader of the files is left with last night's.
+int report_no_run(const std::vector<Candidate>& candidates, const std::string& why,
+                  const Arguments& arguments, Session& session) {
+  const auto interrupted = session.signal_exit_code();
+  if (!interrupted) print_message(why);
+  const auto& [cluster, plan] = candidates.front();
+  Report report{
+      .suite = plan.name(), .cluster = cluster.name, .created = std::chrono::system_clock::now()};
+  const Outcome outcome{
+      .verdict = interrupted ? Verdict::cancelled : Verdict::error,
+      .reason = interrupted ? "the launcher was interrupted" : text::one_line(why)};
+  for (const auto& job : plan.jobs()) report.jobs.push_back({job.name, false, {outcome}});
+  return deliver(report, arguments, interrupted.value_or(3));
+}
+
+int run_submit(const Arguments& arguments, Session& session) {
+  auto waiting = wait_options_from(arguments);
+  const bool detach = arguments.has("detach");
+  if (arguments.has("resume") && !arguments.has("run"))
+    throw InputError("--resume needs --run NAME");
+  if (detach && (waiting.fail_fast || waiting.max_pending || waiting.deadline)) {
+    throw InputError(
+        "--detach leaves nobody to give up on jobs; give --fail-fast, --max-pending and --deadline "
+        "to wait");
+  }
+  const auto candidates = candidates_from(arguments, session);
+  if (arguments.has("dry-run")) return show_dry_run(candidates.front(), arguments);
+
+  std::optional<Run> run;
+  try {
+    run = Run::open_or_create(candidates, arguments.value("run"),
+                              {.accept_finished = arguments.has("resume"),
+                               .rerun_command = rerun_words(arguments, session, candidates),
+                               .supersede = arguments.value("supersede"),
+                               .no_overlap = arguments.has("no-overlap"),
+                               .stop = session.catch_signals()});
+  } catch (const ClusterError& error) {
+    return report_no_run(candidates, error.what(), arguments, session);
+  }
+  const auto report = run->report();
+  if (!arguments.has("quiet")) {
+    write_to(stderr,
+             text::one_line(fmt::format(
+                 "{} run {} on {}: {}", run->resumed() ? "Resuming" : "Starting", report.run,
+                 report.cluster, text::count_of(std::ssize(report.jobs), "job"))) +
+                 "\n");
+  }
+  waiting.cancel_on_stop = !detach;
+  const int exit_code = follow(*run, waiting, arguments, session);
+  if (detach && !arguments.has("quiet")) {
+    auto words = cluster_words(arguments, candidates);
+    words.insert(words.begin(), {session.program, "wait", report.run});
+    write_to(stderr, text::printable(fmt::format("Follow it with: {}\n", text::shell_join(words))));
+  }
+  return exit_code;
+}
+
+}  // namespace
+
+Subcommand submit_command() {
+  const OptionGroup run_options{
+      "Run",
+      {{"run", "NAME", "name the run, or resume it; {suite} and {date} expand"},
+       {"resume", nullptr, "report a finished run of that name again"},
+       {"detach", nullptr, "submit, and do not wait"},
+       {"dry-run", nullptr, "check everything, and connect to nothing"},
+       {"supersede", "GROUP", "cancel the older unfinished runs of this group"},
+       {"no-overlap", nullptr, "refuse while an earlier run of the suite is going"}}};
+  return {
+      "submit",
+      "Submit a suite or one job, wait for it, and report",
+      {"submit SUITE [options]", "submit --workload NAME [options]", "submit [options] -- COMMAND"},
+      {"submit nightly.yaml --cluster east --json report.json",
+       "submit --nodes 2 --time 10m --workload allreduce --expect 'busbw>=180'",
+       "submit --cluster east --nodes 4 -- nvidia-smi -L"},
+      {cluster_options(), run_options, selection_options(), waiting_options(), report_options(),
+       job_options()},
+      1,
+      run_submit,
+      true};
+}
+
+}  // namespace hpclaunch::cli

@@ -1,0 +1,43 @@
+// Writing for people: colour, columns, and text that cannot drive the terminal.
+#pragma once
+
+#include <cstdio>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "hpclaunch/error.hpp"
+#include "hpclaunch/report.hpp"
+
+namespace hpclaunch::cli {
+
+/// Writes and flushes. False when the reader is gone or the disk is full.
+bool write_to(std::FILE* stream, std::string_view text);
+
+/// A terminal that can move its cursor.
+bool is_terminal(std::FILE* stream);
+/// A terminal, unless `NO_COLOR` is set.
+bool has_colour(std::FILE* stream);
+
+struct TerminalSize {
+  std::size_t columns = 80;
+  std::size_t rows = 24;
+};
+TerminalSize size_of(std::FILE* stream);
+
+std::string paint(Verdict verdict, std::string_view text, bool colour);
+
+struct TableRow {
+  std::vector<std::string> cells;
+  /// Colours the second cell.
+  Verdict verdict = Verdict::pending;
+};
+
+/// Aligned lines, each cut to `width` unless that is 0. Cells may hold any bytes.
+std::string format_table(std::vector<TableRow> rows, bool colour, std::size_t width = 0);
+
+void print_diagnostics(const std::vector<Diagnostic>& diagnostics);
+/// To standard error, after the program's name.
+void print_message(std::string_view message);
+
+}  // namespace hpclaunch::cli
