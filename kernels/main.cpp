@@ -1,6 +1,7 @@
 // Starts a rank, runs its workload, and sees that a result is written before any rank exits.
 #include <cstdio>
 #include <cstdlib>
+#include <tuple>
 
 #include "backend/mpi.hpp"
 #include "collectives/driver.hpp"
@@ -33,13 +34,33 @@ Outcome wrong_world(const Launch& launch, int found) {
                  launch.ranks, launch.rank, launch.node.c_str(), found, fix)};
 }
 
-std::unique_ptr<Device> open_device(const Options& options) {
+/// What is bound to fail, on every rank alike.
+std::optional<Outcome> refusal(const Options& options, const Launch& launch) {
   if (options.backend == Backend::nccl) {
-    throw std::runtime_error(
-        "this build has no NCCL back end, and a GPU job never falls back to the CPU; to test the "
-        "CPUs and the network, give --backend mpi");
+    return Outcome{Verdict::failed,
+                   format("the program that rank %d on %s runs has no NCCL back end, and a GPU job "
+                          "never falls back to the CPU; to test CPUs and the network, give "
+                          "--backend mpi",
+                          launch.rank, launch.node.c_str())};
   }
-  return cpu_device(options.simd, options.is_embedding() ? options.embedding.threads : 1);
+  if (launch.ranks > 1 && !launch.has_process_manager && mpi_needs_process_manager()) {
+    return wrong_world(launch, 1);
+  }
+  return std::nullopt;
+}
+
+std::unique_ptr<Team> join_team(const Launch& launch, Progress& progress, Reporter& reporter) {
+  // Offered only a PMI that it was not built for, Open MPI ends the process inside MPI_Init.
+  const bool at_risk = launch.ranks > 1 && !launch.has_pmix && mpi_needs_process_manager();
+  if (at_risk) reporter.write_provisional(wrong_world(launch, 1));
+  const Waiting waiting(progress, "start-up");
+  std::unique_ptr<Team> team = join_mpi_team();
+  if (launch.ranks != 0 && team->size() != launch.ranks) {
+    fail_before_meeting(wrong_world(launch, team->size()), launch, reporter);
+  }
+  if (at_risk) team->barrier();
+  if (at_risk && team->rank() == 0) std::ignore = reporter.clear_document();
+  return team;
 }
 
 /// Learns every rank's node, and whether all ranks see the watchdogs' board.
@@ -66,7 +87,7 @@ Hosts meet(const Session& session, const Launch& launch, Watchdog& watchdog) {
 
 Outcome run_workload(const Session& session) {
   const Options& options = session.options;
-  if (auto refusal = refuse_aimless_drill(options.injection, session.hosts)) return *refusal;
+  if (auto failure = refuse_aimless_drill(options.injection, session.hosts)) return *failure;
   const std::string device = session.device.description();
   session.reporter.set("device", Json::string(device));
   session.print(format("# hpclaunch-workload %s %s: %d rank%s, %s, %s", HPCLAUNCH_VERSION,
@@ -96,16 +117,10 @@ int finish(const Outcome& outcome, const Session& session, Watchdog& watchdog) {
 
 int run_rank(const Options& options, const Launch& launch, Progress& progress, Reporter& reporter,
              Watchdog& watchdog) {
-  const std::unique_ptr<Device> device = open_device(options);
+  const std::unique_ptr<Device> device =
+      cpu_device(options.simd, options.is_embedding() ? options.embedding.threads : 1);
   Drill(options.injection, launch.rank, launch.node).hang_or_crash(Stage::startup);
-  std::unique_ptr<Team> team;
-  {
-    const Waiting waiting(progress, "start-up");
-    team = join_mpi_team();
-  }
-  if (launch.ranks != 0 && team->size() != launch.ranks) {
-    fail_before_meeting(wrong_world(launch, team->size()), launch, reporter);
-  }
+  const std::unique_ptr<Team> team = join_team(launch, progress, reporter);
   const std::unique_ptr<Communicator> communicator = mpi_communicator(options);
   const Drill drill(options.injection, team->rank(), launch.node);
   Session session{options,  *team, *device, *communicator, progress,
@@ -126,13 +141,12 @@ int run_rank(const Options& options, const Launch& launch, Progress& progress, R
   }
   reporter.set("versions", Json::object({{"hpclaunch-workload", Json::string(HPCLAUNCH_VERSION)},
                                          {"mpi", Json::string(mpi_library_version())}}));
-  if (launch.ranks > 1 && !launch.has_process_manager && mpi_needs_process_manager()) {
-    fail_before_meeting(wrong_world(launch, 1), launch, reporter);
-  }
+  if (const auto failure = refusal(options, launch))
+    fail_before_meeting(*failure, launch, reporter);
   if (!launch.has_process_manager) keep_mpi_to_this_process();
 
   Progress progress;
-  Watchdog watchdog(options, launch, progress, reporter);
+  Watchdog watchdog(options, launch, progress, reporter, abort_mpi_job);
   try {
     // A faster rank may already have reported a failure of this launch.
     if (launch.rank == 0 && !watchdog.board().is_claimed()) {

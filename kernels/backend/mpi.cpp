@@ -305,6 +305,14 @@ std::unique_ptr<Communicator> mpi_communicator(const Options& options) {
   return std::make_unique<MpiCommunicator>(MPI_COMM_WORLD, settings);
 }
 
+void abort_mpi_job() {
+  int started = 0;
+  int finished = 0;
+  PMPI_Initialized(&started);
+  PMPI_Finalized(&finished);
+  if (started != 0 && finished == 0) PMPI_Abort(MPI_COMM_WORLD, 1);
+}
+
 bool mpi_needs_process_manager() {
 #ifdef OPEN_MPI
   return true;

@@ -15,6 +15,9 @@ std::unique_ptr<Team> join_mpi_team();
 /// All ranks, over host memory. It needs the team, and must go before the team leaves.
 std::unique_ptr<Communicator> mpi_communicator(const Options& options);
 
+/// Has the launcher kill every rank. Returns if MPI is not running.
+void abort_mpi_job();
+
 std::string mpi_library_version();
 
 /// Whether this MPI is known to find other ranks only through PMI or PMIx.

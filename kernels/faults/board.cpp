@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <tuple>
 
 #include "run/system.hpp"
@@ -75,6 +76,13 @@ std::vector<Note> Board::notes(int ranks) const {
 bool Board::claim_report() const {
   mkdir(path_.c_str(), 0700);
   return mkdir((path_ + "/reporter").c_str(), 0700) == 0 || errno != EEXIST;
+}
+
+void Board::remove() const {
+  for (const std::string& name : names()) {
+    if (name != "." && name != "..") std::remove((path_ + "/" + name).c_str());
+  }
+  rmdir(path_.c_str());
 }
 
 void Board::set_reported() const { std::ignore = put("reported", ""); }

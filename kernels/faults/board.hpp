@@ -35,6 +35,8 @@ class Board {
   void set_reported() const;
   [[nodiscard]] bool is_reported() const { return has("reported"); }
 
+  void remove() const;
+
  private:
   [[nodiscard]] bool has(const char* name) const;
   [[nodiscard]] std::vector<std::string> names() const;

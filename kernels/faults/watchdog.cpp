@@ -17,11 +17,14 @@ constexpr double tick_seconds = 0.1;
 /// A rank looks at the board once in this many ticks, and only while it is stalled.
 constexpr int ticks_per_look = 5;
 constexpr double roll_call_seconds = 2.5;
+/// mpirun follows SIGTERM with SIGKILL after one second.
+constexpr double last_call_seconds = 0.5;
 constexpr double report_seconds = 10;
 /// SIGALRM ends the process even if the storage that it reports to hangs too.
 constexpr unsigned last_resort_seconds = 20;
 
 std::atomic<int> fatal_signal{0};
+std::atomic<bool> told_to_terminate{false};
 
 /// Holds the faulting thread while the watchdog, which can allocate and write, reports.
 void on_fatal_signal(int signal) {
@@ -30,7 +33,17 @@ void on_fatal_signal(int signal) {
   while (true) pause();
 }
 
-void catch_fatal_signals() {
+[[noreturn]] void die_of(int signal) {
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+  _exit(128 + signal);
+}
+
+void catch_signals() {
+  struct sigaction action {};
+  action.sa_handler = [](int /*signal*/) { told_to_terminate = true; };
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGTERM, &action, nullptr);
   for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT}) {
     std::signal(signal, on_fatal_signal);
   }
@@ -45,11 +58,12 @@ void wait_until(const Condition& condition, double seconds) {
 }  // namespace
 
 Watchdog::Watchdog(const Options& options, const Launch& launch, Progress& progress,
-                   Reporter& reporter)
+                   Reporter& reporter, void (*abort_job)())
     : options_(options),
       launch_(launch),
       progress_(progress),
       reporter_(reporter),
+      abort_job_(abort_job),
       rank_(launch.rank),
       heard_by_all_(!launch.id.empty()),
       board_(options, !launch.id.empty() ? launch.id
@@ -57,7 +71,7 @@ Watchdog::Watchdog(const Options& options, const Launch& launch, Progress& progr
                                                   monotonic_seconds())) {
   pthread_getcpuclockid(pthread_self(), &main_clock_);
   std::thread(&Watchdog::watch, this).detach();
-  catch_fatal_signals();
+  catch_signals();
 }
 
 Board Watchdog::board() const {
@@ -74,7 +88,7 @@ void Watchdog::set_team(int rank, const Board& board, bool heard_by_all) {
 
 void Watchdog::fail(const std::string& problem) { report_own_fault("failed: " + problem, 0); }
 
-void Watchdog::fail_in_call(const std::string& error) { call_roll(false, error); }
+void Watchdog::fail_in_call(const std::string& error) { report_stall(false, error); }
 
 void Watchdog::watch() {
   uint64_t position = 0;
@@ -86,9 +100,10 @@ void Watchdog::watch() {
     if (const int signal = fatal_signal) {
       report_own_fault(
           format("crashed with signal %d (%s) %s %s", signal, strsignal(signal),
-                 progress_.position() % 2 == 1 ? "in" : "after", progress_.activity().c_str()),
+                 progress_.position() % 2 == 1 ? "in" : "at", progress_.activity().c_str()),
           signal);
     }
+    if (told_to_terminate) terminate();
     // Time in which this thread could not run does not count: a job may be suspended and resumed.
     const double now = monotonic_seconds();
     stalled += std::min(now - last, 5 * tick_seconds);
@@ -105,7 +120,7 @@ void Watchdog::watch() {
     activity[0] = main_thread_is_active();
     if (stalled >= options_.timeout_seconds ||
         (ticks % ticks_per_look == 0 && board().note_count() > 0)) {
-      call_roll(2 * activity.count() <= std::min<size_t>(ticks, activity.size()), "");
+      report_stall(2 * activity.count() <= std::min<size_t>(ticks, activity.size()), "");
     }
   }
 }
@@ -123,41 +138,73 @@ void Watchdog::take_charge() {
   alarm(last_resort_seconds);
 }
 
-template <typename Judge>
-void Watchdog::report_once(const Judge& judgement) {
+bool Watchdog::report_once(const std::function<Outcome()>& judgement) {
   const Board meeting = board();
-  if (reporter_.hosts().size() == 1) {
-    reporter_.publish(judgement());
-  } else if (meeting.claim_report()) {
-    reporter_.publish(judgement());
-    meeting.set_reported();
-  } else {
+  const bool alone = reporter_.hosts().size() == 1;
+  if (!alone && !meeting.claim_report()) {
     wait_until([&] { return meeting.is_reported(); }, report_seconds);
+    return false;
   }
+  reporter_.publish(judgement());
+  if (!alone) meeting.set_reported();
+  return true;
 }
 
-void Watchdog::call_roll(bool asleep, const std::string& error) {
-  take_charge();
+Note Watchdog::own_note(bool asleep, const std::string& error) const {
+  return {rank_, launch_.node, progress_.position(), asleep, progress_.activity(), error};
+}
+
+RollCall Watchdog::call_roll(const Note& note, double seconds) const {
   const Board meeting = board();
   const size_t ranks = reporter_.hosts().size();
-  const Note note{rank_, launch_.node, progress_.position(), asleep, progress_.activity(), error};
   const bool posted = ranks > 1 && meeting.post(note);
   if (posted) {
-    wait_until([&] { return meeting.note_count() >= ranks || meeting.is_claimed(); },
-               roll_call_seconds);
+    wait_until([&] { return meeting.note_count() >= ranks || meeting.is_claimed(); }, seconds);
   }
-  report_once([&] {
-    RollCall roll{meeting.notes(static_cast<int>(ranks)),
-                  {},
-                  options_.timeout_seconds,
-                  posted && heard_by_all_};
-    if (!posted || roll.notes.empty()) roll.notes = {note};
-    roll.hosts = complete_hosts(reporter_.hosts(), roll.notes, launch_.task_nodes);
-    roll.others_finished = shutting_down_ && roll.heard_by_all && !meeting.has_marker();
-    reporter_.set_hosts(roll.hosts);
-    return judge(roll);
-  });
+  RollCall roll{{}, {}, options_.timeout_seconds, posted && heard_by_all_};
+  roll.others_finished = shutting_down_ && roll.heard_by_all && !meeting.has_marker();
+  return roll;
+}
+
+Outcome Watchdog::judge_notes(RollCall roll, const Note& own) {
+  roll.notes = board().notes(static_cast<int>(reporter_.hosts().size()));
+  if (roll.notes.empty()) roll.notes = {own};
+  roll.hosts = complete_hosts(reporter_.hosts(), roll.notes, launch_.task_nodes);
+  reporter_.set_hosts(roll.hosts);
+  return judge(roll);
+}
+
+void Watchdog::report_stall(bool asleep, const std::string& error) {
+  take_charge();
+  const Note note = own_note(asleep, error);
+  const RollCall roll = call_roll(note, roll_call_seconds);
+  const bool reported = report_once([&] { return judge_notes(roll, note); });
+  // A stopped rank cannot exit, and plain srun would wait for it until the walltime.
+  if (reported && board().note_count() < reporter_.hosts().size() && roll.heard_by_all) {
+    alarm(3);
+    abort_job_();
+  }
   _exit(1);
+}
+
+// When a rank is killed, srun and mpirun terminate the others, and a few silent ranks are then the
+// cause. When all answer, the job was cancelled, which is not for this program to report.
+void Watchdog::terminate() {
+  const Board meeting = board();
+  const size_t ranks = reporter_.hosts().size();
+  if (ranks == 1 || shutting_down_ || reporter_.is_settled() || meeting.is_claimed())
+    die_of(SIGTERM);
+  take_charge();
+  const Note note = own_note(false, "it was told to terminate");
+  const RollCall roll = call_roll(note, last_call_seconds);
+  const size_t answers = meeting.note_count();
+  if (roll.heard_by_all && answers < ranks && 2 * answers >= ranks) {
+    report_once([&] { return judge_notes(roll, note); });
+  } else if (answers > 0 && meeting.claim_report()) {
+    sleep_seconds(3 * tick_seconds);  // Until the others have seen it.
+    meeting.remove();
+  }
+  die_of(SIGTERM);
 }
 
 void Watchdog::report_own_fault(const std::string& reason, int signal) {
@@ -166,10 +213,7 @@ void Watchdog::report_own_fault(const std::string& reason, int signal) {
     const std::vector<Suspect> suspects{{rank_, "failed", reason}};
     return Outcome{Verdict::failed, accusation(reporter_.hosts(), suspects), suspects};
   });
-  if (signal != 0) {
-    std::signal(signal, SIG_DFL);
-    std::raise(signal);
-  }
+  if (signal != 0) die_of(signal);
   _exit(1);
 }
 

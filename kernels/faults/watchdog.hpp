@@ -8,6 +8,7 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <functional>
 
 #include "faults/board.hpp"
 #include "faults/progress.hpp"
@@ -18,7 +19,9 @@ namespace hpclaunch::workload {
 /// Make one, on the main thread. It watches until the process exits, so never destroy it.
 class Watchdog {
  public:
-  Watchdog(const Options& options, const Launch& launch, Progress& progress, Reporter& reporter);
+  /// `abort_job` asks the launcher to kill all ranks. It is called after the result is written.
+  Watchdog(const Options& options, const Launch& launch, Progress& progress, Reporter& reporter,
+           void (*abort_job)());
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
 
@@ -41,16 +44,22 @@ class Watchdog {
   bool main_thread_is_active();
   /// Returns only to the first caller.
   void take_charge();
-  [[noreturn]] void call_roll(bool asleep, const std::string& error);
+  [[noreturn]] void report_stall(bool asleep, const std::string& error);
   [[noreturn]] void report_own_fault(const std::string& reason, int signal);
-  /// Writes the result, or waits for the rank that does.
-  template <typename Judge>
-  void report_once(const Judge& judgement);
+  [[noreturn]] void terminate();
+
+  [[nodiscard]] Note own_note(bool asleep, const std::string& error) const;
+  /// Posts the note and waits for the others'. Only the rank that reports goes on to read them.
+  [[nodiscard]] RollCall call_roll(const Note& note, double seconds) const;
+  Outcome judge_notes(RollCall roll, const Note& own);
+  /// Writes the result and returns true, or waits for the rank that does.
+  bool report_once(const std::function<Outcome()>& judgement);
 
   const Options& options_;
   const Launch& launch_;
   Progress& progress_;
   Reporter& reporter_;
+  void (*abort_job_)();
   clockid_t main_clock_{};
   timespec main_time_{};
   std::atomic<bool> in_charge_{false};

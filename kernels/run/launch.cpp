@@ -97,6 +97,7 @@ Launch read_launch(int expected_ranks) {
   Launch launch;
   launch.by_mpirun = !environment("OMPI_COMM_WORLD_SIZE").empty();
   launch.has_process_manager = !joined_values({"PMIX_RANK", "PMI_RANK", "PMI_FD"}).empty();
+  launch.has_pmix = !environment("PMIX_RANK").empty();
   launch.rank = first_number({"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"});
   launch.ranks = expected_ranks != 0 ? expected_ranks
                                      : first_number({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE",

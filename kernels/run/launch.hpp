@@ -19,6 +19,7 @@ struct Launch {
   bool by_mpirun = false;
   /// Whether a PMI or PMIx server is offered, through which MPI finds the other ranks.
   bool has_process_manager = false;
+  bool has_pmix = false;
 };
 
 /// `expected_ranks`, unless zero, overrides the environment.

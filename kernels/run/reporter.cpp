@@ -83,6 +83,18 @@ void Reporter::settle(const Outcome& failure) {
   if (!settled_) settled_ = failure;
 }
 
+bool Reporter::is_settled() const {
+  const std::lock_guard lock(mutex_);
+  return settled_.has_value();
+}
+
+void Reporter::write_provisional(const Outcome& failure) const {
+  const std::lock_guard lock(mutex_);
+  const std::string& path = options_.json;
+  if (path.empty() || path == "-" || is_special_file(path)) return;
+  write_whole(path, document(failure) + "\n");
+}
+
 int Reporter::publish(const Outcome& latest) {
   const std::lock_guard lock(mutex_);
   if (!settled_ && latest.verdict != Verdict::passed) settled_ = latest;

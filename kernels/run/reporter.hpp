@@ -30,6 +30,10 @@ class Reporter {
 
   /// From now on this failure is reported in place of any later one.
   void settle(const Outcome& failure);
+  [[nodiscard]] bool is_settled() const;
+
+  /// Leaves a failure in the document's file, in case the process is ended with no chance to.
+  void write_provisional(const Outcome& failure) const;
 
   /// Writes the document and the last line. Returns the exit code.
   int publish(const Outcome& latest);
