@@ -9,6 +9,7 @@ namespace {
 /// Narrower rows would waste most of each memory access.
 constexpr uint32_t narrowest_automatic_piece = 32;
 constexpr double tolerated_overload = 1.05;
+constexpr double tolerated_imbalance = 1.1;
 
 Table describe_table(const Options& options, uint32_t index) {
   const EmbeddingOptions& model = options.embedding;
@@ -52,7 +53,9 @@ struct Load {
 
 class Planner {
  public:
-  Planner(const Options& options, int ranks) : options_(options), ranks_(ranks), loads_(ranks) {
+  /// With `auto`, no piece is above `largest_piece` of the model, if the ranks allow.
+  Planner(const Options& options, int ranks, double largest_piece)
+      : options_(options), ranks_(ranks), largest_piece_(largest_piece), loads_(ranks) {
     for (uint32_t i = 0; i < options.embedding.tables; ++i) {
       tables_.push_back(describe_table(options, i));
     }
@@ -158,20 +161,25 @@ class Planner {
       return cut(table, model.sharding == Sharding::table ? 1 : ranks_,
                  model.sharding == Sharding::column, ranks);
     }
+    const Load load = load_of(whole_table(table, 0));
+    const double least_parts = std::max(load.lookups, load.memory) / largest_piece_;
     std::vector<Piece> best = cut(table, 1, false, ranks);
-    for (uint32_t parts = 1; parts < ranks.size() && overload(best) > tolerated_overload;) {
+    for (uint32_t parts = 1; parts < ranks.size();) {
+      const bool too_large = parts < least_parts;
+      if (!too_large && overload(best) <= tolerated_overload) break;
       parts = std::min<uint32_t>(2 * parts, ranks_);
       // Columns add no traffic, but row-wise Adagrad needs each row's whole gradient anyway.
       const bool by_column = table.dim % (parts * narrowest_automatic_piece) == 0 &&
                              model.optimizer != Optimizer::rowwise_adagrad;
       std::vector<Piece> finer = cut(table, parts, by_column, ranks);
-      if (overload(finer) < 0.99 * overload(best)) best = std::move(finer);
+      if (too_large || overload(finer) < 0.99 * overload(best)) best = std::move(finer);
     }
     return best;
   }
 
   const Options& options_;
   int ranks_;
+  double largest_piece_;
   std::vector<Table> tables_;
   Load whole_{1, 1};
   /// What each rank would have in a perfect plan.
@@ -181,7 +189,20 @@ class Planner {
 
 }  // namespace
 
-Plan plan_embedding(const Options& options, int ranks) { return Planner(options, ranks).plan(); }
+Plan plan_embedding(const Options& options, int ranks) {
+  Plan best = Planner(options, ranks, 1).plan();
+  if (options.embedding.sharding != Sharding::automatic) return best;
+  // A large piece can fill a rank's memory and leave it few lookups, or the reverse. Smaller ones
+  // mix better.
+  const auto worst = [](const Plan& plan) {
+    return std::max(plan.imbalance.lookups, plan.imbalance.memory);
+  };
+  for (int fineness = 2; fineness <= 32 && worst(best) >= tolerated_imbalance; fineness *= 2) {
+    Plan finer = Planner(options, ranks, 1.0 / ranks / fineness).plan();
+    if (worst(finer) < worst(best)) best = std::move(finer);
+  }
+  return best;
+}
 
 uint64_t piece_bytes(const Options& options, const Piece& piece) {
   Shard shard;
