@@ -23,16 +23,24 @@ constexpr std::size_t largest_file_mib = 16;
 constexpr std::size_t deepest_tree = 64;
 constexpr std::size_t most_values = 2'000'000;
 
+enum class Dialect { suite, gitlab };
+
 class TreeBuilder : public YAML::EventHandler {
  public:
-  TreeBuilder(std::string_view text, const std::string& file, Diagnostics& diagnostics)
-      : text_(text), file_(std::make_shared<std::string>(file)), diagnostics_(diagnostics) {}
+  TreeBuilder(std::string_view text, const std::string& file, Dialect dialect,
+              Diagnostics& diagnostics)
+      : text_(text),
+        file_(std::make_shared<std::string>(file)),
+        dialect_(dialect),
+        diagnostics_(diagnostics) {}
 
-  [[nodiscard]] NodePtr root() const { return root_; }
+  [[nodiscard]] const std::vector<NodePtr>& documents() const { return documents_; }
   [[nodiscard]] std::size_t last_position() const { return last_position_; }
 
   void OnDocumentStart(const YAML::Mark& mark) override {
-    if (root_)
+    const bool after_header =
+        dialect_ == Dialect::gitlab && documents_.size() == 1 && documents_.front()->find("spec");
+    if (!documents_.empty() && !after_header)
       refuse(mark, "the file goes on after its first document; remove the --- or the rest");
   }
   void OnDocumentEnd() override {}
@@ -66,7 +74,8 @@ class TreeBuilder : public YAML::EventHandler {
       diagnostics_.error(mark_at(mark).location(),
                          "this text is not UTF-8; save the file as UTF-8");
     }
-    add_leaf({.kind = Node::Kind::scalar, .mark = mark_at(mark), .text = value}, mark, anchor);
+    add_leaf({.kind = Node::Kind::scalar, .mark = mark_at(mark), .text = value, .bare = tag == "?"},
+             mark, anchor);
   }
 
   void OnSequenceStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
@@ -95,7 +104,7 @@ class TreeBuilder : public YAML::EventHandler {
     std::size_t values_before = 0;
     std::size_t depth = 1;
     NodePtr key{};
-    std::unordered_map<std::string, int> line_of_key{};
+    std::unordered_map<std::string, std::size_t> index_of_key{};
     std::vector<NodePtr> merged{};
   };
 
@@ -137,9 +146,12 @@ class TreeBuilder : public YAML::EventHandler {
 
   void open(Node::Kind kind, const YAML::Mark& mark, const std::string& tag,
             YAML::anchor_t anchor) {
-    check_tag(mark, tag);
+    const bool is_reference =
+        dialect_ == Dialect::gitlab && kind == Node::Kind::list && tag == "!reference";
+    if (!is_reference) check_tag(mark, tag);
     if (open_.size() >= deepest_tree) refuse_depth(mark);
-    open_.push_back({{.kind = kind, .mark = mark_at(mark)}, anchor, values_});
+    open_.push_back(
+        {{.kind = kind, .mark = mark_at(mark), .is_reference = is_reference}, anchor, values_});
     count(1, mark);
   }
 
@@ -148,7 +160,7 @@ class TreeBuilder : public YAML::EventHandler {
     open_.pop_back();
     for (const auto& source : done.merged) {
       for (const auto& entry : source->entries) {
-        if (done.line_of_key.emplace(entry.key, 0).second) done.node.entries.push_back(entry);
+        if (done.index_of_key.emplace(entry.key, 0).second) done.node.entries.push_back(entry);
       }
     }
     const Built built{std::make_shared<Node>(std::move(done.node)), values_ - done.values_before,
@@ -159,7 +171,7 @@ class TreeBuilder : public YAML::EventHandler {
 
   void attach(const Built& built) {
     if (open_.empty()) {
-      root_ = built.node;
+      documents_.push_back(built.node);
       return;
     }
     OpenNode& parent = open_.back();
@@ -178,30 +190,56 @@ class TreeBuilder : public YAML::EventHandler {
       diagnostics_.error(key.mark.location(),
                          "a key must be text; put a value that starts with { or [ in quotes");
     } else if (key.text == "<<") {
-      for (const auto& source :
-           value->kind == Node::Kind::list ? value->items : std::vector{value}) {
-        if (source->kind != Node::Kind::map) {
-          diagnostics_.error(key.mark.location(),
-                             "<< takes a map, such as *base, or a list of maps");
-        }
-        map.merged.push_back(source);
-      }
-    } else if (const auto [first, fresh] = map.line_of_key.emplace(key.text, key.mark.line);
-               fresh) {
-      map.node.entries.push_back({key.text, key.mark, value});
+      add_merged(map, key, value->kind == Node::Kind::list ? value->items : std::vector{value});
+    } else if (const auto found = map.index_of_key.find(key.text);
+               found == map.index_of_key.end()) {
+      set_entry(map, {key.text, key.mark, value});
+    } else if (dialect_ == Dialect::suite) {
+      diagnostics_.error(
+          key.mark.location(),
+          fmt::format("{} is already on line {}; remove or rename one of them", in_quotes(key.text),
+                      map.node.entries[found->second].mark.line));
     } else {
-      diagnostics_.error(key.mark.location(),
-                         fmt::format("{} is already on line {}; remove or rename one of them",
-                                     in_quotes(key.text), first->second));
+      // A key that came through an alias was written above this map, and is meant to be replaced.
+      const Mark& first = map.node.entries[found->second].mark;
+      if (first.line >= map.node.mark.line) {
+        diagnostics_.warning(
+            key.mark.location(),
+            fmt::format("{} is also on line {}; as in GitLab, this one replaces it",
+                        in_quotes(key.text), first.line));
+      }
+      set_entry(map, {key.text, key.mark, value});
     }
+  }
+
+  void add_merged(OpenNode& map, const Node& key, const std::vector<NodePtr>& sources) {
+    for (const auto& source : sources) {
+      if (source->kind != Node::Kind::map) {
+        diagnostics_.error(key.mark.location(), "<< takes a map, such as *base, or a list of maps");
+      }
+    }
+    if (dialect_ == Dialect::suite) {
+      map.merged.insert(map.merged.end(), sources.begin(), sources.end());
+      return;
+    }
+    for (auto source = sources.rbegin(); source != sources.rend(); ++source) {
+      for (const auto& entry : (*source)->entries) set_entry(map, entry);
+    }
+  }
+
+  static void set_entry(OpenNode& map, Entry entry) {
+    const auto [found, fresh] = map.index_of_key.emplace(entry.key, map.node.entries.size());
+    if (fresh) map.node.entries.emplace_back();
+    map.node.entries[found->second] = std::move(entry);
   }
 
   std::string_view text_;
   std::shared_ptr<const std::string> file_;
+  Dialect dialect_;
   Diagnostics& diagnostics_;
   std::vector<OpenNode> open_;
   std::unordered_map<YAML::anchor_t, Built> anchors_;
-  NodePtr root_;
+  std::vector<NodePtr> documents_;
   std::size_t values_ = 0;
   std::size_t last_position_ = 0;
 };
@@ -243,6 +281,27 @@ Diagnostic explain_syntax_error(const YAML::Exception& error, std::string_view t
   return {.where = where, .message = fmt::format("not valid YAML ({}); {}", error.msg, fix)};
 }
 
+/// Never empty.
+std::vector<NodePtr> parse_documents(const std::string& text, const std::string& file,
+                                     Dialect dialect, Diagnostics& diagnostics) {
+  if (const auto nul = text.find('\0'); nul != std::string::npos) {
+    throw InputError({{.where = location_in(file, text, nul),
+                       .message = "this is a NUL byte; save the file as UTF-8 text"}});
+  }
+  // yaml-cpp accepts an unclosed quote when the text ends in a line break, so it never does.
+  std::istringstream stream(text + (text.ends_with('\n') ? "#" : "\n#"));
+  TreeBuilder builder(text, file, dialect, diagnostics);
+  try {
+    YAML::Parser parser(stream);
+    // The builder throws at a document too many, so this ends.
+    while (parser.HandleNextDocument(builder)) continue;
+  } catch (const YAML::Exception& error) {
+    throw InputError({explain_syntax_error(error, text, builder.last_position(), file)});
+  }
+  if (!builder.documents().empty()) return builder.documents();
+  return {std::make_shared<Node>(Node{.mark = {std::make_shared<std::string>(file), 1, 1}})};
+}
+
 }  // namespace
 
 NodePtr Node::find(std::string_view key) const {
@@ -252,21 +311,12 @@ NodePtr Node::find(std::string_view key) const {
 }
 
 NodePtr parse_tree(const std::string& text, const std::string& file, Diagnostics& diagnostics) {
-  if (const auto nul = text.find('\0'); nul != std::string::npos) {
-    throw InputError({{.where = location_in(file, text, nul),
-                       .message = "this is a NUL byte; save the file as UTF-8 text"}});
-  }
-  // yaml-cpp accepts an unclosed quote when the text ends in a line break, so it never does.
-  std::istringstream stream(text + (text.ends_with('\n') ? "#" : "\n#"));
-  TreeBuilder builder(text, file, diagnostics);
-  try {
-    YAML::Parser parser(stream);
-    if (parser.HandleNextDocument(builder)) parser.HandleNextDocument(builder);
-  } catch (const YAML::Exception& error) {
-    throw InputError({explain_syntax_error(error, text, builder.last_position(), file)});
-  }
-  if (builder.root()) return builder.root();
-  return std::make_shared<Node>(Node{.mark = {std::make_shared<std::string>(file), 1, 1}});
+  return parse_documents(text, file, Dialect::suite, diagnostics).front();
+}
+
+std::vector<NodePtr> parse_gitlab_documents(const std::string& text, const std::string& file,
+                                            Diagnostics& diagnostics) {
+  return parse_documents(text, file, Dialect::gitlab, diagnostics);
 }
 
 NodePtr read_tree(const std::filesystem::path& file, Diagnostics& diagnostics) {

@@ -37,6 +37,10 @@ struct Node {
   std::string text{};
   /// The text is never expanded.
   bool literal = false;
+  /// A scalar with no quotes, which other YAML readers may take for a number.
+  bool bare = false;
+  /// A list under GitLab's `!reference` tag.
+  bool is_reference = false;
   std::vector<NodePtr> items{};
   /// In file order, with `<<` merged in.
   std::vector<Entry> entries{};
@@ -50,6 +54,11 @@ struct Node {
 NodePtr parse_tree(const std::string& text, const std::string& file, Diagnostics& diagnostics);
 
 NodePtr read_tree(const std::filesystem::path& file, Diagnostics& diagnostics);
+
+/// Reads a file as GitLab does: of two equal keys the later wins, with a warning, `<<` overrides
+/// the keys above it, and `!reference` is kept. Gives one document, or a header and a document.
+std::vector<NodePtr> parse_gitlab_documents(const std::string& text, const std::string& file,
+                                            Diagnostics& diagnostics);
 
 /// `over` on top of `under`: maps merge, and anything else replaces. Either may be null.
 NodePtr merge(const NodePtr& under, const NodePtr& over);
