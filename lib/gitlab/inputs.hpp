@@ -1,0 +1,12 @@
+// A file's `spec: inputs` header, and the `$[[ inputs.NAME ]]` that its document holds.
+#pragma once
+
+#include "gitlab/notes.hpp"
+
+namespace hpclaunch::gitlab {
+
+/// The document, with each input replaced by its value in `given`, which may be null, or by its
+/// default. Throws `InputError` for an input that has neither.
+NodePtr with_inputs(const NodePtr& document, const Node& header, const NodePtr& given);
+
+}  // namespace hpclaunch::gitlab

@@ -1,0 +1,392 @@
+#include "gitlab/job_keys.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "gitlab/job_variables.hpp"
+#include "hpclaunch/resources.hpp"
+#include "text/file.hpp"
+#include "text/strings.hpp"
+
+namespace hpclaunch::gitlab {
+namespace {
+
+constexpr std::size_t largest_batch_script_mib = 3;
+
+const std::set<std::string> carried_keys{"after_script", "allow_failure", "before_script", "except",
+                                         "extends",      "inherit",       "needs",         "only",
+                                         "parallel",     "retry",         "rules",         "script",
+                                         "stage",        "variables",     "when"};
+
+const std::map<std::string, std::string> advice_on_keys{
+    {"artifacts", "list the files that the job writes under the suite's artifacts"},
+    {"image", "it is the runner's image, so give it to the CI job that calls hpclaunch"},
+    {"tags", "they choose a runner, so give them to the CI job that calls hpclaunch"},
+    {"timeout", "it includes the time in Slurm's queue, so set walltime for the job itself"}};
+
+/// Slurm, the shell or the login sets it.
+bool is_set_on_nodes(const std::string& name) {
+  static const std::set<std::string> names{
+      "EUID",   "FUNCNAME", "HOME",   "HOSTNAME", "IFS",   "LANG",       "LD_LIBRARY_PATH",
+      "LINENO", "OLDPWD",   "OPTARG", "OPTIND",   "PATH",  "PIPESTATUS", "PPID",
+      "PWD",    "RANDOM",   "REPLY",  "SECONDS",  "SHELL", "TMPDIR",     "UID",
+      "USER",   "_"};
+  return names.contains(name) || name.starts_with("SLURM") || name.starts_with("BASH");
+}
+
+std::string escaped(std::string_view text) { return text::replace_all(text, "$", "$$"); }
+bool has_blank(std::string_view text) {
+  return text.find_first_of(" \t\n") != std::string_view::npos;
+}
+
+class JobTranslator {
+ public:
+  JobTranslator(const Stanza& job, const Cell& cell, Selection selection, Context& context,
+                Notes& notes)
+      : job_(job),
+        cell_(cell),
+        selection_(std::move(selection)),
+        context_(context),
+        notes_(notes),
+        variables_(variables_of(job, cell, selection_.overrides["variables"], context, notes)),
+        scope_(variables_.scope) {}
+
+  Translation translate() {
+    find_script();
+    for (const auto& [key, variable] : context_.mapping) add_mapped(key, variable);
+    add_selection();
+    add_failure_keys();
+    add_variables();
+    check_shell_code();
+    check_script_names();
+    for (const auto& entry : job_.keys->entries) {
+      if (carried_keys.contains(entry.key) || !has_value(*entry.value)) continue;
+      const auto advice = advice_on_keys.find(entry.key);
+      notes_.add(entry.mark.location(),
+                 fmt::format("{} is not carried over; {}", in_quotes(entry.key),
+                             advice != advice_on_keys.end()
+                                 ? advice->second
+                                 : "if it matters, give it to the CI job that calls hpclaunch"));
+    }
+    result_.needs = setting("needs");
+    return std::move(result_);
+  }
+
+ private:
+  /// The rules' value, else the job's.
+  NodePtr setting(const std::string& key) {
+    return selection_.overrides[key] ? selection_.overrides[key] : job_.find(key);
+  }
+
+  void block(const Location& where, std::string message) {
+    result_.obstacles.push_back({.where = where, .message = std::move(message)});
+  }
+
+  void set(const std::string& key, std::vector<std::string> items) {
+    if (items.empty()) return;
+    for (const auto& item : items) {
+      for (auto& name : names_in(item)) used_.push_back(std::move(name));
+    }
+    result_.keys.fields[key] = std::move(items);
+  }
+
+  [[nodiscard]] bool is_axis(const std::string& name) const {
+    return std::any_of(cell_.begin(), cell_.end(),
+                       [&](const auto& axis) { return axis.first == name; });
+  }
+
+  [[nodiscard]] const Definition* definition_of(const std::string& name) const {
+    const auto outside = variables_.from_outside.find(name);
+    return outside != variables_.from_outside.end() ? &outside->second : scope_.find(name);
+  }
+
+  void find_script() {
+    const auto variable = context_.mapping.find("script");
+    const auto* definition =
+        variable == context_.mapping.end() ? nullptr : definition_of(variable->second);
+    if (definition == nullptr) return;
+    auto path = scope_.fill(scope_.spell(*definition), definition->where);
+    path = text::trim(text::replace_all(path, "${CI_PROJECT_DIR}/", ""));
+    if (path.empty() || !names_in(path).empty()) return;
+    const auto file =
+        (context_.repository.root() / text::replace_all(path, "$$", "$")).lexically_normal();
+    auto [known, fresh] = context_.scripts.try_emplace(file);
+    if (std::error_code ignored; fresh && std::filesystem::is_regular_file(file, ignored))
+      known->second = script_facts(file, text::read_text_file(file, largest_batch_script_mib));
+    if (const auto& facts = known->second) {
+      script_ = &*facts;
+    } else if (has_blank(path)) {
+      block(definition->where, fmt::format("{0} is a command line, not a file; put it in a script, "
+                                           "or pass --map command={0}",
+                                           variable->second));
+    } else {
+      notes_.add(
+          definition->where,
+          fmt::format("there is no script {}; it must be there when you submit", file.string()));
+    }
+  }
+
+  /// Whether the job needs the variable even though a key has its value.
+  [[nodiscard]] bool stays_variable(const std::string& key, const std::string& name) const {
+    if (is_count_key(key) || key == "command" || is_axis(name) || scope_.is_referred_to(name) ||
+        context_.globals.contains(name)) {
+      return true;
+    }
+    const bool is_given_to_scripts =
+        (key == "container" && name == "CONT") || (key == "mounts" && name == "MOUNTS");
+    return script_ != nullptr && !is_given_to_scripts &&
+           (script_->sources_files || script_->read.contains(name));
+  }
+
+  void add_mapped(const std::string& key, const std::string& name) {
+    const auto* definition = definition_of(name);
+    if (key != "output" && variables_.shell.computed.contains(name)) {
+      block(variables_.shell.computed.at(name),
+            fmt::format("shell code computes {}, which gives {}, and the import runs none; set it "
+                        "under variables, or in a matrix",
+                        name, key));
+      return set(key, {"${" + name + "}"});
+    }
+    if (definition == nullptr) return;
+    const auto& where = definition->where;
+    auto value = scope_.spell(*definition);
+    const auto filled = scope_.fill(value, where);
+    if (key == "output") {
+      result_.log_folder = filled;
+      return;
+    }
+    if (text::trim(filled).empty()) return;
+    check_value(key, filled, where);
+    note_undefined_names(*definition, variables_, notes_);
+    const bool stays = scope_.find(name) != nullptr && stays_variable(key, name);
+    if (!stays) moved_.insert(name);
+    const auto reference = stays ? "${" + name + "}" : std::string(text::trim(value));
+    if (key == "command") {
+      set(key, {fmt::format("eval \"${}\"", name)});
+    } else if (key == "script") {
+      set(key, {script_path(reference, std::string(text::trim(filled)))});
+    } else if (key == "sbatch") {
+      set(key, sbatch_words(reference, filled, where));
+    } else if (key == "mounts") {
+      add_mounts(reference, where);
+    } else {
+      set(key, {reference});
+    }
+  }
+
+  void check_value(const std::string& key, const std::string& filled, const Location& where) {
+    if (!names_in(filled).empty()) return;
+    if (is_count_key(key) && !text::parse_digits(text::trim(filled))) {
+      block(where, fmt::format("{} would be {}; write a whole number", key, in_quotes(filled)));
+    }
+    try {
+      if (key == "walltime") Walltime::parse(filled);
+    } catch (const InputError& error) {
+      block(where, error.what());
+    }
+  }
+
+  [[nodiscard]] std::string script_path(std::string path, const std::string& filled) const {
+    constexpr std::string_view checkout = "${CI_PROJECT_DIR}/";
+    if (filled.starts_with(checkout)) return context_.path_to_root + filled.substr(checkout.size());
+    if (filled.starts_with('/') || filled.starts_with("${")) return path;
+    while (path.starts_with("./")) path.erase(0, 2);
+    return context_.path_to_root + path;
+  }
+
+  /// A suite's item is one word, so a variable stays in it only where it holds no more than that.
+  std::vector<std::string> sbatch_words(const std::string& value, const std::string& filled,
+                                        const Location& where) {
+    if (filled.find_first_of("\"'") != std::string::npos) return shell_words(filled);
+    std::vector<std::string> words;
+    for (const auto& word : shell_words(value)) {
+      const auto parts = shell_words(scope_.fill(word, where));
+      if (parts.size() == 1 && !has_blank(scope_.fill(word, where))) {
+        words.push_back(word);
+      } else {
+        words.insert(words.end(), parts.begin(), parts.end());
+      }
+    }
+    return words;
+  }
+
+  void add_mounts(const std::string& value, const Location& where) {
+    std::vector<std::string> mounts;
+    for (const auto part : text::split(value, ',')) {
+      if (text::trim(part).empty()) continue;
+      mounts.emplace_back(text::trim(part));
+      const auto filled = scope_.fill(mounts.back(), where);
+      const auto colon = std::min(filled.find(':'), filled.size());
+      result_.mounts.push_back({filled.substr(0, colon), filled.substr(colon), where});
+    }
+    set("mounts", mounts);
+  }
+
+  void add_selection() {
+    const auto when = setting("when");
+    const auto word = when ? when->text : "";
+    result_.is_manual = word == "manual";
+    std::vector<std::string> tags;
+    for (const auto& tag : result_.is_manual ? std::vector{word} : selection_.tags)
+      tags.push_back(escaped(tag));
+    set("tags", tags);
+    std::vector<std::string> changes;
+    for (const auto& glob : selection_.changes) {
+      changes.push_back(scope_.spell(glob));
+      note_undefined_names(glob, variables_, notes_);
+    }
+    set("changes", changes);
+    if (word == "never" || word == "on_failure") {
+      block(
+          when->mark.location(),
+          fmt::format("a suite has no job that runs \"when: {}\"; keep it in the pipeline", word));
+    } else if (word == "delayed") {
+      notes_.add(*when, "the delay is dropped; add sbatch: [--begin=now+SECONDS] if it matters");
+    }
+    if (word == "always") {
+      notes_.add(*when,
+                 "\"when: always\" is dropped: a job is skipped when one that it needs fails; "
+                 "submit it on its own if it must run then too");
+    }
+  }
+
+  void add_failure_keys() {
+    if (const auto allowed = setting("allow_failure");
+        allowed && allowed->kind == Node::Kind::map) {
+      notes_.add(*allowed,
+                 "allow_failure for some exit codes is dropped, so each failure counts; "
+                 "make the script exit 0 for those");
+    } else if (allowed ? is_true(*allowed, "allow_failure")
+                       : result_.is_manual && !job_.find("rules")) {
+      set("allow_failure", {"true"});
+    }
+    if (const auto retry = job_.find("retry")) {
+      const auto count = retry->kind == Node::Kind::map ? retry->find("max") : retry;
+      if (count) set("retries", {escaped(suite::raw_text(*count, "retry"))});
+      notes_.add(*retry,
+                 "retry becomes retries, which repeats a job after a fault of the cluster "
+                 "and never after a failed test; make a flaky step retry in its script");
+    }
+  }
+
+  void add_variables() {
+    auto& variables = result_.keys.variables;
+    if (script_ != nullptr) {
+      for (const auto& entry : script_->read) {
+        if (!moved_.contains(entry.first)) used_.push_back(entry.first);
+      }
+    }
+    for (const auto& name : variables_.own) {
+      if (!moved_.contains(name)) used_.push_back(name);
+    }
+    for (const auto& entry : context_.suite_variables) {
+      if (scope_.find(entry.first) == nullptr)
+        variables[entry.first] = std::nullopt;
+      else
+        used_.push_back(entry.first);
+    }
+    std::vector<std::string> secrets;
+    for (const auto& name : scope_.reach(used_)) {
+      if (const auto* definition = scope_.find(name)) {
+        note_undefined_names(*definition, variables_, notes_);
+        const bool is_global =
+            !variables_.own.contains(name) && context_.suite_variables.contains(name);
+        if (!is_global && !is_axis(name)) variables[name] = scope_.spell(*definition);
+      } else if (is_credential(name)) {
+        secrets.push_back(name);
+      } else if (is_predefined(name)) {
+        result_.predefined.insert(name);
+      }
+    }
+    set("secrets", secrets);
+  }
+
+  void check_shell_code() {
+    const auto& shell = variables_.shell;
+    for (const auto& code : shell.dropped) {
+      notes_.add(code.mark.location(),
+                 fmt::format("{} is shell code for the runner, and only its plain export lines are "
+                             "carried over; move what the job needs to its script or to job_setup",
+                             code.key));
+    }
+    for (const auto& [name, where] : shell.computed) {
+      if (script_ != nullptr && script_->read.contains(name) && !is_set_on_nodes(name) &&
+          !is_mapped(name)) {
+        block(where, fmt::format("shell code computes {}, which the batch script reads, and the "
+                                 "import runs none; set it under variables, or in a matrix",
+                                 name));
+      } else if (!is_mapped(name)) {
+        notes_.add(where, fmt::format("shell code computes {}, and that value is not carried over; "
+                                      "set it under variables if the job reads it",
+                                      name));
+      }
+    }
+    if (shell.sourced && context_.mapping.contains("nodes") &&
+        !result_.keys.fields.contains("nodes")) {
+      block(*shell.sourced,
+            fmt::format("this shell code could set {}, which the job lacks, and the "
+                        "import runs none; set it under variables",
+                        context_.mapping.at("nodes")));
+    }
+  }
+
+  [[nodiscard]] bool is_mapped(const std::string& name) const {
+    return std::any_of(context_.mapping.begin(), context_.mapping.end(), [&](const auto& entry) {
+      return entry.second == name && entry.first != "output";
+    });
+  }
+
+  void check_script_names() {
+    if (script_ == nullptr) return;
+    for (const auto& [name, where] : script_->read) {
+      if (definition_of(name) != nullptr || script_->handled.contains(name) ||
+          is_predefined(name) || is_set_on_nodes(name) || is_mapped(name) ||
+          variables_.shell.computed.contains(name)) {
+        continue;
+      }
+      notes_.add(
+          where,
+          fmt::format("the script reads {}, which the pipeline does not define; if it "
+                      "is in the project's settings, add it to the job's secrets or variables",
+                      name));
+    }
+  }
+
+  const Stanza& job_;
+  const Cell& cell_;
+  Selection selection_;
+  Context& context_;
+  Notes& notes_;
+  JobVariables variables_;
+  Scope& scope_;
+  const ScriptFacts* script_ = nullptr;
+  /// The variables whose value is now in a key alone.
+  std::set<std::string> moved_;
+  std::vector<std::string> used_;
+  Translation result_;
+};
+
+}  // namespace
+
+std::vector<std::string> SuiteKeys::list(const std::string& key) const {
+  const auto found = fields.find(key);
+  return found == fields.end() ? std::vector<std::string>{}
+                               : found->second.value_or(std::vector<std::string>{});
+}
+
+Translation translate(const Stanza& job, const std::vector<Rule>& rules, const Cell& cell,
+                      Context& context, Notes& notes) {
+  auto own = context.given;
+  own.merge(written_variables(job, cell, context, notes));
+  auto selection = select(rules, inherited_globals(job, context), own, context.kinds, notes);
+  auto result = JobTranslator(job, cell, std::move(selection), context, notes).translate();
+  if (has_rules(job) && std::all_of(rules.begin(), rules.end(),
+                                    [](const Rule& rule) { return rule.when == "never"; })) {
+    result.obstacles.push_back(
+        {.where = job.where, .message = "no rule ever starts this job; give it one to import it"});
+  }
+  return result;
+}
+
+}  // namespace hpclaunch::gitlab

@@ -1,0 +1,132 @@
+#include "gitlab/job_variables.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "text/strings.hpp"
+
+namespace hpclaunch::gitlab {
+namespace {
+
+std::string slug_of(std::string_view name) {
+  auto slug = text::lower(name.substr(0, 63));
+  std::replace_if(
+      slug.begin(), slug.end(), [](char c) { return (c < 'a' || c > 'z') && (c < '0' || c > '9'); },
+      '-');
+  slug.erase(slug.find_last_not_of('-') + 1);
+  return slug.erase(0, slug.find_first_not_of('-'));
+}
+
+/// At submit time these would describe the CI job that calls hpclaunch, so they are fixed now.
+Definitions variables_about(const Stanza& job, const Cell& cell) {
+  const auto stage = job.find("stage");
+  auto name = text::replace_all(job.name, "$", "$$");
+  auto filled_name = job.name;
+  Definitions about{{"CI_JOB_STAGE", {stage ? stage->text : "test", job.where, true}}};
+  if (const auto parallel = job.find("parallel");
+      !cell.empty() && parallel->kind == Node::Kind::scalar) {
+    about["CI_NODE_TOTAL"] = {parallel->text, job.where};
+    name += " ${CI_NODE_INDEX}/" + parallel->text;
+    filled_name += fmt::format(" {}/{}", cell.front().second.text, parallel->text);
+  } else if (!cell.empty()) {
+    std::vector<std::string> references;
+    std::vector<std::string> values;
+    for (const auto& [axis, value] : cell) {
+      references.push_back("${" + axis + "}");
+      values.push_back(value.text);
+    }
+    name += fmt::format(": [{}]", text::join(references, ", "));
+    filled_name += fmt::format(": [{}]", text::join(values, ", "));
+  }
+  about["CI_JOB_NAME"] = {name, job.where};
+  about["CI_JOB_NAME_SLUG"] = {slug_of(filled_name), job.where};
+  return about;
+}
+
+}  // namespace
+
+Definitions written_variables(const Stanza& job, const Cell& cell, const Context& context,
+                              Notes& notes) {
+  auto written = read_variables(job.find("variables"), notes);
+  for (const auto& [name, value] : cell) written[name] = value;
+  std::erase_if(written, [&](const auto& entry) { return context.given.contains(entry.first); });
+  return written;
+}
+
+Definitions inherited_globals(const Stanza& job, const Context& context) {
+  auto globals = context.globals;
+  std::erase_if(globals, [&](const auto& entry) {
+    return !context.given.contains(entry.first) && !inherits(job, "variables", entry.first);
+  });
+  return globals;
+}
+
+JobVariables variables_of(const Stanza& job, const Cell& cell, const NodePtr& from_rules,
+                          const Context& context, Notes& notes) {
+  auto own = written_variables(job, cell, context, notes);
+  for (const auto& [name, definition] : read_variables(from_rules, notes)) {
+    if (!context.given.contains(name)) own[name] = definition;
+  }
+  auto all = own;
+  all.merge(inherited_globals(job, context));
+  all.merge(variables_about(job, cell));
+  auto from_outside = take_self_references(all, notes);
+
+  std::set<std::string> exported;
+  for (const auto& entry : all) exported.insert(entry.first);
+  for (const auto& entry : context.mapping) exported.insert(entry.second);
+  auto shell = shell_effects(job, exported);
+  Scope scope(all);
+  for (const auto& [name, definition] : shell.constants) {
+    // GitLab expands its variables before the shell starts, so the others hold the earlier value.
+    const auto is_axis = [&, &exported_name = name](const auto& axis) {
+      return axis.first == exported_name;
+    };
+    if (scope.is_referred_to(name) || std::any_of(cell.begin(), cell.end(), is_axis) ||
+        name.starts_with("HPCLAUNCH_")) {
+      shell.computed.emplace(name, definition.where);
+    } else {
+      own[name] = all[name] = definition;
+    }
+  }
+  auto removed = shell.computed;
+  std::erase_if(removed, [&](const auto& entry) { return scope.is_referred_to(entry.first); });
+  for (const auto& entry : removed) all.erase(entry.first);
+
+  std::set<std::string> own_names;
+  for (const auto& entry : own) {
+    if (all.contains(entry.first)) own_names.insert(entry.first);
+  }
+  if (!shell.constants.empty() || !removed.empty()) scope = Scope(std::move(all));
+  return {std::move(scope), std::move(own_names), std::move(from_outside), std::move(shell)};
+}
+
+void note_undefined_names(const Definition& definition, const JobVariables& variables,
+                          Notes& notes) {
+  for (const auto& name : names_in(definition.literal ? "" : definition.text)) {
+    if (variables.scope.find(name) != nullptr || is_predefined(name)) continue;
+    notes.add(
+        definition.where,
+        fmt::format("{0} is not defined in the pipeline, and stays open; pass --var {0}=VALUE "
+                    "now or when you submit",
+                    name));
+  }
+}
+
+Definitions take_self_references(Definitions& definitions, Notes& notes) {
+  Definitions taken;
+  for (const auto& [name, definition] : definitions) {
+    const auto names = names_in(definition.literal ? "" : definition.text, definitions);
+    if (std::find(names.begin(), names.end(), name) == names.end()) continue;
+    taken[name] = definition;
+    notes.add(definition.where,
+              fmt::format("{0} refers to itself, so its value comes from outside the pipeline, and "
+                          "it stays open; pass --var {0}=VALUE",
+                          name));
+  }
+  for (const auto& entry : taken) definitions.erase(entry.first);
+  return taken;
+}
+
+}  // namespace hpclaunch::gitlab

@@ -1,0 +1,48 @@
+#include "gitlab/notes.hpp"
+
+#include <fmt/core.h>
+
+#include "text/strings.hpp"
+
+namespace hpclaunch::gitlab {
+
+void Notes::add(const Location& where, const std::string& message) {
+  notes_[message].places.emplace(where.file, where.line, where.column);
+}
+
+void Notes::leave_out(const std::string& job, const Location& where, const std::string& message) {
+  add(where, message);
+  notes_[message].left_out.insert(job);
+}
+
+std::vector<Diagnostic> Notes::list() const {
+  Diagnostics result;
+  for (const auto& [message, note] : notes_) {
+    const auto& [first_file, first_line, first_column] = *note.places.begin();
+    std::vector<std::string> others;
+    Location last{first_file, first_line};
+    for (const auto& [file, line, column] : note.places) {
+      if (file == last.file && line == last.line) continue;
+      const bool same_file = file == last.file && !others.empty();
+      others.push_back(same_file ? std::to_string(line) : fmt::format("{}:{}", file, line));
+      last = {file, line};
+    }
+    auto text = message;
+    if (!note.left_out.empty())
+      text += ". Left out: " + some_of({note.left_out.begin(), note.left_out.end()});
+    if (!others.empty()) text += fmt::format(" (also at {})", text::join(others, ", "));
+    result.warning({first_file, first_line, first_column}, text);
+  }
+  return result.finish();
+}
+
+std::string some_of(const std::vector<std::string>& names) {
+  constexpr std::ptrdiff_t most_shown = 4;
+  if (names.size() < 2) return text::join(names, "");
+  if (std::ssize(names) <= most_shown)
+    return text::join({names.begin(), names.end() - 1}, ", ") + " and " + names.back();
+  return fmt::format("{} and {} more", text::join({names.begin(), names.begin() + 3}, ", "),
+                     names.size() - 3);
+}
+
+}  // namespace hpclaunch::gitlab

@@ -1,0 +1,307 @@
+#include "gitlab/pipeline_kinds.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "text/strings.hpp"
+
+namespace hpclaunch::gitlab {
+namespace {
+
+constexpr std::size_t most_settings_tried = 10;
+constexpr int most_settings_together = 3;
+constexpr std::size_t most_kinds = 200;
+
+struct Source {
+  enum class Ref { default_branch, branch, tag, merge_request };
+
+  const char* tag;
+  const char* value;
+  const char* description;
+  Ref ref = Ref::default_branch;
+  bool has_push_event = false;
+};
+
+constexpr std::size_t usual_sources = 5;
+constexpr std::size_t schedule_source = 4;
+constexpr std::array<Source, 10> sources{{
+    {"merge_request", "merge_request_event", "a merge request", Source::Ref::merge_request, true},
+    {"branch", "push", "a push to a branch", Source::Ref::branch, true},
+    {"default_branch", "push", "a push to the default branch", Source::Ref::default_branch, true},
+    {"tag", "push", "a pushed tag", Source::Ref::tag},
+    {"schedule", "schedule", "a schedule"},
+    {"web", "web", "a start from GitLab's pages"},
+    {"trigger", "trigger", "a trigger"},
+    {"api", "api", "a call of the API"},
+    {"pipeline", "pipeline", "another project's pipeline"},
+    {"parent_pipeline", "parent_pipeline", "a parent pipeline"},
+}};
+
+Lookup lookup_in(const PipelineKind& kind, const Definitions& globals, const Definitions& own) {
+  return [&](const std::string& name) -> std::optional<std::string> {
+    if (kind.settings.contains(name)) return kind.settings.at(name);
+    if (own.contains(name)) return own.at(name).text;
+    if (const auto value = kind.workflow_variables ? kind.workflow_variables->find(name) : nullptr)
+      return value->text;
+    if (globals.contains(name)) return globals.at(name).text;
+    if (kind.predefined.contains(name)) return kind.predefined.at(name);
+    return std::nullopt;
+  };
+}
+
+std::map<std::string, std::string> predefined_in(const Source& source, const std::string& trunk) {
+  // Git allows no ~ in a name, so these equal no name that a rule spells out.
+  std::string ref = source.ref == Source::Ref::default_branch ? trunk : "~";
+  std::map<std::string, std::string> values{{"CI", "true"},
+                                            {"GITLAB_CI", "true"},
+                                            {"CI_PIPELINE_SOURCE", source.value},
+                                            {"CI_DEFAULT_BRANCH", trunk},
+                                            {"CI_COMMIT_REF_NAME", ref}};
+  if (source.ref == Source::Ref::merge_request) {
+    values.insert({{"CI_MERGE_REQUEST_ID", "1"},
+                   {"CI_MERGE_REQUEST_IID", "1"},
+                   {"CI_OPEN_MERGE_REQUESTS", "~"},
+                   {"CI_MERGE_REQUEST_SOURCE_BRANCH_NAME", ref},
+                   {"CI_MERGE_REQUEST_TARGET_BRANCH_NAME", trunk}});
+  } else {
+    values[source.ref == Source::Ref::tag ? "CI_COMMIT_TAG" : "CI_COMMIT_BRANCH"] = ref;
+  }
+  return values;
+}
+
+std::string tag_for(const Setting& setting) {
+  static const std::map<std::string, std::string> short_names{
+      {"CI_COMMIT_BRANCH", "branch"}, {"CI_COMMIT_REF_NAME", "branch"}, {"CI_COMMIT_TAG", "tag"}};
+  const auto name =
+      short_names.contains(setting.name) ? short_names.at(setting.name) : text::lower(setting.name);
+  const auto value = text::lower(setting.value);
+  const bool is_switch = value == "1" || value == "true" || value == "yes" || value == "on";
+  return is_switch ? name : name + "=" + setting.value;
+}
+
+void gather_alternatives(const Expression& condition, std::vector<const Expression*>& found) {
+  if (condition.kind != Expression::Kind::either) return found.push_back(&condition);
+  for (const auto& operand : condition.operands) gather_alternatives(operand, found);
+}
+
+class KindFinder {
+ public:
+  KindFinder(const KindSearch& search, Notes& notes) : search_(search), notes_(notes) {}
+
+  std::vector<PipelineKind> find() {
+    auto rules = search_.rules;
+    for (const auto& rule : search_.workflow) rules.push_back(&rule);
+    std::set<std::string> seen;
+    std::erase_if(rules, [&](const Rule* rule) {
+      return rule->written.empty() || rule->when == "never" || !seen.insert(rule->written).second;
+    });
+    for (std::size_t i = 0; i < sources.size(); ++i) {
+      const bool is_named = std::any_of(rules.begin(), rules.end(), [&](const Rule* rule) {
+        const auto tested = settings_tested_by(rule->condition);
+        return std::count(tested.begin(), tested.end(),
+                          Setting{"CI_PIPELINE_SOURCE", sources[i].value}) > 0;
+      });
+      if (i >= usual_sources && !is_named) continue;
+      if (auto kind = kind_for(sources[i], {})) kinds_.push_back(std::move(*kind));
+    }
+    for (const auto* rule : rules) {
+      std::vector<const Expression*> alternatives;
+      gather_alternatives(rule->condition, alternatives);
+      for (const auto* alternative : alternatives) add_kinds_for(*alternative, *rule);
+    }
+    return std::move(kinds_);
+  }
+
+ private:
+  /// No value when the settings do not fit the source, or the workflow starts no such pipeline.
+  [[nodiscard]] std::optional<PipelineKind> kind_for(const Source& source,
+                                                     const std::vector<Setting>& settings) const {
+    const auto trunk = search_.given.find("CI_DEFAULT_BRANCH");
+    PipelineKind kind{
+        source.tag, source.description, source.has_push_event,
+        predefined_in(source, trunk == search_.given.end() ? "~~" : trunk->second.text)};
+    std::vector<std::string> tags;
+    std::vector<std::string> words;
+    for (const auto& [name, value] : settings) {
+      const bool is_ref =
+          name == "CI_COMMIT_BRANCH" || name == "CI_COMMIT_TAG" || name == "CI_COMMIT_REF_NAME";
+      if (is_ref && (!kind.predefined.contains(name) || source.ref == Source::Ref::merge_request))
+        return std::nullopt;
+      if (name.starts_with("CI_MERGE_REQUEST_") && source.ref != Source::Ref::merge_request)
+        return std::nullopt;
+      if (!kind.settings.emplace(name, value).second) return std::nullopt;
+      if (is_ref) {
+        kind.predefined["CI_COMMIT_REF_NAME"] = value;
+        kind.predefined[source.ref == Source::Ref::tag ? "CI_COMMIT_TAG" : "CI_COMMIT_BRANCH"] =
+            value;
+      }
+      tags.push_back(tag_for({name, value}));
+      words.push_back(fmt::format("{}={}", name, value));
+    }
+    if (!settings.empty()) {
+      kind.tag = text::join(tags, "+");
+      kind.description += " with " + text::join(words, " and ");
+    }
+    if (search_.workflow.empty()) return kind;
+    const auto match = first_match(
+        search_.workflow, lookup_in(kind, search_.globals, search_.given), kind.has_push_event);
+    if (match.rule == nullptr) return std::nullopt;
+    kind.workflow_variables = match.rule->keys->find("variables");
+    return kind;
+  }
+
+  [[nodiscard]] bool meets(const Expression& condition, const PipelineKind& kind) const {
+    return holds(condition, lookup_in(kind, search_.globals, search_.given));
+  }
+
+  /// Whether the settings meet the condition, in a kind that was there or is now added.
+  bool add_kind(const Expression& condition, const std::vector<Setting>& settings,
+                const Rule& rule) {
+    // Settings of the user's own are mostly made in a schedule, where `changes` does not count.
+    std::vector<const Source*> order;
+    if (!settings.empty() && !is_predefined(settings.front().name) && rule.changes.empty())
+      order.push_back(&sources[schedule_source]);
+    for (const auto& source : sources) order.push_back(&source);
+    for (const auto* source : order) {
+      auto kind = kind_for(*source, settings);
+      if (!kind || !meets(condition, *kind)) continue;
+      for (const auto& known : kinds_) {
+        if (known.tag == kind->tag && meets(condition, known)) return true;
+      }
+      while (has_tag(kind->tag)) kind->tag += fmt::format("+{}", source->tag);
+      if (kinds_.size() >= most_kinds) {
+        throw InputError(
+            {{.where = rule.where,
+              .message = fmt::format("the rules tell more than {} kinds of pipeline apart; "
+                                     "settle some of their variables with --var",
+                                     most_kinds)}});
+      }
+      kinds_.push_back(std::move(*kind));
+      return true;
+    }
+    return false;
+  }
+
+  [[nodiscard]] bool has_tag(const std::string& tag) const {
+    return tag == "manual" ||
+           std::any_of(kinds_.begin(), kinds_.end(),
+                       [&](const PipelineKind& kind) { return kind.tag == tag; });
+  }
+
+  void add_kinds_for(const Expression& condition, const Rule& rule) {
+    auto tested = settings_tested_by(condition);
+    const auto is_fixed = [&](const Setting& setting) {
+      return search_.fixed.contains(setting.name);
+    };
+    const bool tests_fixed = std::erase_if(tested, is_fixed) > 0;
+    std::erase_if(tested,
+                  [](const Setting& setting) { return setting.name == "CI_PIPELINE_SOURCE"; });
+    if (tested.size() > most_settings_tried) tested.resize(most_settings_tried);
+
+    // A subset's mask is smaller than its superset's, so the fewest settings come first.
+    std::vector<unsigned> met;
+    for (unsigned mask = 0; mask < 1U << tested.size(); ++mask) {
+      const auto is_subset = [&](unsigned smaller) { return (mask & smaller) == smaller; };
+      if (std::popcount(mask) > most_settings_together ||
+          std::any_of(met.begin(), met.end(), is_subset))
+        continue;
+      std::vector<Setting> settings;
+      for (std::size_t i = 0; i < tested.size(); ++i) {
+        if ((mask >> i & 1U) != 0) settings.push_back(tested[i]);
+      }
+      if (add_kind(condition, settings, rule)) met.push_back(mask);
+    }
+    if (met.empty() && !tests_fixed) {
+      notes_.add(rule.where,
+                 "no tag stands for this condition, or for a part of it, as no pipeline "
+                 "was found that meets it; tag its jobs by hand");
+    }
+  }
+
+  const KindSearch& search_;
+  Notes& notes_;
+  std::vector<PipelineKind> kinds_;
+};
+
+bool same_value(const NodePtr& a, const NodePtr& b) {
+  if (!a || !b || a == b) return a == b;
+  return a->text == b->text &&
+         std::equal(a->items.begin(), a->items.end(), b->items.begin(), b->items.end(),
+                    same_value) &&
+         std::equal(a->entries.begin(), a->entries.end(), b->entries.begin(), b->entries.end(),
+                    [](const Entry& x, const Entry& y) {
+                      return x.key == y.key && same_value(x.value, y.value);
+                    });
+}
+
+/// The value that all have; otherwise null, and a note at each.
+NodePtr agreed_value(const std::vector<NodePtr>& values, std::string_view key, Notes& notes) {
+  const auto like_first = [&](const NodePtr& value) { return same_value(value, values.front()); };
+  if (std::all_of(values.begin(), values.end(), like_first))
+    return values.empty() ? nullptr : values.front();
+  for (const auto& value : values) {
+    if (!value) continue;
+    notes.add(
+        *value,
+        fmt::format("this rule's {} is dropped, as it holds in only some of the pipelines; {}", key,
+                    key == "variables" ? "pass --var when you submit those"
+                                       : "give those a job of their own"));
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+std::vector<PipelineKind> find_pipeline_kinds(const KindSearch& search, Notes& notes) {
+  return KindFinder(search, notes).find();
+}
+
+Selection select(const std::vector<Rule>& rules, const Definitions& globals, const Definitions& own,
+                 const std::vector<PipelineKind>& kinds, Notes& notes) {
+  Selection selection;
+  std::vector<const Rule*> matched;
+  std::set<std::string> globs;
+  const Rule* whatever_changed = nullptr;
+  bool is_manual = false;
+  for (const auto& kind : kinds) {
+    const auto match = first_match(rules, lookup_in(kind, globals, own), kind.has_push_event);
+    if (match.rule == nullptr) continue;
+    matched.push_back(match.rule);
+    is_manual = is_manual || match.rule->when == "manual";
+    if (match.rule->when == "manual") continue;
+    selection.tags.push_back(kind.tag);
+    if (match.changes.empty() && kind.has_push_event) whatever_changed = match.rule;
+    for (const auto& glob : match.changes) {
+      if (globs.insert(glob.text).second) selection.changes.push_back(glob);
+    }
+  }
+  if (is_manual) selection.tags.emplace_back("manual");
+  if (whatever_changed != nullptr && !selection.changes.empty()) {
+    notes.add(whatever_changed->where,
+              "this rule starts a job whatever changed, but the job has the changes of its other "
+              "rules; submit this rule's pipelines without --changed-since");
+  }
+  for (const char* key : {"variables", "allow_failure", "needs"}) {
+    std::vector<NodePtr> values;
+    values.reserve(matched.size());
+    for (const auto* rule : matched) values.push_back(rule->keys ? rule->keys->find(key) : nullptr);
+    if (const auto value = agreed_value(values, key, notes)) selection.overrides[key] = value;
+  }
+  const auto like_first = [&](const Rule* rule) { return rule->when == matched.front()->when; };
+  if (!matched.empty() && !matched.front()->when.empty() &&
+      std::all_of(matched.begin(), matched.end(), like_first))
+    selection.overrides["when"] = matched.front()->keys->find("when");
+  return selection;
+}
+
+Definitions shared_workflow_variables(const std::vector<PipelineKind>& kinds, Notes& notes) {
+  std::vector<NodePtr> values;
+  values.reserve(kinds.size());
+  for (const auto& kind : kinds) values.push_back(kind.workflow_variables);
+  return read_variables(agreed_value(values, "variables", notes), notes);
+}
+
+}  // namespace hpclaunch::gitlab

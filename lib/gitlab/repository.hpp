@@ -1,0 +1,36 @@
+// The files of a checkout, by the paths and wildcards that a pipeline gives them.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace hpclaunch::gitlab {
+
+class Repository {
+ public:
+  explicit Repository(std::filesystem::path root) : root_(std::move(root)) {}
+
+  [[nodiscard]] const std::filesystem::path& root() const { return root_; }
+
+  /// A leading `/` is the root. No value for a path that leads outside.
+  [[nodiscard]] std::optional<std::filesystem::path> locate(std::string_view path) const;
+
+  /// In name order. `*` stays within a folder, and `**` does not.
+  std::vector<std::string> files_for_include(std::string_view wildcard);
+
+  /// By the glob rules of `exists` and `changes`.
+  bool has_file_matching(const std::string& glob);
+
+ private:
+  const std::vector<std::string>& files();
+
+  std::filesystem::path root_;
+  std::optional<std::vector<std::string>> files_;
+};
+
+/// The nearest folder at or above the file's that has `.gitlab-ci.yml` or `.git`; else the file's.
+std::filesystem::path root_above(const std::filesystem::path& file);
+
+}  // namespace hpclaunch::gitlab

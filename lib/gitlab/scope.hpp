@@ -1,0 +1,80 @@
+// GitLab's variables: how they are written, what they refer to, and their spelling in a suite.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "gitlab/notes.hpp"
+
+namespace hpclaunch::gitlab {
+
+struct Definition {
+  std::string text{};
+  Location where{};
+  /// A `$` in the text is a dollar sign.
+  bool literal = false;
+};
+
+using Definitions = std::map<std::string, Definition>;
+
+/// A `variables` map, which may be null. Notes the values that GitLab reads in a surprising way.
+Definitions read_variables(const NodePtr& map, Notes& notes);
+
+struct Piece {
+  std::string written{};
+  /// Empty for plain text.
+  std::string name{};
+};
+
+/// Cuts text at `$NAME`, `${NAME}`, `%NAME%` and `$$`.
+std::vector<Piece> pieces_of(std::string_view text);
+/// The names after a `$`. A `%NAME%` counts only when `defined` has it.
+std::vector<std::string> names_in(std::string_view text, const Definitions& defined = {});
+
+/// One that GitLab sets for each job.
+bool is_predefined(std::string_view name);
+/// A predefined one that holds a token or a password.
+bool is_credential(std::string_view name);
+
+/// The variables that one job sees.
+class Scope {
+ public:
+  /// Throws `InputError` for a circle.
+  explicit Scope(Definitions definitions);
+
+  /// Null when not defined.
+  [[nodiscard]] const Definition* find(const std::string& name) const;
+  /// Whether another variable refers to it.
+  [[nodiscard]] bool is_referred_to(const std::string& name) const;
+  /// The names and all that they refer to, defined or not.
+  [[nodiscard]] std::set<std::string> reach(std::vector<std::string> names) const;
+
+  /// The same value in a suite's syntax, with references kept.
+  [[nodiscard]] std::string spell(const Definition& definition) const;
+  /// Text in a suite's syntax, with the defined variables filled in. Throws `InputError` past 1
+  /// MiB.
+  std::string fill(std::string_view spelt, const Location& where);
+
+ private:
+  void check_circles(const std::string& name, std::vector<std::string>& path,
+                     std::map<std::string, std::size_t>& depths) const;
+
+  Definitions definitions_;
+  std::map<std::string, std::vector<std::string>> references_;
+  std::set<std::string> referred_to_;
+  std::map<std::string, std::string> filled_;
+};
+
+/// Helpers for reading GitLab's values.
+
+/// Neither blank nor null.
+bool has_value(const Node& node);
+/// Throws `InputError` unless the node is a truth value.
+bool is_true(const Node& node, std::string_view key);
+/// As `suite::items_of`, with lists inside the list spliced in and empty items dropped.
+std::vector<NodePtr> flat_items(const NodePtr& node);
+
+}  // namespace hpclaunch::gitlab

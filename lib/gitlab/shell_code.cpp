@@ -1,0 +1,184 @@
+#include "gitlab/shell_code.hpp"
+
+#include <re2/re2.h>
+
+#include <utility>
+
+#include "text/strings.hpp"
+
+namespace hpclaunch::gitlab {
+namespace {
+
+std::vector<std::string> captures(std::string_view text, const RE2& regex) {
+  re2::StringPiece rest(text.data(), text.size());
+  std::vector<std::string> found;
+  for (std::string capture; RE2::FindAndConsume(&rest, regex, &capture);) found.push_back(capture);
+  return found;
+}
+
+bool occurs_in(std::string_view text, const RE2& regex) {
+  return RE2::PartialMatch({text.data(), text.size()}, regex);
+}
+
+/// The names that follow a command such as `export` or `read`, with or without a value.
+std::vector<std::string> names_after(std::string_view line, const RE2& command) {
+  static const RE2 name(R"(\s([A-Za-z_]\w*))");
+  std::vector<std::string> names;
+  for (const auto& rest : captures(line, command)) {
+    for (const auto& word : shell_words(rest)) {
+      if (std::string found;
+          RE2::PartialMatch(" " + word.substr(0, word.find_first_of(" \t")), name, &found))
+        names.push_back(found);
+      // The words of a command substitution are not names.
+      if (text::contains(word, "$(") || text::contains(word, "`")) break;
+    }
+  }
+  return names;
+}
+
+std::vector<std::string> names_exported(std::string_view line) {
+  static const RE2 command(R"(\b(?:export|declare\s+-x)\s([^;&|]*))");
+  return names_after(line, command);
+}
+
+std::vector<std::string> names_assigned(std::string_view line) {
+  static const RE2 assignment(R"((?:^|[\s;&|({"'])([A-Za-z_]\w*)\+?=)");
+  static const RE2 command(R"(\b(?:read|unset|for|local|mapfile|printf\s+-v)\s([^;&|<]*))");
+  auto names = captures(line, assignment);
+  for (auto& name : names_after(line, command)) names.push_back(std::move(name));
+  return names;
+}
+
+bool sources_files(std::string_view line) {
+  static const RE2 command(R"((?:^|[;&|({]|\bthen|\bdo|\belse)\s*(?:source|eval|\.)\s)");
+  return occurs_in(line, command);
+}
+
+/// For a line that is only `export NAME=text`, where the text needs no shell but for `$OTHER`.
+std::optional<std::pair<std::string, Definition>> constant_in(std::string_view line,
+                                                              const Location& where) {
+  static const RE2 constant(
+      R"re(export\s+([A-Za-z_]\w*)=('[^']*'|"(?:[^"$`\\%]|\$[A-Za-z_]\w*|\$\{[A-Za-z_]\w*\})*"|)re"
+      R"re((?:[\w@+=:,./-]|\$[A-Za-z_]\w*|\$\{[A-Za-z_]\w*\})*)\s*;?)re");
+  std::string name;
+  std::string value;
+  if (!RE2::FullMatch({line.data(), line.size()}, constant, &name, &value)) return std::nullopt;
+  const bool literal = value.starts_with('\'');
+  if (literal || value.starts_with('"')) value = value.substr(1, value.size() - 2);
+  return {{name, {value, where, literal}}};
+}
+
+class EffectReader {
+ public:
+  explicit EffectReader(const std::set<std::string>& exported) : exported_(exported) {}
+
+  void read(const Entry& code) {
+    bool has_more = false;
+    for (const auto& item : flat_items(code.value)) {
+      // In a block, a line may be part of a text or of a command that starts above it.
+      bool at_top = true;
+      for (const auto line : text::lines(item->text)) {
+        if (line.starts_with('#')) continue;
+        const auto where = item->mark.location();
+        const auto constant = at_top && !in_compound_ ? constant_in(line, where) : std::nullopt;
+        if (constant && code.key != "after_script") {
+          add_constant(constant->first, constant->second);
+          continue;
+        }
+        has_more = true;
+        at_top = false;
+        if (code.key != "after_script") read_command(line, where);
+      }
+    }
+    if (has_more) effects_.dropped.push_back(code);
+  }
+
+  ShellEffects finish() {
+    for (const auto& [name, where] : assigned_) {
+      if (exported_.contains(name) || effects_.constants.contains(name))
+        effects_.computed.emplace(name, where);
+    }
+    // A constant that is made from something the shell set, or from itself, is not one.
+    const auto set_here = effects_.constants;
+    for (const auto& [name, definition] : set_here) {
+      for (const auto& other : names_in(definition.literal ? "" : definition.text)) {
+        if (set_here.contains(other) || assigned_.contains(other) ||
+            !(exported_.contains(other) || is_predefined(other))) {
+          effects_.computed.emplace(name, definition.where);
+        }
+      }
+    }
+    for (const auto& entry : effects_.computed) effects_.constants.erase(entry.first);
+    return std::move(effects_);
+  }
+
+ private:
+  void add_constant(const std::string& name, const Definition& definition) {
+    if (!effects_.constants.emplace(name, definition).second)
+      effects_.computed.emplace(name, definition.where);
+  }
+
+  void read_command(std::string_view line, const Location& where) {
+    static const RE2 opening(R"((?:^|[;&|])\s*(?:if|case|for|while|until)\s)");
+    static const RE2 closing(R"(\b(?:fi|esac|done)\b)");
+    in_compound_ = (in_compound_ || occurs_in(line, opening)) && !occurs_in(line, closing);
+    for (const auto& name : names_exported(line)) effects_.computed.emplace(name, where);
+    for (const auto& name : names_assigned(line)) assigned_.emplace(name, where);
+    if (!effects_.sourced && sources_files(line)) effects_.sourced = where;
+  }
+
+  const std::set<std::string>& exported_;
+  ShellEffects effects_;
+  std::map<std::string, Location> assigned_;
+  bool in_compound_ = false;
+};
+
+}  // namespace
+
+ShellEffects shell_effects(const Stanza& job, const std::set<std::string>& exported) {
+  EffectReader reader(exported);
+  for (const char* key : {"before_script", "script", "after_script"}) {
+    for (const auto& entry : job.keys->entries) {
+      if (entry.key == key) reader.read(entry);
+    }
+  }
+  return reader.finish();
+}
+
+ScriptFacts script_facts(const std::string& file, std::string_view text) {
+  static const RE2 reference(R"(\$\{?[#!]?([A-Za-z_]\w*))");
+  static const RE2 fallback(R"(\$\{([A-Za-z_]\w*):?[-=+])");
+  ScriptFacts facts;
+  int number = 0;
+  for (const auto line : text::split(text, '\n')) {
+    ++number;
+    if (text::trim(line).starts_with('#')) continue;
+    for (const auto& name : captures(line, reference))
+      facts.read.emplace(name, Location{file, number, 1});
+    for (const auto& name : captures(line, fallback)) facts.handled.insert(name);
+    for (const auto& name : names_assigned(line)) facts.handled.insert(name);
+    facts.sources_files = facts.sources_files || sources_files(line);
+  }
+  return facts;
+}
+
+std::vector<std::string> shell_words(std::string_view text) {
+  std::vector<std::string> words;
+  bool in_word = false;
+  char quote = 0;
+  for (const char c : text) {
+    if (quote == 0 && (c == ' ' || c == '\t' || c == '\n')) {
+      in_word = false;
+      continue;
+    }
+    if (!std::exchange(in_word, true)) words.emplace_back();
+    if (quote != 0 ? c == quote : c == '"' || c == '\'') {
+      quote = quote != 0 ? '\0' : c;
+    } else {
+      words.back() += c;
+    }
+  }
+  return words;
+}
+
+}  // namespace hpclaunch::gitlab
