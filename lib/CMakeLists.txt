@@ -30,6 +30,7 @@ hpclaunch_sources(hpclaunch store documents line_records run_folder run_root)
 hpclaunch_sources(hpclaunch verdict judge slurm_words workload_result)
 hpclaunch_sources(hpclaunch report report)
 hpclaunch_sources(hpclaunch run driver next_actions open reconnect run secrets site state view)
+include(gitlab/sources.cmake)
 include(host/sources.cmake)
 include(ssh/sources.cmake)
 

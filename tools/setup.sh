@@ -10,7 +10,7 @@ readonly RUN_PACKAGES=(
   g++:g++ cmake:cmake ninja-build:ninja ccache:ccache
   libssh-dev:libssh/libssh.h libyaml-cpp-dev:yaml-cpp/yaml.h libfmt-dev:fmt/format.h
   libboost-program-options-dev:boost/program_options.hpp nlohmann-json3-dev:nlohmann/json.hpp
-  libopenmpi-dev:mpicxx openmpi-bin:mpirun
+  libre2-dev:re2/re2.h libopenmpi-dev:mpicxx openmpi-bin:mpirun
   munge:munged slurmctld:slurmctld slurmd:slurmd slurm-client:sbatch
   openssh-server:sshd openssh-client:ssh-keygen iproute2:ip
 )

@@ -5,6 +5,7 @@
 
 #include "hpclaunch/cluster.hpp"
 #include "hpclaunch/error.hpp"
+#include "hpclaunch/gitlab.hpp"
 #include "hpclaunch/host.hpp"
 #include "hpclaunch/job.hpp"
 #include "hpclaunch/plan.hpp"

@@ -13,6 +13,7 @@ Subcommand logs_command();
 Subcommand cancel_command();
 Subcommand cron_command();
 Subcommand sandbox_command();
+Subcommand import_command();
 
 /// The same as the first word, for those who type it as `submit` takes it.
 constexpr Option run_option{"run", "NAME", "the run; the same as RUN"};

@@ -26,9 +26,9 @@ std::string overview(const std::vector<Subcommand>& commands) {
 }
 
 int dispatch(std::vector<std::string> words, Session& session) {
-  const std::vector commands{submit_command(), render_command(), status_command(),
-                             wait_command(),   logs_command(),   cancel_command(),
-                             cron_command(),   sandbox_command()};
+  const std::vector commands{submit_command(), render_command(),  status_command(),
+                             wait_command(),   logs_command(),    cancel_command(),
+                             cron_command(),   sandbox_command(), import_command()};
   if (words.empty()) {
     write_to(stderr, overview(commands));
     return 2;
