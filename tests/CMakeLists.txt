@@ -1,5 +1,6 @@
 find_package(fmt REQUIRED)
 find_package(GTest REQUIRED)
+find_package(nlohmann_json REQUIRED)
 include(GoogleTest)
 
 add_library(test_support STATIC support/files.cpp support/sandbox.cpp)
@@ -21,3 +22,5 @@ endfunction()
 
 add_subdirectory(host)
 add_subdirectory(sandbox)
+add_subdirectory(e2e)
+add_subdirectory(unit)

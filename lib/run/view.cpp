@@ -22,7 +22,7 @@ Outcome progress_of(const JobState& job) {
     outcome.reason = row != nullptr ? row->reason : why_unsubmitted(job);
     return outcome;
   }
-  if (!has_begun && !row->is_active() && row->nodes.empty()) return outcome;
+  if (!has_begun && !row->is_active()) return outcome;
   outcome.verdict = Verdict::running;
   outcome.nodes =
       verdict::node_names(has_begun ? job.files.started.value_or(Started{}).nodes : row->nodes);

@@ -39,6 +39,7 @@ scan_attempt() {
   reply restarts "$number"
   records=$folder/requeue.$number
   records=${records%/requeue.0}
+  ((number == 0)) || send restarted "$records/started"
   send end "$records/end"
   [[ ! -s $records/output/result.json ]] || reply has-result
 }

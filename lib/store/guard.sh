@@ -100,18 +100,26 @@ guard_run_body() {
   done
 }
 
+# Sets guard_slurm to STATE/WORST_STEP. The controller soon forgets a job, and without accounting a
+# script's steps would be lost with it.
+guard_ask_slurm() {
+  guard_slurm=''
+  if [[ $guard_kind == script ]] &&
+    [[ $(squeue -h -j "$SLURM_JOB_ID" -t all -O 'UserID:<,State:/,DerivedEC:>' 2>/dev/null) =~ \<([A-Z_]+/[0-9:]+)\> ]]; then
+    guard_slurm=${BASH_REMATCH[1]}
+  fi
+}
+
 guard_record_end() {
-  local guard_file guard_srun=0 guard_slurm='' guard_result=0
+  local guard_file guard_srun=0 guard_result=0
   for guard_file in "$guard_records"/failed-srun.*; do
     [[ -e $guard_file ]] || continue
     guard_srun=${guard_file##*.}
     break
   done
-  # The controller soon forgets the job, and without accounting its steps would be lost with it.
-  if [[ $guard_kind == script ]] &&
-    [[ $(squeue -h -j "$SLURM_JOB_ID" -t all -O 'UserID:<,State:/,DerivedEC:>' 2>/dev/null) =~ \<([A-Z_]+/[0-9:]+)\> ]]; then
-    guard_slurm=${BASH_REMATCH[1]}
-  fi
+  guard_ask_slurm
+  # Slurm keeps the worst step of earlier starts too.
+  if [[ -n $guard_slurm && ${guard_slurm#*/} == "$guard_inherited" ]]; then guard_slurm=${guard_slurm%/*}/0; fi
   [[ ! -s $HPCLAUNCH_RESULT ]] || guard_result=1
   guard_publish "$guard_records/end" "exit_code=$guard_status" "failed_srun=$guard_srun" \
     "slurm=$guard_slurm" "terminated=$guard_terminated" "wrote_result=$guard_result" \
@@ -121,13 +129,18 @@ guard_record_end() {
 }
 
 SECONDS=0
-guard_body='' guard_status=1 guard_terminated=0
+guard_body='' guard_status=1 guard_terminated=0 guard_inherited=0
 guard_claim
 # A requeued job starts afresh, so that what it wrote before never decides.
 guard_records=$guard_attempt${SLURM_RESTART_COUNT:+/requeue.$SLURM_RESTART_COUNT}
 guard_records=${guard_records%/requeue.0}
 export HPCLAUNCH_OUTPUT_DIR=$guard_records/output HPCLAUNCH_RESULT=$guard_records/output/result.json
 mkdir -p -- "$HPCLAUNCH_OUTPUT_DIR" || guard_quit "cannot write in $guard_attempt"
+if [[ $guard_records != "$guard_attempt" ]]; then
+  guard_publish "$guard_records/started" "job_id=$SLURM_JOB_ID" "nodes=${SLURM_JOB_NODELIST-}"
+  guard_ask_slurm
+  guard_inherited=${guard_slurm#*/}
+fi
 if [[ . -ef $guard_attempt ]]; then cd -- "$HPCLAUNCH_OUTPUT_DIR" || exit; fi
 if [[ $guard_kind == script ]]; then
   export HPCLAUNCH_STEP_RECORDS=$guard_records PATH=$guard_run/bin:$PATH

@@ -106,6 +106,8 @@ Scan RunFolder::read_scan(const remote::Reply& reply) const {
       files->receipt = decode_receipt(record.at(1), path);
     } else if (kind == "started") {
       files->started = decode_started(record.at(1), path);
+    } else if (kind == "restarted" && files->started) {
+      files->started->nodes = decode_started(record.at(1), path).nodes;
     } else if (kind == "restarts") {
       files->restarts = static_cast<int>(text::parse_digits(record.at(1)).value_or(0));
     } else if (kind == "end") {

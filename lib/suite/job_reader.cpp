@@ -56,12 +56,11 @@ class FieldReader {
     for (const auto& item : items_of(node_)) {
       collect(diagnostics_, *item, [&] {
         const auto list = values_.text(*item, key_);
-        const auto mounts = text::split(list, ',');
-        for (const auto mount : mounts) {
+        for (const auto mount : text::split(list, ',')) {
           if (text::trim(mount).empty()) continue;
-          // In a list of mounts each has a colon; anything else is a path that holds a comma.
-          if (mounts.size() > 1 && !text::contains(mount, ":") &&
-              !text::trim(mount).starts_with('/')) {
+          if (mount.data() != list.data() && !text::trim(mount).starts_with('/') &&
+              !text::trim(mount).starts_with('.') && !text::trim(mount).starts_with("tmpfs:") &&
+              !text::trim(mount).starts_with("umount:")) {
             refuse(*item, "pyxis cannot carry a path with a comma; mount a link to it instead");
           }
           field.push_back(Mount::parse(text::trim(mount)));

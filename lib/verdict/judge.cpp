@@ -67,8 +67,8 @@ class Judge {
     outcome_.job_id = !started.job_id.empty() ? started.job_id
                       : evidence_.slurm       ? slurm_.id
                                               : evidence_.receipt.value_or(Receipt{}).job_id;
-    outcome_.nodes =
-        node_names(slurm_.nodes.empty() || slurm_.is_completing() ? started.nodes : slurm_.nodes);
+    // Slurm drops nodes from its list as they fail or finish.
+    outcome_.nodes = node_names(started.nodes.empty() ? slurm_.nodes : started.nodes);
     outcome_.elapsed = std::max(slurm_.elapsed, evidence_.end.value_or(End{}).elapsed);
   }
 
@@ -192,9 +192,11 @@ class Judge {
       failure = describe({.code = end.exit_code});
     } else if (end.failed_srun != 0) {
       failure = "an srun step " + describe({.code = end.failed_srun});
-    } else if (!slurm_.worst_step.ok() || !end.worst_step.ok()) {
-      failure =
-          "an srun step " + describe(end.worst_step.ok() ? slurm_.worst_step : end.worst_step);
+    } else if (!end.worst_step.ok()) {
+      failure = "an srun step " + describe(end.worst_step);
+    } else if (!slurm_.worst_step.ok() && !evidence_.was_requeued) {
+      // After a requeue, this also counts the steps that the requeue killed.
+      failure = "an srun step " + describe(slurm_.worst_step);
     } else if (slurm_.state == "FAILED" || !slurm_.script.ok()) {
       failure = "Slurm says that the job " + describe(slurm_.script);
     }
