@@ -8,5 +8,6 @@ install(DIRECTORY include/hpclaunch TYPE INCLUDE)
 install(EXPORT hpclaunch-targets NAMESPACE hpclaunch:: DESTINATION ${package_folder})
 
 write_basic_package_version_file(hpclaunch-config-version.cmake COMPATIBILITY SameMajorVersion)
-install(FILES cmake/hpclaunch-config.cmake ${PROJECT_BINARY_DIR}/hpclaunch-config-version.cmake
+install(FILES cmake/FindRE2.cmake cmake/hpclaunch-config.cmake
+  ${PROJECT_BINARY_DIR}/hpclaunch-config-version.cmake
   DESTINATION ${package_folder})

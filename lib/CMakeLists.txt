@@ -1,6 +1,7 @@
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)
+find_package(RE2 REQUIRED)
 find_package(yaml-cpp REQUIRED)
 # The target got its namespace in yaml-cpp 0.8.
 if(TARGET yaml-cpp::yaml-cpp)
@@ -15,13 +16,16 @@ hpclaunch_configure(hpclaunch)
 target_include_directories(hpclaunch PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(hpclaunch PRIVATE fmt::fmt ${yaml_target}
+target_link_libraries(hpclaunch PRIVATE fmt::fmt re2::re2 ${yaml_target}
   $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> PUBLIC Threads::Threads)
 
 hpclaunch_sources(hpclaunch text duration file shell strings unicode)
 hpclaunch_sources(hpclaunch model
-  check_job diagnostics host_list job_fields resources sbatch_options variables version)
-hpclaunch_sources(hpclaunch suite job_reader layers load_cluster load_suite tree value_reader)
+  check_job check_measures diagnostics host_list job_fields outputs resources sbatch_options
+  variables version)
+hpclaunch_sources(hpclaunch suite
+  includes job_reader layers load_cluster load_suite matrix measure_reader selection tree
+  value_reader)
 hpclaunch_sources(hpclaunch script batch_script template)
 hpclaunch_sources(hpclaunch plan make_plan render)
 hpclaunch_sources(hpclaunch remote remote)

@@ -2,6 +2,7 @@
 // `$` is a dollar sign. What is left unset comes from the cluster's defaults, in `make_plan`.
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
@@ -34,6 +35,36 @@ struct Expectation {
   std::optional<double> max{};
 };
 
+/// A number to read from the job's log.
+struct Metric {
+  enum class Reduce { first, last, mean, median, min, max };
+
+  /// In RE2's syntax, matched against each line. Its first group is the number.
+  std::string regex{};
+  Reduce reduce = Reduce::last;
+  /// A missed expectation then gives `slow`, and not `failed`.
+  bool is_speed = false;
+};
+
+/// Which of a script's srun steps must succeed.
+enum class Steps { worst, last };
+
+/// A file or folder of this machine that the job finds in its output folder.
+struct StagedFile {
+  std::filesystem::path source{};
+  /// Relative. Empty means the source's own name.
+  std::string target{};
+};
+
+/// A site's own version of a file in `sub_templates/`.
+struct Template {
+  /// `workload`, `command`, `script`, or one that those include. Empty means the job's own kind.
+  std::string name{};
+  std::string text{};
+  /// For messages.
+  std::string file{};
+};
+
 /// A variable that reaches the job's environment, is stored nowhere, and is masked in the log.
 struct Secret {
   std::string name{};
@@ -47,6 +78,13 @@ struct Job {
   /// The workload's flags, without their dashes.
   std::map<std::string, std::string> options{};
   std::map<std::string, Expectation> expect{};
+  std::map<std::string, Metric> metrics{};
+  /// A built-in reader for the log: `nccl-tests`.
+  std::string reader{};
+  /// Regexes that some line of the log must match, and that none may.
+  std::vector<std::string> must_match{};
+  std::vector<std::string> must_not_match{};
+  std::optional<Steps> steps{};
 
   std::optional<int> nodes{};
   std::optional<int> tasks_per_node{};
@@ -72,6 +110,13 @@ struct Job {
   std::map<std::string, std::string> variables{};
   std::vector<Secret> secrets{};
 
+  /// The jobs that must pass first.
+  std::vector<std::string> needs{};
+  std::vector<StagedFile> files{};
+  /// Globs for what `Run::fetch_artifacts` brings back, relative to the folder the job starts in.
+  std::vector<std::string> artifacts{};
+  std::vector<Template> templates{};
+
   /// More options, passed on as they are.
   std::vector<std::string> sbatch{};
   std::vector<std::string> srun{};
@@ -80,10 +125,16 @@ struct Job {
   std::optional<int> retries{};
   std::optional<bool> allow_failure{};
   std::vector<std::string> tags{};
+  /// Globs for the paths whose change selects this job.
+  std::vector<std::string> changes{};
 
   /// Where each key was written (`nodes`, `options.sizes`, and `` for the job itself). A key that
   /// is listed here counts as set even when it is empty.
   std::map<std::string, Location> origins{};
 };
+
+/// Text that stands for the output folder of a job in `needs`, which is known only once there is a
+/// run. For use in `variables`, `mounts`, `workdir`, `options`, `srun` and the container's image.
+std::string output_of(const std::string& job);
 
 }  // namespace hpclaunch

@@ -39,10 +39,16 @@ struct SuiteOptions {
   /// Win over all other variables, and are never expanded.
   std::map<std::string, std::string> variables{};
   std::vector<Override> overrides{};
+  /// The rest select jobs; what those need comes with them.
+  ///
   /// Keep the jobs whose name equals or matches one of these globs, and that have one of these
   /// tags. An empty list keeps all.
   std::vector<std::string> jobs{};
   std::vector<std::string> tags{};
+  /// When set, keep the jobs that have no `changes`, and those whose `changes` match one of these.
+  std::optional<std::vector<std::string>> changed_paths{};
+  /// When set, keep only the jobs of exactly these names.
+  std::optional<std::set<std::string>> names{};
 };
 
 /// Reads a suite as it applies to `cluster`, with the cluster's variables and defaults and the

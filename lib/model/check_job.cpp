@@ -4,10 +4,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 
 #include "flags/flags.hpp"
+#include "model/check_measures.hpp"
 #include "model/job_fields.hpp"
+#include "model/outputs.hpp"
 #include "model/sbatch_options.hpp"
 #include "text/shell.hpp"
 #include "text/strings.hpp"
@@ -47,6 +48,10 @@ bool is_among(const std::vector<std::string>& names, std::string_view name) {
   return std::find(names.begin(), names.end(), name) != names.end();
 }
 
+bool is_mount_path(std::string_view path) {
+  return path.starts_with('/') || path.starts_with('.') || cut_at_outputs(path).front().is_variable;
+}
+
 class JobChecker {
  public:
   JobChecker(const Job& job, Diagnostics& diagnostics) : job_(job), diagnostics_(diagnostics) {}
@@ -59,7 +64,8 @@ class JobChecker {
     for_each_job_field([&](const char* key, auto member) { check_text(key, job_.*member); });
     check_counts();
     check_body();
-    check_expectations();
+    check_measures(job_, diagnostics_);
+    check_transfers();
     check_variables();
     check_container();
     check_options("sbatch", [&] { return parse_sbatch_options(job_.sbatch); });
@@ -74,17 +80,11 @@ class JobChecker {
 
  private:
   void error(const std::string& key, const std::string& message) {
-    report(Diagnostic::Severity::error, key, message);
+    diagnostics_.error(origin_of(job_, key), message);
   }
   void warning(const std::string& key, const std::string& message) {
-    report(Diagnostic::Severity::warning, key, message);
+    diagnostics_.warning(origin_of(job_, key), message);
   }
-  void report(Diagnostic::Severity severity, const std::string& key, const std::string& message) {
-    auto where = origin_of(job_, key);
-    if (where.file.empty()) where.file = "job " + in_quotes(job_.name);
-    diagnostics_.add({severity, where, message});
-  }
-
   void check_text(const std::string& key, const std::string& value) {
     if (value.find('\0') != std::string::npos) {
       error(key, "no program can be given a NUL character; remove it");
@@ -143,11 +143,6 @@ class JobChecker {
     }
     if (!job_.options.empty())
       warning("options", "options are a workload's flags, and a command or script ignores them");
-    for (const auto& entry : job_.expect) {
-      error("expect." + entry.first,
-            fmt::format("job {} reports no metrics, so this could never be met; remove it",
-                        in_quotes(job_.name)));
-    }
   }
 
   void check_script(const std::string& script) {
@@ -176,31 +171,23 @@ class JobChecker {
     }
     const auto problems = workload::check_flags(name, job_.options);
     for (const auto& problem : problems) error("options." + problem.flag, problem.message);
-    if (problems.empty()) check_metric_names(name);
   }
 
-  /// Only a warning: the program on the cluster has the last word, and a missing metric fails.
-  void check_metric_names(const std::string& workload_name) {
-    if (job_.expect.empty()) return;
-    const auto reported = workload::reported_metrics(workload_name, job_.options);
-    for (const auto& entry : job_.expect) {
-      const auto& metric = entry.first;
-      if (is_among(reported, workload::canonical_metric_name(metric).value_or(metric))) continue;
-      warning("expect." + metric,
-              fmt::format("with these options {} reports no {}, so the job will fail; {}",
-                          workload_name, in_quotes(metric), text::suggest(metric, reported)));
+  void check_transfers() {
+    for (const auto& pattern : job_.artifacts) {
+      if (is_inner_path(pattern)) continue;
+      error("artifacts", fmt::format("the artifact {} is outside the folder that the job starts "
+                                     "in; have the job copy it there",
+                                     in_quotes(pattern)));
     }
-  }
-
-  void check_expectations() {
-    for (const auto& [metric, limits] : job_.expect) {
-      const auto key = "expect." + metric;
-      if (!limits.min && !limits.max) {
-        error(key, "this expectation has no limit; give it min, max or both");
-      } else if (!std::isfinite(limits.min.value_or(0)) || !std::isfinite(limits.max.value_or(0))) {
-        error(key, "a limit must be a finite number");
-      } else if (limits.min && limits.max && *limits.min > *limits.max) {
-        error(key, "min is above max, so this could never be met; swap them");
+    for (const auto& file : job_.files) {
+      std::error_code ignored;
+      if (!std::filesystem::exists(file.source, ignored)) {
+        error("files",
+              fmt::format("there is no file or folder {}; check the path", file.source.string()));
+      } else if (!file.target.empty() && !is_inner_path(file.target)) {
+        error("files", fmt::format("the target {} is outside the job's folder; make it relative",
+                                   in_quotes(file.target)));
       }
     }
   }
@@ -233,9 +220,6 @@ class JobChecker {
       check_text("container", job_.container->image);
       if (job_.container->image.empty()) error("container", "the container has no image; name one");
     }
-    const auto is_path = [](const std::string& path) {
-      return path.starts_with('/') || path.starts_with('.');
-    };
     for (const auto& mount : job_.mounts) {
       check_text("mounts", mount.to_string());
       const auto& target = mount.target.empty() ? mount.source : mount.target;
@@ -245,8 +229,7 @@ class JobChecker {
               fmt::format("pyxis cannot carry the comma, colon or line break in {}; mount "
                           "a link to it instead",
                           in_quotes(mount.to_string())));
-      } else if (!is_path(target) ||
-                 !(is_path(mount.source) || mount.source == "tmpfs" || mount.source == "umount")) {
+      } else if (!is_mount_path(target) || !is_mount_source(mount.source)) {
         error("mounts", fmt::format("both paths of the mount {} must start with / or .",
                                     in_quotes(mount.to_string())));
       }
@@ -278,6 +261,15 @@ void check_job(const Job& job, Diagnostics& diagnostics) { JobChecker(job, diagn
 
 bool is_cluster_path(std::string_view path) {
   return path.starts_with('/') || path.starts_with("~/");
+}
+
+bool is_mount_source(std::string_view source) {
+  return is_mount_path(source) || source == "tmpfs" || source == "umount";
+}
+
+bool is_inner_path(std::string_view path) {
+  const auto parts = text::split(path, '/');
+  return !parts.front().empty() && std::find(parts.begin(), parts.end(), "..") == parts.end();
 }
 
 }  // namespace hpclaunch

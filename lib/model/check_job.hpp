@@ -11,4 +11,10 @@ void check_job(const Job& job, Diagnostics& diagnostics);
 /// Absolute, or under the home folder on the cluster.
 bool is_cluster_path(std::string_view path);
 
+/// What pyxis takes before the first colon of a mount.
+bool is_mount_source(std::string_view source);
+
+/// Relative, and with no `..`.
+bool is_inner_path(std::string_view path);
+
 }  // namespace hpclaunch

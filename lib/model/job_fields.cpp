@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "model/diagnostics.hpp"
+
 namespace hpclaunch {
 namespace {
 
@@ -13,6 +15,27 @@ bool is_unset(const HostList& value) { return value.names.empty(); }
 template <class T>
 bool is_unset(const T& value) {
   return value.empty();
+}
+
+template <class T>
+std::size_t bytes_in(const T& value) {
+  if constexpr (std::is_same_v<T, std::string>) {
+    return sizeof value + value.size();
+  } else if constexpr (requires { value.text; }) {
+    return bytes_in(value.text);
+  } else if constexpr (requires { value.names; }) {
+    return bytes_in(value.names);
+  } else if constexpr (requires { value.second; }) {
+    return sizeof value + bytes_in(value.first) + bytes_in(value.second);
+  } else if constexpr (requires { value.to_string(); }) {
+    return sizeof value + value.to_string().size();
+  } else if constexpr (requires { value.begin(); }) {
+    std::size_t size = 0;
+    for (const auto& item : value) size += bytes_in(item);
+    return size;
+  } else {
+    return sizeof value;
+  }
 }
 
 /// Takes one default, unless the job has the key or cleared it on purpose.
@@ -37,6 +60,15 @@ class DefaultTaker {
             const std::vector<Secret>& fallbacks) {
     for (const auto& secret : fallbacks) {
       if (!has_secret(job_, secret.name)) secrets.push_back(secret);
+    }
+  }
+
+  /// The job's come last, and so win.
+  void take(const std::string& key, std::vector<Template>& templates,
+            const std::vector<Template>& fallbacks) {
+    if (!fallbacks.empty() &&
+        (templates.empty() ? claim(key) : templates.front().file != fallbacks.front().file)) {
+      templates.insert(templates.begin(), fallbacks.begin(), fallbacks.end());
     }
   }
 
@@ -65,15 +97,22 @@ void apply_defaults(Job& job, const Job& defaults) {
 Location origin_of(const Job& job, const std::string& key) {
   for (const auto& candidate : {key, key.substr(0, key.find('.')), std::string()}) {
     if (const auto found = job.origins.find(candidate); found != job.origins.end()) {
-      return found->second;
+      if (!found->second.file.empty()) return found->second;
     }
   }
-  return {};
+  return {"job " + in_quotes(job.name)};
 }
 
 bool has_secret(const Job& job, std::string_view name) {
   return std::any_of(job.secrets.begin(), job.secrets.end(),
                      [&](const Secret& secret) { return secret.name == name; });
+}
+
+std::size_t approximate_size(const Job& job) {
+  std::size_t size = sizeof job + job.name.size() +
+                     std::visit([](const auto& body) { return bytes_in(body); }, job.body);
+  for_each_job_field([&](const char* /*key*/, auto member) { size += bytes_in(job.*member); });
+  return size + bytes_in(job.origins);
 }
 
 }  // namespace hpclaunch

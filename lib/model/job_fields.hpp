@@ -13,6 +13,11 @@ template <class Visit>
 void for_each_job_field(Visit visit) {
   visit("options", &Job::options);
   visit("expect", &Job::expect);
+  visit("metrics", &Job::metrics);
+  visit("reader", &Job::reader);
+  visit("must_match", &Job::must_match);
+  visit("must_not_match", &Job::must_not_match);
+  visit("steps", &Job::steps);
   visit("nodes", &Job::nodes);
   visit("tasks_per_node", &Job::tasks_per_node);
   visit("gpus_per_node", &Job::gpus_per_node);
@@ -34,19 +39,27 @@ void for_each_job_field(Visit visit) {
   visit("workload_dir", &Job::workload_dir);
   visit("variables", &Job::variables);
   visit("secrets", &Job::secrets);
+  visit("needs", &Job::needs);
+  visit("files", &Job::files);
+  visit("artifacts", &Job::artifacts);
+  visit("template", &Job::templates);
   visit("sbatch", &Job::sbatch);
   visit("srun", &Job::srun);
   visit("retries", &Job::retries);
   visit("allow_failure", &Job::allow_failure);
   visit("tags", &Job::tags);
+  visit("changes", &Job::changes);
 }
 
 /// Fills in what `job` leaves unset. Maps merge, and so do secrets; other lists do not.
 void apply_defaults(Job& job, const Job& defaults);
 
-/// Where `key` was written; else where the key above it was, or the job.
+/// Where `key` was written; else where the key above it was, or the job; else the job's name.
 Location origin_of(const Job& job, const std::string& key);
 
 bool has_secret(const Job& job, std::string_view name);
+
+/// Roughly the bytes that it takes in memory.
+std::size_t approximate_size(const Job& job);
 
 }  // namespace hpclaunch

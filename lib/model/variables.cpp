@@ -15,6 +15,7 @@ namespace {
 constexpr std::size_t longest_expansion = 1 << 20;
 constexpr std::size_t deepest_nesting = 100;
 constexpr std::string_view environment_prefix = "env:";
+constexpr std::string_view output_prefix = "output:";
 
 class UndefinedName : public InputError {
  public:
@@ -26,6 +27,17 @@ struct TextPiece {
   bool is_reference;
 };
 
+/// A job's name in `${output:train/n=${n}}` may hold a reference of its own.
+std::size_t closing_brace(std::string_view text) {
+  constexpr int deepest = 2;
+  int depth = 0;
+  for (std::size_t i = 0; i < text.size() && depth <= deepest; ++i) {
+    if (text[i] == '{') ++depth;
+    if (text[i] == '}' && --depth == 0) return i;
+  }
+  return std::string_view::npos;
+}
+
 /// Cuts text into literal pieces and references, which keep their `env:`.
 std::vector<TextPiece> cut_at_references(std::string_view text) {
   std::vector<TextPiece> pieces;
@@ -33,10 +45,11 @@ std::vector<TextPiece> cut_at_references(std::string_view text) {
     pieces.push_back({text.substr(0, dollar), false});
     text.remove_prefix(dollar + 1);
     if (text.starts_with('{')) {
-      const auto close = text.find('}');
+      const auto close = closing_brace(text);
       const auto inside = text.substr(1, close - 1);
       const auto name = inside.substr(inside.starts_with(environment_prefix) ? 4 : 0);
-      if (close == std::string_view::npos || !text::is_variable_name(name)) {
+      if (close == std::string_view::npos ||
+          !(text::is_variable_name(name) || inside.starts_with(output_prefix))) {
         throw InputError(
             "a \"${\" here does not start ${NAME} or ${env:NAME}; write $$ for a dollar sign");
       }
@@ -83,6 +96,10 @@ Expansion Variables::expand(std::string_view text) {
   for (const auto& piece : cut_at_references(text)) {
     if (!piece.is_reference) {
       result.text += piece.text;
+      continue;
+    }
+    if (piece.text.starts_with(output_prefix)) {
+      result.text += output_of(expand(piece.text.substr(output_prefix.size())).text);
       continue;
     }
     const auto value = piece.text.starts_with(environment_prefix)

@@ -1,4 +1,4 @@
-// Expansion of `$NAME`, `${NAME}`, `${env:NAME}` and `$$`.
+// Expansion of `$NAME`, `${NAME}`, `${env:NAME}`, `${output:JOB}` and `$$`.
 #pragma once
 
 #include <map>

@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <set>
 
-#include "flags/flags.hpp"
 #include "model/check_job.hpp"
+#include "model/check_measures.hpp"
 #include "model/job_fields.hpp"
 #include "model/variables.hpp"
 #include "plan/plan_data.hpp"
@@ -74,7 +74,7 @@ Criteria criteria_of(const Job& job) {
                     job.options.at("backend")};
   for (const auto& [metric, limits] : job.expect) {
     // Two spellings of one metric keep the tighter of each limit.
-    auto& kept = criteria.expect[workload::canonical_metric_name(metric).value_or(metric)];
+    auto& kept = criteria.expect[reported_name(job, metric)];
     if (limits.min) kept.min = std::max(*limits.min, kept.min.value_or(*limits.min));
     if (limits.max) kept.max = std::min(*limits.max, kept.max.value_or(*limits.max));
   }
@@ -156,7 +156,15 @@ Plan make_plan(const Suite& suite, const Cluster& cluster) {
     }
   }
   if (!diagnostics.has_errors()) {
-    for (const auto& job : plan.jobs) plan.stored.push_back(stored_form(job, cluster));
+    for (const auto& job : plan.jobs) {
+      try {
+        plan.stored.push_back(stored_form(job, cluster));
+      } catch (const InputError& error) {
+        diagnostics.add(error, origin_of(job, ""));
+      }
+    }
+  }
+  if (!diagnostics.has_errors()) {
     check_for_leaks(plan, diagnostics);
   }
   plan.warnings = diagnostics.finish();

@@ -8,6 +8,7 @@
 #include "embedded/preamble_template.hpp"
 #include "embedded/script_template.hpp"
 #include "embedded/workload_template.hpp"
+#include "model/outputs.hpp"
 #include "script/template.hpp"
 #include "text/shell.hpp"
 #include "text/strings.hpp"
@@ -89,12 +90,13 @@ class ScriptWriter {
     }
     values_["directives"] = text::join(directives, "\n");
     describe_preamble(variables, name);
-    result.text = render_template(name,
-                                  {{"preamble", embedded::preamble_template},
-                                   {"workload", embedded::workload_template},
-                                   {"command", embedded::command_template},
-                                   {"script", embedded::script_template}},
-                                  values_);
+    Templates templates{{"preamble", {embedded::preamble_template}},
+                        {"workload", {embedded::workload_template}},
+                        {"command", {embedded::command_template}},
+                        {"script", {embedded::script_template}}};
+    for (const auto& own : job_.templates)
+      templates[own.name.empty() ? name : own.name] = {own.text, own.file};
+    result.text = render_template(name, templates, values_);
     return result;
   }
 
@@ -105,7 +107,12 @@ class ScriptWriter {
         has_literal_text_ || std::any_of(text.begin(), text.end(), [](char c) {
           return static_cast<unsigned char>(c) > 0x7F || text::contains("$`\\~\"", {&c, 1});
         });
-    return bash_word(text);
+    std::string result;
+    for (const auto& piece : cut_at_outputs(text)) {
+      result +=
+          piece.is_variable ? fmt::format("\"${{{}:?}}\"", piece.text) : bash_word(piece.text);
+    }
+    return result;
   }
 
   std::string path(std::string_view text) {

@@ -15,9 +15,13 @@ constexpr int deepest_inclusion = 8;
 
 class TemplateRenderer {
  public:
-  TemplateRenderer(const std::string& name, std::string_view source, const Templates& templates,
-                   const TemplateValues& values, int depth)
-      : name_(name), source_(source), templates_(templates), values_(values), depth_(depth) {}
+  TemplateRenderer(const std::string& name, const TemplateSource& source,
+                   const Templates& templates, const TemplateValues& values, int depth)
+      : file_(source.file.empty() ? name + ".sub" : std::string(source.file)),
+        source_(source.text),
+        templates_(templates),
+        values_(values),
+        depth_(depth) {}
 
   std::string render() {
     std::size_t position = 0;
@@ -78,7 +82,8 @@ class TemplateRenderer {
   }
 
   template <class Map>
-  std::string_view look_up(const Map& map, std::string_view name, const char* what) const {
+  const typename Map::mapped_type& look_up(const Map& map, std::string_view name,
+                                           const char* what) const {
     if (const auto found = map.find(name); found != map.end()) return found->second;
     std::vector<std::string> names;
     names.reserve(map.size());
@@ -87,11 +92,10 @@ class TemplateRenderer {
   }
 
   [[noreturn]] void fail(const std::string& message) const {
-    throw InputError(
-        {{.where = location_in(name_ + ".sub", source_, tag_start_), .message = message}});
+    throw InputError({{.where = location_in(file_, source_, tag_start_), .message = message}});
   }
 
-  const std::string& name_;
+  std::string file_;
   std::string_view source_;
   const Templates& templates_;
   const TemplateValues& values_;

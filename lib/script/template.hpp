@@ -10,7 +10,12 @@
 namespace hpclaunch::script {
 
 using TemplateValues = std::map<std::string, std::string, std::less<>>;
-using Templates = std::map<std::string, std::string_view, std::less<>>;
+struct TemplateSource {
+  std::string_view text{};
+  /// For messages; empty for a built-in template.
+  std::string_view file{};
+};
+using Templates = std::map<std::string, TemplateSource, std::less<>>;
 
 /// Throws `InputError`, with the template's line and column, for an unknown name or a broken tag,
 /// even inside a section that is left out.

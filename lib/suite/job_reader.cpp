@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "model/check_job.hpp"
 #include "model/job_fields.hpp"
+#include "suite/measure_reader.hpp"
 #include "text/duration.hpp"
 #include "text/file.hpp"
 #include "text/strings.hpp"
@@ -17,8 +19,10 @@ constexpr std::size_t largest_script_mib = 3;  // Slurm takes 4 MB by default, o
 /// Reads one key into the member of its type.
 class FieldReader {
  public:
-  FieldReader(Job& job, const Entry& entry, Variables& variables, Diagnostics& diagnostics)
+  FieldReader(Job& job, const Entry& entry, const std::filesystem::path& folder,
+              Variables& variables, Diagnostics& diagnostics)
       : job_(job),
+        folder_(folder),
         key_(entry.key),
         node_(entry.value),
         values_(variables),
@@ -28,7 +32,50 @@ class FieldReader {
   void read(std::optional<int>& field) { field = values_.count(*node_, key_); }
   void read(std::optional<bool>& field) { field = values_.flag(*node_, key_); }
   void read(std::optional<Memory>& field) { field = Memory::parse(text()); }
-  void read(std::vector<std::string>& field) { field = values_.texts(node_, key_); }
+  void read(std::vector<std::string>& field) {
+    const bool is_regex = key_.ends_with("_match");
+    field = is_regex ? raw_texts(node_, key_) : values_.texts(node_, key_);
+  }
+
+  void read(std::optional<Steps>& field) {
+    field = static_cast<Steps>(values_.choice(*node_, key_, {"worst", "last"}));
+  }
+
+  void read(std::vector<StagedFile>& field) {
+    for (const auto& item : items_of(node_)) {
+      collect(diagnostics_, *item, [&] {
+        const auto written = std::filesystem::path(values_.text(*item, key_)).lexically_normal();
+        // It keeps its place in the tree, so that scripts find each other as they do here.
+        const bool is_inside =
+            written.is_relative() && !written.empty() && *written.begin() != "..";
+        field.push_back({local_path(*item, written), is_inside ? written.string() : ""});
+      });
+    }
+  }
+
+  void read(std::vector<Template>& field) {
+    const auto path = local_path(*node_, text());
+    std::error_code ignored;
+    if (!std::filesystem::is_directory(path, ignored)) {
+      field.push_back({"", text::read_text_file(path, 1), path});
+      return;
+    }
+    for (const auto& entry : std::filesystem::directory_iterator(path, ignored)) {
+      const auto& file = entry.path();
+      if (file.extension() == ".sub")
+        field.push_back({file.stem(), text::read_text_file(file, 1), file});
+    }
+    if (field.empty())
+      refuse(*node_,
+             fmt::format("{} holds no .sub file; add one, such as preamble.sub", path.string()));
+    std::sort(field.begin(), field.end(),
+              [](const auto& a, const auto& b) { return a.name < b.name; });
+  }
+
+  void read(std::map<std::string, Metric>& field) {
+    for_each_entry(
+        [&](const Entry& entry) { field[entry.key] = read_metric(entry, values_, diagnostics_); });
+  }
 
   void read(HostList& field) {
     field = HostList::parse(text::join(values_.texts(node_, key_), ","));
@@ -58,9 +105,8 @@ class FieldReader {
         const auto list = values_.text(*item, key_);
         for (const auto mount : text::split(list, ',')) {
           if (text::trim(mount).empty()) continue;
-          if (mount.data() != list.data() && !text::trim(mount).starts_with('/') &&
-              !text::trim(mount).starts_with('.') && !text::trim(mount).starts_with("tmpfs:") &&
-              !text::trim(mount).starts_with("umount:")) {
+          if (mount.data() != list.data() &&
+              !is_mount_source(Mount::parse(text::trim(mount)).source)) {
             refuse(*item, "pyxis cannot carry a path with a comma; mount a link to it instead");
           }
           field.push_back(Mount::parse(text::trim(mount)));
@@ -88,16 +134,7 @@ class FieldReader {
 
   void read(std::map<std::string, Expectation>& field) {
     for_each_entry([&](const Entry& entry) {
-      const Node& limits = *entry.value;
-      if (limits.kind != Node::Kind::map) {
-        refuse(limits, fmt::format("say which way the limit goes: {}: {{min: 180}}", entry.key));
-      }
-      check_keys(limits, {"min", "max"}, "an expectation", diagnostics_);
-      Expectation expectation;
-      if (const auto min = limits.find("min")) expectation.min = values_.number(*min, "min");
-      if (const auto max = limits.find("max")) expectation.max = values_.number(*max, "max");
-      if (expectation.min || expectation.max || limits.entries.empty())
-        field[entry.key] = expectation;
+      field[entry.key] = read_expectation(entry, values_, diagnostics_);
     });
   }
 
@@ -107,9 +144,7 @@ class FieldReader {
     } else if (key_ == "command") {
       job_.body = ShellCommand{text::join(raw_texts(node_, key_), "\n")};
     } else {
-      const auto place = node_->mark.location();
-      const auto folder = std::filesystem::path(place.line > 0 ? place.file : "").parent_path();
-      job_.body = Script{text::read_text_file(folder / text(), largest_script_mib)};
+      job_.body = Script{text::read_text_file(local_path(*node_, text()), largest_script_mib)};
     }
   }
 
@@ -117,6 +152,24 @@ class FieldReader {
   [[nodiscard]] std::string text() const {
     if (key_ == "partition") return text::join(values_.texts(node_, key_), ",");
     return values_.text(*node_, key_);
+  }
+
+  /// Relative to the suite; in an included file, to that file if it is only there.
+  [[nodiscard]] std::filesystem::path local_path(const Node& node,
+                                                 const std::filesystem::path& written) const {
+    const auto place = node.mark.location();
+    if (written.empty()) refuse(node, fmt::format("{} is empty; give a path", key_));
+    if (place.line == 0) return written;
+    auto from_suite = folder_ / written;
+    auto from_file = std::filesystem::path(place.file).parent_path() / written;
+    std::error_code ignored;
+    if (!std::filesystem::exists(from_file, ignored)) return from_suite;
+    if (std::filesystem::exists(from_suite, ignored) &&
+        !std::filesystem::equivalent(from_suite, from_file, ignored)) {
+      refuse(node, fmt::format("this could be {} or {}; rename one, or write the full path",
+                               from_suite.string(), from_file.string()));
+    }
+    return from_file;
   }
 
   /// A null entry only notes its origin, which keeps the cluster's default out.
@@ -130,6 +183,7 @@ class FieldReader {
   }
 
   Job& job_;
+  const std::filesystem::path& folder_;
   const std::string& key_;
   const NodePtr& node_;
   ValueReader values_;
@@ -148,12 +202,13 @@ bool is_body_key(std::string_view key) {
   return key == "workload" || key == "command" || key == "script";
 }
 
-Job read_job(const Node& map, Variables& variables, Diagnostics& diagnostics) {
+Job read_job(const Node& map, const std::filesystem::path& folder, Variables& variables,
+             Diagnostics& diagnostics) {
   Job job;
   for (const auto& entry : map.entries) {
     const Node& value = *entry.value;
     const bool cleared = value.kind == Node::Kind::null;
-    FieldReader reader(job, entry, variables, diagnostics);
+    FieldReader reader(job, entry, folder, variables, diagnostics);
     collect(diagnostics, value, [&] {
       if (!is_body_key(entry.key)) {
         job.origins[entry.key] = value.mark.location();

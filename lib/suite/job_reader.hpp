@@ -15,6 +15,8 @@ std::vector<std::string> job_keys();
 bool is_body_key(std::string_view key);
 
 /// Records mistakes and reads on. Variables are left to `Variables::export_to`.
-Job read_job(const Node& map, Variables& variables, Diagnostics& diagnostics);
+/// Local paths start at `folder`.
+Job read_job(const Node& map, const std::filesystem::path& folder, Variables& variables,
+             Diagnostics& diagnostics);
 
 }  // namespace hpclaunch::suite

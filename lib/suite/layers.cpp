@@ -14,17 +14,6 @@ constexpr std::size_t longest_chain_of_bases = 100;
 
 bool has_body_key(const Entry& entry) { return is_body_key(entry.key); }
 
-/// As `merge`, but a job has one body: the upper layer's replaces the lower's.
-NodePtr stack(const NodePtr& under, const NodePtr& over) {
-  if (!over || over->kind != Node::Kind::map) return under;
-  if (!under || std::none_of(over->entries.begin(), over->entries.end(), has_body_key)) {
-    return merge(under, over);
-  }
-  auto bodiless = std::make_shared<Node>(*under);
-  std::erase_if(bodiless->entries, has_body_key);
-  return merge(bodiless, over);
-}
-
 NodePtr tree_of(const std::vector<Override>& overrides) {
   std::map<std::vector<std::string>, std::vector<NodePtr>> values;
   for (const auto& [key, value, origin] : overrides) {
@@ -52,6 +41,16 @@ NodePtr tree_of(const std::vector<Override>& overrides) {
 
 }  // namespace
 
+NodePtr stack(const NodePtr& under, const NodePtr& over) {
+  if (!over || over->kind != Node::Kind::map) return under;
+  if (!under || std::none_of(over->entries.begin(), over->entries.end(), has_body_key)) {
+    return merge(under, over);
+  }
+  auto bodiless = std::make_shared<Node>(*under);
+  std::erase_if(bodiless->entries, has_body_key);
+  return merge(bodiless, over);
+}
+
 Layers::Layers(const Node& root, std::string cluster, const std::vector<Override>& overrides,
                Diagnostics& diagnostics)
     : cluster_(std::move(cluster)),
@@ -60,6 +59,7 @@ Layers::Layers(const Node& root, std::string cluster, const std::vector<Override
       overrides_(tree_of(overrides)) {
   auto keys = job_keys();
   check(overrides_, "a job", keys);
+  keys.emplace_back("matrix");
   keys.emplace_back("clusters");
   check(defaults_, "defaults", keys);
   keys.emplace_back("extends");
@@ -83,7 +83,9 @@ void Layers::check(const NodePtr& layer, const std::string& what,
     if (!clusters) return;
     for (const auto& entry : entries_of(*clusters, "clusters")) {
       clusters_.insert(entry.key);
-      check(entry.value, "a job's entry for a cluster", job_keys());
+      auto own_keys = job_keys();
+      own_keys.emplace_back("matrix");
+      check(entry.value, "a job's entry for a cluster", own_keys);
     }
   });
 }

@@ -12,6 +12,9 @@
 
 namespace hpclaunch::suite {
 
+/// As `merge`, but a job has one body: the upper layer's replaces the lower's.
+NodePtr stack(const NodePtr& under, const NodePtr& over);
+
 class Layers {
  public:
   /// Checks the keys of every layer, whether or not a selected job uses it.

@@ -1,12 +1,15 @@
 #include <fmt/core.h>
 
-#include <algorithm>
+#include <utility>
 
 #include "hpclaunch/suite.hpp"
 #include "model/check_job.hpp"
 #include "model/job_fields.hpp"
+#include "suite/includes.hpp"
 #include "suite/job_reader.hpp"
 #include "suite/layers.hpp"
+#include "suite/matrix.hpp"
+#include "suite/selection.hpp"
 #include "text/strings.hpp"
 
 namespace hpclaunch {
@@ -16,13 +19,27 @@ using suite::Entry;
 using suite::Node;
 using suite::NodePtr;
 
-constexpr std::size_t most_jobs = 100'000;
+constexpr std::size_t most_jobs = 50'000;
+/// Every job gets its own copy of the variables, so a small file can ask for a great deal.
+constexpr std::size_t most_expanded_mib = 200;
+
+/// A job of the suite, which is read only if it is selected or needed.
+struct Slot {
+  const Entry* entry;
+  NodePtr keys;
+  suite::Cell cell;
+  bool wanted = false;
+  std::unique_ptr<Job> job{};
+
+  [[nodiscard]] std::string name() const { return entry->key + cell.suffix; }
+};
 
 class SuiteReader {
  public:
-  SuiteReader(NodePtr root, const Cluster& cluster, const SuiteOptions& options,
-              Diagnostics& diagnostics)
+  SuiteReader(NodePtr root, std::filesystem::path folder, const Cluster& cluster,
+              const SuiteOptions& options, Diagnostics& diagnostics)
       : root_(std::move(root)),
+        folder_(std::move(folder)),
         cluster_(cluster),
         options_(options),
         diagnostics_(diagnostics),
@@ -31,27 +48,25 @@ class SuiteReader {
       shared_.define(name, {value, origin_of(cluster.defaults, "variables." + name), true});
     }
     suite::define_variables(root_->find("variables"), shared_, diagnostics);
-    for (const auto& [name, value] : cluster.variables) {
+    for (const auto& [name, value] : cluster.variables)
       shared_.define(name, {value, {"cluster " + cluster.name}});
-    }
   }
 
   Suite read(const std::string& default_name) {
     Suite result{.name = default_name};
-    check_top_level_keys();
     if (const auto name = root_->find("name")) {
-      auto variables = variables_for(Node{});
+      auto variables = variables_for(Node{}, {});
       suite::collect(diagnostics_, *name,
                      [&] { result.name = suite::ValueReader(variables).text(*name, "name"); });
     }
-    if (const auto jobs = root_->find("jobs")) {
-      suite::collect(diagnostics_, *jobs, [&] { read_jobs(*jobs, result.jobs); });
+    list_slots();
+    read_wanted(select());
+    for (auto& slot : slots_) {
+      if (slot.job) result.jobs.push_back(std::move(*std::exchange(slot.job, nullptr)));
     }
     if (diagnostics_.has_errors()) {
       // `make_plan` will not be reached, and its findings belong in the same list.
       for (const auto& job : result.jobs) check_job(job, diagnostics_);
-    } else {
-      check_selection(result.jobs.size());
     }
     result.warnings = diagnostics_.finish();
     return result;
@@ -66,97 +81,126 @@ class SuiteReader {
   }
 
  private:
-  void check_top_level_keys() {
-    suite::collect(diagnostics_, *root_, [&] { suite::entries_of(*root_, "a suite"); });
-    Node visible = *root_;
-    std::erase_if(visible.entries, [](const Entry& entry) { return entry.key.starts_with('.'); });
-    suite::check_keys(visible, {"name", "variables", "defaults", "jobs"}, "a suite", diagnostics_);
-  }
-
-  Variables variables_for(const Node& job) {
+  Variables variables_for(const Node& keys, const suite::Cell& cell) {
     Variables variables = shared_;
-    suite::define_variables(job.find("variables"), variables, diagnostics_);
-    for (const auto& [name, value] : options_.variables) {
+    suite::define_variables(keys.find("variables"), variables, diagnostics_);
+    for (const auto& [name, value] : options_.variables)
       variables.define(name, {value, {"--var " + name}, true});
-    }
+    // Last, since a cell's name says what these are.
+    for (const auto& value : cell.values)
+      variables.define(value.key, {value.value->text, value.mark.location()});
     for (const auto& name : layers_.secrets()) variables.mark_secret(name);
     for (const auto& secret : cluster_.defaults.secrets) variables.mark_secret(secret.name);
     return variables;
   }
 
-  void read_jobs(const Node& jobs, std::vector<Job>& selected) {
-    if (suite::entries_of(jobs, "jobs").size() > most_jobs) {
-      suite::refuse(jobs, fmt::format("a suite holds at most {} jobs; split it", most_jobs));
-    }
-    for (const auto& entry : jobs.entries) {
+  void list_slots() {
+    for (const auto& entry : root_->find("jobs")->entries) {
       if (entry.key.starts_with('.')) continue;
-      names_.push_back(entry.key);
+      if (slots_.size() >= most_jobs)
+        suite::refuse(*entry.value,
+                      fmt::format("a suite holds at most {} jobs; split it", most_jobs));
+      // Known even if it cannot be read, so that a job that needs it is not blamed too.
+      auto& whole_job = slots_named_[entry.key];
       suite::collect(diagnostics_, *entry.value, [&] {
-        if (!has_selected_name(entry.key)) return;
         const auto keys = layers_.merged(entry);
-        auto variables = variables_for(*keys);
-        if (!has_selected_tag(*keys, variables)) return;
-        Job job = suite::read_job(*keys, variables, diagnostics_);
-        job.name = entry.key;
-        job.origins[""] = entry.mark.location();
-        variables.export_to(job, diagnostics_);
-        apply_defaults(job, cluster_.defaults);
-        selected.push_back(std::move(job));
+        for (auto& cell : suite::cells_of(keys->find("matrix"), most_jobs - slots_.size())) {
+          whole_job.push_back(slots_.size());
+          if (!cell.suffix.empty()) slots_named_[entry.key + cell.suffix].push_back(slots_.size());
+          slots_.push_back({&entry, keys, std::move(cell)});
+        }
       });
     }
   }
 
-  bool has_selected_name(const std::string& name) {
-    bool matched = options_.jobs.empty();
-    for (const auto& pattern : options_.jobs) {
-      if (!text::matches_glob(pattern, name)) continue;
-      matched_patterns_.insert(pattern);
-      matched = true;
-    }
-    return matched;
+  [[nodiscard]] std::vector<std::string> all_names() const {
+    std::vector<std::string> names;
+    names.reserve(slots_named_.size());
+    for (const auto& entry : slots_named_) names.push_back(entry.first);
+    return names;
   }
 
-  bool has_selected_tag(const Node& job, Variables& variables) {
-    if (options_.tags.empty()) return true;
-    const auto own = job.find("tags");
-    const auto tags =
-        own ? suite::ValueReader(variables).texts(own, "tags") : cluster_.defaults.tags;
-    tags_.insert(tags.begin(), tags.end());
-    return std::find_first_of(tags.begin(), tags.end(), options_.tags.begin(),
-                              options_.tags.end()) != tags.end();
+  std::vector<std::size_t> select() {
+    suite::Selection selection(options_);
+    std::vector<std::size_t> wanted;
+    for (std::size_t i = 0; i < slots_.size(); ++i) {
+      auto& slot = slots_[i];
+      const auto list_of = [&](const char* key) {
+        const auto own = slot.keys->find(key);
+        if (!own)
+          return key == std::string_view("tags") ? cluster_.defaults.tags
+                                                 : cluster_.defaults.changes;
+        auto variables = variables_for(*slot.keys, slot.cell);
+        return suite::ValueReader(variables).texts(own, key);
+      };
+      suite::collect(diagnostics_, *slot.entry->value,
+                     [&] { slot.wanted = selection.wants(slot.name(), slot.entry->key, list_of); });
+      if (slot.wanted) wanted.push_back(i);
+    }
+    if (diagnostics_.has_errors()) return wanted;
+    if (slots_.empty()) {
+      suite::refuse(*root_,
+                    "the suite has no job; add one, such as: jobs: {hello: {command: hostname}}");
+    }
+    selection.check(all_names(), diagnostics_);
+    return wanted;
   }
 
-  /// A selector that matches nothing would silently shrink what was tested.
-  void check_selection(std::size_t selected) {
-    if (names_.empty()) {
-      diagnostics_.error(
-          root_->mark.location(),
-          "the suite has no job; add one, such as: jobs: {hello: {command: hostname}}");
-      return;
+  void read_wanted(std::vector<std::size_t> wanted) {
+    for (std::size_t next = 0; next < wanted.size(); ++next) {
+      auto& slot = slots_[wanted[next]];
+      auto variables = variables_for(*slot.keys, slot.cell);
+      slot.job =
+          std::make_unique<Job>(suite::read_job(*slot.keys, folder_, variables, diagnostics_));
+      Job& job = *slot.job;
+      job.name = slot.name();
+      job.origins[""] = slot.entry->mark.location();
+      variables.export_to(job, diagnostics_);
+      apply_defaults(job, cluster_.defaults);
+      resolve_needs(job, wanted);
+      expanded_bytes_ += approximate_size(job);
+      if (expanded_bytes_ > most_expanded_mib << 20) {
+        suite::refuse(
+            *slot.entry->value,
+            fmt::format("the jobs up to this one grow past the limit of {} MiB once expanded; "
+                        "split the suite, or select fewer jobs",
+                        most_expanded_mib));
+      }
     }
-    for (const auto& pattern : options_.jobs) {
-      if (matched_patterns_.contains(pattern)) continue;
-      diagnostics_.error({"--job"}, fmt::format("no job matches {}; {}", in_quotes(pattern),
-                                                text::suggest(pattern, names_)));
+  }
+
+  /// The plain name of a job with a matrix stands for all its cells.
+  void resolve_needs(Job& job, std::vector<std::size_t>& wanted) {
+    std::set<std::size_t> needed;
+    for (const auto& name : std::exchange(job.needs, {})) {
+      const auto found = slots_named_.find(name);
+      if (found != slots_named_.end()) {
+        needed.insert(found->second.begin(), found->second.end());
+      } else if (unknown_needs_.insert(name).second) {
+        diagnostics_.error(
+            origin_of(job, "needs"),
+            fmt::format(
+                "there is no job {} to need; {}", in_quotes(name),
+                unknown_needs_.size() <= 20 ? text::suggest(name, all_names()) : "check the name"));
+      }
     }
-    for (const auto& tag : options_.tags) {
-      if (tags_.contains(tag)) continue;
-      diagnostics_.add({selected == 0 ? Diagnostic::Severity::error : Diagnostic::Severity::warning,
-                        {"--tag"},
-                        fmt::format("no job has the tag {}; {}", in_quotes(tag),
-                                    text::suggest(tag, {tags_.begin(), tags_.end()}))});
+    for (const auto index : needed) {
+      job.needs.push_back(slots_[index].name());
+      if (!std::exchange(slots_[index].wanted, true)) wanted.push_back(index);
     }
   }
 
   NodePtr root_;
+  std::filesystem::path folder_;
   const Cluster& cluster_;
   const SuiteOptions& options_;
   Diagnostics& diagnostics_;
   suite::Layers layers_;
   Variables shared_;
-  std::vector<std::string> names_;
-  std::set<std::string> matched_patterns_;
-  std::set<std::string> tags_;
+  std::vector<Slot> slots_;
+  std::map<std::string, std::vector<std::size_t>> slots_named_;
+  std::set<std::string> unknown_needs_;
+  std::size_t expanded_bytes_ = 0;
 };
 
 }  // namespace
@@ -164,7 +208,8 @@ class SuiteReader {
 Suite load_suite(const std::filesystem::path& file, const Cluster& cluster,
                  const SuiteOptions& options) {
   Diagnostics diagnostics;
-  return SuiteReader(suite::read_tree(file, diagnostics), cluster, options, diagnostics)
+  return SuiteReader(suite::read_with_includes(file, diagnostics), file.parent_path(), cluster,
+                     options, diagnostics)
       .read(file.stem().string());
 }
 
@@ -172,7 +217,8 @@ Suite load_suite(const std::filesystem::path& file) {
   Diagnostics diagnostics;
   const Cluster none{.name = ""};
   const SuiteOptions options;
-  SuiteReader reader(suite::read_tree(file, diagnostics), none, options, diagnostics);
+  SuiteReader reader(suite::read_with_includes(file, diagnostics), file.parent_path(), none,
+                     options, diagnostics);
   Suite result = reader.read(file.stem().string());
   result.unapplied = reader.unapplied();
   return result;
@@ -185,7 +231,7 @@ Suite single_job_suite(const std::string& name, const Cluster& cluster,
   };
   Diagnostics diagnostics;
   const auto root = map_of("jobs", map_of(name, std::make_shared<Node>()));
-  return SuiteReader(root, cluster, options, diagnostics).read(name);
+  return SuiteReader(root, {}, cluster, options, diagnostics).read(name);
 }
 
 }  // namespace hpclaunch

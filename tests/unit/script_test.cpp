@@ -33,7 +33,7 @@ TEST_F(Rendering, AScriptCannotEndItsOwnHereDocument) {
 }
 
 std::string expand(std::string_view source) {
-  return script::render_template("t", {{"t", source}, {"part", "<{{a}}>"}},
+  return script::render_template("t", {{"t", {source}}, {"part", {"<{{a}}>"}}},
                                  {{"a", "{{none}}&&"}, {"none", ""}});
 }
 

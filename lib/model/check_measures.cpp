@@ -1,0 +1,106 @@
+#include "model/check_measures.hpp"
+
+#include <fmt/core.h>
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "flags/flags.hpp"
+#include "model/job_fields.hpp"
+#include "text/strings.hpp"
+
+namespace hpclaunch {
+namespace {
+
+void check_regex(const std::string& pattern, bool needs_group, const Location& where,
+                 Diagnostics& diagnostics) {
+  const RE2 regex(pattern, RE2::Quiet);
+  if (!regex.ok()) {
+    diagnostics.error(where,
+                      fmt::format("{} is not a regex that RE2 takes ({}); it has no look-around or "
+                                  "back-references, and a backslash needs single quotes",
+                                  in_quotes(pattern), regex.error()));
+  } else if (pattern.empty()) {
+    diagnostics.error(where, "an empty regex matches every line; write one");
+  } else if (needs_group && regex.NumberOfCapturingGroups() < 1) {
+    diagnostics.error(where,
+                      fmt::format("{} has no group; put the number in parentheses: ([0-9.]+)",
+                                  in_quotes(pattern)));
+  }
+}
+
+void check_limits(const Expectation& limits, const Location& where, Diagnostics& diagnostics) {
+  if (!limits.min && !limits.max) {
+    diagnostics.error(
+        where, "this expectation has no limit; give it min, max, or reference and tolerance");
+  } else if (!std::isfinite(limits.min.value_or(0)) || !std::isfinite(limits.max.value_or(0))) {
+    diagnostics.error(where, "a limit must be a finite number");
+  } else if (limits.min && limits.max && *limits.min > *limits.max) {
+    diagnostics.error(where, "min is above max, so this could never be met; swap them");
+  }
+}
+
+void check_metric_name(const Job& job, const std::string& metric, Diagnostics& diagnostics) {
+  // With an origin, the metric was there and its own mistake is already listed.
+  if (job.metrics.contains(metric) ||
+      (diagnostics.has_errors() && job.origins.contains("metrics." + metric)))
+    return;
+  const auto where = origin_of(job, "expect." + metric);
+  const auto* workload = std::get_if<Workload>(&job.body);
+  std::vector<std::string> known;
+  for (const auto& entry : job.metrics) known.push_back(entry.first);
+  const auto knows = [&](const std::string& name) {
+    return std::find(known.begin(), known.end(), name) != known.end();
+  };
+
+  if (!job.reader.empty()) {
+    known.insert(known.end(), {"busbw", "algbw", "latency_us", "average_busbw"});
+    if (knows(metric.substr(0, metric.find('@')))) return;
+  }
+  if (workload == nullptr) {
+    if (job.body.index() == 0) return;
+    diagnostics.error(
+        where,
+        fmt::format("there is no metric {}, so this could never be met; {}", in_quotes(metric),
+                    known.empty() ? "add it under metrics" : text::suggest(metric, known)));
+    return;
+  }
+  if (workload::flag_names(workload->name).empty() ||
+      !workload::check_flags(workload->name, job.options).empty())
+    return;
+  for (auto& name : workload::reported_metrics(workload->name, job.options))
+    known.push_back(std::move(name));
+  if (knows(reported_name(job, metric))) return;
+  // Only a warning: the program on the cluster has the last word, and a missing metric fails.
+  diagnostics.warning(where,
+                      fmt::format("with these options {} reports no {}, so the job will fail; {}",
+                                  workload->name, in_quotes(metric), text::suggest(metric, known)));
+}
+
+}  // namespace
+
+void check_measures(const Job& job, Diagnostics& diagnostics) {
+  for (const auto& [name, metric] : job.metrics)
+    check_regex(metric.regex, true, origin_of(job, "metrics." + name), diagnostics);
+  for (const auto& pattern : job.must_match)
+    check_regex(pattern, false, origin_of(job, "must_match"), diagnostics);
+  for (const auto& pattern : job.must_not_match)
+    check_regex(pattern, false, origin_of(job, "must_not_match"), diagnostics);
+  if (!job.reader.empty() && job.reader != "nccl-tests") {
+    diagnostics.error(
+        origin_of(job, "reader"),
+        fmt::format("there is no reader {}; write nccl-tests", in_quotes(job.reader)));
+  }
+  for (const auto& [metric, limits] : job.expect) {
+    check_limits(limits, origin_of(job, "expect." + metric), diagnostics);
+    check_metric_name(job, metric, diagnostics);
+  }
+}
+
+std::string reported_name(const Job& job, const std::string& metric) {
+  return job.metrics.contains(metric) ? metric
+                                      : workload::canonical_metric_name(metric).value_or(metric);
+}
+
+}  // namespace hpclaunch

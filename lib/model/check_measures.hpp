@@ -1,0 +1,14 @@
+// The rules for a job's metrics, log patterns and expectations.
+#pragma once
+
+#include "hpclaunch/job.hpp"
+#include "model/diagnostics.hpp"
+
+namespace hpclaunch {
+
+void check_measures(const Job& job, Diagnostics& diagnostics);
+
+/// The name under which the metric is reported: `busbw@65536` is `busbw@64KiB`.
+std::string reported_name(const Job& job, const std::string& metric);
+
+}  // namespace hpclaunch

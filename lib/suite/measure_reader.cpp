@@ -1,0 +1,89 @@
+#include "suite/measure_reader.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "text/strings.hpp"
+
+namespace hpclaunch::suite {
+namespace {
+
+/// Null when absent or cleared.
+NodePtr given(const Node& map, std::string_view key) {
+  auto node = map.find(key);
+  return node && node->kind != Node::Kind::null ? node : nullptr;
+}
+
+/// A bare number could be a percentage, a fraction or a distance.
+double percent_in(const Node& node, const ValueReader& values) {
+  const auto written = values.text(node, "tolerance");
+  const auto trimmed = text::trim(written);
+  const auto percent = trimmed.ends_with('%')
+                           ? text::parse_number(text::trim(trimmed.substr(0, trimmed.size() - 1)))
+                           : std::nullopt;
+  if (!percent || *percent < 0) {
+    refuse(node,
+           fmt::format("the tolerance is {}; write a percentage such as 5%, or use min and max",
+                       in_quotes(written)));
+  }
+  return *percent;
+}
+
+void apply_tolerance(double reference, const NodePtr& tolerance, const ValueReader& values,
+                     Expectation& limits, Diagnostics& diagnostics) {
+  const bool has_sides = tolerance->kind == Node::Kind::map;
+  check_keys(*tolerance, {"below", "above"}, "a tolerance", diagnostics);
+  // Rounded, so that a value that is exactly on the edge as people write it is inside.
+  const auto edge = [&](double percent) {
+    return text::parse_number(
+               fmt::format("{:.12g}", reference + std::abs(reference) * percent / 100))
+        .value_or(reference);
+  };
+  if (const auto below = has_sides ? given(*tolerance, "below") : tolerance) {
+    limits.min = std::max(edge(-percent_in(*below, values)), limits.min.value_or(-HUGE_VAL));
+  }
+  if (const auto above = has_sides ? given(*tolerance, "above") : tolerance) {
+    limits.max = std::min(edge(percent_in(*above, values)), limits.max.value_or(HUGE_VAL));
+  }
+}
+
+}  // namespace
+
+Metric read_metric(const Entry& entry, const ValueReader& values, Diagnostics& diagnostics) {
+  const Node& node = *entry.value;
+  if (node.kind != Node::Kind::map) return {raw_text(node, entry.key)};
+  check_keys(node, {"regex", "reduce", "kind"}, "a metric", diagnostics);
+  const auto regex = given(node, "regex");
+  if (!regex) refuse(node, "this metric has no regex; add one, such as regex: 'loss: ([0-9.]+)'");
+  Metric metric{raw_text(*regex, "regex")};
+  if (const auto reduce = given(node, "reduce")) {
+    metric.reduce = static_cast<Metric::Reduce>(
+        values.choice(*reduce, "reduce", {"first", "last", "mean", "median", "min", "max"}));
+  }
+  if (const auto kind = given(node, "kind"))
+    metric.is_speed = values.choice(*kind, "kind", {"value", "speed"}) == 1;
+  return metric;
+}
+
+Expectation read_expectation(const Entry& entry, const ValueReader& values,
+                             Diagnostics& diagnostics) {
+  const Node& node = *entry.value;
+  if (node.kind != Node::Kind::map)
+    refuse(node, fmt::format("say which way the limit goes: {}: {{min: 180}}", entry.key));
+  check_keys(node, {"min", "max", "reference", "tolerance"}, "an expectation", diagnostics);
+  Expectation limits;
+  if (const auto min = given(node, "min")) limits.min = values.number(*min, "min");
+  if (const auto max = given(node, "max")) limits.max = values.number(*max, "max");
+  const auto reference = given(node, "reference");
+  const auto tolerance = given(node, "tolerance");
+  if (reference && tolerance) {
+    apply_tolerance(values.number(*reference, "reference"), tolerance, values, limits, diagnostics);
+  } else if (reference || tolerance) {
+    refuse(node, "reference and tolerance go together: {reference: 180, tolerance: 5%}");
+  }
+  return limits;
+}
+
+}  // namespace hpclaunch::suite

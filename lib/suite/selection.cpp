@@ -1,0 +1,118 @@
+#include "suite/selection.hpp"
+
+#include <fmt/core.h>
+#include <re2/re2.h>
+
+#include <algorithm>
+
+#include "text/strings.hpp"
+
+namespace hpclaunch::suite {
+namespace {
+
+/// As GitLab reads `changes`: only `**/` crosses folders, and `{a,b}` is either. Beyond that, a
+/// path that ends in `/` or `/**` is all that is below it, since selecting too much is the safe
+/// side.
+std::string regex_for_glob(std::string_view glob) {
+  if (glob.starts_with("./")) glob.remove_prefix(2);
+  std::string regex = "(?s)";
+  int open_braces = 0;
+  for (std::size_t i = 0; i < glob.size(); ++i) {
+    const char c = glob[i];
+    const bool starts_part = i == 0 || text::contains("/{,", glob.substr(i - 1, 1));
+    if (starts_part && (glob.substr(i).starts_with("**/") || glob.substr(i) == "**")) {
+      regex += glob.substr(i) == "**" ? ".*" : "(?:.*/)?";
+      i += 2;
+    } else if (c == '*' || c == '?') {
+      regex += c == '*' ? "[^/]*" : "[^/]";
+    } else if (const auto close = c == '[' ? glob.find(']', i + 2) : std::string_view::npos;
+               close != std::string_view::npos) {
+      const auto inside = glob.substr(i + 1, close - i - 1);
+      regex += inside.starts_with('!') ? fmt::format("[^{}]", inside.substr(1))
+                                       : fmt::format("[{}]", inside);
+      i = close;
+    } else if (c == '{') {
+      regex += "(?:";
+      ++open_braces;
+    } else if (open_braces > 0 && (c == ',' || c == '}')) {
+      regex += c == ',' ? '|' : ')';
+      open_braces -= c == '}' ? 1 : 0;
+    } else {
+      if (c == '\\' && i + 1 < glob.size()) ++i;
+      regex += RE2::QuoteMeta(std::string(1, glob[i]));
+    }
+  }
+  return regex + (glob.ends_with('/') ? ".*" : "");
+}
+
+}  // namespace
+
+bool Selection::has_changed(const std::string& glob) {
+  if (const auto known = changed_.find(glob); known != changed_.end()) return known->second;
+  const RE2 regex(regex_for_glob(glob), RE2::Quiet);
+  if (!regex.ok())
+    throw InputError(
+        fmt::format("{} under changes is not a glob; close each {{ and [", in_quotes(glob)));
+  const auto& paths = options_.changed_paths;
+  return changed_[glob] =
+             paths && std::any_of(paths->begin(), paths->end(), [&](const std::string& path) {
+               return RE2::FullMatch(path, regex);
+             });
+}
+
+bool Selection::wants(const std::string& name, const std::string& name_without_cell,
+                      const std::function<std::vector<std::string>(const char*)>& list_of) {
+  bool named = options_.jobs.empty();
+  for (const auto& pattern : options_.jobs) {
+    if (!text::matches_glob(pattern, name) && !text::matches_glob(pattern, name_without_cell))
+      continue;
+    matched_patterns_.insert(pattern);
+    named = true;
+  }
+  if (!named || (options_.names && !options_.names->contains(name))) return false;
+  if (!options_.tags.empty()) {
+    const auto tags = list_of("tags");
+    seen_tags_.insert(tags.begin(), tags.end());
+    if (std::find_first_of(tags.begin(), tags.end(), options_.tags.begin(), options_.tags.end()) ==
+        tags.end())
+      return false;
+  }
+  if (options_.changed_paths) {
+    const auto globs = list_of("changes");
+    if (!globs.empty() && std::none_of(globs.begin(), globs.end(),
+                                       [&](const auto& glob) { return has_changed(glob); }))
+      return false;
+  }
+  wanted_any_ = true;
+  return true;
+}
+
+void Selection::check(const std::vector<std::string>& all_names, Diagnostics& diagnostics) const {
+  for (const auto& pattern : options_.jobs) {
+    if (matched_patterns_.contains(pattern)) continue;
+    diagnostics.error({"--job"}, fmt::format("no job matches {}; {}", in_quotes(pattern),
+                                             text::suggest(pattern, all_names)));
+  }
+  for (const auto& tag : options_.tags) {
+    if (seen_tags_.contains(tag)) continue;
+    diagnostics.add({wanted_any_ ? Diagnostic::Severity::warning : Diagnostic::Severity::error,
+                     {"--tag"},
+                     fmt::format("no job has the tag {}; {}", in_quotes(tag),
+                                 text::suggest(tag, {seen_tags_.begin(), seen_tags_.end()}))});
+  }
+  if (options_.names) {
+    const std::set<std::string> known(all_names.begin(), all_names.end());
+    for (const auto& name : *options_.names) {
+      if (!known.contains(name))
+        diagnostics.warning({}, fmt::format("the suite no longer has a job {}", in_quotes(name)));
+    }
+  }
+  if (!wanted_any_ && !diagnostics.has_errors()) {
+    diagnostics.error({},
+                      options_.changed_paths
+                          ? "no job is selected, since none has changes that match a changed path"
+                          : "no job is selected; loosen the selection");
+  }
+}
+
+}  // namespace hpclaunch::suite

@@ -1,0 +1,37 @@
+// Which jobs the caller asked for.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "hpclaunch/suite.hpp"
+#include "model/diagnostics.hpp"
+
+namespace hpclaunch::suite {
+
+class Selection {
+ public:
+  explicit Selection(const SuiteOptions& options) : options_(options) {}
+
+  /// `list_of` gives the job's `tags` or `changes`, and is called only when they matter. Throws
+  /// `InputError` for a glob that cannot be read.
+  bool wants(const std::string& name, const std::string& name_without_cell,
+             const std::function<std::vector<std::string>(const char* key)>& list_of);
+
+  /// A selector that matches nothing would silently shrink what was tested.
+  void check(const std::vector<std::string>& all_names, Diagnostics& diagnostics) const;
+
+ private:
+  bool has_changed(const std::string& glob);
+
+  const SuiteOptions& options_;
+  std::set<std::string> matched_patterns_;
+  std::set<std::string> seen_tags_;
+  std::map<std::string, bool> changed_;
+  bool wanted_any_ = false;
+};
+
+}  // namespace hpclaunch::suite
