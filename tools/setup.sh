@@ -9,7 +9,6 @@ PATH=$PATH:/usr/sbin:/sbin
 readonly RUN_PACKAGES=(
   g++:g++ cmake:cmake ninja-build:ninja ccache:ccache
   libssh-dev:libssh/libssh.h libyaml-cpp-dev:yaml-cpp/yaml.h libfmt-dev:fmt/format.h
-  libre2-dev:re2/re2.h
   libboost-program-options-dev:boost/program_options.hpp nlohmann-json3-dev:nlohmann/json.hpp
   libre2-dev:re2/re2.h libopenmpi-dev:mpicxx openmpi-bin:mpirun
   munge:munged slurmctld:slurmctld slurmd:slurmd slurm-client:sbatch
