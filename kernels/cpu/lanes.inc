@@ -26,6 +26,7 @@ Floats greater(Floats a, Floats b) { return a > b ? a : b; }
 
 /// Inlined by force: the compiler drops a call to a function that only prefetches.
 HPCLAUNCH_SHARED void prefetch(const void* start, size_t bytes) {
+#pragma GCC unroll 8
   for (size_t offset = 0; offset < bytes; offset += cache_line) {
     __builtin_prefetch(static_cast<const char*>(start) + offset);
   }

@@ -107,8 +107,9 @@ ShardDigest initialise(const Shard& shard, Range rows) {
     for (uint32_t i = 0; i < columns.count; ++i) values[i] = initial_weight(key, columns.first + i);
     digest += digester.of_values(row, values, zeros);
     store_row(shard, values, row_address(shard, row - shard.rows.first));
-    memset(state_address(shard, row - shard.rows.first), 0, shard.state_columns() * sizeof(float));
   }
+  memset(state_address(shard, rows.first - shard.rows.first), 0,
+         size_t{rows.count} * shard.state_columns() * sizeof(float));
   return digest;
 }
 

@@ -1,7 +1,7 @@
 // The timed loops of a training step. They wait on memory, so each asks for rows well ahead.
 
 /// In keys.
-constexpr uint32_t lookup_distance = 16;
+constexpr uint32_t lookup_distance = 40;
 constexpr uint32_t update_distance = 12;
 static_assert(lookup_distance <= bag_padding && update_distance <= bag_padding);
 
@@ -128,7 +128,7 @@ double sum_of_squares(const float* values, uint32_t count) {
 
 /// `row` counts from the shard's first, and `merged` has the columns of the shard's gradients.
 template <typename Stored>
-void step_row(const Shard& shard, size_t row, const float* merged) {
+HPCLAUNCH_SHARED void step_row(const Shard& shard, size_t row, const float* merged) {
   const size_t columns = shard.columns.count;
   const float scale = shard.table.combiner_scale;
   const float limit = shard.table.weight_limit;
@@ -143,6 +143,7 @@ void step_row(const Shard& shard, size_t row, const float* merged) {
   }
   const Floats limits = Floats{} + limit;
   size_t i = 0;
+#pragma GCC unroll 8
   for (; i + lanes <= columns; i += lanes) {
     const Floats gradient = load(merged + i) * scale;
     Floats rates = Floats{} + rate;
@@ -164,41 +165,51 @@ void step_row(const Shard& shard, size_t row, const float* merged) {
   }
 }
 
-using RowStepper = void (*)(const Shard& shard, size_t row, const float* merged);
-
-RowStepper row_stepper(DataType type) {
-  if (type == DataType::f32) return step_row<float>;
-  return type == DataType::f16 ? step_row<Half> : step_row<BFloat>;
-}
-
-void update(const Shard& shard, const RowUse* sorted_uses) {
-  const RowStepper step = row_stepper(shard.type);
+template <typename Stored>
+void update_in(const Shard& shared, const RowUse* sorted_uses) {
+  const Shard shard = shared;  // A copy, which stores to the rows cannot alias.
   const auto* gradients = static_cast<const float*>(shard.gradients.data);
   const size_t stride = shard.gradients.stride;
   const uint32_t columns = shard.gradients.columns.count;
   alignas(cache_line) float merged[max_dim];
+  const RowUse* ahead = sorted_uses;
   for (const RowUse* use = sorted_uses; *use != no_use;) {
     const size_t row = row_of(*use);
     const RowUse* end = use + 1;
     while (row_of(*end) == row) ++end;
     const Bag<float, RowUse> bag{gradients, stride, use, end};
-    const RowUse ahead = end[update_distance - 1];
-    prefetch(gradients + static_cast<uint32_t>(ahead) * stride, columns * sizeof(float));
+    use = end;
     if (shard.dense_gradient != nullptr) {
       sum_bag(bag, columns, shard.dense_gradient + row * columns, false);
-    } else {
-      if (ahead != no_use) prefetch_row(shard, row_of(ahead));
-      const bool alone = end - use == 1;
-      if (!alone) sum_bag(bag, columns, merged, false);
-      step(shard, row, alone ? gradients + static_cast<uint32_t>(*use) * stride : merged);
+      continue;
     }
-    use = end;
+    for (ahead = ahead < end ? end : ahead; ahead < end + update_distance && *ahead != no_use;
+         ++ahead) {
+      if (row_of(ahead[0]) != row_of(ahead[-1])) prefetch_row(shard, row_of(*ahead));
+      prefetch(gradients + static_cast<uint32_t>(*ahead) * stride, columns * sizeof(float));
+    }
+    const bool alone = end - bag.begin == 1;
+    if (!alone) sum_bag(bag, columns, merged, false);
+    step_row<Stored>(shard, row,
+                     alone ? gradients + static_cast<uint32_t>(end[-1]) * stride : merged);
+  }
+}
+
+void update(const Shard& shard, const RowUse* sorted_uses) {
+  if (shard.type == DataType::f32) return update_in<float>(shard, sorted_uses);
+  if (shard.type == DataType::f16) return update_in<Half>(shard, sorted_uses);
+  update_in<BFloat>(shard, sorted_uses);
+}
+
+template <typename Stored>
+void update_replica_in(const Shard& shard, Range rows) {
+  for (size_t row = rows.first; row < rows.end(); ++row) {
+    step_row<Stored>(shard, row, shard.dense_gradient + row * shard.columns.count);
   }
 }
 
 void update_replica(const Shard& shard, Range rows) {
-  const RowStepper step = row_stepper(shard.type);
-  for (size_t row = rows.first; row < rows.end(); ++row) {
-    step(shard, row, shard.dense_gradient + row * shard.columns.count);
-  }
+  if (shard.type == DataType::f32) return update_replica_in<float>(shard, rows);
+  if (shard.type == DataType::f16) return update_replica_in<Half>(shard, rows);
+  update_replica_in<BFloat>(shard, rows);
 }
