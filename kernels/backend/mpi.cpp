@@ -33,8 +33,10 @@ MPI_Comm duplicate_world() {
 class MpiTeam final : public Team {
  public:
   MpiTeam() {
+    // As MPI_Init asks. Any higher level turns on Open MPI's locks, which add half to a small
+    // message's time, and the program's other threads leave MPI alone until the run is lost.
     int provided = 0;
-    HPCLAUNCH_MPI(MPI_Init_thread, nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+    HPCLAUNCH_MPI(MPI_Init_thread, nullptr, nullptr, MPI_THREAD_SINGLE, &provided);
     HPCLAUNCH_MPI(PMPI_Comm_set_errhandler, MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     comm_ = duplicate_world();
     HPCLAUNCH_MPI(PMPI_Comm_rank, comm_, &rank_);

@@ -44,9 +44,17 @@ uint32_t fill_tile(const Pattern& pattern, uint64_t first, uint64_t most, void* 
   return count;
 }
 
+/// So that memory works while the hashes are computed.
+HPCLAUNCH_SHARED void prefetch_tile(const void* data, size_t size, uint64_t done, uint64_t count) {
+  const uint64_t ahead = done + uint64_t{4} * tile_elements;
+  if (ahead + tile_elements > count) return;
+  prefetch(static_cast<const char*>(data) + ahead * size, tile_elements * size);
+}
+
 void fill(const Pattern& pattern, uint64_t first, uint64_t count, void* data) {
   const size_t size = size_of(pattern.type);
   for (uint64_t done = 0; done < count;) {
+    prefetch_tile(data, size, done, count);
     done += fill_tile(pattern, first + done, count - done, static_cast<char*>(data) + done * size);
   }
 }
@@ -56,6 +64,7 @@ uint64_t first_difference(const Pattern& pattern, uint64_t first, uint64_t count
   const size_t size = size_of(pattern.type);
   alignas(cache_line) char expected[tile_elements * sizeof(double)];
   for (uint64_t done = 0; done < count;) {
+    prefetch_tile(data, size, done, count);
     const char* actual = static_cast<const char*>(data) + done * size;
     const uint32_t length = fill_tile(pattern, first + done, count - done, expected);
     if (memcmp(expected, actual, length * size) != 0) {
