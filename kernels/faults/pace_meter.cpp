@@ -27,9 +27,8 @@ double best_time(Device& device, int repeats, const std::function<void()>& work)
 
 double time_alone(Device& device, std::byte* buffer) {
   const Pattern pattern = operand_pattern(DataType::f32, ReduceOp::sum, 0, 0, 0, 1);
-  return best_time(device, 10, [&] {
-    for (int i = 0; i < 8; ++i) device.fill(pattern, 0, probe_elements, buffer);
-  });
+  // Each try is far shorter than a time slice, so some run undisturbed on a busy node.
+  return best_time(device, 100, [&] { device.fill(pattern, 0, probe_elements, buffer); });
 }
 
 /// A ring's links take two turns, or three when their number is odd, so that no rank is in two at

@@ -21,7 +21,7 @@ struct Bar {
 constexpr Bar bars[] = {
     {&Pace::stalled, 4, 0.04, 0.05, "was asleep or stopped for"},
     {&Pace::starved, 4, 1, 0.3, "waited for a CPU for"},
-    {&Pace::alone, 2.5, 50e-6, 0, "computes slowly: a fixed piece of work took"},
+    {&Pace::alone, 2.5, 10e-6, 0, "computes slowly: a fixed piece of work took"},
 };
 
 std::vector<Suspect> outliers(const std::vector<Pace>& paces, const Bar& bar) {
@@ -37,7 +37,7 @@ std::vector<Suspect> outliers(const std::vector<Pace>& paces, const Bar& bar) {
       continue;
     }
     suspects.push_back({static_cast<int>(rank), "slow",
-                        format("is the straggler: it %s %.2f ms, against %.2f ms on a typical rank",
+                        format("is the straggler: it %s %.3f ms, against %.3f ms on a typical rank",
                                bar.reason, figures[rank] * 1e3, typical * 1e3)});
   }
   return suspects;

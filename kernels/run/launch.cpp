@@ -37,8 +37,8 @@ std::string launch_id(bool by_mpirun) {
   // Under mpirun, Slurm's step variables differ between the first node and the rest.
   const std::string values =
       by_mpirun ? joined_values({"PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"})
-                : joined_values({"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT",
-                                 "SLURM_SRUN_COMM_PORT", "PMIX_NAMESPACE"});
+                : joined_values({"SLURM_JOB_ID", "SLURM_JOB_START_TIME", "SLURM_STEP_ID",
+                                 "SLURM_RESTART_COUNT", "SLURM_SRUN_COMM_PORT", "PMIX_NAMESPACE"});
   uint64_t hash = 0;
   for (const char letter : values) hash = derive(hash, static_cast<unsigned char>(letter));
   return values.empty() ? "" : format("%016" PRIx64, hash);
