@@ -120,6 +120,7 @@ class Importer {
 
   void find_cluster_jobs() {
     std::size_t cells = 0;
+    SizeLimit size;
     for (const auto& stanza : pipeline_.stanzas) {
       if (stanza.name.starts_with('.') || stanza.is_missing) continue;
       if (const auto trigger = stanza.find("trigger")) {
@@ -136,6 +137,15 @@ class Importer {
       job.rules = rules_of(job.stanza, pipeline_, repository_, notes_);
       job.blocks = read_parallel(job.stanza.find("parallel"));
       job.cells = job.blocks.empty() ? std::vector<Cell>(1) : cells_of(job.blocks);
+      for (const auto& cell : job.cells) {
+        for (const auto& axis : cell) {
+          const auto& name = axis.first;
+          job.has_odd_axis = job.has_odd_axis || name == "include" || name == "exclude" ||
+                             context_.given.contains(name);
+        }
+        size.count(*job.stanza.keys);
+        if (pipeline_.written_variables) size.count(*pipeline_.written_variables);
+      }
       cells += job.cells.size();
       if (cells > most_cluster_jobs) {
         throw InputError(
@@ -155,7 +165,7 @@ class Importer {
                       .given = context_.given};
     for (const auto& entry : context_.given) search.fixed.insert(entry.first);
     for (const auto& job : jobs_) {
-      for (const auto& rule : job.rules) search.rules.push_back(&rule);
+      search.rules.push_back(&job.rules);
       for (const auto& cell : job.cells) {
         for (const auto& entry : written_variables(job.stanza, cell, context_, notes_)) {
           if (!pipeline_.variables.contains(entry.first)) search.fixed.insert(entry.first);

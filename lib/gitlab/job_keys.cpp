@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "gitlab/job_variables.hpp"
+#include "gitlab/shell_checks.hpp"
 #include "hpclaunch/resources.hpp"
 #include "text/file.hpp"
 #include "text/strings.hpp"
@@ -24,16 +25,6 @@ const std::map<std::string, std::string> advice_on_keys{
     {"image", "it is the runner's image, so give it to the CI job that calls hpclaunch"},
     {"tags", "they choose a runner, so give them to the CI job that calls hpclaunch"},
     {"timeout", "it includes the time in Slurm's queue, so set walltime for the job itself"}};
-
-/// Slurm, the shell or the login sets it.
-bool is_set_on_nodes(const std::string& name) {
-  static const std::set<std::string> names{
-      "EUID",   "FUNCNAME", "HOME",   "HOSTNAME", "IFS",   "LANG",       "LD_LIBRARY_PATH",
-      "LINENO", "OLDPWD",   "OPTARG", "OPTIND",   "PATH",  "PIPESTATUS", "PPID",
-      "PWD",    "RANDOM",   "REPLY",  "SECONDS",  "SHELL", "TMPDIR",     "UID",
-      "USER",   "_"};
-  return names.contains(name) || name.starts_with("SLURM") || name.starts_with("BASH");
-}
 
 std::string escaped(std::string_view text) { return text::replace_all(text, "$", "$$"); }
 bool has_blank(std::string_view text) {
@@ -58,8 +49,9 @@ class JobTranslator {
     add_selection();
     add_failure_keys();
     add_variables();
-    check_shell_code();
-    check_script_names();
+    for (auto& obstacle : check_runner_code(variables_, script_, context_.mapping, notes_))
+      result_.obstacles.push_back(std::move(obstacle));
+    if (script_ != nullptr) check_batch_script(*script_, variables_, context_.mapping, notes_);
     for (const auto& entry : job_.keys->entries) {
       if (carried_keys.contains(entry.key) || !has_value(*entry.value)) continue;
       const auto advice = advice_on_keys.find(entry.key);
@@ -142,10 +134,7 @@ class JobTranslator {
   void add_mapped(const std::string& key, const std::string& name) {
     const auto* definition = definition_of(name);
     if (key != "output" && variables_.shell.computed.contains(name)) {
-      block(variables_.shell.computed.at(name),
-            fmt::format("shell code computes {}, which gives {}, and the import runs none; set it "
-                        "under variables, or in a matrix",
-                        name, key));
+      // The job is left out, but its base stays for the user to supply the value.
       return set(key, {"${" + name + "}"});
     }
     if (definition == nullptr) return;
@@ -244,11 +233,7 @@ class JobTranslator {
     } else if (word == "delayed") {
       notes_.add(*when, "the delay is dropped; add sbatch: [--begin=now+SECONDS] if it matters");
     }
-    if (word == "always") {
-      notes_.add(*when,
-                 "\"when: always\" is dropped: a job is skipped when one that it needs fails; "
-                 "submit it on its own if it must run then too");
-    }
+    if (word == "always") result_.when_always = when;
   }
 
   void add_failure_keys() {
@@ -300,57 +285,6 @@ class JobTranslator {
       }
     }
     set("secrets", secrets);
-  }
-
-  void check_shell_code() {
-    const auto& shell = variables_.shell;
-    for (const auto& code : shell.dropped) {
-      notes_.add(code.mark.location(),
-                 fmt::format("{} is shell code for the runner, and only its plain export lines are "
-                             "carried over; move what the job needs to its script or to job_setup",
-                             code.key));
-    }
-    for (const auto& [name, where] : shell.computed) {
-      if (script_ != nullptr && script_->read.contains(name) && !is_set_on_nodes(name) &&
-          !is_mapped(name)) {
-        block(where, fmt::format("shell code computes {}, which the batch script reads, and the "
-                                 "import runs none; set it under variables, or in a matrix",
-                                 name));
-      } else if (!is_mapped(name)) {
-        notes_.add(where, fmt::format("shell code computes {}, and that value is not carried over; "
-                                      "set it under variables if the job reads it",
-                                      name));
-      }
-    }
-    if (shell.sourced && context_.mapping.contains("nodes") &&
-        !result_.keys.fields.contains("nodes")) {
-      block(*shell.sourced,
-            fmt::format("this shell code could set {}, which the job lacks, and the "
-                        "import runs none; set it under variables",
-                        context_.mapping.at("nodes")));
-    }
-  }
-
-  [[nodiscard]] bool is_mapped(const std::string& name) const {
-    return std::any_of(context_.mapping.begin(), context_.mapping.end(), [&](const auto& entry) {
-      return entry.second == name && entry.first != "output";
-    });
-  }
-
-  void check_script_names() {
-    if (script_ == nullptr) return;
-    for (const auto& [name, where] : script_->read) {
-      if (definition_of(name) != nullptr || script_->handled.contains(name) ||
-          is_predefined(name) || is_set_on_nodes(name) || is_mapped(name) ||
-          variables_.shell.computed.contains(name)) {
-        continue;
-      }
-      notes_.add(
-          where,
-          fmt::format("the script reads {}, which the pipeline does not define; if it "
-                      "is in the project's settings, add it to the job's secrets or variables",
-                      name));
-    }
   }
 
   const Stanza& job_;

@@ -52,6 +52,8 @@ struct Translation {
   /// Null when the job waits for the earlier stages instead.
   NodePtr needs{};
   bool is_manual = false;
+  /// Its `when: always`, or null.
+  NodePtr when_always{};
   /// With the defined variables filled in.
   std::string log_folder{};
   /// One for each item of `mounts`.

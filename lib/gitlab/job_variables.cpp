@@ -105,7 +105,9 @@ JobVariables variables_of(const Stanza& job, const Cell& cell, const NodePtr& fr
 void note_undefined_names(const Definition& definition, const JobVariables& variables,
                           Notes& notes) {
   for (const auto& name : names_in(definition.literal ? "" : definition.text)) {
-    if (variables.scope.find(name) != nullptr || is_predefined(name)) continue;
+    if (variables.scope.find(name) != nullptr || is_predefined(name) ||
+        variables.from_outside.contains(name))
+      continue;
     notes.add(
         definition.where,
         fmt::format("{0} is not defined in the pipeline, and stays open; pass --var {0}=VALUE "
@@ -120,6 +122,7 @@ Definitions take_self_references(Definitions& definitions, Notes& notes) {
     const auto names = names_in(definition.literal ? "" : definition.text, definitions);
     if (std::find(names.begin(), names.end(), name) == names.end()) continue;
     taken[name] = definition;
+    if (definition.is_unknown) continue;
     notes.add(definition.where,
               fmt::format("{0} refers to itself, so its value comes from outside the pipeline, and "
                           "it stays open; pass --var {0}=VALUE",

@@ -13,6 +13,12 @@ struct JobVariables {
   /// Written in terms of themselves, which gives a value only when one comes from outside.
   Definitions from_outside{};
   ShellEffects shell{};
+
+  /// Whether the pipeline sets it in any way.
+  [[nodiscard]] bool has(const std::string& name) const {
+    return scope.find(name) != nullptr || from_outside.contains(name) ||
+           shell.computed.contains(name);
+  }
 };
 
 /// The job's `variables`, then the cell's, less those that the command line overrides.

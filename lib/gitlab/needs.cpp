@@ -63,26 +63,42 @@ class NeedsLinker {
         } else {
           add_earlier_stages(job.stanza, translation, targets);
         }
-        links_ += targets.size();
-        if (links_ > most_links) {
-          throw InputError({{.where = job.stanza.where,
-                             .message = fmt::format("the jobs wait for each other in more than {} "
-                                                    "pairs; give them needs in place of stages",
-                                                    most_links)}});
+        count_links(targets.size(), job.stanza.where);
+        if (translation.when_always && !targets.empty()) {
+          notes_.add(*translation.when_always,
+                     "\"when: always\" is dropped: a job is skipped when one that it needs "
+                     "fails; remove its needs if it must run then too");
         }
         link_log_folders(translation, targets);
         if (!targets.empty()) translation.keys.fields["needs"] = names_of(targets);
       }
     }
     // Whether a job is split depends on its needs, so its name can only be spelt out now.
+    std::map<std::string, const ClusterJob*> split;
+    for (const auto& job : jobs_) {
+      if (job.is_split()) split[job.stanza.name] = &job;
+    }
     for (auto& job : jobs_) {
-      for (auto& translation : job.translations) spell_out_split_jobs(translation);
+      for (auto& translation : job.translations) spell_out(split, translation);
     }
   }
 
  private:
   /// A job's index and a cell's.
   using Targets = std::set<std::pair<std::size_t, std::size_t>>;
+
+  void count_links(std::size_t count, const Location& where) {
+    links_ += count;
+    if (links_ <= most_links) return;
+    throw InputError({{.where = where,
+                       .message = fmt::format("the jobs wait for each other in more than {} pairs; "
+                                              "give them needs in place of stages",
+                                              most_links)}});
+  }
+
+  [[nodiscard]] bool may_fail(Targets::value_type target) const {
+    return jobs_[target.first].translations[target.second].keys.fields.contains("allow_failure");
+  }
 
   [[nodiscard]] std::size_t stage_of(const Stanza& job) const {
     const auto written = job.find("stage");
@@ -110,6 +126,12 @@ class NeedsLinker {
             add_if_always_there(job, target, need->mark.location(), targets);
           } else if (!jobs_[target.first].is_left_out) {
             targets.insert(target);
+            if (may_fail(target)) {
+              notes_.add(
+                  *need,
+                  "GitLab starts this job even when the one that it needs fails, as that has "
+                  "allow_failure; a suite skips it then, so remove the need if it must run");
+            }
           }
         }
       } else if (const auto* other = runner_job(*need, name);
@@ -171,8 +193,9 @@ class NeedsLinker {
     for (auto stage = by_stage_.begin(); stage->first < own_stage; ++stage) {
       for (const auto index : stage->second) {
         for (std::size_t cell = 0; cell < jobs_[index].cells.size(); ++cell) {
-          // GitLab goes on to the next stage whatever becomes of such a job.
-          if (jobs_[index].translations[cell].keys.fields.contains("allow_failure")) continue;
+          count_links(1, stanza.where);
+          // A stage does not wait for an optional manual job.
+          if (jobs_[index].translations[cell].is_manual && may_fail({index, cell})) continue;
           add_if_always_there(job, {index, cell}, stanza.where, targets);
         }
       }
@@ -189,13 +212,14 @@ class NeedsLinker {
       return std::find(other_tags.begin(), other_tags.end(), tag) != other_tags.end();
     });
     const bool always = tags.empty() ? other_tags.empty() : shared == std::ssize(tags);
-    if (always && !other.is_left_out && !other.translations[target.second].is_manual) {
+    if (always && !other.is_left_out && !may_fail(target) &&
+        !other.translations[target.second].is_manual) {
       targets.insert(target);
     } else if (always || shared > 0 || job.is_manual) {
       notes_.add(
           where,
-          "this job also waits for jobs that are manual, left out, or in only some of "
-          "its pipelines, and that order is dropped; list under needs those that it reads from");
+          "this job also waits for jobs that are manual, left out, allowed to fail or in only some "
+          "of its pipelines, and that order is dropped; list under needs those that it reads from");
     }
   }
 
@@ -214,18 +238,16 @@ class NeedsLinker {
     return names;
   }
 
-  void spell_out_split_jobs(Translation& translation) {
+  static void spell_out(const std::map<std::string, const ClusterJob*>& split, Translation& job) {
     std::vector<std::string> names;
-    for (const auto& name : translation.keys.list("needs")) {
-      const auto found = by_name_.find(name);
-      const auto* job = found == by_name_.end() ? nullptr : &jobs_[found->second.begin()->first];
-      if (job == nullptr || !job->is_split()) {
+    for (const auto& name : job.keys.list("needs")) {
+      if (const auto found = split.find(name); found == split.end()) {
         names.push_back(name);
-        continue;
+      } else {
+        for (const auto& cell : found->second->cells) names.push_back(found->second->name_of(cell));
       }
-      for (const auto& cell : job->cells) names.push_back(job->name_of(cell));
     }
-    if (!names.empty()) translation.keys.fields["needs"] = names;
+    if (!names.empty()) job.keys.fields["needs"] = names;
   }
 
   void link_log_folders(Translation& job, const Targets& targets) {
@@ -266,9 +288,10 @@ class NeedsLinker {
 }  // namespace
 
 bool ClusterJob::is_split() const {
-  return std::any_of(translations.begin(), translations.end(), [&](const Translation& cell) {
-    return cell.keys != translations.front().keys;
-  });
+  return has_odd_axis ||
+         std::any_of(translations.begin(), translations.end(), [&](const Translation& cell) {
+           return cell.keys != translations.front().keys;
+         });
 }
 
 std::string ClusterJob::name_of(const Cell& cell) const {

@@ -15,6 +15,8 @@ struct ClusterJob {
   /// One for each cell.
   std::vector<Translation> translations{};
   bool is_left_out = false;
+  /// An axis that a suite's matrix would read otherwise.
+  bool has_odd_axis = false;
 
   /// The cells differ in more than their variables, so each becomes a job of its own.
   [[nodiscard]] bool is_split() const;

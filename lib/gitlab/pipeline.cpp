@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "text/shell.hpp"
 #include "text/strings.hpp"
 
 namespace hpclaunch::gitlab {
@@ -57,7 +58,8 @@ class PipelineResolver {
 
  private:
   void read_settings(Pipeline& pipeline) {
-    pipeline.variables = read_variables(finished("variables"), notes_);
+    pipeline.written_variables = finished("variables");
+    pipeline.variables = read_variables(pipeline.written_variables, notes_);
     auto defaults = std::make_shared<Node>(Node{.kind = Node::Kind::map});
     if (const auto written = finished("default"))
       defaults->entries = suite::entries_of(*written, "default");
@@ -144,7 +146,7 @@ class PipelineResolver {
   }
 
   NodePtr without_references(const NodePtr& node) {
-    if (node->items.empty() && node->entries.empty() && !node->is_reference) return node;
+    if (node->kind != Node::Kind::list && node->kind != Node::Kind::map) return node;
     const auto [known, fresh] = resolved_.emplace(node, nullptr);
     if (!fresh && !known->second)
       suite::refuse(*node, "a !reference leads back to this value; remove one link");
@@ -177,6 +179,7 @@ class PipelineResolver {
     notes_.add(reference, fmt::format("the !reference to {} is dropped, as it is in no file that "
                                       "was read; write its value here",
                                       name));
+    // Blank, but known from a blank that was written.
     return std::make_shared<Node>(Node{.mark = reference.mark, .is_reference = true});
   }
 
@@ -246,6 +249,10 @@ std::vector<MatrixBlock> read_parallel(const NodePtr& parallel) {
     std::size_t cells = 1;
     auto& block = blocks.emplace_back();
     for (const auto& entry : suite::entries_of(*written, "an entry of a matrix")) {
+      if (!text::is_variable_name(entry.key))
+        suite::refuse(*entry.value,
+                      fmt::format("{} cannot name a variable; use letters, digits and _",
+                                  in_quotes(entry.key)));
       auto& axis = block.emplace_back(Axis{entry.key});
       for (const auto& value : flat_items(entry.value))
         axis.values.push_back({suite::raw_text(*value, entry.key), value->mark.location()});

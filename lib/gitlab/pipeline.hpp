@@ -25,6 +25,8 @@ struct Pipeline {
   std::vector<Stanza> stanzas{};
   std::map<std::string, std::size_t> index{};
   Definitions variables{};
+  /// Null without any.
+  NodePtr written_variables{};
   /// `default`, over the older top-level keys of the same meaning.
   NodePtr defaults{};
   /// Null without any.

@@ -14,6 +14,7 @@ namespace {
 constexpr std::size_t most_settings_tried = 10;
 constexpr int most_settings_together = 3;
 constexpr std::size_t most_kinds = 200;
+constexpr std::size_t most_trials = 50'000;
 
 struct Source {
   enum class Ref { default_branch, branch, tag, merge_request };
@@ -92,30 +93,64 @@ class KindFinder {
   KindFinder(const KindSearch& search, Notes& notes) : search_(search), notes_(notes) {}
 
   std::vector<PipelineKind> find() {
-    auto rules = search_.rules;
-    for (const auto& rule : search_.workflow) rules.push_back(&rule);
-    std::set<std::string> seen;
-    std::erase_if(rules, [&](const Rule* rule) {
-      return rule->written.empty() || rule->when == "never" || !seen.insert(rule->written).second;
-    });
+    const auto goals = list_goals();
+    std::set<std::string> named_sources;
+    for (const auto& goal : goals) {
+      for (const auto& [name, value] : settings_tested_by(*goal.condition)) {
+        if (name == "CI_PIPELINE_SOURCE") named_sources.insert(value);
+      }
+    }
     for (std::size_t i = 0; i < sources.size(); ++i) {
-      const bool is_named = std::any_of(rules.begin(), rules.end(), [&](const Rule* rule) {
-        const auto tested = settings_tested_by(rule->condition);
-        return std::count(tested.begin(), tested.end(),
-                          Setting{"CI_PIPELINE_SOURCE", sources[i].value}) > 0;
-      });
-      if (i >= usual_sources && !is_named) continue;
+      if (i >= usual_sources && !named_sources.contains(sources[i].value)) continue;
       if (auto kind = kind_for(sources[i], {})) kinds_.push_back(std::move(*kind));
     }
-    for (const auto* rule : rules) {
-      std::vector<const Expression*> alternatives;
-      gather_alternatives(rule->condition, alternatives);
-      for (const auto* alternative : alternatives) add_kinds_for(*alternative, *rule);
-    }
+    for (const auto& goal : goals) add_kinds_for(goal);
     return std::move(kinds_);
   }
 
  private:
+  /// One way for a rule to start its job.
+  struct Goal {
+    const Rule* rule;
+    const Expression* condition;
+    /// The earlier rules that would keep the job out.
+    std::vector<const Rule*> barriers;
+  };
+
+  std::vector<Goal> list_goals() {
+    auto lists = search_.rules;
+    lists.push_back(&search_.workflow);
+    std::vector<Goal> goals;
+    std::set<std::pair<std::string, std::string>> seen;
+    for (const auto* rules : lists) {
+      std::vector<const Rule*> barriers;
+      std::string barriers_id;
+      for (const auto& rule : *rules) {
+        if (rule.when == "never") {
+          barriers.push_back(&rule);
+          barriers_id = text::fingerprint(barriers_id + rule.written);
+        } else if (!rule.written.empty() && seen.emplace(barriers_id, rule.written).second) {
+          std::vector<const Expression*> alternatives;
+          gather_alternatives(rule.condition, alternatives);
+          for (const auto* alternative : alternatives) {
+            count_trial(goals.emplace_back(Goal{&rule, alternative, barriers}));
+          }
+        }
+      }
+    }
+    return goals;
+  }
+
+  void count_trial(const Goal& goal) {
+    trials_ += 1 + goal.barriers.size() + search_.workflow.size();
+    if (kinds_.size() <= most_kinds && trials_ <= most_trials) return;
+    throw InputError(
+        {{.where = goal.rule->where,
+          .message = fmt::format("the rules are too many to search, or tell more than {} kinds of "
+                                 "pipeline apart; settle some of their variables with --var",
+                                 most_kinds)}});
+  }
+
   /// No value when the settings do not fit the source, or the workflow starts no such pipeline.
   [[nodiscard]] std::optional<PipelineKind> kind_for(const Source& source,
                                                      const std::vector<Setting>& settings) const {
@@ -153,32 +188,29 @@ class KindFinder {
     return kind;
   }
 
-  [[nodiscard]] bool meets(const Expression& condition, const PipelineKind& kind) const {
-    return holds(condition, lookup_in(kind, search_.globals, search_.given));
+  [[nodiscard]] bool meets(const Goal& goal, const PipelineKind& kind) const {
+    const auto lookup = lookup_in(kind, search_.globals, search_.given);
+    return holds(*goal.condition, lookup) &&
+           std::none_of(goal.barriers.begin(), goal.barriers.end(), [&](const Rule* barrier) {
+             return applies(*barrier, lookup) && !depends_on_changes(*barrier, kind.has_push_event);
+           });
   }
 
-  /// Whether the settings meet the condition, in a kind that was there or is now added.
-  bool add_kind(const Expression& condition, const std::vector<Setting>& settings,
-                const Rule& rule) {
+  /// Whether the settings meet the goal, in a kind that was there or is now added.
+  bool add_kind(const Goal& goal, const std::vector<Setting>& settings) {
+    count_trial(goal);
     // Settings of the user's own are mostly made in a schedule, where `changes` does not count.
     std::vector<const Source*> order;
-    if (!settings.empty() && !is_predefined(settings.front().name) && rule.changes.empty())
+    if (!settings.empty() && !is_predefined(settings.front().name) && goal.rule->changes.empty())
       order.push_back(&sources[schedule_source]);
     for (const auto& source : sources) order.push_back(&source);
     for (const auto* source : order) {
       auto kind = kind_for(*source, settings);
-      if (!kind || !meets(condition, *kind)) continue;
+      if (!kind || !meets(goal, *kind)) continue;
       for (const auto& known : kinds_) {
-        if (known.tag == kind->tag && meets(condition, known)) return true;
+        if (known.tag == kind->tag && meets(goal, known)) return true;
       }
       while (has_tag(kind->tag)) kind->tag += fmt::format("+{}", source->tag);
-      if (kinds_.size() >= most_kinds) {
-        throw InputError(
-            {{.where = rule.where,
-              .message = fmt::format("the rules tell more than {} kinds of pipeline apart; "
-                                     "settle some of their variables with --var",
-                                     most_kinds)}});
-      }
       kinds_.push_back(std::move(*kind));
       return true;
     }
@@ -191,8 +223,8 @@ class KindFinder {
                        [&](const PipelineKind& kind) { return kind.tag == tag; });
   }
 
-  void add_kinds_for(const Expression& condition, const Rule& rule) {
-    auto tested = settings_tested_by(condition);
+  void add_kinds_for(const Goal& goal) {
+    auto tested = settings_tested_by(*goal.condition);
     const auto is_fixed = [&](const Setting& setting) {
       return search_.fixed.contains(setting.name);
     };
@@ -212,10 +244,10 @@ class KindFinder {
       for (std::size_t i = 0; i < tested.size(); ++i) {
         if ((mask >> i & 1U) != 0) settings.push_back(tested[i]);
       }
-      if (add_kind(condition, settings, rule)) met.push_back(mask);
+      if (add_kind(goal, settings)) met.push_back(mask);
     }
     if (met.empty() && !tests_fixed) {
-      notes_.add(rule.where,
+      notes_.add(goal.rule->where,
                  "no tag stands for this condition, or for a part of it, as no pipeline "
                  "was found that meets it; tag its jobs by hand");
     }
@@ -224,6 +256,7 @@ class KindFinder {
   const KindSearch& search_;
   Notes& notes_;
   std::vector<PipelineKind> kinds_;
+  std::size_t trials_ = 0;
 };
 
 bool same_value(const NodePtr& a, const NodePtr& b) {
@@ -264,7 +297,7 @@ Selection select(const std::vector<Rule>& rules, const Definitions& globals, con
   Selection selection;
   std::vector<const Rule*> matched;
   std::set<std::string> globs;
-  const Rule* whatever_changed = nullptr;
+  std::vector<const Rule*> whatever_changed;
   bool is_manual = false;
   for (const auto& kind : kinds) {
     const auto match = first_match(rules, lookup_in(kind, globals, own), kind.has_push_event);
@@ -273,14 +306,15 @@ Selection select(const std::vector<Rule>& rules, const Definitions& globals, con
     is_manual = is_manual || match.rule->when == "manual";
     if (match.rule->when == "manual") continue;
     selection.tags.push_back(kind.tag);
-    if (match.changes.empty() && kind.has_push_event) whatever_changed = match.rule;
+    if (match.changes.empty() && kind.has_push_event) whatever_changed.push_back(match.rule);
     for (const auto& glob : match.changes) {
       if (globs.insert(glob.text).second) selection.changes.push_back(glob);
     }
   }
   if (is_manual) selection.tags.emplace_back("manual");
-  if (whatever_changed != nullptr && !selection.changes.empty()) {
-    notes.add(whatever_changed->where,
+  if (selection.changes.empty()) whatever_changed.clear();
+  for (const auto* rule : whatever_changed) {
+    notes.add(rule->where,
               "this rule starts a job whatever changed, but the job has the changes of its other "
               "rules; submit this rule's pipelines without --changed-since");
   }

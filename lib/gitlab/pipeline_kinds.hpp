@@ -21,7 +21,7 @@ struct PipelineKind {
 
 struct KindSearch {
   /// Those of all the cluster jobs.
-  std::vector<const Rule*> rules{};
+  std::vector<const std::vector<Rule>*> rules{};
   std::vector<Rule> workflow{};
   Definitions globals{};
   /// The command line's variables.

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "hpclaunch/error.hpp"
+#include "suite/selection.hpp"
 #include "text/strings.hpp"
 
 namespace hpclaunch::gitlab {
@@ -39,24 +40,13 @@ std::vector<std::string> Repository::files_for_include(std::string_view wildcard
 }
 
 bool Repository::has_file_matching(const std::string& glob) {
-  auto pattern = RE2::QuoteMeta(glob);
-  const bool has_braces = text::contains(glob, "{");
-  for (const auto& [from, to] :
-       std::initializer_list<std::pair<const char*, const char*>>{{"\\*\\*\\/", "(?:.*/)?"},
-                                                                  {"\\*", "[^/]*"},
-                                                                  {"\\?", "[^/]"},
-                                                                  {"\\{", "(?:"},
-                                                                  {"\\}", ")"},
-                                                                  {"\\,", has_braces ? "|" : ","},
-                                                                  {"\\[\\!", "[^"},
-                                                                  {"\\[", "["},
-                                                                  {"\\]", "]"},
-                                                                  {"\\-", "-"}}) {
-    pattern = text::replace_all(pattern, from, to);
-  }
-  const RE2 regex(glob.ends_with('/') ? pattern + ".*" : pattern, RE2::Quiet);
-  return std::any_of(files().begin(), files().end(),
-                     [&](const std::string& file) { return RE2::FullMatch(file, regex); });
+  const auto [known, fresh] = matches_.emplace(glob, false);
+  if (!fresh) return known->second;
+  // A suite's `changes` follow the same rules, so ask as if every file had changed.
+  const SuiteOptions all_changed{.changed_paths = files()};
+  return known->second = suite::Selection(all_changed).wants("", "", [&](const char*) {
+    return std::vector{glob};
+  });
 }
 
 const std::vector<std::string>& Repository::files() {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,7 +21,7 @@ class Repository {
   /// In name order. `*` stays within a folder, and `**` does not.
   std::vector<std::string> files_for_include(std::string_view wildcard);
 
-  /// By the glob rules of `exists` and `changes`.
+  /// By the glob rules of `exists` and `changes`. Throws `InputError` for a broken glob.
   bool has_file_matching(const std::string& glob);
 
  private:
@@ -28,6 +29,7 @@ class Repository {
 
   std::filesystem::path root_;
   std::optional<std::vector<std::string>> files_;
+  std::map<std::string, bool> matches_;
 };
 
 /// The nearest folder at or above the file's that has `.gitlab-ci.yml` or `.git`; else the file's.

@@ -52,9 +52,13 @@ bool any_exists(const NodePtr& exists, Repository& repository, Notes& notes) {
               "exists with a variable or a project cannot be checked, so this rule gives "
               "no tag; add the tags by hand");
   }
-  return is_local && std::any_of(globs.begin(), globs.end(), [&](const Definition& glob) {
-           return repository.has_file_matching(glob.text);
-         });
+  Diagnostics diagnostics;
+  bool found = false;
+  for (const auto& glob : is_local ? globs : std::vector<Definition>{})
+    suite::collect(diagnostics, *exists,
+                   [&] { found = repository.has_file_matching(glob.text) || found; });
+  diagnostics.finish();
+  return found;
 }
 
 void note_exclusion_by_changes(const Location& where, Notes& notes) {
@@ -145,11 +149,19 @@ std::vector<Rule> rules_of(const Stanza& job, const Pipeline& pipeline, Reposito
   return rules;
 }
 
+bool applies(const Rule& rule, const Lookup& lookup) {
+  return rule.files_exist && (rule.written.empty() || holds(rule.condition, lookup));
+}
+
+bool depends_on_changes(const Rule& rule, bool has_push_event) {
+  return !rule.changes.empty() && (has_push_event || rule.always_compares);
+}
+
 RuleMatch first_match(const std::vector<Rule>& rules, const Lookup& lookup, bool has_push_event) {
   RuleMatch match;
   for (const auto& rule : rules) {
-    if (!rule.files_exist || (!rule.written.empty() && !holds(rule.condition, lookup))) continue;
-    if (rule.changes.empty() || !(has_push_event || rule.always_compares)) {
+    if (!applies(rule, lookup)) continue;
+    if (!depends_on_changes(rule, has_push_event)) {
       const bool keeps_earlier =
           rule.when == "never" || (rule.when == "manual" && match.rule != nullptr);
       return keeps_earlier ? match : RuleMatch{match.rule != nullptr ? match.rule : &rule};

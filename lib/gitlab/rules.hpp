@@ -29,6 +29,11 @@ bool has_rules(const Stanza& job);
 std::vector<Rule> rules_of(const Stanza& job, const Pipeline& pipeline, Repository& repository,
                            Notes& notes);
 
+/// By its `if` and `exists`.
+bool applies(const Rule& rule, const Lookup& lookup);
+/// Without a push event, GitLab takes every path to have changed.
+bool depends_on_changes(const Rule& rule, bool has_push_event);
+
 struct RuleMatch {
   /// Null when the job is not in the pipeline.
   const Rule* rule = nullptr;

@@ -49,7 +49,7 @@ Definitions read_variables(const NodePtr& map, Notes& notes) {
   if (!map) return definitions;
   for (const auto& [name, mark, written] : suite::entries_of(*map, "variables")) {
     const auto value = written->kind == Node::Kind::map ? written->find("value") : written;
-    if (value && (value->kind == Node::Kind::null || value->is_reference)) continue;
+    if (value && value->kind == Node::Kind::null) continue;
     if (!text::is_variable_name(name) || name.starts_with("HPCLAUNCH_")) {
       notes.add(mark.location(),
                 fmt::format("a suite cannot have a variable named {}; rename it", in_quotes(name)));
@@ -58,7 +58,9 @@ Definitions read_variables(const NodePtr& map, Notes& notes) {
     const auto expand = written->find("expand");
     Definition definition{.where = mark.location(),
                           .literal = expand && !is_true(*expand, "expand")};
-    if (value && has_value(*value)) {
+    if (value && value->is_reference) {
+      definition = {.text = "$" + name, .where = mark.location(), .is_unknown = true};
+    } else if (value && has_value(*value)) {
       definition.text = suite::raw_text(*value, name);
       note_odd_reading(name, *value, definition.literal, notes);
     }

@@ -16,6 +16,8 @@ struct Definition {
   Location where{};
   /// A `$` in the text is a dollar sign.
   bool literal = false;
+  /// Its value is in a file that was not read, so the text is only a reference to itself.
+  bool is_unknown = false;
 };
 
 using Definitions = std::map<std::string, Definition>;

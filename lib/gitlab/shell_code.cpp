@@ -148,10 +148,12 @@ ShellEffects shell_effects(const Stanza& job, const std::set<std::string>& expor
 ScriptFacts script_facts(const std::string& file, std::string_view text) {
   static const RE2 reference(R"(\$\{?[#!]?([A-Za-z_]\w*))");
   static const RE2 fallback(R"(\$\{([A-Za-z_]\w*):?[-=+])");
+  static const RE2 retry(R"((?i)(?:^|[^\w-])re-?(?:run|try)\b)");
   ScriptFacts facts;
   int number = 0;
   for (const auto line : text::split(text, '\n')) {
     ++number;
+    if (!facts.retry && occurs_in(line, retry)) facts.retry = {file, number, 1};
     if (text::trim(line).starts_with('#')) continue;
     for (const auto& name : captures(line, reference))
       facts.read.emplace(name, Location{file, number, 1});

@@ -29,6 +29,8 @@ struct ScriptFacts {
   /// Names that it sets, or reads with a fallback.
   std::set<std::string> handled{};
   bool sources_files = false;
+  /// The first line that speaks of a retry, comments included.
+  std::optional<Location> retry{};
 };
 
 ScriptFacts script_facts(const std::string& file, std::string_view text);
