@@ -20,6 +20,8 @@ function(hpclaunch_test name)
   target_link_libraries(${name} PRIVATE test_support)
 endfunction()
 
+add_subdirectory(fuzz)
+add_subdirectory(gitlab)
 add_subdirectory(host)
 add_subdirectory(sandbox)
 add_subdirectory(e2e)

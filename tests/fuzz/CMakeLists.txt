@@ -1,0 +1,14 @@
+add_library(fuzz_targets STATIC targets.cpp)
+hpclaunch_configure(fuzz_targets)
+target_link_libraries(fuzz_targets PUBLIC test_support)
+
+hpclaunch_test(fuzz_replay_test replay_test.cpp)
+target_link_libraries(fuzz_replay_test PRIVATE fuzz_targets)
+gtest_discover_tests(fuzz_replay_test NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST
+  PROPERTIES TIMEOUT 60)
+
+# Built only by fuzz.sh, with clang.
+add_executable(fuzzer EXCLUDE_FROM_ALL fuzzer.cpp)
+hpclaunch_configure(fuzzer)
+target_link_libraries(fuzzer PRIVATE fuzz_targets)
+target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)

@@ -1,0 +1,218 @@
+#include "fuzz/targets.hpp"
+
+#include <algorithm>
+#include <array>
+#include <stdexcept>
+
+#include "gitlab/expression.hpp"
+#include "hpclaunch/hpclaunch.hpp"
+#include "script/template.hpp"
+#include "slurm/client.hpp"
+#include "store/documents.hpp"
+#include "store/line_records.hpp"
+#include "suite/tree.hpp"
+#include "support/files.hpp"
+#include "text/strings.hpp"
+#include "text/unicode.hpp"
+#include "verdict/judge.hpp"
+
+namespace hpclaunch::fuzz {
+namespace {
+
+void require(bool holds, const std::string& property) {
+  if (!holds) throw std::logic_error("broken property: " + property);
+}
+
+/// No value when `read` refuses, which it must do in words.
+template <class Refusal = InputError, class Read>
+auto unless_refused(Read read) -> std::optional<decltype(read())> {
+  try {
+    return read();
+  } catch (const Refusal& refusal) {
+    require(!text::trim(refusal.what()).empty(), "a refusal has a message");
+    return std::nullopt;
+  }
+}
+
+/// An input that stands for several texts has a form feed between them.
+std::array<std::string, 3> parts_of(const std::string& input) {
+  std::array<std::string, 3> parts;
+  const auto pieces = text::split(input, '\f', parts.size());
+  std::copy(pieces.begin(), pieces.end(), parts.begin());
+  return parts;
+}
+
+/// Writes `main.yaml`, `other.yaml` and `job.sub`. No value for an input that names a device, which
+/// may never end.
+std::optional<std::filesystem::path> save_files(const std::string& input) {
+  static const test::TempDir folder;
+  if (text::contains(input, "/dev") || text::contains(input, "/proc")) return std::nullopt;
+  const auto parts = parts_of(input);
+  test::write_file(folder / "other.yaml", parts[1]);
+  test::write_file(folder / "job.sub", parts[2].empty() ? "srun hostname\n" : parts[2]);
+  return test::write_file(folder / "main.yaml", parts[0]);
+}
+
+void check_tree(const suite::Node& node) {
+  require(text::is_valid_utf8(node.text), "a tree's text is UTF-8");
+  require(node.mark.line > 0, "a value has a line");
+  for (const auto& item : node.items) check_tree(*item);
+  for (const auto& entry : node.entries) {
+    require(node.find(entry.key) == entry.value, "a map has each key once");
+    check_tree(*entry.value);
+  }
+}
+
+suite::NodePtr tree_of(const std::string& text) {
+  Diagnostics diagnostics;
+  auto root = suite::parse_tree(text::normalize_file_text(text), "main.yaml", diagnostics);
+  diagnostics.finish();
+  return root;
+}
+
+bool fuzz_tree(const std::string& input) {
+  const auto root = unless_refused([&] { return tree_of(input); });
+  if (root) check_tree(**root);
+  return root.has_value();
+}
+
+bool fuzz_suite(const std::string& input) {
+  const auto file = save_files(input);
+  const Cluster cluster{.name = "east"};
+  return file && unless_refused([&] {
+           const auto plan = make_plan(load_suite(*file, cluster), cluster);
+           require(render(plan).size() == plan.jobs().size(), "each job has a script");
+           return to_json(plan);
+         });
+}
+
+bool fuzz_cluster(const std::string& input) {
+  const auto file = save_files(input);
+  return file && unless_refused([&] { return load_cluster(file->string()); });
+}
+
+bool fuzz_template(const std::string& input) {
+  const auto parts = parts_of(input);
+  const auto rendered = unless_refused([&] {
+    return script::render_template("main", {{"main", {parts[0]}}, {"other", {parts[1]}}},
+                                   {{"full", "{{empty}}"}, {"empty", ""}});
+  });
+  require(text::contains(parts[0], "{{") || rendered == parts[0], "text with no tag is unchanged");
+  return rendered.has_value();
+}
+
+bool fuzz_rule(const std::string& input) {
+  const auto parts = parts_of(input);
+  const auto condition = unless_refused([&] { return gitlab::parse_expression(parts[0]); });
+  if (!condition) return false;
+  const gitlab::Lookup lookup = [&](const std::string& name) {
+    return name == "A" || name == "B" ? std::optional(parts[name == "A" ? 1 : 2]) : std::nullopt;
+  };
+  const auto negated =
+      unless_refused([&] { return gitlab::parse_expression("!(" + parts[0] + ")"); });
+  require(!negated || holds(*negated, lookup) != holds(*condition, lookup), "! negates");
+  for (const auto& setting : settings_tested_by(*condition))
+    require(text::contains(parts[0], "$" + setting.name), "a setting is of a variable in the rule");
+  return true;
+}
+
+bool fuzz_gitlab(const std::string& input) {
+  const auto file = save_files(input);
+  if (!file) return false;
+  const auto folder = file->parent_path();
+  const auto imported = unless_refused(
+      [&] { return import_gitlab(*file, {.root = folder, .suite_folder = folder}); });
+  if (!imported) return false;
+  require(tree_of(imported->text)->find("jobs") != nullptr, "an imported suite has jobs");
+  const auto saved = test::write_file(*file, imported->text);
+  const auto loaded = unless_refused([&] { return load_suite(saved); });
+  require(!loaded || loaded->jobs.size() == imported->jobs,
+          "the suite has the jobs that were counted");
+  return true;
+}
+
+template <class Value>
+bool fuzz_value(const std::string& input) {
+  const auto value = unless_refused([&] { return Value::parse(input); });
+  require(!value || Value::parse(value->to_string()) == *value,
+          "a value reads back as it was written");
+  return value.has_value();
+}
+
+bool fuzz_slurm_reply(const std::string& input) {
+  const auto parts = parts_of(input);
+  const auto& output = parts[0];
+  const std::string status = parts[1].empty() ? "0" : "1";
+  std::vector<remote::Record> records;
+  for (const char* kind : {"squeue", "sacct", "sinfo", "pending", "start-time"})
+    records.push_back({kind, status, output});
+  const remote::Reply reply(records);
+  slurm::read_down_nodes(reply);
+  slurm::read_start_delay(reply);
+  unless_refused<ClusterError>([&] { return slurm::read_pending_count(reply); });
+  const auto receipt = slurm::read_sbatch_reply(status == "0" ? 0 : 1, output);
+
+  auto jobs = slurm::read_queue(reply).jobs;
+  for (auto& job : slurm::read_accounting(reply).value_or(slurm::Listing{}).jobs)
+    jobs.push_back(job);
+  for (const auto& job : jobs) {
+    require(text::parse_digits(job.id).has_value(), "a job's id is a number");
+    const auto outcome =
+        verdict::judge({}, {.slurm = job, .receipt = receipt, .log_tail = parts[2]});
+    require(outcome.verdict != Verdict::passed || job.state == "COMPLETED",
+            "only a completed job passes");
+  }
+  return !jobs.empty() || !receipt.job_id.empty();
+}
+
+bool fuzz_stored_file(const std::string& input) {
+  const auto plan =
+      unless_refused<ClusterError>([&] { return store::decode_plan(input, "plan.json"); });
+  require(!plan || store::plan_hash(store::decode_plan(store::encode_plan(*plan), "plan.json")) ==
+                       store::plan_hash(*plan),
+          "a plan reads back as it was written");
+  const auto other = unless_refused<ClusterError>([&] {
+    const auto outcome = store::decode_outcome(input, "outcome.json");
+    require(!outcome || store::decode_outcome(store::encode_outcome(*outcome), "outcome.json"),
+            "an outcome reads back");
+    store::decode_stop_order(input, "stop");
+    store::decode_started(input, "started");
+    const verdict::Evidence evidence{.receipt = store::decode_receipt(input, "receipt"),
+                                     .end = store::decode_end(input, "end")};
+    verdict::judge({}, evidence);
+    return outcome || store::decode_fields(input, "intent");
+  });
+  return plan || other.value_or(false);
+}
+
+bool fuzz_workload_result(const std::string& input) {
+  const Criteria criteria{.workload = "allreduce", .ranks = 2, .expect = {{"busbw", {.min = 1}}}};
+  const auto outcome = verdict::judge(criteria, {.slurm = SlurmJob{.id = "1", .state = "COMPLETED"},
+                                                 .started = Started{"1"},
+                                                 .end = End{},
+                                                 .result = input});
+  store::encode_outcome({outcome});
+  const bool passed = outcome.verdict == Verdict::passed;
+  require(!passed || outcome.metrics.at("busbw") >= 1, "a pass meets the expectation");
+  return passed;
+}
+
+}  // namespace
+
+const std::map<std::string, Target>& targets() {
+  static const std::map<std::string, Target> all{{"cluster", fuzz_cluster},
+                                                 {"gitlab", fuzz_gitlab},
+                                                 {"host_list", fuzz_value<HostList>},
+                                                 {"memory", fuzz_value<Memory>},
+                                                 {"rule", fuzz_rule},
+                                                 {"slurm_reply", fuzz_slurm_reply},
+                                                 {"stored_file", fuzz_stored_file},
+                                                 {"suite", fuzz_suite},
+                                                 {"template", fuzz_template},
+                                                 {"tree", fuzz_tree},
+                                                 {"walltime", fuzz_value<Walltime>},
+                                                 {"workload_result", fuzz_workload_result}};
+  return all;
+}
+
+}  // namespace hpclaunch::fuzz

@@ -1,0 +1,15 @@
+// What the fuzzer feeds. Each target has a folder of the same name under `inputs/`.
+#pragma once
+
+#include <map>
+#include <string>
+
+namespace hpclaunch::fuzz {
+
+/// Returns whether the input was accepted. Throws when the code under test throws anything but its
+/// documented refusal, or breaks a property.
+using Target = bool (*)(const std::string& input);
+
+const std::map<std::string, Target>& targets();
+
+}  // namespace hpclaunch::fuzz
