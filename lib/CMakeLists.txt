@@ -21,19 +21,21 @@ target_link_libraries(hpclaunch PRIVATE fmt::fmt re2::re2 ${yaml_target}
 
 hpclaunch_sources(hpclaunch text duration file shell strings unicode)
 hpclaunch_sources(hpclaunch model
-  check_job check_measures diagnostics host_list job_fields outputs resources sbatch_options
-  variables version)
+  check_job check_measures describe diagnostics host_list job_fields outputs resources
+  sbatch_options variables version)
 hpclaunch_sources(hpclaunch suite
   includes job_reader layers load_cluster load_suite matrix measure_reader selection tree
   value_reader)
 hpclaunch_sources(hpclaunch script batch_script template)
-hpclaunch_sources(hpclaunch plan make_plan render)
+hpclaunch_sources(hpclaunch plan make_plan needs render staging)
+hpclaunch_sources(hpclaunch metrics log_reader nccl_tests series)
 hpclaunch_sources(hpclaunch remote remote)
 hpclaunch_sources(hpclaunch slurm client)
-hpclaunch_sources(hpclaunch store documents line_records run_folder run_root)
-hpclaunch_sources(hpclaunch verdict judge slurm_words workload_result)
+hpclaunch_sources(hpclaunch store blob documents line_records run_folder run_root)
+hpclaunch_sources(hpclaunch verdict expectations judge slurm_words workload_result)
 hpclaunch_sources(hpclaunch report report)
-hpclaunch_sources(hpclaunch run driver next_actions open reconnect run secrets site state view)
+hpclaunch_sources(hpclaunch run
+  artifacts driver next_actions open reconnect run secrets site state view)
 include(gitlab/sources.cmake)
 include(host/sources.cmake)
 include(ssh/sources.cmake)

@@ -43,6 +43,9 @@ struct RenderedScript {
 /// Throws `InputError` when an sbatch option holds a line break, which `#SBATCH` cannot carry.
 std::vector<RenderedScript> render(const Plan& plan);
 
+/// For people: each job's values with where they came from, and the node-hours asked for.
+std::string explain(const Plan& plan);
+
 /// The `render` document of docs/cli.md.
 std::string to_json(const Plan& plan);
 

@@ -49,6 +49,8 @@ struct Outcome {
   std::string log_tail{};
   /// The cluster was at fault in a way that another attempt may avoid.
   bool retryable = false;
+  /// For `skipped`: the needed job that did not pass, whose exit code then stands for both.
+  std::string skipped_for{};
 };
 
 struct JobReport {

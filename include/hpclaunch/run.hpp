@@ -101,7 +101,8 @@ class Run {
   /// The report as last seen, without asking the cluster.
   [[nodiscard]] Report report() const;
 
-  /// Submits what may be submitted now, and returns without waiting for it.
+  /// Submits what may be submitted now, and returns without waiting for it. A job whose needs are
+  /// decided by their exit code alone goes in too, with Slurm's dependencies.
   Report submit(const WaitOptions& options = {});
   /// Submits, and follows the jobs until each has a verdict.
   Report wait(const WaitOptions& options = {});
@@ -109,6 +110,9 @@ class Run {
   Report status(const std::stop_token& stop = {});
   /// Cancels the named jobs, or all, including those not yet submitted.
   Report cancel(const std::vector<std::string>& jobs = {}, const std::stop_token& stop = {});
+  /// Copies the `artifacts` of the jobs that have ended to a folder for each under `folder`, and
+  /// writes nowhere else. Throws `Error` when it cannot write there.
+  void fetch_artifacts(const std::filesystem::path& folder, const WaitOptions& options = {});
   /// Hands a job's log to `sink`, piece by piece.
   void read_log(const std::string& job, const std::function<void(std::string_view)>& sink,
                 const LogOptions& options = {});

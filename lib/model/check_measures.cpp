@@ -55,7 +55,7 @@ void check_metric_name(const Job& job, const std::string& metric, Diagnostics& d
   };
 
   if (!job.reader.empty()) {
-    known.insert(known.end(), {"busbw", "algbw", "latency_us", "average_busbw"});
+    known.insert(known.end(), {"busbw", "algbw", "latency_us", "average_busbw", "ranks"});
     if (knows(metric.substr(0, metric.find('@')))) return;
   }
   if (workload == nullptr) {
@@ -83,6 +83,14 @@ void check_metric_name(const Job& job, const std::string& metric, Diagnostics& d
 void check_measures(const Job& job, Diagnostics& diagnostics) {
   for (const auto& [name, metric] : job.metrics)
     check_regex(metric.regex, true, origin_of(job, "metrics." + name), diagnostics);
+  if (const auto* workload = std::get_if<Workload>(&job.body)) {
+    for (const auto& name : workload::metric_names(workload->name)) {
+      if (!job.metrics.contains(name)) continue;
+      diagnostics.error(
+          origin_of(job, "metrics." + name),
+          fmt::format("{} reports {} itself; choose another name", workload->name, name));
+    }
+  }
   for (const auto& pattern : job.must_match)
     check_regex(pattern, false, origin_of(job, "must_match"), diagnostics);
   for (const auto& pattern : job.must_not_match)

@@ -103,6 +103,10 @@ Location origin_of(const Job& job, const std::string& key) {
   return {"job " + in_quotes(job.name)};
 }
 
+std::vector<std::string> reduce_names() {
+  return {"first", "last", "mean", "median", "min", "max"};
+}
+
 bool has_secret(const Job& job, std::string_view name) {
   return std::any_of(job.secrets.begin(), job.secrets.end(),
                      [&](const Secret& secret) { return secret.name == name; });

@@ -57,6 +57,9 @@ void apply_defaults(Job& job, const Job& defaults);
 /// Where `key` was written; else where the key above it was, or the job; else the job's name.
 Location origin_of(const Job& job, const std::string& key);
 
+/// In the order of `Metric::Reduce`.
+std::vector<std::string> reduce_names();
+
 bool has_secret(const Job& job, std::string_view name);
 
 /// Roughly the bytes that it takes in memory.

@@ -13,6 +13,27 @@
 
 namespace hpclaunch {
 
+/// What to look for in a job's log.
+struct LogRules {
+  std::map<std::string, Metric> metrics{};
+  std::string reader{};
+  std::vector<std::string> must_match{};
+  std::vector<std::string> must_not_match{};
+
+  [[nodiscard]] bool empty() const {
+    return metrics.empty() && reader.empty() && must_match.empty() && must_not_match.empty();
+  }
+};
+
+struct LogFindings {
+  std::map<std::string, double> metrics{};
+  std::vector<std::string> failures{};
+  /// The log tells of a wrong value.
+  std::string wrong{};
+  /// Less of the log is to be seen than the job wrote.
+  bool cut_short = false;
+};
+
 /// What a job must show to pass, beyond the success of its script and steps.
 struct Criteria {
   /// Empty for a command or a script.
@@ -21,6 +42,8 @@ struct Criteria {
   /// Empty accepts any.
   std::string backend{};
   std::map<std::string, Expectation> expect{};
+  LogRules log{};
+  bool last_step_decides = false;
 };
 
 struct ExitStatus {
@@ -87,7 +110,7 @@ struct Started {
 /// Written by the job as its last act.
 struct End {
   int exit_code = 0;
-  /// The first exit code of an srun call that failed, or 0.
+  /// The exit code of an srun call that failed and counts, or 0.
   int failed_srun = 0;
   /// What the controller said as the job ended; asked only by scripts.
   std::string slurm_state{};
@@ -95,6 +118,9 @@ struct End {
   /// The job was told to stop.
   bool terminated = false;
   bool wrote_result = false;
+  /// The part of the log that this start wrote.
+  std::uint64_t log_from = 0;
+  std::uint64_t log_to = 0;
   std::chrono::seconds elapsed{0};
 };
 
@@ -102,6 +128,8 @@ struct End {
 struct StopOrder {
   Verdict verdict = Verdict::cancelled;
   std::string reason{};
+  /// For `skipped`: the needed job that did not pass.
+  std::string skipped_for{};
 };
 
 }  // namespace hpclaunch

@@ -7,8 +7,11 @@
 #include "model/check_job.hpp"
 #include "model/check_measures.hpp"
 #include "model/job_fields.hpp"
+#include "model/outputs.hpp"
 #include "model/variables.hpp"
+#include "plan/needs.hpp"
 #include "plan/plan_data.hpp"
+#include "plan/staging.hpp"
 #include "script/batch_script.hpp"
 #include "text/strings.hpp"
 
@@ -67,11 +70,14 @@ void fill_in(Job& job, const Cluster& cluster) {
 }
 
 Criteria criteria_of(const Job& job) {
-  const auto* workload = std::get_if<Workload>(&job.body);
-  if (workload == nullptr) return {};
-  Criteria criteria{workload->name,
-                    std::int64_t{job.nodes.value_or(1)} * job.tasks_per_node.value_or(1),
-                    job.options.at("backend")};
+  Criteria criteria{
+      .log = {job.metrics, job.reader, job.must_match, job.must_not_match},
+      .last_step_decides = job.steps == Steps::last && std::holds_alternative<Script>(job.body)};
+  if (const auto* workload = std::get_if<Workload>(&job.body)) {
+    criteria.workload = workload->name;
+    criteria.ranks = std::int64_t{job.nodes.value_or(1)} * job.tasks_per_node.value_or(1);
+    criteria.backend = job.options.at("backend");
+  }
   for (const auto& [metric, limits] : job.expect) {
     // Two spellings of one metric keep the tighter of each limit.
     auto& kept = criteria.expect[reported_name(job, metric)];
@@ -81,14 +87,19 @@ Criteria criteria_of(const Job& job) {
   return criteria;
 }
 
-store::StoredJob stored_form(const Job& job, const Cluster& cluster) {
+store::StoredJob stored_form(const Job& job, const Cluster& cluster, Stager& stager) {
   auto batch = script::batch_script(job, cluster);
   store::StoredJob stored{.name = job.name,
                           .script = std::move(batch.text),
                           .is_script = std::holds_alternative<Script>(job.body),
                           .criteria = criteria_of(job),
+                          .manifest = stager.manifest_for(job),
+                          .artifacts = job.artifacts,
                           .retries = job.retries.value_or(0),
                           .allow_failure = job.allow_failure.value_or(false)};
+  const bool starts_on_the_node = !job.container || stored.is_script;
+  if (starts_on_the_node && !cut_at_outputs(job.workdir).front().is_variable)
+    stored.workdir = job.workdir;
   for (const auto& option : batch.command_line) {
     for (auto& word : option.arguments()) stored.arguments.push_back(std::move(word));
   }
@@ -156,15 +167,17 @@ Plan make_plan(const Suite& suite, const Cluster& cluster) {
     }
   }
   if (!diagnostics.has_errors()) {
+    Stager stager(plan.blobs);
     for (const auto& job : plan.jobs) {
       try {
-        plan.stored.push_back(stored_form(job, cluster));
+        plan.stored.push_back(stored_form(job, cluster, stager));
       } catch (const InputError& error) {
         diagnostics.add(error, origin_of(job, ""));
       }
     }
   }
   if (!diagnostics.has_errors()) {
+    link_needs(plan, diagnostics);
     check_for_leaks(plan, diagnostics);
   }
   plan.warnings = diagnostics.finish();

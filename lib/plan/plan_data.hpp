@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hpclaunch/plan.hpp"
+#include "store/blob.hpp"
 #include "store/stored_plan.hpp"
 
 namespace hpclaunch {
@@ -12,6 +13,7 @@ struct PlanData {
   std::vector<Job> jobs;
   std::vector<store::StoredJob> stored;
   std::vector<Diagnostic> warnings;
+  std::map<std::string, store::Blob> blobs{};
 
   static const PlanData& of(const Plan& plan) { return *plan.data_; }
   Plan freeze() && { return Plan(std::make_shared<const PlanData>(std::move(*this))); }

@@ -1,12 +1,77 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
+#include "model/describe.hpp"
 #include "model/diagnostics.hpp"
 #include "model/job_fields.hpp"
+#include "model/outputs.hpp"
 #include "plan/plan_data.hpp"
 #include "report/json.hpp"
 #include "text/strings.hpp"
+#include "text/unicode.hpp"
 
 namespace hpclaunch {
+
+namespace {
+
+/// No value when the job leaves its size or its time to the script or to Slurm.
+std::optional<double> node_hours(const Job& job) {
+  const auto limit = job.walltime ? job.walltime->limit() : std::nullopt;
+  if (!limit || !job.nodes) return std::nullopt;
+  return *job.nodes * static_cast<double>(limit->count()) / 3600;
+}
+
+double total_node_hours(const std::vector<Job>& jobs) {
+  double total = 0;
+  for (const auto& job : jobs) total += node_hours(job).value_or(0);
+  return total;
+}
+
+std::string explain_value(const Job& job, const std::string& key, const std::string& origin_key,
+                          const std::string& value) {
+  const auto origin = job.origins.find(origin_key);
+  std::string place = "default";
+  if (origin != job.origins.end()) {
+    const auto& [file, line, column] = origin->second;
+    place = line > 0 ? fmt::format("{}:{}", file, line) : file;
+  }
+  return text::one_line(fmt::format("  {:<22} {:<28} {}", key,
+                                    text::shorten(text::one_line(show_outputs(value)), 60),
+                                    place)) +
+         "\n";
+}
+
+}  // namespace
+
+std::string explain(const Plan& plan) {
+  std::string text;
+  for (const auto& job : plan.jobs()) {
+    text += text::one_line(job.name) + "\n";
+    if (const auto* workload = std::get_if<Workload>(&job.body)) {
+      text += explain_value(job, "workload", "body", workload->name);
+    } else if (const auto* command = std::get_if<ShellCommand>(&job.body)) {
+      text += explain_value(job, "command", "body", command->text);
+    } else {
+      const auto& script = std::get<Script>(job.body).text;
+      text += explain_value(job, "script", "body",
+                            text::count_of(std::ssize(text::lines(script)), "line"));
+    }
+    for_each_job_field([&](const char* field, auto member) {
+      for (const auto& [key, value] : describe_field(field, job.*member))
+        text += explain_value(job, key, key, value);
+    });
+    text += "\n";
+  }
+  const auto unbounded = std::count_if(plan.jobs().begin(), plan.jobs().end(),
+                                       [](const Job& job) { return !node_hours(job); });
+  return text + fmt::format("{}, at most {:.2f} node-hours{}\n",
+                            text::count_of(std::ssize(plan.jobs()), "job"),
+                            total_node_hours(plan.jobs()),
+                            unbounded > 0 ? fmt::format(", and {} with no walltime or node count",
+                                                        text::count_of(unbounded, "job"))
+                                          : "");
+}
 
 std::vector<RenderedScript> render(const Plan& plan) {
   const auto& data = PlanData::of(plan);
@@ -35,22 +100,26 @@ std::string to_json(const Plan& plan) {
     const auto& job = data.jobs[i];
     const auto limit = job.walltime ? job.walltime->limit() : std::nullopt;
     auto mounts = Json::array();
-    for (const auto& mount : job.mounts) mounts.push_back(mount.to_string());
-    jobs.push_back({{"name", job.name},
-                    {"nodes", or_null(job.nodes)},
-                    {"tasks_per_node", or_null(job.tasks_per_node)},
-                    {"gpus_per_node", job.gpus_per_node.value_or(0)},
-                    {"walltime_seconds", limit ? Json(limit->count()) : Json()},
-                    {"account", job.account.empty() ? Json() : Json(job.account)},
-                    {"partition", job.partition.empty() ? Json() : Json(job.partition)},
-                    {"container", job.container ? Json(job.container->image) : Json()},
-                    {"mounts", mounts},
-                    {"needs", Json::array()},
-                    {"tags", job.tags},
-                    {"sbatch_arguments", data.stored[i].arguments},
-                    {"script_text", data.stored[i].script}});
+    for (const auto& mount : job.mounts) mounts.push_back(show_outputs(mount.to_string()));
+    jobs.push_back(
+        {{"name", job.name},
+         {"nodes", or_null(job.nodes)},
+         {"tasks_per_node", or_null(job.tasks_per_node)},
+         {"gpus_per_node", job.gpus_per_node.value_or(0)},
+         {"walltime_seconds", limit ? Json(limit->count()) : Json()},
+         {"account", job.account.empty() ? Json() : Json(job.account)},
+         {"partition", job.partition.empty() ? Json() : Json(job.partition)},
+         {"container", job.container ? Json(show_outputs(job.container->image)) : Json()},
+         {"mounts", mounts},
+         {"needs", job.needs},
+         {"tags", job.tags},
+         {"sbatch_arguments", data.stored[i].arguments},
+         {"script_text", data.stored[i].script}});
   }
-  return dump({{"schema", 1}, {"suite", data.name}, {"jobs", std::move(jobs)}});
+  return dump({{"schema", 1},
+               {"suite", data.name},
+               {"node_hours", total_node_hours(plan.jobs())},
+               {"jobs", std::move(jobs)}});
 }
 
 }  // namespace hpclaunch

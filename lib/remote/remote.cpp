@@ -68,14 +68,32 @@ Reply Remote::run(const Program& program, const std::stop_token& stop,
                                   .input = program.text(),
                                   .timeout = timeout,
                                   .stop = stop});
-  const auto about = [&](std::string_view what) {
-    return fmt::format("cluster {}: {}", cluster_name_, text::printable(text::trim(what)));
-  };
-  if (result.ending == Ending::refused) throw ClusterError(about(result.problem));
   Reply reply(parse_records(result.out));
   has_answered_ = has_answered_ || !reply.records().empty();
   if (const auto* failure = reply.find("failure")) throw ClusterError(about(failure->at(1)));
-  if (reply.find("finish") != nullptr) return reply;
+  if (reply.find("finish") == nullptr) fail(result);
+  return reply;
+}
+
+std::string Remote::read(const std::string& path, std::uint64_t offset, std::size_t bytes,
+                         const std::stop_token& stop) {
+  auto result = host_->run(
+      {.argv = {"env", "LC_ALL=C", "dd", "if=" + path, "bs=1M", "iflag=skip_bytes,count_bytes",
+                fmt::format("skip={}", offset), fmt::format("count={}", bytes), "status=none"},
+       .timeout = std::chrono::minutes(2),
+       .stop = stop});
+  if (result.ending != Ending::exited) fail(result);
+  if (result.code != 0 && !text::contains(result.err, "No such file"))
+    throw ClusterError(about(result.err));
+  return std::move(result.out);
+}
+
+std::string Remote::about(std::string_view what) const {
+  return fmt::format("cluster {}: {}", cluster_name_, text::printable(text::trim(what)));
+}
+
+void Remote::fail(const CommandResult& result) const {
+  if (result.ending == Ending::refused) throw ClusterError(about(result.problem));
   if (result.ending == Ending::not_started || result.ending == Ending::unknown) {
     throw LostContact(about(result.problem));
   }

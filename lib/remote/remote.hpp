@@ -57,10 +57,19 @@ class Remote {
   Reply run(const Program& program, const std::stop_token& stop,
             std::chrono::milliseconds timeout = std::chrono::seconds(45));
 
+  /// Up to `bytes` of a file from `offset`; nothing when there is no such file. Throws as `run`
+  /// does.
+  std::string read(const std::string& path, std::uint64_t offset, std::size_t bytes,
+                   const std::stop_token& stop);
+
   /// Whether the cluster has ever answered.
   [[nodiscard]] bool has_answered() const { return has_answered_; }
 
  private:
+  [[nodiscard]] std::string about(std::string_view what) const;
+  /// For a command that did not do its work.
+  [[noreturn]] void fail(const CommandResult& result) const;
+
   std::string cluster_name_;
   std::shared_ptr<Host> host_;
   bool has_answered_ = false;

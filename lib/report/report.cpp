@@ -16,6 +16,7 @@ constexpr std::array<std::string_view, 11> verdict_names{
 int exit_code_of(const JobReport& job) {
   const auto verdict = job.outcome().verdict;
   if (verdict == Verdict::passed || (job.allow_failure && is_final(verdict))) return 0;
+  if (!job.outcome().skipped_for.empty()) return 0;
   return verdict >= Verdict::failed && verdict <= Verdict::timeout ? 1 : 3;
 }
 
@@ -80,7 +81,8 @@ Json outcome_json(const Outcome& outcome) {
           {"metrics", outcome.metrics},
           {"log", outcome.log},
           {"log_tail", outcome.log_tail},
-          {"retryable", outcome.retryable}};
+          {"retryable", outcome.retryable},
+          {"skipped_for", outcome.skipped_for}};
 }
 
 std::string to_json(const Report& report) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "metrics/log_reader.hpp"
 #include "run/reconnect.hpp"
 #include "run/view.hpp"
 #include "text/strings.hpp"
@@ -23,7 +24,7 @@ Driver::Driver(Cluster cluster, std::unique_ptr<remote::Remote> remote, store::R
       remote_(std::move(remote)),
       folder_(std::move(folder)),
       secrets_(std::move(secrets)) {
-  state_.jobs.resize(folder_.plan().jobs.size());
+  state_ = initial_state(folder_.plan());
 }
 
 void Driver::bound(std::stop_token stop, std::optional<Time> limit) {
@@ -176,7 +177,9 @@ void Driver::cancel(const std::vector<std::string>& ids) {
 void Driver::dismiss(std::size_t job) {
   Outcome outcome{.verdict = Verdict::skipped, .reason = folder_.plan().jobs[job].skip_reason};
   if (const auto& stop = state_.stop_for(state_.jobs[job]); stop && outcome.reason.empty()) {
-    outcome = {.verdict = stop->verdict, .reason = stop->reason + ", before it was submitted"};
+    const char* when = stop->skipped_for.empty() ? ", before it was submitted" : "";
+    outcome = {
+        .verdict = stop->verdict, .reason = stop->reason + when, .skipped_for = stop->skipped_for};
   }
   absorb_outcome(state_, folder_.plan(), job, {outcome});
 }
@@ -207,6 +210,7 @@ std::map<std::size_t, store::StoredOutcome> Driver::judge(const std::vector<std:
     evidence.result = std::move(outputs[index].result);
     evidence.log_tail = std::move(outputs[index].log_tail);
     evidence.down_nodes = down_nodes;
+    if (evidence.end) evidence.log = examine_log(index, *evidence.end);
     outcomes[index] = {verdict::judge(folder_.plan().jobs[index].criteria, evidence),
                        state_.jobs[index].restarts()};
   }
@@ -219,7 +223,7 @@ void Driver::conclude(const std::vector<std::size_t>& jobs) {
   auto closing = folder_.program();
   for (const auto index : jobs) {
     const auto& job = state_.jobs[index];
-    if (job.files.started || state_.stop_for(job)) {
+    if (job.files.started || job.files.stop || state_.stop) {
       settled.push_back(index);
     } else {
       folder_.close(closing, attempt_of(index));
@@ -249,14 +253,20 @@ void Driver::submit(const std::vector<std::size_t>& jobs) {
   std::vector<store::Submission> batch;
   for (const auto index : jobs) {
     auto& job = state_.jobs[index];
+    // A verdict of this same step may have closed the way.
+    if (job.blocked) continue;
     batch.push_back(
         {attempt_of(index), job.files.intents + 1, {}, secrets_.of(folder_.plan().jobs[index])});
     for (const auto& earlier : job.earlier) {
       const auto& nodes = earlier.outcome.suspect_nodes;
       batch.back().avoid.insert(batch.back().avoid.end(), nodes.begin(), nodes.end());
     }
+    for (const auto need : folder_.plan().jobs[index].needs) {
+      if (!state_.jobs[need].outcome) batch.back().after.push_back(state_.jobs[need].job_id());
+    }
     job.needs_scan = true;
   }
+  if (batch.empty()) return;
   auto program = slurm_program();
   folder_.submit(program, batch);
   call_and_scan(program);
@@ -268,10 +278,36 @@ void Driver::release() {
   call(program);
 }
 
-std::string Driver::read_log(const std::string& path, std::uint64_t offset) {
+void Driver::read_file(const std::string& path, std::uint64_t offset,
+                       const std::function<void(std::string_view)>& sink) {
+  constexpr std::size_t piece_bytes = 8 << 20;
+  for (std::size_t size = piece_bytes; size == piece_bytes; offset += size) {
+    if (limit_ && time_now() >= *limit_) throw remote::LostContact("out of time");
+    const auto piece = remote_->read(path, offset, piece_bytes, stop_);
+    size = piece.size();
+    if (size > 0) sink(piece);
+  }
+}
+
+LogFindings Driver::examine_log(std::size_t job, const End& end) {
+  const auto& rules = folder_.plan().jobs[job].criteria.log;
+  if (rules.empty()) return {};
+  metrics::LogReader reader(rules);
+  auto read_to = end.log_from;
+  read_file(folder_.log_path(attempt_of(job)), end.log_from, [&](std::string_view piece) {
+    read_to += piece.size();
+    reader.feed(piece);
+  });
+  auto findings = reader.finish();
+  findings.cut_short = read_to < end.log_to;
+  return findings;
+}
+
+store::ArtifactListing Driver::list_artifacts(std::size_t job) {
+  const auto& outcome = state_.jobs[job].outcome;
   auto program = folder_.program();
-  store::RunFolder::fetch_log(program, path, offset);
-  return store::RunFolder::read_log(call(program));
+  folder_.list_artifacts(program, attempt_of(job), outcome ? outcome->requeues : 0);
+  return store::RunFolder::read_artifacts(call(program, 5min));
 }
 
 }  // namespace hpclaunch::run

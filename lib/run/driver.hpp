@@ -42,7 +42,10 @@ class Driver {
   /// What the verdicts would be if no more files came. Stores nothing.
   std::map<std::size_t, store::StoredOutcome> judge(const std::vector<std::size_t>& jobs);
   void release();
-  std::string read_log(const std::string& path, std::uint64_t offset);
+  /// Hands on a file of the cluster in pieces, from `offset` to its present end.
+  void read_file(const std::string& path, std::uint64_t offset,
+                 const std::function<void(std::string_view)>& sink);
+  store::ArtifactListing list_artifacts(std::size_t job);
 
  private:
   [[nodiscard]] remote::Program slurm_program() const;
@@ -58,6 +61,7 @@ class Driver {
   void give_orders(const std::vector<Order>& orders);
   void cancel(const std::vector<std::string>& ids);
   void dismiss(std::size_t job);
+  LogFindings examine_log(std::size_t job, const End& end);
   void conclude(const std::vector<std::size_t>& jobs);
   void submit(const std::vector<std::size_t>& jobs);
   void ask_accounting(const std::vector<std::size_t>& jobs);

@@ -45,7 +45,11 @@ class Decider {
     ++open_;
     const auto& stop = state_.stop_for(job);
     if (job.files.intents == 0 && !job.files.started) {
-      (stop || !plan_.jobs[index].skip_reason.empty() ? actions_.dismiss : ready_).push_back(index);
+      if (stop || !plan_.jobs[index].skip_reason.empty()) {
+        actions_.dismiss.push_back(index);
+      } else {
+        offer(index);
+      }
       return;
     }
     const auto* row = job.row();
@@ -63,7 +67,8 @@ class Decider {
         actions_.cancel.push_back(other.id);
     }
     const bool fresh = state_.queue.answered_after(job.changed_at);
-    if (!fresh || (stop && row != nullptr && row->is_active())) hurry(job.stirred_at);
+    if (!fresh || (stop && row != nullptr && row->is_active()))
+      hurry(job.blocked && policy_.cancels ? now_ : job.stirred_at);
     if (!receipt_is(job, Receipt::Kind::accepted) && !is_known_to_slurm(job)) {
       ++actions_.in_doubt;
       controller_in_doubt_ =
@@ -72,10 +77,41 @@ class Decider {
 
     if (row != nullptr && row->is_active()) {
       if (job.end() != nullptr) hurry(job.stirred_at);
-      if (!stop && policy_.submits && row->state == "PENDING") decide_pending(index, job, *row);
+      if (!stop && policy_.submits && row->state == "PENDING" && job.unmet_needs == 0)
+        decide_pending(index, job, *row);
     } else if (fresh && job.left_at) {
       decide_departed(index, job, *job.left_at);
     }
+  }
+
+  /// Submits the job as soon as its needs and the queue allow.
+  void offer(std::size_t index) {
+    const auto& needs = plan_.jobs[index].needs;
+    const auto is_no_obstacle = [&](std::size_t need) {
+      return state_.jobs[need].outcome || can_depend_on(need);
+    };
+    if (state_.jobs[index].unmet_needs == 0 ||
+        (policy_.chains && std::all_of(needs.begin(), needs.end(), is_no_obstacle))) {
+      ready_.push_back(index);
+    } else {
+      ++actions_.unmet;
+    }
+  }
+
+  /// Slurm goes by one job's exit code, and takes a job that it has forgotten for a success.
+  [[nodiscard]] bool can_depend_on(std::size_t index) const {
+    const auto& planned = plan_.jobs[index];
+    const auto& job = state_.jobs[index];
+    const bool exit_code_decides = planned.criteria.workload.empty() &&
+                                   planned.criteria.log.empty() && job.attempt > planned.retries;
+    const bool is_one_job =
+        job.ran() || (job.files.intents == 1 && receipt_is(job, Receipt::Kind::accepted));
+    const bool is_remembered = job.row() != nullptr
+                                   ? state_.queue.answered_after(now_ - 1min)
+                                   : !job.left_at && job.files.intent_time &&
+                                         state_.cluster_time - *job.files.intent_time < 1min;
+    return exit_code_decides && is_one_job && is_remembered && !job.job_id().empty() &&
+           !state_.stop_for(job);
   }
 
   static bool receipt_is(const JobState& job, Receipt::Kind kind) {
@@ -97,7 +133,7 @@ class Decider {
                               "queue: {}; check the limits of your account and qos",
                               job.files.receipt.value_or(Receipt{}).message));
     } else {
-      ready_.push_back(index);
+      offer(index);
     }
   }
 
@@ -125,6 +161,10 @@ class Decider {
     const auto* end = job.end();
     const bool cut_short = state_.stop_for(job) && (end == nullptr || end->terminated) &&
                            (row == nullptr || row->state != "COMPLETED");
+    // Slurm removes a job whose dependency failed; the verdict of that one says why.
+    if (!cut_short && job.unmet_needs > 0 && !job.ran() &&
+        (is_known_to_slurm(job) || receipt_is(job, Receipt::Kind::accepted)))
+      return;
     if (cut_short || (receipt_is(job, Receipt::Kind::refused) && !is_known_to_slurm(job))) {
       actions_.judge.push_back(index);
       return;
@@ -165,7 +205,7 @@ class Decider {
     } else {
       // Safe: if the first submission turns up after all, only one of the two gets the claim.
       --in_flight_;
-      ready_.push_back(index);
+      offer(index);
     }
   }
 
@@ -176,6 +216,7 @@ class Decider {
     if (!ended_by_itself) return false;
     const auto* end = job.end();
     if (end == nullptr || !job.files.started) return true;
+    if (!plan_.jobs[index].criteria.log.empty() && job.files.log_size < end->log_to) return true;
     return !plan_.jobs[index].criteria.workload.empty() && !job.files.has_result &&
            (end->exit_code == 0 || end->wrote_result);
   }

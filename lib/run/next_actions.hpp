@@ -14,6 +14,8 @@ struct Policy {
   /// Off for a launcher that only looks.
   bool submits = true;
   bool cancels = true;
+  /// Hand needs to Slurm as dependencies where that is safe, since nobody will be watching.
+  bool chains = false;
 
   std::chrono::milliseconds poll_interval = std::chrono::seconds(30);
   std::chrono::milliseconds min_poll_interval{0};
@@ -50,6 +52,8 @@ struct Actions {
   std::vector<std::size_t> late{};
   /// Jobs that have to wait for room in the queue.
   std::size_t held_back = 0;
+  /// Jobs that have to wait for the verdict of a job that they need.
+  std::size_t unmet = 0;
   /// Jobs of which it is not yet known whether Slurm has them.
   std::size_t in_doubt = 0;
   /// When to decide again if nothing is heard.

@@ -155,8 +155,11 @@ Run Run::open_or_create(const std::vector<Candidate>& candidates, const std::str
       .created = system_clock::now(),
       .rerun_command = options.rerun_command,
       .jobs = PlanData::of(*home.plan).stored};
-  if (!home.found.plan)
+  if (!home.found.plan) {
+    home.with_root(
+        [&](store::RunRoot& root) { root.stage(wanted, PlanData::of(*home.plan).blobs); });
     home.found = home.with_root([&](store::RunRoot& root) { return root.create(wanted); });
+  }
   auto plan = take_plan(home);
   const bool existed = plan.token != wanted.token;
   if (existed && store::plan_hash(plan) != store::plan_hash(wanted)) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "model/diagnostics.hpp"
+#include "run/artifacts.hpp"
 #include "run/reconnect.hpp"
 #include "run/run_impl.hpp"
 #include "run/view.hpp"
@@ -38,6 +39,7 @@ run::Policy Run::Impl::policy(bool submits, bool cancels) const {
   const auto& cluster = driver.cluster();
   return {submits,
           cancels,
+          false,
           cluster.poll_interval,
           cluster.min_poll_interval,
           cluster.file_delay,
@@ -158,9 +160,10 @@ bool Run::Impl::cancel(const std::vector<std::size_t>& jobs, const StopOrder& or
   return loop(cancelling, options, confirmed, start + time_to_confirm);
 }
 
-void Run::Impl::drive(const WaitOptions& options,
+void Run::Impl::drive(const WaitOptions& options, bool chains,
                       const std::function<bool(const run::Actions&)>& done) {
   auto driving = policy(true, true);
+  driving.chains = chains;
   driving.fail_fast = options.fail_fast;
   driving.max_pending = options.max_pending;
   if (options.deadline) {
@@ -216,8 +219,10 @@ Report Run::report() const {
 
 Report Run::submit(const WaitOptions& options) {
   std::size_t held_back = 0;
-  impl_->drive(options, [&](const run::Actions& actions) {
+  std::size_t unmet = 0;
+  impl_->drive(options, true, [&](const run::Actions& actions) {
     held_back = actions.held_back;
+    unmet = actions.unmet;
     const bool knows_queue = held_back == 0 || impl_->driver.state().queue.answered_at;
     return !actions.changes_anything() && actions.in_doubt == 0 && knows_queue &&
            (held_back == 0 || !actions.ask_queue);
@@ -227,12 +232,19 @@ Report Run::submit(const WaitOptions& options) {
            fmt::format("{} must wait for room in the queue, and only a later wait submits them",
                        text::count_of(static_cast<std::int64_t>(held_back), "job")));
   }
+  if (unmet > 0) {
+    notify(
+        options,
+        fmt::format(
+            "{} must wait for a verdict that Slurm cannot give, and only a later wait submits them",
+            text::count_of(static_cast<std::int64_t>(unmet), "job")));
+  }
   return report();
 }
 
 Report Run::wait(const WaitOptions& options) {
   bool swept = false;
-  impl_->drive(options, [&](const run::Actions& actions) {
+  impl_->drive(options, false, [&](const run::Actions& actions) {
     if (!impl_->is_finished() || actions.changes_anything()) return false;
     // A submission that was repeated may have left a twin in the queue.
     const auto& jobs = impl_->driver.state().jobs;
@@ -290,6 +302,24 @@ Report Run::cancel(const std::vector<std::string>& jobs, const std::stop_token& 
   return report();
 }
 
+void Run::fetch_artifacts(const std::filesystem::path& folder, const WaitOptions& options) {
+  auto& driver = impl_->driver;
+  driver.bound(options.stop);
+  const auto persist = [&](auto attempt) {
+    return run::persist(driver.remote(), driver.cluster().reconnect_for, options.stop, attempt);
+  };
+  persist([&] { driver.read_files(); });
+  for (std::size_t i = 0; i < driver.state().jobs.size(); ++i) {
+    const auto& planned = driver.folder().plan().jobs[i];
+    const auto& done = driver.state().jobs[i].outcome;
+    if (planned.artifacts.empty() || !done || done->outcome.nodes.empty()) continue;
+    for (const auto& pattern : persist([&] { return run::fetch_artifacts(driver, i, folder); })) {
+      notify(options, fmt::format("job {} left no artifact that matches {}",
+                                  in_quotes(planned.name), in_quotes(pattern)));
+    }
+  }
+}
+
 void Run::read_log(const std::string& job, const std::function<void(std::string_view)>& sink,
                    const LogOptions& options) {
   auto& driver = impl_->driver;
@@ -300,12 +330,11 @@ void Run::read_log(const std::string& job, const std::function<void(std::string_
   std::string path;
   std::uint64_t offset = 0;
   const auto drain = [&] {
-    while (!path.empty() && !options.stop.stop_requested()) {
-      const auto piece = driver.read_log(path, offset);
-      if (piece.empty()) break;
+    if (path.empty()) return;
+    driver.read_file(path, offset, [&](std::string_view piece) {
       offset += piece.size();
       sink(piece);
-    }
+    });
   };
   // True when the log is complete. A retry's log follows the one before it.
   const auto catch_up = [&] {

@@ -18,7 +18,8 @@ struct Run::Impl {
             const std::function<bool(const run::Actions&)>& done,
             std::optional<run::Time> limit = std::nullopt);
   /// `submit` and `wait`.
-  void drive(const WaitOptions& options, const std::function<bool(const run::Actions&)>& done);
+  void drive(const WaitOptions& options, bool chains,
+             const std::function<bool(const run::Actions&)>& done);
   /// False when Slurm had not confirmed it by the time given.
   bool cancel(const std::vector<std::size_t>& jobs, const StopOrder& order,
               const WaitOptions& options, std::chrono::milliseconds time_to_confirm);

@@ -1,5 +1,7 @@
 #include "run/state.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -19,6 +21,21 @@ bool note_answer(Query& query, const std::string& failure, Time asked_at) {
 JobState* open_attempt(RunState& state, store::AttemptId id) {
   auto& job = state.jobs[id.job];
   return job.attempt == id.attempt && !job.outcome ? &job : nullptr;
+}
+
+void tell_dependents(RunState& state, const store::StoredPlan& plan, std::size_t index,
+                     Verdict verdict) {
+  const auto& name = plan.jobs[index].name;
+  for (const auto dependent : state.jobs[index].needed_by) {
+    auto& job = state.jobs[dependent];
+    if (verdict == Verdict::passed) {
+      --job.unmet_needs;
+    } else if (!job.blocked) {
+      job.blocked = {
+          Verdict::skipped,
+          fmt::format("not run: it needs {}, whose verdict is {}", name, to_string(verdict)), name};
+    }
+  }
 }
 
 void absorb_files(RunState& state, JobState& job, store::AttemptFiles files, Time now) {
@@ -81,6 +98,15 @@ std::string JobState::job_id() const {
   if (files.started && !files.started->job_id.empty()) return files.started->job_id;
   if (const auto* word = last_word()) return word->id;
   return !seen_id.empty() || !files.receipt ? seen_id : files.receipt->job_id;
+}
+
+RunState initial_state(const store::StoredPlan& plan) {
+  RunState state{.jobs = std::vector<JobState>(plan.jobs.size())};
+  for (std::size_t i = 0; i < plan.jobs.size(); ++i) {
+    state.jobs[i].unmet_needs = plan.jobs[i].needs.size();
+    for (const auto need : plan.jobs[i].needs) state.jobs[need].needed_by.push_back(i);
+  }
+  return state;
 }
 
 void absorb_scan(RunState& state, const store::StoredPlan& plan, store::Scan scan, Time now) {
@@ -159,12 +185,17 @@ void absorb_outcome(RunState& state, const store::StoredPlan& plan, std::size_t 
   }
   if (!outcome.outcome.job_id.empty()) state.limited_at.reset();
   if (!outcome.outcome.retryable || job.attempt > plan.jobs[index].retries) {
+    tell_dependents(state, plan, index, outcome.outcome.verdict);
     job.outcome = std::move(outcome);
     job.needs_scan = false;
     job.queued.clear();
     return;
   }
-  JobState next{.attempt = job.attempt + 1, .earlier = std::move(job.earlier)};
+  JobState next{.attempt = job.attempt + 1,
+                .earlier = std::move(job.earlier),
+                .blocked = job.blocked,
+                .unmet_needs = job.unmet_needs,
+                .needed_by = std::move(job.needed_by)};
   next.earlier.push_back(std::move(outcome));
   job = std::move(next);
 }

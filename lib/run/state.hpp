@@ -26,6 +26,11 @@ struct JobState {
   /// Set once no further attempt will follow.
   std::optional<store::StoredOutcome> outcome{};
 
+  /// Set once a job that it needs has not passed.
+  std::optional<StopOrder> blocked{};
+  std::size_t unmet_needs = 0;
+  std::vector<std::size_t> needed_by{};
+
   bool needs_scan = true;
   store::AttemptFiles files{};
   /// More than one only when a submission was repeated.
@@ -86,9 +91,11 @@ struct RunState {
   int hopeless_refusals = 0;
 
   [[nodiscard]] const std::optional<StopOrder>& stop_for(const JobState& job) const {
-    return job.files.stop ? job.files.stop : stop;
+    return job.files.stop ? job.files.stop : stop ? stop : job.blocked;
   }
 };
+
+RunState initial_state(const store::StoredPlan& plan);
 
 void absorb_scan(RunState& state, const store::StoredPlan& plan, store::Scan scan, Time now);
 void absorb_queue(RunState& state, const store::RunFolder& folder, slurm::Listing listing,

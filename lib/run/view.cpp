@@ -7,7 +7,8 @@ namespace {
 
 std::string why_unsubmitted(const JobState& job) {
   const auto& receipt = job.files.receipt;
-  if (job.files.intents == 0) return "not submitted yet";
+  if (job.files.intents == 0)
+    return job.unmet_needs > 0 ? "waiting for the jobs that it needs" : "not submitted yet";
   if (receipt && receipt->kind == Receipt::Kind::accepted) return {};
   if (receipt && receipt->kind == Receipt::Kind::over_limit)
     return "waiting for room under Slurm's submit limit";

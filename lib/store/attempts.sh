@@ -24,7 +24,7 @@ scan_run() {
   send run-stop "$run/stop"
 }
 
-# scan_attempt KEY ATTEMPT
+# scan_attempt KEY ATTEMPT [with-log-size]
 scan_attempt() {
   local folder=$run/jobs/$2 records
   reply attempt "$1"
@@ -42,6 +42,7 @@ scan_attempt() {
   ((number == 0)) || send restarted "$records/started"
   send end "$records/end"
   [[ ! -s $records/output/result.json ]] || reply has-result
+  if [[ -n ${3-} && -e $records/end ]]; then reply log-size "$(wc -c <"$folder/log")"; fi
 }
 
 # await_events KNOWN_COUNT TENTHS: lists the events once there are others than those known.
@@ -123,11 +124,26 @@ publish_outcome() {
 
 release_run() { [[ -e $run/released ]] || publish "$run/released" $'schema=1\n.\n'; }
 
-# send_log PATH OFFSET BYTES: in base64, since a log may hold any byte.
-send_log() {
-  [[ -e $1 ]] || return 0
-  [[ -r $1 ]] || fail "cannot read $1; check its owner and mode"
-  reply log "$(tail -c "+$(($2 + 1))" -- "$1" 2>/dev/null | head -c "$3" | base64 -w 0)"
+# list_artifacts FOLDER GLOB...: plain files only, and no link to a folder is followed downwards.
+list_artifacts() {
+  local folder=$1 glob match file found IFS=
+  [[ $folder != \~/* ]] || folder=$HOME${folder:1}
+  shopt -s globstar dotglob
+  reply artifact-folder "$folder"
+  for glob in "${@:2}"; do
+    found=''
+    if cd -- "$folder"; then
+      # With an empty IFS, the glob is matched and nothing else is done to it.
+      for match in ./$glob; do
+        [[ -e $match ]] || continue
+        while read -r -d '' file; do
+          reply artifact "${file#./}"
+          found=yes
+        done < <(find "$match" -xtype f -print0)
+      done
+    fi
+    [[ -n $found ]] || reply unmatched "$glob"
+  done
 }
 
 # supersede RUN_FOLDER RECORD NAME_TAG GROUP_FOLDER_NAME: a member leaves its group only once its

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
+#include "model/job_fields.hpp"
 #include "report/json.hpp"
 #include "text/strings.hpp"
 #include "text/unicode.hpp"
@@ -40,6 +43,12 @@ Json encode_job(const StoredJob& job) {
     if (limits.min) expect[metric]["min"] = *limits.min;
     if (limits.max) expect[metric]["max"] = *limits.max;
   }
+  auto metrics = Json::object();
+  for (const auto& [name, metric] : job.criteria.log.metrics) {
+    metrics[name] = {{"regex", metric.regex},
+                     {"reduce", reduce_names().at(static_cast<std::size_t>(metric.reduce))},
+                     {"is_speed", metric.is_speed}};
+  }
   auto secrets = Json::array();
   for (const auto& secret : job.secrets) {
     secrets.push_back({{"name", secret.name}, {"from_environment", secret.from_environment}});
@@ -52,7 +61,16 @@ Json encode_job(const StoredJob& job) {
           {"ranks", job.criteria.ranks},
           {"backend", job.criteria.backend},
           {"expect", expect},
+          {"metrics", metrics},
+          {"reader", job.criteria.log.reader},
+          {"must_match", job.criteria.log.must_match},
+          {"must_not_match", job.criteria.log.must_not_match},
+          {"last_step_decides", job.criteria.last_step_decides},
           {"secrets", secrets},
+          {"needs", job.needs},
+          {"manifest", job.manifest},
+          {"artifacts", encode_words(job.artifacts)},
+          {"workdir", encode_bytes(job.workdir)},
           {"retries", job.retries},
           {"allow_failure", job.allow_failure},
           {"skip_reason", job.skip_reason}};
@@ -63,7 +81,17 @@ StoredJob decode_job(const Json& json) {
                 .script = decode_bytes(json.at("script")),
                 .arguments = decode_words(json.at("arguments")),
                 .is_script = json.at("is_script"),
-                .criteria = {json.at("workload"), json.at("ranks"), json.at("backend")},
+                .criteria = {.workload = json.at("workload"),
+                             .ranks = json.at("ranks"),
+                             .backend = json.at("backend"),
+                             .log = {.reader = json.at("reader"),
+                                     .must_match = json.at("must_match"),
+                                     .must_not_match = json.at("must_not_match")},
+                             .last_step_decides = json.at("last_step_decides")},
+                .needs = json.at("needs"),
+                .manifest = json.at("manifest"),
+                .artifacts = decode_words(json.at("artifacts")),
+                .workdir = decode_bytes(json.at("workdir")),
                 .retries = json.at("retries"),
                 .allow_failure = json.at("allow_failure"),
                 .skip_reason = json.at("skip_reason")};
@@ -71,6 +99,14 @@ StoredJob decode_job(const Json& json) {
     auto& limits = job.criteria.expect[item.key()];
     if (item.value().contains("min")) limits.min = item.value().at("min").get<double>();
     if (item.value().contains("max")) limits.max = item.value().at("max").get<double>();
+  }
+  for (const auto& item : json.at("metrics").items()) {
+    const auto names = reduce_names();
+    const auto reduce =
+        std::find(names.begin(), names.end() - 1, item.value().at("reduce").get<std::string>()) -
+        names.begin();
+    job.criteria.log.metrics[item.key()] = {
+        item.value().at("regex"), static_cast<Metric::Reduce>(reduce), item.value().at("is_speed")};
   }
   for (const auto& secret : json.at("secrets")) {
     job.secrets.push_back({secret.at("name"), secret.at("from_environment")});
@@ -123,8 +159,15 @@ StoredPlan decode_plan(const std::string& text, const std::string& path) {
                     .rerun_command = decode_words(json.at("rerun_command"))};
     plan.created += std::chrono::milliseconds(json.at("created_ms").get<std::int64_t>());
     for (const auto& job : json.at("jobs")) plan.jobs.push_back(decode_job(job));
+    const auto has_unknown_need = [&](const StoredJob& job) {
+      return std::any_of(job.needs.begin(), job.needs.end(),
+                         [&](std::size_t need) { return need >= plan.jobs.size(); });
+    };
     // An empty token would match, and so cancel, other jobs.
-    if (plan.token.size() >= 8 && json.at("hash") == plan_hash(plan)) return plan;
+    if (plan.token.size() >= 8 &&
+        std::none_of(plan.jobs.begin(), plan.jobs.end(), has_unknown_need) &&
+        json.at("hash") == plan_hash(plan))
+      return plan;
   } catch (const Json::exception&) {
     // Reported below, like any other damage.
   }
@@ -159,7 +202,8 @@ std::optional<StoredOutcome> decode_outcome(const std::string& text, std::string
                     .backend = json.at("backend"),
                     .metrics = json.at("metrics"),
                     .log_tail = json.at("log_tail"),
-                    .retryable = json.at("retryable")},
+                    .retryable = json.at("retryable"),
+                    .skipped_for = json.at("skipped_for")},
         .requeues = json.at("requeues")};
   } catch (const Json::exception&) {
     return std::nullopt;

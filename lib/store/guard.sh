@@ -1,10 +1,11 @@
 #!/bin/bash
 # Runs a job's script so that each attempt's body runs in one Slurm job, and records how it ended.
-#   guard.sh SCRIPT ATTEMPT_FOLDER EVENT_NAME KIND [SECRET_NAME...]
+#   guard.sh SCRIPT ATTEMPT_FOLDER EVENT_NAME KIND MANIFEST [SECRET_NAME...]
+# KIND is `step` for a single srun call; for a script, `worst` or `last` says which step decides.
 # The job's environment passes through here, so each variable of this file starts with `guard_`.
 set +euxv
-guard_script=$1 guard_attempt=$2 guard_event=$3 guard_kind=$4
-shift 4
+guard_script=$1 guard_attempt=$2 guard_event=$3 guard_kind=$4 guard_manifest=$5
+shift 5
 guard_run=${guard_attempt%/jobs/*}
 guard_nl=$'\n'
 
@@ -66,6 +67,16 @@ guard_claim() {
   done
 }
 
+# Each job gets copies, which it may change.
+guard_stage_files() {
+  local guard_entry guard_mode
+  while IFS= read -r -d '' guard_entry; do
+    guard_mode=${guard_entry#* }
+    install -D -m "${guard_mode%% *}" -- "$guard_run/files/${guard_entry%% *}" \
+      "$HPCLAUNCH_OUTPUT_DIR/${guard_mode#* }" || guard_quit "cannot write the job's files"
+  done <"$guard_run/files/$guard_manifest" || guard_quit "cannot write the job's files"
+}
+
 guard_signalled() {
   [[ $1 != TERM ]] || guard_terminated=1
   [[ -z $guard_body ]] || kill "-$1" "$guard_body" 2>/dev/null
@@ -104,7 +115,7 @@ guard_run_body() {
 # script's steps would be lost with it.
 guard_ask_slurm() {
   guard_slurm=''
-  if [[ $guard_kind == script ]] &&
+  if [[ $guard_kind == worst ]] &&
     [[ $(squeue -h -j "$SLURM_JOB_ID" -t all -O 'UserID:<,State:/,DerivedEC:>' 2>/dev/null) =~ \<([A-Z_]+/[0-9:]+)\> ]]; then
     guard_slurm=${BASH_REMATCH[1]}
   fi
@@ -117,19 +128,22 @@ guard_record_end() {
     guard_srun=${guard_file##*.}
     break
   done
+  if [[ $guard_kind == last && -e $guard_records/last-srun ]]; then guard_srun=$(<"$guard_records/last-srun"); fi
   guard_ask_slurm
   # Slurm keeps the worst step of earlier starts too.
   if [[ -n $guard_slurm && ${guard_slurm#*/} == "$guard_inherited" ]]; then guard_slurm=${guard_slurm%/*}/0; fi
   [[ ! -s $HPCLAUNCH_RESULT ]] || guard_result=1
   guard_publish "$guard_records/end" "exit_code=$guard_status" "failed_srun=$guard_srun" \
     "slurm=$guard_slurm" "terminated=$guard_terminated" "wrote_result=$guard_result" \
-    "elapsed=$SECONDS"
+    "log_from=$guard_log_from" "log_to=$(wc -c <"$guard_attempt/log")" "elapsed=$SECONDS"
   guard_announce end
+  # Slurm's dependencies go by the exit code alone.
   ((guard_status != 0)) || guard_status=$guard_srun
+  if ((guard_status == 0)) && [[ ${guard_slurm#*/} == *[1-9]* ]]; then guard_status=1; fi
 }
 
 SECONDS=0
-guard_body='' guard_status=1 guard_terminated=0 guard_inherited=0
+guard_body='' guard_status=1 guard_terminated=0 guard_inherited=0 guard_log_from=0
 guard_claim
 # A requeued job starts afresh, so that what it wrote before never decides.
 guard_records=$guard_attempt${SLURM_RESTART_COUNT:+/requeue.$SLURM_RESTART_COUNT}
@@ -139,10 +153,12 @@ mkdir -p -- "$HPCLAUNCH_OUTPUT_DIR" || guard_quit "cannot write in $guard_attemp
 if [[ $guard_records != "$guard_attempt" ]]; then
   guard_publish "$guard_records/started" "job_id=$SLURM_JOB_ID" "nodes=${SLURM_JOB_NODELIST-}"
   guard_ask_slurm
-  guard_inherited=${guard_slurm#*/}
+  guard_inherited=${guard_slurm#*/} guard_log_from=$(wc -c <"$guard_attempt/log")
 fi
+ln -sfn -- "${HPCLAUNCH_OUTPUT_DIR#"${guard_attempt%/*}/"}" "${guard_attempt%/*}/output"
+[[ -z $guard_manifest ]] || guard_stage_files
 if [[ . -ef $guard_attempt ]]; then cd -- "$HPCLAUNCH_OUTPUT_DIR" || exit; fi
-if [[ $guard_kind == script ]]; then
+if [[ $guard_kind != step ]]; then
   export HPCLAUNCH_STEP_RECORDS=$guard_records PATH=$guard_run/bin:$PATH
 fi
 guard_announce start

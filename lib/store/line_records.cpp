@@ -60,13 +60,16 @@ std::optional<End> decode_end(std::string_view text, std::string_view path) {
   const auto failed_srun = text::parse_digits(fields["failed_srun"]);
   if (!exit_code || !failed_srun) return std::nullopt;
   const auto slurm = text::split(fields["slurm"], '/');
-  return End{.exit_code = static_cast<int>(*exit_code),
-             .failed_srun = static_cast<int>(*failed_srun),
-             .slurm_state = std::string(slurm.front()),
-             .worst_step = slurm.size() > 1 ? slurm::read_exit_status(slurm[1]) : ExitStatus{},
-             .terminated = fields["terminated"] != "0",
-             .wrote_result = fields["wrote_result"] == "1",
-             .elapsed = std::chrono::seconds(text::parse_digits(fields["elapsed"]).value_or(0))};
+  return End{
+      .exit_code = static_cast<int>(*exit_code),
+      .failed_srun = static_cast<int>(*failed_srun),
+      .slurm_state = std::string(slurm.front()),
+      .worst_step = slurm.size() > 1 ? slurm::read_exit_status(slurm[1]) : ExitStatus{},
+      .terminated = fields["terminated"] != "0",
+      .wrote_result = fields["wrote_result"] == "1",
+      .log_from = static_cast<std::uint64_t>(text::parse_digits(fields["log_from"]).value_or(0)),
+      .log_to = static_cast<std::uint64_t>(text::parse_digits(fields["log_to"]).value_or(0)),
+      .elapsed = std::chrono::seconds(text::parse_digits(fields["elapsed"]).value_or(0))};
 }
 
 }  // namespace hpclaunch::store

@@ -6,6 +6,8 @@
 
 #include "embedded/store_attempts.hpp"
 #include "embedded/store_files.hpp"
+#include "model/check_job.hpp"
+#include "model/outputs.hpp"
 #include "model/sbatch_options.hpp"
 #include "script/batch_script.hpp"
 #include "slurm/client.hpp"
@@ -16,25 +18,10 @@
 namespace hpclaunch::store {
 namespace {
 
-constexpr std::size_t log_piece_bytes = 3 << 20;
-
 std::size_t job_of_key(const std::string& key) { return text::parse_digits(key).value_or(0); }
 
-std::string decode_base64(std::string_view text) {
-  std::string bytes;
-  unsigned bits = 0;
-  int count = 0;
-  for (const char c : text.substr(0, text.find('='))) {
-    const int value = c >= 'a'   ? c - 'a' + 26
-                      : c >= 'A' ? c - 'A'
-                      : c >= '0' ? c - '0' + 52
-                      : c == '+' ? 62
-                                 : 63;
-    bits = (bits << 6) | static_cast<unsigned>(value);
-    count += 6;
-    if (count >= 8) bytes += static_cast<char>(bits >> (count -= 8));
-  }
-  return bytes;
+std::string restart_suffix(int restart) {
+  return restart == 0 ? "" : fmt::format("/requeue.{}", restart);
 }
 
 }  // namespace
@@ -76,8 +63,10 @@ remote::Program RunFolder::program() const {
 
 void RunFolder::scan(remote::Program& program, const std::vector<AttemptId>& attempts) const {
   program.call({"scan_run"});
-  for (const auto id : attempts)
-    program.call({"scan_attempt", std::to_string(id.job), folder_of(id)});
+  for (const auto id : attempts) {
+    program.call({"scan_attempt", std::to_string(id.job), folder_of(id),
+                  plan_.jobs.at(id.job).criteria.log.empty() ? "" : "with-log-size"});
+  }
 }
 
 Scan RunFolder::read_scan(const remote::Reply& reply) const {
@@ -112,6 +101,8 @@ Scan RunFolder::read_scan(const remote::Reply& reply) const {
       files->restarts = static_cast<int>(text::parse_digits(record.at(1)).value_or(0));
     } else if (kind == "end") {
       files->end = decode_end(record.at(1), path);
+    } else if (kind == "log-size") {
+      files->log_size = text::parse_digits(record.at(1)).value_or(0);
     } else if (kind == "has-result") {
       files->has_result = true;
     }
@@ -126,13 +117,21 @@ void RunFolder::await_events(remote::Program& program, std::size_t known,
 
 std::string RunFolder::guarded_script(AttemptId id) const {
   const auto& job = plan_.jobs.at(id.job);
+  const char* kind = !job.is_script ? "step" : job.criteria.last_step_decides ? "last" : "worst";
   std::string guard = fmt::format(
       "# The guard claims this attempt, runs this script again, and records how it ended.\n"
-      "[[ ${{1-}} == --guarded ]] || exec bash {} \"$0\" \\\n  {} {}.{} {}",
+      "[[ ${{1-}} == --guarded ]] || exec bash {} \"$0\" \\\n  {} {}.{} {} {}",
       script::bash_word(path_ + "/guard.sh"), script::bash_word(path_ + "/jobs/" + folder_of(id)),
-      id.job, id.attempt, job.is_script ? "script" : "step");
+      id.job, id.attempt, kind, text::shell_quote(job.manifest));
   for (const auto& secret : job.secrets) guard.append(" ").append(secret.name);
-  return std::string(job.script).insert(header_length(job.script), guard + "\nshift\n\n");
+  guard += "\nshift\n";
+  for (const auto need : job.needs) {
+    const auto& name = plan_.jobs.at(need).name;
+    guard += fmt::format(
+        "export {}={}\n", output_variable(name),
+        script::bash_word(fmt::format("{}/jobs/{}/output", path_, text::file_name_for(name))));
+  }
+  return std::string(job.script).insert(header_length(job.script), guard + "\n");
 }
 
 std::vector<std::string> RunFolder::sbatch_arguments(const Submission& submission) const {
@@ -149,8 +148,10 @@ std::vector<std::string> RunFolder::sbatch_arguments(const Submission& submissio
   bool requeues = false;
   bool has_folder = false;
   std::string excluded;
+  std::string dependencies;
   for (const auto& option : own) {
     requeues = requeues || option.flag == "--requeue";
+    if (option.is("dependency", 'd')) dependencies = option.value.value_or("") + ",";
     has_folder = has_folder || option.is("chdir", 'D');
     if (option.flag == "--exclude" || option.flag == "-x")
       excluded = option.value.value_or("") + ",";
@@ -158,6 +159,11 @@ std::vector<std::string> RunFolder::sbatch_arguments(const Submission& submissio
   if (!requeues) arguments.emplace_back("--no-requeue");
   if (!has_folder)
     arguments.push_back(fmt::format("--chdir={}/jobs/{}", path_, folder_of(submission.id)));
+  if (!submission.after.empty()) {
+    arguments.push_back(
+        fmt::format("--dependency={}afterok:{}", dependencies, text::join(submission.after, ":")));
+    arguments.emplace_back("--kill-on-invalid-dep=yes");
+  }
   if (!submission.avoid.empty()) {
     arguments.push_back("--exclude=" + excluded + text::join(submission.avoid, ","));
   }
@@ -208,8 +214,7 @@ std::map<std::size_t, Started> RunFolder::read_claims(const remote::Reply& reply
 }
 
 void RunFolder::fetch_output(remote::Program& program, AttemptId id, int restart) const {
-  program.call({"send_evidence", std::to_string(id.job), folder_of(id),
-                restart == 0 ? "" : fmt::format("/requeue.{}", restart)});
+  program.call({"send_evidence", std::to_string(id.job), folder_of(id), restart_suffix(restart)});
 }
 
 std::map<std::size_t, AttemptOutput> RunFolder::read_outputs(const remote::Reply& reply) {
@@ -240,13 +245,23 @@ std::map<std::size_t, StoredOutcome> RunFolder::read_earlier_outcomes(
 
 void RunFolder::release(remote::Program& program) { program.call({"release_run"}); }
 
-void RunFolder::fetch_log(remote::Program& program, const std::string& path, std::uint64_t offset) {
-  program.call({"send_log", path, std::to_string(offset), std::to_string(log_piece_bytes)});
+void RunFolder::list_artifacts(remote::Program& program, AttemptId id, int restart) const {
+  const auto& job = plan_.jobs.at(id.job);
+  const auto output =
+      fmt::format("{}/jobs/{}{}/output", path_, folder_of(id), restart_suffix(restart));
+  std::vector<std::string> words{
+      "list_artifacts", is_cluster_path(job.workdir) ? job.workdir : output + "/" + job.workdir};
+  words.insert(words.end(), job.artifacts.begin(), job.artifacts.end());
+  program.call(words);
 }
 
-std::string RunFolder::read_log(const remote::Reply& reply) {
-  const auto* record = reply.find("log");
-  return record != nullptr ? decode_base64(record->at(1)) : "";
+ArtifactListing RunFolder::read_artifacts(const remote::Reply& reply) {
+  ArtifactListing listing{reply.get("artifact-folder").at(1)};
+  for (const auto& record : reply.records()) {
+    if (record.front() == "artifact") listing.files.insert(record.at(1));
+    if (record.front() == "unmatched") listing.unmatched.push_back(record.at(1));
+  }
+  return listing;
 }
 
 }  // namespace hpclaunch::store

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,8 @@ struct AttemptFiles {
   int restarts = 0;
   std::optional<End> end{};
   bool has_result = false;
+  /// Measured only for a job whose log is read, once it has ended.
+  std::uint64_t log_size = 0;
   std::optional<StopOrder> stop{};
   std::optional<StoredOutcome> outcome{};
 };
@@ -48,11 +51,20 @@ struct Submission {
   std::vector<std::string> avoid{};
   /// As `NAME=VALUE`.
   std::vector<std::string> secrets{};
+  /// Slurm's ids of needed jobs that have not yet passed.
+  std::vector<std::string> after{};
 };
 
 struct AttemptOutput {
   std::optional<std::string> result{};
   std::string log_tail{};
+};
+
+struct ArtifactListing {
+  std::string folder{};
+  /// Relative to it.
+  std::set<std::string> files{};
+  std::vector<std::string> unmatched{};
 };
 
 /// What the names of all the run's Slurm jobs hold.
@@ -100,9 +112,8 @@ class RunFolder {
   /// Notes that a launcher ended by its own choice, so the run is not one to pick up after a crash.
   static void release(remote::Program& program);
 
-  static void fetch_log(remote::Program& program, const std::string& path, std::uint64_t offset);
-  /// Empty at the end of the log.
-  static std::string read_log(const remote::Reply& reply);
+  void list_artifacts(remote::Program& program, AttemptId id, int restart) const;
+  static ArtifactListing read_artifacts(const remote::Reply& reply);
 
  private:
   [[nodiscard]] std::string folder_of(AttemptId id) const;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "embedded/job_guard.hpp"
 #include "embedded/job_srun.hpp"
 #include "embedded/store_attempts.hpp"
@@ -13,6 +15,24 @@
 #include "text/strings.hpp"
 
 namespace hpclaunch::store {
+
+namespace {
+
+std::string encode_base64(std::string_view bytes) {
+  std::string text(4 * ((bytes.size() + 2) / 3), '=');
+  constexpr const char* digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::size_t length = 0;
+  unsigned bits = 0;
+  int count = 0;
+  for (const char byte : bytes) {
+    bits = (bits << 8) | static_cast<unsigned char>(byte);
+    for (count += 8; count >= 6;) text[length++] = digits[(bits >> (count -= 6)) & 63];
+  }
+  if (count > 0) text[length] = digits[(bits << (6 - count)) & 63];
+  return text;
+}
+
+}  // namespace
 
 std::string encode_choice(const Choice& choice) {
   return encode_fields({{"cluster", choice.cluster}, {"reason", choice.reason}});
@@ -65,6 +85,36 @@ FoundRun RunRoot::create(const StoredPlan& plan) {
   calls.call({"publish_plan", encode_plan(plan), std::string(embedded::job_guard),
               std::string(embedded::job_srun)});
   return finish_finding(calls, plan.run);
+}
+
+void RunRoot::stage(const StoredPlan& plan, const std::map<std::string, Blob>& blobs) {
+  constexpr std::size_t bytes_per_trip = 1 << 20;
+  constexpr std::size_t cost_of_a_file = 8 << 10;
+  std::optional<remote::Program> calls;
+  std::size_t load = 0;
+  const auto send = [&] {
+    if (calls) remote_.run(*std::exchange(calls, std::nullopt), stop_, std::chrono::minutes(2));
+    load = 0;
+  };
+  const auto add = [&](const std::vector<std::string>& words) {
+    if (load >= bytes_per_trip) send();
+    if (!calls) make_folder(calls.emplace(program()), plan.run);
+    calls->call(words);
+    load += words.back().size() + cost_of_a_file;
+  };
+  for (const auto& [blob_name, blob] : blobs) {
+    const auto& name = blob_name;
+    std::size_t offset = 0;
+    const auto sent = blob.read([&](std::string_view piece) {
+      add({"stage_piece", plan.token, name, std::to_string(offset), encode_base64(piece)});
+      offset += piece.size();
+    });
+    if (sent != name)
+      throw InputError(
+          fmt::format("{} changed while it was being sent; submit again", blob.file.string()));
+    add({"finish_blob", plan.token, name});
+  }
+  send();
 }
 
 FoundRun RunRoot::record_choice(const std::string& name, const Choice& choice) {

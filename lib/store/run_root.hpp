@@ -1,5 +1,4 @@
-// The cluster's run_dir: finding, creating and grouping runs. Each call is one round trip, and is
-// safe to repeat.
+// The cluster's run_dir: finding, creating and grouping runs. Each call is safe to repeat.
 #pragma once
 
 #include <optional>
@@ -7,6 +6,7 @@
 #include <vector>
 
 #include "remote/remote.hpp"
+#include "store/blob.hpp"
 #include "store/stored_plan.hpp"
 
 namespace hpclaunch::store {
@@ -47,6 +47,10 @@ class RunRoot {
   /// first makes sure that Slurm can be found.
   FoundRun create(const StoredPlan& plan);
   FoundRun record_choice(const std::string& name, const Choice& choice);
+
+  /// Sends a run's files, before it is created. Takes a round trip for each mebibyte. Throws
+  /// `InputError` for a file that has changed since it was named.
+  void stage(const StoredPlan& plan, const std::map<std::string, Blob>& blobs);
 
   /// The runs of a group, after adding `joining`, which must be stored here, if given.
   std::vector<GroupMember> group(const std::string& group, const StoredPlan* joining);

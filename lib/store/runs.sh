@@ -31,7 +31,7 @@ make_run_folder() {
   run=$root/$1
   make_folders -- "$root"
   [[ $2 != private ]] || make_folders -m 700 -- "$run"
-  make_folders -- "$run"/{tmp,events,bin,jobs}
+  make_folders -- "$run"/{tmp,events,bin,files,jobs}
 }
 
 publish_choice() { publish "$run/cluster" "$1"; }
@@ -57,3 +57,22 @@ join_group() {
 
 # leave_group GROUP_FOLDER_NAME RUN_FOLDER
 leave_group() { rm -f -- "$root/.groups/$1/${2##*/}"; }
+
+# stage_piece UPLOADER BLOB OFFSET BASE64: safe to repeat.
+stage_piece() {
+  local said
+  [[ ! -e $run/files/$2 ]] || return 0
+  said=$({ printf %s "$4" | base64 -d |
+    dd of="$run/tmp/$1.$2" bs=1M seek="$3" oflag=seek_bytes conv=notrunc status=none; } 2>&1) ||
+    cannot_write "in $run" "$said"
+}
+
+# finish_blob UPLOADER BLOB: its name ends in its size.
+finish_blob() {
+  local upload=$run/tmp/$1.$2
+  if [[ ! -e $run/files/$2 ]]; then
+    [[ $(wc -c <"$upload") == "${2##*-}" ]] || cannot_write "all of $upload"
+    link_draft "$upload" "$run/files/$2"
+  fi
+  rm -f -- "$upload"
+}

@@ -21,4 +21,5 @@ while kill -0 "$hpclaunch_step" 2>/dev/null; do wait "$hpclaunch_step"; done
 wait "$hpclaunch_step"
 hpclaunch_status=$?
 ((hpclaunch_status == 0)) || : >"$HPCLAUNCH_STEP_RECORDS/failed-srun.$$.$hpclaunch_status"
+echo "$hpclaunch_status" >"$HPCLAUNCH_STEP_RECORDS/last-srun"
 exit "$hpclaunch_status"

@@ -25,6 +25,13 @@ struct StoredJob {
   bool is_script = false;
   Criteria criteria{};
   std::vector<StoredSecret> secrets{};
+  /// Places in the plan.
+  std::vector<std::size_t> needs{};
+  /// The blob that lists the files to stage, if any.
+  std::string manifest{};
+  std::vector<std::string> artifacts{};
+  /// Where artifacts are looked for; empty for the output folder.
+  std::string workdir{};
   int retries = 0;
   bool allow_failure = false;
   /// When not empty, the job does not fit this cluster and is never submitted.

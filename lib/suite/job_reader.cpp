@@ -165,7 +165,8 @@ class FieldReader {
     std::error_code ignored;
     if (!std::filesystem::exists(from_file, ignored)) return from_suite;
     if (std::filesystem::exists(from_suite, ignored) &&
-        !std::filesystem::equivalent(from_suite, from_file, ignored)) {
+        std::filesystem::canonical(from_suite, ignored) !=
+            std::filesystem::canonical(from_file, ignored)) {
       refuse(node, fmt::format("this could be {} or {}; rename one, or write the full path",
                                from_suite.string(), from_file.string()));
     }

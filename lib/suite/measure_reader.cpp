@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "model/job_fields.hpp"
 #include "text/strings.hpp"
 
 namespace hpclaunch::suite {
@@ -59,8 +60,7 @@ Metric read_metric(const Entry& entry, const ValueReader& values, Diagnostics& d
   if (!regex) refuse(node, "this metric has no regex; add one, such as regex: 'loss: ([0-9.]+)'");
   Metric metric{raw_text(*regex, "regex")};
   if (const auto reduce = given(node, "reduce")) {
-    metric.reduce = static_cast<Metric::Reduce>(
-        values.choice(*reduce, "reduce", {"first", "last", "mean", "median", "min", "max"}));
+    metric.reduce = static_cast<Metric::Reduce>(values.choice(*reduce, "reduce", reduce_names()));
   }
   if (const auto kind = given(node, "kind"))
     metric.is_speed = values.choice(*kind, "kind", {"value", "speed"}) == 1;

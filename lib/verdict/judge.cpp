@@ -8,6 +8,7 @@
 #include "text/duration.hpp"
 #include "text/strings.hpp"
 #include "text/unicode.hpp"
+#include "verdict/expectations.hpp"
 #include "verdict/slurm_words.hpp"
 #include "verdict/workload_result.hpp"
 
@@ -45,15 +46,14 @@ class Judge {
       : criteria_(criteria), evidence_(evidence), slurm_(evidence.slurm.value_or(SlurmJob{})) {}
 
   Outcome judge() {
-    std::optional<Outcome> result;
     if (!criteria_.workload.empty())
-      result = judge_result(criteria_, evidence_.result, result_problem_);
-    if (result) outcome_ = *result;
+      result_ = judge_result(criteria_, evidence_.result, result_problem_);
+    outcome_ = judge_measurements();
     describe_job();
-    // What the workload found stands whatever happened next, so that no retry can hide it.
+    // What the measurements show stands whatever happened next, so that no retry can hide it.
     const bool found_fault =
-        outcome_.verdict == Verdict::wrong || outcome_.verdict == Verdict::slow;
-    if (!found_fault && !judge_cluster()) judge_exit(result.has_value());
+        outcome_.verdict == Verdict::wrong || (result_ && outcome_.verdict == Verdict::slow);
+    if (!found_fault && !judge_cluster()) judge_exit();
     outcome_.reason = text::one_line(outcome_.reason);
     if (outcome_.verdict != Verdict::passed) outcome_.log_tail = last_lines(evidence_.log_tail);
     return outcome_;
@@ -61,6 +61,25 @@ class Judge {
 
  private:
   [[nodiscard]] bool ran() const { return evidence_.started && !evidence_.started->closed; }
+
+  /// The verdict of the result and the log, were the job to have ended well.
+  [[nodiscard]] Outcome judge_measurements() const {
+    auto outcome = result_.value_or(Outcome{.verdict = Verdict::passed});
+    const auto& log = evidence_.log;
+    outcome.metrics.insert(log.metrics.begin(), log.metrics.end());
+    const auto overrule = [&](Verdict verdict, std::string reason) {
+      if (outcome.verdict != Verdict::passed) return;
+      outcome.verdict = verdict;
+      outcome.reason = std::move(reason);
+    };
+    if (!log.wrong.empty()) overrule(Verdict::wrong, log.wrong);
+    if (log.cut_short)
+      overrule(Verdict::error, "the end of its log did not reach the login node; raise file_delay");
+    if (!criteria_.workload.empty() && !result_) overrule(Verdict::failed, result_problem_);
+    if (!log.failures.empty()) overrule(Verdict::failed, text::join(log.failures, "; "));
+    if (outcome.verdict == Verdict::passed) check_expectations(criteria_, outcome);
+    return outcome;
+  }
 
   void describe_job() {
     const auto started = evidence_.started.value_or(Started{});
@@ -103,7 +122,10 @@ class Judge {
     const auto state = final_state();
     const bool ended_by_itself = evidence_.end && (state == "COMPLETED" || state == "FAILED");
     const bool cut_short = state != "TIMEOUT" && state != "OUT_OF_MEMORY" && !ended_by_itself;
-    if (evidence_.stop && cut_short) return rule(evidence_.stop->verdict, evidence_.stop->reason);
+    if (evidence_.stop && cut_short) {
+      outcome_.skipped_for = evidence_.stop->skipped_for;
+      return rule(evidence_.stop->verdict, evidence_.stop->reason);
+    }
     if (ended_by_itself) return false;
 
     const auto after = text::format_duration(outcome_.elapsed);
@@ -185,7 +207,7 @@ class Judge {
     return rule(Verdict::error, "it left the queue without starting, and Slurm no longer says why");
   }
 
-  void judge_exit(bool has_result) {
+  void judge_exit() {
     const auto end = evidence_.end.value_or(End{});
     std::string failure;
     if (end.exit_code != 0) {
@@ -194,7 +216,7 @@ class Judge {
       failure = "an srun step " + describe({.code = end.failed_srun});
     } else if (!end.worst_step.ok()) {
       failure = "an srun step " + describe(end.worst_step);
-    } else if (!slurm_.worst_step.ok() && !evidence_.was_requeued) {
+    } else if (!slurm_.worst_step.ok() && !evidence_.was_requeued && !criteria_.last_step_decides) {
       // After a requeue, this also counts the steps that the requeue killed.
       failure = "an srun step " + describe(slurm_.worst_step);
     } else if (slurm_.state == "FAILED" || !slurm_.script.ok()) {
@@ -202,7 +224,7 @@ class Judge {
     }
 
     // The workload's own account of a failure says more than its exit code.
-    if (has_result && outcome_.verdict != Verdict::passed) return;
+    if (result_ && result_->verdict != Verdict::passed) return;
     if (!failure.empty()) {
       const auto blamed = node_names(nodes_blamed_by_log(evidence_.log_tail));
       outcome_.suspect_nodes = blamed;
@@ -212,10 +234,6 @@ class Judge {
         failure += ": hpclaunch-workload was not found; set workload_dir to its folder";
       }
       rule(Verdict::failed, failure);
-    } else if (!criteria_.workload.empty() && !has_result) {
-      rule(Verdict::failed, result_problem_ + on_nodes());
-    } else {
-      outcome_.verdict = Verdict::passed;
     }
   }
 
@@ -226,6 +244,7 @@ class Judge {
   const Criteria& criteria_;
   const Evidence& evidence_;
   const SlurmJob slurm_;
+  std::optional<Outcome> result_;
   Outcome outcome_;
   std::string result_problem_;
 };

@@ -20,6 +20,8 @@ struct Evidence {
   std::optional<std::string> result{};
   bool was_requeued = false;
   std::string log_tail{};
+  /// For a job with rules for its log, once it has ended.
+  LogFindings log{};
   std::optional<StopOrder> stop{};
   /// Nodes that are down now, with Slurm's reason.
   std::map<std::string, std::string> down_nodes{};

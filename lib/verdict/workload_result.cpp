@@ -10,38 +10,6 @@
 namespace hpclaunch::verdict {
 namespace {
 
-/// Four digits, or as many as it takes to differ from the limit.
-std::string beside_limit(double value, double limit) {
-  const auto brief =
-      fmt::format(value >= 1000 ? fmt::runtime("{:.0f}") : fmt::runtime("{:.4g}"), value);
-  const auto shown = text::parse_number(brief).value_or(limit);
-  return shown == limit || (shown < limit) != (value < limit) ? fmt::format("{}", value) : brief;
-}
-
-void check_expectations(const Criteria& criteria, Outcome& outcome) {
-  std::vector<std::string> missing;
-  std::vector<std::string> missed;
-  for (const auto& [metric, limits] : criteria.expect) {
-    const auto found = outcome.metrics.find(metric);
-    if (found == outcome.metrics.end()) {
-      missing.push_back(metric);
-    } else if (limits.min && found->second < *limits.min) {
-      missed.push_back(fmt::format("{} is {}, below the minimum of {}", metric,
-                                   beside_limit(found->second, *limits.min), *limits.min));
-    } else if (limits.max && found->second > *limits.max) {
-      missed.push_back(fmt::format("{} is {}, above the maximum of {}", metric,
-                                   beside_limit(found->second, *limits.max), *limits.max));
-    }
-  }
-  if (!missing.empty()) {
-    outcome.verdict = Verdict::failed;
-    outcome.reason = fmt::format("the result has no metric {}", text::join(missing, ", "));
-  } else if (!missed.empty()) {
-    outcome.verdict = Verdict::slow;
-    outcome.reason = text::join(missed, "; ");
-  }
-}
-
 /// Empty when the document describes the job that was asked for.
 std::string mismatch_in(const Json& result, const Criteria& criteria, const Outcome& outcome) {
   if (const std::string workload = result.at("workload"); workload != criteria.workload) {
@@ -89,7 +57,7 @@ Outcome read_result(const Json& result, const Criteria& criteria) {
   } else {
     outcome.verdict = Verdict::passed;
     if (!result.value("checked", true)) outcome.reason = "values were not checked";
-    check_expectations(criteria, outcome);
+
     if (!first_suspect.empty())
       outcome.reason += (outcome.reason.empty() ? "" : "; ") + first_suspect;
   }

@@ -8,7 +8,8 @@
 
 namespace hpclaunch::verdict {
 
-/// Fills in the verdict, reason, back end, metrics and suspects. No value when there is no document
+/// Fills in the verdict, reason, back end, metrics and suspects; expectations are left to the
+/// caller. No value when there is no document
 /// that can be read; `problem` then says why.
 std::optional<Outcome> judge_result(const Criteria& criteria,
                                     const std::optional<std::string>& document,

@@ -194,7 +194,8 @@ TEST(Storage, AFileCutAtAnyLengthGivesNoFalsePassAndNoSecondJob) {
   ASSERT_EQ(site.submit("jobs: {a: {script: step.sub}}", {"--run", "r"}).verdict("a"), "failed");
   await("the purge", [&] { return site.submitted() == 0; });
   auto cluster = load_cluster(site.cluster_file());
-  cluster.host = ssh_host(cluster.ssh);
+  cluster.host = local_host();
+  cluster.login_setup = {"export SLURM_CONF=" + site.sh("echo $SLURM_CONF")};
   cluster.file_delay = {};
   cluster.poll_interval = std::chrono::milliseconds(10);
   const auto folder = site.dir() / "runs/r";

@@ -76,14 +76,14 @@ TEST(Requeue, OnlyTheLastStartDecides) {
                    "PreemptMode=REQUEUE", "--slurm-conf",
                    "PartitionName=urgent Nodes=ALL PriorityTier=10"});
   const auto first_start =
-      "[ -n \"$SLURM_RESTART_COUNT\" ] || srun sh -c 'echo x >>$BOX/ran; sleep 600'\n";
+      "[ -n \"$SLURM_RESTART_COUNT\" ] || srun sh -c 'echo stale; echo x >>$BOX/ran; sleep 600'\n";
   write_file(site.dir() / "recovers.sub", first_start);
   write_file(site.dir() / "worsens.sub",
              first_start + site.sh("command -v srun") + " false\nexit 0\n");
   const auto launcher = site.start({"submit", site.suite(R"(
 defaults: {exclusive: true, sbatch: --requeue}
 jobs:
-  recovers: {script: recovers.sub}
+  recovers: {script: recovers.sub, must_not_match: stale}
   worsens: {script: worsens.sub}
   preempted: {sbatch: [], command: 'echo x >>$BOX/ran; sleep 600'}
 )")});

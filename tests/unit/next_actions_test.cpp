@@ -9,7 +9,7 @@ namespace {
 class Protocol : public testing::Test {
  protected:
   Protocol() {
-    state.jobs.resize(1);
+    state = run::initial_state(run.plan());
     scan({});
   }
 

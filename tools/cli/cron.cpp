@@ -98,8 +98,9 @@ std::string submit_line(const Arguments& arguments, Session& session,
   words.front() = own_path();
   for (const auto& [name, value] : arguments.options) {
     const bool passed_on = name == "job" || name == "tag" || name == "run" || name == "supersede" ||
-                           name == "json" || name == "notify" || name == "fail-fast" ||
-                           name == "max-pending" || name == "deadline";
+                           name == "json" || name == "artifacts" || name == "changed-since" ||
+                           name == "notify" || name == "fail-fast" || name == "max-pending" ||
+                           name == "deadline";
     if (!passed_on) continue;
     for (auto& word : words_for(name, value)) words.push_back(std::move(word));
   }

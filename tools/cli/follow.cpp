@@ -5,8 +5,30 @@
 #include "cli/output.hpp"
 #include "cli/progress.hpp"
 #include "cli/terminal.hpp"
+#include "text/strings.hpp"
 
 namespace hpclaunch::cli {
+
+namespace {
+
+/// False when they could not all be brought back.
+bool fetch_artifacts(Run& run, const Arguments& arguments, const std::stop_token& stop) {
+  const auto folder = arguments.has("artifacts")
+                          ? arguments.value("artifacts")
+                          : "hpclaunch-artifacts/" + text::file_name_for(run.name());
+  const auto show = [&](const Event& event) {
+    if (!arguments.has("quiet")) print_message(event.message);
+  };
+  try {
+    run.fetch_artifacts(folder, {.on_event = show, .stop = stop});
+    return true;
+  } catch (const Error& error) {
+    print_message(std::string(error.what()) + "; wait tries the artifacts again");
+    return false;
+  }
+}
+
+}  // namespace
 
 OptionGroup waiting_options() {
   return {"Giving up",
@@ -18,6 +40,7 @@ OptionGroup waiting_options() {
 OptionGroup report_options() {
   return {"Report",
           {{"json", "FILE", "write the report as JSON; - is standard output"},
+           {"artifacts", "DIR", "where artifacts go; hpclaunch-artifacts/RUN by default"},
            {"quiet", nullptr, "print nothing unless something went wrong", false, 'q'},
            {"notify", "COMMAND", "run this with the JSON report on its input"}}};
 }
@@ -55,6 +78,9 @@ int follow(Run& run, WaitOptions options, const Arguments& arguments, Session& s
 
   const auto report = run.report();
   int exit_code = report.exit_code();
+  if (!detach && trouble.empty() && !options.stop.stop_requested() &&
+      !fetch_artifacts(run, arguments, options.stop) && exit_code == 0)
+    exit_code = 3;
   if (!trouble.empty() && exit_code == 0) exit_code = 3;
   if (detach && trouble.empty()) {
     // Its own work is to submit: a job that Slurm refused is its failure, and a verdict is not.

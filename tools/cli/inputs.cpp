@@ -68,6 +68,39 @@ std::vector<std::pair<std::string, std::string>> job_flags_in(const Arguments& a
   return flags;
 }
 
+/// What differs between the working tree and the point where it left `reference`.
+std::vector<std::string> paths_changed_since(const std::string& reference,
+                                             const fs::path& suite_file) {
+  const auto git = [&](std::vector<std::string> words) {
+    words.insert(words.begin(), {"git", "-C", fs::absolute(suite_file).parent_path()});
+    const auto result = local_host()->run({.argv = words});
+    if (result.succeeded()) return result.out;
+    throw InputError(fmt::format(
+        "--changed-since cannot compare with {}: {}; in a shallow clone, fetch it with its history",
+        reference,
+        result.err.empty() ? "no common commit" : text::trim(result.err + result.problem)));
+  };
+  const std::string base(text::trim(git({"merge-base", "--end-of-options", reference, "HEAD"})));
+  const auto listing =
+      git({"-c", "diff.relative=false", "diff", "--name-only", "--no-renames", "-z", base, "--"}) +
+      git({"ls-files", "--others", "--exclude-standard", "--full-name", "-z", ":/"});
+  const auto paths = text::split(listing, '\0');
+  return {paths.begin(), paths.end() - 1};
+}
+
+std::set<std::string> jobs_that_did_not_pass(const std::string& run,
+                                             const std::vector<Cluster>& clusters) {
+  std::set<std::string> names;
+  for (const auto& job : Run::open(clusters, run).status().jobs) {
+    if (is_final(job.outcome().verdict) && job.outcome().verdict != Verdict::passed)
+      names.insert(job.name);
+  }
+  if (names.empty())
+    throw InputError(
+        fmt::format("no job of run {} has failed, so there is nothing to run again", run));
+  return names;
+}
+
 std::string single_job_name(const Arguments& arguments) {
   if (arguments.has("name")) return arguments.value("name");
   if (arguments.has("workload")) return arguments.value("workload");
@@ -95,7 +128,8 @@ OptionGroup cluster_options() {
 OptionGroup selection_options() {
   return {"Selection",
           {{"job", "GLOB", "only the jobs with this name", true, 'j'},
-           {"tag", "TAG", "only the jobs with this tag", true}}};
+           {"tag", "TAG", "only the jobs with this tag", true},
+           {"changed-since", "REF", "only the jobs whose changes match git's since REF"}}};
 }
 
 OptionGroup job_options() {
@@ -158,8 +192,15 @@ std::vector<Candidate> candidates_from(const Arguments& arguments, Session& sess
         "--help");
   }
 
+  auto clusters = clusters_from(arguments, session);
+  if (arguments.has("changed-since"))
+    options.changed_paths =
+        paths_changed_since(arguments.value("changed-since"), file.empty() ? "suite" : file);
+  if (arguments.has("failed-in"))
+    options.names = jobs_that_did_not_pass(arguments.value("failed-in"), clusters);
+
   std::vector<Candidate> candidates;
-  for (auto& cluster : clusters_from(arguments, session)) {
+  for (auto& cluster : clusters) {
     const auto suite = file.empty() ? single_job_suite(single_job_name(arguments), cluster, options)
                                     : load_suite(file, cluster, options);
     auto plan = make_plan(suite, cluster);

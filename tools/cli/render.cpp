@@ -16,6 +16,8 @@ int run_render(const Arguments& arguments, Session& session) {
     throw InputError("scripts are rendered for one cluster; give one --cluster");
   const auto& plan = candidates.front().plan;
   const auto scripts = render(plan);
+  const bool explains = arguments.has("explain");
+  if (explains) write_to(arguments.value("json") == "-" ? stderr : stdout, explain(plan));
 
   if (arguments.has("out")) {
     const std::filesystem::path folder = arguments.value("out");
@@ -29,7 +31,7 @@ int run_render(const Arguments& arguments, Session& session) {
       write_to(arguments.value("json") == "-" ? stderr : stdout,
                text::one_line((folder / script.file_name).string()) + "\n");
     }
-  } else if (!arguments.has("json")) {
+  } else if (!arguments.has("json") && !explains) {
     for (const auto& script : scripts) {
       const auto text = (&script == &scripts.front() ? "" : "\n") + script.text;
       write_output("-", is_terminal(stdout) ? text::printable(text) : text);
@@ -45,6 +47,7 @@ Subcommand render_command() {
   const OptionGroup output_options{
       "Output; by default the scripts go to standard output",
       {{"out", "DIR", "write a .sub file for each job", false, 'o'},
+       {"explain", nullptr, "show where each value came from, and the node-hours"},
        {"json", "FILE", "write the jobs as JSON; - is standard output"}}};
   return {
       "render",

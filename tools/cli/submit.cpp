@@ -95,6 +95,7 @@ Subcommand submit_command() {
       "Run",
       {{"run", "NAME", "name the run, or resume it; {suite} and {date} expand"},
        {"resume", nullptr, "report a finished run of that name again"},
+       {"failed-in", "RUN", "only the jobs that did not pass in that run"},
        {"detach", nullptr, "submit, and do not wait"},
        {"dry-run", nullptr, "check everything, and connect to nothing"},
        {"supersede", "GROUP", "cancel the older unfinished runs of this group"},

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <cmath>
 #include <map>
 
 #include "cli/terminal.hpp"
@@ -27,6 +28,10 @@ constexpr std::array<Headline, 4> headlines{{{"busbw", "busbw ", "GB/s"},
                                              {"latency_us", "latency ", "us"},
                                              {"samples_per_second", "", "samples/s"},
                                              {"lookup_bw", "lookup ", "GB/s"}}};
+
+std::string rounded(double value) {
+  return std::abs(value) >= 100 ? fmt::format("{:.0f}", value) : fmt::format("{:.3g}", value);
+}
 
 std::string rerun_command(const Report& report, const std::string& job) {
   std::string pattern;
@@ -74,12 +79,16 @@ std::string throughput_of(const Outcome& outcome) {
   for (const auto& [metric, before, unit] : headlines) {
     const auto found = outcome.metrics.find(metric);
     if (found == outcome.metrics.end()) continue;
-    const double value = found->second;
-    figures.push_back(fmt::format(
-        "{}{} {}", before,
-        value >= 100 ? fmt::format("{:.0f}", value) : fmt::format("{:.3g}", value), unit));
+    figures.push_back(fmt::format("{}{} {}", before, rounded(found->second), unit));
   }
-  return figures.empty() ? "" : fmt::format("{} ({})", text::join(figures, ", "), outcome.backend);
+  const bool has_headline = !figures.empty();
+  constexpr std::size_t most_figures = 3;
+  for (auto own = outcome.metrics.begin();
+       !has_headline && own != outcome.metrics.end() && figures.size() < most_figures; ++own) {
+    figures.push_back(fmt::format("{} {}", own->first, rounded(own->second)));
+  }
+  return text::join(figures, ", ") +
+         (figures.empty() || outcome.backend.empty() ? "" : " (" + outcome.backend + ")");
 }
 
 std::string count_verdicts(const std::vector<Verdict>& verdicts) {

@@ -1,0 +1,31 @@
+// Reads a job's metrics and patterns out of its log, in pieces of any size and in bounded memory.
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "model/records.hpp"
+
+namespace hpclaunch::metrics {
+
+class LogReader {
+ public:
+  /// The regexes have passed `check_measures`.
+  explicit LogReader(const LogRules& rules);
+  ~LogReader();
+  LogReader(const LogReader&) = delete;
+  LogReader& operator=(const LogReader&) = delete;
+
+  void feed(std::string_view piece);
+  LogFindings finish();
+
+ private:
+  struct Watchers;
+
+  void read_line(std::string_view line);
+
+  std::unique_ptr<Watchers> watchers_;
+  std::string unfinished_line_;
+};
+
+}  // namespace hpclaunch::metrics

@@ -1,0 +1,21 @@
+#include "model/describe.hpp"
+
+#include <fmt/core.h>
+
+#include "model/job_fields.hpp"
+
+namespace hpclaunch {
+
+std::string describe_value(const Expectation& limits) {
+  std::vector<std::string> parts;
+  if (limits.min) parts.push_back(fmt::format("min {}", *limits.min));
+  if (limits.max) parts.push_back(fmt::format("max {}", *limits.max));
+  return text::join(parts, ", ");
+}
+
+std::string describe_value(const Metric& metric) {
+  return fmt::format("{} of {}", reduce_names().at(static_cast<std::size_t>(metric.reduce)),
+                     metric.regex);
+}
+
+}  // namespace hpclaunch

@@ -1,0 +1,101 @@
+#include "plan/needs.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "model/describe.hpp"
+#include "model/job_fields.hpp"
+#include "model/outputs.hpp"
+#include "text/strings.hpp"
+
+namespace hpclaunch {
+namespace {
+
+/// Takes away jobs whose needs are all gone. Each that is left needs another that is left.
+void check_for_circle(const PlanData& plan, Diagnostics& diagnostics) {
+  std::vector<std::size_t> unmet;
+  std::vector<std::vector<std::size_t>> needed_by(plan.stored.size());
+  std::vector<std::size_t> free;
+  for (std::size_t i = 0; i < plan.stored.size(); ++i) {
+    unmet.push_back(plan.stored[i].needs.size());
+    for (const auto need : plan.stored[i].needs) needed_by[need].push_back(i);
+    if (unmet[i] == 0) free.push_back(i);
+  }
+  for (std::size_t next = 0; next < free.size(); ++next) {
+    for (const auto job : needed_by[free[next]]) {
+      if (--unmet[job] == 0) free.push_back(job);
+    }
+  }
+  if (free.size() == unmet.size()) return;
+
+  const auto is_left = [&](std::size_t job) { return unmet[job] > 0; };
+  const auto step_from = [&](std::size_t job) {
+    return *std::find_if(plan.stored[job].needs.begin(), plan.stored[job].needs.end(), is_left);
+  };
+  std::size_t start = 0;
+  while (!is_left(start)) ++start;
+  for (std::set<std::size_t> seen; seen.insert(start).second;) start = step_from(start);
+  std::vector<std::string> circle{plan.jobs[start].name};
+  for (auto job = start; circle.size() == 1 || job != start;)
+    circle.push_back(plan.jobs[job = step_from(job)].name);
+  diagnostics.error(origin_of(plan.jobs[start], "needs"),
+                    fmt::format("jobs need each other in a circle: {}; remove one link",
+                                text::join(circle, " -> ")));
+}
+
+void check_outputs_used(const Job& job, Diagnostics& diagnostics) {
+  std::map<std::string, std::string, std::less<>> job_of_variable;
+  for (const auto& need : job.needs) {
+    const auto [other, fresh] = job_of_variable.emplace(output_variable(need), need);
+    if (fresh || other->second == need) continue;
+    diagnostics.error(origin_of(job, "needs"),
+                      fmt::format("the outputs of {} and {} would both be ${}; rename one",
+                                  in_quotes(other->second), in_quotes(need), other->first));
+  }
+  for_each_job_field([&](const std::string& key, auto member) {
+    const bool allowed = key == "variables" || key == "mounts" || key == "workdir" ||
+                         key == "options" || key == "srun" || key == "container";
+    for (const auto& [name, value] : describe_field(key, job.*member)) {
+      for (const auto& piece : cut_at_outputs(value)) {
+        if (!piece.is_variable || (allowed && job_of_variable.contains(piece.text))) continue;
+        diagnostics.error(
+            origin_of(job, name),
+            allowed ? fmt::format(
+                          "job {} uses the output of a job that it does not need; add that job, "
+                          "by its full name, under needs",
+                          in_quotes(job.name))
+                    : fmt::format(
+                          "an output folder is known only when the job runs, so {} cannot use one",
+                          key));
+      }
+    }
+  });
+}
+
+}  // namespace
+
+void link_needs(PlanData& plan, Diagnostics& diagnostics) {
+  std::map<std::string_view, std::size_t> place_of;
+  for (std::size_t i = 0; i < plan.jobs.size(); ++i) place_of[plan.jobs[i].name] = i;
+  for (std::size_t i = 0; i < plan.jobs.size(); ++i) {
+    const auto& job = plan.jobs[i];
+    std::set<std::size_t> needs;
+    for (const auto& name : job.needs) {
+      if (const auto found = place_of.find(name); found != place_of.end()) {
+        needs.insert(found->second);
+      } else {
+        diagnostics.error(
+            origin_of(job, "needs"),
+            fmt::format("there is no job {} to need; add it to the suite", in_quotes(name)));
+      }
+    }
+    plan.stored[i].needs.assign(needs.begin(), needs.end());
+    check_outputs_used(job, diagnostics);
+  }
+  check_for_circle(plan, diagnostics);
+}
+
+}  // namespace hpclaunch

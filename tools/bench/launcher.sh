@@ -1,0 +1,106 @@
+#!/usr/bin/env bash
+# Measures the launcher against bare Slurm on a sandbox, over SSH: see docs/performance.md.
+#   tools/sandbox/private-network.sh tools/bench/launcher.sh BIN_DIR [submit|verdict|follow|react|log]...
+# BIN_DIR holds a release build. Needs GNU time.
+set -euo pipefail
+PATH=$(realpath "${1:?give the folder that holds hpclaunch}"):$PATH
+shift
+(($# > 0)) || set -- submit verdict follow react log
+box=$(mktemp -d)
+trap 'hpclaunch sandbox down "$box"; rm -rf "$box"' EXIT
+# shellcheck source-path=SCRIPTDIR source=timing.sh
+source "$(dirname "$0")/timing.sh"
+
+# An empty controller, and the launcher's default pace.
+fresh_cluster() {
+  [[ ! -e $box/env ]] || hpclaunch sandbox down "$box"
+  rm -rf "$box/runs"
+  hpclaunch sandbox up "$box" 2>/dev/null
+  sed -i '/^poll_interval:/d' "$box/cluster.yaml"
+  # shellcheck source=/dev/null
+  source "$box/env"
+  cd "$box"
+}
+
+# write_suite JOBS KEYS
+write_suite() {
+  echo "jobs: {j: {matrix: {i: [$(seq -s, "$1")]}, $2}}" >suite.yaml
+}
+
+launch() { hpclaunch submit suite.yaml --cluster cluster.yaml --quiet "$@"; }
+
+# sbatch_loop JOBS OPTION...
+sbatch_loop() {
+  local i
+  for ((i = 0; i < $1; i++)); do sbatch --quiet "${@:2}" bare.sub; done
+}
+
+sbatch_and_poll() {
+  sbatch_loop "$@"
+  while [[ -n $(squeue -h) ]]; do sleep 0.05; done
+}
+
+# compare TITLE JOBS KEYS LAUNCH_FLAG BARE_COMMAND...: interleaved, each on a fresh cluster.
+compare() {
+  local round bare=() ours=()
+  for ((round = 0; round < 5; round++)); do
+    fresh_cluster
+    printf '#!/bin/bash\nsrun true\n' >bare.sub
+    bare+=("$(seconds_of "${@:5}")")
+    fresh_cluster
+    write_suite "$2" "$3"
+    ours+=("$(seconds_of launch ${4:+"$4"})")
+  done
+  print_ratio "$1" hpclaunch "$(median "${ours[@]}")" "bare Slurm" "$(median "${bare[@]}")"
+}
+
+bench_submit() {
+  compare "submit 300 held jobs, detached" 300 'command: "true", sbatch: --hold' --detach \
+    sbatch_loop 300 --hold
+}
+
+bench_verdict() {
+  compare "40 two-task jobs, start to verdict" 40 'command: "true", tasks_per_node: 2' '' \
+    sbatch_and_poll 40 --nodes=1 --ntasks-per-node=2
+}
+
+bench_follow() {
+  local jobs
+  for jobs in 200 2000; do
+    fresh_cluster
+    write_suite "$jobs" 'command: "true"'
+    command time -f "follow $jobs jobs: %e s, of which %U + %S s of CPU; %M KB" \
+      hpclaunch submit suite.yaml --cluster cluster.yaml --quiet
+  done
+}
+
+bench_react() {
+  local launcher since
+  fresh_cluster
+  write_suite 1 "command: 'sleep 5; date +%s.%N >$box/ended'"
+  launch
+  echo "from a job's end to the launcher's exit: $(seconds_since "$(<ended)") s"
+
+  write_suite 100 'command: sleep 600'
+  hpclaunch submit suite.yaml --cluster cluster.yaml --quiet --json report.json >/dev/null &
+  launcher=$!
+  until (($(squeue -h | wc -l) == 100)); do sleep 0.2; done
+  sleep 5
+  since=$(date +%s.%N)
+  kill -TERM "$launcher"
+  wait "$launcher" || true
+  echo "from SIGTERM to the report, 100 jobs: $(seconds_since "$since") s;" \
+    "$(squeue -h -t pending,running | wc -l) still active"
+}
+
+bench_log() {
+  fresh_cluster
+  write_suite 1 'script: talk.sub, metrics: {rate: {regex: "records/s: ([0-9.]+)", reduce: median}}'
+  echo "yes 'step 1 of the training loop, records/s: 12345.6' | head -c 1000000000" >talk.sub
+  launch --detach
+  while [[ -n $(squeue -h) ]]; do sleep 0.2; done
+  command time -f "median of a metric on every line of a 1 GB log: %e s; %M KB" \
+    hpclaunch wait --cluster cluster.yaml --quiet
+}
+
+for name; do "bench_$name"; done
