@@ -25,7 +25,7 @@ hpclaunch_sources(hpclaunch model
   sbatch_options variables version)
 hpclaunch_sources(hpclaunch suite
   includes job_reader layers load_cluster load_suite matrix measure_reader selection tree
-  value_reader)
+  value_reader yaml_source)
 hpclaunch_sources(hpclaunch script batch_script template)
 hpclaunch_sources(hpclaunch plan make_plan needs render staging)
 hpclaunch_sources(hpclaunch metrics log_reader nccl_tests series)

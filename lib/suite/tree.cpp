@@ -5,13 +5,15 @@
 #include <fmt/core.h>
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/exceptions.h>
+#include <yaml-cpp/node/node.h>
 #include <yaml-cpp/parser.h>
 
 #include <algorithm>
-#include <sstream>
+#include <istream>
 #include <unordered_map>
 #include <utility>
 
+#include "suite/yaml_source.hpp"
 #include "text/file.hpp"
 #include "text/strings.hpp"
 #include "text/unicode.hpp"
@@ -22,20 +24,21 @@ namespace {
 constexpr std::size_t largest_file_mib = 16;
 constexpr std::size_t deepest_tree = 64;
 constexpr std::size_t most_values = 2'000'000;
+constexpr int most_complaints = 1000;
 
 enum class Dialect { suite, gitlab };
 
 class TreeBuilder : public YAML::EventHandler {
  public:
-  TreeBuilder(std::string_view text, const std::string& file, Dialect dialect,
+  TreeBuilder(std::string_view text, YamlSource& source, const std::string& file, Dialect dialect,
               Diagnostics& diagnostics)
       : text_(text),
+        source_(source),
         file_(std::make_shared<std::string>(file)),
         dialect_(dialect),
         diagnostics_(diagnostics) {}
 
   [[nodiscard]] const std::vector<NodePtr>& documents() const { return documents_; }
-  [[nodiscard]] std::size_t last_position() const { return last_position_; }
 
   void OnDocumentStart(const YAML::Mark& mark) override {
     const bool after_header =
@@ -71,8 +74,7 @@ class TreeBuilder : public YAML::EventHandler {
                 const std::string& value) override {
     check_tag(mark, tag);
     if (!text::is_valid_utf8(value)) {
-      diagnostics_.error(mark_at(mark).location(),
-                         "this text is not UTF-8; save the file as UTF-8");
+      complain(mark_at(mark), "this text is not UTF-8; save the file as UTF-8");
     }
     add_leaf({.kind = Node::Kind::scalar, .mark = mark_at(mark), .text = value, .bare = tag == "?"},
              mark, anchor);
@@ -116,12 +118,22 @@ class TreeBuilder : public YAML::EventHandler {
     throw InputError({{.where = mark_at(mark).location(), .message = message}});
   }
 
+  void complain(const Mark& mark, std::string message,
+                Diagnostic::Severity severity = Diagnostic::Severity::error) {
+    diagnostics_.add({severity, mark.location(), std::move(message)});
+    if (++complaints_ < most_complaints) return;
+    diagnostics_.error(
+        mark.location(),
+        fmt::format("reading stops after {} mistakes; mend those first", most_complaints));
+    diagnostics_.finish();
+  }
+
   [[noreturn]] void refuse_depth(const YAML::Mark& mark) const {
     refuse(mark, fmt::format("values nest more than {} deep; flatten them", deepest_tree));
   }
 
   void count(std::size_t values, const YAML::Mark& mark) {
-    last_position_ = mark.pos;
+    source_.note_value_at(mark.pos);
     values_ += values;
     if (values_ > most_values) {
       refuse(mark, fmt::format("with its aliases followed, the file holds more than {} values; "
@@ -132,9 +144,8 @@ class TreeBuilder : public YAML::EventHandler {
 
   void check_tag(const YAML::Mark& mark, const std::string& tag) {
     if (tag.empty() || tag == "?" || tag == "!" || tag.starts_with("tag:yaml.org,2002:")) return;
-    diagnostics_.error(
-        mark_at(mark).location(),
-        fmt::format("YAML reads {} as a tag; put the value in quotes", in_quotes(tag)));
+    complain(mark_at(mark),
+             fmt::format("YAML reads {} as a tag; put the value in quotes", in_quotes(tag)));
   }
 
   void add_leaf(Node node, const YAML::Mark& mark, YAML::anchor_t anchor) {
@@ -187,26 +198,24 @@ class TreeBuilder : public YAML::EventHandler {
 
   void add_entry(OpenNode& map, const Node& key, const NodePtr& value) {
     if (key.text.empty()) {
-      diagnostics_.error(key.mark.location(),
-                         "a key must be text; put a value that starts with { or [ in quotes");
+      complain(key.mark, "a key must be text; put a value that starts with { or [ in quotes");
     } else if (key.text == "<<") {
       add_merged(map, key, value->kind == Node::Kind::list ? value->items : std::vector{value});
     } else if (const auto found = map.index_of_key.find(key.text);
                found == map.index_of_key.end()) {
       set_entry(map, {key.text, key.mark, value});
     } else if (dialect_ == Dialect::suite) {
-      diagnostics_.error(
-          key.mark.location(),
-          fmt::format("{} is already on line {}; remove or rename one of them", in_quotes(key.text),
-                      map.node.entries[found->second].mark.line));
+      complain(key.mark,
+               fmt::format("{} is already on line {}; remove or rename one of them",
+                           in_quotes(key.text), map.node.entries[found->second].mark.line));
     } else {
       // A key that came through an alias was written above this map, and is meant to be replaced.
       const Mark& first = map.node.entries[found->second].mark;
       if (first.line >= map.node.mark.line) {
-        diagnostics_.warning(
-            key.mark.location(),
-            fmt::format("{} is also on line {}; as in GitLab, this one replaces it",
-                        in_quotes(key.text), first.line));
+        complain(key.mark,
+                 fmt::format("{} is also on line {}; as in GitLab, this one replaces it",
+                             in_quotes(key.text), first.line),
+                 Diagnostic::Severity::warning);
       }
       set_entry(map, {key.text, key.mark, value});
     }
@@ -215,15 +224,16 @@ class TreeBuilder : public YAML::EventHandler {
   void add_merged(OpenNode& map, const Node& key, const std::vector<NodePtr>& sources) {
     for (const auto& source : sources) {
       if (source->kind != Node::Kind::map) {
-        diagnostics_.error(key.mark.location(), "<< takes a map, such as *base, or a list of maps");
+        complain(key.mark, "<< takes a map, such as *base, or a list of maps");
       }
     }
     if (dialect_ == Dialect::suite) {
       map.merged.insert(map.merged.end(), sources.begin(), sources.end());
       return;
     }
-    for (auto source = sources.rbegin(); source != sources.rend(); ++source) {
-      for (const auto& entry : (*source)->entries) set_entry(map, entry);
+    // Within one list, the earlier map wins.
+    for (auto count = sources.size(); count > 0; --count) {
+      for (const auto& entry : sources[count - 1]->entries) set_entry(map, entry);
     }
   }
 
@@ -234,6 +244,7 @@ class TreeBuilder : public YAML::EventHandler {
   }
 
   std::string_view text_;
+  YamlSource& source_;
   std::shared_ptr<const std::string> file_;
   Dialect dialect_;
   Diagnostics& diagnostics_;
@@ -241,45 +252,8 @@ class TreeBuilder : public YAML::EventHandler {
   std::unordered_map<YAML::anchor_t, Built> anchors_;
   std::vector<NodePtr> documents_;
   std::size_t values_ = 0;
-  std::size_t last_position_ = 0;
+  int complaints_ = 0;
 };
-
-/// The first quote between two offsets that opens a value and is not closed on its line.
-std::optional<std::size_t> find_open_quote(std::string_view text, std::size_t from,
-                                           std::size_t to) {
-  for (auto at = text.find_first_of("\"'", from); at < to; at = text.find_first_of("\"'", at + 1)) {
-    const auto previous = text::trim(text.substr(0, at));
-    if (!previous.empty() && !text::contains(":-[{,", previous.substr(previous.size() - 1)))
-      continue;
-    const auto close = text.find(text[at], at + 1);
-    if (close == std::string_view::npos || close > text.find('\n', at)) return at;
-    at = close;
-  }
-  return std::nullopt;
-}
-
-Diagnostic explain_syntax_error(const YAML::Exception& error, std::string_view text,
-                                std::size_t last_read, const std::string& file) {
-  const auto end = text.find_last_not_of('\n') + 1;
-  const auto offset = std::min<std::size_t>(std::max(error.mark.pos, 0), end);
-  if (const auto quote = find_open_quote(text, last_read, offset)) {
-    return {.where = location_in(file, text, *quote),
-            .message = "this quote is not closed; add the closing one"};
-  }
-  const auto where = location_in(file, text, offset);
-  const auto line = text::split(text, '\n').at(where.line - 1);
-  const char* fix = "check the indentation, and put a value that holds \": \" or \" #\" in quotes";
-  if (line.find('\t') < line.find_first_not_of(" \t")) {
-    fix = "indent with spaces, not tabs";
-  } else if (text::contains(error.msg, "flow")) {
-    fix = "close each [ and {, and inside them put a value that holds ${NAME} in quotes";
-  } else if (text::contains(error.msg, "escape")) {
-    fix = "a backslash is plain text only in single quotes, so use those";
-  } else if (text::contains(error.msg, "anchor") || text::contains(error.msg, "alias")) {
-    fix = "define the anchor above its use, or put a value that starts with * in quotes";
-  }
-  return {.where = where, .message = fmt::format("not valid YAML ({}); {}", error.msg, fix)};
-}
 
 /// Never empty.
 std::vector<NodePtr> parse_documents(const std::string& text, const std::string& file,
@@ -288,15 +262,15 @@ std::vector<NodePtr> parse_documents(const std::string& text, const std::string&
     throw InputError({{.where = location_in(file, text, nul),
                        .message = "this is a NUL byte; save the file as UTF-8 text"}});
   }
-  // yaml-cpp accepts an unclosed quote when the text ends in a line break, so it never does.
-  std::istringstream stream(text + (text.ends_with('\n') ? "#" : "\n#"));
-  TreeBuilder builder(text, file, dialect, diagnostics);
+  YamlSource source(text, file);
+  std::istream stream(&source);
+  TreeBuilder builder(text, source, file, dialect, diagnostics);
   try {
     YAML::Parser parser(stream);
     // The builder throws at a document too many, so this ends.
     while (parser.HandleNextDocument(builder)) continue;
   } catch (const YAML::Exception& error) {
-    throw InputError({explain_syntax_error(error, text, builder.last_position(), file)});
+    throw InputError({explain_syntax_error(error, text, source.last_value(), file)});
   }
   if (!builder.documents().empty()) return builder.documents();
   return {std::make_shared<Node>(Node{.mark = {std::make_shared<std::string>(file), 1, 1}})};
