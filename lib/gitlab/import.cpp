@@ -119,7 +119,7 @@ class Importer {
   }
 
   void find_cluster_jobs() {
-    std::size_t cells = 0;
+    std::set<std::string> names;
     SizeLimit size;
     for (const auto& stanza : pipeline_.stanzas) {
       if (stanza.name.starts_with('.') || stanza.is_missing) continue;
@@ -143,11 +143,17 @@ class Importer {
           job.has_odd_axis = job.has_odd_axis || name == "include" || name == "exclude" ||
                              context_.given.contains(name);
         }
+        if (!names.insert(job.name_of(cell)).second) {
+          throw InputError(
+              {{.where = stanza.where,
+                .message = fmt::format(
+                    "two jobs would be named {}; list each matrix value once, or rename one",
+                    in_quotes(job.name_of(cell)))}});
+        }
         size.count(*job.stanza.keys);
         if (pipeline_.written_variables) size.count(*pipeline_.written_variables);
       }
-      cells += job.cells.size();
-      if (cells > most_cluster_jobs) {
+      if (names.size() > most_cluster_jobs) {
         throw InputError(
             {{.where = stanza.where,
               .message = fmt::format("an import takes at most {} cluster jobs; split the pipeline",

@@ -128,7 +128,7 @@ class KindFinder {
       for (const auto& rule : *rules) {
         if (rule.when == "never") {
           barriers.push_back(&rule);
-          barriers_id = text::fingerprint(barriers_id + rule.written);
+          barriers_id = text::fingerprint(barriers_id.append(rule.written));
         } else if (!rule.written.empty() && seen.emplace(barriers_id, rule.written).second) {
           std::vector<const Expression*> alternatives;
           gather_alternatives(rule.condition, alternatives);

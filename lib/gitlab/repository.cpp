@@ -70,7 +70,7 @@ const std::vector<std::string>& Repository::files() {
 }
 
 fs::path root_above(const fs::path& file) {
-  const auto start = file.has_parent_path() ? file.parent_path() : ".";
+  auto start = file.has_parent_path() ? file.parent_path() : ".";
   std::error_code ignored;
   for (auto folder = start;; folder /= "..") {
     if (fs::exists(folder / ".gitlab-ci.yml", ignored) || fs::exists(folder / ".git", ignored)) {

@@ -33,7 +33,7 @@ for target in "${targets[@]}"; do
   mkdir -p "$build/corpus/$target"
   log=$build/$target.log
   if FUZZ_TARGET=$target nice "$build/bin/fuzzer" -max_total_time="$seconds" -max_len=4096 \
-    -timeout=10 -rss_limit_mb=1024 -dict="$here/words.dict" \
+    -print_funcs=0 -timeout=10 -rss_limit_mb=1024 -dict="$here/words.dict" \
     -artifact_prefix="$build/findings/$target-" \
     "$build/corpus/$target" "$here/inputs/$target" >"$log" 2>&1; then
     echo "$target: $(tail -n 1 "$log")"

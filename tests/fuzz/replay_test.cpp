@@ -1,5 +1,5 @@
-// Replays the fuzzer's kept inputs. A file's name says what must become of it: `good-*` is accepted
-// and `bad-*` is refused.
+// Replays the fuzzer's kept inputs. A file's name says what must become of it: `good-*` is
+// accepted, `bad-*` is refused, and `seed-*` may be either, but breaks no property.
 #include <gtest/gtest.h>
 
 #include "fuzz/targets.hpp"
@@ -18,8 +18,10 @@ TEST_P(KeptInputs, EndAsTheirNamesSay) {
     SCOPED_TRACE(file.path());
     const auto file_name = file.path().filename().string();
     const bool is_good = file_name.starts_with("good-");
+    const bool is_accepted = target(test::read_file(file.path()));
+    if (file_name.starts_with("seed-")) continue;
     EXPECT_TRUE(is_good || file_name.starts_with("bad-"));
-    EXPECT_EQ(target(test::read_file(file.path())), is_good);
+    EXPECT_EQ(is_accepted, is_good);
     accepted += is_good ? 1 : 0;
   }
   EXPECT_GT(accepted, 0) << "the fuzzer needs a good input to start from";

@@ -43,6 +43,8 @@ TEST_F(ImportRefusal, MistakesNameTheirPlace) {
     EXPECT_THAT(refusal_of("test:\n  variables: {TEST_CMD: run.sub}\n  " + line),
                 NoteAt(".gitlab-ci.yml:3", words));
   }
+  EXPECT_THAT(refusal_of("a: {extends: .cluster, parallel: {matrix: [{N: [1, 1]}]}}"),
+              NoteAt(".gitlab-ci.yml:1", "named \"a/N=1\""));
   EXPECT_THAT(refusal_of("include: ../outside.yml"),
               NoteAt(".gitlab-ci.yml:1", "outside the repository"));
   EXPECT_THAT(refusal_of("a: {}\n---\nb: {}"), NoteAt(".gitlab-ci.yml:2", "first document"));
@@ -65,6 +67,13 @@ TEST_F(ImportRefusal, ExtendsGoesElevenLevelsDeep) {
   EXPECT_THAT(names(), ElementsAre("test"));
   EXPECT_THAT(refusal_of(".b0: {}\n" + chain(12, ".b{0}: {{extends: .b{1}}}\n")),
               NoteAt(".gitlab-ci.yml:13", "11 levels"));
+}
+
+TEST_F(ImportRefusal, ReadingStopsBeforeItFillsTheMemory) {
+  EXPECT_THAT(refusal_of("a: b\n" + std::string(1'100'000, '[')),
+              NoteAt(".gitlab-ci.yml:1", "1000000 brackets"));
+  EXPECT_THAT(refusal_of(chain(2000, "k{0}: !tag a\n")),
+              AllOf(HasSubstr("after 1000 mistakes"), Not(HasSubstr(":1001:"))));
 }
 
 TEST_F(ImportRefusal, GrowthIsBounded) {
