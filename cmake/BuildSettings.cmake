@@ -23,9 +23,10 @@ function(hpclaunch_configure target)
   target_compile_features(${target} PUBLIC cxx_std_20)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/lib)
-  # g++ 12 reports overlaps that cannot happen in std::string's operator+ (GCC bug 105329).
+  # Optimising, g++ 12 reports overlaps in std::string's operator+, and uninitialised strings in
+  # nested aggregates, that cannot happen.
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wconversion
-    -Wno-sign-conversion $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
+    -Wno-sign-conversion "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>"
     $<$<BOOL:${HPCLAUNCH_WERROR}>:-Werror>)
   if(HPCLAUNCH_SANITIZE)
     target_compile_options(${target} PRIVATE -fsanitize=address,undefined

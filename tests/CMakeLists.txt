@@ -26,3 +26,8 @@ add_subdirectory(host)
 add_subdirectory(sandbox)
 add_subdirectory(e2e)
 add_subdirectory(unit)
+add_subdirectory(workload)
+
+add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/run.sh ${PROJECT_BINARY_DIR})
+# Here only so that the linter reads it; the test above builds it.
+add_subdirectory(${PROJECT_SOURCE_DIR}/examples/minimal-launcher minimal-launcher EXCLUDE_FROM_ALL)

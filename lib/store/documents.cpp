@@ -76,6 +76,19 @@ Json encode_job(const StoredJob& job) {
           {"skip_reason", job.skip_reason}};
 }
 
+/// Of the fields as they were stored, so that a release which has more still agrees.
+std::string hash_of_stored(const Json& jobs) {
+  std::string fingerprints;
+  for (const auto& job : jobs) fingerprints += text::fingerprint(dump(job));
+  return text::fingerprint(fingerprints);
+}
+
+Json encode_jobs(const StoredPlan& plan) {
+  auto jobs = Json::array();
+  for (const auto& job : plan.jobs) jobs.push_back(encode_job(job));
+  return jobs;
+}
+
 StoredJob decode_job(const Json& json) {
   StoredJob job{.name = json.at("name"),
                 .script = decode_bytes(json.at("script")),
@@ -124,15 +137,10 @@ void check_schema(std::int64_t schema, std::string_view path) {
                   path, schema, schema_version));
 }
 
-std::string plan_hash(const StoredPlan& plan) {
-  std::string fingerprints;
-  for (const auto& job : plan.jobs) fingerprints += text::fingerprint(dump(encode_job(job)));
-  return text::fingerprint(fingerprints);
-}
+std::string plan_hash(const StoredPlan& plan) { return hash_of_stored(encode_jobs(plan)); }
 
 std::string encode_plan(const StoredPlan& plan) {
-  auto jobs = Json::array();
-  for (const auto& job : plan.jobs) jobs.push_back(encode_job(job));
+  auto jobs = encode_jobs(plan);
   const auto created =
       std::chrono::floor<std::chrono::milliseconds>(plan.created.time_since_epoch());
   return dump({{"schema", schema_version},
@@ -143,8 +151,8 @@ std::string encode_plan(const StoredPlan& plan) {
                {"token", plan.token},
                {"created_ms", created.count()},
                {"rerun_command", encode_words(plan.rerun_command)},
-               {"hash", plan_hash(plan)},
-               {"jobs", jobs}});
+               {"hash", hash_of_stored(jobs)},
+               {"jobs", std::move(jobs)}});
 }
 
 StoredPlan decode_plan(const std::string& text, const std::string& path) {
@@ -166,7 +174,7 @@ StoredPlan decode_plan(const std::string& text, const std::string& path) {
     // An empty token would match, and so cancel, other jobs.
     if (plan.token.size() >= 8 &&
         std::none_of(plan.jobs.begin(), plan.jobs.end(), has_unknown_need) &&
-        json.at("hash") == plan_hash(plan))
+        json.at("hash") == hash_of_stored(json.at("jobs")))
       return plan;
   } catch (const Json::exception&) {
     // Reported below, like any other damage.

@@ -182,7 +182,9 @@ TEST(Usage, MistakesExitWithTwoAndSubmitNothing) {
 
 TEST(Usage, EveryCommandHasHelpWithAnExampleAndAPlaceInTheManual) {
   const auto overview = Process({cli_path(), "--help"}).finish().out;
-  const auto manual = read_file(HPCLAUNCH_SOURCE_DIR "/docs/cli.md");
+  std::string manual;
+  for (const std::string page : {"cli", "nightly", "sandbox", "gitlab"})
+    manual += read_file(HPCLAUNCH_SOURCE_DIR "/docs/" + page + ".md");
   int commands = 0;
   for (const auto line : text::split(overview, '\n')) {
     if (!line.starts_with("           hpclaunch ")) continue;
