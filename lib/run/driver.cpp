@@ -157,6 +157,7 @@ void Driver::stop_jobs(const std::vector<std::size_t>& jobs, const StopOrder& or
     folder_.order_stop(program, std::nullopt, order);
     slurm::prepare(program, cluster_);
     slurm::cancel_named(program, store::name_tag(folder_.plan().token));
+    store::RunFolder::release(program);
   }
   call(program);
   distrust_files();

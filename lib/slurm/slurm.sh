@@ -41,7 +41,7 @@ load_bash_profile() {
   PATH=$PATH:$own_path
 }
 
-# For a login shell that is not bash: takes over where it finds Slurm.
+# For a login shell that is not bash: takes over where it finds Slurm. The NUL ends its banner.
 import_login_shell_path() {
   local entry
   [[ -x ${SHELL-} ]] || return 0
@@ -50,7 +50,7 @@ import_login_shell_path() {
       PATH=*) PATH=${entry#PATH=}:$PATH ;;
       SLURM_CONF=* | SLURM_CONF_SERVER=* | LD_LIBRARY_PATH=*) export "${entry?}" ;;
     esac
-  done < <(echo "exec /bin/sh -c 'printf \"\\\\0\"; exec env -0'" | "$SHELL" -l 3>&-)
+  done < <(echo 'exec /bin/sh -c "/usr/bin/head -c 1 /dev/zero; exec /usr/bin/env -0"' | "$SHELL" -l 3>&-)
 }
 
 # find_slurm SETUP_LINE...: a login shell's start-up files are slow, so they are the second try.

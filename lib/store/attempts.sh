@@ -94,13 +94,16 @@ submit() {
   if [[ -e $run/stop || -e ${folder%/*}/stop || -e $folder/outcome.json ]]; then cancel_named "$3"; fi
 }
 
-# order_stop JOB_FOLDER_NAME RECORD: for the whole run when the name is empty.
-order_stop() {
-  local folder=$run${1:+/jobs/$1}
+# order_stop JOB_FOLDER_NAME RECORD: for the whole run when the name is empty. A subshell, so that
+# jobs are still cancelled when the disk is full.
+order_stop() (
+  trap 'rm -f -- "$draft"' EXIT
+  draft=''
+  folder=$run${1:+/jobs/$1}
   [[ -d $folder ]] || make_folders -- "$folder"
   publish "$folder/stop" "$2"
   : >"$run/events/stop.$1"
-}
+)
 
 # close_attempt KEY ATTEMPT RECORD: takes the claim to start, so that no job ever will.
 close_attempt() {

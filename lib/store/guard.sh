@@ -77,6 +77,7 @@ guard_stage_files() {
   done <"$guard_run/files/$guard_manifest" || guard_quit "cannot write the job's files"
 }
 
+# shellcheck disable=SC2317  # Called by a trap.
 guard_signalled() {
   [[ $1 != TERM ]] || guard_terminated=1
   [[ -z $guard_body ]] || kill "-$1" "$guard_body" 2>/dev/null

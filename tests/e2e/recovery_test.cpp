@@ -150,6 +150,7 @@ TEST(Recovery, ASignalCancelsTheRunAndStillReports) {
     const auto result = launcher->finish();
     EXPECT_EQ(result.code, 128 + number) << result;
     EXPECT_THAT(site.jobs_in("pending,running"), ElementsAre(foreign));
+    EXPECT_EQ(site.run({"submit", suite, "--run", result.report.at("run")}).code, 2);
     EXPECT_EQ(result.verdict("done"), "passed");
     for (const char* name : {"a", "held", "b", "unsent"})
       EXPECT_EQ(result.verdict(name), "cancelled") << name;
@@ -180,10 +181,11 @@ TEST(Storage, AFullOrReadOnlyDiskIsAClearErrorThatDamagesNothing) {
   const auto said = site.sh(fmt::format("unshare {} bash '{}/tests/e2e/small_disk.sh' '{}' {}",
                                         geteuid() == 0 ? "-m" : "-mc --keep-caps",
                                         HPCLAUNCH_SOURCE_DIR, cli_path(), suite));
-  EXPECT_THAT(said,
-              testing::ContainsRegex(
-                  "exit 0.*No space left.*exit 3.*No space left.*exit 3.*Read-only file system.*"
-                  "exit 3\nintact.*2 cancelled\nexit 0"));
+  EXPECT_THAT(
+      said,
+      testing::ContainsRegex(
+          "exit 0.*No space left.*exit 3.*No space left.*exit 3\nqueued: 0.*Read-only file system.*"
+          "exit 3\nintact.*2 cancelled\nexit 0"));
   EXPECT_EQ(site.submitted(), 1);
 }
 

@@ -14,7 +14,8 @@ before=$(checksums)
 
 cat /dev/zero >disk/filler 2>/dev/null
 launch submit --run new --command true
-launch wait r --deadline 1s
+launch cancel r
+echo "queued: $(squeue -h | wc -l)"
 rm disk/filler
 
 mount -o remount,ro disk

@@ -68,6 +68,11 @@ int run_submit(const Arguments& arguments, Session& session) {
                                .no_overlap = arguments.has("no-overlap"),
                                .stop = session.catch_signals()});
   } catch (const ClusterError& error) {
+    if (!arguments.has("cluster") &&
+        !local_host()->run({.argv = {"bash", "-lc", "type sbatch"}}).succeeded()) {
+      throw InputError(
+          "this machine has no sbatch; give --cluster, or try one with: hpclaunch sandbox up DIR");
+    }
     return report_no_run(candidates, error.what(), arguments, session);
   }
   const auto report = run->report();
