@@ -19,10 +19,10 @@ readonly TEST_PACKAGES=(
   libgtest-dev:gtest/gtest.h libgmock-dev:gmock/gmock.h librapidcheck-dev:rapidcheck.h
   slurmdbd:slurmdbd mariadb-server-core:mariadbd mariadb-client-core:my_print_defaults
   clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck jq:jq
-  zsh:zsh tcsh:tcsh tmux:tmux git:git procps:ps
+  zsh:zsh tcsh:tcsh tmux:tmux git:git procps:ps python3-venv:python3
 )
-readonly PYTHON_PACKAGES=(python3-venv:python3)
 readonly PYTHON_LINTERS=(ruff==0.6.9 mypy==1.11.2)
+readonly APPTAINER=apptainer=1.4.5 CONDA_CLIENT=py-rattler==0.28.0
 declare -rA SERVICE_OF=(
   [openssh-server]=ssh [munge]=munge [slurmctld]=slurmctld [slurmd]=slurmd [slurmdbd]=slurmdbd
 )
@@ -133,6 +133,41 @@ install_python_linters() {
   echo "${PYTHON_LINTERS[*]}" >"$venv/installed"
 }
 
+# conda_install PREFIX PACKAGE, from conda-forge alone. Debian 12 has no client for it, so without
+# micromamba the conda project's own library does the work.
+conda_install() {
+  local client=$root/build/conda-client
+  if command -v micromamba >/dev/null; then
+    micromamba create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "$2"
+    return
+  fi
+  python3 -m venv --clear "$client"
+  "$client/bin/python" -m pip install --quiet "$CONDA_CLIENT"
+  "$client/bin/python" - "$1" "$2" "$client/packages" <<'END'
+import asyncio, sys
+from pathlib import Path
+from rattler import VirtualPackage, install, solve
+
+async def main(prefix, package, cache):
+    records = await solve(["conda-forge"], [package], virtual_packages=VirtualPackage.detect())
+    await install(records, prefix, cache_dir=Path(cache), show_progress=False)
+
+asyncio.run(main(*sys.argv[1:]))
+END
+  rm -rf "$client"
+}
+
+# Debian 12 has no apptainer. The prefix is written into its files, so a moved copy is made again.
+install_apptainer() {
+  local prefix=$root/build/apptainer
+  [[ $(cat "$prefix/installed" 2>/dev/null) != "$APPTAINER $prefix" ]] || return 0
+  say "installing into build/apptainer, from conda-forge: $APPTAINER"
+  rm -rf "$prefix"
+  conda_install "$prefix" "$APPTAINER"
+  "$prefix/bin/apptainer" --version >/dev/null || fail "the apptainer in $prefix does not run"
+  echo "$APPTAINER $prefix" >"$prefix/installed"
+}
+
 if [[ ${1:-} == --install-as-root ]]; then
   install_as_root "${@:2}"
   exit
@@ -145,13 +180,11 @@ mode=$1
 root=$(cd "$(dirname "$0")/.." && pwd)
 
 packages=("${RUN_PACKAGES[@]}")
-if [[ $mode == test ]]; then
-  packages+=("${TEST_PACKAGES[@]}")
-  if has_python; then packages+=("${PYTHON_PACKAGES[@]}"); fi
-fi
+if [[ $mode == test ]]; then packages+=("${TEST_PACKAGES[@]}"); fi
 if grep -qsx 'ID=debian' /etc/os-release && grep -qsx 'VERSION_ID="12"' /etc/os-release; then
   set_up_debian "${packages[@]}"
 else
   check_other_distribution "${packages[@]}"
 fi
 if [[ $mode == test ]] && has_python; then install_python_linters; fi
+if [[ $mode == test ]]; then install_apptainer; fi
