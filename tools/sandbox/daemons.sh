@@ -93,7 +93,8 @@ launch() {
         "--socket=$private/db.sock" "--pid-file=$private/db.pid" "--init-file=$private/init.sql"
       ;;
     slurmdbd | slurmctld) spawn "$1" "$1" -D ;;
-    n*) spawn "$1" slurmd -D -N "$1" ;;
+    # pyxis looks for enroot on slurmd's PATH.
+    n*) PATH=$short_dir/etc/enroot/$1:$PATH spawn "$1" slurmd -D -N "$1" ;;
   esac
 }
 

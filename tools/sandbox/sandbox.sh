@@ -15,7 +15,7 @@ if ! declare -F spawn >/dev/null; then
 fi
 
 readonly USAGE="usage: hpclaunch sandbox up DIR [--nodes N] [--accounting] [--port BASE]
-                            [--slurm-prefix PREFIX] [--slurm-conf LINE]...
+                            [--slurm-prefix PREFIX] [--pyxis-prefix PREFIX] [--slurm-conf LINE]...
        hpclaunch sandbox down DIR"
 readonly MARKER=.hpclaunch-sandbox
 readonly MAX_NODES=64 PORTS_PER_SANDBOX=100
@@ -50,7 +50,8 @@ absolute_path() {
 }
 
 parse_up_options() {
-  node_count=4 accounting=0 requested_port='' workload_dir='' slurm_prefix='' slurm_conf_lines=()
+  node_count=4 accounting=0 requested_port='' workload_dir='' slurm_prefix='' pyxis_prefix=''
+  slurm_conf_lines=()
   while (($# > 0)); do
     if [[ $1 == --*=* ]]; then set -- "${1%%=*}" "${1#*=}" "${@:2}"; fi
     case $1 in
@@ -59,7 +60,7 @@ parse_up_options() {
         shift
         continue
         ;;
-      --nodes | --port | --workload-dir | --slurm-prefix | --slurm-conf)
+      --nodes | --port | --workload-dir | --slurm-prefix | --pyxis-prefix | --slurm-conf)
         (($# > 1)) || bad_usage "$1 needs a value"
         ;;
       *) bad_usage "unknown argument '$1'"$'\n'"$USAGE" ;;
@@ -69,6 +70,7 @@ parse_up_options() {
       --port) requested_port=$(number_in_range "$1" "$2" 1024 $((65536 - PORTS_PER_SANDBOX))) ;;
       --workload-dir) workload_dir=$(absolute_path "$1" "$2") ;;
       --slurm-prefix) slurm_prefix=$(absolute_path "$1" "$2") ;;
+      --pyxis-prefix) pyxis_prefix=$(absolute_path "$1" "$2") ;;
       --slurm-conf)
         [[ $2 =~ ^[A-Za-z]+=[^[:cntrl:]]*$ ]] ||
           bad_usage "--slurm-conf takes one line of slurm.conf, such as MinJobAge=2, not '$2'"
@@ -94,6 +96,12 @@ require_programs() {
     [[ -x $slurm_prefix/bin/sbatch ]] ||
       bad_usage "--slurm-prefix takes the folder that holds bin/sbatch, and $slurm_prefix does not"
     PATH=$slurm_prefix/bin:$slurm_prefix/sbin:$PATH
+  fi
+  if [[ $pyxis_prefix ]]; then
+    for entry in bin/enroot lib/slurm/spank_pyxis.so; do
+      [[ -e $pyxis_prefix/$entry ]] ||
+        bad_usage "--pyxis-prefix takes the folder that holds $entry, and $pyxis_prefix does not"
+    done
   fi
   for entry in "${needed[@]}"; do
     program=${entry%:*}
@@ -264,6 +272,7 @@ up() {
   mkdir -m 700 "$dir/private"
   save_settings
   write_keys
+  if [[ $pyxis_prefix ]]; then write_pyxis_files; fi
   start_cluster
   write_env_file
   write_cluster_file
