@@ -23,6 +23,32 @@ struct BusyLimits {
   std::optional<std::chrono::seconds> start_delay{};
 };
 
+/// What starts a job's container (docs/containers.md).
+struct ContainerRuntime {
+  enum class Kind { pyxis, apptainer, site };
+  /// Words of a command line, in which `{{name}}` stands for a value.
+  using Words = std::vector<std::string>;
+
+  /// The other members describe a `site` runtime, and are not read for a built-in one.
+  Kind kind = Kind::pyxis;
+
+  /// These stand between srun's options and the job's program, in this order.
+  Words run{};
+  Words gpus{};
+  Words mount{};
+  Words read_only_mount{};
+  Words variable{};
+  Words workdir{};
+  Words image{"{{image}}"};
+
+  /// Each of the job's variables is also exported with this before its name.
+  std::string variable_prefix{};
+  /// Goes before the name of an image in a registry, such as `docker://`.
+  std::string registry_prefix{};
+  /// The command that makes a file of an image, for `image_cache`.
+  Words import{};
+};
+
 /// The default value is the Slurm of this machine.
 struct Cluster {
   std::string name = "local";
@@ -42,6 +68,12 @@ struct Cluster {
   Backend backend = Backend::automatic;
   /// srun's `--mpi`. Empty: `pmix` for workloads, and the site's default for commands.
   std::string mpi{};
+
+  ContainerRuntime container_runtime{};
+  /// Where images are imported to, on storage that the compute nodes share. Empty: they are not.
+  std::string image_cache{};
+  /// An image without a digest is imported once in each period of this length.
+  std::chrono::seconds image_refresh = std::chrono::hours(24);
 
   /// Between questions to Slurm while nothing changes.
   std::chrono::milliseconds poll_interval = std::chrono::seconds(30);

@@ -16,21 +16,25 @@ constexpr int deepest_inclusion = 8;
 class TemplateRenderer {
  public:
   TemplateRenderer(const std::string& name, const TemplateSource& source,
-                   const Templates& templates, const TemplateValues& values, int depth)
+                   const Templates& templates, const TemplateValues& values,
+                   const LiteralFilter& filter, int depth)
       : file_(source.file.empty() ? name + ".sub" : std::string(source.file)),
         source_(source.text),
         templates_(templates),
         values_(values),
-        depth_(depth) {}
+        filter_(filter),
+        depth_(depth) {
+    out_.read.insert(name);
+  }
 
-  std::string render() {
+  RenderedTemplate render() {
     std::size_t position = 0;
     while ((tag_start_ = source_.find("{{", position)) != std::string_view::npos) {
       // In `${{{name}}}` the tag is the innermost pair.
       while (source_.substr(tag_start_).starts_with("{{{")) ++tag_start_;
       const auto close = source_.find("}}", tag_start_);
       if (close == std::string_view::npos) fail("this {{ is not closed; add }}");
-      emit(source_.substr(position, tag_start_ - position));
+      emit_literal(source_.substr(position, tag_start_ - position));
       const auto tag = text::trim(source_.substr(tag_start_ + 2, close - tag_start_ - 2));
       position = close + 2;
       const bool is_value = tag.find_first_of("#/>") != 0;
@@ -38,6 +42,7 @@ class TemplateRenderer {
       if (!is_value && starts_line && source_.substr(position).starts_with('\n')) ++position;
       if (is_value) {
         emit(look_up(values_, tag, "variable"));
+        if (showing()) out_.inserted.emplace(tag);
       } else {
         apply(tag.front(), text::trim(tag.substr(1)));
       }
@@ -46,8 +51,8 @@ class TemplateRenderer {
       tag_start_ = sections_.back().start;
       fail(fmt::format("this section is not closed; add {{{{/{}}}}}", sections_.back().name));
     }
-    emit(source_.substr(position));
-    return out_;
+    emit_literal(source_.substr(position));
+    return std::move(out_);
   }
 
  private:
@@ -60,7 +65,11 @@ class TemplateRenderer {
   [[nodiscard]] bool showing() const { return sections_.empty() || sections_.back().shown; }
 
   void emit(std::string_view text) {
-    if (showing()) out_ += text;
+    if (showing()) out_.text += text;
+  }
+
+  void emit_literal(std::string_view text) {
+    if (!text.empty()) emit(filter_ ? filter_(text) : text);
   }
 
   void apply(char kind, std::string_view name) {
@@ -75,9 +84,12 @@ class TemplateRenderer {
     } else {
       if (depth_ >= deepest_inclusion) fail("templates include each other in a circle");
       const std::string other(name);
-      emit(TemplateRenderer(other, look_up(templates_, name, "template"), templates_, values_,
-                            depth_ + 1)
-               .render());
+      auto part = TemplateRenderer(other, look_up(templates_, name, "template"), templates_,
+                                   values_, filter_, depth_ + 1)
+                      .render();
+      emit(part.text);
+      out_.read.merge(part.read);
+      if (showing()) out_.inserted.merge(part.inserted);
     }
   }
 
@@ -99,17 +111,18 @@ class TemplateRenderer {
   std::string_view source_;
   const Templates& templates_;
   const TemplateValues& values_;
+  const LiteralFilter& filter_;
   int depth_;
   std::size_t tag_start_ = 0;
   std::vector<Section> sections_;
-  std::string out_;
+  RenderedTemplate out_;
 };
 
 }  // namespace
 
-std::string render_template(const std::string& name, const Templates& templates,
-                            const TemplateValues& values) {
-  return TemplateRenderer(name, templates.at(name), templates, values, 0).render();
+RenderedTemplate render_template(const std::string& name, const Templates& templates,
+                                 const TemplateValues& values, const LiteralFilter& filter) {
+  return TemplateRenderer(name, templates.at(name), templates, values, filter, 0).render();
 }
 
 }  // namespace hpclaunch::script

@@ -3,7 +3,9 @@
 // and never read again. A tag other than `{{name}}` that has a line to itself takes the line along.
 #pragma once
 
+#include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -17,9 +19,20 @@ struct TemplateSource {
 };
 using Templates = std::map<std::string, TemplateSource, std::less<>>;
 
+struct RenderedTemplate {
+  std::string text{};
+  /// The variables whose values are in the text.
+  std::set<std::string, std::less<>> inserted{};
+  /// The templates that were read, even inside a section that is left out.
+  std::set<std::string, std::less<>> read{};
+};
+
+/// Rewrites the template's own text, between its tags.
+using LiteralFilter = std::function<std::string(std::string_view)>;
+
 /// Throws `InputError`, with the template's line and column, for an unknown name or a broken tag,
 /// even inside a section that is left out.
-std::string render_template(const std::string& name, const Templates& templates,
-                            const TemplateValues& values);
+RenderedTemplate render_template(const std::string& name, const Templates& templates,
+                                 const TemplateValues& values, const LiteralFilter& filter = {});
 
 }  // namespace hpclaunch::script

@@ -5,6 +5,7 @@
 
 #include "hpclaunch/cluster.hpp"
 #include "model/check_job.hpp"
+#include "script/runtime.hpp"
 #include "suite/job_reader.hpp"
 #include "text/strings.hpp"
 
@@ -61,6 +62,7 @@ class ClusterReader {
   Cluster read() {
     read_connection();
     read_environment();
+    read_containers();
     read_pace();
     on("variables", [&](const auto& node, auto key) {
       for (const auto& entry : suite::entries_of(*node, key)) {
@@ -109,13 +111,60 @@ class ClusterReader {
        [&](const auto& node, auto key) { cluster_.login_setup = suite::raw_texts(node, key); });
     on("job_setup",
        [&](const auto& node, auto key) { cluster_.job_setup = suite::raw_texts(node, key); });
-    on("container_runtime", [&](const auto& node, auto key) {
-      static_cast<void>(values_.choice(*node, key, {"pyxis"}));
-    });
     on("backend", [&](const auto& node, auto key) {
       cluster_.backend = static_cast<Backend>(values_.choice(*node, key, {"auto", "mpi", "nccl"}));
     });
     on("mpi", [&](const auto& node, auto key) { cluster_.mpi = values_.text(*node, key); });
+  }
+
+  void read_containers() {
+    on("image_cache",
+       [&](const auto& node, auto key) { cluster_.image_cache = cluster_path(*node, key); });
+    on("image_refresh", [&](const auto& node, auto key) {
+      cluster_.image_refresh =
+          std::chrono::ceil<std::chrono::seconds>(values_.duration(*node, key));
+      if (cluster_.image_refresh.count() < 1)
+        suite::refuse(*node, "image_refresh is at least 1s; remove image_cache to keep no images");
+    });
+    on("container_runtime", [&](const auto& node, auto key) {
+      if (node->kind == suite::Node::Kind::map) {
+        read_site_runtime(*node, key);
+      } else {
+        cluster_.container_runtime.kind =
+            static_cast<ContainerRuntime::Kind>(values_.choice(*node, key, {"pyxis", "apptainer"}));
+      }
+    });
+  }
+
+  void read_site_runtime(const suite::Node& node, const char* key) {
+    auto& runtime = cluster_.container_runtime;
+    runtime.kind = ContainerRuntime::Kind::site;
+    std::vector<std::string> keys;
+    const auto find = [&](const char* name) { return node.find(keys.emplace_back(name)); };
+    for (const auto& part : script::runtime_parts()) {
+      if (const auto words = find(part.key)) runtime.*part.words = read_words(words, part.key);
+    }
+    if (const auto prefix = find("variable_prefix"))
+      runtime.variable_prefix = values_.text(*prefix, "variable_prefix");
+    if (const auto prefix = find("registry_prefix"))
+      runtime.registry_prefix = values_.text(*prefix, "registry_prefix");
+    suite::check_keys(node, keys, key, diagnostics_);
+    for (const auto& [name, message] : script::runtime_mistakes(cluster_)) {
+      const auto place = node.find(name);
+      diagnostics_.error((place ? *place : node).mark.location(), message);
+    }
+  }
+
+  /// A list, or one line that is cut at its spaces before it is expanded.
+  std::vector<std::string> read_words(const suite::NodePtr& node, const char* key) {
+    if (node->kind != suite::Node::Kind::scalar) return values_.texts(node, key);
+    std::vector<std::string> words;
+    auto word = *node;
+    for (const auto piece : text::split(text::trim(node->text), ' ')) {
+      word.text = piece;
+      if (!piece.empty()) words.push_back(values_.text(word, key));
+    }
+    return words;
   }
 
   void read_pace() {

@@ -1,3 +1,4 @@
+#include "script/job_templates.hpp"
 #include "script/template.hpp"
 #include "unit/checks.hpp"
 
@@ -8,7 +9,7 @@ const std::filesystem::path golden = HPCLAUNCH_SOURCE_DIR "/tests/unit/golden";
 
 // After a deliberate change: hpclaunch render suite.yaml --cluster C.yaml --out C, in that folder.
 TEST(Golden, ScriptsAreAsRecorded) {
-  for (const std::string name : {"pyxis"}) {
+  for (const std::string name : {"pyxis", "pyxis-cached", "apptainer", "described"}) {
     const auto cluster = load_cluster(golden / (name + ".yaml"));
     const auto scripts = render(make_plan(load_suite(golden / "suite.yaml", cluster), cluster));
     ASSERT_GE(scripts.size(), 4);
@@ -34,7 +35,8 @@ TEST_F(Rendering, AScriptCannotEndItsOwnHereDocument) {
 
 std::string expand(std::string_view source) {
   return script::render_template("t", {{"t", {source}}, {"part", {"<{{a}}>"}}},
-                                 {{"a", "{{none}}&&"}, {"none", ""}});
+                                 {{"a", "{{none}}&&"}, {"none", ""}})
+      .text;
 }
 
 TEST(Templates, InsertValuesUntouched) {
@@ -49,6 +51,74 @@ TEST(Templates, AreStrict) {
   for (const char* broken : {"{{a", "{{#a}}", "{{/a}}", "{{> missing}}", "{{> t}}", "{{}}"}) {
     EXPECT_THROW(expand(broken), InputError) << broken;
   }
+}
+
+TEST(Templates, TheManualListsEveryVariableAndNoOther) {
+  const auto manual = read_file(HPCLAUNCH_SOURCE_DIR "/docs/templates.md");
+  const auto start = manual.find("## Variables");
+  const auto section = manual.substr(start, manual.find("\n## ", start) - start);
+  std::vector<std::string> listed;
+  for (const auto line : text::lines(section)) {
+    if (line.starts_with("| `")) listed.emplace_back(text::split(line, '`').at(1));
+  }
+  std::vector<std::string> known;
+  for (const auto& entry : script::blank_values()) known.push_back(entry.first);
+  EXPECT_THAT(listed, testing::UnorderedElementsAreArray(known));
+}
+
+using SiteTemplates = Files;
+
+TEST_F(SiteTemplates, AJobsOwnLieOnTopOfTheClusters) {
+  write_file(folder / "site/preamble.sub", "#!/bin/bash -l\n{{directives}}\n{{> extra}}");
+  write_file(folder / "site/extra.sub", "{{#command}}echo site{{/command}}\n");
+  write_file(folder / "site/command.sub", "{{> preamble}}\n\n{{> step}}");
+  write_file(folder / "site/step.sub", "srun bash -c {{command}}");
+  write_file(folder / "own.sub", "{{> preamble}}\nmpirun bash -c {{command}}\n");
+  const auto scripts = render(
+      plan("jobs: {a: {command: x}, b: {command: y, template: own.sub}, c: {workload: allreduce}}",
+           cluster("defaults: {template: site}")));
+  EXPECT_THAT(scripts.at(0).text,
+              AllOf(HasSubstr("bash -l\n#SBATCH"), HasSubstr("echo site\n\nsrun")));
+  EXPECT_THAT(scripts.at(1).text, testing::EndsWith("\necho site\nmpirun bash -c y\n"));
+  EXPECT_THAT(scripts.at(2).text, AllOf(HasSubstr("bash -l\n#SBATCH"), Not(HasSubstr("site"))));
+}
+
+TEST_F(SiteTemplates, CopiesOfTheBuiltInOnesChangeNothing) {
+  auto site = load_cluster(golden / "pyxis-cached.yaml");
+  site.defaults.templates =
+      cluster("defaults: {template: '" HPCLAUNCH_SOURCE_DIR "/sub_templates'}").defaults.templates;
+  for (const auto& script : render(make_plan(load_suite(golden / "suite.yaml", site), site)))
+    EXPECT_EQ(script.text, read_file(golden / "pyxis-cached" / script.file_name));
+}
+
+TEST_F(SiteTemplates, ThatLoseAPartOfTheJobAreRefused) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"{{directives}}\n{{command}}", "suite.yaml:1:"},
+      {"{{directives}}\n{{command}}", "does not start with #!/bin/bash"},
+      {"#!/bin/sh\n{{directives}}\n{{command}}", "does not start with #!/bin/bash"},
+      {"#!/bin/bash\n{{command}}", "leaves out {{directives}}"},
+      {"#!/bin/bash\nset -e\n{{directives}}\n{{command}}", "where sbatch does not look"},
+      {"#!/bin/bash\n {{directives}}\n{{command}}", "where sbatch does not look"},
+      {"#!/bin/bash\n{{directives}}\n#SBATCH --array=1-2\n{{command}}", "--array cannot be used"},
+      {"#!/bin/bash\n{{directives}}\n{{command}}", "leaves out {{exports}}"},
+      {"{{> preamble}}\n{{#script}}{{command}}{{/script}}", "leaves out {{command}}"},
+      {"{{> preamble}}\nsrun {{command}}", "leaves out {{container}}"},
+      {"{{> preamble}}\n{{comand}}", "own.sub:2:1: error: there is no variable \"comand\""}};
+  for (const auto& [source, message] : cases) {
+    write_file(folder / "own.sub", source);
+    EXPECT_THAT(
+        mistakes_in("jobs: {a: {command: x, container: i, variables: {A: b}, template: own.sub}}"),
+        HasSubstr(message));
+  }
+}
+
+TEST_F(SiteTemplates, AFolderIsCheckedWhole) {
+  const std::string suite = "jobs: {a: {command: x, template: site}}";
+  write_file(folder / "site/preambel.sub", "x");
+  EXPECT_THAT(mistakes_in(suite), AllOf(HasSubstr("site/preambel.sub:1:1: error: nothing uses"),
+                                        HasSubstr("did you mean \"preamble\"?")));
+  write_file(folder / "site/workload.sub", "{{> preambel}}{{progam}}");
+  EXPECT_THAT(mistakes_in(suite), HasSubstr("site/workload.sub:1:15: error: there is no variable"));
 }
 
 }  // namespace

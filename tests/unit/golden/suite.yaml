@@ -28,3 +28,10 @@ jobs:
     nodes: 14
     container: registry.example.org:5000/team/train:v1
     mounts: ["${DATASET}:/data", /scratch]
+  evaluate:
+    command: python evaluate.py
+    container: registry.example.org#team/evaluate@sha256:c01128c62addfaef29e0e283c2ae73f6b95f1fec9b79ecfcae368a34b349dc1d
+    mounts: ["${DATASET}/day 1:/data"]
+    needs: [train]
+    artifacts: [scores.csv]
+    secrets: [TOKEN]
