@@ -26,7 +26,6 @@ hpclaunch_sources(hpclaunch model
 hpclaunch_sources(hpclaunch suite
   includes job_reader layers load_cluster load_suite matrix measure_reader selection tree
   value_reader yaml_source)
-hpclaunch_sources(hpclaunch script batch_script template)
 hpclaunch_sources(hpclaunch plan make_plan needs render staging)
 hpclaunch_sources(hpclaunch metrics log_reader nccl_tests series)
 hpclaunch_sources(hpclaunch remote remote)
@@ -38,6 +37,7 @@ hpclaunch_sources(hpclaunch run
   artifacts driver next_actions open reconnect run secrets site state view)
 include(gitlab/sources.cmake)
 include(host/sources.cmake)
+include(script/sources.cmake)
 include(ssh/sources.cmake)
 
 # The workload's own flag table checks a job's options before anything is submitted.
@@ -47,9 +47,6 @@ target_include_directories(hpclaunch PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
 
 target_compile_definitions(hpclaunch PRIVATE HPCLAUNCH_VERSION="${PROJECT_VERSION}")
 
-foreach(template command preamble script workload)
-  hpclaunch_embed(hpclaunch ${template}_template ${PROJECT_SOURCE_DIR}/sub_templates/${template}.sub)
-endforeach()
 hpclaunch_embed(hpclaunch remote_prelude remote/prelude.sh)
 hpclaunch_embed(hpclaunch slurm_functions slurm/slurm.sh)
 hpclaunch_embed(hpclaunch store_files store/files.sh)

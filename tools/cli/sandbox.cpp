@@ -48,6 +48,7 @@ Subcommand sandbox_command() {
                              {"accounting", nullptr, "also run slurmdbd and MariaDB"},
                              {"port", "BASE", "the first of its ports; free ones by default"},
                              {"slurm-prefix", "PREFIX", "another installation of Slurm"},
+                             {"pyxis-prefix", "PREFIX", "an installation of pyxis and enroot"},
                              {"slurm-conf", "LINE", "a line for slurm.conf", true}}};
   return {"sandbox",
           "Run real Slurm and sshd on this machine, to try suites on",
