@@ -57,7 +57,7 @@ TEST_P(Runtime, RunsJobsOnTwoNodesWithMountsAndVariables) {
         if echo x >/data/input || [[ -e $BOX/cluster.yaml || ! . -ef $HPCLAUNCH_OUTPUT_DIR ]]; then exit 9; fi
         echo kept >$SLURMD_NODENAME.txt)"}};
   const Json reader{{"needs", "probe"}, {"nodes", 1}, {"files", "my data/input"}, {"command", R"(
-        cat input "$HPCLAUNCH_OUTPUT_OF_probe/n2.txt" >/out/read
+        cat 'my data/input' "$HPCLAUNCH_OUTPUT_OF_probe/n2.txt" >/out/read
         if echo x >"$HPCLAUNCH_OUTPUT_OF_probe/n2.txt"; then exit 9; fi)"}};
   const Json suite{
       {"defaults",
@@ -88,6 +88,7 @@ TEST_P(Runtime, RunsJobsOnTwoNodesWithMountsAndVariables) {
   EXPECT_THAT(run.reason("fails"), HasSubstr("7"));
   ASSERT_EQ(run.verdict("allreduce"), "passed") << with_logs(*site, run);
   EXPECT_THAT(run.job("allreduce").at("nodes"), SizeIs(2));
+  EXPECT_THAT(site->sh("cat runs/*/jobs/allreduce/1/log"), Not(HasSubstr("PMIX ERROR")));
   EXPECT_GT(run.job("allreduce").at("metrics").at("busbw"), 0);
 }
 
