@@ -110,22 +110,25 @@ write_node_files() {
   fi
 }
 
-# Every node unpacks an image under the same name, so each gets an enroot with folders of its own.
+# Every node imports and unpacks an image under the same name, so each gets a pyxis and an enroot
+# with folders of their own. Slurm looks for plugstack.conf beside slurm.conf.
 write_pyxis_files() {
-  local place own
+  local place etc own
   ln -sT "$pyxis_prefix" "$dir/etc/pyxis"
-  echo "required $short_dir/etc/pyxis/lib/slurm/spank_pyxis.so runtime_path=$short_dir/tmp/pyxis" \
-    >"$dir/etc/plugstack.conf"
   for place in login "${nodes[@]}"; do
-    own=$short_dir/tmp/enroot/$place
-    mkdir -p "$dir/etc/enroot/$place"
-    cat >"$dir/etc/enroot/$place/enroot" <<END
+    etc=$dir/etc/with-pyxis/$place own=$short_dir/tmp/with-pyxis/$place
+    mkdir -p "$etc" "$own"
+    ln -s ../../{slurm,gres,cgroup}.conf "$etc"
+    echo "required $short_dir/etc/pyxis/lib/slurm/spank_pyxis.so runtime_path=$own/pyxis" \
+      >"$etc/plugstack.conf"
+    cat >"$etc/enroot" <<END
 #!/bin/sh
 export ENROOT_RUNTIME_PATH=$own/run ENROOT_CACHE_PATH=$own/cache ENROOT_DATA_PATH=$own/data
 PATH=$short_dir/etc/pyxis/bin:\$PATH exec enroot "\$@"
 END
-    chmod +x "$dir/etc/enroot/$place/enroot"
+    chmod +x "$etc/enroot"
   done
+  ln -s with-pyxis/login/plugstack.conf "$dir/etc"
 }
 
 write_accounting_conf() (
@@ -181,7 +184,7 @@ write_ssh_conf() {
     ln -sfT "$slurm_bin" "$dir/etc/slurm-bin"
     path=$short_dir/etc/slurm-bin:$path
   fi
-  if [[ $pyxis_prefix ]]; then path=$short_dir/etc/enroot/login:$path; fi
+  if [[ $pyxis_prefix ]]; then path=$short_dir/etc/with-pyxis/login:$path; fi
   echo "[127.0.0.1]:$base_port $(<"$dir/ssh/host_key.pub")" >"$dir/ssh/known_hosts"
   cat >"$dir/ssh/sshd_config" <<END
 ListenAddress 127.0.0.1:$base_port
@@ -241,7 +244,7 @@ write_env_file() {
 unset SLURM_CONF $(env | sed -nE 's/^(S(LURMD?|BATCH|RUN|ALLOC|QUEUE|ACCT|CANCEL|CONTROL|INFO)_\w*)=.*/\1/p')
 END
     printf 'export %s\n' "SLURM_CONF=$short_dir/etc/slurm.conf" "${MPI_VARIABLES[@]}"
-    for folder in "$short_dir"/etc/{slurm-bin,wrappers,enroot/login}; do
+    for folder in "$short_dir"/etc/{slurm-bin,wrappers,with-pyxis/login}; do
       if [[ -e $folder ]]; then echo "export PATH=\"$folder:\$PATH\""; fi
     done
   } >"$dir/env"

@@ -77,7 +77,7 @@ database_options() {
 }
 
 launch() {
-  local options private=$short_dir/private
+  local options private=$short_dir/private with_pyxis=$short_dir/etc/with-pyxis/$1
   # Only this start's lines count as a sign of life.
   if [[ -e $dir/log/$1.log ]]; then mv "$dir/log/$1.log" "$dir/log/$1.log.old"; fi
   case $1 in
@@ -93,8 +93,14 @@ launch() {
         "--socket=$private/db.sock" "--pid-file=$private/db.pid" "--init-file=$private/init.sql"
       ;;
     slurmdbd | slurmctld) spawn "$1" "$1" -D ;;
-    # pyxis looks for enroot on slurmd's PATH.
-    n*) PATH=$short_dir/etc/enroot/$1:$PATH spawn "$1" slurmd -D -N "$1" ;;
+    n*)
+      options=()
+      # pyxis looks for enroot on slurmd's PATH.
+      if [[ -d $with_pyxis ]]; then
+        options=(env "PATH=$with_pyxis:$PATH" "SLURM_CONF=$with_pyxis/slurm.conf")
+      fi
+      spawn "$1" "${options[@]}" slurmd -D -N "$1"
+      ;;
   esac
 }
 
