@@ -49,6 +49,13 @@ struct ContainerRuntime {
   Words import{};
 };
 
+struct ImageCache {
+  /// Where images are imported to, on storage that the compute nodes share. Empty: they are not.
+  std::string folder{};
+  /// An image without a digest is imported once in each period of this length.
+  std::chrono::seconds refresh = std::chrono::hours(24);
+};
+
 /// The default value is the Slurm of this machine.
 struct Cluster {
   std::string name = "local";
@@ -70,10 +77,7 @@ struct Cluster {
   std::string mpi{};
 
   ContainerRuntime container_runtime{};
-  /// Where images are imported to, on storage that the compute nodes share. Empty: they are not.
-  std::string image_cache{};
-  /// An image without a digest is imported once in each period of this length.
-  std::chrono::seconds image_refresh = std::chrono::hours(24);
+  ImageCache image_cache{};
 
   /// Between questions to Slurm while nothing changes.
   std::chrono::milliseconds poll_interval = std::chrono::seconds(30);

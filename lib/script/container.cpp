@@ -62,7 +62,7 @@ class ContainerWriter {
   [[nodiscard]] bool is_pyxis() const { return runtime_.kind == ContainerRuntime::Kind::pyxis; }
 
   [[nodiscard]] bool is_cached() const {
-    return !cluster_.image_cache.empty() && image_.kind != Image::Kind::file;
+    return !cluster_.image_cache.folder.empty() && image_.kind != Image::Kind::file;
   }
 
   /// The variables that must win over the image's.
@@ -88,12 +88,12 @@ class ContainerWriter {
                             ? runtime_.registry_prefix + image_.for_pyxis()
                             : image_.for_docker(runtime_.registry_prefix);
     const auto folder =
-        std::filesystem::path(cluster_.image_cache) / text::file_name_for(image_.identity());
+        std::filesystem::path(cluster_.image_cache.folder) / text::file_name_for(image_.identity());
     values_["image_folder"] = words_.path(folder.string());
     values_["image_suffix"] = is_pyxis() ? "sqsh" : "img";
     if (runtime_.kind == ContainerRuntime::Kind::apptainer) values_["image_suffix"] = "sif";
     if (image_.can_move())
-      values_["image_refresh"] = std::to_string(cluster_.image_refresh.count());
+      values_["image_refresh"] = std::to_string(cluster_.image_cache.refresh.count());
     values_["import_command"] =
         fill(runtime_.import, {{"image", words_.word(source)}, {"file", R"("$hpclaunch_draft")"}});
   }

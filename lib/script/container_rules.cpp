@@ -39,9 +39,10 @@ class RuntimeRules {
   void check(const Image& image) {
     const Location cluster{"cluster " + cluster_.name};
     for (const auto& mistake : runtime_mistakes(cluster_)) found_.error(cluster, mistake.second);
-    if (!cluster_.image_cache.empty() && !is_cluster_path(cluster_.image_cache))
+    if (!cluster_.image_cache.folder.empty() && !is_cluster_path(cluster_.image_cache.folder))
       found_.error(cluster, "image_cache must start with / or ~/");
-    if (cluster_.image_refresh.count() < 1) found_.error(cluster, "image_refresh is at least 1s");
+    if (cluster_.image_cache.refresh.count() < 1)
+      found_.error(cluster, "image_cache's refresh is at least 1s");
     // A script starts its own containers, in its own way.
     if (!std::holds_alternative<Script>(job_.body)) {
       check_paths();

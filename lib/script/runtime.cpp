@@ -56,7 +56,7 @@ std::vector<std::pair<std::string, std::string>> runtime_mistakes(const Cluster&
   require("run", runtime.run, "start a container");
   require("mount", runtime.mount, "mount {{source}} at {{target}}");
   require("image", runtime.image, "name the {{image}}");
-  if (!cluster.image_cache.empty())
+  if (!cluster.image_cache.folder.empty())
     require("import", runtime.import, "make a {{file}} of an {{image}}, or remove image_cache");
   if (!text::is_variable_name(runtime.variable_prefix + "X")) {
     mistakes.emplace_back("variable_prefix",

@@ -118,14 +118,7 @@ class ClusterReader {
   }
 
   void read_containers() {
-    on("image_cache",
-       [&](const auto& node, auto key) { cluster_.image_cache = cluster_path(*node, key); });
-    on("image_refresh", [&](const auto& node, auto key) {
-      cluster_.image_refresh =
-          std::chrono::ceil<std::chrono::seconds>(values_.duration(*node, key));
-      if (cluster_.image_refresh.count() < 1)
-        suite::refuse(*node, "image_refresh is at least 1s; remove image_cache to keep no images");
-    });
+    on("image_cache", [&](const auto& node, auto key) { read_image_cache(*node, key); });
     on("container_runtime", [&](const auto& node, auto key) {
       if (node->kind == suite::Node::Kind::map) {
         read_site_runtime(*node, key);
@@ -134,6 +127,24 @@ class ClusterReader {
             static_cast<ContainerRuntime::Kind>(values_.choice(*node, key, {"pyxis", "apptainer"}));
       }
     });
+  }
+
+  void read_image_cache(const suite::Node& node, const char* key) {
+    if (node.kind != suite::Node::Kind::map) {
+      cluster_.image_cache.folder = cluster_path(node, key);
+      return;
+    }
+    suite::check_keys(node, {"folder", "refresh"}, key, diagnostics_);
+    const auto folder = node.find("folder");
+    if (!folder) suite::refuse(node, "image_cache has no folder; add one on shared storage");
+    cluster_.image_cache.folder = cluster_path(*folder, "folder");
+    const auto refresh = node.find("refresh");
+    if (!refresh) return;
+    const auto period =
+        std::chrono::ceil<std::chrono::seconds>(values_.duration(*refresh, "refresh"));
+    if (period.count() < 1)
+      suite::refuse(*refresh, "refresh is at least 1s; remove image_cache to keep no images");
+    cluster_.image_cache.refresh = period;
   }
 
   void read_site_runtime(const suite::Node& node, const char* key) {

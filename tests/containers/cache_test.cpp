@@ -9,8 +9,8 @@ namespace {
 TEST(ImageCache, RacingJobsImportOnceWithApptainer) {
   const Site site({"--nodes", "2"});
   use_apptainer(site);
-  site.configure("image_cache", site.dir() / "image cache");
-  site.configure("image_refresh", "365d");
+  site.configure("image_cache",
+                 Json{{"folder", site.dir() / "image cache"}, {"refresh", "365d"}}.dump());
   write_program(site.dir() / "home/bin/apptainer",
                 fmt::format("#!/bin/sh\necho \"$1\" >>\"$BOX/calls\"\nexec {} \"$@\"\n",
                             text::shell_quote(apptainer_bin() + "/apptainer")));

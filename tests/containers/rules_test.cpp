@@ -69,11 +69,10 @@ TEST_F(RuntimeRules, ADescriptionsMistakesComeTogetherWithTheirPlaces) {
   EXPECT_THAT(
       error_of([&] {
         cluster(
-            "image_cache: /c\nimage_refresh: 0s\ncontainer_runtime:\n"
+            "image_cache: {folder: /c,\n  refresh: 0s}\ncontainer_runtime:\n"
             "  mount: -v {{src}}\n  workdir: -w\n  imag: x\n  variable_prefix: A;\n");
       }),
-      AllOf(HasSubstr(":2:16: error: image_refresh"), HasSubstr("has no run"),
-            HasSubstr("has no import"),
+      AllOf(HasSubstr(":2:12: error: refresh"), HasSubstr("has no run"), HasSubstr("has no import"),
             HasSubstr(":4:10: error: in mount, there is no variable \"src\""),
             HasSubstr(":5:12: error: workdir does not use {{path}}"),
             HasSubstr("did you mean \"image\"?"), HasSubstr(":7:20: error: variable_prefix")));

@@ -70,14 +70,15 @@ TEST_P(Runtime, RunsJobsOnTwoNodesWithMountsAndVariables) {
         {"fails", {{"command", "exit 7"}, {"nodes", 1}}},
         {"allreduce",
          {{"workload", "allreduce"}, {"options", {{"sizes", "8,4KiB"}, {"iterations", 2}}}}}}}};
-  const auto run = site->submit(suite.dump(), {}, {"TOKEN=" + awkward_secret});
+  const auto run = site->submit(suite.dump(), {"--artifacts", site->dir() / "back"},
+                                {"TOKEN=" + awkward_secret});
 
   ASSERT_EQ(run.verdict("probe"), "passed") << with_logs(*site, run);
   for (const std::string node : {"n1", "n2"}) {
     EXPECT_EQ(file("out/" + node), "inside\nfrom the host\n");
     EXPECT_EQ(file("out/variables." + node),
               fmt::format("{}||image|{}", awkward_value, awkward_secret));
-    EXPECT_EQ(site->sh("cat runs/*/jobs/probe/*/output/" + node + ".txt"), "kept");
+    EXPECT_EQ(file("back/probe/" + node + ".txt"), "kept\n");
   }
   EXPECT_THAT(file("out/commands.n1"),
               AllOf(HasSubstr("--kill-on-bad-exit"), Not(HasSubstr("s3cr3t"))));
