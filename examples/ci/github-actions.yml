@@ -38,17 +38,17 @@ jobs:
         run: >
           hpclaunch submit ci/suite.yaml --cluster east --cluster west --var "IMAGE=$IMAGE"
           --tag merge_request --changed-since "$BASE" --run "$RUN" --supersede "pr-$NUMBER"
-          --deadline 5h --json report.json --junit report.xml
+          --deadline 5h --json report.json
 
       - name: Daily tests
         if: github.event_name == 'schedule'
         run: >
           hpclaunch submit ci/suite.yaml --cluster east --var "IMAGE=$IMAGE" --tag daily
-          --run "$RUN" --deadline 5h --json report.json --junit report.xml
+          --run "$RUN" --deadline 5h --json report.json
 
       - uses: actions/upload-artifact@v4
         if: always()
         with:
           name: report
-          path: report.*
+          path: report.json
           retention-days: 30

@@ -11,7 +11,6 @@
     when: always
     expire_in: 30 days
     paths: [report.json]
-    reports: {junit: report.xml}
 
 cluster-tests:
   extends: .cluster
@@ -22,7 +21,7 @@ cluster-tests:
     - hpclaunch submit ci/suite.yaml --cluster east --cluster west --var "IMAGE=$IMAGE"
       --tag merge_request --changed-since "$CI_MERGE_REQUEST_DIFF_BASE_SHA"
       --run "job-$CI_JOB_ID" --supersede "mr-$CI_MERGE_REQUEST_IID"
-      --deadline 5h --json report.json --junit report.xml
+      --deadline 5h --json report.json
 
 cluster-daily:
   extends: .cluster
@@ -30,4 +29,4 @@ cluster-daily:
     - if: $CI_PIPELINE_SOURCE == "schedule" && $DAILY == "1"
   script:
     - hpclaunch submit ci/suite.yaml --cluster east --var "IMAGE=$IMAGE" --tag daily
-      --run "job-$CI_JOB_ID" --deadline 5h --json report.json --junit report.xml
+      --run "job-$CI_JOB_ID" --deadline 5h --json report.json

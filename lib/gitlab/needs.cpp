@@ -269,8 +269,9 @@ class NeedsLinker {
       } else {
         notes_.add(
             mount.where,
-            fmt::format("this mounts a needed job's log folder, but hpclaunch keeps logs with "
-                        "the run; {}mount ${{output:JOB}} instead",
+            fmt::format("this mounts a needed job's log folder, but hpclaunch writes no log there; "
+                        "check the log with that job's metrics and expect, or {}mount its files as "
+                        "${{output:JOB}}",
                         can_link ? "pass --link-outputs to " : ""));
       }
     }

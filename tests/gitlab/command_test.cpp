@@ -1,5 +1,6 @@
 // The command itself, and the examples.
 #include "gitlab/checkout.hpp"
+#include "suite/tree.hpp"
 
 namespace hpclaunch::test {
 namespace {
@@ -64,6 +65,23 @@ TEST(RecommenderExample, EachTagSelectsItsJobsOnEachCluster) {
   EXPECT_EQ(count("sandbox", "merge_request"), 4);
   EXPECT_EQ(count("east", "daily"), 4);
   EXPECT_EQ(count("east", "benchmark"), 218);
+}
+
+TEST_F(ImportCommand, TheCiExamplesPassOnlyFlagsThatExist) {
+  const auto help = hpclaunch({"submit", "--help"}).out;
+  for (const char* file : {"ci/gitlab-ci.yml", "ci/github-actions.yml"}) {
+    Diagnostics diagnostics;
+    suite::read_tree(examples / file, diagnostics);
+    EXPECT_FALSE(diagnostics.has_errors()) << file;
+    const auto words = text::replace_all(read_file(examples / file), "\n", " ");
+    int flags = 0;
+    for (const auto word : text::split(words, ' ')) {
+      if (!word.starts_with("--")) continue;
+      EXPECT_THAT(help, HasSubstr(std::string(word) + " ")) << file;
+      ++flags;
+    }
+    EXPECT_GT(flags, 0) << file;
+  }
 }
 
 }  // namespace
