@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "text/shell.hpp"
 #include "text/strings.hpp"
 
 namespace hpclaunch::gitlab {
@@ -22,30 +23,35 @@ bool occurs_in(std::string_view text, const RE2& regex) {
 
 /// The names that follow a command such as `export` or `read`, with or without a value.
 std::vector<std::string> names_after(std::string_view line, const RE2& command) {
-  static const RE2 name(R"(\s([A-Za-z_]\w*))");
   std::vector<std::string> names;
   for (const auto& rest : captures(line, command)) {
     for (const auto& word : shell_words(rest)) {
-      if (std::string found;
-          RE2::PartialMatch(" " + word.substr(0, word.find_first_of(" \t")), name, &found))
-        names.push_back(found);
-      // The words of a command substitution are not names.
-      if (text::contains(word, "$(") || text::contains(word, "`")) break;
+      const auto name = word.substr(0, word.find_first_of("+="));
+      if (text::is_variable_name(name)) names.push_back(name);
     }
   }
   return names;
 }
 
 std::vector<std::string> names_exported(std::string_view line) {
-  static const RE2 command(R"(\b(?:export|declare\s+-x)\s([^;&|]*))");
+  static const RE2 command(R"((?:^|[\s;&|({])(?:export|declare\s+-x)\s([^;&|]*))");
   return names_after(line, command);
 }
 
+/// Not a name that is only passed on, as in `NAME=$NAME sbatch`.
 std::vector<std::string> names_assigned(std::string_view line) {
-  static const RE2 assignment(R"((?:^|[\s;&|({"'])([A-Za-z_]\w*)\+?=)");
-  static const RE2 command(R"(\b(?:read|unset|for|local|mapfile|printf\s+-v)\s([^;&|<]*))");
-  auto names = captures(line, assignment);
+  static const RE2 assignment(R"re((?:^|[\s;&|({"'])([A-Za-z_]\w*)\+?=([^\s;&|]*))re");
+  static const RE2 command(
+      R"((?:^|[\s;&|({])(?:read|unset|local|mapfile|printf\s+-v)\s([^;&|<]*))");
+  static const RE2 loop(R"(\bfor\s+(\w+)\s+in\b)");
+  auto names = captures(line, loop);
   for (auto& name : names_after(line, command)) names.push_back(std::move(name));
+  re2::StringPiece rest(line.data(), line.size());
+  std::string name;
+  for (std::string value; RE2::FindAndConsume(&rest, assignment, &name, &value);) {
+    std::erase_if(value, [](char c) { return c == '"' || c == '{' || c == '}'; });
+    if (value != "$" + name) names.push_back(name);
+  }
   return names;
 }
 
@@ -81,7 +87,7 @@ class EffectReader {
         if (line.starts_with('#')) continue;
         const auto where = item->mark.location();
         const auto constant = at_top && !in_compound_ ? constant_in(line, where) : std::nullopt;
-        if (constant && code.key != "after_script") {
+        if (constant && code.key != "after_script" && !names_assigned(line).empty()) {
           add_constant(constant->first, constant->second);
           continue;
         }
@@ -95,7 +101,8 @@ class EffectReader {
 
   ShellEffects finish() {
     for (const auto& [name, where] : assigned_) {
-      if (exported_.contains(name) || effects_.constants.contains(name))
+      if (exported_.contains(name) || exported_here_.contains(name) ||
+          effects_.constants.contains(name))
         effects_.computed.emplace(name, where);
     }
     // A constant that is made from something the shell set, or from itself, is not one.
@@ -122,7 +129,7 @@ class EffectReader {
     static const RE2 opening(R"((?:^|[;&|])\s*(?:if|case|for|while|until)\s)");
     static const RE2 closing(R"(\b(?:fi|esac|done)\b)");
     in_compound_ = (in_compound_ || occurs_in(line, opening)) && !occurs_in(line, closing);
-    for (const auto& name : names_exported(line)) effects_.computed.emplace(name, where);
+    for (const auto& name : names_exported(line)) exported_here_.insert(name);
     for (const auto& name : names_assigned(line)) assigned_.emplace(name, where);
     if (!effects_.sourced && sources_files(line)) effects_.sourced = where;
   }
@@ -130,6 +137,7 @@ class EffectReader {
   const std::set<std::string>& exported_;
   ShellEffects effects_;
   std::map<std::string, Location> assigned_;
+  std::set<std::string> exported_here_;
   bool in_compound_ = false;
 };
 

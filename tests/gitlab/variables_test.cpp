@@ -173,6 +173,19 @@ harmless: {extends: .sized, variables: {DAY: old}, before_script: ["export DAY=$
                             NoteAt(".gitlab-ci.yml:8", "computes DAY")}));
 }
 
+TEST_F(ImportedVariables, ALauncherThatOnlyPassesVariablesOnComputesNothing) {
+  import(R"yaml(test:
+  extends: .cluster
+  variables: {DGXNNODES: 2, CONT: ubuntu, WALLTIME: "10"}
+  script:
+    - export CONT MOUNTS
+    - export DGXNNODES=$DGXNNODES
+    - echo "WALLTIME=${WALLTIME}"
+    - id=$(CONT="$CONT" sbatch --export ALL --nodes=$DGXNNODES $TEST_CMD))yaml");
+  EXPECT_EQ(job("test").nodes, 2);
+  EXPECT_THAT(notes(), ElementsAre(NoteAt(".gitlab-ci.yml:4", "script is shell code")));
+}
+
 TEST_F(ImportedVariables, AScriptThatRetriesIsPointedOut) {
   write("run.sub", "srun curl --retry 3\n# Retry once.\nsrun test || srun test\n");
   import("test: {extends: .cluster}");
