@@ -47,6 +47,9 @@ std::array<std::string, 3> parts_of(const std::string& input) {
 std::optional<std::filesystem::path> save_files(const std::string& input) {
   static const test::TempDir folder;
   if (text::contains(input, "/dev") || text::contains(input, "/proc")) return std::nullopt;
+  // Some file systems wait for the disk when a file is overwritten.
+  for (const auto& old : std::filesystem::directory_iterator(folder.path()))
+    std::filesystem::remove(old);
   const auto parts = parts_of(input);
   test::write_file(folder / "other.yaml", parts[1]);
   test::write_file(folder / "job.sub", parts[2].empty() ? "srun hostname\n" : parts[2]);
@@ -95,7 +98,8 @@ bool fuzz_template(const std::string& input) {
   const auto parts = parts_of(input);
   const auto rendered = unless_refused([&] {
     return script::render_template("main", {{"main", {parts[0]}}, {"other", {parts[1]}}},
-                                   {{"full", "{{empty}}"}, {"empty", ""}});
+                                   {{"full", "{{empty}}"}, {"empty", ""}})
+        .text;
   });
   require(text::contains(parts[0], "{{") || rendered == parts[0], "text with no tag is unchanged");
   return rendered.has_value();
@@ -124,7 +128,7 @@ bool fuzz_gitlab(const std::string& input) {
       [&] { return import_gitlab(*file, {.root = folder, .suite_folder = folder}); });
   if (!imported) return false;
   require(tree_of(imported->text)->find("jobs") != nullptr, "an imported suite has jobs");
-  const auto saved = test::write_file(*file, imported->text);
+  const auto saved = test::write_file(folder / "imported.yaml", imported->text);
   const auto loaded = unless_refused([&] { return load_suite(saved); });
   require(!loaded || loaded->jobs.size() == imported->jobs,
           "the suite has the jobs that were counted");
