@@ -43,9 +43,11 @@ void Diagnostics::warning(const Location& where, std::string message) {
 }
 
 void Diagnostics::add(const Diagnostic& diagnostic) {
+  const bool is_error = diagnostic.severity == Diagnostic::Severity::error;
+  if (is_error ? is_full() : std::ssize(list_) - errors_ >= most_listed) return;
   if (!seen_.insert(to_string(diagnostic)).second) return;
   list_.push_back(diagnostic);
-  if (diagnostic.severity == Diagnostic::Severity::error) ++errors_;
+  if (is_error) ++errors_;
 }
 
 void Diagnostics::add(const InputError& error, const Location& where) {
@@ -60,6 +62,7 @@ std::vector<Diagnostic> Diagnostics::finish() {
     return std::tie(a.where.file, a.where.line, a.where.column) <
            std::tie(b.where.file, b.where.line, b.where.column);
   });
+  if (is_full()) list_.push_back({.message = "there may be more mistakes; mend these first"});
   if (has_errors()) throw InputError(list_);
   return list_;
 }

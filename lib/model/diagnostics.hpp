@@ -19,11 +19,15 @@ class Diagnostics {
   void add(const InputError& error, const Location& where);
 
   [[nodiscard]] bool has_errors() const { return errors_ > 0; }
+  /// Further errors are dropped: nobody reads so many, and a file could hold millions.
+  [[nodiscard]] bool is_full() const { return errors_ >= most_listed; }
 
   /// Throws `InputError` if there was an error; otherwise gives the warnings. Both in file order.
   std::vector<Diagnostic> finish();
 
  private:
+  static constexpr int most_listed = 200;
+
   std::vector<Diagnostic> list_;
   std::set<std::string> seen_;
   int errors_ = 0;

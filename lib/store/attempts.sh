@@ -79,16 +79,17 @@ submit() {
   if [[ -z $submitting || -e $run/stop || -e ${folder%/*}/stop ]] || ((SECONDS > 5)); then return; fi
   write_draft "$4"
   script=$draft
-  link_draft "$script" "$folder/job.sub"
   link_draft "$intent_draft" "$folder/intent.$2" || return 0
+  # Only the winner of the intent gets here, so these two files need no link to decide.
+  [[ -e $folder/job.sub ]] || printf %s "$4" >"$folder/job.sub"
   said=$(
     exec 2>&1 3>&-
     for secret in "${@:6:$5}"; do export "${secret?}"; done
     exec sbatch "${@:6+$5}" "$script"
   )
   status=$?
-  publish "$folder/receipt.$2" \
-    $'schema=1\nstatus='"$status"$'\noutput='"${said//$'\n'/$'\n'output=}"$'\n.\n'
+  printf 'schema=1\nstatus=%s\noutput=%s\n.\n' "$status" "${said//$'\n'/$'\n'output=}" \
+    >"$folder/receipt.$2"
   ((status == 0)) || submitting=''
   # An order that came during sbatch did not see this job.
   if [[ -e $run/stop || -e ${folder%/*}/stop || -e $folder/outcome.json ]]; then cancel_named "$3"; fi

@@ -40,7 +40,7 @@ void check_keys(const Node& map, const std::vector<std::string>& known, std::str
     return std::find(known.begin(), known.end(), key) != known.end();
   };
   for (const auto& entry : map.entries) {
-    if (is_known(entry.key)) continue;
+    if (is_known(entry.key) || diagnostics.is_full()) continue;
     const auto other = other_names_of_keys.find(entry.key);
     const bool renamed = other != other_names_of_keys.end() && is_known(other->second);
     diagnostics.error(entry.mark.location(),
@@ -93,7 +93,12 @@ std::vector<std::string> raw_texts(const NodePtr& node, std::string_view key) {
 void define_variables(const NodePtr& map, Variables& variables, Diagnostics& diagnostics) {
   if (!map) return;
   collect(diagnostics, *map, [&] {
-    for (const auto& entry : entries_of(*map, "variables")) {
+    constexpr std::size_t most_variables = 5000;
+    if (entries_of(*map, "variables").size() > most_variables) {
+      refuse(*map,
+             fmt::format("variables holds at most {} names; put data in a file", most_variables));
+    }
+    for (const auto& entry : map->entries) {
       const Node& value = *entry.value;
       if (value.kind == Node::Kind::null) {
         variables.undefine(entry.key);

@@ -157,6 +157,10 @@ TEST_F(SuiteFile, BombsAreRefused) {
     aliases += fmt::format(".{0}: &a{0} [*a{1}, *a{1}]\n", i, i - 1);
     variables += fmt::format("  V{0}: $V{1}$V{1}\n", i, i - 1);
   }
+  std::string keys;
+  for (int i = 0; i < 6000; ++i) keys += fmt::format(" k{}: 1\n", i);
+  EXPECT_THAT(text::lines(mistakes_in(keys)), SizeIs(201));
+  EXPECT_THAT(mistakes_in("variables:\n" + keys), HasSubstr("at most 5000 names"));
   EXPECT_THAT(mistakes_in(aliases), HasSubstr("more than 2000000 values"));
   EXPECT_THAT(mistakes_in(variables), HasSubstr("limit of 1 MiB"));
   EXPECT_THAT(mistakes_in(std::string(100, '[') + std::string(100, ']')), HasSubstr("deep"));
