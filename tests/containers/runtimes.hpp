@@ -20,20 +20,23 @@ inline std::string apptainer_bin() {
 /// `format` is one of make_image.sh's. With `program`, the image has the libraries that it needs.
 inline std::string make_image(const Site& site, const std::string& format, const std::string& name,
                               const std::string& program = {}) {
+  const char* maker = HPCLAUNCH_SOURCE_DIR "/tests/containers/make_image.sh";
   const auto image = site.dir() / name;
   site.sh("PATH=$PATH:" + text::shell_quote(apptainer_bin()) + " " +
-          text::shell_join({"bash", HPCLAUNCH_SOURCE_DIR "/tests/containers/make_image.sh", format,
-                            image, program}));
+          text::shell_join({"bash", maker, format, image, program}));
   return image;
 }
 
 /// apptainer shares /tmp, and with it the whole sandbox, unless it is told to contain the job.
 /// As root it uses a user namespace only on request, and otherwise wants every capability.
+/// It unpacks image files, because an ordinary user may not have /dev/fuse.
 inline void use_apptainer(const Site& site, const std::string& runtime = "apptainer") {
   site.configure("container_runtime", runtime);
-  site.configure("job_setup", Json("export APPTAINER_CONTAIN=1 APPTAINER_USERNS=1 PATH=$PATH:" +
-                                   text::shell_quote(apptainer_bin()))
-                                  .dump());
+  site.configure(
+      "job_setup",
+      Json("export APPTAINER_CONTAIN=1 APPTAINER_USERNS=1 APPTAINER_UNSQUASH=1 PATH=$PATH:" +
+           text::shell_quote(apptainer_bin()))
+          .dump());
 }
 
 /// The report and all logs, for a failed check to show.
