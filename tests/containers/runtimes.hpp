@@ -1,6 +1,8 @@
 // The real runtimes, and images for them.
 #pragma once
 
+#include <unistd.h>
+
 #include <stdexcept>
 
 #include "e2e/harness.hpp"
@@ -29,14 +31,13 @@ inline std::string make_image(const Site& site, const std::string& format, const
 
 /// apptainer shares /tmp, and with it the whole sandbox, unless it is told to contain the job.
 /// As root it uses a user namespace only on request, and otherwise wants every capability.
-/// It unpacks image files, because an ordinary user may not have /dev/fuse.
+/// Without /dev/fuse, which an ordinary user may not have, it must unpack image files.
 inline void use_apptainer(const Site& site, const std::string& runtime = "apptainer") {
+  std::string setup = "export APPTAINER_CONTAIN=1 APPTAINER_USERNS=1";
+  if (access("/dev/fuse", R_OK | W_OK) != 0) setup += " APPTAINER_UNSQUASH=1";
+  setup += " PATH=$PATH:" + text::shell_quote(apptainer_bin());
   site.configure("container_runtime", runtime);
-  site.configure(
-      "job_setup",
-      Json("export APPTAINER_CONTAIN=1 APPTAINER_USERNS=1 APPTAINER_UNSQUASH=1 PATH=$PATH:" +
-           text::shell_quote(apptainer_bin()))
-          .dump());
+  site.configure("job_setup", Json(setup).dump());
 }
 
 /// The report and all logs, for a failed check to show.
