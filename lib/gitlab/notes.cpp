@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "text/strings.hpp"
 
 namespace hpclaunch::gitlab {
@@ -16,7 +18,7 @@ void Notes::leave_out(const std::string& job, const Location& where, const std::
 }
 
 std::vector<Diagnostic> Notes::list() const {
-  Diagnostics result;
+  std::vector<Diagnostic> result;
   for (const auto& [message, note] : notes_) {
     const auto& [first_file, first_line, first_column] = *note.places.begin();
     std::vector<std::string> others;
@@ -31,9 +33,14 @@ std::vector<Diagnostic> Notes::list() const {
     if (!note.left_out.empty())
       text += ". Left out: " + some_of({note.left_out.begin(), note.left_out.end()});
     if (!others.empty()) text += fmt::format(" (also at {})", text::join(others, ", "));
-    result.warning({first_file, first_line, first_column}, text);
+    result.push_back({Diagnostic::Severity::warning, {first_file, first_line, first_column}, text});
   }
-  return result.finish();
+  // Not through `Diagnostics`, which cuts a long list short.
+  std::stable_sort(result.begin(), result.end(), [](const Diagnostic& a, const Diagnostic& b) {
+    const auto place = [](const Location& at) { return std::tie(at.file, at.line, at.column); };
+    return place(a.where) < place(b.where);
+  });
+  return result;
 }
 
 std::string some_of(const std::vector<std::string>& names) {

@@ -24,7 +24,6 @@ namespace {
 constexpr std::size_t largest_file_mib = 16;
 constexpr std::size_t deepest_tree = 64;
 constexpr std::size_t most_values = 2'000'000;
-constexpr int most_complaints = 1000;
 
 enum class Dialect { suite, gitlab };
 
@@ -121,11 +120,7 @@ class TreeBuilder : public YAML::EventHandler {
   void complain(const Mark& mark, std::string message,
                 Diagnostic::Severity severity = Diagnostic::Severity::error) {
     diagnostics_.add({severity, mark.location(), std::move(message)});
-    if (++complaints_ < most_complaints) return;
-    diagnostics_.error(
-        mark.location(),
-        fmt::format("reading stops after {} mistakes; mend those first", most_complaints));
-    diagnostics_.finish();
+    if (diagnostics_.is_full()) diagnostics_.finish();
   }
 
   [[noreturn]] void refuse_depth(const YAML::Mark& mark) const {
@@ -252,7 +247,6 @@ class TreeBuilder : public YAML::EventHandler {
   std::unordered_map<YAML::anchor_t, Built> anchors_;
   std::vector<NodePtr> documents_;
   std::size_t values_ = 0;
-  int complaints_ = 0;
 };
 
 /// Never empty.

@@ -72,8 +72,13 @@ TEST_F(ImportRefusal, ExtendsGoesElevenLevelsDeep) {
 TEST_F(ImportRefusal, ReadingStopsBeforeItFillsTheMemory) {
   EXPECT_THAT(refusal_of("a: b\n" + std::string(1'100'000, '[')),
               NoteAt(".gitlab-ci.yml:1", "1000000 brackets"));
-  EXPECT_THAT(refusal_of(chain(2000, "k{0}: !tag a\n")),
-              AllOf(HasSubstr("after 1000 mistakes"), Not(HasSubstr(":1001:"))));
+  EXPECT_THAT(refusal_of(chain(2000, "k{0}: !tag a\n") + "last: \"open"),
+              AllOf(HasSubstr("more mistakes"), Not(HasSubstr("quote is not closed"))));
+}
+
+TEST_F(ImportRefusal, TheListOfWhatIsDroppedIsNeverCutShort) {
+  import("test:\n  extends: .cluster\n" + chain(300, "  key{0}: a\n"));
+  EXPECT_EQ(notes().size(), 300);
 }
 
 TEST_F(ImportRefusal, GrowthIsBounded) {
