@@ -223,13 +223,7 @@ class JobChecker {
     for (const auto& mount : job_.mounts) {
       check_text("mounts", mount.to_string());
       const auto& target = mount.target.empty() ? mount.source : mount.target;
-      if ((mount.source + target + text::join(mount.flags, "")).find_first_of(",:\n") !=
-          std::string::npos) {
-        error("mounts",
-              fmt::format("pyxis cannot carry the comma, colon or line break in {}; mount "
-                          "a link to it instead",
-                          in_quotes(mount.to_string())));
-      } else if (!is_mount_path(target) || !is_mount_source(mount.source)) {
+      if (!is_mount_path(target) || !is_mount_source(mount.source)) {
         error("mounts", fmt::format("both paths of the mount {} must start with / or .",
                                     in_quotes(mount.to_string())));
       }

@@ -135,15 +135,6 @@ void check_for_leaks(const PlanData& plan, Diagnostics& diagnostics) {
   }
 }
 
-void check_container_paths(const Job& job, const Cluster& cluster, Diagnostics& diagnostics) {
-  if (!job.container || !std::holds_alternative<Workload>(job.body)) return;
-  if ((cluster.run_dir + job.workload_dir).find_first_of(",:") == std::string::npos) return;
-  diagnostics.error(
-      origin_of(job, "container"),
-      "a workload's container mounts run_dir and workload_dir, and pyxis cannot carry "
-      "a comma or colon in them; use other folders");
-}
-
 }  // namespace
 
 Plan make_plan(const Suite& suite, const Cluster& cluster) {
@@ -160,7 +151,7 @@ Plan make_plan(const Suite& suite, const Cluster& cluster) {
     apply_defaults(job, cluster.defaults);
     fill_in(job, cluster);
     check_job(job, diagnostics);
-    check_container_paths(job, cluster, diagnostics);
+
     if (!names.insert(job.name).second) {
       diagnostics.error(origin_of(job, ""),
                         fmt::format("two jobs are named {}; rename one", in_quotes(job.name)));

@@ -46,7 +46,13 @@ class ClusterReader {
   ClusterReader(const fs::path& file, const std::map<std::string, std::string>& given)
       : folder_(fs::absolute(file).parent_path()), root_(suite::read_tree(file, diagnostics_)) {
     cluster_.name = file.stem().string();
-    suite::collect(diagnostics_, *root_, [&] { suite::entries_of(*root_, "a cluster file"); });
+    suite::collect(diagnostics_, *root_, [&] {
+      // An export that failed must not send the jobs to this machine's Slurm.
+      if (suite::entries_of(*root_, "a cluster file").empty()) {
+        suite::refuse(*root_,
+                      "the cluster file is empty; add ssh, or for this machine's Slurm a name");
+      }
+    });
     const auto defaults = root_->find("defaults");
     if (defaults) suite::define_variables(defaults->find("variables"), variables_, diagnostics_);
     suite::define_variables(root_->find("variables"), variables_, diagnostics_);
@@ -87,8 +93,11 @@ class ClusterReader {
 
   void read_connection() {
     on("name", [&](const auto& node, auto key) { cluster_.name = values_.text(*node, key); });
-    on("ssh",
-       [&](const auto& node, auto key) { cluster_.ssh.destination = values_.text(*node, key); });
+    on("ssh", [&](const auto& node, auto key) {
+      cluster_.ssh.destination = values_.text(*node, key);
+      if (cluster_.ssh.destination.empty())
+        suite::refuse(*node, "ssh is empty; name the login node, or remove it");
+    });
     on("ssh_config", [&](const auto& node, auto key) {
       const auto path = values_.text(*node, key);
       cluster_.ssh.config = path.starts_with("~/")

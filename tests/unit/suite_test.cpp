@@ -220,11 +220,11 @@ TEST(JobsFromCpp, GetTheSameChecks) {
   const Job good{.name = "a", .body = ShellCommand{"true"}};
   Job bad = good;
   bad.nodes = -1;
-  bad.mounts.push_back({.source = "/a:b"});
+  bad.mounts.push_back({.source = "a"});
   EXPECT_THAT(error_of([&] {
                 make_plan({.jobs = {good, bad, Job{}}}, {});
               }),
-              AllOf(HasSubstr("job \"a\": error: nodes is -1"), HasSubstr("pyxis cannot carry"),
+              AllOf(HasSubstr("job \"a\": error: nodes is -1"), HasSubstr("must start with /"),
                     HasSubstr("two jobs are named"), HasSubstr("needs a name")));
   EXPECT_THROW(make_plan({}, {}), InputError);
 }
@@ -253,6 +253,12 @@ TEST_F(ClusterFile, ReportsAllMistakes) {
                       "mean \"run_dir\""),
             HasSubstr("with its unit"), HasSubstr("did you mean \"nccl\""), HasSubstr("at least 1"),
             HasSubstr("did you mean \"account\"")));
+}
+
+TEST_F(ClusterFile, ThatIsEmptyDoesNotMeanThisMachine) {
+  for (const char* yaml : {"", "# nothing\n", "ssh: ''"}) {
+    EXPECT_THAT(error_of([&] { cluster(yaml); }), HasSubstr("is empty")) << yaml;
+  }
 }
 
 TEST_F(ClusterFile, IsFoundByName) {
