@@ -3,6 +3,7 @@
 #pragma once
 
 #include <chrono>
+#include <compare>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -26,7 +27,10 @@ class Walltime {
   [[nodiscard]] std::string to_string() const;
 
   /// Unlimited is the greatest.
-  friend auto operator<=>(const Walltime&, const Walltime&) = default;
+  friend std::strong_ordering operator<=>(const Walltime& a, const Walltime& b) {
+    return a.limit_ <=> b.limit_;
+  }
+  friend bool operator==(const Walltime&, const Walltime&) = default;
 
  private:
   Walltime() = default;

@@ -70,6 +70,15 @@ std::string dump(const Json& json) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
+std::int64_t count_at(const Json& object, const char* key, std::int64_t most) {
+  const auto& value = object.at(key);
+  if (!value.is_number_unsigned() ||
+      value.get<std::uint64_t>() > static_cast<std::uint64_t>(most)) {
+    throw Json::out_of_range::create(0, std::string(key) + " is out of range", &value);
+  }
+  return value;
+}
+
 Json outcome_json(const Outcome& outcome) {
   return {{"verdict", to_string(outcome.verdict)},
           {"reason", outcome.reason},

@@ -112,7 +112,7 @@ RunState initial_state(const store::StoredPlan& plan) {
 void absorb_scan(RunState& state, const store::StoredPlan& plan, store::Scan scan, Time now) {
   state.cluster_time = scan.now;
   if (scan.stop && !state.stop) {
-    state.stop = scan.stop;
+    state.stop = std::move(scan.stop);
     for (auto& job : state.jobs) {
       job.changed_at = job.stirred_at = now;
       job.needs_scan = !job.outcome;

@@ -103,7 +103,7 @@ void absorb_queue(RunState& state, const store::RunFolder& folder, slurm::Listin
 void absorb_accounting(RunState& state, const store::RunFolder& folder,
                        std::optional<slurm::Listing> listing, Time asked_at);
 /// Ends the job, or begins its next attempt.
-void absorb_outcome(RunState& state, const store::StoredPlan& plan, std::size_t job,
+void absorb_outcome(RunState& state, const store::StoredPlan& plan, std::size_t index,
                     store::StoredOutcome outcome);
 
 }  // namespace hpclaunch::run

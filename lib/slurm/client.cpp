@@ -101,10 +101,11 @@ Listing read_queue(const remote::Reply& reply) {
 
 void ask_accounting(remote::Program& program, const std::vector<std::string>& ids,
                     std::chrono::seconds period) {
+  const std::string format =
+      "--format=UID,JobIDRaw,State,Reason,Partition,NodeList,ExitCode,DerivedExitCode,Elapsed,"
+      "JobName";
   program.call({"ask", "sacct", "sacct", "--allocations", "--duplicates", "--noheader",
-                "--parsable2", fmt::format("--delimiter={}", separator),
-                "--format=UID,JobIDRaw,State,Reason,Partition,NodeList,ExitCode,DerivedExitCode,"
-                "Elapsed,JobName",
+                "--parsable2", fmt::format("--delimiter={}", separator), format,
                 ids.empty() ? fmt::format("--starttime=now-{}", period.count())
                             : "--jobs=" + text::join(ids, ",")});
 }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <climits>
 
 #include "model/job_fields.hpp"
 #include "report/json.hpp"
@@ -11,6 +12,10 @@
 
 namespace hpclaunch::store {
 namespace {
+
+// The system clock overflows in the year 2262, and Slurm counts requeues in 16 bits.
+constexpr std::int64_t latest_time_ms = 8'000'000'000'000;
+constexpr std::int64_t most_requeues = 65'535;
 
 /// JSON holds only UTF-8, and a script must come back byte for byte.
 Json encode_bytes(const std::string& text) {
@@ -95,7 +100,7 @@ StoredJob decode_job(const Json& json) {
                 .arguments = decode_words(json.at("arguments")),
                 .is_script = json.at("is_script"),
                 .criteria = {.workload = json.at("workload"),
-                             .ranks = json.at("ranks"),
+                             .ranks = count_at(json, "ranks", INT64_MAX),
                              .backend = json.at("backend"),
                              .log = {.reader = json.at("reader"),
                                      .must_match = json.at("must_match"),
@@ -105,7 +110,7 @@ StoredJob decode_job(const Json& json) {
                 .manifest = json.at("manifest"),
                 .artifacts = decode_words(json.at("artifacts")),
                 .workdir = decode_bytes(json.at("workdir")),
-                .retries = json.at("retries"),
+                .retries = static_cast<int>(count_at(json, "retries", INT_MAX)),
                 .allow_failure = json.at("allow_failure"),
                 .skip_reason = json.at("skip_reason")};
   for (const auto& item : json.at("expect").items()) {
@@ -158,23 +163,25 @@ std::string encode_plan(const StoredPlan& plan) {
 StoredPlan decode_plan(const std::string& text, const std::string& path) {
   try {
     const auto json = Json::parse(text);
-    check_schema(json.at("schema"), path);
+    check_schema(count_at(json, "schema", INT_MAX), path);
     StoredPlan plan{.run = json.at("run"),
                     .suite = json.at("suite"),
                     .cluster = json.at("cluster"),
                     .cluster_reason = json.at("cluster_reason"),
                     .token = json.at("token"),
                     .rerun_command = decode_words(json.at("rerun_command"))};
-    plan.created += std::chrono::milliseconds(json.at("created_ms").get<std::int64_t>());
-    for (const auto& job : json.at("jobs")) plan.jobs.push_back(decode_job(job));
+    plan.created += std::chrono::milliseconds(count_at(json, "created_ms", latest_time_ms));
+    // First, so that no damaged number is converted.
+    if (json.at("hash") == hash_of_stored(json.at("jobs"))) {
+      for (const auto& job : json.at("jobs")) plan.jobs.push_back(decode_job(job));
+    }
     const auto has_unknown_need = [&](const StoredJob& job) {
       return std::any_of(job.needs.begin(), job.needs.end(),
                          [&](std::size_t need) { return need >= plan.jobs.size(); });
     };
     // An empty token would match, and so cancel, other jobs.
     if (plan.token.size() >= 8 &&
-        std::none_of(plan.jobs.begin(), plan.jobs.end(), has_unknown_need) &&
-        json.at("hash") == hash_of_stored(json.at("jobs")))
+        std::none_of(plan.jobs.begin(), plan.jobs.end(), has_unknown_need) && !plan.jobs.empty())
       return plan;
   } catch (const Json::exception&) {
     // Reported below, like any other damage.
@@ -196,7 +203,7 @@ std::string encode_outcome(const StoredOutcome& stored) {
 std::optional<StoredOutcome> decode_outcome(const std::string& text, std::string_view path) {
   try {
     const auto json = Json::parse(text);
-    check_schema(json.at("schema"), path);
+    check_schema(count_at(json, "schema", INT_MAX), path);
     const auto verdict = verdict_named(json.at("verdict").get<std::string>());
     if (!verdict || !is_final(*verdict)) return std::nullopt;
     return StoredOutcome{
@@ -206,13 +213,13 @@ std::optional<StoredOutcome> decode_outcome(const std::string& text, std::string
                         json.at("job_id").is_null() ? "" : json.at("job_id").get<std::string>(),
                     .nodes = json.at("nodes"),
                     .suspect_nodes = json.at("suspect_nodes"),
-                    .elapsed = std::chrono::seconds(json.at("elapsed_seconds").get<std::int64_t>()),
+                    .elapsed = std::chrono::seconds(count_at(json, "elapsed_seconds", INT_MAX)),
                     .backend = json.at("backend"),
                     .metrics = json.at("metrics"),
                     .log_tail = json.at("log_tail"),
                     .retryable = json.at("retryable"),
                     .skipped_for = json.at("skipped_for")},
-        .requeues = json.at("requeues")};
+        .requeues = static_cast<int>(count_at(json, "requeues", most_requeues))};
   } catch (const Json::exception&) {
     return std::nullopt;
   }

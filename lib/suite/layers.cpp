@@ -30,9 +30,9 @@ NodePtr tree_of(const std::vector<Override>& overrides) {
     if (items.size() > 1) {
       node = std::make_shared<Node>(Node{.kind = Node::Kind::list, .mark = mark, .items = items});
     }
-    for (auto part = key.rbegin(); part != key.rend(); ++part) {
+    for (auto depth = key.size(); depth > 0; --depth) {
       node = std::make_shared<Node>(
-          Node{.kind = Node::Kind::map, .mark = mark, .entries = {{*part, mark, node}}});
+          Node{.kind = Node::Kind::map, .mark = mark, .entries = {{key[depth - 1], mark, node}}});
     }
     tree = merge(tree, node);
   }

@@ -41,6 +41,11 @@ void check_keys(const Node& map, const std::vector<std::string>& known, std::str
   };
   for (const auto& entry : map.entries) {
     if (is_known(entry.key) || diagnostics.is_full()) continue;
+    if (text::contains(entry.key, "\u00a0")) {
+      diagnostics.error(entry.mark.location(),
+                        "this key holds a no-break space; replace it with a plain one");
+      continue;
+    }
     const auto other = other_names_of_keys.find(entry.key);
     const bool renamed = other != other_names_of_keys.end() && is_known(other->second);
     diagnostics.error(entry.mark.location(),

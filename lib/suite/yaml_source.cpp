@@ -63,6 +63,15 @@ Diagnostic explain_syntax_error(const YAML::Exception& error, std::string_view t
     return {.where = location_in(file, text, *quote),
             .message = "this quote is not closed; add the closing one"};
   }
+  // Both come with text that was pasted from a web page.
+  if (const auto space = std::min(text.find(":\u00a0"), text.find("\n\u00a0")); space <= offset) {
+    return {.where = location_in(file, text, space + 1),
+            .message = "this is a no-break space; replace it with a plain one"};
+  }
+  if (text.substr(offset).starts_with("```")) {
+    return {.where = location_in(file, text, offset),
+            .message = "this is a Markdown fence; remove the line"};
+  }
   const auto where = location_in(file, text, offset);
   const auto line = text::split(text, '\n').at(where.line - 1);
   const char* fix = "check the indentation, and put a value that holds \": \" or \" #\" in quotes";

@@ -15,7 +15,7 @@ std::string mismatch_in(const Json& result, const Criteria& criteria, const Outc
   if (const std::string workload = result.at("workload"); workload != criteria.workload) {
     return fmt::format("the result is of {}, not {}", workload, criteria.workload);
   }
-  if (const std::int64_t ranks = result.at("ranks"); ranks != criteria.ranks) {
+  if (const auto ranks = count_at(result, "ranks", INT64_MAX); ranks != criteria.ranks) {
     return fmt::format(
         "the result is from {}, not {}; check the cluster file's mpi against srun "
         "--mpi=list",
@@ -40,7 +40,7 @@ Outcome read_result(const Json& result, const Criteria& criteria) {
     if (!node.empty() && std::find(nodes.begin(), nodes.end(), node) == nodes.end())
       nodes.push_back(node);
     if (first_suspect.empty()) {
-      first_suspect = fmt::format("rank {} on {}: {}", suspect.value("rank", -1), node,
+      first_suspect = fmt::format("rank {} on {}: {}", suspect.value("rank", Json()).dump(), node,
                                   suspect.value("reason", ""));
     }
   }

@@ -74,7 +74,7 @@ class Campaign {
   int pick(int count) { return static_cast<int>(random_() % count); }
 
   static bool has_ended(const Finished& result) {
-    return result.report.contains("run") && result.report.at("run") != "";
+    return result.report.contains("run") && !result.report.at("run").get<std::string>().empty();
   }
 
   void strike() {

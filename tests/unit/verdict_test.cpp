@@ -49,6 +49,8 @@ TEST(Judge, PassesOnlyWhenEveryPartAgrees) {
       {[](auto& e) { e.end.reset(); }, Verdict::error},
       {[](auto& e) { e.result.reset(); }, Verdict::failed},
       {result("\"ranks\": 2", "\"ranks\": 1"), Verdict::failed},
+      {result("\"ranks\": 2", "\"ranks\": 1e300"), Verdict::failed},
+      {result("\"ranks\": 2", "\"ranks\": 2.5"), Verdict::failed},
       {result("nccl", "mpi"), Verdict::failed},
       {result("allreduce", "alltoall"), Verdict::failed},
       {result("\"schema\": 1", "\"schema\": 2"), Verdict::failed},
@@ -159,6 +161,16 @@ TEST(StoredFiles, FromALaterReleaseAreRefusedClearly) {
            [] { store::decode_end("schema=2\n.\n", "f"); },
            [] { store::decode_started("schema=2\nnew form", "f"); }}) {
     EXPECT_THAT(error_of(read), HasSubstr("f has schema 2, and this hpclaunch reads up to 1"));
+  }
+}
+
+TEST(StoredFiles, WithAbsurdNumbersCountAsDamaged) {
+  const auto plan = store::encode_plan({.token = "0123456789abcdef", .jobs = {{.name = "a"}}});
+  const auto outcome = store::encode_outcome({{.verdict = Verdict::passed}});
+  for (const std::string number : {": 9223372036854775807", ": 1e300", ": -1"}) {
+    EXPECT_THROW(store::decode_plan(text::replace_all(plan, "_ms\": 0", "_ms\"" + number), "f"),
+                 ClusterError);
+    EXPECT_FALSE(store::decode_outcome(text::replace_all(outcome, ": 0", number), "f"));
   }
 }
 
