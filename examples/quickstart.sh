@@ -17,7 +17,8 @@ show_and_run() {
 
 build() {
   mkdir -p "$BUILD"
-  if ! cmake -S . -B "$BUILD" -G Ninja -DBUILD_TESTING=OFF -DHPCLAUNCH_CUDA=OFF \
+  # The launcher mostly waits, and builds far sooner this way. The workload is optimised regardless.
+  if ! cmake -S . -B "$BUILD" -G Ninja -DBUILD_TESTING=OFF -DCMAKE_CXX_FLAGS_RELEASE=-O0 \
     >"$BUILD/configure.log" 2>&1; then
     cat "$BUILD/configure.log" >&2
     exit 1

@@ -89,6 +89,8 @@ Actions Driver::step(const Policy& policy) {
 void Driver::await(const Actions& last) {
   for (const auto job : last.late) state_.jobs[job].needs_scan = !state_.jobs[job].outcome;
   const auto wake_at = std::min(last.wake_at, limit_.value_or(Time::max()));
+  // When events come in a stream, each look takes in several.
+  sleep_for(std::min(wake_at, heard_at_ + 200ms) - time_now(), stop_);
   auto program = folder_.program();
   store::RunFolder::await_events(program, events_.size(),
                                  std::chrono::floor<std::chrono::milliseconds>(
@@ -110,6 +112,7 @@ void Driver::await(const Actions& last) {
     }
   }
   events_ = std::move(events);
+  heard_at_ = time_now();
 }
 
 void Driver::ask_queue() {

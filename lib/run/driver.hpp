@@ -75,6 +75,7 @@ class Driver {
   /// Ids already given to scancel since the queue last answered.
   std::set<std::string> cancelled_;
   Time scanned_all_at_{};
+  Time heard_at_{};
   std::stop_token stop_;
   std::optional<Time> limit_;
 };

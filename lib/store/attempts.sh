@@ -65,7 +65,7 @@ begin_submitting() {
   # Where the launcher runs on this machine, its secrets must reach only the jobs that ask.
   # shellcheck disable=SC2086  # A list of variable names.
   unset $1
-  for folder in "${@:2}"; do folders+=("$run/jobs/$folder"); done
+  for folder in "${@:2}"; do folders+=("$run/jobs/$folder/output"); done
   make_folders -- "${folders[@]}"
   printf -v now '%(%s)T' -1
   write_draft $'schema=1\ntime='"$now"$'\nhost='"$HOSTNAME"$'\n.\n'

@@ -1,33 +1,26 @@
 #!/bin/bash
 # Runs a job's script so that each attempt's body runs in one Slurm job, and records how it ended.
-#   guard.sh SCRIPT ATTEMPT_FOLDER EVENT_NAME KIND MANIFEST [SECRET_NAME...]
+#   guard.sh SCRIPT ATTEMPT_FOLDER EVENT_NAME KIND EXTRAS MANIFEST [SECRET_NAME...]
 # KIND is `step` for a single srun call; for a script, `worst` or `last` says which step decides.
+# EXTRAS holds `link` when other jobs use the output folder, and `log` when the log will be read.
 # The job's environment passes through here, so each variable of this file starts with `guard_`.
 set +euxv
-guard_script=$1 guard_attempt=$2 guard_event=$3 guard_kind=$4 guard_manifest=$5
-shift 5
-guard_run=${guard_attempt%/jobs/*}
-guard_nl=$'\n'
+guard_script=$1 guard_attempt=$2 guard_event=$3 guard_kind=$4 guard_extras=$5 guard_manifest=$6
+shift 6
+guard_run=${guard_attempt%/*/*/*}
 
 guard_quit() {
   echo "hpclaunch: $1" >&2
   exit 75
 }
 
-# guard_publish FILE LINE...: fails when FILE already exists.
-guard_publish() {
-  local guard_draft=$guard_run/tmp/job.$SLURM_JOB_ID.$$ guard_text guard_won
-  printf -v guard_text '%s\n' schema=1 "${@:2}" .
-  if ! printf %s "$guard_text" >"$guard_draft" || [[ $(<"$guard_draft")$guard_nl != "$guard_text" ]]; then
-    rm -f -- "$guard_draft"
+# guard_write FILE LINE...
+guard_write() {
+  printf '%s\n' schema=1 "${@:2}" . >"$1" ||
     guard_quit "cannot write in $guard_run from ${SLURMD_NODENAME-}; is the disk full?"
-  fi
-  # Over NFS, a link that worked can be reported as failed.
-  ln -- "$guard_draft" "$1" 2>/dev/null || [[ $guard_draft -ef $1 ]]
-  guard_won=$?
-  rm -f -- "$guard_draft"
-  return "$guard_won"
 }
+
+guard_write_start() { guard_write "$1" "job_id=$SLURM_JOB_ID" "nodes=${SLURM_JOB_NODELIST-}"; }
 
 guard_announce() { : >"$guard_run/events/$guard_event.$1.${SLURM_RESTART_COUNT:-0}"; }
 
@@ -57,9 +50,13 @@ guard_mask() {
 }
 
 guard_claim() {
-  local guard_stop
-  if ! guard_publish "$guard_attempt/started" "job_id=$SLURM_JOB_ID" "nodes=${SLURM_JOB_NODELIST-}" &&
-    ! grep -qx "job_id=$SLURM_JOB_ID" "$guard_attempt/started"; then
+  local guard_stop guard_draft=$guard_run/tmp/job.$SLURM_JOB_ID.$$ guard_claim=''
+  guard_write_start "$guard_draft"
+  # The file says who won: over NFS, a link that worked can be reported as failed.
+  ln -- "$guard_draft" "$guard_attempt/started" 2>/dev/null
+  rm -f -- "$guard_draft"
+  IFS= read -r -d '' guard_claim <"$guard_attempt/started"
+  if [[ $guard_claim != *$'\n'"job_id=$SLURM_JOB_ID"$'\n'* ]]; then
     guard_quit "job $SLURM_JOB_ID does not hold the claim to this attempt, and does nothing"
   fi
   for guard_stop in "$guard_run/stop" "${guard_attempt%/*}/stop" "$guard_attempt/outcome.json"; do
@@ -123,7 +120,7 @@ guard_ask_slurm() {
 }
 
 guard_record_end() {
-  local guard_file guard_srun=0 guard_result=0
+  local guard_file guard_srun=0 guard_result=0 guard_log_to=0
   for guard_file in "$guard_records"/failed-srun.*; do
     [[ -e $guard_file ]] || continue
     guard_srun=${guard_file##*.}
@@ -134,9 +131,10 @@ guard_record_end() {
   # Slurm keeps the worst step of earlier starts too.
   if [[ -n $guard_slurm && ${guard_slurm#*/} == "$guard_inherited" ]]; then guard_slurm=${guard_slurm%/*}/0; fi
   [[ ! -s $HPCLAUNCH_RESULT ]] || guard_result=1
-  guard_publish "$guard_records/end" "exit_code=$guard_status" "failed_srun=$guard_srun" \
+  [[ $guard_extras != *log* ]] || guard_log_to=$(wc -c <"$guard_attempt/log")
+  guard_write "$guard_records/end" "exit_code=$guard_status" "failed_srun=$guard_srun" \
     "slurm=$guard_slurm" "terminated=$guard_terminated" "wrote_result=$guard_result" \
-    "log_from=$guard_log_from" "log_to=$(wc -c <"$guard_attempt/log")" "elapsed=$SECONDS"
+    "log_from=$guard_log_from" "log_to=$guard_log_to" "elapsed=$SECONDS"
   guard_announce end
   # Slurm's dependencies go by the exit code alone.
   ((guard_status != 0)) || guard_status=$guard_srun
@@ -150,13 +148,16 @@ guard_claim
 guard_records=$guard_attempt${SLURM_RESTART_COUNT:+/requeue.$SLURM_RESTART_COUNT}
 guard_records=${guard_records%/requeue.0}
 export HPCLAUNCH_OUTPUT_DIR=$guard_records/output HPCLAUNCH_RESULT=$guard_records/output/result.json
-mkdir -p -- "$HPCLAUNCH_OUTPUT_DIR" || guard_quit "cannot write in $guard_attempt"
+[[ -d $HPCLAUNCH_OUTPUT_DIR ]] || mkdir -p -- "$HPCLAUNCH_OUTPUT_DIR" ||
+  guard_quit "cannot write in $guard_attempt"
 if [[ $guard_records != "$guard_attempt" ]]; then
-  guard_publish "$guard_records/started" "job_id=$SLURM_JOB_ID" "nodes=${SLURM_JOB_NODELIST-}"
+  guard_write_start "$guard_records/started"
   guard_ask_slurm
   guard_inherited=${guard_slurm#*/} guard_log_from=$(wc -c <"$guard_attempt/log")
 fi
-ln -sfn -- "${HPCLAUNCH_OUTPUT_DIR#"${guard_attempt%/*}/"}" "${guard_attempt%/*}/output"
+if [[ $guard_extras == *link* ]]; then
+  ln -sfn -- "${HPCLAUNCH_OUTPUT_DIR#"${guard_attempt%/*}/"}" "${guard_attempt%/*}/output"
+fi
 [[ -z $guard_manifest ]] || guard_stage_files
 if [[ . -ef $guard_attempt ]]; then cd -- "$HPCLAUNCH_OUTPUT_DIR" || exit; fi
 if [[ $guard_kind != step ]]; then

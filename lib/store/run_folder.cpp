@@ -28,6 +28,11 @@ std::string restart_suffix(int restart) {
 
 std::string name_tag(const std::string& token) { return "@" + token + "-"; }
 
+RunFolder::RunFolder(std::string path, StoredPlan plan)
+    : path_(std::move(path)), plan_(std::move(plan)) {
+  for (const auto& job : plan_.jobs) needed_.insert(job.needs.begin(), job.needs.end());
+}
+
 std::string RunFolder::folder_of(AttemptId id) const {
   return fmt::format("{}/{}", text::file_name_for(plan_.jobs.at(id.job).name), id.attempt);
 }
@@ -118,11 +123,15 @@ void RunFolder::await_events(remote::Program& program, std::size_t known,
 std::string RunFolder::guarded_script(AttemptId id) const {
   const auto& job = plan_.jobs.at(id.job);
   const char* kind = !job.is_script ? "step" : job.criteria.last_step_decides ? "last" : "worst";
+  std::vector<std::string> extras;
+  if (needed_.contains(id.job)) extras.emplace_back("link");
+  if (!job.criteria.log.empty()) extras.emplace_back("log");
   std::string guard = fmt::format(
       "# The guard claims this attempt, runs this script again, and records how it ended.\n"
-      "[[ ${{1-}} == --guarded ]] || exec bash {} \"$0\" \\\n  {} {}.{} {} {}",
+      "[[ ${{1-}} == --guarded ]] || exec bash {} \"$0\" \\\n  {} {}.{} {} {} {}",
       script::bash_word(path_ + "/guard.sh"), script::bash_word(path_ + "/jobs/" + folder_of(id)),
-      id.job, id.attempt, kind, text::shell_quote(job.manifest));
+      id.job, id.attempt, kind, text::shell_quote(text::join(extras, ",")),
+      text::shell_quote(job.manifest));
   for (const auto& secret : job.secrets) guard.append(" ").append(secret.name);
   guard += "\nshift\n";
   for (const auto need : job.needs) {

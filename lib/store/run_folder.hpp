@@ -72,7 +72,7 @@ std::string name_tag(const std::string& token);
 
 class RunFolder {
  public:
-  RunFolder(std::string path, StoredPlan plan) : path_(std::move(path)), plan_(std::move(plan)) {}
+  RunFolder(std::string path, StoredPlan plan);
 
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] const StoredPlan& plan() const { return plan_; }
@@ -123,6 +123,7 @@ class RunFolder {
 
   std::string path_;
   StoredPlan plan_;
+  std::set<std::size_t> needed_;
 };
 
 }  // namespace hpclaunch::store

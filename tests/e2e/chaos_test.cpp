@@ -24,7 +24,7 @@ class Campaign {
   explicit Campaign(int seed) : random_(seed) {
     site_.configure("max_jobs", "5");
     // Faults must often fall between the intent, sbatch and the receipt.
-    site_.wrap("sbatch", R"(sleep 0.05; real "$@"; s=$?; sleep 0.05; exit $s)");
+    site_.wrap("sbatch", R"(: >$BOX/in-sbatch; sleep 0.05; real "$@"; s=$?; sleep 0.05; exit $s)");
     write_file(site_.dir() / "step.sub", "echo $NAME >>$BOX/ledger\nsrun false\nsrun true\n");
   }
 
@@ -42,7 +42,7 @@ class Campaign {
     submit_ = {"submit", site_.suite(yaml), "--run", name, "--resume"};
     launcher_ = site_.start(submit_);
     for (; faults_left > 0; --faults_left) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(pick(900)));
+      pause();
       if (!launcher_->is_running() && has_ended(launcher_->finish())) break;
       strike();
     }
@@ -75,6 +75,18 @@ class Campaign {
 
   static bool has_ended(const Finished& result) {
     return result.report.contains("run") && !result.report.at("run").get<std::string>().empty();
+  }
+
+  /// For a random time; half the time, until sbatch is about to be called or has just been.
+  void pause() {
+    using std::chrono::milliseconds;
+    const auto marker = site_.dir() / "in-sbatch";
+    std::filesystem::remove(marker);
+    const bool aims = pick(2) == 0;
+    for (int waited = 0; aims && waited < 1500 && !std::filesystem::exists(marker); waited += 5) {
+      std::this_thread::sleep_for(milliseconds(5));
+    }
+    std::this_thread::sleep_for(milliseconds(pick(aims ? 80 : 900)));
   }
 
   void strike() {
