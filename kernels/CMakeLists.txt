@@ -23,13 +23,13 @@ endif()
 # The inner loops. The program's figures stand for the hardware, so these are optimised in every
 # build type.
 add_library(hpclaunch_workload_loops OBJECT
-  cpu/row_uses.cpp cpu/simd_avx2.cpp cpu/simd_avx512.cpp cpu/simd_portable.cpp)
+  cpu/embedding.cpp cpu/row_uses.cpp cpu/simd_avx2.cpp cpu/simd_avx512.cpp cpu/simd_portable.cpp)
 
 # Everything else but MPI and main, so that tests can link it.
 add_library(hpclaunch_workload_core STATIC
   $<TARGET_OBJECTS:hpclaunch_workload_loops>
   collectives/diagnosis.cpp collectives/driver.cpp collectives/layout.cpp collectives/report.cpp
-  cpu/device.cpp cpu/embedding.cpp cpu/memory.cpp cpu/simd.cpp cpu/threads.cpp
+  cpu/device.cpp cpu/memory.cpp cpu/simd.cpp cpu/threads.cpp
   embedding/checker.cpp embedding/driver.cpp embedding/layer.cpp embedding/plan.cpp
   embedding/report.cpp embedding/route.cpp
   faults/board.cpp faults/drill.cpp faults/pace_meter.cpp faults/progress.cpp faults/roll_call.cpp

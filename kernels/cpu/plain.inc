@@ -1,7 +1,7 @@
 // The untimed loops of the embedding: its data, its digests, and what the timed loops should give.
 // They apply exact/model.hpp element by element, and leave the vectors to the compiler.
 
-constexpr uint32_t plain_distance = 8;
+constexpr uint32_t plain_distance = 16;
 
 HPCLAUNCH_SHARED void* row_address(const Shard& shard, size_t local_row) {
   return static_cast<char*>(shard.weights) + local_row * shard.columns.count * size_of(shard.type);
@@ -205,7 +205,10 @@ size_t forecast(const Shard& shard, int step, const RowUse* sorted_uses, RowFore
     const uint32_t local_row = row_of(*use);
     const uint32_t row = shard.rows.first + local_row;
     if (use[plain_distance] != no_use) prefetch_row(shard, row_of(use[plain_distance]));
-    memset(merged, 0, columns.count * sizeof(float));
+    const uint32_t first_key = line_key(seed, static_cast<uint32_t>(*use++));
+    for (uint32_t i = 0; i < columns.count; ++i) {
+      merged[i] = gradient_at(first_key, columns.first + i, unit);
+    }
     for (; row_of(*use) == local_row; ++use) {
       const uint32_t key = line_key(seed, static_cast<uint32_t>(*use));
       for (uint32_t i = 0; i < columns.count; ++i) {
