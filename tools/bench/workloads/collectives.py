@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
 """Compares allreduce and alltoall with Intel MPI Benchmarks, and times the cost of checking.
 
-Contestants take turns, and each keeps its best. Both must use the same MPI.
+Contestants take turns for several rounds. Both must use the same MPI.
 """
 
+import statistics
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -11,16 +12,27 @@ from functools import partial
 
 from program import argument_parser, document_of, executable, output_of, print_table
 
-# Bytes, and the iterations that take a fraction of a second.
-SIZES = {"8 B": (8, 50_000), "64 KiB": (64 << 10, 2_000), "16 MiB": (16 << 20, 30)}
+# Bytes; iterations so few that some rounds run undisturbed on a busy machine; and iterations so
+# many that starting MPI does not hide the cost of checking.
+SIZES = {
+    "8 B": (8, 3_000, 500_000),
+    "64 KiB": (64 << 10, 200, 20_000),
+    "16 MiB": (16 << 20, 15, 300),
+}
 COLLECTIVES = ["allreduce", "alltoall"]
 
 Contestant = Callable[[], float]
 
 
-def best_of(rounds: int, contestants: Sequence[Contestant]) -> list[float]:
-    results = [[run() for run in contestants] for _ in range(rounds)]
-    return [min(times) for times in zip(*results)]
+def take_turns(rounds: int, contestants: Sequence[Contestant]) -> list[tuple[float, ...]]:
+    """Each contestant's times."""
+    return list(zip(*[[run() for run in contestants] for _ in range(rounds)]))
+
+
+def against(mine: Sequence[float], peer: Sequence[float]) -> str:
+    """The peer's best, the ratio of the bests, and the median ratio within a round."""
+    paired = statistics.median(a / b for a, b in zip(mine, peer))
+    return f"{min(peer):.2f} ({min(mine) / min(peer):.2f}; {paired:.2f})"
 
 
 def imb_microseconds(imb: list[str], ranks: int, name: str, size: int, iterations: int) -> float:
@@ -56,7 +68,7 @@ def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("imb", type=executable, help="IMB-MPI1")
     parser.add_argument("--ranks", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=9, help="against IMB")
+    parser.add_argument("--rounds", type=int, default=20, help="against IMB")
     parser.add_argument("--cost-rounds", type=int, default=3, help="for the cost of checking")
     arguments = parser.parse_args()
     mpirun = ["mpirun", "-n", str(arguments.ranks)]
@@ -68,17 +80,15 @@ def main() -> None:
     speeds = []
     runs = {}
     for name in COLLECTIVES:
-        for label, (size, iterations) in SIZES.items():
+        for label, (size, iterations, many) in SIZES.items():
             contestants = [
                 partial(our_microseconds, ours, name, size, iterations),
                 partial(imb_microseconds, imb, arguments.ranks, name, size, iterations),
                 partial(imb_microseconds, huge_imb, arguments.ranks, name, size, iterations),
             ]
-            mine, *peers = best_of(arguments.rounds, contestants)
-            ratios = [f"{peer:.2f} ({mine / peer:.2f})" for peer in peers]
-            speeds.append([name, label, f"{mine:.2f}", *ratios])
-            # Long enough that starting MPI does not hide the checks.
-            runs[f"{name}, {label}"] = sweep(ours, name, size, 10 * iterations)
+            mine, *peers = take_turns(arguments.rounds, contestants)
+            speeds.append([name, label, f"{min(mine):.2f}", *[against(mine, p) for p in peers]])
+            runs[f"{name}, {label}"] = sweep(ours, name, size, many)
     print_table(["Collective", "Size", "This, us", "IMB, us", "IMB on huge pages, us"], speeds)
 
     runs["allreduce, default sizes"] = [*ours, "allreduce"]
@@ -87,7 +97,7 @@ def main() -> None:
     costs = []
     for label, run in runs.items():
         both = [partial(whole_run_seconds, [*run, f"--check={check}"]) for check in ("all", "none")]
-        checked, unchecked = best_of(arguments.cost_rounds, both)
+        checked, unchecked = map(min, take_turns(arguments.cost_rounds, both))
         costs.append([label, f"{checked:.2f}", f"{unchecked:.2f}", f"{checked / unchecked:.2f}"])
     print_table(["Run", "`--check all`, s", "`--check none`, s", "Ratio"], costs)
 
