@@ -90,7 +90,7 @@ void Driver::await(const Actions& last) {
   for (const auto job : last.late) state_.jobs[job].needs_scan = !state_.jobs[job].outcome;
   const auto wake_at = std::min(last.wake_at, limit_.value_or(Time::max()));
   // When events come in a stream, each look takes in several.
-  sleep_for(std::min(wake_at, heard_at_ + 200ms) - time_now(), stop_);
+  sleep_for(std::min(wake_at, heard_at_ + 100ms) - time_now(), stop_);
   auto program = folder_.program();
   store::RunFolder::await_events(program, events_.size(),
                                  std::chrono::floor<std::chrono::milliseconds>(

@@ -15,6 +15,8 @@ using namespace std::chrono_literals;
 
 /// Between two questions, however much is happening.
 constexpr auto shortest_gap = 250ms;
+/// The same once every job has recorded its end, which happens once in a run.
+constexpr auto last_gap = 50ms;
 /// How long a submission with no clear receipt must stay unseen before it is repeated.
 constexpr auto doubt_period = 3s;
 /// A node that will not let go keeps a job COMPLETING for ever.
@@ -43,6 +45,7 @@ class Decider {
  private:
   void decide_job(std::size_t index, const JobState& job) {
     ++open_;
+    all_have_ended_ = all_have_ended_ && job.end() != nullptr;
     const auto& stop = state_.stop_for(job);
     if (job.files.intents == 0 && !job.files.started) {
       if (stop || !plan_.jobs[index].skip_reason.empty()) {
@@ -276,7 +279,8 @@ class Decider {
     if (!query.tried_at) return true;
     Time::duration gap = policy_.poll_interval;
     if (hurried_since)
-      gap = std::min(gap, std::max<Time::duration>(*query.tried_at - *hurried_since, shortest_gap));
+      gap = std::min(gap, std::max<Time::duration>(*query.tried_at - *hurried_since,
+                                                   all_have_ended_ ? last_gap : shortest_gap));
     const Time due = *query.tried_at + std::max<Time::duration>(gap, policy_.min_poll_interval);
     wake_by(due);
     return now_ >= due;
@@ -306,6 +310,7 @@ class Decider {
   int open_ = 0;
   int in_flight_ = 0;
   bool controller_in_doubt_ = false;
+  bool all_have_ended_ = true;
   std::optional<Time> hurried_since_;
   Time accounting_since_{};
 };

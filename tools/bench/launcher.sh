@@ -20,6 +20,8 @@ fresh_cluster() {
   # shellcheck source=/dev/null
   source "$box/env"
   cd "$box"
+  # Slurm schedules once a second, so a start at the same point of that second would favour one side.
+  sleep "0.$((RANDOM % 10))"
 }
 
 # write_suite JOBS KEYS
@@ -43,7 +45,7 @@ sbatch_and_poll() {
 # compare TITLE JOBS KEYS LAUNCH_FLAG BARE_COMMAND...: interleaved, each on a fresh cluster.
 compare() {
   local round bare=() ours=()
-  for ((round = 0; round < 5; round++)); do
+  for ((round = 0; round < 9; round++)); do
     fresh_cluster
     printf '#!/bin/bash\nsrun true\n' >bare.sub
     bare+=("$(seconds_of "${@:5}")")
