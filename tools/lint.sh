@@ -71,7 +71,7 @@ run_clang_tidy() {
     clang-tidy --quiet -p "$folder" --config-file="$root/.clang-tidy" --extra-arg=-w
 }
 
-mapfile -d '' cxx < <(find_sources -regextype egrep -regex '.*\.(cpp|hpp|h|cu|cuh)')
+mapfile -d '' cxx < <(find_sources -regextype egrep -regex '.*\.(cpp|hpp|h|inc|cu|cuh)')
 # A template is not shell until it is rendered; the golden scripts stand in for it.
 mapfile -d '' shell < <(find_sources ! -path './sub_templates/*' \
   \( -name '*.sh' -o -name '*.sub' -o -path ./.ci/run \))

@@ -11,12 +11,12 @@ trap 'hpclaunch sandbox down "$box"; rm -rf "$box"' EXIT
 # shellcheck source-path=SCRIPTDIR source=timing.sh
 source "$(dirname "$0")/timing.sh"
 
-# An empty controller, and the launcher's default pace.
+# An empty controller, the launcher's default pace, and no PMIx, which the bare jobs do not start.
 fresh_cluster() {
   [[ ! -e $box/env ]] || hpclaunch sandbox down "$box"
   rm -rf "$box/runs"
   hpclaunch sandbox up "$box" 2>/dev/null
-  sed -i '/^poll_interval:/d' "$box/cluster.yaml"
+  sed -i '/^poll_interval:/d; /^mpi:/d' "$box/cluster.yaml"
   # shellcheck source=/dev/null
   source "$box/env"
   cd "$box"
