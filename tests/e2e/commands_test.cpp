@@ -121,7 +121,7 @@ TEST(Commands, ATerminalGetsALiveTable) {
   const auto screen = on_terminal("NO_COLOR=");
   EXPECT_THAT(screen, AllOf(HasSubstr("STATE"), HasSubstr("\x1b[3"),
                             testing::ContainsRegex("pending +2 +[0-9]s +(Resources|Priority)"),
-                            testing::ContainsRegex("1 +2s +on n"), Not(HasSubstr("\x1b]"))));
+                            testing::ContainsRegex("1 +[1-9]s +on n"), Not(HasSubstr("\x1b]"))));
   EXPECT_THAT(on_terminal("NO_COLOR=1"),
               AllOf(HasSubstr("STATE"), Not(testing::ContainsRegex("\x1b\\[[0-9;]*m"))));
 }

@@ -176,6 +176,10 @@ Words Site::lines(const std::string& name) const {
   return {found.begin(), found.end()};
 }
 
+int Site::logins() const {
+  return std::stoi(sh("cat log/sshd* | grep -c 'Accepted publickey' || true"));
+}
+
 void Site::await_file(const std::string& name) const {
   await(name, [&] { return fs::exists(dir() / name); });
 }

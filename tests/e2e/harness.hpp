@@ -94,6 +94,8 @@ class Site : public Sandbox {
   [[nodiscard]] std::size_t submitted() const { return jobs_in("all").size(); }
   /// The lines of a file in the sandbox's folder; none when it is missing.
   [[nodiscard]] Words lines(const std::string& name) const;
+  /// How many SSH logins there have been.
+  [[nodiscard]] int logins() const;
   void await_file(const std::string& name) const;
   void await_empty_queue() const;
   /// Signals each login's sshd process, and with `shells` also what those run.

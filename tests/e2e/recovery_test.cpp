@@ -112,11 +112,12 @@ TEST(Recovery, AFrozenConnectionIsReplaced) {
   const Site site;
   const auto launcher = site.start({"submit", site.suite(two_gated_jobs)});
   await("both jobs", [&] { return site.lines("ran").size() == 2; });
+  const int logins = site.logins();
   site.signal_logins(SIGSTOP);
   write_file(site.dir() / "go", "");
   const auto result = launcher->finish();
   EXPECT_EQ(result.code, 0) << result;
-  EXPECT_THAT(result.err, HasSubstr("lost contact"));
+  EXPECT_GT(site.logins(), logins);
 }
 
 TEST(Recovery, ContactLostForGoodIsAnErrorAndWaitPicksUp) {

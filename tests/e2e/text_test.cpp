@@ -185,15 +185,12 @@ TEST(Login, ALauncherInsideAnotherJobUsesTheLocalSlurm) {
 
 TEST(Login, OpenSshUsesOneConnection) {
   const Site site;
-  const auto logins = [&] {
-    return std::stoi(site.sh("cat log/sshd* | grep -c 'Accepted publickey' || true"));
-  };
   for (const char* transport : {"libssh", "openssh"}) {
     site.configure("transport", transport);
-    const int before = logins();
+    const int before = site.logins();
     EXPECT_EQ(site.submit("jobs: {a: {command: sleep 1}, b: {command: 'true'}}").code, 0)
         << transport;
-    EXPECT_EQ(logins() - before, 1) << transport;
+    EXPECT_EQ(site.logins() - before, 1) << transport;
   }
 }
 
