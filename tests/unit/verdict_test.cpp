@@ -174,5 +174,14 @@ TEST(StoredFiles, WithAbsurdNumbersCountAsDamaged) {
   }
 }
 
+TEST(StoredFiles, ARecordOfTheClusterOrGroupThatIsCutIsNeverGuessedAt) {
+  const auto whole = store::encode_choice({"east-2", "one line\n.\nand another"});
+  EXPECT_EQ(store::decode_choice(whole, "f").reason, "one line\n.\nand another");
+  for (std::size_t length = 0; length < whole.size(); ++length) {
+    EXPECT_FALSE(store::decode_fields(whole.substr(0, length), "f")) << length;
+    EXPECT_THROW(store::decode_choice(whole.substr(0, length), "f"), ClusterError) << length;
+  }
+}
+
 }  // namespace
 }  // namespace hpclaunch::test
