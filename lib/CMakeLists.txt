@@ -19,7 +19,7 @@ target_include_directories(hpclaunch PUBLIC
 target_link_libraries(hpclaunch PRIVATE fmt::fmt re2::re2 ${yaml_target}
   $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> PUBLIC Threads::Threads)
 
-hpclaunch_sources(hpclaunch text duration file shell strings unicode)
+hpclaunch_sources(hpclaunch text duration file shell strings time unicode)
 hpclaunch_sources(hpclaunch model
   check_job check_measures describe diagnostics host_list job_fields outputs resources
   sbatch_options variables version)
@@ -30,15 +30,11 @@ hpclaunch_sources(hpclaunch plan make_plan needs render staging)
 hpclaunch_sources(hpclaunch metrics log_reader nccl_tests series)
 hpclaunch_sources(hpclaunch remote remote)
 hpclaunch_sources(hpclaunch slurm client)
-hpclaunch_sources(hpclaunch store blob documents line_records run_folder run_root)
 hpclaunch_sources(hpclaunch verdict expectations judge slurm_words workload_result)
 hpclaunch_sources(hpclaunch report report)
-hpclaunch_sources(hpclaunch run
-  artifacts driver next_actions open reconnect run secrets site state view)
-include(gitlab/sources.cmake)
-include(host/sources.cmake)
-include(script/sources.cmake)
-include(ssh/sources.cmake)
+foreach(folder formats gitlab history host nodes run script ssh store)
+  include(${folder}/sources.cmake OPTIONAL)
+endforeach()
 
 # The workload's own flag table checks a job's options before anything is submitted.
 include(${PROJECT_SOURCE_DIR}/kernels/flags/sources.cmake)
@@ -49,8 +45,3 @@ target_compile_definitions(hpclaunch PRIVATE HPCLAUNCH_VERSION="${PROJECT_VERSIO
 
 hpclaunch_embed(hpclaunch remote_prelude remote/prelude.sh)
 hpclaunch_embed(hpclaunch slurm_functions slurm/slurm.sh)
-hpclaunch_embed(hpclaunch store_files store/files.sh)
-hpclaunch_embed(hpclaunch store_runs store/runs.sh)
-hpclaunch_embed(hpclaunch store_attempts store/attempts.sh)
-hpclaunch_embed(hpclaunch job_guard store/guard.sh)
-hpclaunch_embed(hpclaunch job_srun store/srun.sh)

@@ -28,6 +28,11 @@ add_subdirectory(containers)
 add_subdirectory(e2e)
 add_subdirectory(unit)
 add_subdirectory(workload)
+foreach(folder emulated history nodes reports)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
 
 add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/run.sh ${PROJECT_BINARY_DIR})
 # Here only so that the linter reads it; the test above builds it.

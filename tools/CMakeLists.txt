@@ -8,6 +8,9 @@ hpclaunch_sources(hpclaunch_commands cli
   arguments cancel cron crontab follow inputs logs output progress render sandbox session status
   submit summary terminal wait)
 hpclaunch_sources(hpclaunch_commands cli import)
+foreach(folder history nodes reports)
+  include(cli/${folder}/sources.cmake OPTIONAL)
+endforeach()
 target_include_directories(hpclaunch_commands PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(hpclaunch_commands PUBLIC hpclaunch::hpclaunch fmt::fmt
   PRIVATE Boost::program_options)

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "hpclaunch/extensions.hpp"
 #include "hpclaunch/host.hpp"
 #include "hpclaunch/job.hpp"
 
@@ -96,6 +97,11 @@ struct Cluster {
   /// As written: `$NAME` in a value is expanded for each job, and `$$` is a dollar sign.
   std::map<std::string, std::string> variables{};
   Job defaults{};
+
+  /// Applied in order. These two have no key in the file.
+  std::vector<Rule> rules{};
+  /// A run whose jobs use one can be judged only by a launcher that has it.
+  MetricReaders readers{};
 
   /// Doubts about the file, for the caller to show.
   std::vector<Diagnostic> warnings{};

@@ -5,7 +5,9 @@
 
 #include "hpclaunch/cluster.hpp"
 #include "hpclaunch/error.hpp"
+#include "hpclaunch/extensions.hpp"
 #include "hpclaunch/gitlab.hpp"
+#include "hpclaunch/history.hpp"
 #include "hpclaunch/host.hpp"
 #include "hpclaunch/job.hpp"
 #include "hpclaunch/plan.hpp"

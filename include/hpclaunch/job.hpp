@@ -79,7 +79,7 @@ struct Job {
   std::map<std::string, std::string> options{};
   std::map<std::string, Expectation> expect{};
   std::map<std::string, Metric> metrics{};
-  /// A built-in reader for the log: `nccl-tests`.
+  /// A reader for the log: `nccl-tests`, or one of `Cluster::readers`.
   std::string reader{};
   /// Regexes that some line of the log must match, and that none may.
   std::vector<std::string> must_match{};

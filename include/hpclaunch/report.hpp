@@ -2,10 +2,14 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "hpclaunch/job.hpp"
 
 namespace hpclaunch {
 
@@ -29,6 +33,30 @@ std::string_view to_string(Verdict verdict);
 /// Neither pending nor running.
 bool is_final(Verdict verdict);
 
+/// A collective's figures at one message size. Bandwidths are in GB/s.
+struct SizeResult {
+  std::int64_t bytes = 0;
+  double time_us = 0;
+  double algbw = 0;
+  double busbw = 0;
+};
+
+/// A part of the embedding's step.
+struct PhaseResult {
+  std::string name{};
+  double ms = 0;
+};
+
+/// What a metric with `baseline: history` was judged against.
+struct Baseline {
+  /// The earlier runs behind it.
+  int runs = 0;
+  /// No value when they were too few, so that the metric was not judged against them.
+  std::optional<double> value{};
+  /// The worst figure that passes.
+  std::optional<double> limit{};
+};
+
 /// One attempt at a job.
 struct Outcome {
   Verdict verdict = Verdict::pending;
@@ -39,11 +67,21 @@ struct Outcome {
   std::vector<std::string> nodes{};
   /// The nodes that Slurm or the workload blamed.
   std::vector<std::string> suspect_nodes{};
+  /// By the cluster's clock, where known.
+  std::optional<std::chrono::system_clock::time_point> submitted{};
+  std::optional<std::chrono::system_clock::time_point> started{};
   /// Time since it started running.
   std::chrono::seconds elapsed{0};
   /// For a workload: the back end that ran, and what it measured.
   std::string backend{};
   std::map<std::string, double> metrics{};
+  /// Smallest first, and in the step's order.
+  std::vector<SizeResult> sizes{};
+  std::vector<PhaseResult> phases{};
+  /// Of the libraries that the workload used, by name: `mpi`, `nccl`.
+  std::map<std::string, std::string> versions{};
+  /// By metric.
+  std::map<std::string, Baseline> baselines{};
   /// The log's path on the cluster, and its end when the attempt did not pass.
   std::string log{};
   std::string log_tail{};
@@ -58,6 +96,9 @@ struct JobReport {
   bool allow_failure = false;
   /// Oldest first, and never empty. The last one decides.
   std::vector<Outcome> attempts{};
+  /// The container's image, if any.
+  std::string image{};
+  std::map<std::string, Expectation> expect{};
 
   [[nodiscard]] const Outcome& outcome() const { return attempts.back(); }
 };
@@ -69,6 +110,8 @@ struct Report {
   /// Why this cluster got the run, when there were several to choose from.
   std::string cluster_reason{};
   std::chrono::system_clock::time_point created{};
+  /// The commit that was tested; empty unless the run was given one.
+  std::string commit{};
   /// The words of a command that runs the suite again; empty unless the run was given one.
   std::vector<std::string> rerun_command{};
   std::vector<JobReport> jobs{};

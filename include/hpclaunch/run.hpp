@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "hpclaunch/cluster.hpp"
+#include "hpclaunch/history.hpp"
 #include "hpclaunch/plan.hpp"
 #include "hpclaunch/report.hpp"
 

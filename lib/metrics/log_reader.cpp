@@ -4,6 +4,7 @@
 #include <re2/re2.h>
 
 #include <array>
+#include <cmath>
 #include <list>
 
 #include "metrics/nccl_tests.hpp"
@@ -53,17 +54,57 @@ struct MetricWatcher {
   std::optional<std::string> not_a_number;
 };
 
+/// Turns whatever goes wrong in a site's reader into a failure of the job.
+struct SiteReaderWatcher {
+  void read(std::string_view line) {
+    guard([&] { reader->read_line(line); });
+  }
+
+  void add_to(LogFindings& findings) {
+    guard([&] {
+      for (const auto& [metric, value] : reader->finish()) {
+        if (!std::isfinite(value)) throw Error(metric + " is not a finite number");
+        findings.metrics[metric] = value;
+      }
+    });
+    if (failure) findings.failures.push_back(fmt::format("the reader {}: {}", name, *failure));
+  }
+
+  template <class Call>
+  void guard(Call call) {
+    try {
+      if (!failure) call();
+    } catch (const std::exception& error) {
+      failure = text::one_line(error.what());
+    }
+  }
+
+  std::string name;
+  std::unique_ptr<MetricReader> reader;
+  std::optional<std::string> failure{};
+};
+
 struct LogReader::Watchers {
   std::list<PatternWatcher> patterns;
   std::list<MetricWatcher> metrics;
   std::optional<NcclTestsReader> nccl_tests;
+  std::optional<SiteReaderWatcher> site;
 };
 
-LogReader::LogReader(const LogRules& rules) : watchers_(std::make_unique<Watchers>()) {
+LogReader::LogReader(const LogRules& rules, const MetricReaders& readers)
+    : watchers_(std::make_unique<Watchers>()) {
   for (const auto& pattern : rules.must_match) watchers_->patterns.emplace_back(pattern, true);
   for (const auto& pattern : rules.must_not_match) watchers_->patterns.emplace_back(pattern, false);
   for (const auto& [name, metric] : rules.metrics) watchers_->metrics.emplace_back(name, metric);
-  if (!rules.reader.empty()) watchers_->nccl_tests.emplace();
+  if (const auto site = readers.find(rules.reader); site != readers.end()) {
+    watchers_->site = {site->first, site->second()};
+  } else if (rules.reader == nccl_tests_reader) {
+    watchers_->nccl_tests.emplace();
+  } else if (!rules.reader.empty()) {
+    throw InputError(fmt::format(
+        "a job's log needs the reader {}, which this launcher lacks; use the one that submitted it",
+        in_quotes(rules.reader)));
+  }
 }
 
 LogReader::~LogReader() = default;
@@ -77,6 +118,7 @@ void LogReader::read_line(std::string_view line) {
   }
   for (auto& metric : watchers_->metrics) metric.read(line);
   if (watchers_->nccl_tests) watchers_->nccl_tests->read_line(line);
+  if (watchers_->site) watchers_->site->read(line);
 }
 
 void LogReader::feed(std::string_view piece) {
@@ -125,6 +167,7 @@ LogFindings LogReader::finish() {
     }
   }
   if (watchers_->nccl_tests) watchers_->nccl_tests->add_to(findings);
+  if (watchers_->site) watchers_->site->add_to(findings);
   return findings;
 }
 

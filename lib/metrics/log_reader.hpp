@@ -4,14 +4,16 @@
 #include <memory>
 #include <string_view>
 
+#include "hpclaunch/extensions.hpp"
 #include "model/records.hpp"
 
 namespace hpclaunch::metrics {
 
 class LogReader {
  public:
-  /// The regexes have passed `check_measures`.
-  explicit LogReader(const LogRules& rules);
+  /// The regexes have passed `check_measures`. Throws `InputError` when the rules name a reader
+  /// that is not at hand.
+  explicit LogReader(const LogRules& rules, const MetricReaders& readers = {});
   ~LogReader();
   LogReader(const LogReader&) = delete;
   LogReader& operator=(const LogReader&) = delete;

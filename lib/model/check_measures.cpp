@@ -8,6 +8,7 @@
 
 #include "flags/flags.hpp"
 #include "model/job_fields.hpp"
+#include "model/records.hpp"
 #include "text/strings.hpp"
 
 namespace hpclaunch {
@@ -55,6 +56,8 @@ void check_metric_name(const Job& job, const std::string& metric, Diagnostics& d
   };
 
   if (!job.reader.empty()) {
+    // What a site's reader reports is known only once it has read.
+    if (job.reader != nccl_tests_reader) return;
     known.insert(known.end(), {"busbw", "algbw", "latency_us", "average_busbw", "ranks"});
     if (knows(metric.substr(0, metric.find('@')))) return;
   }
@@ -95,11 +98,6 @@ void check_measures(const Job& job, Diagnostics& diagnostics) {
     check_regex(pattern, false, origin_of(job, "must_match"), diagnostics);
   for (const auto& pattern : job.must_not_match)
     check_regex(pattern, false, origin_of(job, "must_not_match"), diagnostics);
-  if (!job.reader.empty() && job.reader != "nccl-tests") {
-    diagnostics.error(
-        origin_of(job, "reader"),
-        fmt::format("there is no reader {}; write nccl-tests", in_quotes(job.reader)));
-  }
   for (const auto& [metric, limits] : job.expect) {
     check_limits(limits, origin_of(job, "expect." + metric), diagnostics);
     check_metric_name(job, metric, diagnostics);

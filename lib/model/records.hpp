@@ -13,6 +13,8 @@
 
 namespace hpclaunch {
 
+constexpr std::string_view nccl_tests_reader = "nccl-tests";
+
 /// What to look for in a job's log.
 struct LogRules {
   std::map<std::string, Metric> metrics{};

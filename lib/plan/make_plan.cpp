@@ -51,6 +51,26 @@ void export_cluster_variables(Job& job, const Cluster& cluster, Diagnostics& dia
   variables.export_to(job, diagnostics);
 }
 
+void apply_rules(Job& job, const Cluster& cluster, Diagnostics& diagnostics) {
+  for (const auto& rule : cluster.rules) {
+    try {
+      rule(job);
+    } catch (const InputError& error) {
+      diagnostics.add(error, origin_of(job, ""));
+    }
+  }
+}
+
+void check_reader(const Job& job, const Cluster& cluster, Diagnostics& diagnostics) {
+  if (job.reader.empty() || job.reader == nccl_tests_reader || cluster.readers.contains(job.reader))
+    return;
+  std::vector<std::string> known{std::string(nccl_tests_reader)};
+  for (const auto& entry : cluster.readers) known.push_back(entry.first);
+  diagnostics.error(origin_of(job, "reader"),
+                    fmt::format("there is no reader {}; {}", in_quotes(job.reader),
+                                text::suggest(job.reader, known)));
+}
+
 void fill_in(Job& job, const Cluster& cluster) {
   if (job.workload_dir.empty()) job.workload_dir = cluster.workload_dir;
   // A script with directives of its own has said what it needs.
@@ -149,8 +169,10 @@ Plan make_plan(const Suite& suite, const Cluster& cluster) {
   for (auto& job : plan.jobs) {
     export_cluster_variables(job, cluster, diagnostics);
     apply_defaults(job, cluster.defaults);
+    apply_rules(job, cluster, diagnostics);
     fill_in(job, cluster);
     check_job(job, diagnostics);
+    check_reader(job, cluster, diagnostics);
 
     if (!names.insert(job.name).second) {
       diagnostics.error(origin_of(job, ""),

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <ctime>
 
 #include "report/json.hpp"
+#include "text/time.hpp"
 
 namespace hpclaunch {
 namespace {
@@ -24,14 +24,6 @@ const JobReport* first_with_exit_code(const std::vector<JobReport>& jobs, int co
   const auto found = std::find_if(jobs.begin(), jobs.end(),
                                   [&](const JobReport& job) { return exit_code_of(job) == code; });
   return found == jobs.end() ? nullptr : &*found;
-}
-
-std::string utc_time(std::chrono::system_clock::time_point time) {
-  const auto seconds = std::chrono::system_clock::to_time_t(time);
-  std::tm parts{};
-  std::array<char, 32> text{};
-  return {text.data(),
-          std::strftime(text.data(), text.size(), "%FT%TZ", gmtime_r(&seconds, &parts))};
 }
 
 }  // namespace
@@ -108,7 +100,7 @@ std::string to_json(const Report& report) {
                {"suite", report.suite},
                {"cluster", report.cluster},
                {"cluster_reason", report.cluster_reason},
-               {"created", utc_time(report.created)},
+               {"created", text::utc_time(report.created)},
                {"verdict", to_string(report.verdict())},
                {"exit_code", report.exit_code()},
                {"jobs", std::move(jobs)}});

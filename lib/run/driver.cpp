@@ -296,7 +296,7 @@ void Driver::read_file(const std::string& path, std::uint64_t offset,
 LogFindings Driver::examine_log(std::size_t job, const End& end) {
   const auto& rules = folder_.plan().jobs[job].criteria.log;
   if (rules.empty()) return {};
-  metrics::LogReader reader(rules);
+  metrics::LogReader reader(rules, cluster_.readers);
   auto read_to = end.log_from;
   read_file(folder_.log_path(attempt_of(job)), end.log_from, [&](std::string_view piece) {
     read_to += piece.size();

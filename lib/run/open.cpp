@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <array>
-#include <ctime>
 #include <random>
 #include <set>
 
@@ -12,6 +11,7 @@
 #include "run/run_impl.hpp"
 #include "run/site.hpp"
 #include "text/strings.hpp"
+#include "text/time.hpp"
 #include "text/unicode.hpp"
 
 namespace hpclaunch {
@@ -23,14 +23,6 @@ using std::chrono::system_clock;
 /// After this long, a finished run is no longer one whose launcher has just crashed.
 constexpr std::chrono::hours longest_pick_up(12);
 
-std::string local_time(const char* format, system_clock::time_point time = system_clock::now()) {
-  const auto seconds = system_clock::to_time_t(time);
-  std::tm parts{};
-  std::array<char, 64> text{};
-  return {text.data(),
-          std::strftime(text.data(), text.size(), format, localtime_r(&seconds, &parts))};
-}
-
 std::string random_hex(std::size_t digits) {
   std::random_device source;
   return fmt::format("{:08x}{:08x}", source(), source()).substr(0, digits);
@@ -38,9 +30,9 @@ std::string random_hex(std::size_t digits) {
 
 std::string expand_run_name(const std::string& name, const std::string& suite) {
   if (name.empty())
-    return fmt::format("{}-{}-{}", suite, local_time("%Y%m%d-%H%M%S"), random_hex(4));
-  auto expanded =
-      text::replace_all(text::replace_all(name, "{date}", local_time("%F")), "{suite}", suite);
+    return fmt::format("{}-{}-{}", suite, text::local_time("%Y%m%d-%H%M%S"), random_hex(4));
+  auto expanded = text::replace_all(text::replace_all(name, "{date}", text::local_time("%F")),
+                                    "{suite}", suite);
   if (text::one_line(expanded) != expanded)
     throw InputError("a run's name must be one line of plain UTF-8 text");
   return expanded;
@@ -177,14 +169,14 @@ Run Run::open_or_create(const std::vector<Candidate>& candidates, const std::str
       run.impl_->turns_out_finished(options.stop)) {
     throw InputError(fmt::format(
         "run {} of {} has finished; use another run name, or --resume to report it again",
-        in_quotes(run_name), local_time("%F %R", created)));
+        in_quotes(run_name), text::local_time("%F %R", created)));
   }
   return run;
 }
 
 Run Run::open(const std::vector<Cluster>& clusters, const std::string& name,
               const std::stop_token& stop) {
-  const auto run_name = text::replace_all(name, "{date}", local_time("%F"));
+  const auto run_name = text::replace_all(name, "{date}", text::local_time("%F"));
   std::vector<Site> sites;
   std::vector<std::string> places;
   for (const auto& cluster : clusters) {

@@ -37,13 +37,12 @@ void announce_failure(const WaitOptions& options, const char* what, const run::Q
 
 run::Policy Run::Impl::policy(bool submits, bool cancels) const {
   const auto& cluster = driver.cluster();
-  return {submits,
-          cancels,
-          false,
-          cluster.poll_interval,
-          cluster.min_poll_interval,
-          cluster.file_delay,
-          cluster.max_jobs};
+  return {.submits = submits,
+          .cancels = cancels,
+          .poll_interval = cluster.poll_interval,
+          .min_poll_interval = cluster.min_poll_interval,
+          .file_delay = cluster.file_delay,
+          .max_jobs = cluster.max_jobs};
 }
 
 bool Run::Impl::is_finished() const {
@@ -66,11 +65,13 @@ bool Run::Impl::turns_out_finished(const std::stop_token& stop) {
 }
 
 std::size_t Run::Impl::index_of(const std::string& job) const {
-  std::vector<std::string> names;
-  for (const auto& planned : driver.folder().plan().jobs) {
-    if (planned.name == job) return names.size();
-    names.push_back(planned.name);
+  const auto& jobs = driver.folder().plan().jobs;
+  for (std::size_t i = 0; i < jobs.size(); ++i) {
+    if (jobs[i].name == job) return i;
   }
+  std::vector<std::string> names;
+  names.reserve(jobs.size());
+  for (const auto& planned : jobs) names.push_back(planned.name);
   throw InputError(fmt::format("run {} has no job {}; {}", in_quotes(driver.folder().plan().run),
                                in_quotes(job), text::suggest(job, names)));
 }

@@ -63,8 +63,12 @@ JobReport job_report(const RunState& state, const store::RunFolder& folder, std:
 
 Report run_report(const RunState& state, const store::RunFolder& folder) {
   const auto& plan = folder.plan();
-  Report report{plan.run,     plan.suite,        plan.cluster, plan.cluster_reason,
-                plan.created, plan.rerun_command};
+  Report report{.run = plan.run,
+                .suite = plan.suite,
+                .cluster = plan.cluster,
+                .cluster_reason = plan.cluster_reason,
+                .created = plan.created,
+                .rerun_command = plan.rerun_command};
   for (std::size_t i = 0; i < state.jobs.size(); ++i)
     report.jobs.push_back(job_report(state, folder, i));
   return report;

@@ -1,7 +1,12 @@
+# For every test that runs the built program on a sandbox.
+add_library(e2e_harness STATIC harness.cpp)
+hpclaunch_configure(e2e_harness)
+target_link_libraries(e2e_harness PUBLIC test_support nlohmann_json::nlohmann_json)
+add_dependencies(e2e_harness hpclaunch-cli hpclaunch-workload)
+
 hpclaunch_test(e2e_test)
-hpclaunch_sources(e2e_test . harness chaos_test commands_test nightly_test pipeline_test
+hpclaunch_sources(e2e_test . chaos_test commands_test nightly_test pipeline_test
   recovery_test slurm_faults_test text_test verdict_test)
-target_link_libraries(e2e_test PRIVATE nlohmann_json::nlohmann_json)
-add_dependencies(e2e_test hpclaunch-cli hpclaunch-workload)
+target_link_libraries(e2e_test PRIVATE e2e_harness)
 # Each case has a sandbox of its own.
 gtest_discover_tests(e2e_test TEST_PREFIX e2e. NO_PRETTY_VALUES PROPERTIES TIMEOUT 400)

@@ -183,8 +183,9 @@ TEST(Usage, MistakesExitWithTwoAndSubmitNothing) {
 TEST(Usage, EveryCommandHasHelpWithAnExampleAndAPlaceInTheManual) {
   const auto overview = Process({cli_path(), "--help"}).finish().out;
   std::string manual;
-  for (const std::string page : {"cli", "nightly", "sandbox", "gitlab"})
-    manual += read_file(HPCLAUNCH_SOURCE_DIR "/docs/" + page + ".md");
+  for (const auto& page : std::filesystem::directory_iterator(HPCLAUNCH_SOURCE_DIR "/docs")) {
+    if (page.path().extension() == ".md") manual += read_file(page.path());
+  }
   int commands = 0;
   for (const auto line : text::split(overview, '\n')) {
     if (!line.starts_with("           hpclaunch ")) continue;

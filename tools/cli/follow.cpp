@@ -58,10 +58,11 @@ int follow(Run& run, WaitOptions options, const Arguments& arguments, Session& s
   std::string trouble;
   {
     std::optional<Progress> progress;
-    if (!arguments.has("quiet")) {
-      progress.emplace(session, run.report());
-      options.on_event = [&](const Event& event) { progress->show(event); };
-    }
+    if (!arguments.has("quiet")) progress.emplace(session, run.report());
+    options.on_event = [&](const Event& event) {
+      if (progress) progress->show(event);
+      if (session.on_event) session.on_event(event);
+    };
     try {
       detach ? run.submit(options) : run.wait(options);
     } catch (const ClusterError& error) {

@@ -4,6 +4,9 @@
 #include <csignal>
 
 #include "cli/commands.hpp"
+#include "cli/history/commands.hpp"
+#include "cli/nodes/commands.hpp"
+#include "cli/reports/commands.hpp"
 #include "cli/session.hpp"
 #include "cli/terminal.hpp"
 #include "hpclaunch/hpclaunch.hpp"
@@ -26,9 +29,11 @@ std::string overview(const std::vector<Subcommand>& commands) {
 }
 
 int dispatch(std::vector<std::string> words, Session& session) {
-  const std::vector commands{submit_command(), render_command(),  status_command(),
-                             wait_command(),   logs_command(),    cancel_command(),
-                             cron_command(),   sandbox_command(), import_command()};
+  std::vector commands{submit_command(), render_command(),  status_command(),
+                       wait_command(),   logs_command(),    cancel_command(),
+                       cron_command(),   sandbox_command(), import_command()};
+  for (const auto& more : {report_commands(), history_commands(), node_commands()})
+    commands.insert(commands.end(), more.begin(), more.end());
   if (words.empty()) {
     write_to(stderr, overview(commands));
     return 2;

@@ -10,19 +10,13 @@
 #include "cli/summary.hpp"
 #include "cli/terminal.hpp"
 #include "text/duration.hpp"
+#include "text/time.hpp"
 #include "text/unicode.hpp"
 
 namespace hpclaunch::cli {
 namespace {
 
 using std::chrono::steady_clock;
-
-std::string time_of_day() {
-  const auto now = std::time(nullptr);
-  std::tm parts{};
-  std::array<char, 16> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%T", localtime_r(&now, &parts))};
-}
 
 std::string detail_of(const Outcome& outcome) {
   if (!outcome.reason.empty()) return outcome.reason;
@@ -73,7 +67,7 @@ Progress::~Progress() = default;
 void Progress::show(const Event& event) {
   const std::lock_guard lock(session_.terminal);
   if (event.kind == Event::Kind::notice) {
-    replace_table(fmt::format("{} {}\n", time_of_day(), text::printable(event.message)));
+    replace_table(fmt::format("{} {}\n", text::local_time("%T"), text::printable(event.message)));
     return;
   }
   if (event.kind != Event::Kind::job) return;
@@ -82,7 +76,8 @@ void Progress::show(const Event& event) {
   if (outcome.verdict != line.outcome.verdict) line.since = steady_clock::now() - outcome.elapsed;
   line.outcome = outcome;
   if (!live_)
-    write_to(stderr, fmt::format("{} {}\n", time_of_day(), text::one_line(plain_line(event.job))));
+    write_to(stderr,
+             fmt::format("{} {}\n", text::local_time("%T"), text::one_line(plain_line(event.job))));
 }
 
 std::string Progress::table() const {

@@ -8,13 +8,15 @@
 #include <string>
 #include <thread>
 
-#include "hpclaunch/host.hpp"
+#include "hpclaunch/run.hpp"
 
 namespace hpclaunch::cli {
 
 struct Session {
   /// The word that runs this program again.
   std::string program;
+  /// The site's own, if any: a command that follows a run hands it each event.
+  EventHandler on_event;
   /// Held while drawing on the terminal or asking at it.
   std::mutex terminal;
   /// Lines of live table that stand below the cursor's last message.

@@ -1,0 +1,35 @@
+// What a site can put into a `Cluster` from C++, beside its own `Host` and templates.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "hpclaunch/job.hpp"
+
+namespace hpclaunch {
+
+/// Checks or rewrites a job. `make_plan` calls it once for each job, after the cluster's `defaults`
+/// and before the built-in defaults and checks. To refuse the job, throw `InputError` with the
+/// reason and the fix: it is reported at the job's place in its file, along with all other
+/// mistakes.
+using Rule = std::function<void(Job& job)>;
+
+/// Reads figures out of one job's log, for a job whose `reader` names it. It is called on the
+/// thread that follows the run. An exception from it fails the job, with its message as the reason.
+class MetricReader {
+ public:
+  virtual ~MetricReader() = default;
+
+  /// Each line that is not empty, in order, without its line break and colour codes.
+  virtual void read_line(std::string_view line) = 0;
+  /// Called once, after the last line. A value that is not finite fails the job.
+  virtual std::map<std::string, double> finish() = 0;
+};
+
+/// By name. Each call makes a new reader.
+using MetricReaders = std::map<std::string, std::function<std::unique_ptr<MetricReader>()>>;
+
+}  // namespace hpclaunch

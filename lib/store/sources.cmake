@@ -1,0 +1,6 @@
+hpclaunch_sources(hpclaunch store blob documents line_records run_folder run_root)
+hpclaunch_embed(hpclaunch store_files store/files.sh)
+hpclaunch_embed(hpclaunch store_runs store/runs.sh)
+hpclaunch_embed(hpclaunch store_attempts store/attempts.sh)
+hpclaunch_embed(hpclaunch job_guard store/guard.sh)
+hpclaunch_embed(hpclaunch job_srun store/srun.sh)

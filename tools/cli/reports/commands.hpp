@@ -1,0 +1,9 @@
+#pragma once
+
+#include "cli/arguments.hpp"
+
+namespace hpclaunch::cli {
+
+inline std::vector<Subcommand> report_commands() { return {}; }
+
+}  // namespace hpclaunch::cli
