@@ -1,18 +1,22 @@
-# hpclaunch-workload. This folder also builds on its own: it needs only a C++17 compiler and MPI.
+# hpclaunch-workload. This folder also builds on its own, with a C++17 compiler and either MPI, or
+# nvcc and NCCL.
 cmake_minimum_required(VERSION 3.22)
-if(NOT PROJECT_VERSION)
-  set(PROJECT_VERSION 0.1.0)
-endif()
-project(hpclaunch-workload VERSION ${PROJECT_VERSION} LANGUAGES CXX)
+file(STRINGS VERSION version LIMIT_COUNT 1)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS VERSION)
+project(hpclaunch-workload VERSION ${version} LANGUAGES CXX)
 
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(GNUInstallDirs)
+include(Backends)
 option(HPCLAUNCH_WERROR "Treat compiler warnings as errors" OFF)
 
-set(MPI_CXX_SKIP_MPICXX ON)
-find_package(MPI COMPONENTS CXX)
-if(NOT MPI_FOUND)
-  message(FATAL_ERROR "hpclaunch-workload needs MPI. Install it (on Debian, libopenmpi-dev) or "
-    "load its module, so that mpicxx is on PATH.")
+if(NOT with_mpi)
+  if(PROJECT_IS_TOP_LEVEL)
+    message(FATAL_ERROR "hpclaunch-workload needs MPI, or nvcc and NCCL. Install one or load its "
+      "module, and leave HPCLAUNCH_MPI or HPCLAUNCH_CUDA on.")
+  endif()
+  message(STATUS "hpclaunch-workload is not built")
+  return()
 endif()
 find_package(Threads REQUIRED)
 

@@ -134,13 +134,13 @@ int run_rank(const Options& options, const Launch& launch, Progress& progress, R
   const Options& options = line.options;
   const Launch launch = read_launch(options.ranks);
   Reporter reporter(options, launch);
+  reporter.set("version", Json::string(HPCLAUNCH_VERSION));
   if (!line.problems.empty()) {
     std::string all = line.problems.front();
     for (size_t i = 1; i < line.problems.size(); ++i) all.append("\n").append(line.problems[i]);
     fail_before_meeting(usage_error(all), launch, reporter);
   }
-  reporter.set("versions", Json::object({{"hpclaunch-workload", Json::string(HPCLAUNCH_VERSION)},
-                                         {"mpi", Json::string(mpi_library_version())}}));
+  reporter.set("versions", Json::object({{"mpi", Json::string(mpi_library_version())}}));
   if (const auto failure = refusal(options, launch))
     fail_before_meeting(*failure, launch, reporter);
   if (!launch.has_process_manager) keep_mpi_to_this_process();
@@ -173,7 +173,7 @@ int main(int argc, char** argv) {
   if (line.wants_help) {
     std::fputs(help_text(line.options.workload).c_str(), stdout);
   } else if (line.wants_version) {
-    std::printf("hpclaunch-workload %s\n%s\n", HPCLAUNCH_VERSION, mpi_library_version().c_str());
+    std::printf("hpclaunch-workload %s\nbackends: mpi\n", HPCLAUNCH_VERSION);
   } else {
     run(line);
   }
