@@ -1,0 +1,183 @@
+// The search for bad nodes (docs/check-nodes.md). Figures are in GB/s, and go by these names:
+// `node_busbw` and `lookup_bw` for a node alone, `pair_busbw` for two nodes, and `cross_busbw` for
+// two nodes on different switches.
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "hpclaunch/cluster.hpp"
+#include "hpclaunch/report.hpp"
+#include "hpclaunch/run.hpp"
+
+namespace hpclaunch {
+
+/// Later releases may add more at the end.
+enum class NodeVerdict { healthy, slow, wrong, hung, failed, untested, inconclusive };
+
+std::string_view to_string(NodeVerdict verdict);
+
+/// Slow, wrong, hung or failed.
+bool is_bad(NodeVerdict verdict);
+
+/// One node alone, or a pair.
+struct NodeTest {
+  /// Counts from 1.
+  int round = 1;
+  std::vector<std::string> nodes{};
+  /// `passed`, `slow`, `wrong`, `hung` or `failed`; `error` when it did not run to its end. One bad
+  /// test accuses nobody.
+  Verdict verdict = Verdict::passed;
+  std::string reason{};
+  std::map<std::string, double> metrics{};
+  /// By node: the one GPU that the ranks pointed at.
+  std::map<std::string, std::string> suspect_gpus{};
+  /// Its path on the cluster.
+  std::string log{};
+};
+
+struct NodeResult {
+  std::string name{};
+  NodeVerdict verdict = NodeVerdict::untested;
+  /// One line, with the figures and partners that decided.
+  std::string reason{};
+  /// The name of one of `NodeReport::types`.
+  std::string type{};
+  /// Empty when Slurm knows no topology.
+  std::string leaf_switch{};
+  /// Such as `GPU 3 (0000:4E:00.0)`, when the fault follows one.
+  std::string gpu{};
+  /// The median of its tests, without those that a bad partner or switch spoiled.
+  std::map<std::string, double> metrics{};
+  /// Places in `NodeReport::tests`.
+  std::vector<std::size_t> tests{};
+};
+
+/// Pairs go badly because of where they are, and not because of their nodes.
+struct FabricFault {
+  /// Several when the tests cannot tell them apart.
+  std::vector<std::string> switches{};
+  /// The checked nodes below them.
+  std::vector<std::string> nodes{};
+  std::string reason{};
+  /// Places in `NodeReport::tests`.
+  std::vector<std::size_t> tests{};
+};
+
+/// Nodes that are compared with each other.
+struct NodeType {
+  /// As Slurm describes them: `gpu:h100:8, 224 CPUs, about 2 TiB`.
+  std::string name{};
+  /// How they were measured. Figures compare only where this is the same.
+  std::string method{};
+  /// What a good one gives.
+  std::map<std::string, double> metrics{};
+};
+
+struct NodeRound {
+  /// The run that holds its jobs and logs.
+  std::string run{};
+  /// 0 when its tests were steps in an existing job.
+  int jobs = 0;
+  std::chrono::seconds elapsed{0};
+};
+
+struct NodeReport {
+  std::string run{};
+  std::string cluster{};
+  std::chrono::system_clock::time_point created{};
+  /// In Slurm's order.
+  std::vector<NodeResult> nodes{};
+  std::vector<FabricFault> fabric{};
+  /// In the order of their rounds.
+  std::vector<NodeTest> tests{};
+  std::vector<NodeType> types{};
+  std::vector<NodeRound> rounds{};
+  /// The faults that were planted, when this was a drill.
+  std::vector<std::string> injected{};
+  /// What concerns the check as a whole, a line each: all got slower, the budget ran out.
+  std::vector<std::string> notes{};
+
+  /// For `--exclude`.
+  [[nodiscard]] HostList bad_nodes() const;
+  /// A line of shell for each bad node, with its reason. None after a drill.
+  [[nodiscard]] std::vector<std::string> drain_commands() const;
+  /// 1 when a node or the fabric is bad; else 3 when some node was not judged; else 0.
+  [[nodiscard]] int exit_code() const;
+};
+
+struct NodeCheckOptions {
+  /// The settings of the check's jobs, over the cluster's defaults. `nodelist`, `partition`,
+  /// `reservation`, `constraint` and `exclude` select the nodes; with none, the default partition
+  /// is checked. `options` are flags for the workloads. Its name, body and `nodes` are not read.
+  Job job{};
+  /// Check the nodes of this Slurm job. It must have ended, unless `overlap` is set.
+  std::string job_id{};
+  /// Test as steps inside `job_id`, beside whatever runs there.
+  bool overlap = false;
+  /// When this process is inside a job of the cluster, and `job.nodelist` names no node outside it,
+  /// test as steps of that job.
+  bool prefer_own_allocation = false;
+
+  /// The `types` of an earlier report, to notice when all got slower.
+  std::vector<NodeType> baseline{};
+  /// The least that is good, by figure.
+  std::map<std::string, double> floors{};
+  /// Globs for the features that say nothing of hardware, such as `rack*`.
+  std::vector<std::string> ignored_features{};
+  /// Faults to plant, as a drill: `slow:node=n3`.
+  std::vector<std::string> inject{};
+
+  /// At least 2. Up to three more make up for rounds in which tests could not run.
+  int max_rounds = 5;
+  /// At least 2. The cluster's and the partition's limits hold too.
+  int nodes_per_job = 256;
+  /// A job that has not started by then gives way to smaller ones.
+  std::chrono::seconds max_pending = std::chrono::minutes(2);
+  /// Bounds the call. What has finished by then is judged.
+  std::optional<std::chrono::seconds> budget{};
+
+  /// Names the check, or resumes the unfinished one of that name, as in `Run::open_or_create`.
+  std::string run{};
+  /// Report a finished check again. Otherwise it is refused.
+  bool accept_finished = false;
+  /// Gets the events of each round's run, and a notice as each round starts and ends.
+  EventHandler on_event{};
+  /// Cancels the round under way. What has finished is judged.
+  std::stop_token stop{};
+};
+
+/// Changes no node. Throws `InputError` before anything is submitted, and `ClusterError` when the
+/// cluster cannot be used before the first round; later trouble is among the report's notes.
+NodeReport check_nodes(const Cluster& cluster, const NodeCheckOptions& options = {});
+
+/// What a check would cost.
+struct NodeCheckEstimate {
+  HostList nodes{};
+  /// The others that were selected, each with why it cannot be tested now.
+  std::map<std::string, std::string> unavailable{};
+  /// When no test goes badly, and at most.
+  int least_rounds = 0;
+  int most_rounds = 0;
+  int jobs_per_round = 0;
+  /// If every job of every round used all of its walltime.
+  double most_node_hours = 0;
+};
+
+/// Asks Slurm about the nodes, and submits and writes nothing. Throws as `check_nodes` does.
+NodeCheckEstimate estimate_node_check(const Cluster& cluster, const NodeCheckOptions& options = {});
+
+/// The documents of docs/check-nodes.md.
+std::string to_json(const NodeReport& report);
+std::string to_json(const NodeCheckEstimate& estimate);
+
+/// The `types` in a file that holds a report's JSON. Throws `InputError`.
+std::vector<NodeType> load_node_baseline(const std::filesystem::path& file);
+
+}  // namespace hpclaunch

@@ -1,0 +1,1 @@
+hpclaunch_sources(hpclaunch nodes report)
