@@ -26,7 +26,7 @@ hpclaunch_sources(hpclaunch model
 hpclaunch_sources(hpclaunch suite
   includes job_reader layers load_cluster load_suite matrix measure_reader selection tree
   value_reader yaml_source)
-hpclaunch_sources(hpclaunch plan make_plan needs render staging)
+hpclaunch_sources(hpclaunch plan make_plan needs render shape staging)
 hpclaunch_sources(hpclaunch metrics log_reader nccl_tests series)
 hpclaunch_sources(hpclaunch remote remote)
 hpclaunch_sources(hpclaunch slurm client)

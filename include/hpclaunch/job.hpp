@@ -29,10 +29,21 @@ struct Script {
   std::string text{};
 };
 
+/// `baseline: history`: a limit that follows from the job's earlier runs (docs/history.md).
+struct HistoryLimit {
+  enum class Better { higher, lower };
+
+  /// No value: told by the metric's name. Always set in a `Report`.
+  std::optional<Better> better{};
+  /// How much worse than the baseline still passes, in percent. No value: it follows the noise.
+  std::optional<double> tolerance{};
+};
+
 /// Limits on a metric. At least one is needed.
 struct Expectation {
   std::optional<double> min{};
   std::optional<double> max{};
+  std::optional<HistoryLimit> history{};
 };
 
 /// A number to read from the job's log.

@@ -78,7 +78,7 @@ struct Outcome {
   /// Smallest first, and in the step's order.
   std::vector<SizeResult> sizes{};
   std::vector<PhaseResult> phases{};
-  /// Of the libraries that the workload used, by name: `mpi`, `nccl`.
+  /// Of the libraries that the workload used, by name: `mpi`, `nccl`, and `workload` for itself.
   std::map<std::string, std::string> versions{};
   /// By metric.
   std::map<std::string, Baseline> baselines{};
@@ -89,6 +89,9 @@ struct Outcome {
   bool retryable = false;
   /// For `skipped`: the needed job that did not pass, whose exit code then stands for both.
   std::string skipped_for{};
+  /// A fault was injected, or the device was emulated. History leaves such figures out.
+  bool drill = false;
+  bool emulated = false;
 };
 
 struct JobReport {
@@ -99,6 +102,8 @@ struct JobReport {
   /// The container's image, if any.
   std::string image{};
   std::map<std::string, Expectation> expect{};
+  /// Its size and its workload's options, as words. History compares only runs of one shape.
+  std::string shape{};
 
   [[nodiscard]] const Outcome& outcome() const { return attempts.back(); }
 };

@@ -45,6 +45,8 @@ struct OpenOptions {
   /// Refuse to create a run while an earlier run of the same suite has jobs in the queue.
   bool no_overlap = false;
   std::stop_token stop{};
+  /// The commit under test. Stored with a new run; a run that exists keeps its own.
+  std::string commit{};
 };
 
 struct WaitOptions {
@@ -55,7 +57,8 @@ struct WaitOptions {
   bool cancel_on_stop = false;
   /// Cancel the rest once a job has not passed.
   bool fail_fast = false;
-  /// Give up on a job that has been in the queue this long without starting.
+  /// Give up on a job that has been in the queue this long without starting. The time that it
+  /// waited for its needs does not count.
   std::optional<std::chrono::seconds> max_pending{};
   /// Give up on all that is unfinished this long after the run was created.
   std::optional<std::chrono::seconds> deadline{};
@@ -73,6 +76,14 @@ struct LogOptions {
 struct Candidate {
   Cluster cluster;
   Plan plan;
+};
+
+/// A file that a job left.
+struct Artifact {
+  std::string job{};
+  /// Relative to the folder that the job started in.
+  std::string name{};
+  std::string content{};
 };
 
 /// One thread at a time may use a run; it holds one connection. Every function throws
@@ -114,9 +125,19 @@ class Run {
   /// Copies the `artifacts` of the jobs that have ended to a folder for each under `folder`, and
   /// writes nowhere else. Throws `Error` when it cannot write there.
   void fetch_artifacts(const std::filesystem::path& folder, const WaitOptions& options = {});
-  /// Hands a job's log to `sink`, piece by piece.
+  /// The `artifacts` of the jobs that have ended whose names match `glob`, each cut at 64 MiB.
+  std::vector<Artifact> read_artifacts(const std::string& glob, const std::stop_token& stop = {});
+  /// Hands a job's log to `sink`, piece by piece. Throws `InputError` when the run was pruned.
   void read_log(const std::string& job, const std::function<void(std::string_view)>& sink,
                 const LogOptions& options = {});
+  /// The recent runs of this run's jobs, up to and including this one. Every job has an entry; one
+  /// that is unfinished, a drill or emulated has no point for this run. Unreadable runs are left
+  /// out.
+  History history(const std::stop_token& stop = {});
+  /// Makes this run's figures the baseline of runs that are created from now on, for the named jobs
+  /// or else for all that missed their baseline. Returns those jobs. No verdict changes.
+  std::vector<std::string> accept(const std::vector<std::string>& jobs = {},
+                                  const std::stop_token& stop = {});
 
  private:
   struct Impl;

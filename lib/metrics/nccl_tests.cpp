@@ -6,6 +6,7 @@
 
 #include "flags/values.hpp"
 #include "text/strings.hpp"
+#include "text/unicode.hpp"
 
 namespace hpclaunch::metrics {
 namespace {
@@ -28,6 +29,10 @@ bool is_type_name(std::string_view word) {
 }  // namespace
 
 void NcclTestsReader::read_line(std::string_view line) {
+  // Printed under NCCL_DEBUG=VERSION and above.
+  constexpr std::string_view version_lead = "NCCL version ";
+  if (const auto at = line.find(version_lead); at != std::string_view::npos && version_.empty())
+    version_ = text::one_line(text::split(line.substr(at + version_lead.size(), 40), ' ').front());
   const bool in_table = tables_ > endings_;
   if (!in_table && !text::contains(line, "# ")) return;
   const auto words = words_of_line(line);
@@ -87,6 +92,7 @@ void NcclTestsReader::read_row(std::vector<std::string_view> words) {
 
 void NcclTestsReader::add_to(LogFindings& findings) const {
   findings.wrong = wrong_;
+  if (!version_.empty()) findings.versions["nccl"] = version_;
   if (!broken_.empty() || sizes_.empty() || endings_ < tables_) {
     findings.failures.push_back(!broken_.empty() ? broken_
                                 : sizes_.empty() ? "the log has no table of nccl-tests"
@@ -95,6 +101,7 @@ void NcclTestsReader::add_to(LogFindings& findings) const {
   }
   auto& metrics = findings.metrics;
   for (const auto& [bytes, figures] : sizes_) {
+    findings.sizes.push_back({bytes, figures.time_us, figures.algbw, figures.busbw});
     const auto suffix = "@" + workload::size_label(bytes);
     metrics.insert({{"latency_us" + suffix, figures.time_us},
                     {"algbw" + suffix, figures.algbw},

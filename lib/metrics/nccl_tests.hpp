@@ -33,6 +33,7 @@ class NcclTestsReader {
   std::int64_t fewest_ranks_ = 0;
   int tables_ = 0;
   int endings_ = 0;
+  std::string version_;
   std::string wrong_;
   std::string broken_;
 };

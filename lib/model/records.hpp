@@ -29,6 +29,8 @@ struct LogRules {
 
 struct LogFindings {
   std::map<std::string, double> metrics{};
+  std::vector<SizeResult> sizes{};
+  std::map<std::string, std::string> versions{};
   std::vector<std::string> failures{};
   /// The log tells of a wrong value.
   std::string wrong{};
@@ -47,6 +49,25 @@ struct Criteria {
   LogRules log{};
   bool last_step_decides = false;
 };
+
+/// What the earlier runs say of one metric of one job. Each run stores it as it is created and the
+/// next run goes on from there, so it outlives the runs that it came from.
+struct Track {
+  /// The figures whose mean is the baseline, and the last passing ones, which give the noise.
+  std::vector<double> basis{};
+  std::vector<double> recent{};
+  /// It has taken in the runs created up to this time, and the acceptances made up to this one.
+  std::int64_t through_ms = 0;
+  std::int64_t accepted_ms = 0;
+  /// The first run to miss the baseline since one met it.
+  std::string first_bad_run{};
+  std::string first_bad_commit{};
+  /// What follows from the figures.
+  Baseline baseline{};
+};
+
+/// By metric.
+using Tracks = std::map<std::string, Track>;
 
 struct ExitStatus {
   int code = 0;
@@ -107,6 +128,8 @@ struct Started {
   std::string nodes{};
   /// A launcher took the claim, so that no job ever will.
   bool closed = false;
+  /// By the node's clock.
+  std::optional<std::chrono::seconds> time{};
 };
 
 /// Written by the job as its last act.

@@ -11,9 +11,11 @@
 #include "model/variables.hpp"
 #include "plan/needs.hpp"
 #include "plan/plan_data.hpp"
+#include "plan/shape.hpp"
 #include "plan/staging.hpp"
 #include "script/batch_script.hpp"
 #include "text/strings.hpp"
+#include "text/unicode.hpp"
 
 namespace hpclaunch {
 namespace {
@@ -109,14 +111,18 @@ Criteria criteria_of(const Job& job) {
 
 store::StoredJob stored_form(const Job& job, const Cluster& cluster, Stager& stager) {
   auto batch = script::batch_script(job, cluster);
-  store::StoredJob stored{.name = job.name,
-                          .script = std::move(batch.text),
-                          .is_script = std::holds_alternative<Script>(job.body),
-                          .criteria = criteria_of(job),
-                          .manifest = stager.manifest_for(job),
-                          .artifacts = job.artifacts,
-                          .retries = job.retries.value_or(0),
-                          .allow_failure = job.allow_failure.value_or(false)};
+  store::StoredJob stored{
+      .name = job.name,
+      .script = std::move(batch.text),
+      .is_script = std::holds_alternative<Script>(job.body),
+      .criteria = criteria_of(job),
+      .manifest = stager.manifest_for(job),
+      .artifacts = job.artifacts,
+      .retries = job.retries.value_or(0),
+      .allow_failure = job.allow_failure.value_or(false),
+      .image = job.container ? text::one_line(show_outputs(job.container->image)) : "",
+      .shape = shape_of(job),
+      .is_drill = job.options.contains("inject")};
   const bool starts_on_the_node = !job.container || stored.is_script;
   if (starts_on_the_node && !cut_at_outputs(job.workdir).front().is_variable)
     stored.workdir = job.workdir;

@@ -94,7 +94,6 @@ std::vector<RenderedScript> render(const Plan& plan) {
 
 std::string to_json(const Plan& plan) {
   const auto& data = PlanData::of(plan);
-  const auto or_null = [](const auto& value) { return value ? Json(*value) : Json(); };
   auto jobs = Json::array();
   for (std::size_t i = 0; i < data.jobs.size(); ++i) {
     const auto& job = data.jobs[i];

@@ -17,7 +17,21 @@ std::string dump(const Json& json);
 /// The whole number under `key`. Throws `Json::exception` unless it is from 0 to `most`.
 std::int64_t count_at(const Json& object, const char* key, std::int64_t most);
 
+/// No value when `key` is absent or null.
+std::optional<double> number_at(const Json& object, const char* key);
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
 Json outcome_json(const Outcome& outcome);
+Json expect_json(const std::map<std::string, Expectation>& expect);
+Json baselines_json(const std::map<std::string, Baseline>& baselines);
+
+/// These throw `Json::exception` for what is not of their form.
+std::vector<SizeResult> sizes_in(const Json& list);
+std::map<std::string, Baseline> baselines_in(const Json& object);
 
 std::optional<Verdict> verdict_named(std::string_view name);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 
 #include "report/json.hpp"
 #include "text/time.hpp"
@@ -71,15 +72,82 @@ std::int64_t count_at(const Json& object, const char* key, std::int64_t most) {
   return value;
 }
 
+std::optional<double> number_at(const Json& object, const char* key) {
+  if (!object.contains(key) || object.at(key).is_null()) return std::nullopt;
+  return object.at(key).get<double>();
+}
+
+Json expect_json(const std::map<std::string, Expectation>& expect) {
+  auto json = Json::object();
+  for (const auto& [metric, limits] : expect) {
+    auto& entry = json[metric] = Json::object();
+    if (limits.min) entry["min"] = *limits.min;
+    if (limits.max) entry["max"] = *limits.max;
+    if (!limits.history) continue;
+    entry["baseline"] = "history";
+    entry["better"] = limits.history->better == HistoryLimit::Better::lower ? "lower" : "higher";
+    if (const auto& tolerance = limits.history->tolerance) entry["tolerance_percent"] = *tolerance;
+  }
+  return json;
+}
+
+Json baselines_json(const std::map<std::string, Baseline>& baselines) {
+  auto json = Json::object();
+  for (const auto& [metric, baseline] : baselines) {
+    json[metric] = {{"runs", baseline.runs},
+                    {"value", or_null(baseline.value)},
+                    {"limit", or_null(baseline.limit)}};
+  }
+  return json;
+}
+
+std::map<std::string, Baseline> baselines_in(const Json& object) {
+  std::map<std::string, Baseline> baselines;
+  for (const auto& item : object.items()) {
+    baselines[item.key()] = {static_cast<int>(count_at(item.value(), "runs", INT_MAX)),
+                             number_at(item.value(), "value"), number_at(item.value(), "limit")};
+  }
+  return baselines;
+}
+
+std::vector<SizeResult> sizes_in(const Json& list) {
+  std::vector<SizeResult> sizes;
+  for (const auto& size : list) {
+    const auto time = number_at(size, "time_us");
+    const auto algbw = number_at(size, "algbw");
+    const auto busbw = number_at(size, "busbw");
+    // A figure that is not finite is written as null.
+    if (time && algbw && busbw)
+      sizes.push_back({count_at(size, "bytes", INT64_MAX), *time, *algbw, *busbw});
+  }
+  std::stable_sort(sizes.begin(), sizes.end(),
+                   [](const SizeResult& a, const SizeResult& b) { return a.bytes < b.bytes; });
+  return sizes;
+}
+
 Json outcome_json(const Outcome& outcome) {
+  const auto time = [](const auto& point) { return point ? Json(text::utc_time(*point)) : Json(); };
+  auto sizes = Json::array();
+  for (const auto& [bytes, time_us, algbw, busbw] : outcome.sizes)
+    sizes.push_back({{"bytes", bytes}, {"time_us", time_us}, {"algbw", algbw}, {"busbw", busbw}});
+  auto phases = Json::array();
+  for (const auto& [name, ms] : outcome.phases) phases.push_back({{"name", name}, {"ms", ms}});
   return {{"verdict", to_string(outcome.verdict)},
           {"reason", outcome.reason},
           {"job_id", outcome.job_id.empty() ? Json() : Json(outcome.job_id)},
           {"nodes", outcome.nodes},
           {"suspect_nodes", outcome.suspect_nodes},
+          {"submitted", time(outcome.submitted)},
+          {"started", time(outcome.started)},
           {"elapsed_seconds", outcome.elapsed.count()},
           {"backend", outcome.backend},
           {"metrics", outcome.metrics},
+          {"sizes", std::move(sizes)},
+          {"phases", std::move(phases)},
+          {"versions", outcome.versions},
+          {"baselines", baselines_json(outcome.baselines)},
+          {"drill", outcome.drill},
+          {"emulated", outcome.emulated},
           {"log", outcome.log},
           {"log_tail", outcome.log_tail},
           {"retryable", outcome.retryable},
@@ -90,7 +158,8 @@ std::string to_json(const Report& report) {
   auto jobs = Json::array();
   for (const auto& job : report.jobs) {
     Json entry{
-        {"name", job.name}, {"cluster", report.cluster}, {"allow_failure", job.allow_failure}};
+        {"name", job.name},   {"cluster", report.cluster}, {"allow_failure", job.allow_failure},
+        {"image", job.image}, {"shape", job.shape},        {"expect", expect_json(job.expect)}};
     entry.update(outcome_json(job.outcome()));
     for (const auto& attempt : job.attempts) entry["attempts"].push_back(outcome_json(attempt));
     jobs.push_back(std::move(entry));
@@ -101,6 +170,7 @@ std::string to_json(const Report& report) {
                {"cluster", report.cluster},
                {"cluster_reason", report.cluster_reason},
                {"created", text::utc_time(report.created)},
+               {"commit", report.commit},
                {"verdict", to_string(report.verdict())},
                {"exit_code", report.exit_code()},
                {"jobs", std::move(jobs)}});

@@ -72,7 +72,7 @@ class Decider {
     const bool fresh = state_.queue.answered_after(job.changed_at);
     if (!fresh || (stop && row != nullptr && row->is_active()))
       hurry(job.blocked && policy_.cancels ? now_ : job.stirred_at);
-    if (!receipt_is(job, Receipt::Kind::accepted) && !is_known_to_slurm(job)) {
+    if (is_in_doubt(job)) {
       ++actions_.in_doubt;
       controller_in_doubt_ =
           controller_in_doubt_ || (!fresh && receipt_is(job, Receipt::Kind::uncertain));
@@ -125,6 +125,25 @@ class Decider {
     return job.files.started || !job.seen_id.empty() || job.accounted;
   }
 
+  /// Nothing shows that Slurm took it.
+  static bool is_in_doubt(const JobState& job) {
+    return !receipt_is(job, Receipt::Kind::accepted) && !is_known_to_slurm(job);
+  }
+
+  /// How long it has been both submitted and free of its needs, by the cluster's clock.
+  [[nodiscard]] std::chrono::seconds time_pending(std::size_t index) const {
+    auto since = state_.jobs[index].files.intent_time.value_or(state_.cluster_time);
+    for (const auto need : plan_.jobs[index].needs) {
+      const auto& done = state_.jobs[need].outcome;
+      if (!done) continue;
+      const auto& outcome = done->outcome;
+      if (!outcome.started) continue;
+      const auto ended = (*outcome.started + outcome.elapsed).time_since_epoch();
+      since = std::max(since, std::chrono::ceil<std::chrono::seconds>(ended));
+    }
+    return state_.cluster_time - since;
+  }
+
   void order_error(std::size_t index, std::string reason) {
     actions_.orders.push_back({index, {Verdict::error, std::move(reason)}});
   }
@@ -150,8 +169,7 @@ class Decider {
       }
       hurry(job.reason_at);
     }
-    if (policy_.max_pending && job.files.intent_time && row.restarts == 0 &&
-        state_.cluster_time - *job.files.intent_time > *policy_.max_pending) {
+    if (policy_.max_pending && row.restarts == 0 && time_pending(index) > *policy_.max_pending) {
       order_error(index, fmt::format("still pending ({}) after {}",
                                      row.reason.empty() ? "no reason given" : row.reason,
                                      text::format_duration(*policy_.max_pending)));
@@ -165,9 +183,7 @@ class Decider {
     const bool cut_short = state_.stop_for(job) && (end == nullptr || end->terminated) &&
                            (row == nullptr || row->state != "COMPLETED");
     // Slurm removes a job whose dependency failed; the verdict of that one says why.
-    if (!cut_short && job.unmet_needs > 0 && !job.ran() &&
-        (is_known_to_slurm(job) || receipt_is(job, Receipt::Kind::accepted)))
-      return;
+    if (!cut_short && job.unmet_needs > 0 && !job.ran() && !is_in_doubt(job)) return;
     if (cut_short || (receipt_is(job, Receipt::Kind::refused) && !is_known_to_slurm(job))) {
       actions_.judge.push_back(index);
       return;
@@ -177,7 +193,7 @@ class Decider {
       return;
     }
 
-    const bool in_doubt = !receipt_is(job, Receipt::Kind::accepted) && !is_known_to_slurm(job);
+    const bool in_doubt = is_in_doubt(job);
     const bool patient = now_ < left_at + policy_.file_delay;
     const auto* word = job.last_word();
     if (state_.has_accounting && (word == nullptr || !word->has_ended())) {

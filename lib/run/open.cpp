@@ -47,9 +47,19 @@ void refuse_overlap(Site& site) {
   remote::Program program;
   slurm::prepare(program, *site.cluster);
   slurm::ask_queue(program);
-  const auto listing = site.with_root(
-      [&](auto& /*root*/) { return slurm::read_queue(site.remote->run(program, site.stop)); });
-  // A controller that is down runs nothing; its cluster is passed over or waited for later.
+  slurm::Listing listing;
+  for (run::BackOff back_off;;) {
+    listing = site.with_root(
+        [&](auto& /*root*/) { return slurm::read_queue(site.remote->run(program, site.stop)); });
+    if (listing.failure.empty()) break;
+    // Jobs run on while the controller is away, so its silence does not show that none does.
+    if (back_off.pause(site.cluster->reconnect_for, site.stop) && !site.stop.stop_requested())
+      continue;
+    throw ClusterError(
+        fmt::format("cluster {} does not say whether an earlier run of suite {} is still going, so "
+                    "no new one was started: {}",
+                    site.cluster->name, in_quotes(site.plan->name()), listing.failure));
+  }
   for (const auto& job : listing.jobs) {
     if (!job.is_active() || !text::contains(job.name, "@" + suite_mark(site))) continue;
     throw ClusterError(fmt::format(
@@ -146,7 +156,8 @@ Run Run::open_or_create(const std::vector<Candidate>& candidates, const std::str
       .token = suite_mark(home) + random_hex(10),
       .created = system_clock::now(),
       .rerun_command = options.rerun_command,
-      .jobs = PlanData::of(*home.plan).stored};
+      .jobs = PlanData::of(*home.plan).stored,
+      .commit = text::one_line(options.commit)};
   if (!home.found.plan) {
     home.with_root(
         [&](store::RunRoot& root) { root.stage(wanted, PlanData::of(*home.plan).blobs); });

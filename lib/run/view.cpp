@@ -17,6 +17,7 @@ std::string why_unsubmitted(const JobState& job) {
 
 Outcome progress_of(const JobState& job) {
   Outcome outcome{.job_id = job.job_id()};
+  if (const auto& time = job.files.intent_time) outcome.submitted.emplace(*time);
   const auto* row = job.row();
   const bool has_begun = job.ran() && job.files.restarts >= job.restarts();
   if (!has_begun && (row == nullptr || row->state == "PENDING")) {
@@ -25,8 +26,9 @@ Outcome progress_of(const JobState& job) {
   }
   if (!has_begun && !row->is_active()) return outcome;
   outcome.verdict = Verdict::running;
-  outcome.nodes =
-      verdict::node_names(has_begun ? job.files.started.value_or(Started{}).nodes : row->nodes);
+  const auto started = job.files.started.value_or(Started{});
+  outcome.nodes = verdict::node_names(has_begun ? started.nodes : row->nodes);
+  if (has_begun && started.time) outcome.started.emplace(*started.time);
   if (row == nullptr) return outcome;
   outcome.elapsed = row->elapsed;
   if (row->is_active() && row->state != "RUNNING" && row->state != "PENDING") {
@@ -40,10 +42,15 @@ Outcome progress_of(const JobState& job) {
 JobReport job_report(const RunState& state, const store::RunFolder& folder, std::size_t index) {
   const auto& job = state.jobs[index];
   const auto& planned = folder.plan().jobs[index];
-  JobReport report{planned.name, planned.allow_failure};
+  JobReport report{.name = planned.name,
+                   .allow_failure = planned.allow_failure,
+                   .image = planned.image,
+                   .expect = planned.criteria.expect,
+                   .shape = planned.shape};
   int attempt = 0;
   const auto add = [&](Outcome outcome, int requeues) {
     ++attempt;
+    outcome.drill = outcome.drill || planned.is_drill;
     if (!outcome.job_id.empty()) outcome.log = folder.log_path({index, attempt});
     report.attempts.insert(report.attempts.end(), requeues,
                            Outcome{.verdict = Verdict::error,
@@ -68,6 +75,7 @@ Report run_report(const RunState& state, const store::RunFolder& folder) {
                 .cluster = plan.cluster,
                 .cluster_reason = plan.cluster_reason,
                 .created = plan.created,
+                .commit = plan.commit,
                 .rerun_command = plan.rerun_command};
   for (std::size_t i = 0; i < state.jobs.size(); ++i)
     report.jobs.push_back(job_report(state, folder, i));
@@ -81,7 +89,8 @@ verdict::Evidence evidence_for(const RunState& state, const store::StoredPlan& p
                              .started = job.files.started,
                              .was_requeued = job.restarts() > 0,
                              .stop = state.stop_for(job),
-                             .cluster_was_chosen = !plan.cluster_reason.empty()};
+                             .cluster_was_chosen = !plan.cluster_reason.empty(),
+                             .submitted = job.files.intent_time};
   if (const auto* word = job.last_word()) evidence.slurm = *word;
   if (const auto* end = job.end()) evidence.end = *end;
   return evidence;

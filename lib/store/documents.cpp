@@ -13,8 +13,7 @@
 namespace hpclaunch::store {
 namespace {
 
-// The system clock overflows in the year 2262, and Slurm counts requeues in 16 bits.
-constexpr std::int64_t latest_time_ms = 8'000'000'000'000;
+// Slurm counts requeues in 16 bits.
 constexpr std::int64_t most_requeues = 65'535;
 
 /// JSON holds only UTF-8, and a script must come back byte for byte.
@@ -42,12 +41,6 @@ std::vector<std::string> decode_words(const Json& list) {
 }
 
 Json encode_job(const StoredJob& job) {
-  auto expect = Json::object();
-  for (const auto& [metric, limits] : job.criteria.expect) {
-    expect[metric] = Json::object();
-    if (limits.min) expect[metric]["min"] = *limits.min;
-    if (limits.max) expect[metric]["max"] = *limits.max;
-  }
   auto metrics = Json::object();
   for (const auto& [name, metric] : job.criteria.log.metrics) {
     metrics[name] = {{"regex", metric.regex},
@@ -65,7 +58,7 @@ Json encode_job(const StoredJob& job) {
           {"workload", job.criteria.workload},
           {"ranks", job.criteria.ranks},
           {"backend", job.criteria.backend},
-          {"expect", expect},
+          {"expect", expect_json(job.criteria.expect)},
           {"metrics", metrics},
           {"reader", job.criteria.log.reader},
           {"must_match", job.criteria.log.must_match},
@@ -78,7 +71,10 @@ Json encode_job(const StoredJob& job) {
           {"workdir", encode_bytes(job.workdir)},
           {"retries", job.retries},
           {"allow_failure", job.allow_failure},
-          {"skip_reason", job.skip_reason}};
+          {"skip_reason", job.skip_reason},
+          {"image", job.image},
+          {"shape", job.shape},
+          {"is_drill", job.is_drill}};
 }
 
 /// Of the fields as they were stored, so that a release which has more still agrees.
@@ -112,11 +108,17 @@ StoredJob decode_job(const Json& json) {
                 .workdir = decode_bytes(json.at("workdir")),
                 .retries = static_cast<int>(count_at(json, "retries", INT_MAX)),
                 .allow_failure = json.at("allow_failure"),
-                .skip_reason = json.at("skip_reason")};
+                .skip_reason = json.at("skip_reason"),
+                .image = json.at("image"),
+                .shape = json.at("shape"),
+                .is_drill = json.at("is_drill")};
   for (const auto& item : json.at("expect").items()) {
     auto& limits = job.criteria.expect[item.key()];
-    if (item.value().contains("min")) limits.min = item.value().at("min").get<double>();
-    if (item.value().contains("max")) limits.max = item.value().at("max").get<double>();
+    limits = {number_at(item.value(), "min"), number_at(item.value(), "max")};
+    if (!item.value().contains("baseline")) continue;
+    using enum HistoryLimit::Better;
+    limits.history = {item.value().at("better") == "lower" ? lower : higher,
+                      number_at(item.value(), "tolerance_percent")};
   }
   for (const auto& item : json.at("metrics").items()) {
     const auto names = reduce_names();
@@ -130,6 +132,18 @@ StoredJob decode_job(const Json& json) {
     job.secrets.push_back({secret.at("name"), secret.at("from_environment")});
   }
   return job;
+}
+
+std::optional<std::chrono::system_clock::time_point> time_at(const Json& json, const char* key) {
+  if (json.at(key).is_null()) return std::nullopt;
+  return time_of_ms(count_at(json, key, latest_time_ms));
+}
+
+void decode_figures(const Json& json, Outcome& outcome) {
+  outcome.sizes = sizes_in(json.at("sizes"));
+  for (const auto& phase : json.at("phases"))
+    outcome.phases.push_back({phase.at("name"), phase.at("ms")});
+  outcome.baselines = baselines_in(json.at("baselines"));
 }
 
 }  // namespace
@@ -146,15 +160,14 @@ std::string plan_hash(const StoredPlan& plan) { return hash_of_stored(encode_job
 
 std::string encode_plan(const StoredPlan& plan) {
   auto jobs = encode_jobs(plan);
-  const auto created =
-      std::chrono::floor<std::chrono::milliseconds>(plan.created.time_since_epoch());
   return dump({{"schema", schema_version},
                {"run", plan.run},
                {"suite", plan.suite},
                {"cluster", plan.cluster},
                {"cluster_reason", plan.cluster_reason},
                {"token", plan.token},
-               {"created_ms", created.count()},
+               {"created_ms", ms_of(plan.created)},
+               {"commit", plan.commit},
                {"rerun_command", encode_words(plan.rerun_command)},
                {"hash", hash_of_stored(jobs)},
                {"jobs", std::move(jobs)}});
@@ -169,8 +182,9 @@ StoredPlan decode_plan(const std::string& text, const std::string& path) {
                     .cluster = json.at("cluster"),
                     .cluster_reason = json.at("cluster_reason"),
                     .token = json.at("token"),
-                    .rerun_command = decode_words(json.at("rerun_command"))};
-    plan.created += std::chrono::milliseconds(count_at(json, "created_ms", latest_time_ms));
+                    .rerun_command = decode_words(json.at("rerun_command")),
+                    .commit = json.at("commit")};
+    plan.created = time_of_ms(count_at(json, "created_ms", latest_time_ms));
     // First, so that no damaged number is converted.
     if (json.at("hash") == hash_of_stored(json.at("jobs"))) {
       for (const auto& job : json.at("jobs")) plan.jobs.push_back(decode_job(job));
@@ -197,6 +211,11 @@ std::string encode_outcome(const StoredOutcome& stored) {
   json.update(outcome_json(stored.outcome));
   // The path changes when the run is moved.
   json.erase("log");
+  for (const auto& [key, time] : {std::pair{std::string("submitted"), stored.outcome.submitted},
+                                  std::pair{std::string("started"), stored.outcome.started}}) {
+    json.erase(key);
+    json[key + "_ms"] = time ? Json(ms_of(*time)) : Json();
+  }
   return dump(json);
 }
 
@@ -206,20 +225,27 @@ std::optional<StoredOutcome> decode_outcome(const std::string& text, std::string
     check_schema(count_at(json, "schema", INT_MAX), path);
     const auto verdict = verdict_named(json.at("verdict").get<std::string>());
     if (!verdict || !is_final(*verdict)) return std::nullopt;
-    return StoredOutcome{
+    StoredOutcome stored{
         .outcome = {.verdict = *verdict,
                     .reason = json.at("reason"),
                     .job_id =
                         json.at("job_id").is_null() ? "" : json.at("job_id").get<std::string>(),
                     .nodes = json.at("nodes"),
                     .suspect_nodes = json.at("suspect_nodes"),
+                    .submitted = time_at(json, "submitted_ms"),
+                    .started = time_at(json, "started_ms"),
                     .elapsed = std::chrono::seconds(count_at(json, "elapsed_seconds", INT_MAX)),
                     .backend = json.at("backend"),
                     .metrics = json.at("metrics"),
+                    .versions = json.at("versions"),
                     .log_tail = json.at("log_tail"),
                     .retryable = json.at("retryable"),
-                    .skipped_for = json.at("skipped_for")},
+                    .skipped_for = json.at("skipped_for"),
+                    .drill = json.at("drill"),
+                    .emulated = json.at("emulated")},
         .requeues = static_cast<int>(count_at(json, "requeues", most_requeues))};
+    decode_figures(json, stored.outcome);
+    return stored;
   } catch (const Json::exception&) {
     return std::nullopt;
   }

@@ -9,6 +9,15 @@
 namespace hpclaunch::store {
 
 constexpr int schema_version = 1;
+/// The system clock overflows in the year 2262.
+constexpr std::int64_t latest_time_ms = 8'000'000'000'000;
+
+inline std::int64_t ms_of(std::chrono::system_clock::time_point time) {
+  return std::chrono::floor<std::chrono::milliseconds>(time.time_since_epoch()).count();
+}
+inline std::chrono::system_clock::time_point time_of_ms(std::int64_t ms) {
+  return std::chrono::system_clock::time_point(std::chrono::milliseconds(ms));
+}
 
 /// Throws `ClusterError` when a later release wrote the file.
 void check_schema(std::int64_t schema, std::string_view path);

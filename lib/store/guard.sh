@@ -20,7 +20,11 @@ guard_write() {
     guard_quit "cannot write in $guard_run from ${SLURMD_NODENAME-}; is the disk full?"
 }
 
-guard_write_start() { guard_write "$1" "job_id=$SLURM_JOB_ID" "nodes=${SLURM_JOB_NODELIST-}"; }
+guard_write_start() {
+  local guard_now
+  printf -v guard_now '%(%s)T' -1
+  guard_write "$1" "job_id=$SLURM_JOB_ID" "nodes=${SLURM_JOB_NODELIST-}" "time=$guard_now"
+}
 
 guard_announce() { : >"$guard_run/events/$guard_event.$1.${SLURM_RESTART_COUNT:-0}"; }
 

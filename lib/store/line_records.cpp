@@ -30,6 +30,13 @@ std::optional<Fields> decode_fields(std::string_view text, std::string_view path
   return fields;
 }
 
+std::optional<std::chrono::seconds> time_in(const Fields& fields) {
+  const auto field = fields.find("time");
+  const auto time = field == fields.end() ? std::nullopt : text::parse_digits(field->second);
+  if (!time || *time > latest_time_ms / 1000) return std::nullopt;
+  return std::chrono::seconds(*time);
+}
+
 std::string encode_stop_order(const StopOrder& order) {
   return encode_fields(
       {{"verdict", std::string(to_string(order.verdict))}, {"reason", order.reason}});
@@ -44,7 +51,7 @@ StopOrder decode_stop_order(std::string_view text, std::string_view path) {
 
 Started decode_started(std::string_view text, std::string_view path) {
   auto fields = decode_fields(text, path).value_or(Fields{});
-  return {fields["job_id"], fields["nodes"], fields.contains("closed")};
+  return {fields["job_id"], fields["nodes"], fields.contains("closed"), time_in(fields)};
 }
 
 std::optional<Receipt> decode_receipt(std::string_view text, std::string_view path) {

@@ -17,6 +17,9 @@ std::string encode_fields(const Fields& fields);
 /// No value when the file is damaged. Throws `ClusterError` when a later release wrote it.
 std::optional<Fields> decode_fields(std::string_view text, std::string_view path);
 
+/// The field `time`, in seconds since 1970.
+std::optional<std::chrono::seconds> time_in(const Fields& fields);
+
 std::string encode_stop_order(const StopOrder& order);
 
 /// A damaged order still stops, and a damaged claim is still taken.

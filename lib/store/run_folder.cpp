@@ -94,14 +94,15 @@ Scan RunFolder::read_scan(const remote::Reply& reply) const {
       files->outcome = decode_outcome(record.at(1), path);
     } else if (kind == "intent") {
       files->intents = static_cast<int>(text::parse_digits(record.at(2)).value_or(0));
-      auto fields = decode_fields(record.at(1), path).value_or(Fields{});
-      if (const auto time = text::parse_digits(fields["time"])) files->intent_time.emplace(*time);
+      files->intent_time = time_in(decode_fields(record.at(1), path).value_or(Fields{}));
     } else if (kind == "receipt") {
       files->receipt = decode_receipt(record.at(1), path);
     } else if (kind == "started") {
       files->started = decode_started(record.at(1), path);
     } else if (kind == "restarted" && files->started) {
-      files->started->nodes = decode_started(record.at(1), path).nodes;
+      const auto again = decode_started(record.at(1), path);
+      files->started->nodes = again.nodes;
+      files->started->time = again.time;
     } else if (kind == "restarts") {
       files->restarts = static_cast<int>(text::parse_digits(record.at(1)).value_or(0));
     } else if (kind == "end") {

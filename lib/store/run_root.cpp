@@ -130,10 +130,9 @@ std::vector<GroupMember> RunRoot::group(const std::string& group, const StoredPl
   std::string record;
   if (joining != nullptr) {
     make_folder(calls, joining->run);
-    const auto created = std::chrono::floor<milliseconds>(joining->created.time_since_epoch());
     record = encode_fields({{"run", joining->run},
                             {"token", joining->token},
-                            {"created_ms", std::to_string(created.count())}});
+                            {"created_ms", std::to_string(ms_of(joining->created))}});
   }
   calls.call({"join_group", text::file_name_for(group), record});
   std::vector<GroupMember> members;

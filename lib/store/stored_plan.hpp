@@ -36,6 +36,10 @@ struct StoredJob {
   bool allow_failure = false;
   /// When not empty, the job does not fit this cluster and is never submitted.
   std::string skip_reason{};
+  std::string image{};
+  std::string shape{};
+  /// It asks the workload to inject a fault.
+  bool is_drill = false;
 };
 
 struct StoredPlan {
@@ -48,6 +52,9 @@ struct StoredPlan {
   std::chrono::system_clock::time_point created{};
   std::vector<std::string> rerun_command{};
   std::vector<StoredJob> jobs{};
+  std::string commit{};
+  /// By the job's name. Fixed as the run is created, so that every launcher judges alike.
+  std::map<std::string, Tracks> tracks{};
 };
 
 }  // namespace hpclaunch::store

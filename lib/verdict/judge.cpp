@@ -47,13 +47,16 @@ class Judge {
 
   Outcome judge() {
     if (!criteria_.workload.empty())
-      result_ = judge_result(criteria_, evidence_.result, result_problem_);
+      result_ = judge_result(criteria_, evidence_.result, result_problem_, remarks_);
     outcome_ = judge_measurements();
     describe_job();
     // What the measurements show stands whatever happened next, so that no retry can hide it.
     const bool found_fault =
         outcome_.verdict == Verdict::wrong || (result_ && outcome_.verdict == Verdict::slow);
     if (!found_fault && !judge_cluster()) judge_exit();
+    // Last, so that whatever decided the verdict, these are not lost.
+    for (const auto& remark : remarks_)
+      outcome_.reason += fmt::format("{}({})", outcome_.reason.empty() ? "" : " ", remark);
     outcome_.reason = text::one_line(outcome_.reason);
     if (outcome_.verdict != Verdict::passed) outcome_.log_tail = last_lines(evidence_.log_tail);
     return outcome_;
@@ -67,6 +70,8 @@ class Judge {
     auto outcome = result_.value_or(Outcome{.verdict = Verdict::passed});
     const auto& log = evidence_.log;
     outcome.metrics.insert(log.metrics.begin(), log.metrics.end());
+    outcome.versions.insert(log.versions.begin(), log.versions.end());
+    if (outcome.sizes.empty()) outcome.sizes = log.sizes;
     const auto overrule = [&](Verdict verdict, std::string reason) {
       if (outcome.verdict != Verdict::passed) return;
       outcome.verdict = verdict;
@@ -89,6 +94,8 @@ class Judge {
     // Slurm drops nodes from its list as they fail or finish.
     outcome_.nodes = node_names(started.nodes.empty() ? slurm_.nodes : started.nodes);
     outcome_.elapsed = std::max(slurm_.elapsed, evidence_.end.value_or(End{}).elapsed);
+    if (evidence_.submitted) outcome_.submitted.emplace(*evidence_.submitted);
+    if (started.time) outcome_.started.emplace(*started.time);
   }
 
   /// Slurm's word on how the job ended, or failing that the best witness of it.
@@ -247,6 +254,7 @@ class Judge {
   std::optional<Outcome> result_;
   Outcome outcome_;
   std::string result_problem_;
+  std::vector<std::string> remarks_;
 };
 
 }  // namespace

@@ -27,6 +27,8 @@ struct Evidence {
   std::map<std::string, std::string> down_nodes{};
   /// The run's cluster was one of several, so a job that is too large for it is skipped.
   bool cluster_was_chosen = false;
+  /// By the login node's clock.
+  std::optional<std::chrono::seconds> submitted{};
 };
 
 /// Leaves `Outcome::log` to the caller.

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 
+#include "hpclaunch/hpclaunch.hpp"
 #include "report/json.hpp"
 #include "text/strings.hpp"
+#include "text/unicode.hpp"
 
 namespace hpclaunch::verdict {
 namespace {
@@ -27,12 +29,47 @@ std::string mismatch_in(const Json& result, const Criteria& criteria, const Outc
   return outcome.metrics.empty() ? "the result holds no measurement" : "";
 }
 
-Outcome read_result(const Json& result, const Criteria& criteria) {
-  Outcome outcome{.reason = result.value("reason", ""), .backend = result.value("backend", "")};
+void read_figures(const Json& result, Outcome& outcome) {
   const auto metrics = result.value("metrics", Json::object());
   for (const auto& metric : metrics.items()) {
     if (metric.value().is_number()) outcome.metrics[metric.key()] = metric.value();
   }
+  outcome.sizes = sizes_in(result.value("sizes", Json::array()));
+  const auto phases = result.value("phases", Json::object());
+  for (const auto& phase : phases.items()) {
+    const auto& name = phase.key();
+    const bool is_sum = name == "forward" || name == "backward" || name == "step";
+    if (const auto ms = number_at(phase.value(), "mean_ms"); ms && !is_sum)
+      outcome.phases.push_back({name, *ms});
+  }
+  const auto versions = result.value("versions", Json::object());
+  for (const auto& library : versions.items()) {
+    if (!library.value().is_string()) continue;
+    outcome.versions[library.key() == "hpclaunch-workload" ? "workload" : library.key()] =
+        text::one_line(library.value().get<std::string>());
+  }
+}
+
+std::vector<std::string> read_remarks(const Json& result, Outcome& outcome) {
+  std::vector<std::string> remarks;
+  outcome.drill = result.contains("injected");
+  if (outcome.drill) remarks.push_back("drill: " + result.at("injected").get<std::string>());
+  outcome.emulated = result.value("emulated", false);
+  if (outcome.emulated) remarks.emplace_back("emulated: its times are not a GPU's");
+  if (const auto theirs = text::one_line(result.value("version", "")); !theirs.empty()) {
+    outcome.versions["workload"] = theirs;
+    if (theirs != version()) {
+      outcome.versions["launcher"] = version();
+      remarks.push_back(
+          fmt::format("the workload is version {}, and the launcher {}", theirs, version()));
+    }
+  }
+  return remarks;
+}
+
+Outcome read_result(const Json& result, const Criteria& criteria) {
+  Outcome outcome{.reason = result.value("reason", ""), .backend = result.value("backend", "")};
+  read_figures(result, outcome);
   std::string first_suspect;
   for (const auto& suspect : result.value("suspects", Json::array())) {
     const std::string node = suspect.value("node", "");
@@ -61,10 +98,6 @@ Outcome read_result(const Json& result, const Criteria& criteria) {
     if (!first_suspect.empty())
       outcome.reason += (outcome.reason.empty() ? "" : "; ") + first_suspect;
   }
-  if (result.contains("injected")) {
-    outcome.reason += fmt::format("{}(drill: {})", outcome.reason.empty() ? "" : " ",
-                                  result.at("injected").get<std::string>());
-  }
   return outcome;
 }
 
@@ -72,15 +105,19 @@ Outcome read_result(const Json& result, const Criteria& criteria) {
 
 std::optional<Outcome> judge_result(const Criteria& criteria,
                                     const std::optional<std::string>& document,
-                                    std::string& problem) {
+                                    std::string& problem, std::vector<std::string>& remarks) {
   problem = "the workload wrote no result";
   if (!document) return std::nullopt;
   try {
     const auto result = Json::parse(*document);
-    if (result.at("schema") == 1) return read_result(result, criteria);
+    if (result.at("schema") == 1) {
+      auto outcome = read_result(result, criteria);
+      remarks = read_remarks(result, outcome);
+      return outcome;
+    }
     problem = fmt::format(
-        "the result has schema {}, not 1; put this release's hpclaunch-workload on "
-        "the cluster",
+        "the result has schema {}, not 1, so hpclaunch-workload is of another release; run "
+        "hpclaunch deploy",
         result.at("schema").dump());
   } catch (const Json::exception&) {
     problem = "the workload's result is incomplete or damaged";

@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <cstdlib>
+
 #include "cli/commands.hpp"
 #include "cli/follow.hpp"
 #include "cli/inputs.hpp"
@@ -29,6 +31,20 @@ int show_dry_run(const Candidate& candidate, const Arguments& arguments) {
                        text::count_of(std::ssize(candidate.plan.jobs()), "job"),
                        text::one_line(candidate.cluster.name)));
   return 0;
+}
+
+/// Empty when nothing tells.
+std::string commit_under_test(const Arguments& arguments) {
+  if (arguments.has("commit")) return arguments.value("commit");
+  for (const char* name :
+       {"CI_COMMIT_SHA", "GITHUB_SHA", "GIT_COMMIT", "BUILDKITE_COMMIT", "CIRCLE_SHA1"}) {
+    if (const char* value = std::getenv(name); value != nullptr && *value != 0) return value;
+  }
+  if (arguments.word(0).empty()) return {};
+  const auto head = local_host()->run(
+      {.argv = {"git", "-C", std::filesystem::absolute(arguments.word(0)).parent_path(),
+                "rev-parse", "--verify", "--quiet", "HEAD"}});
+  return head.succeeded() ? std::string(text::trim(head.out)) : "";
 }
 
 /// Still a report, so that no reader of the files is left with last night's.
@@ -66,7 +82,8 @@ int run_submit(const Arguments& arguments, Session& session) {
                                .rerun_command = rerun_words(arguments, session, candidates),
                                .supersede = arguments.value("supersede"),
                                .no_overlap = arguments.has("no-overlap"),
-                               .stop = session.catch_signals()});
+                               .stop = session.catch_signals(),
+                               .commit = commit_under_test(arguments)});
   } catch (const ClusterError& error) {
     if (!arguments.has("cluster") &&
         !local_host()->run({.argv = {"bash", "-lc", "type sbatch"}}).succeeded()) {
@@ -101,6 +118,7 @@ Subcommand submit_command() {
       {{"run", "NAME", "name the run, or resume it; {suite} and {date} expand"},
        {"resume", nullptr, "report a finished run of that name again"},
        {"failed-in", "RUN", "only the jobs that did not pass in that run"},
+       {"commit", "ID", "the commit under test; by default CI's, or git's HEAD"},
        {"detach", nullptr, "submit, and do not wait"},
        {"dry-run", nullptr, "check everything, and connect to nothing"},
        {"supersede", "GROUP", "cancel the older unfinished runs of this group"},
