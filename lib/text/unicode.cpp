@@ -67,6 +67,27 @@ std::size_t colour_code_length(std::string_view text) {
   return end != std::string_view::npos && text[end] == 'm' ? end + 1 : 0;
 }
 
+/// What a terminal acts on, what reorders the text around it, and what XML cannot hold.
+bool is_unprintable(char32_t value) {
+  return (value < 0x20 && value != '\n' && value != '\t') || (value >= 0x7F && value < 0xA0) ||
+         (value >= 0x2028 && value <= 0x202E) || (value >= 0x2066 && value <= 0x2069) ||
+         value == 0xFFFE || value == 0xFFFF;
+}
+
+/// East Asian scripts and emoji take two columns. A combining mark counts as one, which errs on the
+/// safe side.
+std::size_t columns_of(char32_t value) {
+  if (value < 0x1100) return 1;
+  constexpr std::pair<char32_t, char32_t> wide[] = {
+      {0x1100, 0x115F}, {0x231A, 0x232A}, {0x23E9, 0x23F3},   {0x25FD, 0x27BF},  {0x2B1B, 0x2B55},
+      {0x2E80, 0xA4CF}, {0xA960, 0xA97F}, {0xAC00, 0xD7A3},   {0xF900, 0xFAFF},  {0xFE10, 0xFE6F},
+      {0xFF00, 0xFF60}, {0xFFE0, 0xFFE6}, {0x16FE0, 0x1B2FF}, {0x1F000, 0x3FFFD}};
+  const auto holds = [&](const auto& range) {
+    return value >= range.first && value <= range.second;
+  };
+  return std::any_of(std::begin(wide), std::end(wide), holds) ? 2 : 1;
+}
+
 }  // namespace
 
 bool is_valid_utf8(std::string_view text) {
@@ -91,9 +112,7 @@ std::string printable(std::string_view text) {
       if (!text.starts_with('\n')) out += '\n';
       continue;
     }
-    const bool control = (point.value < 0x20 && point.value != '\n' && point.value != '\t') ||
-                         (point.value >= 0x7F && point.value < 0xA0);
-    append_utf8(out, control ? replacement_character : point.value);
+    append_utf8(out, is_unprintable(point.value) ? replacement_character : point.value);
   }
   return out;
 }
@@ -107,6 +126,27 @@ std::string one_line(std::string_view text) {
 
 std::size_t length(std::string_view text) {
   return text.size() - std::count_if(text.begin(), text.end(), is_continuation);
+}
+
+std::size_t columns(std::string_view text) {
+  std::size_t total = 0;
+  while (!text.empty()) {
+    const auto point = first_code_point(text);
+    total += columns_of(point.value);
+    text.remove_prefix(point.bytes);
+  }
+  return total;
+}
+
+std::string_view first_columns(std::string_view text, std::size_t width) {
+  std::size_t end = 0;
+  for (std::size_t used = 0; end < text.size();) {
+    const auto point = first_code_point(text.substr(end));
+    used += columns_of(point.value);
+    if (used > width) break;
+    end += point.bytes;
+  }
+  return text.substr(0, end);
 }
 
 std::string shorten(std::string_view text, std::size_t width) {

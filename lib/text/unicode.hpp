@@ -18,6 +18,10 @@ std::string one_line(std::string_view text);
 /// Code points in valid UTF-8.
 std::size_t length(std::string_view text);
 
+/// The room that it takes on a terminal, and the longest start of it that fits in `width`.
+std::size_t columns(std::string_view text);
+std::string_view first_columns(std::string_view text, std::size_t width);
+
 /// At most `width` code points, ending in `...` when cut.
 std::string shorten(std::string_view text, std::size_t width);
 

@@ -1,0 +1,358 @@
+#include "formats/digest.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <set>
+
+#include "text/strings.hpp"
+#include "text/time.hpp"
+#include "text/unicode.hpp"
+#include "text/verdicts.hpp"
+
+namespace hpclaunch::formats {
+namespace {
+
+constexpr std::size_t most_told_apart = 20;
+constexpr std::size_t most_findings_in_group = 4;
+
+constexpr std::array group_titles{"Wrong answers", "Failures", "Slowdowns", "Cluster faults",
+                                  "Not run"};
+
+/// A place in `group_titles`, for a verdict that needs attention.
+std::size_t group_of(Verdict verdict) {
+  if (verdict == Verdict::wrong) return 0;
+  if (verdict == Verdict::slow) return 2;
+  if (verdict == Verdict::error) return 3;
+  return verdict == Verdict::cancelled || verdict == Verdict::skipped ? 4 : 1;
+}
+
+bool failed_by_itself(const JobReport& job) {
+  return needs_attention(job) && group_of(job.outcome().verdict) < group_of(Verdict::error);
+}
+
+/// The same for reasons that differ only in figures and in the numbers of nodes.
+std::string kind_of(const JobReport& job) {
+  auto kind = verdict_of(job) + job.outcome().reason;
+  std::erase_if(kind, [](char c) { return text::contains("0123456789[],-.", {&c, 1}); });
+  return kind;
+}
+
+template <class Test>
+std::vector<std::string> names_where(const Report& report, Test test) {
+  std::vector<std::string> names;
+  for (const auto& job : report.jobs) {
+    if (test(job)) names.push_back(job.name);
+  }
+  return names;
+}
+
+std::string count_jobs(std::size_t count) {
+  return text::count_of(static_cast<std::int64_t>(count), "job");
+}
+
+std::string run_at_commit(const std::string& run, const std::string& commit) {
+  const bool is_hash = commit.find_first_not_of("0123456789abcdef") == std::string::npos;
+  if (commit.empty()) return run;
+  return fmt::format("{} (commit {})", run, is_hash ? commit.substr(0, 12) : commit);
+}
+
+/// With its date, unless its name has that.
+std::string dated_run(const HistoryPoint& point) {
+  const auto date = text::utc_time(point.created, "%F");
+  const bool has_date =
+      text::contains(text::replace_all(point.run, "-", ""), text::replace_all(date, "-", ""));
+  return run_at_commit(has_date ? point.run : point.run + " of " + date, point.commit);
+}
+
+/// Empty for a job that is not failing, or has never run before.
+std::string since_when(const JobHistory& past, const Report& report) {
+  if (past.first_bad_run.empty() || past.points.size() < 2) return {};
+  const auto is_first_bad = [&](const auto& point) { return point.run == past.first_bad_run; };
+  const auto first = std::find_if(past.points.begin(), past.points.end(), is_first_bad);
+  auto since = past.first_bad_run == report.run ? "this run"
+               : first != past.points.end()
+                   ? dated_run(*first)
+                   : run_at_commit(past.first_bad_run, past.first_bad_commit);
+  const auto good = std::find_if(past.points.rbegin(), past.points.rend(), [](const auto& point) {
+    return point.verdict == Verdict::passed;
+  });
+  if (good != past.points.rend()) since += "; last passed in " + dated_run(*good);
+  return since;
+}
+
+std::string nodes_blamed_by(const Report& report) {
+  std::set<std::string> nodes;
+  for (const auto& job : report.jobs) {
+    if (!failed_by_itself(job) || job.allow_failure) continue;
+    nodes.insert(job.outcome().suspect_nodes.begin(), job.outcome().suspect_nodes.end());
+  }
+  return text::shorten(HostList{{nodes.begin(), nodes.end()}}.to_string(), 200);
+}
+
+void add_option(std::vector<std::string>& words, const std::string& flag,
+                const std::string& value) {
+  if (value.starts_with('-')) {
+    words.push_back(flag + "=" + value);
+  } else {
+    words.insert(words.end(), {flag, value});
+  }
+}
+
+bool missed_a_baseline(const JobReport& job) {
+  const auto& outcome = job.outcome();
+  return std::any_of(outcome.metrics.begin(), outcome.metrics.end(), [&](const auto& metric) {
+    const auto limits = limits_of(job, metric.first);
+    if (!limits.baseline || !limits.baseline_limit) return false;
+    const double limit = *limits.baseline_limit;
+    return needs_attention(job) && (metric.second - limit) * (*limits.baseline - limit) < 0;
+  });
+}
+
+/// Made from the rerun command, if that is a `submit` of the command line.
+std::vector<std::string> accept_command(const Report& report) {
+  const auto& rerun = report.rerun_command;
+  if (rerun.size() < 2 || rerun[1] != "submit") return {};
+  std::vector<std::string> words{rerun[0], "accept"};
+  if (report.run.starts_with('-')) {
+    add_option(words, "--run", report.run);
+  } else {
+    words.push_back(report.run);
+  }
+  for (std::size_t i = 2; i + 1 < rerun.size(); ++i) {
+    if (rerun[i] == "--cluster" || rerun[i] == "--var") add_option(words, rerun[i], rerun[i + 1]);
+  }
+  return words;
+}
+
+}  // namespace
+
+bool needs_attention(const JobReport& job) {
+  return is_final(job.outcome().verdict) && job.outcome().verdict != Verdict::passed;
+}
+
+int urgency_of(const JobReport& job) {
+  const auto verdict = job.outcome().verdict;
+  if (needs_attention(job)) return job.allow_failure ? 5 : static_cast<int>(group_of(verdict));
+  return verdict == Verdict::running ? 6 : verdict == Verdict::pending ? 7 : 8;
+}
+
+std::vector<const JobReport*> by_urgency(const Report& report) {
+  std::vector<const JobReport*> jobs;
+  jobs.reserve(report.jobs.size());
+  for (const auto& job : report.jobs) jobs.push_back(&job);
+  std::stable_sort(jobs.begin(), jobs.end(), [](const JobReport* a, const JobReport* b) {
+    return urgency_of(*a) < urgency_of(*b);
+  });
+  return jobs;
+}
+
+std::vector<Group> groups_of(const Report& report, bool all) {
+  const auto troubled = std::count_if(report.jobs.begin(), report.jobs.end(), needs_attention);
+  const bool merges = !all && static_cast<std::size_t>(troubled) > most_told_apart;
+  std::vector<Group> groups;
+  groups.reserve(group_titles.size());
+  for (const char* title : group_titles) groups.push_back({title});
+  for (const auto* job : by_urgency(report)) {
+    if (!needs_attention(*job)) continue;
+    auto& group = groups[group_of(job->outcome().verdict)];
+    ++group.jobs;
+    const auto same =
+        !merges
+            ? group.findings.end()
+            : std::find_if(group.findings.begin(), group.findings.end(),
+                           [&](const Finding& one) { return kind_of(*one.job) == kind_of(*job); });
+    if (same != group.findings.end()) {
+      same->alike.push_back(job->name);
+    } else if (merges && group.findings.size() == most_findings_in_group) {
+      ++group.left_out;
+    } else {
+      group.findings.push_back({job});
+    }
+  }
+  std::erase_if(groups, [](const Group& group) { return group.jobs == 0; });
+  return groups;
+}
+
+std::string headline_of(const Report& report) {
+  const auto all = count_jobs(report.jobs.size());
+  const auto troubled = names_where(report, needs_attention).size();
+  const auto unfinished =
+      names_where(report, [](const auto& job) { return !is_final(job.outcome().verdict); }).size();
+  if (report.run.empty()) return "No verdict: nothing was submitted";
+  if (report.exit_code() == 1) return fmt::format("Failed: {} of {} did not pass", troubled, all);
+  if (unfinished > 0) return fmt::format("Unfinished: {} of {} still to end", unfinished, all);
+  if (report.exit_code() != 0)
+    return fmt::format("No verdict: {} of {} did not pass", troubled, all);
+  if (troubled == 0) return "Passed: " + all;
+  return fmt::format("Passed: {}, with {} allowed to fail", all, troubled);
+}
+
+std::vector<std::string> diagnosis_of(const Report& report, const History& history,
+                                      std::string (*escape)(std::string_view)) {
+  std::size_t own = 0;
+  std::size_t faults = 0;
+  std::size_t fresh = 0;
+  std::size_t older = 0;
+  for (const auto& job : report.jobs) {
+    if (job.allow_failure) continue;
+    if (job.outcome().verdict == Verdict::error) ++faults;
+    if (!failed_by_itself(job)) continue;
+    ++own;
+    const auto* past = history_of(job, history);
+    if (past != nullptr && !since_when(*past, report).empty())
+      ++(past->first_bad_run == report.run ? fresh : older);
+  }
+  std::vector<std::string> sentences;
+  if (own > 0) {
+    const auto nodes = nodes_blamed_by(report);
+    sentences.push_back(fmt::format("{} ran and went wrong: look at the code{}{}.", count_jobs(own),
+                                    nodes.empty() ? "" : ", and at ", escape(nodes)));
+  }
+  if (fresh + older > 0)
+    sentences.push_back(fmt::format("New in this run: {}. Failing before: {}.", fresh, older));
+  if (faults > 0) {
+    sentences.push_back(fmt::format(
+        "The cluster gave no verdict on {}, which says nothing of the code.", count_jobs(faults)));
+  }
+  return sentences;
+}
+
+std::vector<Note> warnings_of(const Report& report, const History& history) {
+  std::vector<Note> warnings;
+  const auto warn = [&](const char* what, auto test) {
+    const auto names = names_where(report, test);
+    if (!names.empty()) warnings.push_back({what, some_of(names)});
+  };
+  warn("Emulated, so no measure of any hardware",
+       [](const JobReport& job) { return job.outcome().emulated; });
+  warn("Drills, with a fault injected", [](const JobReport& job) { return job.outcome().drill; });
+  warn("Too little history for a baseline", [](const JobReport& job) {
+    const auto& baselines = job.outcome().baselines;
+    return std::any_of(baselines.begin(), baselines.end(),
+                       [](const auto& entry) { return !entry.second.value; });
+  });
+  warn("Flaky", [&](const JobReport& job) {
+    const auto* past = history_of(job, history);
+    return past != nullptr && past->flaky;
+  });
+  warn("Passed on a later attempt", [](const JobReport& job) {
+    return job.outcome().verdict == Verdict::passed && job.attempts.size() > 1;
+  });
+  std::vector<std::string> nodes;
+  nodes.reserve(history.nodes.size());
+  for (const auto& [node, failures, jobs] : history.nodes)
+    nodes.push_back(fmt::format("{} ({} of its {} jobs)", node, failures, jobs));
+  if (!nodes.empty()) warnings.push_back({"Nodes that keep appearing in failures", some_of(nodes)});
+  return warnings;
+}
+
+std::vector<Note> notes_on(const JobReport& job, const Report& report, const History& history) {
+  std::vector<Note> notes;
+  if (const auto& suspects = job.outcome().suspect_nodes; !suspects.empty())
+    notes.push_back({"blame", HostList{suspects}.to_string()});
+  if (const auto* past = history_of(job, history)) {
+    if (const auto since = since_when(*past, report); failed_by_itself(job) && !since.empty())
+      notes.push_back({"since", since});
+    if (past->flaky) notes.push_back({"flaky", "it flips between passing and failing"});
+  }
+  if (job.attempts.size() > 1) {
+    notes.push_back({"tries", fmt::format("{}; the one before: {}", job.attempts.size(),
+                                          job.attempts.end()[-2].reason)});
+  }
+  return notes;
+}
+
+std::string verdict_of(const JobReport& job) {
+  return fmt::format("{}{}", to_string(job.outcome().verdict),
+                     job.allow_failure && needs_attention(job) ? " (allowed)" : "");
+}
+
+std::string result_of(const JobReport& job) {
+  std::vector<std::string> parts{text::throughput_of(job.outcome())};
+  if (!needs_attention(job)) parts.push_back(job.outcome().reason);
+  if (job.attempts.size() > 1) parts.push_back(fmt::format("attempt {}", job.attempts.size()));
+  std::erase(parts, "");
+  return text::join(parts, "; ");
+}
+
+std::string some_of(const std::vector<std::string>& names) {
+  constexpr std::size_t most_named = 5;
+  std::vector<std::string> shown;
+  for (std::size_t i = 0; i < std::min(names.size(), most_named); ++i)
+    shown.push_back(text::shorten(text::one_line(names[i]), 100));
+  const auto rest = names.size() - shown.size();
+  return text::join(shown, ", ") + (rest == 0 ? "" : fmt::format(" and {} more", rest));
+}
+
+std::vector<std::string> selection_of(const std::string& job) {
+  std::string pattern;
+  for (const char c : job) {
+    if (text::contains("*?[\\", {&c, 1})) pattern += '\\';
+    pattern += c;
+  }
+  // A character that cannot be shown is matched, not named.
+  pattern = text::replace_all(text::replace_all(pattern, "\t", "?"), "\n", "?");
+  pattern = text::replace_all(text::printable(pattern), "\uFFFD", "*");
+  std::vector<std::string> words;
+  add_option(words, "--job", pattern);
+  return words;
+}
+
+std::vector<std::string> rerun_of(const Report& report, const JobReport& job) {
+  if (report.rerun_command.empty()) return {};
+  auto words = report.rerun_command;
+  for (auto& word : selection_of(job.name)) words.push_back(std::move(word));
+  return words;
+}
+
+std::vector<NextStep> next_steps_for(const Report& report) {
+  std::vector<NextStep> steps;
+  if (report.rerun_command.empty()) return steps;
+  if (names_where(report, needs_attention).size() > 1) {
+    steps.push_back({"To rerun all that did not pass", report.rerun_command});
+    add_option(steps.back().words, "--failed-in", report.run);
+  }
+  if (std::any_of(report.jobs.begin(), report.jobs.end(), missed_a_baseline)) {
+    if (auto words = accept_command(report); !words.empty())
+      steps.push_back({"To accept the new figures as the baseline", std::move(words)});
+  }
+  return steps;
+}
+
+std::vector<std::string> log_end_of(const Outcome& outcome, std::size_t lines) {
+  const auto clean = text::printable(outcome.log_tail);
+  auto all = text::split(clean, '\n');
+  if (all.back().empty()) all.pop_back();
+  return {all.end() - static_cast<std::ptrdiff_t>(std::min(all.size(), lines)), all.end()};
+}
+
+std::optional<std::chrono::seconds> queue_time_of(const Outcome& outcome) {
+  if (!outcome.submitted || !outcome.started) return std::nullopt;
+  // The login node's clock and the compute node's may differ a little.
+  return std::max(std::chrono::floor<std::chrono::seconds>(*outcome.started - *outcome.submitted),
+                  std::chrono::seconds(0));
+}
+
+Limits limits_of(const JobReport& job, const std::string& metric) {
+  Limits limits;
+  if (const auto fixed = job.expect.find(metric); fixed != job.expect.end()) {
+    limits.min = fixed->second.min;
+    limits.max = fixed->second.max;
+  }
+  const auto& baselines = job.outcome().baselines;
+  if (const auto learnt = baselines.find(metric); learnt != baselines.end()) {
+    limits.baseline = learnt->second.value;
+    limits.baseline_limit = learnt->second.limit;
+  }
+  return limits;
+}
+
+const JobHistory* history_of(const JobReport& job, const History& history) {
+  const auto found = history.jobs.find(job.name);
+  return found == history.jobs.end() ? nullptr : &found->second;
+}
+
+}  // namespace hpclaunch::formats

@@ -1,0 +1,48 @@
+// Artifacts in memory, for the reports that take them in.
+#include "run/reconnect.hpp"
+#include "run/run_impl.hpp"
+#include "text/strings.hpp"
+
+namespace hpclaunch {
+namespace {
+
+std::string read_start(run::Driver& driver, const std::string& path) {
+  constexpr std::size_t largest = 64 << 20;
+  struct Enough {};
+  std::string content;
+  try {
+    driver.read_file(path, 0, [&](std::string_view piece) {
+      if (content.append(piece).size() >= largest) throw Enough{};
+    });
+  } catch (const Enough&) {
+    content.resize(largest);
+  }
+  return content;
+}
+
+}  // namespace
+
+std::vector<Artifact> Run::read_artifacts(const std::string& glob, const std::stop_token& stop) {
+  auto& driver = impl_->driver;
+  driver.bound(stop);
+  const auto persist = [&](auto attempt) {
+    return run::persist(driver.remote(), driver.cluster().reconnect_for, stop, attempt);
+  };
+  persist([&] { driver.read_files(); });
+  std::vector<Artifact> artifacts;
+  for (std::size_t i = 0; i < driver.state().jobs.size(); ++i) {
+    const auto& planned = driver.folder().plan().jobs[i];
+    const auto& done = driver.state().jobs[i].outcome;
+    if (planned.artifacts.empty() || !done || done->outcome.nodes.empty()) continue;
+    const auto listing = persist([&] { return driver.list_artifacts(i); });
+    for (const auto& name : listing.files) {
+      if (!text::matches_glob(glob, name)) continue;
+      artifacts.push_back({planned.name, name, persist([&] {
+                             return read_start(driver, listing.folder + "/" + name);
+                           })});
+    }
+  }
+  return artifacts;
+}
+
+}  // namespace hpclaunch
