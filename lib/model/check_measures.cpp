@@ -32,14 +32,52 @@ void check_regex(const std::string& pattern, bool needs_group, const Location& w
 }
 
 void check_limits(const Expectation& limits, const Location& where, Diagnostics& diagnostics) {
-  if (!limits.min && !limits.max) {
-    diagnostics.error(
-        where, "this expectation has no limit; give it min, max, or reference and tolerance");
+  const double tolerance = limits.history ? limits.history->tolerance.value_or(0) : 0;
+  if (!limits.min && !limits.max && !limits.history) {
+    diagnostics.error(where,
+                      "this expectation has no limit; give it min, max, reference and tolerance, "
+                      "or baseline: history");
+  } else if (!std::isfinite(tolerance) || tolerance < 0) {
+    diagnostics.error(where, "a tolerance must be a finite number, and not below zero");
   } else if (!std::isfinite(limits.min.value_or(0)) || !std::isfinite(limits.max.value_or(0))) {
     diagnostics.error(where, "a limit must be a finite number");
   } else if (limits.min && limits.max && *limits.min > *limits.max) {
     diagnostics.error(where, "min is above max, so this could never be met; swap them");
   }
+}
+
+/// No value when the name does not tell.
+std::optional<HistoryLimit::Better> better_by_name(const std::string& metric) {
+  static const RE2 rate(
+      "(^|[^a-z])(per|rate|speed|throughput|bandwidth|accuracy|score|[a-z]*(bw|flops|bps)|[qfi]ps|"
+      "iops)"
+      "([^a-z]|$)|/s");
+  static const RE2 cost(
+      "(^|[^a-z])([num]s|s|secs?|seconds|minutes|[a-z]*time|latency|duration|elapsed|imbalance)"
+      "([^a-z]|$)");
+  // These stay bad as a rate: `error_rate`, `time_per_step`.
+  static const RE2 harm("(^|[^a-z])(loss|errors?|perplexity)([^a-z]|$)");
+  const auto name = text::lower(metric.substr(0, metric.find('@')));
+  const auto before_per = name.substr(0, std::min(name.find("per"), name.find('/')));
+  using enum HistoryLimit::Better;
+  if (RE2::PartialMatch(name, harm) || RE2::PartialMatch(before_per, cost)) return lower;
+  if (RE2::PartialMatch(name, rate)) return higher;
+  if (RE2::PartialMatch(name, cost)) return lower;
+  return std::nullopt;
+}
+
+void check_direction(const Job& job, const std::string& metric, const Expectation& limits,
+                     Diagnostics& diagnostics) {
+  const auto own = job.metrics.find(metric);
+  // Any other is a workload's, whose names tell, or is reported as unknown.
+  const bool is_doubtful = own != job.metrics.end()
+                               ? !own->second.is_speed
+                               : !job.reader.empty() && job.reader != nccl_tests_reader;
+  if (!limits.history || limits.history->better || !is_doubtful || better_by_name(metric)) return;
+  diagnostics.warning(origin_of(job, "expect." + metric),
+                      fmt::format("a higher {} is taken to be better; say so with better: higher, "
+                                  "or write better: lower",
+                                  in_quotes(metric)));
 }
 
 void check_metric_name(const Job& job, const std::string& metric, Diagnostics& diagnostics) {
@@ -101,7 +139,13 @@ void check_measures(const Job& job, Diagnostics& diagnostics) {
   for (const auto& [metric, limits] : job.expect) {
     check_limits(limits, origin_of(job, "expect." + metric), diagnostics);
     check_metric_name(job, metric, diagnostics);
+    check_direction(job, metric, limits, diagnostics);
   }
+}
+
+HistoryLimit with_direction(HistoryLimit limit, const std::string& metric) {
+  if (!limit.better) limit.better = better_by_name(metric).value_or(HistoryLimit::Better::higher);
+  return limit;
 }
 
 std::string reported_name(const Job& job, const std::string& metric) {

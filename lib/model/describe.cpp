@@ -10,6 +10,14 @@ std::string describe_value(const Expectation& limits) {
   std::vector<std::string> parts;
   if (limits.min) parts.push_back(fmt::format("min {}", *limits.min));
   if (limits.max) parts.push_back(fmt::format("max {}", *limits.max));
+  if (const auto& history = limits.history) {
+    parts.emplace_back("baseline history");
+    if (history->better) {
+      parts.emplace_back(history->better == HistoryLimit::Better::lower ? "lower is better"
+                                                                        : "higher is better");
+    }
+    if (history->tolerance) parts.push_back(fmt::format("tolerance {}%", *history->tolerance));
+  }
   return text::join(parts, ", ");
 }
 

@@ -69,6 +69,14 @@ struct Track {
 /// By metric.
 using Tracks = std::map<std::string, Track>;
 
+constexpr std::size_t fewest_runs_for_baseline = 5;
+
+inline bool misses(double figure, const Baseline& baseline, const HistoryLimit& limit) {
+  if (!baseline.limit) return false;
+  return limit.better == HistoryLimit::Better::lower ? figure > *baseline.limit
+                                                     : figure < *baseline.limit;
+}
+
 struct ExitStatus {
   int code = 0;
   int signal = 0;

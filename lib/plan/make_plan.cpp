@@ -105,6 +105,7 @@ Criteria criteria_of(const Job& job) {
     auto& kept = criteria.expect[reported_name(job, metric)];
     if (limits.min) kept.min = std::max(*limits.min, kept.min.value_or(*limits.min));
     if (limits.max) kept.max = std::min(*limits.max, kept.max.value_or(*limits.max));
+    if (limits.history) kept.history = with_direction(*limits.history, metric);
   }
   return criteria;
 }

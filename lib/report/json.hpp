@@ -27,10 +27,13 @@ Json or_null(const std::optional<T>& value) {
 
 Json outcome_json(const Outcome& outcome);
 Json expect_json(const std::map<std::string, Expectation>& expect);
+Json counts_json(const std::map<Verdict, int>& counts);
+Json baseline_json(const Baseline& baseline);
 Json baselines_json(const std::map<std::string, Baseline>& baselines);
 
 /// These throw `Json::exception` for what is not of their form.
 std::vector<SizeResult> sizes_in(const Json& list);
+Baseline baseline_in(const Json& json);
 std::map<std::string, Baseline> baselines_in(const Json& object);
 
 std::optional<Verdict> verdict_named(std::string_view name);

@@ -91,22 +91,32 @@ Json expect_json(const std::map<std::string, Expectation>& expect) {
   return json;
 }
 
+Json baseline_json(const Baseline& baseline) {
+  return {{"runs", baseline.runs},
+          {"value", or_null(baseline.value)},
+          {"limit", or_null(baseline.limit)}};
+}
+
 Json baselines_json(const std::map<std::string, Baseline>& baselines) {
   auto json = Json::object();
-  for (const auto& [metric, baseline] : baselines) {
-    json[metric] = {{"runs", baseline.runs},
-                    {"value", or_null(baseline.value)},
-                    {"limit", or_null(baseline.limit)}};
-  }
+  for (const auto& [metric, baseline] : baselines) json[metric] = baseline_json(baseline);
   return json;
+}
+
+Json counts_json(const std::map<Verdict, int>& counts) {
+  auto json = Json::object();
+  for (const auto& [verdict, count] : counts) json[std::string(to_string(verdict))] = count;
+  return json;
+}
+
+Baseline baseline_in(const Json& json) {
+  return {static_cast<int>(count_at(json, "runs", INT_MAX)), number_at(json, "value"),
+          number_at(json, "limit")};
 }
 
 std::map<std::string, Baseline> baselines_in(const Json& object) {
   std::map<std::string, Baseline> baselines;
-  for (const auto& item : object.items()) {
-    baselines[item.key()] = {static_cast<int>(count_at(item.value(), "runs", INT_MAX)),
-                             number_at(item.value(), "value"), number_at(item.value(), "limit")};
-  }
+  for (const auto& item : object.items()) baselines[item.key()] = baseline_in(item.value());
   return baselines;
 }
 

@@ -78,7 +78,7 @@ Actions Driver::step(const Policy& policy) {
   if (!actions.orders.empty()) give_orders(actions.orders);
   if (!actions.cancel.empty()) cancel(actions.cancel);
   if (!actions.orders.empty()) return actions;
-  for (const auto job : actions.dismiss) dismiss(job);
+  for (const auto job : actions.dismiss) dismiss(state_, folder_.plan(), job);
   if (!actions.judge.empty()) conclude(actions.judge);
   if (!actions.submit.empty()) submit(actions.submit);
   if (!actions.ask_accounting.empty()) ask_accounting(actions.ask_accounting);
@@ -176,16 +176,6 @@ void Driver::cancel(const std::vector<std::string>& ids) {
   call(program);
   // If scancel failed, the queue's next answer still lists them.
   cancelled_.insert(ids.begin(), ids.end());
-}
-
-void Driver::dismiss(std::size_t job) {
-  Outcome outcome{.verdict = Verdict::skipped, .reason = folder_.plan().jobs[job].skip_reason};
-  if (const auto& stop = state_.stop_for(state_.jobs[job]); stop && outcome.reason.empty()) {
-    const char* when = stop->skipped_for.empty() ? ", before it was submitted" : "";
-    outcome = {
-        .verdict = stop->verdict, .reason = stop->reason + when, .skipped_for = stop->skipped_for};
-  }
-  absorb_outcome(state_, folder_.plan(), job, {outcome});
 }
 
 std::map<std::size_t, store::StoredOutcome> Driver::judge(const std::vector<std::size_t>& jobs) {

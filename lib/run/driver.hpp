@@ -20,7 +20,7 @@ class Driver {
   [[nodiscard]] const Cluster& cluster() const { return cluster_; }
   [[nodiscard]] const store::RunFolder& folder() const { return folder_; }
   [[nodiscard]] const RunState& state() const { return state_; }
-  [[nodiscard]] const remote::Remote& remote() const { return *remote_; }
+  [[nodiscard]] remote::Remote& remote() { return *remote_; }
 
   /// Applies to the calls that follow. No round trip outlasts `limit`.
   void bound(std::stop_token stop, std::optional<Time> limit = std::nullopt);
@@ -60,7 +60,6 @@ class Driver {
 
   void give_orders(const std::vector<Order>& orders);
   void cancel(const std::vector<std::string>& ids);
-  void dismiss(std::size_t job);
   LogFindings examine_log(std::size_t job, const End& end);
   void conclude(const std::vector<std::size_t>& jobs);
   void submit(const std::vector<std::size_t>& jobs);

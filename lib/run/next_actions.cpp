@@ -48,7 +48,7 @@ class Decider {
     all_have_ended_ = all_have_ended_ && job.end() != nullptr;
     const auto& stop = state_.stop_for(job);
     if (job.files.intents == 0 && !job.files.started) {
-      if (stop || !plan_.jobs[index].skip_reason.empty()) {
+      if (is_dismissed(state_, plan_, index)) {
         actions_.dismiss.push_back(index);
       } else {
         offer(index);

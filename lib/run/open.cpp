@@ -6,6 +6,7 @@
 #include <random>
 #include <set>
 
+#include "history/tracks.hpp"
 #include "model/diagnostics.hpp"
 #include "plan/plan_data.hpp"
 #include "run/run_impl.hpp"
@@ -148,17 +149,19 @@ Run Run::open_or_create(const std::vector<Candidate>& candidates, const std::str
   auto sites = visit_all(candidates, run_name, options.stop);
   Site& home = place(sites, run_name, options);
 
-  const store::StoredPlan wanted{
-      .run = run_name,
-      .suite = home.plan->name(),
-      .cluster = home.cluster->name,
-      .cluster_reason = home.found.choice.value_or(store::Choice{}).reason,
-      .token = suite_mark(home) + random_hex(10),
-      .created = system_clock::now(),
-      .rerun_command = options.rerun_command,
-      .jobs = PlanData::of(*home.plan).stored,
-      .commit = text::one_line(options.commit)};
+  store::StoredPlan wanted{.run = run_name,
+                           .suite = home.plan->name(),
+                           .cluster = home.cluster->name,
+                           .cluster_reason = home.found.choice.value_or(store::Choice{}).reason,
+                           .token = suite_mark(home) + random_hex(10),
+                           .created = system_clock::now(),
+                           .rerun_command = options.rerun_command,
+                           .jobs = PlanData::of(*home.plan).stored,
+                           .commit = text::one_line(options.commit)};
   if (!home.found.plan) {
+    history::Archive archive(*home.remote, *home.cluster,
+                             {options.stop, history::ignore_unreadable});
+    wanted.tracks = history::tracks_for(wanted, archive);
     home.with_root(
         [&](store::RunRoot& root) { root.stage(wanted, PlanData::of(*home.plan).blobs); });
     home.found = home.with_root([&](store::RunRoot& root) { return root.create(wanted); });

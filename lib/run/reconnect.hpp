@@ -10,6 +10,9 @@
 
 namespace hpclaunch::run {
 
+/// For a call that someone is waiting on.
+constexpr std::chrono::seconds brief_patience(10);
+
 /// Returns early when stopped.
 void sleep_for(std::chrono::steady_clock::duration duration, const std::stop_token& stop);
 

@@ -15,10 +15,8 @@ namespace hpclaunch {
 namespace {
 
 using namespace std::chrono_literals;
+using run::brief_patience;
 using std::chrono::steady_clock;
-
-/// For a call that someone is waiting on.
-constexpr auto brief_patience = 10s;
 
 void notify(const WaitOptions& options, std::string message) {
   if (options.on_event) options.on_event({.message = std::move(message)});
@@ -27,7 +25,7 @@ void notify(const WaitOptions& options, std::string message) {
 /// Says once that a query has begun to fail, and once that it works again.
 void announce_failure(const WaitOptions& options, const char* what, const run::Query& query,
                       bool& known) {
-  if (known == !query.failure.empty()) return;
+  if (!options.on_event || known == !query.failure.empty()) return;
   known = !known;
   notify(options, known ? fmt::format("{} does not answer ({}); asking again", what, query.failure)
                         : fmt::format("{} answers again", what));
@@ -105,8 +103,6 @@ bool Run::Impl::loop(const run::Policy& policy, const WaitOptions& options,
   driver.bound(options.stop, limit);
   provisional.clear();
   run::BackOff back_off;
-  bool queue_fails = false;
-  bool accounting_fails = false;
   while (!is_over()) {
     try {
       const auto actions = driver.step(policy);
@@ -116,7 +112,8 @@ bool Run::Impl::loop(const run::Policy& policy, const WaitOptions& options,
       announce_failure(options, "Slurm's controller", state.queue, queue_fails);
       announce_failure(options, "Slurm's accounting", state.accounting, accounting_fails);
       if (done(actions)) return true;
-      if (queue_fails && steady_clock::now() > state.queue.failing_since + cluster.reconnect_for) {
+      if (!state.queue.failure.empty() &&
+          steady_clock::now() > state.queue.failing_since + cluster.reconnect_for) {
         throw ClusterError(fmt::format("cluster {}: {}", cluster.name, state.queue.failure));
       }
       if (!actions.changes_anything() && !actions.ask_queue && actions.ask_accounting.empty())
@@ -315,8 +312,9 @@ void Run::fetch_artifacts(const std::filesystem::path& folder, const WaitOptions
     const auto& done = driver.state().jobs[i].outcome;
     if (planned.artifacts.empty() || !done || done->outcome.nodes.empty()) continue;
     for (const auto& pattern : persist([&] { return run::fetch_artifacts(driver, i, folder); })) {
-      notify(options, fmt::format("job {} left no artifact that matches {}",
-                                  in_quotes(planned.name), in_quotes(pattern)));
+      notify(options, fmt::format("job {} {} artifact that matches {}", in_quotes(planned.name),
+                                  driver.state().pruned ? "was pruned, and has no" : "left no",
+                                  in_quotes(pattern)));
     }
   }
 }
@@ -357,6 +355,11 @@ void Run::read_log(const std::string& job, const std::function<void(std::string_
 
   driver.bound(options.stop);
   run::persist(driver.remote(), brief_patience, options.stop, [&] { driver.read_files(); });
+  if (driver.state().pruned) {
+    throw InputError(fmt::format(
+        "run {} was pruned, so its logs are gone; its report keeps the end of each failed log",
+        in_quotes(name())));
+  }
   if (!options.follow) {
     run::persist(driver.remote(), brief_patience, options.stop, catch_up);
     return;

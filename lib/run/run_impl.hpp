@@ -35,6 +35,9 @@ struct Run::Impl {
   std::map<std::size_t, Outcome> provisional;
   /// What the handler was last told of each job.
   std::vector<std::string> announced;
+  /// And whether these queries fail.
+  bool queue_fails = false;
+  bool accounting_fails = false;
 };
 
 }  // namespace hpclaunch

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 namespace hpclaunch::run {
@@ -111,6 +112,7 @@ RunState initial_state(const store::StoredPlan& plan) {
 
 void absorb_scan(RunState& state, const store::StoredPlan& plan, store::Scan scan, Time now) {
   state.cluster_time = scan.now;
+  state.pruned = scan.pruned;
   if (scan.stop && !state.stop) {
     state.stop = std::move(scan.stop);
     for (auto& job : state.jobs) {
@@ -198,6 +200,34 @@ void absorb_outcome(RunState& state, const store::StoredPlan& plan, std::size_t 
                 .needed_by = std::move(job.needed_by)};
   next.earlier.push_back(std::move(outcome));
   job = std::move(next);
+}
+
+bool is_dismissed(const RunState& state, const store::StoredPlan& plan, std::size_t index) {
+  const auto& job = state.jobs[index];
+  return !job.outcome && job.files.intents == 0 && !job.files.started &&
+         (state.stop_for(job) || !plan.jobs[index].skip_reason.empty());
+}
+
+void dismiss(RunState& state, const store::StoredPlan& plan, std::size_t index) {
+  Outcome outcome{.verdict = Verdict::skipped, .reason = plan.jobs[index].skip_reason};
+  if (const auto& stop = state.stop_for(state.jobs[index]); stop && outcome.reason.empty()) {
+    const char* when = stop->skipped_for.empty() ? ", before it was submitted" : "";
+    outcome = {
+        .verdict = stop->verdict, .reason = stop->reason + when, .skipped_for = stop->skipped_for};
+  }
+  absorb_outcome(state, plan, index, {outcome});
+}
+
+void dismiss_all(RunState& state, const store::StoredPlan& plan) {
+  std::vector<std::size_t> open(state.jobs.size());
+  std::iota(open.begin(), open.end(), 0);
+  for (std::size_t next = 0; next < open.size(); ++next) {
+    const auto index = open[next];
+    if (!is_dismissed(state, plan, index)) continue;
+    dismiss(state, plan, index);
+    const auto& dependents = state.jobs[index].needed_by;
+    open.insert(open.end(), dependents.begin(), dependents.end());
+  }
 }
 
 }  // namespace hpclaunch::run

@@ -76,6 +76,7 @@ struct RunState {
   std::vector<JobState> jobs{};
   std::optional<StopOrder> stop{};
   std::chrono::seconds cluster_time{0};
+  bool pruned = false;
 
   Query queue{};
   Query accounting{};
@@ -105,5 +106,12 @@ void absorb_accounting(RunState& state, const store::RunFolder& folder,
 /// Ends the job, or begins its next attempt.
 void absorb_outcome(RunState& state, const store::StoredPlan& plan, std::size_t index,
                     store::StoredOutcome outcome);
+
+/// The job was never submitted, and the plan or a stop order says that it never will be.
+bool is_dismissed(const RunState& state, const store::StoredPlan& plan, std::size_t index);
+/// Ends such a job.
+void dismiss(RunState& state, const store::StoredPlan& plan, std::size_t index);
+/// Ends all such jobs, and those that this makes so.
+void dismiss_all(RunState& state, const store::StoredPlan& plan);
 
 }  // namespace hpclaunch::run

@@ -93,6 +93,13 @@ verdict::Evidence evidence_for(const RunState& state, const store::StoredPlan& p
                              .submitted = job.files.intent_time};
   if (const auto* word = job.last_word()) evidence.slurm = *word;
   if (const auto* end = job.end()) evidence.end = *end;
+  if (const auto tracks = plan.tracks.find(plan.jobs[index].name); tracks != plan.tracks.end())
+    evidence.tracks = tracks->second;
+  for (auto& [metric, track] : evidence.tracks) {
+    if (!track.first_bad_run.empty()) continue;
+    track.first_bad_run = plan.run;
+    track.first_bad_commit = plan.commit;
+  }
   return evidence;
 }
 

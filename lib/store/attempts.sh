@@ -22,6 +22,7 @@ scan_run() {
   printf -v now '%(%s)T' -1
   reply now "$now"
   send run-stop "$run/stop"
+  [[ ! -e $run/pruned ]] || reply pruned
 }
 
 # scan_attempt KEY ATTEMPT [with-log-size]

@@ -134,6 +134,34 @@ StoredJob decode_job(const Json& json) {
   return job;
 }
 
+Json encode_tracks(const StoredPlan& plan) {
+  auto list = Json::array();
+  for (const auto& [job, tracks] : plan.tracks) {
+    for (const auto& [metric, track] : tracks) {
+      list.push_back({{"job", job},
+                      {"metric", metric},
+                      {"baseline", baseline_json(track.baseline)},
+                      {"basis", track.basis},
+                      {"recent", track.recent},
+                      {"through_ms", track.through_ms},
+                      {"accepted_ms", track.accepted_ms},
+                      {"first_bad_run", track.first_bad_run},
+                      {"first_bad_commit", track.first_bad_commit}});
+    }
+  }
+  return list;
+}
+
+Track decode_track(const Json& json) {
+  return {.basis = json.at("basis"),
+          .recent = json.at("recent"),
+          .through_ms = count_at(json, "through_ms", latest_time_ms),
+          .accepted_ms = count_at(json, "accepted_ms", latest_time_ms),
+          .first_bad_run = json.at("first_bad_run"),
+          .first_bad_commit = json.at("first_bad_commit"),
+          .baseline = baseline_in(json.at("baseline"))};
+}
+
 std::optional<std::chrono::system_clock::time_point> time_at(const Json& json, const char* key) {
   if (json.at(key).is_null()) return std::nullopt;
   return time_of_ms(count_at(json, key, latest_time_ms));
@@ -170,7 +198,8 @@ std::string encode_plan(const StoredPlan& plan) {
                {"commit", plan.commit},
                {"rerun_command", encode_words(plan.rerun_command)},
                {"hash", hash_of_stored(jobs)},
-               {"jobs", std::move(jobs)}});
+               {"jobs", std::move(jobs)},
+               {"tracks", encode_tracks(plan)}});
 }
 
 StoredPlan decode_plan(const std::string& text, const std::string& path) {
@@ -185,6 +214,8 @@ StoredPlan decode_plan(const std::string& text, const std::string& path) {
                     .rerun_command = decode_words(json.at("rerun_command")),
                     .commit = json.at("commit")};
     plan.created = time_of_ms(count_at(json, "created_ms", latest_time_ms));
+    for (const auto& track : json.at("tracks"))
+      plan.tracks[track.at("job")][track.at("metric")] = decode_track(track);
     // First, so that no damaged number is converted.
     if (json.at("hash") == hash_of_stored(json.at("jobs"))) {
       for (const auto& job : json.at("jobs")) plan.jobs.push_back(decode_job(job));

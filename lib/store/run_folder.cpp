@@ -78,6 +78,7 @@ Scan RunFolder::read_scan(const remote::Reply& reply) const {
   Scan scan{.now = std::chrono::seconds(text::parse_digits(reply.get("now").at(1)).value_or(0))};
   if (const auto* stop = reply.find("run-stop"))
     scan.stop = decode_stop_order(stop->at(1), path_ + "/stop");
+  scan.pruned = reply.find("pruned") != nullptr;
   AttemptFiles* files = nullptr;
   std::string job_name;
   for (const auto& record : reply.records()) {

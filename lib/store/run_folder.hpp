@@ -42,6 +42,7 @@ struct Scan {
   std::optional<StopOrder> stop{};
   /// By the job's place in the plan, like the other maps here.
   std::map<std::size_t, AttemptFiles> attempts{};
+  bool pruned = false;
 };
 
 struct Submission {

@@ -34,6 +34,12 @@ std::string encode_base64(std::string_view bytes) {
 
 }  // namespace
 
+std::string index_time(std::int64_t ms) { return fmt::format("{:013}", ms); }
+
+std::string run_entry(std::int64_t created_ms, const std::string& folder) {
+  return fmt::format("run.{}.{}", index_time(created_ms), folder);
+}
+
 std::string encode_choice(const Choice& choice) {
   return encode_fields({{"cluster", choice.cluster}, {"reason", choice.reason}});
 }
@@ -82,6 +88,8 @@ FoundRun RunRoot::create(const StoredPlan& plan) {
   auto calls = program();
   slurm::prepare(calls, cluster_);
   make_folder(calls, plan.run);
+  calls.call({"add_to_index", text::file_name_for(plan.suite),
+              run_entry(ms_of(plan.created), text::file_name_for(plan.run))});
   calls.call({"publish_plan", encode_plan(plan), std::string(embedded::job_guard),
               std::string(embedded::job_srun)});
   return finish_finding(calls, plan.run);

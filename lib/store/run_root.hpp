@@ -11,6 +11,10 @@
 
 namespace hpclaunch::store {
 
+/// A time in the names of the index's entries, which sort by it, and the name of a run's entry.
+std::string index_time(std::int64_t ms);
+std::string run_entry(std::int64_t created_ms, const std::string& folder);
+
 /// Which of several clusters has a run.
 struct Choice {
   std::string cluster{};

@@ -76,3 +76,11 @@ finish_blob() {
   fi
   rm -f -- "$upload"
 }
+
+# add_to_index SUITE_FOLDER_NAME ENTRY: the index is a cache, so a failure only marks it as partial.
+add_to_index() {
+  local index=$root/.history/$1
+  { [[ -d $index ]] || mkdir -p -- "$index" && : >"$index/$2"; } 2>/dev/null && return
+  rm -f -- "$index/complete" 2>/dev/null
+  return 1
+}

@@ -50,6 +50,26 @@ void apply_tolerance(double reference, const NodePtr& tolerance, const ValueRead
   }
 }
 
+HistoryLimit read_history_limit(const Node& node, const Node& baseline, const ValueReader& values) {
+  static_cast<void>(values.choice(baseline, "baseline", {"history"}));
+  if (const auto reference = given(node, "reference"))
+    refuse(*reference, "baseline: history takes the place of a reference; keep one of the two");
+  HistoryLimit limit;
+  if (const auto better = given(node, "better")) {
+    limit.better =
+        static_cast<HistoryLimit::Better>(values.choice(*better, "better", {"higher", "lower"}));
+  }
+  if (const auto tolerance = given(node, "tolerance")) {
+    if (tolerance->kind == Node::Kind::map) {
+      refuse(*tolerance,
+             "a baseline's tolerance has one side; write tolerance: 5%, and better: higher or "
+             "lower for the side");
+    }
+    limit.tolerance = percent_in(*tolerance, values);
+  }
+  return limit;
+}
+
 }  // namespace
 
 Metric read_metric(const Entry& entry, const ValueReader& values, Diagnostics& diagnostics) {
@@ -72,10 +92,17 @@ Expectation read_expectation(const Entry& entry, const ValueReader& values,
   const Node& node = *entry.value;
   if (node.kind != Node::Kind::map)
     refuse(node, fmt::format("say which way the limit goes: {}: {{min: 180}}", entry.key));
-  check_keys(node, {"min", "max", "reference", "tolerance"}, "an expectation", diagnostics);
+  check_keys(node, {"min", "max", "reference", "tolerance", "baseline", "better"}, "an expectation",
+             diagnostics);
   Expectation limits;
   if (const auto min = given(node, "min")) limits.min = values.number(*min, "min");
   if (const auto max = given(node, "max")) limits.max = values.number(*max, "max");
+  if (const auto baseline = given(node, "baseline")) {
+    limits.history = read_history_limit(node, *baseline, values);
+    return limits;
+  }
+  if (const auto better = given(node, "better"))
+    refuse(*better, "better goes with a baseline: {baseline: history, better: lower}");
   const auto reference = given(node, "reference");
   const auto tolerance = given(node, "tolerance");
   if (reference && tolerance) {

@@ -6,6 +6,8 @@
 namespace hpclaunch::verdict {
 
 /// Turns a passed outcome into `failed` or `slow` when a metric is missing or outside its limits.
-void check_expectations(const Criteria& criteria, Outcome& outcome);
+/// `tracks` is as in `Evidence`. Says in `remarks` why a baseline could not be applied.
+void check_expectations(const Criteria& criteria, const Tracks& tracks, Outcome& outcome,
+                        std::vector<std::string>& remarks);
 
 }  // namespace hpclaunch::verdict

@@ -66,7 +66,7 @@ class Judge {
   [[nodiscard]] bool ran() const { return evidence_.started && !evidence_.started->closed; }
 
   /// The verdict of the result and the log, were the job to have ended well.
-  [[nodiscard]] Outcome judge_measurements() const {
+  Outcome judge_measurements() {
     auto outcome = result_.value_or(Outcome{.verdict = Verdict::passed});
     const auto& log = evidence_.log;
     outcome.metrics.insert(log.metrics.begin(), log.metrics.end());
@@ -82,7 +82,8 @@ class Judge {
       overrule(Verdict::error, "the end of its log did not reach the login node; raise file_delay");
     if (!criteria_.workload.empty() && !result_) overrule(Verdict::failed, result_problem_);
     if (!log.failures.empty()) overrule(Verdict::failed, text::join(log.failures, "; "));
-    if (outcome.verdict == Verdict::passed) check_expectations(criteria_, outcome);
+    if (outcome.verdict == Verdict::passed)
+      check_expectations(criteria_, evidence_.tracks, outcome, remarks_);
     return outcome;
   }
 
@@ -121,6 +122,8 @@ class Judge {
     outcome_.verdict = verdict;
     outcome_.reason = std::move(reason);
     outcome_.retryable = retryable;
+    // The figures of a job that did not end well are no regression, and can be no baseline.
+    outcome_.baselines.clear();
     return true;
   }
 

@@ -29,6 +29,8 @@ struct Evidence {
   bool cluster_was_chosen = false;
   /// By the login node's clock.
   std::optional<std::chrono::seconds> submitted{};
+  /// Each names a first bad run: this one, unless an earlier one has missed the baseline.
+  Tracks tracks{};
 };
 
 /// Leaves `Outcome::log` to the caller.

@@ -1,0 +1,294 @@
+#include "history/archive.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <span>
+
+#include "embedded/history_archive.hpp"
+#include "embedded/store_files.hpp"
+#include "embedded/store_runs.hpp"
+#include "run/reconnect.hpp"
+#include "store/line_records.hpp"
+#include "store/run_root.hpp"
+#include "text/strings.hpp"
+
+namespace hpclaunch::history {
+namespace {
+
+constexpr std::size_t most_recent_runs = 1000;
+constexpr std::size_t most_recent_acceptances = 200;
+/// These bound what one reply holds.
+constexpr std::size_t summary_lines_per_trip = 20'000;
+constexpr std::size_t whole_runs_per_trip = 8;
+/// Beyond this, grep is quicker with every job's line than with a pattern for each.
+constexpr std::size_t most_patterns = 32;
+
+std::vector<std::string> fields_of(const remote::Reply& reply, std::string_view kind) {
+  const auto* record = reply.find(kind);
+  return record == nullptr ? std::vector<std::string>{}
+                           : std::vector(record->begin() + 1, record->end());
+}
+
+/// `records` is one reply of `send_run`.
+Digest digest_of_files(const std::string& path, std::span<const remote::Record> records) {
+  const store::RunFolder folder(path, store::decode_plan(records[0].at(1), path + "/plan.json"));
+  const auto& plan = folder.plan();
+  auto state = run::initial_state(plan);
+  std::map<std::string, const std::string*> files;
+  for (const auto& record : records) {
+    if (record.front() == "run-stop")
+      state.stop = store::decode_stop_order(record.at(1), path + "/stop");
+    if (record.front() == "file") files[record.at(2)] = &record.at(1);
+  }
+  const std::set<std::string> marks(records.back().begin() + 1, records.back().end());
+  for (std::size_t i = 0; i < plan.jobs.size(); ++i) {
+    const auto name = text::file_name_for(plan.jobs[i].name);
+    auto& job = state.jobs[i];
+    const auto of_attempt = [&](const char* file) {
+      return fmt::format("{}/{}/{}", name, job.attempt, file);
+    };
+    while (!job.outcome) {
+      const auto file = files.find(of_attempt("outcome.json"));
+      if (file == files.end()) break;
+      auto outcome = store::decode_outcome(*file->second, path + "/jobs/" + file->first);
+      if (!outcome) break;
+      run::absorb_outcome(state, plan, i, std::move(*outcome));
+    }
+    if (const auto stop = files.find(name + "/stop"); stop != files.end())
+      job.files.stop = store::decode_stop_order(*stop->second, path + "/jobs/" + stop->first);
+    job.files.intents = marks.contains(of_attempt("intent.1")) ? 1 : 0;
+    if (marks.contains(of_attempt("started"))) job.files.started.emplace();
+  }
+  return digest_of(std::move(state), folder);
+}
+
+std::map<std::string_view, std::vector<std::string_view>> lines_by_folder(std::string_view text) {
+  constexpr std::string_view separator = "/summary:";
+  std::map<std::string_view, std::vector<std::string_view>> lines;
+  for (const auto line : text::split(text, '\n')) {
+    if (const auto at = line.find(separator); at != std::string_view::npos)
+      lines[line.substr(0, at)].push_back(line.substr(at + separator.size()));
+  }
+  return lines;
+}
+
+}  // namespace
+
+remote::Program Archive::program() const {
+  remote::Program program;
+  program.use(embedded::store_files);
+  program.use(embedded::store_runs);
+  program.use(embedded::history_archive);
+  program.call({"use_root", cluster_.run_dir});
+  program.call({"enter_root"});
+  return program;
+}
+
+remote::Reply Archive::call(const remote::Program& program) {
+  auto reply = run::persist(remote_, cluster_.reconnect_for, options_.stop, [&] {
+    return remote_.run(program, options_.stop, std::chrono::minutes(10));
+  });
+  root_ = reply.get("root").at(1);
+  return reply;
+}
+
+void Archive::unless_unreadable(const std::function<void()>& read) const {
+  try {
+    read();
+  } catch (const ClusterError& error) {
+    if (!options_.on_unreadable) throw;
+    options_.on_unreadable(error.what());
+  }
+}
+
+Listing Archive::listing_in(const remote::Reply& reply) {
+  const auto pruned = fields_of(reply, "pruned");
+  Listing listing{fields_of(reply, "folders"), {pruned.begin(), pruned.end()}};
+  for (const auto& record : reply.records()) {
+    if (record.front() != "accepted") continue;
+    const auto& file = record.at(2);
+    unless_unreadable([&] {
+      listing.acceptances.emplace_back(file.substr(0, file.find('/')),
+                                       decode_acceptance(record.at(1), root_ + "/" + file));
+    });
+  }
+  std::stable_sort(
+      listing.acceptances.begin(), listing.acceptances.end(),
+      [](const auto& a, const auto& b) { return a.second.time_ms < b.second.time_ms; });
+  return listing;
+}
+
+Listing Archive::list_all() {
+  auto calls = program();
+  calls.call({"list_all"});
+  return listing_in(call(calls));
+}
+
+Listing Archive::list_recent(const std::string& suite, std::int64_t until_ms) {
+  auto calls = program();
+  calls.call({"list_index", text::file_name_for(suite), store::index_time(until_ms),
+              std::to_string(most_recent_runs), std::to_string(most_recent_acceptances)});
+  const auto reply = call(calls);
+  auto listing =
+      reply.find("folders") != nullptr ? listing_in(reply) : rebuild_index(suite, until_ms);
+  std::reverse(listing.folders.begin(), listing.folders.end());
+  listing.folders.resize(std::min(listing.folders.size(), most_recent_runs));
+  std::erase_if(listing.acceptances, [&](const auto& each) { return each.second.suite != suite; });
+  return listing;
+}
+
+Listing Archive::rebuild_index(const std::string& suite, std::int64_t until_ms) {
+  auto listing = list_all();
+  const auto runs = read(std::exchange(listing.folders, {}), {});
+  std::vector<std::string> words{"fill_index", text::file_name_for(suite)};
+  for (auto run = runs.rbegin(); run != runs.rend(); ++run) {
+    if (run->summary.suite != suite) continue;
+    const auto created = store::ms_of(run->summary.created);
+    words.push_back(store::run_entry(created, run->folder));
+    if (created <= until_ms) listing.folders.push_back(run->folder);
+  }
+  for (const auto& [folder, acceptance] : listing.acceptances) {
+    if (acceptance.suite == suite)
+      words.push_back(fmt::format("accepted.{}.{}", store::index_time(acceptance.time_ms), folder));
+  }
+  auto calls = program();
+  calls.call(words);
+  if (options_.writes_caches) call(calls);
+  return listing;
+}
+
+std::vector<Digest> Archive::read(const std::vector<std::string>& folders,
+                                  const std::set<std::string>& jobs) {
+  std::string patterns = "^run \n^end$";
+  if (jobs.size() > most_patterns) {
+    patterns += "\n^job ";
+  } else {
+    for (const auto& job : jobs) patterns += "\n^" + line_start_for(job);
+  }
+  const auto per_trip = std::max<std::size_t>(summary_lines_per_trip / (jobs.size() + 2), 1);
+  std::vector<Digest> runs;
+  std::vector<std::string> uncached;
+  for (std::size_t first = 0; first < folders.size(); first += per_trip) {
+    const auto batch =
+        std::span(folders).subspan(first, std::min(per_trip, folders.size() - first));
+    std::vector<std::string> words{"send_summaries", patterns};
+    words.insert(words.end(), batch.begin(), batch.end());
+    auto calls = program();
+    calls.call(words);
+    const auto found = text::join(fields_of(call(calls), "summaries"), "");
+    auto lines = lines_by_folder(found);
+    for (const auto& folder : batch) {
+      if (auto digest = decode_digest(lines[folder])) {
+        digest->folder = folder;
+        runs.push_back(std::move(*digest));
+      } else {
+        uncached.push_back(folder);
+      }
+    }
+  }
+  for (auto next = uncached.begin(); next != uncached.end();) {
+    const auto first = next;
+    next += std::min<std::ptrdiff_t>(whole_runs_per_trip, uncached.end() - next);
+    for (auto& digest : read_uncached({first, next})) {
+      std::erase_if(digest.jobs, [&](const auto& job) { return !jobs.contains(job.first); });
+      runs.push_back(std::move(digest));
+    }
+  }
+  std::sort(runs.begin(), runs.end(), is_newer);
+  return runs;
+}
+
+std::vector<Digest> Archive::read_uncached(const std::vector<std::string>& folders) {
+  auto calls = program();
+  for (const auto& folder : folders) calls.call({"send_run", folder});
+  const auto reply = call(calls);
+  const std::span records = reply.records();
+  std::vector<Digest> runs;
+  std::size_t first = 0;
+  for (std::size_t i = 0; i < records.size(); ++i) {
+    if (records[i].front() == "plan") first = i;
+    if (records[i].front() != "marks" || first == 0) continue;
+    unless_unreadable([&] {
+      runs.push_back(digest_of_files(root_ + "/" + records[first].at(2),
+                                     records.subspan(first, i + 1 - first)));
+    });
+    first = 0;
+  }
+  const auto is_finished = [](const Digest& run) { return is_final(run.summary.verdict); };
+  if (options_.writes_caches && std::any_of(runs.begin(), runs.end(), is_finished)) {
+    auto saving = program();
+    for (const auto& run : runs) {
+      if (is_finished(run)) saving.call({"save_summary", run.folder, encode_digest(run)});
+    }
+    call(saving);
+  }
+  return runs;
+}
+
+void Archive::read_all_sizes(std::vector<Digest>& runs, const std::string& job) {
+  auto calls = program();
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    const auto found = runs[i].jobs.find(job);
+    if (found == runs[i].jobs.end() || found->second.metrics.empty()) continue;
+    calls.call({"send_file", std::to_string(i),
+                fmt::format("{}/jobs/{}/{}/outcome.json", runs[i].folder, text::file_name_for(job),
+                            found->second.attempt)});
+  }
+  const auto reply = call(calls);
+  for (const auto& record : reply.records()) {
+    if (record.front() != "file") continue;
+    auto& run = runs.at(text::parse_digits(record.at(2)).value_or(0));
+    unless_unreadable([&] {
+      if (auto stored = store::decode_outcome(record.at(1), "an outcome file in " + run.folder))
+        run.jobs.at(job).metrics = std::move(stored->outcome.metrics);
+    });
+  }
+}
+
+std::optional<store::StoredPlan> Archive::read_plan(const std::string& folder) {
+  auto calls = program();
+  calls.call({"send_file", "", folder + "/plan.json"});
+  const auto reply = call(calls);
+  std::optional<store::StoredPlan> plan;
+  if (const auto* file = reply.find("file")) {
+    unless_unreadable([&] {
+      plan = store::decode_plan(file->at(1), fmt::format("{}/{}/plan.json", root_, folder));
+    });
+  }
+  return plan;
+}
+
+void Archive::publish(const std::string& folder, const Acceptance& acceptance) {
+  auto calls = program();
+  calls.call({"publish_acceptance", text::file_name_for(acceptance.suite), folder,
+              store::index_time(acceptance.time_ms), encode_acceptance(acceptance)});
+  call(calls);
+}
+
+bool is_newer(const Digest& a, const Digest& b) {
+  return std::tie(a.summary.created, a.token) > std::tie(b.summary.created, b.token);
+}
+
+bool read_back(Archive& archive, const std::string& suite, const Listing& listing,
+               std::size_t first_step, std::vector<Digest>& runs,
+               const std::function<std::set<std::string>()>& wanted) {
+  std::set<std::string> tokens;
+  for (const auto& run : runs) tokens.insert(run.token);
+  auto next = listing.folders.begin();
+  for (auto step = static_cast<std::ptrdiff_t>(first_step); next != listing.folders.end();
+       step *= 4) {
+    const auto jobs = wanted();
+    if (jobs.empty()) return false;
+    const auto first = next;
+    next += std::min(step, listing.folders.end() - next);
+    for (auto& run : archive.read({first, next}, jobs)) {
+      if (run.summary.suite == suite && tokens.insert(run.token).second)
+        runs.push_back(std::move(run));
+    }
+    std::sort(runs.begin(), runs.end(), is_newer);
+  }
+  return listing.folders.size() < most_recent_runs;
+}
+
+}  // namespace hpclaunch::history

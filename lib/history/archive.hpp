@@ -1,0 +1,81 @@
+// The stored runs of one cluster, read in bulk. Asks nothing of Slurm.
+//
+// Two caches make that quick, and each is made again when it is missing: a finished run's
+// `summary`, and under `.history` an index of each suite's runs by time.
+#pragma once
+
+#include <functional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "history/digest.hpp"
+#include "remote/remote.hpp"
+
+namespace hpclaunch::history {
+
+struct Listing {
+  std::vector<std::string> folders{};
+  std::set<std::string> pruned{};
+  /// Oldest first, and by the folder that holds each.
+  std::vector<std::pair<std::string, Acceptance>> acceptances{};
+};
+
+class Archive {
+ public:
+  struct Options {
+    std::stop_token stop{};
+    /// As in `HistoryOptions`.
+    std::function<void(const std::string&)> on_unreadable{};
+    bool writes_caches = true;
+  };
+
+  Archive(remote::Remote& remote, const Cluster& cluster, Options options)
+      : remote_(remote), cluster_(cluster), options_(std::move(options)) {}
+
+  /// Every run, in no order.
+  Listing list_all();
+  /// The suite's last thousand runs up to a time, newest first. The cost hardly depends on how many
+  /// there are. A folder may be gone, or hold another suite's run by now.
+  Listing list_recent(const std::string& suite, std::int64_t until_ms);
+
+  /// The runs in these folders, newest first, with at least the named jobs.
+  std::vector<Digest> read(const std::vector<std::string>& folders,
+                           const std::set<std::string>& jobs);
+  /// Adds the job's metrics of every size.
+  void read_all_sizes(std::vector<Digest>& runs, const std::string& job);
+  /// No value when the run is gone or cannot be read.
+  std::optional<store::StoredPlan> read_plan(const std::string& folder);
+
+  void publish(const std::string& folder, const Acceptance& acceptance);
+
+  /// A program that works in `run_dir`, and the way to run it, which repeats it if contact is lost.
+  [[nodiscard]] remote::Program program() const;
+  remote::Reply call(const remote::Program& program);
+
+ private:
+  Listing listing_in(const remote::Reply& reply);
+  Listing rebuild_index(const std::string& suite, std::int64_t until_ms);
+  std::vector<Digest> read_uncached(const std::vector<std::string>& folders);
+  /// Runs `read`, and hands a `ClusterError` from it to `on_unreadable`.
+  void unless_unreadable(const std::function<void()>& read) const;
+
+  remote::Remote& remote_;
+  const Cluster& cluster_;
+  Options options_;
+  std::string root_;
+};
+
+/// For a caller that has nobody to tell.
+inline void ignore_unreadable(const std::string& /*why*/) {}
+
+/// The order of history.
+bool is_newer(const Digest& a, const Digest& b);
+
+/// Reads a listing's runs of one suite from the newest back, in growing steps, until `wanted` names
+/// no more jobs. `wanted` is given the runs so far. True when it got to the suite's first run.
+bool read_back(Archive& archive, const std::string& suite, const Listing& listing,
+               std::size_t first_step, std::vector<Digest>& runs,
+               const std::function<std::set<std::string>()>& wanted);
+
+}  // namespace hpclaunch::history

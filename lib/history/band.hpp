@@ -1,0 +1,19 @@
+// The arithmetic of `baseline: history` (docs/history.md). Pure.
+#pragma once
+
+#include "model/records.hpp"
+
+namespace hpclaunch::history {
+
+/// The baseline is the mean of this many runs, and then stays, so that no drift can move it.
+constexpr std::size_t runs_in_basis = 20;
+
+/// Takes in the figure of a run that passed.
+void add_figure(Track& track, double figure, const HistoryLimit& limit);
+
+/// Begins the baseline anew from this figure. What is known of the noise is kept.
+void accept_figure(Track& track, double figure, std::int64_t time_ms);
+
+Baseline baseline_of(const Track& track, const HistoryLimit& limit);
+
+}  // namespace hpclaunch::history

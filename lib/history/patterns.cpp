@@ -1,0 +1,160 @@
+#include "history/patterns.hpp"
+
+#include <algorithm>
+
+#include "verdict/judge.hpp"
+
+namespace hpclaunch::history {
+namespace {
+
+/// Two flips are one fault and its fix.
+constexpr int flips_for_flaky = 3;
+constexpr int runs_for_flaky = 10;
+constexpr int fewest_offences = 3;
+
+bool is_fault_of_job(Verdict verdict) {
+  return verdict >= Verdict::failed && verdict <= Verdict::timeout;
+}
+
+bool flips(const std::vector<HistoryPoint>& points) {
+  int runs = 0;
+  int count = 0;
+  bool later_failed = false;
+  for (auto point = points.rbegin(); point != points.rend() && runs < runs_for_flaky; ++point) {
+    if (point->verdict != Verdict::passed && !is_fault_of_job(point->verdict)) continue;
+    const bool failed = point->verdict != Verdict::passed && !point->accepted;
+    if (runs++ > 0 && failed != later_failed) ++count;
+    later_failed = failed;
+  }
+  return count >= flips_for_flaky;
+}
+
+struct Tally {
+  int attempts = 0;
+  int failures = 0;
+
+  void add(bool failed) {
+    ++attempts;
+    failures += failed ? 1 : 0;
+  }
+  [[nodiscard]] int passes() const { return attempts - failures; }
+};
+
+struct NodeRecord {
+  Tally all{};
+  std::map<std::string, Tally> by_job{};
+  /// Failures in which Slurm or the workload named it.
+  int named = 0;
+  std::set<const Digest*> bad_runs{};
+};
+
+class Offences {
+ public:
+  void add(const Digest& run, const std::string& job, const Try& attempt) {
+    const auto named = verdict::node_names(attempt.suspects);
+    const bool failed = attempt.verdict != Verdict::passed;
+    if (failed && !is_fault_of_job(attempt.verdict) &&
+        (attempt.verdict != Verdict::error || named.empty()))
+      return;
+    const auto nodes = verdict::node_names(attempt.nodes);
+    if (nodes.empty()) return;
+    all_.add(failed);
+    by_job_[job].add(failed);
+    // srun names the node of any task that fails, which says nothing of the node.
+    const bool is_witness = !named.empty() && attempt.verdict != Verdict::failed;
+    for (const auto& node : failed&& is_witness ? named : nodes) {
+      auto& record = nodes_[node];
+      record.all.add(failed);
+      record.by_job[job].add(failed);
+      if (!failed) continue;
+      record.named += is_witness ? 1 : 0;
+      record.bad_runs.insert(&run);
+    }
+  }
+
+  [[nodiscard]] std::vector<RepeatOffender> offenders() const {
+    std::vector<RepeatOffender> offenders;
+    for (const auto& [node, record] : nodes_) {
+      if (record.all.failures >= fewest_offences && record.bad_runs.size() > 1 &&
+          (record.named >= fewest_offences || (stands_out(record) && outweighs_the_job(record))))
+        offenders.push_back({node, record.all.failures, record.all.attempts});
+    }
+    std::stable_sort(offenders.begin(), offenders.end(),
+                     [](const auto& a, const auto& b) { return a.failures > b.failures; });
+    return offenders;
+  }
+
+ private:
+  /// Half of its jobs fail, and that is twice the share of the jobs that ran elsewhere.
+  [[nodiscard]] bool stands_out(const NodeRecord& record) const {
+    const auto& here = record.all;
+    const std::int64_t attempts_elsewhere = all_.attempts - here.attempts;
+    const std::int64_t failures_elsewhere = all_.failures - here.failures;
+    return 2 * here.failures >= here.attempts && attempts_elsewhere > 0 &&
+           here.failures * attempts_elsewhere >= 2 * failures_elsewhere * here.attempts;
+  }
+
+  /// One broken job that Slurm always puts in the same place is no fault of that place.
+  [[nodiscard]] bool outweighs_the_job(const NodeRecord& record) const {
+    int failed_jobs = 0;
+    for (const auto& [job, here] : record.by_job) {
+      if (here.failures == 0) continue;
+      const auto& everywhere = by_job_.at(job);
+      const int passes_elsewhere = everywhere.passes() - here.passes();
+      if (passes_elsewhere > everywhere.failures - here.failures && here.failures > here.passes())
+        return true;
+      failed_jobs += everywhere.failures == here.failures ? 1 : 0;
+    }
+    return failed_jobs > 1;
+  }
+
+  Tally all_;
+  std::map<std::string, Tally> by_job_;
+  std::map<std::string, NodeRecord> nodes_;
+};
+
+}  // namespace
+
+bool trace(JobHistory& history, std::span<const Digest> runs, const Listing& listing,
+           bool is_whole) {
+  std::set<std::string> accepted;
+  for (const auto& [folder, acceptance] : listing.acceptances) {
+    if (acceptance.jobs.contains(history.job)) accepted.insert(acceptance.token);
+  }
+  auto& points = history.points;
+  points.clear();
+  for (auto run = runs.rbegin(); run != runs.rend(); ++run) {
+    const auto* job = run->find(history.job, history.cluster, history.shape);
+    if (job == nullptr || !job->counts()) continue;
+    points.push_back({run->summary.run, run->summary.created, run->summary.commit, job->verdict(),
+                      job->metrics, job->baselines, verdict::node_names(job->tries.back().nodes),
+                      accepted.contains(run->token)});
+  }
+  history.flaky = flips(points);
+
+  const HistoryPoint* first_bad = nullptr;
+  auto point = points.rbegin();
+  for (; point != points.rend() && point->verdict != Verdict::passed && !point->accepted; ++point) {
+    if (is_fault_of_job(point->verdict)) first_bad = &*point;
+  }
+  if (first_bad == nullptr) return true;
+  if (point == points.rend() && !is_whole) return false;
+  history.first_bad_run = first_bad->run;
+  history.first_bad_commit = first_bad->commit;
+  return true;
+}
+
+std::vector<RepeatOffender> repeat_offenders(std::span<const Digest> runs) {
+  Offences offences;
+  for (const auto& run : runs) {
+    // Two clusters may give their nodes the same names.
+    if (run.summary.cluster != runs.front().summary.cluster) continue;
+    for (const auto& [name, job] : run.jobs) {
+      if (!job.is_real) continue;
+      for (const auto& attempt : job.tries) offences.add(run, name, attempt);
+    }
+  }
+  return offences.offenders();
+}
+
+}  // namespace hpclaunch::history

@@ -1,0 +1,143 @@
+#include "history/queries.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "history/patterns.hpp"
+#include "model/diagnostics.hpp"
+#include "text/strings.hpp"
+
+namespace hpclaunch {
+namespace history {
+namespace {
+
+struct Findings {
+  /// Newest first.
+  std::vector<Digest> runs{};
+  Listing listing{};
+  /// The jobs of the newest run, when none has the one that was asked for.
+  std::vector<std::string> other_jobs{};
+};
+
+/// With no job, only what is known of each run as a whole.
+Findings read_clusters(const std::vector<Cluster>& clusters, const HistoryOptions& options,
+                       const std::string& job) {
+  Findings all;
+  std::set<std::string> tokens;
+  for (const auto& cluster : clusters) {
+    remote::Remote remote(cluster);
+    Archive archive(remote, cluster, {options.stop, options.on_unreadable});
+    const auto listing = archive.list_all();
+    auto runs =
+        archive.read(listing.folders, job.empty() ? std::set<std::string>{} : std::set{job});
+    // Two clusters may share a run_dir.
+    std::erase_if(runs, [&](const Digest& run) {
+      return (!options.suite.empty() && run.summary.suite != options.suite) ||
+             !tokens.insert(run.token).second;
+    });
+    if (!job.empty() && options.all_sizes) archive.read_all_sizes(runs, job);
+    const auto has_job = [&](const Digest& run) { return run.jobs.contains(job); };
+    if (!job.empty() && !runs.empty() && std::none_of(runs.begin(), runs.end(), has_job)) {
+      if (const auto plan = archive.read_plan(runs.front().folder)) {
+        for (const auto& other : plan->jobs) all.other_jobs.push_back(other.name);
+      }
+    }
+    for (auto& run : runs) {
+      run.summary.pruned = listing.pruned.contains(run.folder);
+      all.runs.push_back(std::move(run));
+    }
+    auto& acceptances = all.listing.acceptances;
+    acceptances.insert(acceptances.end(), listing.acceptances.begin(), listing.acceptances.end());
+  }
+  std::sort(all.runs.begin(), all.runs.end(), is_newer);
+  return all;
+}
+
+void keep_last(std::vector<HistoryPoint>& points, std::size_t count) {
+  if (points.size() > count)
+    points.erase(points.begin(), points.end() - static_cast<std::ptrdiff_t>(count));
+}
+
+std::span<const Digest> recent_of(const std::vector<Digest>& runs) {
+  return std::span(runs).first(std::min(runs.size(), recent_runs));
+}
+
+}  // namespace
+
+History history_until(Digest run, Archive& archive) {
+  const auto summary = run.summary;
+  History history;
+  for (const auto& [name, job] : run.jobs) {
+    history.jobs[name] = {
+        .job = name, .suite = summary.suite, .cluster = summary.cluster, .shape = job.shape};
+  }
+  auto listing = archive.list_recent(summary.suite, store::ms_of(summary.created));
+  std::erase(listing.folders, run.folder);
+  std::vector<Digest> runs;
+  runs.push_back(std::move(run));
+  std::set<std::string> open;
+  for (const auto& job : history.jobs) open.insert(job.first);
+  // Beyond the recent runs, only the jobs whose first bad run lies further back are read.
+  const bool is_whole = read_back(archive, summary.suite, listing, recent_runs - 1, runs, [&] {
+    if (runs.size() >= recent_runs) {
+      std::erase_if(open, [&](const std::string& job) {
+        return trace(history.jobs.at(job), runs, listing, false);
+      });
+    }
+    return open;
+  });
+  for (const auto& job : open) trace(history.jobs.at(job), runs, listing, is_whole);
+  for (auto& job : history.jobs) keep_last(job.second.points, recent_runs);
+  history.nodes = repeat_offenders(recent_of(runs));
+  return history;
+}
+
+}  // namespace history
+
+std::vector<RunSummary> list_runs(const std::vector<Cluster>& clusters,
+                                  const HistoryOptions& options) {
+  std::vector<RunSummary> summaries;
+  for (auto& run : history::read_clusters(clusters, options, {}).runs) {
+    if (summaries.size() == options.last) break;
+    summaries.push_back(std::move(run.summary));
+  }
+  return summaries;
+}
+
+std::vector<JobHistory> job_history(const std::vector<Cluster>& clusters, const std::string& job,
+                                    const HistoryOptions& options) {
+  auto found = history::read_clusters(clusters, options, job);
+  std::vector<JobHistory> histories;
+  std::vector<std::vector<history::Digest>> series;
+  std::map<std::tuple<std::string, std::string, std::string>, std::size_t> places;
+  for (auto& run : found.runs) {
+    const auto entry = run.jobs.find(job);
+    if (entry == run.jobs.end()) continue;
+    const auto& summary = run.summary;
+    const auto& shape = entry->second.shape;
+    const auto [place, is_new] =
+        places.try_emplace({summary.suite, summary.cluster, shape}, series.size());
+    if (is_new) {
+      histories.push_back(
+          {.job = job, .suite = summary.suite, .cluster = summary.cluster, .shape = shape});
+      series.emplace_back();
+    }
+    series[place->second].push_back(std::move(run));
+  }
+  if (histories.empty()) {
+    throw InputError(fmt::format(
+        "no run{} has a job {}; {}",
+        options.suite.empty() ? "" : " of suite " + in_quotes(options.suite), in_quotes(job),
+        found.other_jobs.empty() ? "check the name and the cluster"
+                                 : text::suggest(job, found.other_jobs)));
+  }
+  for (std::size_t i = 0; i < histories.size(); ++i) {
+    history::trace(histories[i], series[i], found.listing, true);
+    history::keep_last(histories[i].points, options.last.value_or(SIZE_MAX));
+    histories[i].nodes = history::repeat_offenders(history::recent_of(series[i]));
+  }
+  return histories;
+}
+
+}  // namespace hpclaunch

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "history/archive.hpp"
+
+namespace hpclaunch::history {
+
+/// What `Run::history` gives for this run.
+History history_until(Digest run, Archive& archive);
+
+}  // namespace hpclaunch::history

@@ -1,0 +1,39 @@
+// A run among the runs before it.
+#include "history/queries.hpp"
+#include "history/tracks.hpp"
+#include "run/reconnect.hpp"
+#include "run/run_impl.hpp"
+
+namespace hpclaunch {
+namespace {
+
+history::Digest current_digest(run::Driver& driver, const std::stop_token& stop) {
+  driver.bound(stop);
+  run::persist(driver.remote(), run::brief_patience, stop, [&] { driver.read_files(); });
+  return history::digest_of(driver.state(), driver.folder());
+}
+
+history::Archive archive_of(run::Driver& driver, const std::stop_token& stop) {
+  return {driver.remote(), driver.cluster(), {stop, history::ignore_unreadable}};
+}
+
+}  // namespace
+
+History Run::history(const std::stop_token& stop) {
+  auto archive = archive_of(impl_->driver, stop);
+  return history::history_until(current_digest(impl_->driver, stop), archive);
+}
+
+std::vector<std::string> Run::accept(const std::vector<std::string>& jobs,
+                                     const std::stop_token& stop) {
+  for (const auto& job : jobs) static_cast<void>(impl_->index_of(job));
+  const auto digest = current_digest(impl_->driver, stop);
+  const auto acceptance = history::acceptance_of(digest, impl_->driver.folder().plan(), jobs);
+  archive_of(impl_->driver, stop).publish(digest.folder, acceptance);
+  std::vector<std::string> accepted;
+  accepted.reserve(acceptance.jobs.size());
+  for (const auto& job : acceptance.jobs) accepted.push_back(job.first);
+  return accepted;
+}
+
+}  // namespace hpclaunch
