@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 
 #include "embedded/history_archive.hpp"
 #include "embedded/store_files.hpp"
 #include "embedded/store_runs.hpp"
-#include "run/reconnect.hpp"
 #include "store/line_records.hpp"
 #include "store/run_root.hpp"
 #include "text/strings.hpp"
@@ -85,10 +85,9 @@ remote::Program Archive::program() const {
   return program;
 }
 
-remote::Reply Archive::call(const remote::Program& program) {
-  auto reply = run::persist(remote_, cluster_.reconnect_for, options_.stop, [&] {
-    return remote_.run(program, options_.stop, std::chrono::minutes(10));
-  });
+remote::Reply Archive::call(const remote::Program& program, std::chrono::seconds timeout) {
+  auto reply = run::persist(remote_, options_.patience, options_.stop,
+                            [&] { return remote_.run(program, options_.stop, timeout); });
   root_ = reply.get("root").at(1);
   return reply;
 }

@@ -11,6 +11,7 @@
 
 #include "history/digest.hpp"
 #include "remote/remote.hpp"
+#include "run/reconnect.hpp"
 
 namespace hpclaunch::history {
 
@@ -28,6 +29,8 @@ class Archive {
     /// As in `HistoryOptions`.
     std::function<void(const std::string&)> on_unreadable{};
     bool writes_caches = true;
+    /// How long to try again after contact is lost. The default suits someone who is waiting.
+    std::chrono::milliseconds patience = run::brief_patience;
   };
 
   Archive(remote::Remote& remote, const Cluster& cluster, Options options)
@@ -51,7 +54,8 @@ class Archive {
 
   /// A program that works in `run_dir`, and the way to run it, which repeats it if contact is lost.
   [[nodiscard]] remote::Program program() const;
-  remote::Reply call(const remote::Program& program);
+  remote::Reply call(const remote::Program& program,
+                     std::chrono::seconds timeout = std::chrono::minutes(2));
 
  private:
   Listing listing_in(const remote::Reply& reply);

@@ -51,8 +51,10 @@ void compare_job(const JobReport& before, const JobReport& after, Comparison& co
                    value_in(is.versions, library).value_or("")});
     }
   }
-  note_change(comparison,
-              {name, "nodes", HostList{was.nodes}.to_string(), HostList{is.nodes}.to_string()});
+  if (!was.nodes.empty() && !is.nodes.empty()) {
+    note_change(comparison,
+                {name, "nodes", HostList{was.nodes}.to_string(), HostList{is.nodes}.to_string()});
+  }
   for (const auto& metric : keys_of(was.metrics, is.metrics)) {
     comparison.metrics.push_back(
         {name, metric, value_in(was.metrics, metric), value_in(is.metrics, metric)});

@@ -25,6 +25,8 @@ bool flips(const std::vector<HistoryPoint>& points) {
     const bool failed = point->verdict != Verdict::passed && !point->accepted;
     if (runs++ > 0 && failed != later_failed) ++count;
     later_failed = failed;
+    // What came before it was a deliberate change.
+    if (point->accepted) break;
   }
   return count >= flips_for_flaky;
 }

@@ -21,7 +21,7 @@ std::optional<PrunedRun> prune_run(history::Archive& archive, const history::Dig
   std::vector<std::string> words{"prune_run", run.folder};
   if (!dry_run) words.emplace_back("-delete");
   calls.call(words);
-  const auto reply = archive.call(calls);
+  const auto reply = archive.call(calls, std::chrono::hours(1));
   if (reply.find("not-ours") != nullptr) return std::nullopt;
   const auto removed = text::split(reply.get("removed").at(1), ' ');
   pruned.files = text::parse_digits(removed.front()).value_or(0);

@@ -39,7 +39,9 @@ class Tracker {
 
   std::map<std::string, Tracks> tracks() {
     if (subjects_.empty()) return {};
-    listing_ = archive_.list_recent(plan_.suite, store::latest_time_ms);
+    // Clocks differ a little, but a run from the far future would stand before all that follow.
+    listing_ =
+        archive_.list_recent(plan_.suite, store::ms_of(plan_.created + std::chrono::hours(1)));
     read_back(archive_, plan_.suite, listing_, 2, runs_, [&] { return jobs_to_read_further(); });
     jobs_to_read_further();
 
@@ -164,7 +166,7 @@ std::string why_unacceptable(const store::StoredJob& planned, const JobDigest& j
   const auto& expect = planned.criteria.expect;
   if (std::none_of(expect.begin(), expect.end(),
                    [](const auto& limits) { return limits.second.history.has_value(); }))
-    return "it has no baseline: history";
+    return "nothing in its expect has \"baseline: history\"";
   if (!job.is_real) return "it was a drill, or emulated";
   if (job.baselines.empty()) return fmt::format("its verdict is {}", to_string(job.verdict()));
   return {};

@@ -53,7 +53,7 @@ std::optional<HistoryLimit::Better> better_by_name(const std::string& metric) {
       "iops)"
       "([^a-z]|$)|/s");
   static const RE2 cost(
-      "(^|[^a-z])([num]s|s|secs?|seconds|minutes|[a-z]*time|latency|duration|elapsed|imbalance)"
+      "(^|[^a-z])([num]s|seconds|minutes|[a-z]*time|latency|duration|elapsed|imbalance)"
       "([^a-z]|$)");
   // These stay bad as a rate: `error_rate`, `time_per_step`.
   static const RE2 harm("(^|[^a-z])(loss|errors?|perplexity)([^a-z]|$)");
@@ -68,11 +68,9 @@ std::optional<HistoryLimit::Better> better_by_name(const std::string& metric) {
 
 void check_direction(const Job& job, const std::string& metric, const Expectation& limits,
                      Diagnostics& diagnostics) {
-  const auto own = job.metrics.find(metric);
   // Any other is a workload's, whose names tell, or is reported as unknown.
-  const bool is_doubtful = own != job.metrics.end()
-                               ? !own->second.is_speed
-                               : !job.reader.empty() && job.reader != nccl_tests_reader;
+  const bool is_doubtful =
+      job.metrics.contains(metric) || (!job.reader.empty() && job.reader != nccl_tests_reader);
   if (!limits.history || limits.history->better || !is_doubtful || better_by_name(metric)) return;
   diagnostics.warning(origin_of(job, "expect." + metric),
                       fmt::format("a higher {} is taken to be better; say so with better: higher, "

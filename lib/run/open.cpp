@@ -160,7 +160,9 @@ Run Run::open_or_create(const std::vector<Candidate>& candidates, const std::str
                            .commit = text::one_line(options.commit)};
   if (!home.found.plan) {
     history::Archive archive(*home.remote, *home.cluster,
-                             {options.stop, history::ignore_unreadable});
+                             {.stop = options.stop,
+                              .on_unreadable = history::ignore_unreadable,
+                              .patience = home.cluster->reconnect_for});
     wanted.tracks = history::tracks_for(wanted, archive);
     home.with_root(
         [&](store::RunRoot& root) { root.stage(wanted, PlanData::of(*home.plan).blobs); });

@@ -17,7 +17,7 @@ inline std::string format_figure(double value) {
 /// The start of a hash, and all of any other name.
 inline std::string short_commit(const std::string& commit) {
   const bool is_hash = commit.find_first_not_of("0123456789abcdef") == std::string::npos;
-  return is_hash ? commit.substr(0, 12) : commit;
+  return is_hash ? commit.substr(0, 8) : commit;
 }
 
 }  // namespace hpclaunch::text

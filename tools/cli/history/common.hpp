@@ -1,0 +1,30 @@
+// What the commands that look across runs share.
+#pragma once
+
+#include <functional>
+
+#include "cli/arguments.hpp"
+#include "cli/session.hpp"
+#include "hpclaunch/history.hpp"
+
+namespace hpclaunch::cli {
+
+constexpr Option suite_filter_option{"suite", "NAME", "only the runs of this suite"};
+constexpr Option json_document_option{"json", "FILE", "write it as JSON; - is standard output"};
+
+/// From `--suite` and `--last`. Unreadable runs are reported. Starts catching signals.
+HistoryOptions history_options_from(const Arguments& arguments, Session& session);
+
+/// Newest first. A search for bad nodes counts only when its suite is asked for. Throws
+/// `InputError` when there is none.
+std::vector<RunSummary> runs_of_latest_suite(const std::vector<Cluster>& clusters,
+                                             const HistoryOptions& options);
+
+/// Writes `--json`, and prints the text, which is told whether it may use colour.
+void show(const Arguments& arguments, const std::function<std::string()>& json,
+          const std::function<std::string(bool)>& text);
+
+/// `-` in place of nothing.
+std::string or_dash(const std::string& text);
+
+}  // namespace hpclaunch::cli

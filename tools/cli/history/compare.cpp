@@ -1,0 +1,132 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "cli/history/commands.hpp"
+#include "cli/history/common.hpp"
+#include "cli/inputs.hpp"
+#include "cli/output.hpp"
+#include "cli/terminal.hpp"
+#include "text/figures.hpp"
+#include "text/strings.hpp"
+#include "text/unicode.hpp"
+
+namespace hpclaunch::cli {
+namespace {
+
+constexpr std::size_t most_rows_of_a_kind = 20;
+
+std::string left_out_line(std::size_t count, const char* what) {
+  return count == 0 ? "" : fmt::format("{} more {} not shown; --all shows them.\n", count, what);
+}
+
+/// A new library or image changes many jobs alike, and is one row. Nodes come last.
+std::string format_changes(const std::vector<Change>& changes, bool all) {
+  if (changes.empty()) return "No change in commit, verdicts, shapes, images, versions or nodes.\n";
+  std::map<std::tuple<bool, std::string, std::string, std::string, std::string>,
+           std::vector<std::string>>
+      groups;
+  for (const auto& [job, what, before, after] : changes)
+    groups[{what == "nodes", what, all || what == "verdict" ? job : "", before, after}].push_back(
+        job);
+  std::vector<TableRow> rows{{{"WHAT", "JOB", "CHANGE"}}};
+  std::map<std::string, std::size_t> shown;
+  std::size_t left_out = 0;
+  for (const auto& [key, jobs] : groups) {
+    const auto& [is_nodes, what, own_job, before, after] = key;
+    if (!all && ++shown[what] > most_rows_of_a_kind) {
+      left_out += jobs.size();
+      continue;
+    }
+    rows.push_back(
+        {{what, jobs.size() > 1 ? text::count_of(std::ssize(jobs), "job") : or_dash(jobs.front()),
+          fmt::format("{} -> {}", before.empty() ? "(none)" : before,
+                      after.empty() ? "(none)" : after)}});
+  }
+  return format_table(std::move(rows), false) + left_out_line(left_out, "changes");
+}
+
+/// No value when a side is missing or the first is zero.
+std::optional<double> percent_of(const MetricChange& change) {
+  if (!change.before || !change.after || *change.before == 0) return std::nullopt;
+  return (*change.after - *change.before) / std::abs(*change.before) * 100;
+}
+
+/// Largest change first.
+std::string format_metrics(std::vector<MetricChange> metrics, bool all) {
+  const auto count = metrics.size();
+  const auto size_of_change = [](const MetricChange& change) {
+    return std::abs(percent_of(change).value_or(0));
+  };
+  std::stable_sort(metrics.begin(), metrics.end(), [&](const auto& a, const auto& b) {
+    return size_of_change(a) > size_of_change(b);
+  });
+  if (!all) {
+    std::erase_if(metrics, [](const auto& change) { return text::contains(change.metric, "@"); });
+    metrics.resize(std::min(metrics.size(), most_rows_of_a_kind));
+  }
+  const auto figure = [](std::optional<double> value) {
+    return value ? text::format_figure(*value) : "-";
+  };
+  std::vector<TableRow> rows{{{"JOB", "METRIC", "BEFORE", "AFTER", "CHANGE"}}};
+  for (const auto& change : metrics) {
+    const auto percent = percent_of(change);
+    rows.push_back({{change.job, change.metric, figure(change.before), figure(change.after),
+                     percent ? fmt::format("{:+.1f}%", *percent) : ""}});
+  }
+  return format_table(std::move(rows), false) + left_out_line(count - metrics.size(), "metrics");
+}
+
+std::string format_comparison(const Comparison& comparison, bool all) {
+  return fmt::format(
+      "{}\n\n{}{}",
+      text::one_line(fmt::format("From run {} to run {}", comparison.before, comparison.after)),
+      format_changes(comparison.changes, all),
+      comparison.metrics.empty() ? "" : "\n" + format_metrics(comparison.metrics, all));
+}
+
+int run_compare(const Arguments& arguments, Session& session) {
+  check_outputs(arguments);
+  const auto clusters = clusters_from(arguments, session);
+  auto options = history_options_from(arguments, session);
+  const auto report_of = [&](const std::string& run) {
+    return Run::open(clusters, run, options.stop).status(options.stop);
+  };
+  std::vector<Report> reports;
+  for (const auto& run : arguments.positional) reports.push_back(report_of(run));
+  if (reports.size() < 2) {
+    if (!reports.empty() && options.suite.empty()) options.suite = reports.front().suite;
+    const auto runs = runs_of_latest_suite(clusters, options);
+    if (reports.empty() && runs.size() > 1) reports.push_back(report_of(runs[1].run));
+    if (reports.empty() || reports.front().run == runs.front().run) {
+      throw InputError(fmt::format("run \"{}\" is the {} of its suite; name two runs to compare",
+                                   runs.front().run, runs.size() > 1 ? "latest" : "only one"));
+    }
+    reports.push_back(report_of(runs.front().run));
+  }
+  const auto comparison = compare(reports[0], reports[1]);
+  show(
+      arguments, [&] { return to_json(comparison); },
+      [&](bool /*colour*/) { return format_comparison(comparison, arguments.has("all")); });
+  return 0;
+}
+
+}  // namespace
+
+Subcommand compare_command() {
+  return {"compare",
+          "Show what changed between two runs; the last two by default",
+          {"compare [BEFORE [AFTER]] [options]"},
+          {"compare nightly-2030-01-30 nightly-2030-01-31 --cluster east",
+           "compare --cluster east --suite nightly --all"},
+          {cluster_options(),
+           {"Options",
+            {{"all", nullptr, "every change, and the metrics of every size"},
+             {"suite", "NAME", "the suite whose last runs stand for those not named"},
+             json_document_option}}},
+          2,
+          run_compare};
+}
+
+}  // namespace hpclaunch::cli

@@ -1,0 +1,192 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+#include <span>
+#include <utility>
+
+#include "cli/history/commands.hpp"
+#include "cli/history/common.hpp"
+#include "cli/history/plot.hpp"
+#include "cli/inputs.hpp"
+#include "cli/output.hpp"
+#include "cli/terminal.hpp"
+#include "text/figures.hpp"
+#include "text/strings.hpp"
+#include "text/time.hpp"
+#include "text/unicode.hpp"
+
+namespace hpclaunch::cli {
+namespace {
+
+constexpr std::size_t rows_by_default = 15;
+
+std::span<const HistoryPoint> last_points(const JobHistory& history, std::size_t count) {
+  return std::span(history.points).last(std::min(count, history.points.size()));
+}
+
+std::set<std::string> metrics_in(std::span<const JobHistory> histories) {
+  std::set<std::string> names;
+  for (const auto& history : histories) {
+    for (const auto& point : history.points) {
+      for (const auto& metric : point.metrics) names.insert(metric.first);
+    }
+  }
+  return names;
+}
+
+/// Empty for a job that measures nothing.
+std::string main_metric(const JobHistory& history) {
+  for (auto point = history.points.rbegin(); point != history.points.rend(); ++point) {
+    if (!point->baselines.empty()) return point->baselines.begin()->first;
+  }
+  const auto names = metrics_in({&history, 1});
+  for (const char* name : {"busbw", "samples_per_second"}) {
+    if (names.contains(name)) return name;
+  }
+  return names.empty() ? "" : *names.begin();
+}
+
+std::string failing_since(const JobHistory& history) {
+  const auto& commit = history.first_bad_commit;
+  return fmt::format("first bad run {}{}", history.first_bad_run,
+                     commit.empty() ? "" : ", commit " + text::short_commit(commit));
+}
+
+std::string format_offenders(const std::vector<RepeatOffender>& nodes) {
+  constexpr std::size_t most_shown = 10;
+  std::string text;
+  for (const auto& node : std::span(nodes).first(std::min(nodes.size(), most_shown))) {
+    text += fmt::format("Node {} keeps appearing in failures: {} of its {}.\n",
+                        text::one_line(node.node), node.failures, text::count_of(node.jobs, "job"));
+  }
+  if (nodes.size() > most_shown)
+    text += fmt::format("So do {} more; --json lists them.\n", nodes.size() - most_shown);
+  return text;
+}
+
+TableRow row_for(const HistoryPoint& point, const std::string& metric) {
+  TableRow row{{point.run, std::string(to_string(point.verdict)),
+                text::local_time("%F", point.created), or_dash(text::short_commit(point.commit))},
+               point.verdict};
+  if (point.accepted) row.cells[1] += ", accepted";
+  if (!metric.empty()) {
+    const auto figure = point.metrics.find(metric);
+    const auto baseline = point.baselines.find(metric);
+    const auto level = baseline == point.baselines.end() ? std::nullopt : baseline->second.value;
+    row.cells.push_back(figure == point.metrics.end() ? "-" : text::format_figure(figure->second));
+    row.cells.push_back(level ? text::format_figure(*level) : "-");
+  }
+  row.cells.push_back(text::shorten(HostList{point.nodes}.to_string(), 24));
+  return row;
+}
+
+std::string format_job(const JobHistory& history, std::string metric, std::size_t most_rows,
+                       bool colour) {
+  auto text = text::one_line(fmt::format("Job {} of suite {} on {}: {}", history.job, history.suite,
+                                         history.cluster,
+                                         text::count_of(std::ssize(history.points), "run"))) +
+              "\n";
+  if (!history.shape.empty()) text += text::one_line("Shape: " + history.shape) + "\n";
+  if (history.points.empty()) return text + "Its runs are unfinished, drills or emulated.\n";
+  if (metric.empty()) metric = main_metric(history);
+  if (const auto plot = format_plot(history.points, metric); !plot.empty())
+    text += fmt::format("\n{}\n{}", text::one_line(metric), plot);
+
+  std::vector<TableRow> rows{{{"RUN", "VERDICT", "DATE", "COMMIT", metric, "BASELINE", "NODES"}}};
+  if (metric.empty()) rows.front().cells = {"RUN", "VERDICT", "DATE", "COMMIT", "NODES"};
+  for (const auto& point : last_points(history, most_rows)) rows.push_back(row_for(point, metric));
+  text += "\n" + format_table(std::move(rows), colour);
+
+  std::string notes;
+  if (history.points.size() > most_rows)
+    notes += fmt::format("The table has the last {} runs; --last gives more.\n", most_rows);
+  if (!history.first_bad_run.empty())
+    notes += text::one_line("It is failing: " + failing_since(history)) + ".\n";
+  if (history.flaky) notes += "It is flaky: it flips between passing and failing.\n";
+  notes += format_offenders(history.nodes);
+  return notes.empty() ? text : text + "\n" + notes;
+}
+
+std::string format_overview(const History& history, const RunSummary& latest, std::size_t runs,
+                            bool colour) {
+  std::vector<TableRow> rows{{{"JOB", "LAST", "RUNS", ""}}};
+  for (const auto& [name, job] : history.jobs) {
+    std::string strip;
+    for (const auto& point : last_points(job, runs)) {
+      strip += point.accepted                     ? 'A'
+               : point.verdict == Verdict::passed ? '.'
+               : point.verdict < Verdict::error   ? 'x'
+                                                  : '?';
+    }
+    std::vector<std::string> notes;
+    if (job.flaky) notes.emplace_back("flaky");
+    if (!job.first_bad_run.empty()) notes.push_back(failing_since(job));
+    const auto last = job.points.empty() ? Verdict::pending : job.points.back().verdict;
+    rows.push_back({{name, job.points.empty() ? "-" : std::string(to_string(last)), strip,
+                     text::join(notes, "; ")},
+                    last});
+  }
+  return fmt::format("{}\n\n{}\nOldest first: . passed  x failed  A accepted  ? no verdict\n{}",
+                     text::one_line(fmt::format("Suite {} on {}, up to run {}", latest.suite,
+                                                latest.cluster, latest.run)),
+                     format_table(std::move(rows), colour), format_offenders(history.nodes));
+}
+
+int show_overview(const Arguments& arguments, const std::vector<Cluster>& clusters,
+                  HistoryOptions options) {
+  if (arguments.has("metric")) throw InputError("--metric needs a job: history JOB --metric NAME");
+  const auto shown = std::exchange(options.last, std::nullopt).value_or(rows_by_default);
+  const auto latest = runs_of_latest_suite(clusters, options).front();
+  const auto history = Run::open(clusters, latest.run, options.stop).history(options.stop);
+  show(
+      arguments, [&] { return to_json(history); },
+      [&](bool colour) { return format_overview(history, latest, shown, colour); });
+  return 0;
+}
+
+int run_history(const Arguments& arguments, Session& session) {
+  check_outputs(arguments);
+  const auto clusters = clusters_from(arguments, session);
+  auto options = history_options_from(arguments, session);
+  if (arguments.positional.empty()) return show_overview(arguments, clusters, options);
+
+  const auto metric = arguments.value("metric");
+  options.all_sizes = text::contains(metric, "@");
+  const auto histories = job_history(clusters, arguments.word(0), options);
+  if (const auto known = metrics_in(histories); !metric.empty() && !known.contains(metric)) {
+    throw InputError(fmt::format("job \"{}\" has no metric \"{}\"; {}", arguments.word(0), metric,
+                                 text::suggest(metric, {known.begin(), known.end()})));
+  }
+  const auto format_all = [&](bool colour) {
+    std::vector<std::string> parts;
+    parts.reserve(histories.size());
+    for (const auto& history : histories)
+      parts.push_back(format_job(history, metric, options.last.value_or(rows_by_default), colour));
+    return text::join(parts, "\n");
+  };
+  show(
+      arguments, [&] { return to_json(histories); }, format_all);
+  return 0;
+}
+
+}  // namespace
+
+Subcommand history_command() {
+  return {"history",
+          "Show a job's metric over time, or how each job has fared",
+          {"history JOB [options]", "history [options]"},
+          {"history allreduce/n=8 --cluster east",
+           "history allreduce/n=8 --cluster east --metric latency_us --last 90",
+           "history --cluster east --suite nightly"},
+          {cluster_options(),
+           {"Options",
+            {{"metric", "NAME", "the metric to show, such as busbw@64KiB"},
+             suite_filter_option,
+             {"last", "N", "only the newest N runs"},
+             json_document_option}}},
+          1,
+          run_history};
+}
+
+}  // namespace hpclaunch::cli

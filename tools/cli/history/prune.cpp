@@ -1,0 +1,74 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cli/history/commands.hpp"
+#include "cli/history/common.hpp"
+#include "cli/inputs.hpp"
+#include "cli/output.hpp"
+#include "cli/terminal.hpp"
+#include "text/strings.hpp"
+
+namespace hpclaunch::cli {
+namespace {
+
+std::string format_bytes(std::int64_t bytes) {
+  auto size = static_cast<double>(bytes);
+  const char* unit = "B";
+  for (const char* larger : {"KiB", "MiB", "GiB", "TiB"}) {
+    if (size < 1000) break;
+    size /= 1024;
+    unit = larger;
+  }
+  return fmt::format("{:.3g} {}", size, unit);
+}
+
+std::string format_pruned(const std::vector<PrunedRun>& runs, bool dry_run) {
+  if (runs.empty()) return "There is nothing to prune.\n";
+  std::vector<TableRow> rows{{{"RUN", "FILES", "SIZE", ""}}};
+  PrunedRun total;
+  std::int64_t pruned = 0;
+  for (const auto& run : runs) {
+    rows.push_back({{or_dash(run.run), std::to_string(run.files), format_bytes(run.bytes),
+                     run.kept_because.empty() ? "" : "kept: " + run.kept_because}});
+    total.files += run.files;
+    total.bytes += run.bytes;
+    pruned += run.kept_because.empty() ? 1 : 0;
+  }
+  return fmt::format("{}\n{} {}: {}, {}. Verdicts and figures stay.\n",
+                     format_table(std::move(rows), false),
+                     dry_run ? "Dry run: would prune" : "Pruned", text::count_of(pruned, "run"),
+                     text::count_of(total.files, "file"), format_bytes(total.bytes));
+}
+
+int run_prune(const Arguments& arguments, Session& session) {
+  const auto age = arguments.duration("older-than");
+  if (!age) throw InputError("say which runs to prune, such as --older-than 30d");
+  check_outputs(arguments);
+  const auto clusters = clusters_from(arguments, session);
+  const bool dry_run = arguments.has("dry-run");
+  const auto runs = prune(clusters, {*age, dry_run, session.catch_signals()});
+  show(
+      arguments, [&] { return to_json(runs); },
+      [&](bool /*colour*/) { return format_pruned(runs, dry_run); });
+  const auto failed = [](const PrunedRun& run) { return run.failed; };
+  return std::any_of(runs.begin(), runs.end(), failed) ? 3 : 0;
+}
+
+}  // namespace
+
+Subcommand prune_command() {
+  return {"prune",
+          "Remove old runs' logs and artifacts, and keep their figures",
+          {"prune --older-than TIME [options]"},
+          {"prune --older-than 30d --cluster east --dry-run"},
+          {cluster_options(),
+           {"Options",
+            {{"older-than", "TIME", "the runs that ended longer ago than this"},
+             {"dry-run", nullptr, "only show what would be removed"},
+             json_document_option}}},
+          0,
+          run_prune};
+}
+
+}  // namespace hpclaunch::cli

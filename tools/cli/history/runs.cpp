@@ -1,0 +1,58 @@
+#include <fmt/core.h>
+
+#include "cli/history/commands.hpp"
+#include "cli/history/common.hpp"
+#include "cli/inputs.hpp"
+#include "cli/output.hpp"
+#include "cli/terminal.hpp"
+#include "text/figures.hpp"
+#include "text/strings.hpp"
+#include "text/time.hpp"
+
+namespace hpclaunch::cli {
+namespace {
+
+std::string format_runs(const std::vector<RunSummary>& runs, bool shows_cluster, bool colour) {
+  if (runs.empty()) return "There are no runs.\n";
+  std::vector<TableRow> rows{{{"RUN", "VERDICT", "CREATED", "COMMIT", "JOBS"}}};
+  if (shows_cluster) rows.front().cells.insert(rows.front().cells.begin() + 2, "CLUSTER");
+  for (const auto& run : runs) {
+    std::vector<std::string> counts;
+    counts.reserve(run.jobs.size());
+    for (const auto& [verdict, count] : run.jobs)
+      counts.push_back(fmt::format("{} {}", count, to_string(verdict)));
+    std::vector<std::string> cells{run.run, std::string(to_string(run.verdict)),
+                                   text::local_time("%F %R", run.created),
+                                   or_dash(text::short_commit(run.commit)),
+                                   text::join(counts, ", ") + (run.pruned ? "; pruned" : "")};
+    if (shows_cluster) cells.insert(cells.begin() + 2, run.cluster);
+    rows.push_back({std::move(cells), run.verdict});
+  }
+  return format_table(std::move(rows), colour);
+}
+
+int run_runs(const Arguments& arguments, Session& session) {
+  check_outputs(arguments);
+  const auto clusters = clusters_from(arguments, session);
+  const auto runs = list_runs(clusters, history_options_from(arguments, session));
+  show(
+      arguments, [&] { return to_json(runs); },
+      [&](bool colour) { return format_runs(runs, clusters.size() > 1, colour); });
+  return 0;
+}
+
+}  // namespace
+
+Subcommand runs_command() {
+  return {"runs",
+          "List the stored runs, newest first",
+          {"runs [options]"},
+          {"runs --cluster east", "runs --cluster east --suite nightly --last 7 --json -"},
+          {cluster_options(),
+           {"Options",
+            {suite_filter_option, {"last", "N", "only the newest N runs"}, json_document_option}}},
+          0,
+          run_runs};
+}
+
+}  // namespace hpclaunch::cli
