@@ -1,5 +1,8 @@
 cmake_minimum_required(VERSION 3.22)
-project(hpclaunch VERSION 0.1.0 LANGUAGES CXX
+# The workload's folder also builds alone, so the one version of both is kept there.
+file(STRINGS kernels/VERSION version LIMIT_COUNT 1)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS kernels/VERSION)
+project(hpclaunch VERSION ${version} LANGUAGES CXX
   DESCRIPTION "Runs suites of checked jobs on Slurm clusters")
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
@@ -10,20 +13,21 @@ include(Embed)
 add_subdirectory(lib)
 add_subdirectory(tools)
 
-if(HPCLAUNCH_WORKLOAD STREQUAL AUTO AND NOT BUILD_TESTING)
-  set(MPI_CXX_SKIP_MPICXX ON)
-  find_package(MPI COMPONENTS CXX)
-  set(HPCLAUNCH_WORKLOAD ${MPI_FOUND})
-endif()
 if(HPCLAUNCH_WORKLOAD)
   add_subdirectory(kernels)
-else()
-  message(STATUS "hpclaunch-workload is not built")
+endif()
+if(HPCLAUNCH_WORKLOAD AND NOT HPCLAUNCH_WORKLOAD STREQUAL AUTO AND NOT TARGET hpclaunch-workload)
+  message(FATAL_ERROR "HPCLAUNCH_WORKLOAD is on, but neither MPI nor nvcc with NCCL was found.")
 endif()
 
-include(Install)
+if(HPCLAUNCH_INSTALL)
+  include(Install)
+endif()
 
-if(BUILD_TESTING)
-  enable_testing()
-  add_subdirectory(tests)
+if(PROJECT_IS_TOP_LEVEL)
+  include(Packages)
+  if(BUILD_TESTING)
+    enable_testing()
+    add_subdirectory(tests)
+  endif()
 endif()

@@ -1,11 +1,13 @@
 # Options and compiler settings that the launcher's targets share.
 
-option(BUILD_TESTING "Build the tests" ${PROJECT_IS_TOP_LEVEL})
-set(HPCLAUNCH_WORKLOAD AUTO CACHE STRING "Build hpclaunch-workload: ON, OFF, or AUTO if MPI is found")
+set(HPCLAUNCH_WORKLOAD AUTO CACHE STRING
+  "Build hpclaunch-workload: ON, OFF, or AUTO if MPI or CUDA is found")
+option(HPCLAUNCH_INSTALL "Have cmake --install install hpclaunch" ${PROJECT_IS_TOP_LEVEL})
 option(HPCLAUNCH_WERROR "Treat compiler warnings as errors" OFF)
 option(HPCLAUNCH_SANITIZE "Build the launcher and its tests with ASan and UBSan" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_TESTING "Build the tests" ON)
   if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
   endif()

@@ -19,7 +19,7 @@ build() {
   mkdir -p "$BUILD"
   # The launcher mostly waits, and builds far sooner this way. The workload is optimised regardless.
   if ! cmake -S . -B "$BUILD" -G Ninja -DBUILD_TESTING=OFF -DCMAKE_CXX_FLAGS_RELEASE=-O0 \
-    >"$BUILD/configure.log" 2>&1; then
+    -DHPCLAUNCH_CUDA=OFF >"$BUILD/configure.log" 2>&1; then
     cat "$BUILD/configure.log" >&2
     exit 1
   fi

@@ -19,7 +19,7 @@ target_include_directories(hpclaunch PUBLIC
 target_link_libraries(hpclaunch PRIVATE fmt::fmt re2::re2 ${yaml_target}
   $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> PUBLIC Threads::Threads)
 
-hpclaunch_sources(hpclaunch text duration file shell strings time unicode)
+hpclaunch_sources(hpclaunch text duration file shell strings time unicode yaml)
 hpclaunch_sources(hpclaunch model
   check_job check_measures describe diagnostics host_list job_fields outputs resources
   sbatch_options variables version)
@@ -32,7 +32,7 @@ hpclaunch_sources(hpclaunch remote remote)
 hpclaunch_sources(hpclaunch slurm client)
 hpclaunch_sources(hpclaunch verdict expectations judge slurm_words workload_result)
 hpclaunch_sources(hpclaunch report report)
-foreach(folder formats gitlab history host nodes run script ssh store)
+foreach(folder formats gitlab history host nodes run script setup ssh store)
   include(${folder}/sources.cmake OPTIONAL)
 endforeach()
 

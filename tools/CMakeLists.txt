@@ -1,24 +1,28 @@
 find_package(Boost REQUIRED CONFIG COMPONENTS program_options)
 find_package(fmt REQUIRED)
 
-# Apart from main, so that tests can link it.
-add_library(hpclaunch_commands STATIC)
+add_library(hpclaunch_commands)
+add_library(hpclaunch::cli ALIAS hpclaunch_commands)
 hpclaunch_configure(hpclaunch_commands)
+set_target_properties(hpclaunch_commands PROPERTIES OUTPUT_NAME hpclaunch-cli EXPORT_NAME cli)
 hpclaunch_sources(hpclaunch_commands cli
   arguments cancel cron crontab follow inputs logs output progress render sandbox session status
   submit summary terminal wait)
-hpclaunch_sources(hpclaunch_commands cli import)
+hpclaunch_sources(hpclaunch_commands cli
+  dispatch import help/completion help/help help/manual setup/deploy setup/doctor setup/init)
 foreach(folder history nodes reports)
   include(cli/${folder}/sources.cmake OPTIONAL)
 endforeach()
-target_include_directories(hpclaunch_commands PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(hpclaunch_commands PUBLIC hpclaunch::hpclaunch fmt::fmt
-  PRIVATE Boost::program_options)
+target_include_directories(hpclaunch_commands PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
+target_link_libraries(hpclaunch_commands PUBLIC hpclaunch::hpclaunch
+  PRIVATE Boost::program_options fmt::fmt)
 hpclaunch_embed(hpclaunch_commands sandbox_config sandbox/config.sh)
 hpclaunch_embed(hpclaunch_commands sandbox_daemons sandbox/daemons.sh)
 hpclaunch_embed(hpclaunch_commands sandbox_main sandbox/sandbox.sh)
+hpclaunch_embed(hpclaunch_commands bash_completion cli/help/completion.sh)
+hpclaunch_embed(hpclaunch_commands zsh_completion cli/help/completion.zsh)
 
 add_executable(hpclaunch-cli cli/main.cpp)
 hpclaunch_configure(hpclaunch-cli)
 set_target_properties(hpclaunch-cli PROPERTIES OUTPUT_NAME hpclaunch)
-target_link_libraries(hpclaunch-cli PRIVATE hpclaunch_commands)
+target_link_libraries(hpclaunch-cli PRIVATE hpclaunch::cli)

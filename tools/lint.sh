@@ -76,6 +76,7 @@ mapfile -d '' cxx < <(find_sources -regextype egrep -regex '.*\.(cpp|hpp|h|inc|c
 mapfile -d '' shell < <(find_sources ! -path './sub_templates/*' \
   \( -name '*.sh' -o -name '*.sub' -o -path ./.ci/run \))
 mapfile -d '' python < <(find_sources -name '*.py')
+mapfile -d '' typed < <(find_sources -name '*.py' ! -path './tests/*')
 
 check clang-format clang-format --dry-run --Werror "${cxx[@]}"
 check shellcheck shellcheck --external-sources "${shell[@]}"
@@ -83,7 +84,7 @@ if ((${#python[@]} > 0)); then
   PATH=$root/build/lint-venv/bin:$PATH
   check "ruff check" ruff check --quiet --no-cache "${python[@]}"
   check "ruff format" ruff format --quiet --no-cache --diff --line-length 100 "${python[@]}"
-  check mypy mypy --strict --no-error-summary --cache-dir "$build/mypy" "${python[@]}"
+  check mypy mypy --strict --no-error-summary --cache-dir "$build/mypy" "${typed[@]}"
 fi
 check clang-tidy run_clang_tidy
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs what is missing to build and run hpclaunch (`run`), or to test and lint it too (`test`).
+# Installs what is missing to build and run hpclaunch (`run`), to test and lint it too (`test`), or
+# to make its packages (`release`).
 # Debian starts and enables a daemon as it installs it. The sandbox runs private copies, so the
 # system services that come with these packages are never started, and are left disabled.
 set -euo pipefail
@@ -10,19 +11,26 @@ readonly RUN_PACKAGES=(
   g++:g++ cmake:cmake ninja-build:ninja ccache:ccache
   libssh-dev:libssh/libssh.h libyaml-cpp-dev:yaml-cpp/yaml.h libfmt-dev:fmt/format.h
   libboost-program-options-dev:boost/program_options.hpp nlohmann-json3-dev:nlohmann/json.hpp
-  libre2-dev:re2/re2.h libopenmpi-dev:mpicxx openmpi-bin:mpirun
+  libre2-dev:re2/re2.h libpugixml-dev:pugixml.hpp libopenmpi-dev:mpicxx openmpi-bin:mpirun
   munge:munged slurmctld:slurmctld slurmd:slurmd slurm-client:sbatch
   openssh-server:sshd openssh-client:ssh-keygen iproute2:ip
 )
+readonly PACKAGING_PACKAGES=(dpkg-dev:dpkg-shlibdeps file:file git:git jq:jq man-db:man python3-venv:python3)
 # MariaDB's -core packages hold the programs without the system service.
 readonly TEST_PACKAGES=(
   libgtest-dev:gtest/gtest.h libgmock-dev:gmock/gmock.h librapidcheck-dev:rapidcheck.h
   slurmdbd:slurmdbd mariadb-server-core:mariadbd mariadb-client-core:my_print_defaults
-  clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck jq:jq
-  zsh:zsh tcsh:tcsh tmux:tmux git:git procps:ps python3-venv:python3
+  clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck clang:clang++
+  zsh:zsh tcsh:tcsh tmux:tmux procps:ps pkgconf:pkg-config groff-base:groff
+  python3-jsonschema:jsonschema python3-junitparser:junitparser python3-yaml:python3
+  chromium-headless-shell:chromium-headless-shell cmark-gfm:cmark-gfm fonts-dejavu-core:fc-list
 )
 readonly PYTHON_LINTERS=(ruff==0.6.9 mypy==1.11.2)
 readonly APPTAINER=apptainer=1.4.5 CONDA_CLIENT=py-rattler==0.28.0
+# The sysroot's version is the oldest glibc that the tarball runs on.
+readonly PORTABLE_TOOLCHAIN=(
+  gxx_linux-64 sysroot_linux-64=2.17 libssh yaml-cpp libboost-devel fmt nlohmann_json re2 pugixml
+)
 declare -rA SERVICE_OF=(
   [openssh-server]=ssh [munge]=munge [slurmctld]=slurmctld [slurmd]=slurmd [slurmdbd]=slurmdbd
 )
@@ -119,10 +127,6 @@ check_other_distribution() {
   say "all of them seem to be present"
 }
 
-has_python() {
-  [[ -n $(find "$root" \( -path "$root/build*" -o -path "$root/.*" \) -prune -o -name '*.py' -print) ]]
-}
-
 # Debian 12 has no ruff.
 install_python_linters() {
   local venv=$root/build/lint-venv
@@ -133,23 +137,37 @@ install_python_linters() {
   echo "${PYTHON_LINTERS[*]}" >"$venv/installed"
 }
 
-# conda_install PREFIX PACKAGE, from conda-forge alone. Debian 12 has no client for it, so without
+# Debian's package would also install a server.
+install_promtool() (
+  local folder=$root/build/promtool
+  if [[ -x $folder/promtool ]] || command -v promtool >/dev/null; then return; fi
+  command -v apt-get >/dev/null || fail "promtool, which comes with Prometheus, is not on PATH"
+  say "unpacking promtool into build/promtool, from Debian's prometheus"
+  mkdir -p "$folder"
+  cd "$folder"
+  apt-get download -qq -o APT::Sandbox::User="$(id -un)" prometheus
+  dpkg-deb --fsys-tarfile prometheus_*.deb | tar -xO ./usr/bin/promtool >draft
+  install -m 755 draft promtool
+  rm draft prometheus_*.deb
+)
+
+# conda_install PREFIX PACKAGE..., from conda-forge alone. Debian 12 has no client for it, so without
 # micromamba the conda project's own library does the work.
 conda_install() {
   local client=$root/build/conda-client
   if command -v micromamba >/dev/null; then
-    micromamba create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "$2"
+    micromamba create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}"
     return
   fi
   python3 -m venv --clear "$client"
   "$client/bin/python" -m pip install --quiet "$CONDA_CLIENT"
-  "$client/bin/python" - "$1" "$2" "$client/packages" <<'END'
+  "$client/bin/python" - "$1" "$root/build/conda-packages" "${@:2}" <<'END'
 import asyncio, sys
 from pathlib import Path
 from rattler import VirtualPackage, install, solve
 
-async def main(prefix, package, cache):
-    records = await solve(["conda-forge"], [package], virtual_packages=VirtualPackage.detect())
+async def main(prefix, cache, *packages):
+    records = await solve(["conda-forge"], packages, virtual_packages=VirtualPackage.detect())
     await install(records, prefix, cache_dir=Path(cache), show_progress=False)
 
 asyncio.run(main(*sys.argv[1:]))
@@ -157,34 +175,40 @@ END
   rm -rf "$client"
 }
 
-# Debian 12 has no apptainer. The prefix is written into its files, so a moved copy is made again.
-install_apptainer() {
-  local prefix=$root/build/apptainer
-  [[ $(cat "$prefix/installed" 2>/dev/null) != "$APPTAINER $prefix" ]] || return 0
-  say "installing into build/apptainer, from conda-forge: $APPTAINER"
+# from_conda_forge FOLDER PACKAGE...: the prefix is written into its files, so a moved copy is made again.
+from_conda_forge() {
+  local prefix=$root/build/$1
+  [[ $(cat "$prefix/installed" 2>/dev/null) != "${*:2} $prefix" ]] || return 0
+  say "installing into build/$1, from conda-forge: ${*:2}"
   rm -rf "$prefix"
-  conda_install "$prefix" "$APPTAINER"
-  "$prefix/bin/apptainer" --version >/dev/null || fail "the apptainer in $prefix does not run"
-  echo "$APPTAINER $prefix" >"$prefix/installed"
+  conda_install "$prefix" "${@:2}"
+  echo "${*:2} $prefix" >"$prefix/installed"
 }
 
 if [[ ${1:-} == --install-as-root ]]; then
   install_as_root "${@:2}"
   exit
 fi
-if [[ $# != 1 || ($1 != run && $1 != test) ]]; then
-  say "usage: $0 run|test"
+if [[ $# != 1 || ! $1 =~ ^(run|test|release)$ ]]; then
+  say "usage: $0 run|test|release"
   exit 2
 fi
 mode=$1
 root=$(cd "$(dirname "$0")/.." && pwd)
 
 packages=("${RUN_PACKAGES[@]}")
+if [[ $mode != run ]]; then packages+=("${PACKAGING_PACKAGES[@]}"); fi
 if [[ $mode == test ]]; then packages+=("${TEST_PACKAGES[@]}"); fi
 if grep -qsx 'ID=debian' /etc/os-release && grep -qsx 'VERSION_ID="12"' /etc/os-release; then
   set_up_debian "${packages[@]}"
 else
   check_other_distribution "${packages[@]}"
 fi
-if [[ $mode == test ]] && has_python; then install_python_linters; fi
-if [[ $mode == test ]]; then install_apptainer; fi
+if [[ $mode == test ]]; then
+  install_python_linters
+  install_promtool
+  # Debian 12 has no apptainer.
+  from_conda_forge apptainer "$APPTAINER"
+elif [[ $mode == release ]]; then
+  from_conda_forge portable-toolchain "${PORTABLE_TOOLCHAIN[@]}"
+fi

@@ -19,6 +19,7 @@ using Rule = std::function<void(Job& job)>;
 
 /// Reads figures out of one job's log, for a job whose `reader` names it. It is called on the
 /// thread that follows the run. An exception from it fails the job, with its message as the reason.
+/// Its figures count as speeds: a missed expectation on one gives `slow`.
 class MetricReader {
  public:
   virtual ~MetricReader() = default;

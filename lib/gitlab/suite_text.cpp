@@ -1,10 +1,10 @@
 #include "gitlab/suite_text.hpp"
 
 #include <fmt/core.h>
-#include <re2/re2.h>
 
 #include "text/strings.hpp"
 #include "text/unicode.hpp"
+#include "text/yaml.hpp"
 
 namespace hpclaunch::gitlab {
 namespace {
@@ -16,31 +16,8 @@ const std::vector<std::string> keys_after_the_mapped{"needs",   "retries", "allo
                                                      "secrets", "tags",    "changes"};
 const std::set<std::string> list_keys{"changes", "mounts", "needs", "sbatch", "secrets", "tags"};
 
-/// Bare only where every YAML reader would take it for this text.
-std::string yaml_scalar(const std::string& value, bool in_brackets = false) {
-  static const RE2 bare(
-      R"((?:[A-Za-z_/$]|\.[A-Za-z_./]|--)(?:[\w./${}:=@+,-]*[\w./}])?|0|[1-9]\d{0,8})");
-  static const RE2 keyword(R"((?i)null|yes|no|on|off|y|n|\.inf|\.nan|---.*)");
-  if (RE2::FullMatch(value, bare) && !RE2::FullMatch(value, keyword) &&
-      !(in_brackets && value.find_first_of("{},:") != std::string::npos)) {
-    return value;
-  }
-  std::string quoted = "\"";
-  for (const char c : value) {
-    if (c == '\n') {
-      quoted += "\\n";
-    } else if (static_cast<unsigned char>(c) < 0x20 || c == 0x7F) {
-      quoted += fmt::format("\\x{:02x}", static_cast<int>(c));
-    } else {
-      if (c == '"' || c == '\\') quoted += '\\';
-      quoted += c;
-    }
-  }
-  return quoted + '"';
-}
-
 std::string yaml_key(const std::string& name) {
-  auto key = yaml_scalar(name);
+  auto key = text::yaml_scalar(name);
   if (key.size() > longest_yaml_key) {
     throw InputError(fmt::format("the name {} is longer than {} bytes; shorten it", in_quotes(name),
                                  longest_yaml_key));
@@ -88,17 +65,17 @@ class SuiteWriter {
   }
 
   void pair(std::size_t depth, const std::string& key, const std::optional<std::string>& value) {
-    line(depth, fmt::format("{}: {}", yaml_key(key), value ? yaml_scalar(*value) : "null"));
+    line(depth, fmt::format("{}: {}", yaml_key(key), value ? text::yaml_scalar(*value) : "null"));
   }
 
   void list(std::size_t depth, const std::string& key, const std::vector<std::string>& items) {
     std::vector<std::string> scalars;
     scalars.reserve(items.size());
-    for (const auto& item : items) scalars.push_back(yaml_scalar(item, true));
+    for (const auto& item : items) scalars.push_back(text::yaml_scalar(item, true));
     const auto on_one_line = fmt::format("{}: [{}]", yaml_key(key), text::join(scalars, ", "));
     if (2 * depth + on_one_line.size() <= line_width) return line(depth, on_one_line);
     line(depth, yaml_key(key) + ":");
-    for (const auto& item : items) line(depth + 1, "- " + yaml_scalar(item));
+    for (const auto& item : items) line(depth + 1, "- " + text::yaml_scalar(item));
   }
 
   void keys(std::size_t depth, const SuiteKeys& written) {
@@ -127,7 +104,8 @@ class SuiteWriter {
       std::vector<std::string> pairs;
       pairs.reserve(cell.size());
       for (const auto& [axis, values] : cell)
-        pairs.push_back(fmt::format("{}: {}", yaml_key(axis), yaml_scalar(values.front(), true)));
+        pairs.push_back(
+            fmt::format("{}: {}", yaml_key(axis), text::yaml_scalar(values.front(), true)));
       line(4, fmt::format("- {{{}}}", text::join(pairs, ", ")));
     }
   }

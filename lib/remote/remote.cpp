@@ -26,12 +26,12 @@ std::vector<Record> parse_records(std::string_view out) {
   return records;
 }
 
+}  // namespace
+
 std::shared_ptr<Host> host_of(const Cluster& cluster) {
   if (cluster.host) return cluster.host;
   return cluster.ssh.destination.empty() ? local_host() : ssh_host(cluster.ssh);
 }
-
-}  // namespace
 
 void Program::use(std::string_view library) {
   if (std::find(libraries_.begin(), libraries_.end(), library) == libraries_.end()) {

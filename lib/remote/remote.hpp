@@ -18,6 +18,9 @@ class LostContact : public ClusterError {
   using ClusterError::ClusterError;
 };
 
+/// The cluster's own `host`, or a new one.
+std::shared_ptr<Host> host_of(const Cluster& cluster);
+
 class Program {
  public:
   /// Includes a file of shell functions, once however often it is asked for.

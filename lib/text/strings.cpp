@@ -150,7 +150,7 @@ std::string file_name_for(std::string_view text) {
 std::string suggest(std::string_view word, const std::vector<std::string>& known) {
   if (const auto* best = nearest(word, known)) return fmt::format("did you mean \"{}\"?", *best);
   if (known.empty()) return "there are none";
-  constexpr std::ptrdiff_t most_listed = 40;
+  constexpr std::ptrdiff_t most_listed = 64;
   const auto listed = std::min(std::ssize(known), most_listed);
   return fmt::format("use one of: {}{}", join({known.begin(), known.begin() + listed}, ", "),
                      listed < std::ssize(known) ? ", ..." : "");

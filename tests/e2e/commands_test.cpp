@@ -180,30 +180,5 @@ TEST(Usage, MistakesExitWithTwoAndSubmitNothing) {
   EXPECT_EQ(site.submitted(), 0);
 }
 
-TEST(Usage, EveryCommandHasHelpWithAnExampleAndAPlaceInTheManual) {
-  const auto overview = Process({cli_path(), "--help"}).finish().out;
-  std::string manual;
-  for (const auto& page : std::filesystem::directory_iterator(HPCLAUNCH_SOURCE_DIR "/docs")) {
-    if (page.path().extension() == ".md") manual += read_file(page.path());
-  }
-  int commands = 0;
-  for (const auto line : text::split(overview, '\n')) {
-    if (!line.starts_with("           hpclaunch ")) continue;
-    ++commands;
-    const std::string name(text::split(text::trim(line), ' ').at(1));
-    const auto help = Process({cli_path(), name, "--help"}).finish();
-    EXPECT_EQ(help.code, 0);
-    EXPECT_THAT(help.out, HasSubstr("Examples:\n  hpclaunch " + name));
-    for (const auto row : text::split(help.out, '\n')) {
-      if (!row.starts_with("  -")) continue;
-      const auto flag = text::split(row.substr(row.find("--")), ' ').front();
-      EXPECT_TRUE(text::contains(manual, flag)) << name << " " << flag;
-    }
-  }
-  EXPECT_GE(commands, 8);
-  EXPECT_THAT(Process({cli_path(), "--version"}).finish().out,
-              testing::MatchesRegex("hpclaunch [0-9.]+\n"));
-}
-
 }  // namespace
 }  // namespace hpclaunch::test

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <chrono>
+#include <cstdlib>
 #include <stdexcept>
 #include <utility>
 
@@ -28,6 +29,8 @@ CommandResult run_sandbox_script(const std::vector<std::string>& arguments) {
 
 Sandbox::Sandbox(const std::vector<std::string>& up_arguments) {
   std::vector<std::string> arguments{"up", dir(), "--workload-dir=" HPCLAUNCH_BINARY_DIR "/bin"};
+  if (const char* prefix = std::getenv("HPCLAUNCH_SLURM_PREFIX"))
+    arguments.insert(arguments.end(), {"--slurm-prefix", prefix});
   arguments.insert(arguments.end(), up_arguments.begin(), up_arguments.end());
   run_sandbox_script_or_throw(arguments);
 }

@@ -19,7 +19,8 @@ CommandResult run_sandbox_script(const std::vector<std::string>& arguments);
 /// `mariadbd`. Everything but `shell` throws when it fails.
 class Sandbox {
  public:
-  /// Takes further arguments for `up`, such as `{"--accounting", "--nodes", "2"}`.
+  /// Takes further arguments for `up`, such as `{"--accounting", "--nodes", "2"}`. The variable
+  /// `HPCLAUNCH_SLURM_PREFIX` names another installation of Slurm.
   explicit Sandbox(const std::vector<std::string>& up_arguments = {});
   ~Sandbox();
   Sandbox(const Sandbox&) = delete;

@@ -6,6 +6,7 @@
 #include <boost/program_options/errors.hpp>
 #include <boost/program_options/options_description.hpp>
 #include <boost/program_options/parsers.hpp>
+#include <cerrno>
 
 #include "hpclaunch/error.hpp"
 #include "text/duration.hpp"
@@ -50,6 +51,13 @@ std::vector<po::option> tokenize(const std::map<std::string, Option>& known,
 }
 
 }  // namespace
+
+std::string program_name() { return program_invocation_short_name; }
+
+bool OptionGroup::has(std::string_view name) const {
+  return std::any_of(options.begin(), options.end(),
+                     [&](const Option& option) { return name == option.name; });
+}
 
 bool Arguments::has(std::string_view name) const { return !values(name).empty(); }
 
@@ -109,34 +117,16 @@ Arguments parse_arguments(const Subcommand& command, const std::vector<std::stri
     rest.insert(rest.end(), dashes + 1, words.end());
   }
   if (arguments.positional.size() > command.most_positional) {
-    throw InputError(fmt::format("\"{}\" is one word too many; usage: hpclaunch {}",
-                                 arguments.positional[command.most_positional],
+    throw InputError(fmt::format("\"{}\" is one word too many; usage: {} {}",
+                                 arguments.positional[command.most_positional], program_name(),
                                  command.usages.front()));
   }
   if (std::find(arguments.positional.begin(), arguments.positional.end(), "") !=
       arguments.positional.end()) {
     throw InputError(
-        fmt::format("an argument is empty; usage: hpclaunch {}", command.usages.front()));
+        fmt::format("an argument is empty; usage: {} {}", program_name(), command.usages.front()));
   }
   return arguments;
-}
-
-std::string help_for(const Subcommand& command) {
-  std::string help = fmt::format("{}.\n\nUsage:\n", command.summary);
-  for (const char* usage : command.usages) help += fmt::format("  hpclaunch {}\n", usage);
-  help += "\nExamples:\n";
-  for (const char* example : command.examples) help += fmt::format("  hpclaunch {}\n", example);
-  for (const auto& group : command.groups) {
-    help += fmt::format("\n{}:\n", group.title);
-    for (const auto& option : group.options) {
-      auto flag = option.letter != 0 ? fmt::format("-{}, --{}", option.letter, option.name)
-                                     : fmt::format("--{}", option.name);
-      if (option.value != nullptr)
-        flag += fmt::format(" {}{}", option.value, option.repeats ? "..." : "");
-      help += fmt::format("  {:<24} {}\n", flag, option.help);
-    }
-  }
-  return help;
 }
 
 std::vector<std::string> words_for(const std::string& name, const std::string& value) {

@@ -21,6 +21,8 @@ struct Option {
 struct OptionGroup {
   const char* title;
   std::vector<Option> options;
+
+  [[nodiscard]] bool has(std::string_view name) const;
 };
 
 struct Arguments {
@@ -29,6 +31,8 @@ struct Arguments {
   std::vector<std::string> positional;
   /// What follows `--`.
   std::vector<std::string> trailing;
+  /// The `cluster` options are the site's, and were not typed.
+  bool has_default_clusters = false;
 
   [[nodiscard]] bool has(std::string_view name) const;
   /// Empty when absent.
@@ -58,7 +62,8 @@ struct Subcommand {
 /// Throws `InputError`.
 Arguments parse_arguments(const Subcommand& command, const std::vector<std::string>& words);
 
-std::string help_for(const Subcommand& command);
+/// As it was called, so that a site's launcher speaks of itself.
+std::string program_name();
 
 /// The option as words that `parse_arguments` reads back.
 std::vector<std::string> words_for(const std::string& name, const std::string& value);

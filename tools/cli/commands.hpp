@@ -14,6 +14,14 @@ Subcommand cancel_command();
 Subcommand cron_command();
 Subcommand sandbox_command();
 Subcommand import_command();
+Subcommand init_command();
+Subcommand doctor_command();
+Subcommand deploy_command();
+Subcommand completion_command();
+Subcommand manual_command();
+
+/// In the order of `--help`.
+std::vector<Subcommand> all_commands();
 
 /// The same as the first word, for those who type it as `submit` takes it.
 constexpr Option run_option{"run", "NAME", "the run; the same as RUN"};

@@ -97,11 +97,8 @@ std::string submit_line(const Arguments& arguments, Session& session,
   auto words = rerun_words(arguments, session, candidates);
   words.front() = own_path();
   for (const auto& [name, value] : arguments.options) {
-    const bool passed_on = name == "job" || name == "tag" || name == "run" || name == "supersede" ||
-                           name == "json" || name == "artifacts" || name == "changed-since" ||
-                           name == "notify" || name == "fail-fast" || name == "max-pending" ||
-                           name == "deadline";
-    if (!passed_on) continue;
+    // rerun_words has given the cluster's, and --quiet comes below.
+    if (name == "quiet" || cron_options().has(name) || cluster_options().has(name)) continue;
     for (auto& word : words_for(name, value)) words.push_back(std::move(word));
   }
   // With the date as its name, the same night's run on two login nodes is one run.

@@ -23,7 +23,7 @@ std::map<std::string, std::string> pairs_from(const Arguments& arguments, const 
 
 int run_import(const Arguments& arguments, Session& /*session*/) {
   if (arguments.word(0) != "gitlab" || arguments.word(1).empty())
-    throw InputError("name the format and the file: hpclaunch import gitlab .gitlab-ci.yml");
+    throw InputError("name the format and the file, as in: import gitlab .gitlab-ci.yml");
   const std::filesystem::path file = arguments.word(1);
   const std::filesystem::path out = arguments.value("out").empty() ? "-" : arguments.value("out");
   std::error_code ignored;

@@ -39,8 +39,11 @@ Override override_for(const std::string& flag, const std::string& value) {
   }
   if (flag == "expect") {
     const auto at = value.find_first_of("<>");
+    if (at == std::string::npos && value.ends_with("=history"))
+      return {{"expect", split_assignment(flag, value).first, "baseline"}, "history", origin};
     if (at == std::string::npos || value.substr(at + 1, 1) != "=") {
-      throw InputError("--expect takes 'METRIC>=NUMBER' or 'METRIC<=NUMBER', in quotes");
+      throw InputError(
+          "--expect takes 'METRIC>=NUMBER' or 'METRIC<=NUMBER', in quotes, or METRIC=history");
     }
     return {
         {"expect", std::string(text::trim(value.substr(0, at))), value[at] == '>' ? "min" : "max"},
@@ -55,12 +58,9 @@ Override override_for(const std::string& flag, const std::string& value) {
 
 /// The flags that set job keys, with what follows `--` as `--command`.
 std::vector<std::pair<std::string, std::string>> job_flags_in(const Arguments& arguments) {
-  const auto known = job_options().options;
+  const auto known = job_options();
   auto flags = arguments.options;
-  std::erase_if(flags, [&](const auto& flag) {
-    return std::none_of(known.begin(), known.end(),
-                        [&](const Option& option) { return flag.first == option.name; });
-  });
+  std::erase_if(flags, [&](const auto& flag) { return !known.has(flag.first); });
   const auto& words = arguments.trailing;
   // One word is shell text; several are a program and its arguments.
   if (!words.empty())
@@ -165,6 +165,12 @@ OptionGroup job_options() {
            {"srun", "OPTION", "passed to srun: --srun=--label", true}}};
 }
 
+OptionGroup job_options(const char* title, const std::set<std::string>& names) {
+  OptionGroup group{title, job_options().options};
+  std::erase_if(group.options, [&](const Option& option) { return !names.contains(option.name); });
+  return group;
+}
+
 std::vector<Cluster> clusters_from(const Arguments& arguments, Session& session) {
   std::vector<Cluster> clusters;
   const auto variables = variables_from(arguments);
@@ -173,7 +179,22 @@ std::vector<Cluster> clusters_from(const Arguments& arguments, Session& session)
     clusters.back().ssh.prompt = session.prompt();
   }
   if (clusters.empty()) clusters.emplace_back();
+  if (session.prepare_cluster)
+    std::for_each(clusters.begin(), clusters.end(), session.prepare_cluster);
   return clusters;
+}
+
+Cluster only_cluster_from(const Arguments& arguments, Session& session) {
+  if (arguments.values("cluster").size() > 1 && !arguments.has_default_clusters)
+    throw InputError("this command works on one cluster at a time; keep one --cluster");
+  return clusters_from(arguments, session).front();
+}
+
+Job job_from_flags(const Arguments& arguments, const Cluster& cluster) {
+  SuiteOptions options{.variables = variables_from(arguments)};
+  for (const auto& [flag, value] : job_flags_in(arguments))
+    options.overrides.push_back(override_for(flag, value));
+  return single_job_suite("job", cluster, options).jobs.at(0);
 }
 
 std::vector<Candidate> candidates_from(const Arguments& arguments, Session& session) {

@@ -1,6 +1,7 @@
 // The options that several commands share, and the clusters, plans and runs that they name.
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "cli/arguments.hpp"
@@ -13,9 +14,17 @@ OptionGroup cluster_options();
 OptionGroup selection_options();
 /// Job keys: they win over a suite's, or make a job of their own.
 OptionGroup job_options();
+/// Those of `job_options` with these names.
+OptionGroup job_options(const char* title, const std::set<std::string>& names);
 
 /// With no `--cluster`, the Slurm of this machine.
 std::vector<Cluster> clusters_from(const Arguments& arguments, Session& session);
+
+/// Throws `InputError` when several were typed. Of a site's default clusters, it is the first.
+Cluster only_cluster_from(const Arguments& arguments, Session& session);
+
+/// The job keys given as flags, over the cluster's defaults. It need have nothing to run.
+Job job_from_flags(const Arguments& arguments, const Cluster& cluster);
 
 /// A plan for each cluster, from the suite file or from the flags alone. Prints the warnings.
 std::vector<Candidate> candidates_from(const Arguments& arguments, Session& session);

@@ -5,10 +5,20 @@
 #include "embedded/sandbox_daemons.hpp"
 #include "embedded/sandbox_main.hpp"
 #include "text/shell.hpp"
+#include "text/strings.hpp"
 #include "text/unicode.hpp"
 
 namespace hpclaunch::cli {
 namespace {
+
+/// Beside this program, unless it is only on PATH.
+std::filesystem::path default_workload_dir() {
+  auto beside = own_path().parent_path();
+  if (std::filesystem::exists(beside / "hpclaunch-workload")) return beside;
+  const auto found = local_host()->run({.argv = {"sh", "-c", "command -v hpclaunch-workload"}});
+  return found.succeeded() ? std::filesystem::absolute(text::trim(found.out)).parent_path()
+                           : beside;
+}
 
 int run_sandbox(const Arguments& arguments, Session& session) {
   const auto action = arguments.word(0);
@@ -24,7 +34,8 @@ int run_sandbox(const Arguments& arguments, Session& session) {
     argv.push_back("--" + name);
     if (!value.empty()) argv.push_back(value);
   }
-  if (action == "up") argv.insert(argv.end(), {"--workload-dir", own_path().parent_path()});
+  if (action == "up" && !arguments.has("workload-dir"))
+    argv.insert(argv.end(), {"--workload-dir", default_workload_dir()});
 
   // Not cut short by a signal: the script must get to take down what it has started.
   session.catch_signals();
@@ -47,6 +58,8 @@ Subcommand sandbox_command() {
                             {{"nodes", "N", "how many nodes; 4 by default"},
                              {"accounting", nullptr, "also run slurmdbd and MariaDB"},
                              {"port", "BASE", "the first of its ports; free ones by default"},
+                             {"switches", "N", "give Slurm a topology of this many leaf switches"},
+                             {"workload-dir", "DIR", "the folder that holds hpclaunch-workload"},
                              {"slurm-prefix", "PREFIX", "another installation of Slurm"},
                              {"pyxis-prefix", "PREFIX", "an installation of pyxis and enroot"},
                              {"slurm-conf", "LINE", "a line for slurm.conf", true}}};

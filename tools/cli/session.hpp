@@ -15,8 +15,12 @@ namespace hpclaunch::cli {
 struct Session {
   /// The word that runs this program again.
   std::string program;
+  /// What the program is for, in a line.
+  std::string summary;
   /// The site's own, if any: a command that follows a run hands it each event.
   EventHandler on_event;
+  /// The site's own, if any: it sees each cluster before a command does.
+  std::function<void(Cluster&)> prepare_cluster;
   /// Held while drawing on the terminal or asking at it.
   std::mutex terminal;
   /// Lines of live table that stand below the cursor's last message.

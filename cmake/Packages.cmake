@@ -1,0 +1,23 @@
+# `cpack` makes a .deb of everything, and a tarball of the programs with the launcher's libraries.
+set(CPACK_GENERATOR DEB TGZ)
+set(CPACK_SOURCE_GENERATOR "")
+set(CPACK_PACKAGE_VENDOR "The hpclaunch maintainers")
+set(CPACK_PACKAGE_CONTACT "${CPACK_PACKAGE_VENDOR}" CACHE STRING "The .deb's Maintainer field")
+set(CPACK_PACKAGE_FILE_NAME hpclaunch-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_RESOURCE_FILE_LICENSE ${PROJECT_SOURCE_DIR}/LICENSE)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_VERBATIM_VARIABLES ON)
+set(CPACK_PROJECT_CONFIG_FILE ${CMAKE_CURRENT_LIST_DIR}/PackageKinds.cmake)
+set(CPACK_HPCLAUNCH_PROGRAM ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/hpclaunch)
+
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION admin)
+set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "It renders batch scripts, submits them over SSH and judges each job. Its allreduce
+and embedding workloads check every value, and name the node at fault.")
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# ssh reads ssh_config for both transports.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS openssh-client)
+# For the sandbox, and for linking the library.
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "munge, slurmctld, slurmd, slurm-client, openssh-server, iproute2, \
+libboost-program-options-dev, libfmt-dev, libpugixml-dev, libre2-dev, libssh-dev, libyaml-cpp-dev")
+include(CPack)

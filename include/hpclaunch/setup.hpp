@@ -1,0 +1,104 @@
+// Setting a site up: first files, a check of the cluster, and the workload program (docs/setup.md).
+#pragma once
+
+#include <chrono>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "hpclaunch/cluster.hpp"
+#include "hpclaunch/run.hpp"
+
+namespace hpclaunch {
+
+/// The text of two files.
+struct StarterFiles {
+  std::string cluster{};
+  /// Its jobs are those that should pass as the cluster stands. The others are there as bases.
+  std::string suite{};
+  /// Whether `deploy` would make more of its jobs possible.
+  bool lacks_workload = false;
+  /// What the user should see to, a line each.
+  std::vector<std::string> notes{};
+};
+
+/// Looks at the cluster, and submits nothing. Its connection, folders, set-up lines, back end,
+/// pace, account, partition and qos are kept. Throws `ClusterError`.
+StarterFiles starter_files(const Cluster& cluster, const std::stop_token& stop = {});
+
+struct SiteCheck {
+  enum class Result {
+    ok,
+    absent,   ///< Missing, and nothing in the cluster's settings needs it.
+    skipped,  ///< Not tried: on request, or for an earlier check's result.
+    unknown,  ///< The cluster gave no answer.
+    failed,
+  };
+
+  /// Such as `partition`.
+  std::string name{};
+  Result result = Result::ok;
+  std::string detail{};
+  /// Never empty for `failed` and `unknown`.
+  std::string fix{};
+};
+
+std::string_view to_string(SiteCheck::Result result);
+
+struct SiteReport {
+  std::string cluster{};
+  std::vector<SiteCheck> checks{};
+
+  /// 1 when a check failed; else 3 when one is unknown; else 0.
+  [[nodiscard]] int exit_code() const;
+};
+
+/// The `doctor` document of docs/setup.md.
+std::string to_json(const SiteReport& report);
+
+struct CheckSiteOptions {
+  /// Whether to submit the tiny jobs that check the compute nodes.
+  bool submit_jobs = true;
+  /// How long those may wait in the queue.
+  std::chrono::seconds max_pending = std::chrono::minutes(5);
+  /// Gets their events.
+  EventHandler on_event{};
+  /// Cancels them, and makes the call return soon.
+  std::stop_token stop{};
+};
+
+/// What is wrong with the cluster is a result. Throws `InputError` when its defaults or rules allow
+/// no job.
+SiteReport check_site(const Cluster& cluster, const CheckSiteOptions& options = {});
+
+struct DeployOptions {
+  /// A job that will run the program, which gives the `workload_dir`, container, mounts, variables,
+  /// `backend` option, account and partition. What it leaves unset comes from the cluster.
+  Job like{};
+  /// Build in a job, and not on the login node. A container implies it.
+  bool as_job = false;
+  /// Build even when the program is up to date.
+  bool force = false;
+  /// More arguments for configuring, such as `-DNCCL_HOME=/opt/nccl`.
+  std::vector<std::string> cmake{};
+  EventHandler on_event{};
+  /// Stops the build, which leaves the old program in place.
+  std::stop_token stop{};
+};
+
+struct Deployment {
+  /// Its path on the cluster.
+  std::string program{};
+  /// False when it was up to date.
+  bool built = false;
+  /// `mpi`, `nccl`.
+  std::vector<std::string> backends{};
+};
+
+/// Builds this version's `hpclaunch-workload` on the cluster, from sources inside this library. The
+/// old program is replaced in one step, and only by one that starts. Throws `InputError` when there
+/// is no `workload_dir`, and `ClusterError` with the end of the log when the build fails.
+Deployment deploy(const Cluster& cluster, const DeployOptions& options = {});
+
+}  // namespace hpclaunch

@@ -1,0 +1,250 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "hpclaunch/setup.hpp"
+#include "setup/survey.hpp"
+#include "setup/workload_program.hpp"
+#include "text/strings.hpp"
+#include "text/yaml.hpp"
+
+namespace hpclaunch {
+namespace {
+
+constexpr const char* default_workload_dir = "~/hpclaunch-bin";
+
+/// A value of a field in which variables expand.
+std::string field(const std::string& value) {
+  return text::yaml_scalar(text::replace_all(value, "$", "$$"));
+}
+
+std::string shell_lines(const char* key, const std::vector<std::string>& lines,
+                        const char* example) {
+  if (lines.empty()) return fmt::format("# {}: [{}]\n", key, example);
+  auto yaml = fmt::format("{}:\n", key);
+  for (const auto& line : lines) yaml += fmt::format("  - {}\n", text::yaml_scalar(line));
+  return yaml;
+}
+
+class StarterWriter {
+ public:
+  StarterWriter(const Cluster& cluster, const std::stop_token& stop)
+      : given_(cluster),
+        bench_(without_defaults(cluster),
+               {.account = cluster.defaults.account, .qos = cluster.defaults.qos}, stop),
+        survey_(setup::survey_site(bench_)) {}
+
+  StarterFiles write() {
+    if (!survey_.controller_failure.empty())
+      throw ClusterError("Slurm's controller does not answer: " + survey_.controller_failure);
+    choose_placement();
+    choose_workload_dir();
+    choose_mpi();
+    files_.cluster = connection_part() + folders_part() + software_part() + defaults_part();
+    files_.suite = suite();
+    return files_;
+  }
+
+ private:
+  static Cluster without_defaults(Cluster cluster) {
+    cluster.defaults = {};
+    return cluster;
+  }
+
+  /// Some partitions take only jobs with a GPU.
+  [[nodiscard]] std::vector<Job> placements() const {
+    constexpr std::size_t most_trials = 60;
+    auto accounts = survey_.accounts;
+    accounts.emplace_back();
+    if (!given_.defaults.account.empty()) accounts = {given_.defaults.account};
+    std::vector<setup::Partition> partitions;
+    std::copy_if(
+        survey_.partitions.begin(), survey_.partitions.end(), std::back_inserter(partitions),
+        [](const auto& partition) { return partition.is_up && partition.usable_nodes > 0; });
+    if (const auto& name = given_.defaults.partition; !name.empty()) {
+      const auto* known = survey_.partition(name);
+      partitions = {known != nullptr ? *known : setup::Partition{name}};
+    }
+    std::vector<Job> jobs;
+    for (const auto& partition : partitions) {
+      for (const auto& account : accounts) {
+        for (int gpus = 0; gpus <= std::min(partition.gpus, 1) && jobs.size() < most_trials;
+             ++gpus) {
+          auto& job = jobs.emplace_back(bench_.command_job("hello", "true"));
+          job.partition = partition.name;
+          job.account = account;
+          if (gpus > 0) job.gpus_per_node = gpus;
+        }
+      }
+    }
+    return jobs;
+  }
+
+  void choose_placement() {
+    const auto jobs = placements();
+    if (jobs.empty())
+      throw ClusterError("no partition has a node that can run a job; see `sinfo -R`");
+    const auto trial = bench_.try_jobs(jobs);
+    if (!trial.accepted) {
+      throw ClusterError(fmt::format(
+          "Slurm would take no job: {}\nName an account and a partition that you may use. It lists "
+          "the accounts [{}].",
+          trial.refusals.front(), text::join(survey_.accounts, ", ")));
+    }
+    placed_ = jobs[*trial.accepted];
+    const auto* partition = survey_.partition(placed_.partition);
+    if (partition == nullptr) return;
+    gpus_ = partition->gpus;
+    auto wider = placed_;
+    wider.nodes = 2;
+    if (partition->usable_nodes > 1 && bench_.try_jobs({wider}).accepted) placed_ = wider;
+  }
+
+  void choose_workload_dir() {
+    workload_dir_ = given_.workload_dir;
+    program_ = setup::find_workload_program(bench_, workload_dir_);
+    if (workload_dir_.empty() && program_.is_usable()) {
+      workload_dir_ = std::filesystem::path(program_.path).parent_path();
+    } else if (workload_dir_.empty()) {
+      workload_dir_ = default_workload_dir;
+      program_ = setup::find_workload_program(bench_, workload_dir_);
+    }
+    files_.lacks_workload = !program_.is_usable();
+    if (!files_.lacks_workload) return;
+    files_.notes.emplace_back(
+        "the cluster has no hpclaunch-workload of this version, so the suite's workloads are off; "
+        "after deploy, remove the dots before their names");
+    const auto has = [&](const char* name) { return survey_.programs.contains(name); };
+    if (!has("cmake") || !(has("mpicxx") || has("nvcc")))
+      files_.notes.emplace_back("deploy needs cmake, and mpicxx or nvcc; load them in job_setup");
+  }
+
+  void choose_mpi() {
+    mpi_ = given_.mpi;
+    if (!mpi_.empty() || survey_.mpi_plugins.contains("pmix")) return;
+    mpi_ = survey_.mpi_plugins.contains("pmi2") ? "pmi2" : "none";
+    files_.notes.push_back(fmt::format(
+        "srun has no pmix, so mpi is {} and the suite's workloads are off; check that the site's "
+        "MPI uses it, and remove the dots before their names",
+        mpi_));
+  }
+
+  [[nodiscard]] std::string connection_part() const {
+    const bool is_named = given_.name != Cluster{}.name || survey_.cluster_name.empty();
+    auto yaml = fmt::format(
+        "# Where and how jobs run. The cluster has Slurm {}, {} accounting.\nname: {}\n\n",
+        survey_.version, survey_.accounting_failure ? "with" : "without",
+        field(is_named ? given_.name : survey_.cluster_name));
+    const auto& ssh = given_.ssh;
+    yaml += "# An ssh_config alias, or [user@]host[:port]. Leave it out on a login node.\n";
+    yaml += ssh.destination.empty() ? "# ssh: login.example.org\n"
+                                    : fmt::format("ssh: {}\n", field(ssh.destination));
+    if (!ssh.config.empty())
+      yaml += fmt::format("ssh_config: {}\n", field(std::filesystem::absolute(ssh.config)));
+    if (ssh.transport == Transport::openssh) yaml += "transport: openssh\n";
+    for (const auto& [key, pace] : {std::pair{"poll_interval", &Cluster::poll_interval},
+                                    {"file_delay", &Cluster::file_delay}}) {
+      if (given_.*pace != Cluster{}.*pace)
+        yaml += fmt::format("{}: {}s\n", key, static_cast<double>((given_.*pace).count()) / 1000);
+    }
+    return yaml;
+  }
+
+  [[nodiscard]] std::string folders_part() const {
+    return fmt::format(
+        "\n# The compute nodes must share both. Runs are kept in the first; deploy "
+        "builds into the second.\nrun_dir: {}\nworkload_dir: {}\n",
+        field(given_.run_dir), field(workload_dir_));
+  }
+
+  [[nodiscard]] std::string software_part() const {
+    auto yaml = "\n# Shell lines before Slurm's commands, and at the start of each job.\n" +
+                shell_lines("login_setup", given_.login_setup, "module load slurm") +
+                shell_lines("job_setup", given_.job_setup, "module load cuda openmpi");
+    yaml += fmt::format("\n# srun's --mpi, of: {}. Workloads get pmix by default.\n{}mpi: {}\n",
+                        text::join({survey_.mpi_plugins.begin(), survey_.mpi_plugins.end()}, ", "),
+                        mpi_.empty() ? "# " : "", mpi_.empty() ? "pmix" : field(mpi_));
+    yaml += fmt::format(
+        "\n# With auto, workloads use nccl in jobs with GPUs, and otherwise mpi.\nbackend: {}\n",
+        given_.backend == Backend::automatic ? "auto"
+        : given_.backend == Backend::mpi     ? "mpi"
+                                             : "nccl");
+    if (survey_.has_pyxis) return yaml + "\n# srun has pyxis.\ncontainer_runtime: pyxis\n";
+    if (survey_.programs.contains("apptainer"))
+      return yaml +
+             "\n# srun has no pyxis, and apptainer is on PATH.\ncontainer_runtime: apptainer\n";
+    return yaml +
+           "\n# Neither pyxis nor apptainer was found; jobs with a container need one.\n"
+           "# container_runtime: apptainer\n";
+  }
+
+  [[nodiscard]] std::string defaults_part() const {
+    std::string yaml = "\n# Any job key; a suite's own win.\ndefaults:\n";
+    for (const auto& partition : survey_.partitions)
+      yaml += fmt::format("  # {}: {}\n", partition.name, partition.describe());
+    yaml += fmt::format("  partition: {}\n", field(placed_.partition));
+    if (!survey_.accounts.empty())
+      yaml += fmt::format("  # Your accounts: {}\n", text::join(survey_.accounts, ", "));
+    if (!placed_.account.empty()) yaml += fmt::format("  account: {}\n", field(placed_.account));
+    if (!placed_.qos.empty()) yaml += fmt::format("  qos: {}\n", field(placed_.qos));
+    if (placed_.gpus_per_node)
+      yaml += "  # Slurm refuses a job without a GPU here.\n  gpus_per_node: 1\n";
+    return yaml;
+  }
+
+  [[nodiscard]] std::string suite() const {
+    const bool has_plugin = mpi_ == given_.mpi;
+    const char* dot = program_.is_usable() && program_.has_backend("mpi") && has_plugin ? "" : ".";
+    auto yaml = fmt::format(
+        R"(# What to test. A name that starts with a dot is a base and not a job; remove the dot to run it.
+name: first
+
+defaults:
+  nodes: {0}
+  walltime: 5m
+
+jobs:
+  hello:
+    command: echo "hello from $SLURMD_NODENAME"
+
+  # These two run on the CPUs, and check every value that they compute.
+  {1}allreduce:
+    workload: allreduce
+    options: {{backend: mpi, sizes: 8..4MiB}}
+
+  {1}embedding:
+    workload: embedding
+    options: {{backend: mpi, tables: 8, rows: 100000, dim: 64, pooling: 10, batch: 2048, steps: 10}}
+)",
+        placed_.nodes.value_or(1), dot);
+    if (gpus_ == 0) return yaml;
+    return yaml + fmt::format(R"(
+  # Off, since it takes GPUs. Once it has some history, a slow night fails.
+  .gpu-allreduce:
+    gpus_per_node: {}
+    workload: allreduce
+    options: {{sizes: 8..1GiB}}
+    expect: {{busbw: {{baseline: history}}}}
+)",
+                              gpus_);
+  }
+
+  const Cluster& given_;
+  setup::Workbench bench_;
+  setup::Survey survey_;
+  /// A job that Slurm would take.
+  Job placed_;
+  int gpus_ = 0;
+  setup::WorkloadProgram program_;
+  std::string workload_dir_;
+  std::string mpi_;
+  StarterFiles files_;
+};
+
+}  // namespace
+
+StarterFiles starter_files(const Cluster& cluster, const std::stop_token& stop) {
+  return StarterWriter(cluster, stop).write();
+}
+
+}  // namespace hpclaunch

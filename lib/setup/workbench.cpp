@@ -1,0 +1,157 @@
+#include "setup/workbench.hpp"
+
+#include <fmt/core.h>
+
+#include "embedded/setup_functions.hpp"
+#include "model/job_fields.hpp"
+#include "slurm/client.hpp"
+#include "text/shell.hpp"
+#include "text/strings.hpp"
+
+namespace hpclaunch::setup {
+namespace {
+
+Cluster connected(Cluster cluster) {
+  cluster.host = remote::host_of(cluster);
+  cluster.defaults = {};
+  // Somebody is waiting for the answer.
+  cluster.reconnect_for =
+      std::min<std::chrono::milliseconds>(cluster.reconnect_for, std::chrono::minutes(1));
+  return cluster;
+}
+
+Job surroundings_of(Job like, const Job& defaults) {
+  apply_defaults(like, defaults);
+  Job job{.gpus_per_node = like.gpus_per_node,
+          .memory = like.memory,
+          .exclusive = like.exclusive,
+          .account = like.account,
+          .partition = like.partition,
+          .qos = like.qos,
+          .reservation = like.reservation,
+          .constraint = like.constraint,
+          .comment = like.comment,
+          .exclude = like.exclude,
+          .container = like.container,
+          .mounts = like.mounts,
+          .workload_dir = like.workload_dir,
+          .variables = like.variables,
+          .secrets = like.secrets,
+          .templates = like.templates,
+          .sbatch = like.sbatch,
+          .srun = like.srun};
+  if (like.options.contains("backend")) job.options["backend"] = like.options.at("backend");
+  job.walltime = Walltime(std::chrono::minutes(5));
+  return job;
+}
+
+}  // namespace
+
+Workbench::Workbench(const Cluster& cluster, const Job& like, std::stop_token stop)
+    : cluster_(connected(cluster)),
+      base_(surroundings_of(like, cluster.defaults)),
+      remote_(cluster_),
+      stop_(std::move(stop)) {}
+
+Job Workbench::command_job(const std::string& name, const std::string& command, int nodes) const {
+  Job job = base_;
+  job.name = name;
+  job.body = ShellCommand{command};
+  job.nodes = nodes;
+  job.options.clear();
+  job.container.reset();
+  job.mounts.clear();
+  // They may be options of the container runtime.
+  job.srun.clear();
+  return job;
+}
+
+Job Workbench::workload_job(int nodes) const {
+  Job job = base_;
+  job.name = "allreduce";
+  job.body = Workload{"allreduce"};
+  job.nodes = nodes;
+  job.options.insert({{"sizes", "64KiB"}, {"iterations", "5"}});
+  // A single rank would pass with any MPI plugin.
+  if (nodes == 1 && job.gpus_per_node.value_or(0) == 0) job.tasks_per_node = 2;
+  // Importing an image takes long.
+  if (job.container) job.walltime = Walltime(std::chrono::minutes(30));
+  return job;
+}
+
+Job Workbench::planned(const Job& job) const {
+  return make_plan({.jobs = {job}}, cluster_).jobs().front();
+}
+
+remote::Program Workbench::program() const {
+  remote::Program program;
+  slurm::prepare(program, cluster_);
+  program.use(embedded::setup_functions);
+  std::vector<std::string> lines;
+  for (const auto& [name, value] : planned(command_job("setup", "true")).variables)
+    lines.push_back(fmt::format("export {}={}", name, text::shell_quote(value)));
+  lines.insert(lines.end(), cluster_.job_setup.begin(), cluster_.job_setup.end());
+  program.call({"use_job_setup", text::join(lines, "\n")});
+  return program;
+}
+
+remote::Reply Workbench::run(const remote::Program& program, std::chrono::minutes timeout) {
+  return remote_.run(program, stop_, timeout);
+}
+
+std::string Workbench::identify() {
+  remote::Program calls;
+  calls.use(embedded::setup_functions);
+  calls.call({"identify"});
+  return run(calls, std::chrono::minutes(1)).get("identity").at(1);
+}
+
+void Workbench::clean_up(const remote::Program& program) { remote_.run(program, {}); }
+
+Trial Workbench::try_jobs(const std::vector<Job>& jobs) {
+  std::vector<std::string> words{"try_scripts"};
+  // A job that the site's rules refuse is not put to Slurm.
+  std::vector<std::string> objections(jobs.size());
+  for (std::size_t i = 0; i < jobs.size(); ++i) {
+    try {
+      words.push_back(render(make_plan({.jobs = {jobs[i]}}, cluster_)).front().text);
+    } catch (const InputError& error) {
+      objections[i] = error.diagnostics().front().message;
+    }
+  }
+  auto calls = program();
+  calls.call(words);
+  auto answers = run(calls).records();
+  std::erase_if(answers, [](const remote::Record& record) { return record.front() != "trial"; });
+
+  Trial trial;
+  for (std::size_t i = 0, next = 0; i < jobs.size() && !trial.accepted; ++i) {
+    if (!objections[i].empty()) {
+      trial.refusals.push_back(objections[i]);
+    } else if (const auto& answer = answers.at(next++); answer.at(1) == "0") {
+      trial.accepted = i;
+    } else {
+      trial.refusals.push_back(
+          slurm::read_sbatch_reply(std::stoi(answer.at(1)), answer.at(2)).message);
+    }
+  }
+  return trial;
+}
+
+Report Workbench::run_jobs(const std::string& purpose, const std::vector<Job>& jobs,
+                           WaitOptions options) {
+  Cluster apart = cluster_;
+  apart.run_dir += "/.setup";
+  options.stop = stop_;
+  options.cancel_on_stop = true;
+  const auto plan = make_plan({.name = purpose, .jobs = jobs}, apart);
+  auto report = Run::open_or_create(apart, "", plan, {.stop = stop_}).wait(options);
+  if (report.exit_code() == 0) {
+    auto calls = program();
+    calls.call({"remove_setup_run", apart.run_dir, text::file_name_for(report.run)});
+    clean_up(calls);
+  }
+  return report;
+}
+
+}  // namespace hpclaunch::setup

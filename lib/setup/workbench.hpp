@@ -1,0 +1,58 @@
+// One connection to a cluster, and the small jobs that the set-up commands run on it.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "hpclaunch/run.hpp"
+#include "remote/remote.hpp"
+
+namespace hpclaunch::setup {
+
+/// Which of several jobs Slurm would take.
+struct Trial {
+  /// The first such.
+  std::optional<std::size_t> accepted{};
+  /// Why it would not take those before it.
+  std::vector<std::string> refusals{};
+};
+
+class Workbench {
+ public:
+  /// Jobs are placed as `like` would be, and get its surroundings but none of its checks.
+  Workbench(const Cluster& cluster, const Job& like, std::stop_token stop);
+
+  [[nodiscard]] const Cluster& cluster() const { return cluster_; }
+  [[nodiscard]] const std::stop_token& stop() const { return stop_; }
+
+  /// One task on each node, for five minutes, outside any container.
+  [[nodiscard]] Job command_job(const std::string& name, const std::string& command,
+                                int nodes = 1) const;
+  /// A small checked allreduce, in the container if there is one.
+  [[nodiscard]] Job workload_job(int nodes) const;
+  /// After the site's rules and the built-in defaults. Throws `InputError`.
+  [[nodiscard]] Job planned(const Job& job) const;
+
+  /// With Slurm found, and setup.sh ready for use.
+  [[nodiscard]] remote::Program program() const;
+  /// The calls below throw `ClusterError`.
+  remote::Reply run(const remote::Program& program,
+                    std::chrono::minutes timeout = std::chrono::minutes(4));
+  /// `USER on HOST`. Needs no Slurm.
+  std::string identify();
+  /// As `run`, even after a stop.
+  void clean_up(const remote::Program& program);
+  /// Submits nothing.
+  Trial try_jobs(const std::vector<Job>& jobs);
+  /// Runs them apart from the user's runs, and leaves files only when one did not pass.
+  Report run_jobs(const std::string& purpose, const std::vector<Job>& jobs, WaitOptions options);
+
+ private:
+  Cluster cluster_;
+  Job base_;
+  remote::Remote remote_;
+  std::stop_token stop_;
+};
+
+}  // namespace hpclaunch::setup

@@ -1,0 +1,97 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "cli/commands.hpp"
+#include "cli/help/help.hpp"
+#include "cli/history/commands.hpp"
+#include "cli/nodes/commands.hpp"
+#include "cli/reports/commands.hpp"
+#include "cli/session.hpp"
+#include "cli/terminal.hpp"
+#include "hpclaunch/cli.hpp"
+#include "hpclaunch/hpclaunch.hpp"
+#include "text/strings.hpp"
+
+namespace hpclaunch::cli {
+namespace {
+
+std::string version_line(const Launcher& launcher) {
+  if (launcher.version.empty()) return fmt::format("hpclaunch {}\n", version());
+  return fmt::format("{} {} (hpclaunch {})\n", program_name(), launcher.version, version());
+}
+
+void add_default_clusters(Arguments& arguments, const Subcommand& command,
+                          const Launcher& launcher) {
+  const auto takes_cluster = [](const OptionGroup& group) { return group.has("cluster"); };
+  if (arguments.has("cluster") ||
+      std::none_of(command.groups.begin(), command.groups.end(), takes_cluster))
+    return;
+  arguments.has_default_clusters = true;
+  for (const auto& cluster : launcher.default_clusters)
+    arguments.options.emplace_back("cluster", cluster);
+}
+
+int dispatch(std::vector<std::string> words, const Launcher& launcher, Session& session) {
+  const auto commands = all_commands();
+  const auto print = [](const std::string& text) { return write_to(stdout, text) ? 0 : 3; };
+  if (words.empty()) {
+    write_to(stderr, overview(launcher.summary, commands));
+    return 2;
+  }
+  if (words.size() == 2 && words.front() == "help") words = {words.back(), "--help"};
+  const auto name = words.front();
+  if (name == "--version") return print(version_line(launcher));
+  if (name == "--help" || name == "-h" || name == "help")
+    return print(overview(launcher.summary, commands));
+
+  std::vector<std::string> names;
+  for (const auto& command : commands) {
+    names.emplace_back(command.name);
+    if (name != command.name) continue;
+    auto arguments = parse_arguments(command, {words.begin() + 1, words.end()});
+    if (arguments.has("help")) return print(help_for(command));
+    add_default_clusters(arguments, command, launcher);
+    return command.run(arguments, session);
+  }
+  throw InputError(fmt::format("there is no command \"{}\"; {}", name, text::suggest(name, names)));
+}
+
+}  // namespace
+
+std::vector<Subcommand> all_commands() {
+  std::vector<Subcommand> commands;
+  for (const auto& more : std::vector<std::vector<Subcommand>>{
+           {submit_command(), render_command(), status_command(), wait_command(), logs_command(),
+            cancel_command()},
+           report_commands(),
+           history_commands(),
+           node_commands(),
+           {init_command(), doctor_command(), deploy_command(), cron_command(), import_command(),
+            sandbox_command(), completion_command(), manual_command()}})
+    commands.insert(commands.end(), more.begin(), more.end());
+  return commands;
+}
+
+int run(int argc, char** argv, const Launcher& launcher) {
+  // A closed pipe must not kill a launcher that has jobs to see to.
+  std::signal(SIGPIPE, SIG_IGN);
+  const std::filesystem::path called = argc > 0 ? argv[0] : "hpclaunch";
+  Session session(called.has_parent_path() ? std::filesystem::absolute(called).lexically_normal()
+                                           : called);
+  session.summary = launcher.summary;
+  session.on_event = launcher.on_event;
+  session.prepare_cluster = launcher.prepare_cluster;
+  try {
+    return dispatch({argv + std::min(argc, 1), argv + argc}, launcher, session);
+  } catch (const InputError& error) {
+    print_diagnostics(error.diagnostics());
+    return 2;
+  } catch (const std::exception& error) {
+    if (!session.signal_exit_code()) print_message(error.what());
+    return session.signal_exit_code().value_or(3);
+  }
+}
+
+}  // namespace hpclaunch::cli

@@ -1,0 +1,75 @@
+#include <fmt/core.h>
+
+#include "cli/commands.hpp"
+#include "cli/inputs.hpp"
+#include "cli/output.hpp"
+#include "cli/setup/events.hpp"
+#include "cli/terminal.hpp"
+#include "text/strings.hpp"
+#include "text/unicode.hpp"
+
+namespace hpclaunch::cli {
+namespace {
+
+/// For its colour.
+Verdict verdict_like(SiteCheck::Result result) {
+  if (result == SiteCheck::Result::ok) return Verdict::passed;
+  if (result == SiteCheck::Result::failed) return Verdict::failed;
+  return result == SiteCheck::Result::unknown ? Verdict::error : Verdict::pending;
+}
+
+std::string format_checks(const SiteReport& report, bool colour) {
+  std::string page;
+  for (const auto& check : report.checks) {
+    const auto result = fmt::format("{:<8}", to_string(check.result));
+    auto lead =
+        fmt::format("{:<11} {}", check.name, paint(verdict_like(check.result), result, colour));
+    const auto lines =
+        text::printable(check.detail + (check.fix.empty() ? "" : "\nFix: " + check.fix));
+    for (const auto line : text::lines(lines))
+      page += fmt::format("{:<20} {}\n", std::exchange(lead, ""), line);
+  }
+  const int code = report.exit_code();
+  return page + fmt::format("\nCluster {} {}.\n", text::one_line(report.cluster),
+                            code == 0   ? "is ready"
+                            : code == 1 ? "is not ready"
+                                        : "could not be checked in full");
+}
+
+int run_doctor(const Arguments& arguments, Session& session) {
+  CheckSiteOptions options{.submit_jobs = !arguments.has("no-job"),
+                           .on_event = event_printer(session)};
+  options.max_pending = arguments.duration("max-pending").value_or(options.max_pending);
+  check_outputs(arguments);
+  auto cluster = only_cluster_from(arguments, session);
+  print_diagnostics(cluster.warnings);
+  cluster.defaults = job_from_flags(arguments, cluster);
+  options.stop = session.catch_signals();
+
+  const auto report = check_site(cluster, options);
+  std::FILE* stream = arguments.value("json") == "-" ? stderr : stdout;
+  write_to(stream, format_checks(report, has_colour(stream)));
+  if (arguments.has("json")) write_output(arguments.value("json"), to_json(report));
+  return session.signal_exit_code().value_or(report.exit_code());
+}
+
+}  // namespace
+
+Subcommand doctor_command() {
+  const OptionGroup options{"Options",
+                            {{"no-job", nullptr, "submit nothing; check only from the login node"},
+                             {"max-pending", "TIME", "how long its jobs may queue; 5m by default"},
+                             {"json", "FILE", "write the checks as JSON; - is standard output"}}};
+  return {"doctor",
+          "Check that a cluster is ready, and say how to mend it",
+          {"doctor [options]"},
+          {"doctor --cluster east", "doctor --cluster east --partition gpu --gpus-per-node 1"},
+          {cluster_options(), options,
+           job_options("Its jobs' keys, over the cluster's defaults",
+                       {"account", "partition", "qos", "reservation", "constraint", "gpus-per-node",
+                        "container", "workload-dir"})},
+          0,
+          run_doctor};
+}
+
+}  // namespace hpclaunch::cli
