@@ -36,6 +36,14 @@ class Pages(InFolder):
         version = (ROOT / "kernels/VERSION").read_text()
         self.assertEqual(self.run_here(PROGRAM, "--version").stdout, f"hpclaunch {version}")
 
+    def test_troubleshooting_quotes_real_messages(self):
+        files = [f for d in ("lib", "tools/cli") for f in (ROOT / d).rglob("*") if f.is_file()]
+        source = re.sub(r'"\s+"', "", "".join(file.read_text() for file in files))
+        rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/troubleshooting.md").read_text(), re.M)
+        quoted = re.findall("`(.*?)`", " ".join(rows))
+        self.assertGreater(len(quoted), 20)
+        self.assertEqual([words for words in quoted if words not in source], [])
+
     def test_the_readme_lists_every_page(self):
         readme = PAGES[0].read_text()
         self.assertEqual([page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme], [])
