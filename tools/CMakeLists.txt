@@ -7,7 +7,7 @@ hpclaunch_configure(hpclaunch_commands)
 set_target_properties(hpclaunch_commands PROPERTIES OUTPUT_NAME hpclaunch-cli EXPORT_NAME cli)
 hpclaunch_sources(hpclaunch_commands cli
   arguments cancel cron crontab follow inputs logs output progress render sandbox session status
-  submit summary terminal wait)
+  submit terminal wait)
 hpclaunch_sources(hpclaunch_commands cli
   dispatch import help/completion help/help help/manual setup/deploy setup/doctor setup/init)
 foreach(folder history nodes reports)

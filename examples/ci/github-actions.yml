@@ -38,17 +38,17 @@ jobs:
         run: >
           hpclaunch submit ci/suite.yaml --cluster east --cluster west --var "IMAGE=$IMAGE"
           --tag merge_request --changed-since "$BASE" --run "$RUN" --supersede "pr-$NUMBER"
-          --deadline 5h --json report.json
+          --deadline 5h --html report.html --markdown - >>"$GITHUB_STEP_SUMMARY"
 
       - name: Daily tests
         if: github.event_name == 'schedule'
         run: >
           hpclaunch submit ci/suite.yaml --cluster east --var "IMAGE=$IMAGE" --tag daily
-          --run "$RUN" --deadline 5h --json report.json
+          --run "$RUN" --deadline 5h --html report.html --markdown - >>"$GITHUB_STEP_SUMMARY"
 
       - uses: actions/upload-artifact@v4
         if: always()
         with:
           name: report
-          path: report.json
+          path: report.html
           retention-days: 30

@@ -10,7 +10,10 @@
   artifacts:
     when: always
     expire_in: 30 days
-    paths: [report.json]
+    expose_as: cluster report
+    paths: [report.html]
+    reports:
+      junit: junit.xml
 
 cluster-tests:
   extends: .cluster
@@ -21,7 +24,7 @@ cluster-tests:
     - hpclaunch submit ci/suite.yaml --cluster east --cluster west --var "IMAGE=$IMAGE"
       --tag merge_request --changed-since "$CI_MERGE_REQUEST_DIFF_BASE_SHA"
       --run "job-$CI_JOB_ID" --supersede "mr-$CI_MERGE_REQUEST_IID"
-      --deadline 5h --json report.json
+      --deadline 5h --html report.html --junit junit.xml
 
 cluster-daily:
   extends: .cluster
@@ -29,4 +32,4 @@ cluster-daily:
     - if: $CI_PIPELINE_SOURCE == "schedule" && $DAILY == "1"
   script:
     - hpclaunch submit ci/suite.yaml --cluster east --var "IMAGE=$IMAGE" --tag daily
-      --run "job-$CI_JOB_ID" --deadline 5h --json report.json
+      --run "job-$CI_JOB_ID" --deadline 5h --html report.html --junit junit.xml

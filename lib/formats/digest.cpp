@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "text/figures.hpp"
 #include "text/strings.hpp"
 #include "text/time.hpp"
 #include "text/unicode.hpp"
@@ -54,9 +55,7 @@ std::string count_jobs(std::size_t count) {
 }
 
 std::string run_at_commit(const std::string& run, const std::string& commit) {
-  const bool is_hash = commit.find_first_not_of("0123456789abcdef") == std::string::npos;
-  if (commit.empty()) return run;
-  return fmt::format("{} (commit {})", run, is_hash ? commit.substr(0, 12) : commit);
+  return commit.empty() ? run : fmt::format("{} (commit {})", run, text::short_commit(commit));
 }
 
 /// With its date, unless its name has that.
@@ -291,10 +290,10 @@ std::vector<std::string> selection_of(const std::string& job) {
   std::string pattern;
   for (const char c : job) {
     if (text::contains("*?[\\", {&c, 1})) pattern += '\\';
-    pattern += c;
+    pattern += static_cast<unsigned char>(c) < ' ' ? '?' : c;
   }
   // A character that cannot be shown is matched, not named.
-  pattern = text::replace_all(text::replace_all(pattern, "\t", "?"), "\n", "?");
+
   pattern = text::replace_all(text::printable(pattern), "\uFFFD", "*");
   std::vector<std::string> words;
   add_option(words, "--job", pattern);

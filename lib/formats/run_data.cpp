@@ -11,6 +11,7 @@
 
 #include "formats/digest.hpp"
 #include "report/json.hpp"
+#include "text/figures.hpp"
 #include "text/shell.hpp"
 #include "text/strings.hpp"
 #include "text/time.hpp"
@@ -23,8 +24,7 @@ namespace {
 std::string in_script(const Json& json) { return text::replace_all(json.dump(), "<", "\\u003c"); }
 
 std::string figure(std::optional<double> value) {
-  if (!value || !std::isfinite(*value)) return {};
-  return std::abs(*value) >= 1e3 ? text::rounded(*value) : fmt::format("{:.4g}", *value);
+  return value && std::isfinite(*value) ? text::format_figure(*value) : "";
 }
 
 template <class Items, class Describe>

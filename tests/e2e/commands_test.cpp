@@ -94,7 +94,8 @@ jobs:
   ASSERT_NE(at, std::string::npos) << result;
   site.sh("rm ran");
   EXPECT_EQ(
-      site.shell("cd /; " + result.out.substr(at + 7, result.out.find('\n', at) - at - 7)).code, 1);
+      site.shell("cd /; " + result.out.substr(at + 7, result.out.find("\n\n", at) - at - 7)).code,
+      1);
   EXPECT_THAT(site.lines("ran"), ElementsAre("odd a b"));
 }
 

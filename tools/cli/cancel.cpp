@@ -2,7 +2,6 @@
 
 #include "cli/commands.hpp"
 #include "cli/inputs.hpp"
-#include "cli/summary.hpp"
 #include "cli/terminal.hpp"
 #include "text/unicode.hpp"
 

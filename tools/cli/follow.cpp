@@ -9,9 +9,6 @@
 
 namespace hpclaunch::cli {
 
-namespace {
-
-/// False when they could not all be brought back.
 bool fetch_artifacts(Run& run, const Arguments& arguments, const std::stop_token& stop) {
   const auto folder = arguments.has("artifacts")
                           ? arguments.value("artifacts")
@@ -28,8 +25,6 @@ bool fetch_artifacts(Run& run, const Arguments& arguments, const std::stop_token
   }
 }
 
-}  // namespace
-
 OptionGroup waiting_options() {
   return {"Giving up",
           {{"fail-fast", nullptr, "cancel the rest once a job has not passed"},
@@ -38,11 +33,12 @@ OptionGroup waiting_options() {
 }
 
 OptionGroup report_options() {
-  return {"Report",
-          {{"json", "FILE", "write the report as JSON; - is standard output"},
-           {"artifacts", "DIR", "where artifacts go; hpclaunch-artifacts/RUN by default"},
-           {"quiet", nullptr, "print nothing unless something went wrong", false, 'q'},
-           {"notify", "COMMAND", "run this with the JSON report on its input"}}};
+  auto group = format_options();
+  group.options.insert(
+      group.options.end(),
+      {{"artifacts", "DIR", "where artifacts go; hpclaunch-artifacts/RUN by default"},
+       {"notify", "COMMAND", "run this with the JSON report on its input"}});
+  return group;
 }
 
 WaitOptions wait_options_from(const Arguments& arguments) {
@@ -79,9 +75,11 @@ int follow(Run& run, WaitOptions options, const Arguments& arguments, Session& s
 
   const auto report = run.report();
   int exit_code = report.exit_code();
-  if (!detach && trouble.empty() && !options.stop.stop_requested() &&
-      !fetch_artifacts(run, arguments, options.stop) && exit_code == 0)
-    exit_code = 3;
+  Background background;
+  if (!detach && trouble.empty() && !options.stop.stop_requested()) {
+    if (!fetch_artifacts(run, arguments, options.stop) && exit_code == 0) exit_code = 3;
+    background = read_background(run, report, arguments, options.stop);
+  }
   if (!trouble.empty() && exit_code == 0) exit_code = 3;
   if (detach && trouble.empty()) {
     // Its own work is to submit: a job that Slurm refused is its failure, and a verdict is not.
@@ -91,7 +89,7 @@ int follow(Run& run, WaitOptions options, const Arguments& arguments, Session& s
     };
     exit_code = std::any_of(report.jobs.begin(), report.jobs.end(), refused) ? 3 : 0;
   }
-  return deliver(report, arguments, session.signal_exit_code().value_or(exit_code));
+  return deliver(report, arguments, session.signal_exit_code().value_or(exit_code), background);
 }
 
 }  // namespace hpclaunch::cli

@@ -3,9 +3,10 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "cli/arguments.hpp"
-#include "hpclaunch/report.hpp"
+#include "hpclaunch/run.hpp"
 
 namespace hpclaunch::cli {
 
@@ -13,11 +14,29 @@ namespace hpclaunch::cli {
 /// Throws `Error`.
 void write_output(const std::filesystem::path& path, const std::string& text);
 
-/// Throws `InputError` now for a `--json` file that could not be written later.
+constexpr Option full_option{"full", nullptr, "list every job and failure, however many"};
+
+/// A flag for each format of a report, `--full` and `--quiet`.
+OptionGroup format_options();
+
+/// Throws `InputError` now for a file of those flags that could not be written later.
 void check_outputs(const Arguments& arguments);
 
-/// Prints the summary, writes `--json` and runs `--notify`. Returns `exit_code`, or 3 in place of 0
-/// when one of those failed.
-int deliver(const Report& report, const Arguments& arguments, int exit_code);
+/// What reports draw on beside the run's own outcomes.
+struct Background {
+  History history{};
+  std::vector<Artifact> test_files{};
+  /// The test files could not be read.
+  bool lacks_cases = false;
+};
+
+/// As much as the flags call for. What cannot be read is said, and left out.
+Background read_background(Run& run, const Report& report, const Arguments& arguments,
+                           const std::stop_token& stop);
+
+/// Writes the files, prints the summary and runs `--notify`. Returns `exit_code`, or 3 in place of
+/// 0 when one of those failed.
+int deliver(const Report& report, const Arguments& arguments, int exit_code,
+            const Background& background = {});
 
 }  // namespace hpclaunch::cli

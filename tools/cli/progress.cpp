@@ -7,7 +7,6 @@
 #include <condition_variable>
 #include <ctime>
 
-#include "cli/summary.hpp"
 #include "cli/terminal.hpp"
 #include "text/duration.hpp"
 #include "text/time.hpp"
@@ -21,7 +20,7 @@ using std::chrono::steady_clock;
 std::string detail_of(const Outcome& outcome) {
   if (!outcome.reason.empty()) return outcome.reason;
   if (outcome.verdict == Verdict::running) return "on " + HostList{outcome.nodes}.to_string();
-  return throughput_of(outcome);
+  return text::throughput_of(outcome);
 }
 
 std::string plain_line(const JobReport& job) {

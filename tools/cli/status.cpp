@@ -20,7 +20,9 @@ Subcommand status_command() {
           {"status --cluster east", "status nightly-2030-01-31 --cluster east --json -"},
           {cluster_options(),
            {"Options",
-            {run_option, {"json", "FILE", "write the report as JSON; - is standard output"}}}},
+            {run_option,
+             {"json", "FILE", "write the report as JSON; - is standard output"},
+             full_option}}},
           1,
           run_status};
 }

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "cli/arguments.hpp"
 #include "text/unicode.hpp"
 
 namespace hpclaunch::cli {
@@ -31,15 +32,6 @@ TerminalSize size_of(std::FILE* stream) {
   if (ioctl(fileno(stream), TIOCGWINSZ, &size) != 0 || size.ws_col == 0 || size.ws_row == 0)
     return {};
   return {size.ws_col, size.ws_row};
-}
-
-std::string paint(Verdict verdict, std::string_view text, bool colour) {
-  if (!colour || verdict == Verdict::pending) return std::string(text);
-  const char* code = verdict == Verdict::running  ? "36"
-                     : verdict == Verdict::passed ? "32"
-                     : verdict >= Verdict::error  ? "33"
-                                                  : "1;31";
-  return fmt::format("\x1b[{}m{}\x1b[0m", code, text);
 }
 
 std::string format_table(std::vector<TableRow> rows, bool colour, std::size_t width) {
@@ -72,13 +64,13 @@ std::string format_table(std::vector<TableRow> rows, bool colour, std::size_t wi
 
 void print_diagnostics(const std::vector<Diagnostic>& diagnostics) {
   for (auto diagnostic : diagnostics) {
-    if (diagnostic.where.file.empty()) diagnostic.where.file = "hpclaunch";
+    if (diagnostic.where.file.empty()) diagnostic.where.file = program_name();
     write_to(stderr, text::printable(to_string(diagnostic)) + "\n");
   }
 }
 
 void print_message(std::string_view message) {
-  write_to(stderr, fmt::format("hpclaunch: {}\n", text::printable(message)));
+  write_to(stderr, fmt::format("{}: {}\n", program_name(), text::printable(message)));
 }
 
 }  // namespace hpclaunch::cli

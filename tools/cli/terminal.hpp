@@ -8,6 +8,7 @@
 
 #include "hpclaunch/error.hpp"
 #include "hpclaunch/report.hpp"
+#include "text/verdicts.hpp"
 
 namespace hpclaunch::cli {
 
@@ -25,7 +26,8 @@ struct TerminalSize {
 };
 TerminalSize size_of(std::FILE* stream);
 
-std::string paint(Verdict verdict, std::string_view text, bool colour);
+using text::count_verdicts;
+using text::paint;
 
 struct TableRow {
   std::vector<std::string> cells;

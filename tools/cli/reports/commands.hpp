@@ -4,6 +4,6 @@
 
 namespace hpclaunch::cli {
 
-inline std::vector<Subcommand> report_commands() { return {}; }
+std::vector<Subcommand> report_commands();
 
 }  // namespace hpclaunch::cli

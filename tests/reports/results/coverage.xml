@@ -1,0 +1,1 @@
+<coverage line-rate="0.5"><testcase name="no test"/></coverage>

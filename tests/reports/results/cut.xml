@@ -1,0 +1,4 @@
+<testsuite name="cut">
+  <testcase name="whole"/>
+  <testcase name="last">
+    <fail
