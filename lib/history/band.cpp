@@ -10,7 +10,7 @@ namespace {
 constexpr std::size_t runs_for_noise = 60;
 /// The band, in standard deviations. At 2% noise it lies between what makes one false alarm in 200
 /// and what misses one 10% drop in 20.
-constexpr double band_in_deviations = 2.7;
+constexpr double band_in_deviations = 2.75;
 /// As shares of the baseline.
 constexpr double narrowest_band = 0.03;
 constexpr double assumed_noise = 0.02;

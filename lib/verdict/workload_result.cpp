@@ -115,10 +115,11 @@ std::optional<Outcome> judge_result(const Criteria& criteria,
       remarks = read_remarks(result, outcome);
       return outcome;
     }
-    problem = fmt::format(
-        "the result has schema {}, not 1, so hpclaunch-workload is of another release; run "
-        "hpclaunch deploy",
-        result.at("schema").dump());
+    problem = "the workload's result cannot be read";
+    remarks.push_back(
+        fmt::format("the result has schema {}, not 1, so the workload is of another release; run "
+                    "hpclaunch deploy",
+                    result.at("schema").dump()));
   } catch (const Json::exception&) {
     problem = "the workload's result is incomplete or damaged";
   }

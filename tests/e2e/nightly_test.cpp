@@ -1,6 +1,8 @@
 // What runs unattended needs: a choice of clusters, superseding, and cron.
 #include <fmt/core.h>
 
+#include <csignal>
+
 #include "e2e/harness.hpp"
 
 namespace hpclaunch::test {
@@ -132,6 +134,27 @@ TEST(Cron, DoesNotPileOnLastNightsRun) {
   EXPECT_EQ(tonight.code, 3) << tonight;
   EXPECT_THAT(tonight.err, HasSubstr("still going"));
   EXPECT_EQ(site.submitted(), 1);
+}
+
+TEST(NoOverlap, ASilentControllerIsNotAnEmptyQueue) {
+  const Site site;
+  site.configure("reconnect_for", "1s");
+  site.wrap("squeue", "echo 'Socket timed out' >&2; exit 1");
+  const auto refused = site.submit("jobs: {a: {command: 'true'}}", {"--no-overlap"});
+  EXPECT_EQ(refused.code, 3) << refused;
+  EXPECT_THAT(refused.err, AllOf(HasSubstr("no new one was started"), HasSubstr("timed out")));
+  EXPECT_EQ(site.submitted(), 0);
+}
+
+TEST(Notices, ASilentControllerIsAnnouncedOnceThoughTheRunIsThenCancelled) {
+  const Site site;
+  site.wrap("squeue", "echo 'Socket timed out' >&2; exit 1");
+  const auto launcher = site.start({"submit", site.suite("jobs: {a: {command: " + gated + "}}")});
+  const std::string notice = "controller does not answer";
+  await("the notice", [&] { return launcher->err().find(notice) != std::string::npos; });
+  launcher->signal(SIGTERM);
+  const auto err = launcher->finish().err;
+  EXPECT_EQ(err.find(notice), err.rfind(notice)) << err;
 }
 
 TEST(Cron, InstallsListsAndRemovesOnlyItsOwnLine) {

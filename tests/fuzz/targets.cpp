@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "gitlab/expression.hpp"
+#include "history/digest.hpp"
 #include "hpclaunch/hpclaunch.hpp"
 #include "script/template.hpp"
 #include "slurm/client.hpp"
@@ -186,7 +187,12 @@ bool fuzz_stored_file(const std::string& input) {
     verdict::judge({}, evidence);
     return outcome || store::decode_fields(input, "intent");
   });
-  return plan || other.value_or(false);
+  const auto digest = history::decode_digest(text::lines(input));
+  require(!digest || history::decode_digest(text::lines(history::encode_digest(*digest))),
+          "a summary reads back");
+  const auto acceptance =
+      unless_refused<ClusterError>([&] { return history::decode_acceptance(input, "accepted"); });
+  return plan || digest || acceptance || other.value_or(false);
 }
 
 bool fuzz_workload_result(const std::string& input) {

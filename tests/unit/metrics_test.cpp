@@ -91,6 +91,14 @@ TEST(NcclTests, GivesTheSameMetricsAsTheWorkloads) {
   EXPECT_EQ(findings_in({.reader = "nccl-tests"}, stamped).metrics, clean.metrics);
 }
 
+TEST(NcclTests, GivesItsSizesAndTheLibrarysVersion) {
+  const auto findings = nccl_findings("NCCL INFO 1 2 3", "NCCL INFO NCCL version 2.21.5+cuda12.4");
+  EXPECT_THAT(findings.versions, ElementsAre(Pair("nccl", "2.21.5+cuda12.4")));
+  ASSERT_THAT(findings.sizes, SizeIs(2));
+  EXPECT_EQ(findings.sizes.back().bytes, 1 << 20);
+  EXPECT_EQ(findings.sizes.back().busbw, findings.metrics.at("busbw"));
+}
+
 TEST(NcclTests, AWrongCutOrBrokenTableDoesNotPass) {
   EXPECT_EQ(nccl_findings("96.00      0", "96.00      3").wrong,
             "nccl-tests counted 3 wrong values at 1048576 bytes");

@@ -125,5 +125,27 @@ TEST_F(Protocol, OnlyALastingAndCertainObstacleEndsAPendingJob) {
   EXPECT_TRUE(gives_up_on("QOSMaxWallDurationPerJobLimit", "batch"));
 }
 
+TEST(MaxPending, CountsFromWhenAChainedJobsNeedsWereMet) {
+  const store::RunFolder run{
+      "/run", {.token = "0123456789abcdef", .jobs = {{.name = "a"}, {.name = "b", .needs = {0}}}}};
+  auto state = run::initial_state(run.plan());
+  run::Time now{1h};
+  const store::AttemptFiles submitted{
+      .intents = 1, .intent_time = 1000s, .receipt = Receipt{Receipt::Kind::accepted, "8"}};
+  const auto gives_up_at = [&](std::chrono::seconds time) {
+    run::absorb_scan(state, run.plan(), {.now = time, .attempts = {{1, submitted}}}, now += 1ms);
+    const SlurmJob row{.id = "8", .name = "b@0123456789abcdef-1-1a", .state = "PENDING"};
+    run::absorb_queue(state, run, {"", {row}}, now += 1ms);
+    return !run::next_actions(state, run.plan(), {.max_pending = 60s}, now).orders.empty();
+  };
+  EXPECT_FALSE(gives_up_at(4000s));
+  run::absorb_outcome(state, run.plan(), 0,
+                      {{.verdict = Verdict::passed,
+                        .started = std::chrono::system_clock::time_point(2000s),
+                        .elapsed = 3000s}});
+  EXPECT_FALSE(gives_up_at(5059s));
+  EXPECT_TRUE(gives_up_at(5061s));
+}
+
 }  // namespace
 }  // namespace hpclaunch::test

@@ -102,6 +102,53 @@ TEST(Judge, ANearMissIsShownWithEnoughDigits) {
             "busbw is 179.99999, below the minimum of 180");
 }
 
+Outcome judge_with(const std::string& more_members, int exit_code = 0) {
+  auto evidence = all_is_well();
+  evidence.end = End{.exit_code = exit_code};
+  evidence.result = "{" + more_members + ", " + good_result.substr(1);
+  return verdict::judge(two_ranks, evidence);
+}
+
+TEST(Judge, KeepsTheWorkloadsFiguresThroughTheStore) {
+  const auto judged = judge_with(R"(
+      "sizes": [{"bytes": 16, "time_us": 4, "algbw": 5, "busbw": 6},
+                {"bytes": 8, "time_us": 1, "algbw": 2, "busbw": 3}],
+      "phases": {"lookup": {"mean_ms": 2}, "update": {"mean_ms": 1}, "step": {"mean_ms": 3}},
+      "versions": {"nccl": "2.21.5"})");
+  const auto outcome = store::decode_outcome(store::encode_outcome({judged}), "f")
+                           .value_or(store::StoredOutcome{})
+                           .outcome;
+  EXPECT_THAT(outcome.sizes,
+              ElementsAre(testing::FieldsAre(8, 1, 2, 3), testing::FieldsAre(16, 4, 5, 6)));
+  EXPECT_THAT(outcome.phases,
+              ElementsAre(testing::FieldsAre("lookup", 2), testing::FieldsAre("update", 1)));
+  EXPECT_THAT(outcome.versions, ElementsAre(Pair("nccl", "2.21.5")));
+}
+
+TEST(Judge, SaysWhatRanWhateverTheVerdict) {
+  for (const int exit_code : {0, 1}) {
+    const auto emulated = judge_with(R"("emulated": true)", exit_code);
+    EXPECT_TRUE(emulated.emulated);
+    EXPECT_THAT(emulated.reason, HasSubstr("emulated"));
+    EXPECT_THAT(judge_with(R"("version": "0.0.1")", exit_code).reason,
+                HasSubstr("the workload is version 0.0.1"));
+  }
+  EXPECT_EQ(judge_with(R"("version": "0.0.1")").verdict, Verdict::passed);
+  EXPECT_EQ(judge_with(fmt::format(R"("version": "{}")", version())).reason, "");
+}
+
+TEST(Judge, AResultOfAnotherSchemaIsNotRead) {
+  auto evidence = all_is_well();
+  evidence.result = text::replace_all(good_result, "\"schema\": 1", "\"schema\": 2");
+  for (const int exit_code : {0, 1}) {
+    evidence.end = End{.exit_code = exit_code};
+    const auto outcome = verdict::judge(two_ranks, evidence);
+    EXPECT_EQ(outcome.verdict, Verdict::failed);
+    EXPECT_THAT(outcome.reason, HasSubstr("run hpclaunch deploy"));
+    EXPECT_THAT(outcome.metrics, IsEmpty());
+  }
+}
+
 TEST(ExitCodes, OneWinsOverThree) {
   const auto code = [](std::initializer_list<Verdict> verdicts, bool allowed = false) {
     Report report;
