@@ -29,7 +29,7 @@ readonly PYTHON_LINTERS=(ruff==0.6.9 mypy==1.11.2)
 readonly APPTAINER=apptainer=1.4.5 CONDA_CLIENT=py-rattler==0.28.0
 # The sysroot's version is the oldest glibc that the tarball runs on.
 readonly PORTABLE_TOOLCHAIN=(
-  gxx_linux-64 sysroot_linux-64=2.17 libssh yaml-cpp libboost-devel fmt nlohmann_json re2 pugixml
+  gxx_linux-64 sysroot_linux-64=2.28 libssh yaml-cpp libboost-devel fmt nlohmann_json re2 pugixml
 )
 declare -rA SERVICE_OF=(
   [openssh-server]=ssh [munge]=munge [slurmctld]=slurmctld [slurmd]=slurmd [slurmdbd]=slurmdbd

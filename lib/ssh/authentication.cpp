@@ -9,6 +9,7 @@
 #include <functional>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "ssh/agent.hpp"
 #include "ssh/askpass.hpp"
