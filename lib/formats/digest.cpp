@@ -82,11 +82,25 @@ std::string since_when(const JobHistory& past, const Report& report) {
   return since;
 }
 
+/// Slurm names the node of every task that exits with an error. When that is all of them, it says
+/// nothing against any.
+std::vector<std::string> suspects_of(const Outcome& outcome) {
+  const bool all_failed =
+      outcome.verdict == Verdict::failed && outcome.suspect_nodes.size() >= outcome.nodes.size();
+  return all_failed ? std::vector<std::string>{} : outcome.suspect_nodes;
+}
+
+std::string describe_age(std::size_t fresh, std::size_t older, std::size_t all) {
+  if (fresh == all) return all == 1 ? "It is new in this run." : "All are new in this run.";
+  if (older == all) return all == 1 ? "It was failing before." : "All were failing before.";
+  return fmt::format("New in this run: {}. Failing before: {}.", fresh, older);
+}
+
 std::string nodes_blamed_by(const Report& report) {
   std::set<std::string> nodes;
   for (const auto& job : report.jobs) {
     if (!failed_by_itself(job) || job.allow_failure) continue;
-    nodes.insert(job.outcome().suspect_nodes.begin(), job.outcome().suspect_nodes.end());
+    for (auto& node : suspects_of(job.outcome())) nodes.insert(std::move(node));
   }
   return text::shorten(HostList{{nodes.begin(), nodes.end()}}.to_string(), 200);
 }
@@ -210,8 +224,7 @@ std::vector<std::string> diagnosis_of(const Report& report, const History& histo
     sentences.push_back(fmt::format("{} ran and went wrong: look at the code{}{}.", count_jobs(own),
                                     nodes.empty() ? "" : ", and at ", escape(nodes)));
   }
-  if (fresh + older > 0)
-    sentences.push_back(fmt::format("New in this run: {}. Failing before: {}.", fresh, older));
+  if (fresh + older > 0) sentences.push_back(describe_age(fresh, older, own));
   if (faults > 0) {
     sentences.push_back(fmt::format(
         "The cluster gave no verdict on {}, which says nothing of the code.", count_jobs(faults)));
@@ -250,7 +263,7 @@ std::vector<Note> warnings_of(const Report& report, const History& history) {
 
 std::vector<Note> notes_on(const JobReport& job, const Report& report, const History& history) {
   std::vector<Note> notes;
-  if (const auto& suspects = job.outcome().suspect_nodes; !suspects.empty())
+  if (const auto suspects = suspects_of(job.outcome()); !suspects.empty())
     notes.push_back({"blame", HostList{suspects}.to_string()});
   if (const auto* past = history_of(job, history)) {
     if (const auto since = since_when(*past, report); failed_by_itself(job) && !since.empty())

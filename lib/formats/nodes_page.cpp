@@ -194,7 +194,8 @@ class Ring {
                                                : R"(<circle class="hollow" r="3.5"/>)";
     // Names differ at their ends.
     auto name = text::one_line(node.name);
-    while (text::length(name) > 10) name.erase(0, text::first_columns(name, 2).size());
+    if (text::columns(name) > 11)
+      name.replace(0, text::first_columns(name, text::columns(name) - 9).size(), "\u2026");
     const auto label = fmt::format(
         R"(<text y="4" {}>{}</text>)",
         angle > 90 ? R"svg(x="-15" text-anchor="end" transform="rotate(180)")svg" : R"(x="15")",

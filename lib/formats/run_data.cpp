@@ -164,7 +164,7 @@ class RunData {
       auto& number = nights_[point.run];
       if (number.empty()) {
         number = std::to_string(
-            shared_text(fmt::format("{}\n{}\n{}", text::utc_time(point.created, "%F"),
+            shared_text(fmt::format("{}\n{}\n{}", text::utc_time(point.created, "%F %R"),
                                     text::one_line(point.run), text::one_line(point.commit))));
       }
       return number;

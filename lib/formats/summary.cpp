@@ -127,16 +127,37 @@ class Summary {
     out_ += "  " + text::paint(outcome.verdict, verdict, options_.colour) +
             text::hang("  ", title, width_).substr(2 + verdict.size());
     if (!outcome.reason.empty()) add("    ", outcome.reason);
-    for (const auto& line : log_end_of(outcome, is_brief_ ? 3 : 10)) {
-      const auto shown = text::shorten(text::one_line(line), is_brief_ ? width_ - 6 : 400);
-      for (const auto& piece : text::wrap(shown, width_ - 6))
-        out_ += fmt::format("    |{}{}\n", piece.empty() ? "" : " ", piece);
-    }
+    for (const auto& line : log_end_of(outcome, is_brief_ ? 3 : 10))
+      add_log_line(text::one_line(line));
     for (const auto& note : notes_on(job, report_, history_))
       add(fmt::format("    {}: ", note.label), note.text);
-    if (!outcome.log.empty() && !outcome.nodes.empty()) add_command("    log:   ", {outcome.log});
+    if (!outcome.log.empty() && !outcome.nodes.empty()) add_log_path(text::one_line(outcome.log));
     add_command("    rerun: ", rerun_of(report_, job));
     if (!finding.alike.empty()) add("    alike: ", some_of(finding.alike));
+  }
+
+  void add_log_line(std::string line) {
+    const auto room = width_ - 6;
+    // Its columns cannot stay aligned anyway.
+    if (text::columns(line) > room) {
+      const auto are_spaces = [](char a, char b) { return a == ' ' && b == ' '; };
+      line.erase(std::unique(line.begin(), line.end(), are_spaces), line.end());
+    }
+    for (const auto& piece : text::wrap(text::shorten(line, is_brief_ ? room : 400), room))
+      out_ += fmt::format("    |{}{}\n", piece.empty() ? "" : " ", piece);
+  }
+
+  /// In one piece where that can be done, so that a double click takes it.
+  void add_log_path(const std::string& path) {
+    constexpr std::string_view label = "    log:   ";
+    const auto size = text::columns(path);
+    if (label.size() + size <= width_) {
+      add(label, path);
+    } else if (size <= width_) {
+      out_ += "    log:\n" + std::string(width_ - size, ' ') + path + "\n";
+    } else {
+      add_command(label, {path});
+    }
   }
 
   void add_conclusion() {

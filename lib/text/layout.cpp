@@ -8,11 +8,15 @@
 namespace hpclaunch::text {
 namespace {
 
-/// Takes from `word` the longest start that fits in `width` once it is quoted.
+/// Takes from `word` the longest start that fits in `width` once it is quoted. A path
+/// breaks at a slash.
 std::string take_quoted(std::string_view& word, std::size_t width) {
   auto piece = first_columns(word, width);
   for (auto room = width; room > 2 && columns(shell_quote(piece)) > width;)
     piece = first_columns(word, --room);
+  if (const auto slash = piece.rfind('/');
+      piece.size() < word.size() && slash != std::string_view::npos && slash > 0)
+    piece = piece.substr(0, slash);
   word.remove_prefix(piece.size());
   return shell_quote(piece);
 }
@@ -43,7 +47,7 @@ std::string hang(std::string_view label, std::string_view text, std::size_t widt
 
 std::string hang_command(std::string_view label, const std::vector<std::string>& words,
                          std::size_t width) {
-  constexpr std::size_t least_piece = 8;
+  constexpr std::size_t least_piece = 12;
   const auto indent = columns(label);
   // Less the space and backslash that continue a line.
   const auto room = std::max(width, indent + 2 * least_piece) - 2;
@@ -52,8 +56,10 @@ std::string hang_command(std::string_view label, const std::vector<std::string>&
   for (std::size_t i = 0; i < words.size(); ++i) {
     auto size = columns(shell_quote(words[i]));
     // A flag stays with its value.
-    if (words[i].starts_with("--") && i + 1 < words.size() && !words[i + 1].starts_with('-'))
-      size += 1 + columns(shell_quote(words[i + 1]));
+    if (words[i].starts_with("--") && i + 1 < words.size() && !words[i + 1].starts_with('-')) {
+      const auto both = size + 1 + columns(shell_quote(words[i + 1]));
+      if (indent + both <= room) size = both;
+    }
     if (i > 0) {
       const bool breaks = used + 1 + (indent + size <= room ? size : least_piece) > room;
       out += breaks ? " \\\n" + std::string(indent, ' ') : " ";

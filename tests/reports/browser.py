@@ -42,7 +42,7 @@ class Browser:
                 "--disable-dev-shm-usage",
                 "--disable-background-networking",
                 "--host-resolver-rules=MAP * ~NOTFOUND",
-                ],
+            ],
             env={**os.environ, **{f"DBUS_{bus}_BUS_ADDRESS": "disabled:" for bus in BUSES}},
             stderr=self._log,
             preexec_fn=connect,

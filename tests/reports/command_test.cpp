@@ -52,7 +52,8 @@ jobs:
       yaml, with_every_format({"--run", "bad", "--artifacts", out / "artifacts"}, out / "first"));
   ASSERT_EQ(bad.code, 1) << bad;
   EXPECT_THAT(bad.out, AllOf(HasSubstr("Failures (1)\n  failed unit\n"),
-                             ContainsRegex("since: this run; last passed in good .*aaa111")));
+                             ContainsRegex("since: this run; last passed in good .*aaa111"),
+                             Not(HasSubstr("blame"))));
   expect_schema("report", bad.report.dump());
   EXPECT_THAT(read_file(out / "first/junit"),
               AllOf(HasSubstr(R"(<testsuites name="bad" tests="4" failures="2" errors="0")"),

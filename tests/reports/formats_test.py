@@ -140,7 +140,9 @@ class Junit(unittest.TestCase):
         self.assertEqual(list(self.results("awkward.xml").values()), kinds)
 
     def test_takes_in_the_cases_of_artifacts(self) -> None:
-        taken = {key: kind for key, kind in self.results("cases.xml").items() if key[0] != "nightly"}
+        taken = {
+            key: kind for key, kind in self.results("cases.xml").items() if key[0] != "nightly"
+        }
         self.assertEqual(
             taken,
             {
@@ -164,7 +166,11 @@ class Junit(unittest.TestCase):
         for name in ("cases.xml", "awkward.xml"):
             root = ElementTree.fromstring(read(name))
             for part in (root, *root):
-                for total, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
+                for total, tag in (
+                    ("tests", "testcase"),
+                    ("failures", "failure"),
+                    ("errors", "error"),
+                ):
                     self.assertEqual(part.get(total), str(len(list(part.iter(tag)))))
             self.assertNotIn("[[ATTACHMENT|", "".join(root.itertext()))
         self.assertIn(SCRIPT_NAME, [name for _, name in self.results("awkward.xml")])

@@ -106,7 +106,9 @@ class Pages(unittest.TestCase):
         self.assertEqual(self.each(".phases .axis"), ["time per step (ms)"])
         self.assertEqual(self.each(".trend .axis")[::2], ["samples/s", "GB/s"])
         self.assertEqual(len(self.each(".trend .dot")), 60)
-        toggled = "new Promise((done) => { node.addEventListener('toggle', done); node.open = true })"
+        toggled = (
+            "new Promise((done) => { node.addEventListener('toggle', done); node.open = true })"
+        )
         self.browser.run(f"((node) => {toggled})(document.querySelector('.card details'))")
         self.assertEqual(len(self.each(".trend")), 14)
 

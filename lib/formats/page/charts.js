@@ -140,8 +140,10 @@ function trendChart(metric, nights) {
   const low = Math.min(...values), high = Math.max(...values);
   // At least a tenth of the value, so that noise does not look like a cliff.
   const margin = Math.max(0, Math.abs(high) / 10 - (high - low)) / 2;
-  const ticks = fewOf(nights).map((i) => [x(i), nights[i].date.slice(5)]);
-  const { y, shapes } = axes(low - margin, high + margin, metric.unit || metric.name, ticks, "run (month-day, UTC)");
+  const isOneDay = nights[0].date.slice(0, 10) === nights.at(-1).date.slice(0, 10);
+  const ticks = fewOf(nights).map((i) => [x(i), isOneDay ? nights[i].date.slice(11) : nights[i].date.slice(5, 10)]);
+  const xTitle = `run (${isOneDay ? "time of day" : "month-day"}, UTC)`;
+  const { y, shapes } = axes(low - margin, high + margin, metric.unit || metric.name, ticks, xTitle);
   shapes.push(
     bounds.map(([kind, , value]) => rule(kind, FRAME.left, y(value), FRAME.right, y(value))),
     curve("series", metric.past.map((value, i) => [x(i), y(value)])),
