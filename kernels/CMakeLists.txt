@@ -10,7 +10,7 @@ include(GNUInstallDirs)
 include(Backends)
 option(HPCLAUNCH_WERROR "Treat compiler warnings as errors" OFF)
 
-if(NOT with_mpi)
+if(NOT with_mpi AND NOT with_cuda)
   if(PROJECT_IS_TOP_LEVEL)
     message(FATAL_ERROR "hpclaunch-workload needs MPI, or nvcc and NCCL. Install one or load its "
       "module, and leave HPCLAUNCH_MPI or HPCLAUNCH_CUDA on.")
@@ -29,9 +29,10 @@ endif()
 add_library(hpclaunch_workload_loops OBJECT
   cpu/embedding.cpp cpu/row_uses.cpp cpu/simd_avx2.cpp cpu/simd_avx512.cpp cpu/simd_portable.cpp)
 
-# Everything else but MPI and main, so that tests can link it.
+# Everything else but the back ends and main, so that tests can link it.
 add_library(hpclaunch_workload_core STATIC
   $<TARGET_OBJECTS:hpclaunch_workload_loops>
+  backend/device_team.cpp backend/forecast.cpp
   collectives/diagnosis.cpp collectives/driver.cpp collectives/layout.cpp collectives/report.cpp
   cpu/device.cpp cpu/memory.cpp cpu/simd.cpp cpu/threads.cpp
   embedding/checker.cpp embedding/driver.cpp embedding/layer.cpp embedding/plan.cpp
@@ -39,26 +40,44 @@ add_library(hpclaunch_workload_core STATIC
   faults/board.cpp faults/drill.cpp faults/pace_meter.cpp faults/progress.cpp faults/roll_call.cpp
   faults/stragglers.cpp faults/watchdog.cpp
   flags/command_line.cpp
-  run/json.cpp run/launch.cpp run/outcome.cpp run/reporter.cpp run/session.cpp run/system.cpp)
+  run/gpu_choice.cpp run/json.cpp run/launch.cpp run/outcome.cpp run/reporter.cpp run/session.cpp
+  run/system.cpp)
 target_link_libraries(hpclaunch_workload_core PUBLIC hpclaunch_workload_flags Threads::Threads)
 # Large units read the standard headers fewer times, which halves the build. Linters need the files.
 if(NOT BUILD_TESTING)
   set_target_properties(hpclaunch_workload_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 15)
 endif()
 
-add_executable(hpclaunch-workload main.cpp backend/mpi.cpp)
-target_link_libraries(hpclaunch-workload PRIVATE hpclaunch_workload_core MPI::MPI_CXX)
-target_compile_definitions(hpclaunch-workload PRIVATE HPCLAUNCH_VERSION="${PROJECT_VERSION}")
+add_library(hpclaunch_workload_main OBJECT main.cpp start.cpp)
+target_compile_definitions(hpclaunch_workload_main PRIVATE HPCLAUNCH_VERSION="${PROJECT_VERSION}")
+
+if(with_mpi)
+  add_library(hpclaunch_workload_mpi OBJECT backend/mpi.cpp)
+  target_link_libraries(hpclaunch_workload_mpi PUBLIC MPI::MPI_CXX)
+else()
+  add_library(hpclaunch_workload_mpi OBJECT backend/no_mpi.cpp)
+endif()
+
+if(with_cuda)
+  include(Cuda)
+else()
+  add_library(hpclaunch_workload_nccl OBJECT backend/no_nccl.cpp)
+endif()
+
+add_executable(hpclaunch-workload)
+target_link_libraries(hpclaunch-workload PRIVATE hpclaunch_workload_main hpclaunch_workload_mpi
+  hpclaunch_workload_nccl hpclaunch_workload_core)
 set_target_properties(hpclaunch-workload PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS hpclaunch-workload RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR})
 
-foreach(target hpclaunch_workload_loops hpclaunch_workload_core hpclaunch-workload)
+# Exact checks need every multiplication and addition rounded on its own.
+set(cxx_options -O2 -fno-fast-math -ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra
+  -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion $<$<BOOL:${HPCLAUNCH_WERROR}>:-Werror>)
+foreach(part loops core main mpi nccl)
+  set(target hpclaunch_workload_${part})
   set_target_properties(${target} PROPERTIES CXX_STANDARD 17 CXX_STANDARD_REQUIRED ON
     CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
-  # Exact checks need every multiplication and addition rounded on its own.
-  target_compile_options(${target} PRIVATE -O2 -fno-fast-math -ffp-contract=off -fno-math-errno
-    -fno-trapping-math -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
-    $<$<BOOL:${HPCLAUNCH_WERROR}>:-Werror>)
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${cxx_options}>")
 endforeach()
 target_compile_options(hpclaunch_workload_loops PRIVATE -O3)

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -35,13 +36,22 @@ class Communicator {
  public:
   virtual ~Communicator() = default;
 
-  /// sendrecv sends to the next rank and receives from the previous one.
+  /// sendrecv sends to the next rank and receives from the previous one. Like a device's calls,
+  /// this and `exchange` may return before they have run.
   virtual void run(const CollectiveCall& call) = 0;
 
   /// An all-to-all of four-byte words, with a count for each rank. The parts lie end to end.
   /// `most_words` is the same on all ranks, and no rank's input or output is longer.
   virtual void exchange(const void* input, const std::vector<uint64_t>& input_counts, void* output,
                         const std::vector<uint64_t>& output_counts, uint64_t most_words) = 0;
+
+  /// Before timed work on a device that queues it: has all ranks' devices start it at one moment,
+  /// and not before it has all been queued.
+  virtual void line_up() {}
+
+  /// Returns a function that replays the call from a graph, or an empty one where there are no
+  /// graphs. It spoils the call's output, and the function must go before `close`.
+  virtual std::function<void()> record(const CollectiveCall& /*call*/) { return {}; }
 
   /// In place, the block of the buffer that is allgather's input or reduce-scatter's output.
   [[nodiscard]] virtual int in_place_block(Collective collective) const = 0;
@@ -52,6 +62,9 @@ class Communicator {
 
   /// Joins the ranks that give the same group.
   virtual std::unique_ptr<Communicator> split(int group) = 0;
+
+  /// The last call, made by all its ranks. After a failure it is left out.
+  virtual void close() {}
 };
 
 class Team {

@@ -38,12 +38,16 @@ class EmbeddingKernels {
  public:
   virtual ~EmbeddingKernels() = default;
 
+  /// The memory that sorting takes, given the keys of a step in the largest shard and in all.
+  [[nodiscard]] virtual uint64_t sort_bytes(uint64_t most_keys, uint64_t all_keys) const = 0;
+
   /// Sets some of the shard's rows and their state. Returns the digest of what it meant to write.
   virtual ShardDigest initialise(const Shard& shard, Range rows) = 0;
   virtual void draw_keys(const Table& table, int step, const Block& keys) = 0;
   virtual void draw_gradients(const Table& table, int step, const Block& gradients) = 0;
 
-  /// In order. All blocks have the same samples.
+  /// In order. All blocks have the same samples. Copies to one block follow each other, and no
+  /// other blocks overlap.
   virtual void copy(const std::vector<BlockCopy>& copies) = 0;
   /// From `keys` to `bag_rows` and `bag_starts`.
   virtual void select_keys(const std::vector<Shard>& shards) = 0;
@@ -95,6 +99,7 @@ class Device {
 
   /// Notes the time at which all earlier work is done.
   virtual void mark(int slot) = 0;
+  /// Waits for `to_slot`.
   virtual double seconds_between(int from_slot, int to_slot) = 0;
   /// Returns when all earlier work, communication included, is done.
   virtual void wait() = 0;

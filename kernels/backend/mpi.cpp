@@ -294,6 +294,8 @@ class MpiCommunicator final : public Communicator {
 
 }  // namespace
 
+bool has_mpi() { return true; }
+
 std::unique_ptr<Team> join_mpi_team() { return std::make_unique<MpiTeam>(); }
 
 std::unique_ptr<Communicator> mpi_communicator(const Options& options) {

@@ -1,4 +1,4 @@
-// The MPI back end.
+// The MPI back end. A program built without it links no_mpi.cpp.
 #pragma once
 
 #include <memory>
@@ -8,6 +8,8 @@
 #include "flags/options.hpp"
 
 namespace hpclaunch::workload {
+
+bool has_mpi();
 
 /// Starts MPI. Call it once.
 std::unique_ptr<Team> join_mpi_team();

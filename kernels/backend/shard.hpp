@@ -58,7 +58,7 @@ struct Shard {
   float* state = nullptr;
 
   Block keys;
-  /// The keys that fall in `rows`, less `rows.first`, with `bag_padding` zeros after the last.
+  /// The keys that fall in `rows`, less `rows.first`, with room for `bag_padding` more.
   uint32_t* bag_rows = nullptr;
   /// Where each sample's keys start in `bag_rows`, and where the last ends.
   uint32_t* bag_starts = nullptr;
@@ -68,6 +68,13 @@ struct Shard {
   /// Only in a replica: the merged gradient of every row, which the ranks sum.
   float* dense_gradient = nullptr;
 
+  /// Both count from the shard's first.
+  [[nodiscard]] HPCLAUNCH_SHARED float weight(size_t row, uint32_t column) const {
+    const size_t element = row * columns.count + column;
+    if (type == DataType::f32) return static_cast<const float*>(weights)[element];
+    const uint16_t bits = static_cast<const uint16_t*>(weights)[element];
+    return type == DataType::f16 ? widen(Half{bits}) : widen(BFloat{bits});
+  }
   [[nodiscard]] HPCLAUNCH_SHARED uint32_t state_columns() const {
     if (optimizer == Optimizer::sgd) return 0;
     return optimizer == Optimizer::adagrad ? columns.count : 1;

@@ -33,8 +33,11 @@ class Sweep {
       std::vector<Timing> timings;
       for (const Placement placement : placements(options_.placement)) {
         std::vector<double> seconds;
-        if (std::optional<Outcome> wrong = iterate(layout, placement, seconds)) return *wrong;
+        const CollectiveCall call = call_for(layout, placement);
+        const Replay replay = size <= options_.graph_up_to ? record(call) : Replay();
+        if (auto wrong = iterate(layout, call, replay, seconds)) return *wrong;
         timings.push_back(summarise(session_, placement, std::move(seconds)));
+        timings.back().from_graph = replay != nullptr;
       }
       report.add(size, layout, timings);
     }
@@ -45,6 +48,8 @@ class Sweep {
   }
 
  private:
+  using Replay = std::function<void()>;
+
   [[nodiscard]] Layout layout_of(uint64_t size) const {
     return {session_.options, size, session_.rank, session_.ranks};
   }
@@ -55,9 +60,13 @@ class Sweep {
     const bool runs_in_place = options_.placement != Placement::out_of_place;
     const uint64_t input_bytes = needs_input ? largest.input_bytes() : 0;
     const uint64_t output_bytes = runs_in_place ? largest.bytes() : largest.output_bytes();
-    const uint64_t scratch = session_.communicator.scratch_bytes(
-        options_.collective, runs_in_place,
-        std::min(largest.bytes(), session_.options.max_count * size_of(session_.options.type)));
+    // MPI's calls are split.
+    const uint64_t call_bytes = session_.options.backend == Backend::nccl
+                                    ? largest.bytes()
+                                    : std::min(largest.bytes(), session_.options.max_count *
+                                                                    size_of(session_.options.type));
+    const uint64_t scratch =
+        session_.communicator.scratch_bytes(options_.collective, runs_in_place, call_bytes);
     if (auto failure = session_.lacks_memory(input_bytes + output_bytes + scratch,
                                              "lower --sizes, or ask for more memory")) {
       return failure;
@@ -80,9 +89,14 @@ class Sweep {
     return call;
   }
 
-  std::optional<Outcome> iterate(const Layout& layout, Placement placement,
-                                 std::vector<double>& seconds) {
-    const CollectiveCall call = call_for(layout, placement);
+  [[nodiscard]] Replay record(const CollectiveCall& call) const {
+    const Waiting waiting(session_.progress, "the capture of a graph");
+    return session_.communicator.record(call);
+  }
+
+  std::optional<Outcome> iterate(const Layout& layout, const CollectiveCall& call,
+                                 const Replay& replay, std::vector<double>& seconds) {
+    const Placement placement = call.in_place ? Placement::in_place : Placement::out_of_place;
     const int warmup = session_.options.warmup;
     const std::string context = size_label(layout.bytes()) + ", " + name_of(placement);
     session_.progress.set_loop(context, "iteration", warmup);
@@ -96,7 +110,7 @@ class Sweep {
       if (checked || iteration == -warmup) prepare(layout, call, !output_is_verified);
       session_.barrier(name_of(call.collective));
       if (drilled) session_.drill.hang_or_crash(Stage::run);
-      const double elapsed = timed(call, iteration >= 0);
+      const double elapsed = timed(call, replay, iteration >= 0);
       if (iteration >= 0) seconds.push_back(elapsed);
       if (drilled) session_.drill.corrupt(device_, middle_of_own_block(layout, call));
       output_is_verified = checked;
@@ -120,11 +134,16 @@ class Sweep {
                  const_cast<void*>(call.input));
   }
 
-  double timed(const CollectiveCall& call, bool counts) {
+  double timed(const CollectiveCall& call, const Replay& replay, bool counts) {
+    session_.line_up(name_of(call.collective));
     device_.mark(0);
     if (counts) session_.drill.slow_down();
     const Waiting waiting(session_.progress, name_of(call.collective));
-    session_.communicator.run(call);
+    if (replay) {
+      replay();
+    } else {
+      session_.communicator.run(call);
+    }
     device_.mark(1);
     return device_.seconds_between(0, 1);
   }

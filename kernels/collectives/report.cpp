@@ -88,6 +88,7 @@ void CollectiveReport::add(uint64_t size, const Layout& layout,
   Json::Members members = timing_members(layout, first);
   members.insert(members.begin(), {{"bytes", Json::number(layout.bytes())},
                                    {"count", Json::number(layout.count())}});
+  if (first.from_graph) members.emplace_back("graph", Json::boolean(true));
   if (timings.size() > 1) {
     members.emplace_back("in_place", Json::object(timing_members(layout, timings.back())));
   }

@@ -14,6 +14,7 @@ struct Timing {
   double median;
   double p99;
   std::vector<double> rank_means;
+  bool from_graph = false;
 };
 
 /// Out of place comes first.

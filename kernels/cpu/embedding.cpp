@@ -29,31 +29,15 @@ Mismatch compare_line(uint32_t sample, Range columns, const Element* expected,
   return mismatch;
 }
 
-/// Finds the one element that, with other bits, would give the expected digest.
-Mismatch locate_in_row(uint32_t row, uint32_t key, Range columns, const float* values,
-                       Digest expected) {
-  Digest actual;
-  for (uint32_t i = 0; i < columns.count; ++i)
-    actual.add(key, columns.first + i, bits_of(values[i]));
-  if (actual.word() == expected.word()) return {};
-  for (uint32_t i = 0; i < columns.count; ++i) {
-    const uint32_t meant = bits_of(values[i]) + expected.bits - actual.bits;
-    Digest mended = actual;
-    Digest element;
-    element.add(key, columns.first + i, bits_of(values[i]));
-    mended -= element;
-    mended.add(key, columns.first + i, meant);
-    if (mended.word() == expected.word()) {
-      return {1, row, columns.first + i, false, float_of(meant), values[i]};
-    }
-  }
-  return {1, row, Mismatch::unknown_column};
-}
-
 class CpuEmbeddingKernels final : public EmbeddingKernels {
  public:
   CpuEmbeddingKernels(const SimdKernels& simd, int threads)
       : simd_(simd), threads_(threads), scratch_(threads) {}
+
+  [[nodiscard]] uint64_t sort_bytes(uint64_t most_keys, uint64_t /*all_keys*/) const override {
+    // Two buffers that may have doubled, and the keys themselves.
+    return 40 * most_keys;
+  }
 
   ShardDigest initialise(const Shard& shard, Range rows) override {
     return total<ShardDigest>(rows, [&](Range part, int) { return simd_.initialise(shard, part); });
@@ -212,7 +196,8 @@ class CpuEmbeddingKernels final : public EmbeddingKernels {
       for (size_t next = 0; next < forecasts.size(); ++next) {
         next += simd_.first_missed(shard, &forecasts[next], forecasts.size() - next);
         if (next == forecasts.size()) break;
-        mismatch += mismatch.count == 0 ? explain(shard, forecasts[next]) : Mismatch{1};
+        mismatch +=
+            mismatch.count == 0 ? explain_missed_forecast(shard, forecasts[next]) : Mismatch{1};
       }
       return mismatch;
     });
@@ -275,22 +260,6 @@ class CpuEmbeddingKernels final : public EmbeddingKernels {
     }
     shard.bag_starts[samples.count] = count;
     std::fill_n(shard.bag_rows + count, bag_padding, 0);
-  }
-
-  [[nodiscard]] Mismatch explain(const Shard& shard, const RowForecast& forecast) const {
-    const uint32_t row = forecast.row;
-    std::vector<float> weights(shard.columns.count);
-    simd_.read_row(shard, row, weights.data());
-    const Mismatch in_weights =
-        locate_in_row(row, line_key(stream_seed(shard.table, Stream::weight_digest), row),
-                      shard.columns, weights.data(), forecast.digest.weights);
-    if (in_weights.count != 0) return in_weights;
-    Mismatch in_state = locate_in_row(
-        row, line_key(stream_seed(shard.table, Stream::state_digest), row), shard.state_range(),
-        shard.state + size_t{row - shard.rows.first} * shard.state_columns(),
-        forecast.digest.state);
-    in_state.in_state = true;
-    return in_state.count != 0 ? in_state : Mismatch{1, row, Mismatch::unknown_column};
   }
 
   const SimdKernels& simd_;

@@ -40,11 +40,6 @@ void store_row(const Shard& shard, const float* values, void* row) {
   narrow_all<BFloat>(values, shard.columns.count, row);
 }
 
-void read_row(const Shard& shard, uint32_t row, float* values) {
-  const float* floats = as_floats(shard, row_address(shard, row - shard.rows.first), values);
-  memmove(values, floats, shard.columns.count * sizeof(float));
-}
-
 Digest digest_line(uint32_t key, Range columns, const float* values) {
   Digest digest;
   for (uint32_t i = 0; i < columns.count; ++i) {

@@ -2,7 +2,7 @@
 // instruction set. Each runs on the calling thread. Rows and samples are global numbers.
 #pragma once
 
-#include "backend/device.hpp"
+#include "backend/forecast.hpp"
 
 namespace hpclaunch::workload {
 
@@ -20,11 +20,6 @@ HPCLAUNCH_SHARED uint32_t row_of(RowUse use) { return static_cast<uint32_t>(use 
 
 /// Ends the uses, `bag_padding` times over. No shard has this row.
 constexpr RowUse no_use = RowUse{~0U} << 32;
-
-struct RowForecast {
-  uint32_t row;
-  ShardDigest digest;
-};
 
 struct SimdKernels {
   Simd name;
@@ -46,7 +41,6 @@ struct SimdKernels {
   void (*draw_gradients)(const Table& table, int step, const Block& gradients);
   ShardDigest (*digest_rows)(const Shard& shard, Range rows);
   Digest (*digest_block)(uint64_t seed, const Block& block);
-  void (*read_row)(const Shard& shard, uint32_t row, float* values);
   /// The sum of the rows that the shard holds, for the first `pooling` keys. It reads ahead, by up
   /// to `bag_padding` keys.
   void (*plain_bag)(const Shard& shard, const uint32_t* keys, float* sum);

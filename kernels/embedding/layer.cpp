@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "backend/forecast.hpp"
+
 namespace hpclaunch::workload {
 namespace {
 
@@ -71,17 +73,17 @@ Layer::Layer(const Session& session, const Plan& plan)
 }
 
 uint64_t Layer::bytes_needed() const {
-  // The kernels' own memory: two sort buffers that may have doubled, and a forecast for each row.
-  constexpr uint64_t sort_bytes_per_key = 40;
-  constexpr uint64_t forecast_bytes = 20;
   uint64_t most_keys = 0;
+  uint64_t all_keys = 0;
   uint64_t touched_rows = 0;
   for (const Shard& shard : shards_) {
     const uint64_t keys = uint64_t{batch_.count} * shard.table.pooling;
     most_keys = std::max(most_keys, keys);
+    all_keys += keys;
     touched_rows += std::min<uint64_t>(keys, shard.rows.count);
   }
-  return arena_bytes_ + most_keys * sort_bytes_per_key + touched_rows * forecast_bytes +
+  return arena_bytes_ + session_.device.embedding().sort_bytes(most_keys, all_keys) +
+         touched_rows * sizeof(RowForecast) +
          session_.communicator.scratch_bytes(Collective::allreduce, true,
                                              dense_count_ * sizeof(float));
 }
@@ -172,6 +174,7 @@ void Layer::send_to_owners(const char* name, const Route& route, void* holder_si
 void Layer::forward(bool timed, PhaseTimes& times) {
   Device& device = session_.device;
   EmbeddingKernels& kernels = device.embedding();
+  session_.line_up("the forward pass");
   device.mark(0);
   if (timed) session_.drill.slow_down();
   kernels.copy(key_copies_);
@@ -187,12 +190,15 @@ void Layer::forward(bool timed, PhaseTimes& times) {
   }
   kernels.copy(vector_copies_);
   device.mark(3);
-  for (int phase = 0; phase < 3; ++phase) times[phase] = device.seconds_between(phase, phase + 1);
+  times[static_cast<size_t>(Phase::key_exchange)] = seconds_in("the key exchange", 0);
+  times[static_cast<size_t>(Phase::lookup)] = device.seconds_between(1, 2);
+  times[static_cast<size_t>(Phase::vector_exchange)] = seconds_in("the vector exchange", 2);
 }
 
 void Layer::backward(PhaseTimes& times) {
   Device& device = session_.device;
   EmbeddingKernels& kernels = device.embedding();
+  session_.line_up("the backward pass");
   device.mark(0);
   kernels.copy(gradient_copies_);
   send_to_owners("the gradient exchange", gradient_route_, holder_floats_, owner_floats_);
@@ -207,10 +213,15 @@ void Layer::backward(PhaseTimes& times) {
   device.mark(3);
   if (dense_count_ != 0) kernels.update_replicas(shards_);
   device.mark(4);
-  times[static_cast<size_t>(Phase::gradient_exchange)] = device.seconds_between(0, 1);
-  times[static_cast<size_t>(Phase::update)] =
-      device.seconds_between(1, 2) + device.seconds_between(3, 4);
-  times[static_cast<size_t>(Phase::allreduce)] = device.seconds_between(2, 3);
+  times[static_cast<size_t>(Phase::gradient_exchange)] = seconds_in("the gradient exchange", 0);
+  times[static_cast<size_t>(Phase::update)] = device.seconds_between(1, 2);
+  times[static_cast<size_t>(Phase::allreduce)] = seconds_in("the replicas' allreduce", 2);
+  times[static_cast<size_t>(Phase::update)] += device.seconds_between(3, 4);
+}
+
+double Layer::seconds_in(const char* exchange, int mark) const {
+  const Waiting waiting(session_.progress, exchange);
+  return session_.device.seconds_between(mark, mark + 1);
 }
 
 uint64_t Layer::lookup_bytes() const {

@@ -48,6 +48,8 @@ class Layer {
   /// Gives out addresses from `base`, and returns the bytes taken. With null it only counts.
   uint64_t lay_out(std::byte* base);
   void send_to_owners(const char* name, const Route& route, void* holder_side, void* owner_side);
+  /// From a mark to the next. A device that queues its work waits for the other ranks only here.
+  [[nodiscard]] double seconds_in(const char* exchange, int mark) const;
 
   const Session& session_;
   const Plan& plan_;

@@ -6,12 +6,16 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <stdexcept>
 #include <tuple>
 
 #include "run/system.hpp"
 
 namespace hpclaunch::workload {
 namespace {
+
+/// Shorter than the watchdog's tick, so that a rank that waits does not look asleep.
+constexpr double look_seconds = 0.04;
 
 std::string shared_folder(const Options& options) {
   if (!options.shared_dir.empty()) return options.shared_dir;
@@ -43,6 +47,44 @@ bool Board::has(const char* name) const {
 bool Board::put(const std::string& name, const std::string& text) const {
   mkdir(path_.c_str(), 0700);
   return write_whole(path_ + "/" + name, text);
+}
+
+// Only rank 0 reads a file from each rank, so the storage's load grows no faster than the job.
+std::vector<std::string> Board::gather(int rank, int ranks, const std::string& text) const {
+  if (ranks == 1) return {text};
+  const std::string offers = path_ + "/offers";
+  const auto require = [&](bool written) {
+    if (written) return;
+    throw std::runtime_error("cannot write in " + folder_of(path_) + ": " + last_error() +
+                             "; give --shared-dir a writable folder that all nodes share");
+  };
+  mkdir(path_.c_str(), 0700);
+  mkdir(offers.c_str(), 0700);
+  require(put(format("offers/%d", rank), text));
+  std::vector<std::string> texts;
+  while (rank != 0) {
+    if (has("all-offers")) texts = unpack_texts(read_text(path_ + "/all-offers"));
+    if (texts.size() == static_cast<size_t>(ranks)) return texts;
+    sleep_seconds(look_seconds);
+  }
+  const auto offer_count = [&] {
+    const std::vector<std::string> found = list_folder(offers);
+    return std::count_if(found.begin(), found.end(),
+                         [](const auto& name) { return name[0] != '.'; });
+  };
+  while (offer_count() < ranks) sleep_seconds(look_seconds);
+  for (int other = 0; other < ranks; ++other) {
+    const std::string file = format("%s/%d", offers.c_str(), other);
+    texts.push_back(read_text(file));
+    unlink(file.c_str());
+  }
+  rmdir(offers.c_str());
+  require(put("all-offers", pack_texts(texts)));
+  return texts;
+}
+
+void Board::end_gather() const {
+  if (unlink((path_ + "/all-offers").c_str()) == 0) rmdir(path_.c_str());
 }
 
 void Board::set_marker() const { std::ignore = put("marker", ""); }

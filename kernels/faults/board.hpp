@@ -1,6 +1,8 @@
 // A folder on shared storage where the watchdogs meet when a run stalls. It needs no MPI, so it
 // works before MPI has started and after it has broken. A healthy run leaves nothing behind.
 //
+//   offers/N   where there is no MPI: what rank N tells the others at start-up
+//   all-offers the same from all ranks, which rank 0 has gathered
 //   marker     exists while the ranks test that all see the folder, and while they shut down
 //   rank-N     that rank's note
 //   reporter/  made by the one rank that writes the result
@@ -18,6 +20,11 @@ class Board {
 
   [[nodiscard]] const std::string& id() const { return id_; }
   [[nodiscard]] const std::string& path() const { return path_; }
+
+  /// Every rank's text, on every rank, once in a launch. It waits without end.
+  [[nodiscard]] std::vector<std::string> gather(int rank, int ranks, const std::string& text) const;
+  /// For one rank to call, when all are known to be past `gather`.
+  void end_gather() const;
 
   void set_marker() const;
   [[nodiscard]] bool has_marker() const { return has("marker"); }

@@ -28,7 +28,13 @@ double best_time(Device& device, int repeats, const std::function<void()>& work)
 double time_alone(Device& device, std::byte* buffer) {
   const Pattern pattern = operand_pattern(DataType::f32, ReduceOp::sum, 0, 0, 0, 1);
   // Each try is far shorter than a time slice, so some run undisturbed on a busy node.
-  return best_time(device, 100, [&] { device.fill(pattern, 0, probe_elements, buffer); });
+  double best = INFINITY;
+  for (int round = 1; round <= 20; ++round) {
+    best = std::min(best,
+                    best_time(device, 5, [&] { device.fill(pattern, 0, probe_elements, buffer); }));
+    if (best * round > 0.02) break;  // A device that takes this long is slow beyond doubt.
+  }
+  return best;
 }
 
 /// A ring's links take two turns, or three when their number is odd, so that no rank is in two at
@@ -54,13 +60,15 @@ double time_with_next(const Session& session, const CollectiveCall& call) {
     const Waiting waiting(session.progress, "the search for stragglers");
     const int link = link_in_turn(rings, session.rank, turn);
     const auto pair = session.communicator.split(link >= 0 ? link : session.ranks);
-    if (link < 0) continue;
-    // Two calls to a sample: in one alone, the rank that comes late finds its data waiting.
-    const double seconds = best_time(session.device, 3, [&] {
-      pair->run(call);
-      pair->run(call);
-    });
-    if (link == session.rank) with_next = seconds / 2;
+    if (link >= 0) {
+      // Two calls to a sample: in one alone, the rank that comes late finds its data waiting.
+      const double seconds = best_time(session.device, 3, [&] {
+        pair->run(call);
+        pair->run(call);
+      });
+      if (link == session.rank) with_next = seconds / 2;
+    }
+    pair->close();
   }
   return with_next;
 }

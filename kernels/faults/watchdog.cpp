@@ -58,12 +58,12 @@ void wait_until(const Condition& condition, double seconds) {
 }  // namespace
 
 Watchdog::Watchdog(const Options& options, const Launch& launch, Progress& progress,
-                   Reporter& reporter, void (*abort_job)())
+                   Reporter& reporter, Aborts aborts)
     : options_(options),
       launch_(launch),
       progress_(progress),
       reporter_(reporter),
-      abort_job_(abort_job),
+      aborts_(aborts),
       rank_(launch.rank),
       heard_by_all_(!launch.id.empty()),
       board_(options, !launch.id.empty() ? launch.id
@@ -179,10 +179,11 @@ void Watchdog::report_stall(bool asleep, const std::string& error) {
   const Note note = own_note(asleep, error);
   const RollCall roll = call_roll(note, roll_call_seconds);
   const bool reported = report_once([&] { return judge_notes(roll, note); });
+  aborts_.rank();
   // A stopped rank cannot exit, and plain srun would wait for it until the walltime.
   if (reported && board().note_count() < reporter_.hosts().size() && roll.heard_by_all) {
     alarm(3);
-    abort_job_();
+    aborts_.job();
   }
   _exit(1);
 }
@@ -214,6 +215,7 @@ void Watchdog::report_own_fault(const std::string& reason, int signal) {
     return Outcome{Verdict::failed, accusation(reporter_.hosts(), suspects), suspects};
   });
   if (signal != 0) die_of(signal);
+  aborts_.rank();
   _exit(1);
 }
 

@@ -19,9 +19,16 @@ namespace hpclaunch::workload {
 /// Make one, on the main thread. It watches until the process exits, so never destroy it.
 class Watchdog {
  public:
-  /// `abort_job` asks the launcher to kill all ranks. It is called after the result is written.
+  /// Both are called after the result is written.
+  struct Aborts {
+    /// Ends this rank's communication, which a GPU would otherwise go on waiting in.
+    void (*rank)();
+    /// Asks the launcher to kill all ranks.
+    void (*job)();
+  };
+
   Watchdog(const Options& options, const Launch& launch, Progress& progress, Reporter& reporter,
-           void (*abort_job)());
+           Aborts aborts);
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
 
@@ -59,7 +66,7 @@ class Watchdog {
   const Launch& launch_;
   Progress& progress_;
   Reporter& reporter_;
-  void (*abort_job_)();
+  Aborts aborts_;
   clockid_t main_clock_{};
   timespec main_time_{};
   std::atomic<bool> in_charge_{false};

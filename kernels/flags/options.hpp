@@ -26,6 +26,7 @@ struct CollectiveOptions {
   uint64_t min_bytes = 0;
   uint64_t max_bytes = 0;
   uint64_t step_factor = 0;
+  uint64_t graph_up_to = 0;
   ReduceOp op = ReduceOp::sum;
   Placement placement = Placement::both;
   int root = 0;

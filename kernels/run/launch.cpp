@@ -78,6 +78,17 @@ std::vector<std::string> with_numbers(const std::vector<std::string>& stems,
   return names;
 }
 
+bool was_given_gpus() {
+  // These two list ids, and the others give a count, perhaps after a type.
+  if (!joined_values({"SLURM_STEP_GPUS", "SLURM_JOB_GPUS"}).empty()) return true;
+  const Variables counts = {"SLURM_GPUS_ON_NODE", "SLURM_GPUS", "SLURM_GPUS_PER_NODE",
+                            "SLURM_GPUS_PER_TASK"};
+  return std::any_of(counts.begin(), counts.end(), [](const char* name) {
+    const std::string value = environment(name);
+    return !value.empty() && value.substr(value.rfind(':') + 1) != "0";
+  });
+}
+
 bool is_tuning_variable(std::string name) {
   const auto starts_name = [&](const char* prefix) { return name.rfind(prefix, 0) == 0; };
   const auto in_name = [&](const char* word) { return name.find(word) != std::string::npos; };
@@ -99,9 +110,11 @@ Launch read_launch(int expected_ranks) {
   launch.has_process_manager = !joined_values({"PMIX_RANK", "PMI_RANK", "PMI_FD"}).empty();
   launch.has_pmix = !environment("PMIX_RANK").empty();
   launch.rank = first_number({"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"});
-  launch.ranks = expected_ranks != 0 ? expected_ranks
-                                     : first_number({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
-                                                     "SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"});
+  launch.started_ranks = first_number({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"});
+  launch.ranks = expected_ranks != 0 ? expected_ranks : launch.started_ranks;
+  if (launch.ranks == 0) launch.ranks = first_number({"SLURM_NTASKS"});
+  if (launch.ranks == 1) launch.rank = 0;
+  launch.was_given_gpus = was_given_gpus();
   launch.node = environment("SLURMD_NODENAME");
   if (launch.node.empty()) launch.node = host_name();
   launch.id = launch_id(launch.by_mpirun);

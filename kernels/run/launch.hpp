@@ -11,6 +11,8 @@ struct Launch {
   int rank = 0;
   /// How many ranks should take part. Zero when nothing says.
   int ranks = 0;
+  /// How many srun or mpirun says that it started. Zero in a batch script's own shell.
+  int started_ranks = 0;
   std::string node;
   /// Equal on all ranks of one launch. Empty under a launcher that gives nothing to derive it from.
   std::string id;
@@ -20,6 +22,7 @@ struct Launch {
   /// Whether a PMI or PMIx server is offered, through which MPI finds the other ranks.
   bool has_process_manager = false;
   bool has_pmix = false;
+  bool was_given_gpus = false;
 };
 
 /// `expected_ranks`, unless zero, overrides the environment.

@@ -23,6 +23,12 @@ std::string on_one_line(std::string text) {
   return text;
 }
 
+Json::Members gpu_members(const GpuName& gpu) {
+  return {{"index", Json::number(gpu.index)},
+          {"bus_id", Json::string(gpu.bus_id)},
+          {"model", Json::string(gpu.model)}};
+}
+
 }  // namespace
 
 Reporter::Reporter(const Options& options, const Launch& launch)
@@ -61,6 +67,26 @@ void Reporter::set_hosts(Hosts hosts) {
 Hosts Reporter::hosts() const {
   const std::lock_guard lock(mutex_);
   return hosts_;
+}
+
+void Reporter::set_gpus(std::vector<GpuName> gpus) {
+  const std::lock_guard lock(mutex_);
+  gpus_ = std::move(gpus);
+}
+
+std::vector<std::string> Reporter::gpu_lines() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::string> lines(gpus_.size());
+  for (size_t rank = 0; rank < lines.size(); ++rank) {
+    lines[rank] = rank_name(hosts_, static_cast<int>(rank)) + ": " + gpus_[rank].text();
+  }
+  return lines;
+}
+
+std::string Reporter::full_reason(const Outcome& outcome) const {
+  if (outcome.suspects.empty() || gpus_.empty()) return outcome.reason;
+  const int rank = outcome.suspects.front().rank;
+  return format("%s; rank %d has %s", outcome.reason.c_str(), rank, gpus_.at(rank).text().c_str());
 }
 
 void Reporter::print(const std::string& line) const {
@@ -103,7 +129,7 @@ int Reporter::publish(const Outcome& latest) {
   const bool written = path.empty() || (path == "-" ? print_to(stdout, document(outcome))
                                                     : write_whole(path, document(outcome) + "\n"));
   const std::string write_error = last_error();
-  const std::string line = verdict_name(outcome.verdict) + (": " + outcome.reason);
+  const std::string line = verdict_name(outcome.verdict) + (": " + full_reason(outcome));
   if (outcome.verdict != Verdict::passed) {
     print_to(stderr, "hpclaunch-workload: " + (outcome.bad_usage ? outcome.reason : line));
     return outcome.exit_code();
@@ -123,10 +149,20 @@ std::string Reporter::document(const Outcome& outcome) const {
   std::vector<Json> suspects;
   suspects.reserve(outcome.suspects.size());
   for (const Suspect& suspect : outcome.suspects) {
-    suspects.push_back(Json::object({{"rank", Json::number(suspect.rank)},
-                                     {"node", hosts.at(suspect.rank)},
-                                     {"kind", Json::string(suspect.kind)},
-                                     {"reason", Json::string(on_one_line(suspect.reason))}}));
+    Json::Members members{{"rank", Json::number(suspect.rank)},
+                          {"node", hosts.at(suspect.rank)},
+                          {"kind", Json::string(suspect.kind)},
+                          {"reason", Json::string(on_one_line(suspect.reason))}};
+    if (!gpus_.empty())
+      members.emplace_back("gpu", Json::object(gpu_members(gpus_.at(suspect.rank))));
+    suspects.push_back(Json::object(members));
+  }
+  std::vector<Json> gpus;
+  gpus.reserve(gpus_.size());
+  for (size_t rank = 0; rank < gpus_.size(); ++rank) {
+    Json::Members members = gpu_members(gpus_[rank]);
+    members.insert(members.begin(), {{"rank", Json::number(rank)}, {"node", hosts.at(rank)}});
+    gpus.push_back(Json::object(members));
   }
   const bool passed = outcome.verdict == Verdict::passed;
   const bool checked =
@@ -134,11 +170,12 @@ std::string Reporter::document(const Outcome& outcome) const {
   Json::Members members{{"schema", Json::number(1)},
                         {"workload", Json::string(options_.workload)},
                         {"verdict", Json::string(verdict_name(outcome.verdict))},
-                        {"reason", Json::string(on_one_line(outcome.reason))},
+                        {"reason", Json::string(on_one_line(full_reason(outcome)))},
                         {"checked", Json::boolean(checked)},
                         {"check", Json::string(name_of(options_.check))},
                         {"ranks", Json::number(hosts_.size())},
                         {"hosts", Json::array(hosts)},
+                        {"gpus", Json::array(gpus)},
                         {"suspects", Json::array(suspects)},
                         {"metrics", Json::object(passed ? metrics_ : Json::Members())}};
   if (options_.injection && !outcome.bad_usage) {

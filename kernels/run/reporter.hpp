@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "flags/options.hpp"
+#include "run/gpu_choice.hpp"
 #include "run/launch.hpp"
 #include "run/outcome.hpp"
 
@@ -21,6 +22,10 @@ class Reporter {
   void add_metric(const std::string& name, double value);
   void set_hosts(Hosts hosts);
   [[nodiscard]] Hosts hosts() const;
+  /// By rank.
+  void set_gpus(std::vector<GpuName> gpus);
+  /// For people: one for each rank that has a GPU.
+  [[nodiscard]] std::vector<std::string> gpu_lines() const;
 
   /// A line for people. It goes to standard error when the document takes standard output.
   void print(const std::string& line) const;
@@ -40,10 +45,13 @@ class Reporter {
 
  private:
   [[nodiscard]] std::string document(const Outcome& outcome) const;
+  /// With the first suspect's GPU.
+  [[nodiscard]] std::string full_reason(const Outcome& outcome) const;
 
   const Options& options_;
   mutable std::mutex mutex_;
   Hosts hosts_;
+  std::vector<GpuName> gpus_;
   Json::Members fields_;
   Json::Members metrics_;
   std::optional<Outcome> settled_;

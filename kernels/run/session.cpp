@@ -11,8 +11,14 @@
 namespace hpclaunch::workload {
 
 void Session::barrier(const char* name) const {
+  device.wait();
   const Waiting waiting(progress, name);
   team.barrier();
+}
+
+void Session::line_up(const char* name) const {
+  const Waiting waiting(progress, name);
+  communicator.line_up();
 }
 
 bool Session::any(bool mine) const {

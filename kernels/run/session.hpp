@@ -24,7 +24,10 @@ struct Session {
   int rank;
   int ranks;
 
+  /// Waits for this rank's device first, so that a stuck one is not taken for a rank that waits.
   void barrier(const char* name) const;
+  /// See `Communicator::line_up`.
+  void line_up(const char* name) const;
   [[nodiscard]] bool any(bool mine) const;
   /// Element by element, over the ranks.
   void average(std::vector<double>& values) const;

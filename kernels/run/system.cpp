@@ -63,6 +63,26 @@ std::optional<uint64_t> number_after(const std::string& text, const std::string&
   return number;
 }
 
+std::string pack_texts(const std::vector<std::string>& texts) {
+  std::string packed;
+  for (const std::string& text : texts) packed.append(format("%zu:", text.size())).append(text);
+  return packed;
+}
+
+std::vector<std::string> unpack_texts(const std::string& packed) {
+  std::vector<std::string> texts;
+  const char* const end = packed.data() + packed.size();
+  for (const char* next = packed.data(); next != end; next += texts.back().size()) {
+    size_t length = 0;
+    const auto [colon, error] = std::from_chars(next, end, length);
+    if (error != std::errc() || length >= static_cast<size_t>(end - colon) || *colon != ':')
+      return {};
+    next = colon + 1;
+    texts.emplace_back(next, length);
+  }
+  return texts;
+}
+
 std::string read_text(const std::string& path) {
   std::string text;
   std::FILE* file = std::fopen(path.c_str(), "re");

@@ -19,6 +19,10 @@ std::string line_after(const std::string& text, const std::string& label);
 /// The number that follows the first `label` and any blanks.
 std::optional<uint64_t> number_after(const std::string& text, const std::string& label);
 
+/// Texts of any bytes as one, and back. What is damaged unpacks to nothing.
+std::string pack_texts(const std::vector<std::string>& texts);
+std::vector<std::string> unpack_texts(const std::string& packed);
+
 /// Empty when the file cannot be read.
 std::string read_text(const std::string& path);
 

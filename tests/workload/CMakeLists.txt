@@ -8,12 +8,17 @@ target_compile_features(faulty_mpi PRIVATE cxx_std_17)
 target_compile_options(faulty_mpi PRIVATE -Wall -Wextra $<$<BOOL:${HPCLAUNCH_WERROR}>:-Werror>)
 target_link_libraries(faulty_mpi PRIVATE MPI::MPI_CXX)
 
+add_library(workload_support STATIC program.cpp reference_model.cpp)
+hpclaunch_configure(workload_support)
+target_link_libraries(workload_support PUBLIC test_support hpclaunch_workload_core
+  PRIVATE nlohmann_json::nlohmann_json)
+target_compile_options(workload_support PUBLIC -ffp-contract=off)
+target_compile_definitions(workload_support PRIVATE
+  WORKLOAD_PROGRAM="$<TARGET_FILE:hpclaunch-workload>" FAULTY_MPI="$<TARGET_FILE:faulty_mpi>")
+
 hpclaunch_test(workload_test
   blame_test.cpp collectives_test.cpp embedding_test.cpp exact_test.cpp faults_test.cpp
-  program.cpp reference_model.cpp setup_test.cpp)
-target_link_libraries(workload_test PRIVATE hpclaunch_workload_core nlohmann_json::nlohmann_json)
-target_compile_options(workload_test PRIVATE -ffp-contract=off)
-target_compile_definitions(workload_test PRIVATE
-  WORKLOAD_PROGRAM="$<TARGET_FILE:hpclaunch-workload>" FAULTY_MPI="$<TARGET_FILE:faulty_mpi>")
+  setup_test.cpp)
+target_link_libraries(workload_test PRIVATE workload_support)
 add_dependencies(workload_test hpclaunch-workload faulty_mpi)
 gtest_discover_tests(workload_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)

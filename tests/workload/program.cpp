@@ -12,12 +12,12 @@ nlohmann::json json_at(const std::string& document, const std::string& pointer) 
 }
 
 std::string command_in(const TempDir& dir, const std::string& launcher, const std::string& prefix,
-                       const std::string& arguments) {
+                       const std::string& arguments, const std::string& program) {
   // The default goes first, so that a test's own --json wins.
   const size_t space = std::min(arguments.find(' '), arguments.size());
   return "cd " + text::shell_quote(dir.path().string()) + " && " + launcher + " " + prefix + " " +
-         text::shell_quote(WORKLOAD_PROGRAM) + " " + arguments.substr(0, space) +
-         " --json=result.json" + arguments.substr(space);
+         text::shell_quote(program.empty() ? WORKLOAD_PROGRAM : program) + " " +
+         arguments.substr(0, space) + " --json=result.json" + arguments.substr(space);
 }
 
 WorkloadRun read_run(const CommandResult& result, const TempDir& dir) {
@@ -39,15 +39,6 @@ WorkloadRun read_run(const CommandResult& result, const TempDir& dir) {
     run.suspects.push_back(suspect.at("rank").dump() + "@" + suspect.at("node").get<std::string>());
   }
   return run;
-}
-
-WorkloadRun run_locally(const std::string& launcher, const std::string& prefix,
-                        const std::string& arguments) {
-  const TempDir dir;
-  // The tests may themselves run in a Slurm job.
-  const std::string script =
-      "unset \"${!SLURM@}\" \"${!PMI@}\"; " + command_in(dir, launcher, prefix, arguments);
-  return read_run(local_host()->run({.argv = {"bash", "-c", script}}), dir);
 }
 
 }  // namespace
@@ -72,7 +63,17 @@ std::string with_fault(const std::string& fault) {
   return text::shell_join({"env", std::string("LD_PRELOAD=") + FAULTY_MPI, "FAULT=" + fault});
 }
 
-WorkloadRun run_ranks(int ranks, const std::string& arguments, const std::string& prefix) {
+WorkloadRun run_locally(const std::string& launcher, const std::string& prefix,
+                        const std::string& arguments, const std::string& program) {
+  const TempDir dir;
+  // The tests may themselves run in a Slurm job.
+  const std::string script =
+      "unset \"${!SLURM@}\" \"${!PMI@}\"; " + command_in(dir, launcher, prefix, arguments, program);
+  return read_run(local_host()->run({.argv = {"bash", "-c", script}}), dir);
+}
+
+WorkloadRun run_ranks(int ranks, const std::string& arguments, const std::string& prefix,
+                      const std::string& program) {
   // Shared memory opens no port, naming the layers saves probing for others, and by default mpirun
   // takes two seconds over ending a failed job.
   const std::string mpirun =
@@ -80,18 +81,20 @@ WorkloadRun run_ranks(int ranks, const std::string& arguments, const std::string
       " --mca oob_tcp_if_include lo --mca mpi_yield_when_idle 1 --mca odls_base_sigkill_timeout 0"
       " -n " +
       std::to_string(ranks) + R"( sh -c 'SLURMD_NODENAME=n$PMIX_RANK exec "$@"' -)";
-  return run_locally(mpirun, prefix, arguments);
+  return run_locally(mpirun, prefix, arguments, program);
 }
 
 WorkloadRun run_alone(const std::string& arguments, const std::string& prefix) {
-  return run_locally("", prefix, arguments);
+  return run_locally("", prefix, arguments, "");
 }
 
 WorkloadRun run_on_slurm(const Sandbox& sandbox, const std::string& arguments,
-                         const std::string& prefix, const std::string& srun_flags) {
+                         const std::string& prefix, const std::string& srun_flags,
+                         const std::string& program) {
   const TempDir dir;
-  return read_run(sandbox.shell(command_in(dir, "srun --nodes=4 " + srun_flags, prefix, arguments)),
-                  dir);
+  return read_run(
+      sandbox.shell(command_in(dir, "srun --nodes=4 " + srun_flags, prefix, arguments, program)),
+      dir);
 }
 
 }  // namespace hpclaunch::test

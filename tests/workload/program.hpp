@@ -31,8 +31,13 @@ struct WorkloadRun {
 /// Shell words that plant a fault of faulty_mpi.cpp, to put before the program.
 std::string with_fault(const std::string& fault);
 
+/// `launcher` is shell words. In all of these, an empty `program` is the one that gets installed.
+WorkloadRun run_locally(const std::string& launcher, const std::string& prefix,
+                        const std::string& arguments, const std::string& program);
+
 /// Under mpirun, with rank R on a node called nR. `prefix` is shell words before the program.
-WorkloadRun run_ranks(int ranks, const std::string& arguments, const std::string& prefix = "");
+WorkloadRun run_ranks(int ranks, const std::string& arguments, const std::string& prefix = "",
+                      const std::string& program = "");
 
 /// With no launcher.
 WorkloadRun run_alone(const std::string& arguments, const std::string& prefix = "");
@@ -40,6 +45,7 @@ WorkloadRun run_alone(const std::string& arguments, const std::string& prefix = 
 /// With one rank on each of the sandbox's four nodes.
 WorkloadRun run_on_slurm(const Sandbox& sandbox, const std::string& arguments,
                          const std::string& prefix = "",
-                         const std::string& srun_flags = "--mpi=pmix --kill-on-bad-exit=1");
+                         const std::string& srun_flags = "--mpi=pmix --kill-on-bad-exit=1",
+                         const std::string& program = "");
 
 }  // namespace hpclaunch::test

@@ -116,12 +116,24 @@ TEST(WorkloadStart, BadUsageIsReportedAllAtOnceWithExitCodeTwo) {
 }
 
 TEST(WorkloadStart, NcclNeverFallsBackToTheCpu) {
-  const test::WorkloadRun run = test::run_ranks(2, "allreduce --backend=nccl");
-  EXPECT_EQ(run.code, 1);
-  EXPECT_EQ(run.verdict, "failed");
-  EXPECT_EQ(run.text("/backend"), "nccl");
-  EXPECT_EQ(run.text("/checked"), "false");
-  EXPECT_THAT(run.reason, HasSubstr("rank 0 on n0 runs has no NCCL back end"));
+  const bool has_nccl = test::run_alone("--version").out.find(" nccl\n") != std::string::npos;
+  // With no GPU visible, so that this holds on a machine that has one.
+  for (const char* asking : {"env", "env SLURM_GPUS_ON_NODE=2", "env SLURM_STEP_GPUS=0"}) {
+    const test::WorkloadRun run =
+        test::run_ranks(2, asking == std::string("env") ? "allreduce --backend=nccl" : "allreduce",
+                        asking + std::string(" CUDA_VISIBLE_DEVICES="));
+    EXPECT_EQ(run.code, 1);
+    EXPECT_EQ(run.verdict, "failed");
+    EXPECT_EQ(run.text("/backend"), "nccl");
+    EXPECT_EQ(run.text("/checked"), "false");
+    EXPECT_THAT(run.keys(""), testing::Not(testing::Contains("emulated")));
+    EXPECT_THAT(run.reason,
+                ContainsRegex(has_nccl ? "^rank 0 on n0 (finds no NVIDIA driver|sees no GPU)"
+                                       : "rank 0 on n0 runs has no NCCL back end"));
+  }
+  const test::WorkloadRun none = test::run_alone("sendrecv --sizes 8", "env SLURM_GPUS=a100:0");
+  EXPECT_EQ(none.text("/backend"), "mpi");
+  EXPECT_EQ(none.text("/gpus"), "[]");
 }
 
 TEST(WorkloadStart, AWorldOfTheWrongSizeFails) {

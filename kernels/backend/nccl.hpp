@@ -1,0 +1,31 @@
+// The CUDA and NCCL back end. A program built without it links no_nccl.cpp.
+#pragma once
+
+#include "backend/communicator.hpp"
+#include "backend/device.hpp"
+#include "run/gpu_choice.hpp"
+
+namespace hpclaunch::workload {
+
+bool has_nccl();
+
+/// Whether this program runs its kernels on the tests' stand-in for a GPU.
+bool nccl_is_emulated();
+
+/// What this rank has to work with, or lacks. The first rank also opens the way for the others.
+GpuOffer offer_gpus(const std::string& node, bool is_first_rank);
+
+struct GpuBackend {
+  std::unique_ptr<Device> device;
+  /// Returns when all ranks have called it, with the first rank's `nccl_id`.
+  std::function<std::unique_ptr<Communicator>(const std::string& nccl_id, int rank, int ranks)>
+      join;
+};
+
+/// Takes the GPU that has this place in the rank's offer.
+GpuBackend open_gpu(int ordinal, const std::string& node, const GpuName& name);
+
+/// Ends this rank's communicators and their kernels, from any thread, in bounded time.
+void abort_nccl();
+
+}  // namespace hpclaunch::workload

@@ -1,0 +1,64 @@
+# The CUDA and NCCL back end, and the target hpclaunch-kernel-report.
+
+set(hot_kernels cuda/backward.cu cuda/forward.cu)
+set(kernel_sources ${hot_kernels} cuda/lines.cu cuda/patterns.cu cuda/sort.cu cuda/tables.cu)
+# Exact checks need every multiplication and addition rounded on its own.
+set(nvcc_options -O3 --fmad=false -Xcompiler=-ffp-contract=off)
+
+if(CMAKE_CXX_COMPILER_LAUNCHER AND NOT DEFINED CMAKE_CUDA_COMPILER_LAUNCHER)
+  set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
+endif()
+# The runtime is linked in and NCCL is loaded later, so the program starts with neither installed.
+set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+
+add_library(hpclaunch_workload_nccl STATIC ${kernel_sources}
+  cuda/device.cpp cuda/embedding.cpp cuda/gpu.cpp
+  nccl/backend.cpp nccl/communicator.cpp nccl/library.cpp)
+set_target_properties(hpclaunch_workload_nccl PROPERTIES CUDA_STANDARD 17 CUDA_STANDARD_REQUIRED ON
+  CUDA_EXTENSIONS OFF)
+add_library(hpclaunch_cuda_headers INTERFACE)
+target_include_directories(hpclaunch_cuda_headers SYSTEM INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:${NCCL_INCLUDE_DIR};${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES}>")
+target_compile_options(hpclaunch_workload_nccl PRIVATE
+  "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")
+target_link_libraries(hpclaunch_workload_nccl PRIVATE hpclaunch_cuda_headers hpclaunch_workload_core
+  ${CMAKE_DL_LIBS})
+if(NCCL_LIBRARY)
+  set_source_files_properties(nccl/library.cpp PROPERTIES
+    COMPILE_DEFINITIONS HPCLAUNCH_NCCL_FOUND_AT="${NCCL_LIBRARY}")
+endif()
+
+set_property(SOURCE ${hot_kernels} APPEND PROPERTY COMPILE_OPTIONS
+  -Xptxas=--warn-on-spills,--warn-on-local-memory-usage)
+if(HPCLAUNCH_WERROR)
+  set_property(SOURCE ${kernel_sources} APPEND PROPERTY COMPILE_OPTIONS -Werror=all-warnings)
+endif()
+
+# For each architecture and file: kernel-report/sm_90/forward.{ptx,sass,registers.txt}.
+cmake_path(GET CMAKE_CUDA_COMPILER PARENT_PATH cuda_programs)
+find_program(HPCLAUNCH_CUOBJDUMP cuobjdump HINTS ${cuda_programs})
+mark_as_advanced(HPCLAUNCH_CUOBJDUMP)
+string(REGEX MATCHALL "[0-9]+[af]?" architectures "${CMAKE_CUDA_ARCHITECTURES}")
+if(NOT architectures)
+  string(REGEX MATCHALL "[0-9]+" architectures "${CMAKE_CUDA_ARCHITECTURES_NATIVE}")
+endif()
+list(REMOVE_DUPLICATES architectures)
+if(CMAKE_CUDA_HOST_COMPILER)
+  list(APPEND nvcc_options -ccbin ${CMAKE_CUDA_HOST_COMPILER})
+endif()
+add_custom_target(hpclaunch-kernel-report)
+foreach(architecture IN LISTS architectures)
+  set(folder ${PROJECT_BINARY_DIR}/kernel-report/sm_${architecture})
+  set(reports "")
+  foreach(source IN LISTS kernel_sources)
+    cmake_path(GET source STEM stem)
+    add_custom_command(OUTPUT ${folder}/${stem}.ptx VERBATIM
+      COMMAND ${CMAKE_COMMAND} -D "STEM=${folder}/${stem}" -D "CUOBJDUMP=${HPCLAUNCH_CUOBJDUMP}"
+        -D "NVCC=${CMAKE_CUDA_COMPILER};-std=c++17;-arch=sm_${architecture};${nvcc_options}"
+        -D "ROOT=${PROJECT_SOURCE_DIR}" -D "SOURCE=${source}"
+        -P ${CMAKE_CURRENT_LIST_DIR}/KernelReport.cmake
+      DEPFILE ${folder}/${stem}.d DEPENDS ${source} ${CMAKE_CURRENT_LIST_DIR}/KernelReport.cmake)
+    list(APPEND reports ${folder}/${stem}.ptx)
+  endforeach()
+  target_sources(hpclaunch-kernel-report PRIVATE ${reports})
+endforeach()

@@ -1,0 +1,65 @@
+// Gives each rank a GPU of its own, from what all ranks can see.
+//
+// Slurm may show a task all of its node's GPUs, one of them, or some that other tasks see too, and
+// numbers them from zero each time. So neither a rank's number nor an ordinal says which to take,
+// and the ranks of a node are matched to GPUs by bus id.
+#pragma once
+
+#include <functional>
+#include <stdexcept>
+
+#include "run/outcome.hpp"
+
+namespace hpclaunch::workload {
+
+/// The text reads on from a rank's name.
+struct MissingPrerequisite : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+struct VisibleGpu {
+  std::string bus_id;
+  std::string model;
+};
+
+/// What a rank tells the others before any has taken a GPU.
+struct GpuOffer {
+  std::string node;
+  /// What it lacks. Empty when it can run.
+  std::string problem;
+  std::string cuda_version;
+  std::string driver_version;
+  std::string nccl_version;
+  /// From the first rank only.
+  std::string nccl_id;
+  /// By CUDA's ordinal.
+  std::vector<VisibleGpu> visible;
+  /// Bus ids, those of other jobs' GPUs included.
+  std::vector<std::string> installed;
+};
+
+std::string offer_text(const GpuOffer& offer);
+GpuOffer read_offer(const std::string& text);
+
+struct GpuName {
+  /// Its place in the bus order of the node's GPUs, as in nvidia-smi.
+  int index = 0;
+  std::string bus_id;
+  std::string model;
+
+  /// `GPU 3 (0000:3b:00.0, NVIDIA H100)`.
+  [[nodiscard]] std::string text() const;
+};
+
+struct GpuChoice {
+  /// The ranks that cannot run. When there are any, the other fields are empty.
+  std::vector<Suspect> suspects;
+  /// By rank.
+  std::vector<int> ordinals;
+  std::vector<GpuName> names;
+};
+
+/// `offers` is by rank. Where all of a node's ranks see the same GPUs, they take them in order.
+GpuChoice choose_gpus(const std::vector<GpuOffer>& offers);
+
+}  // namespace hpclaunch::workload

@@ -1,0 +1,154 @@
+#include "start.hpp"
+
+#include <cstdlib>
+#include <tuple>
+
+#include "backend/device_team.hpp"
+#include "backend/mpi.hpp"
+#include "backend/nccl.hpp"
+#include "cpu/device.hpp"
+#include "faults/drill.hpp"
+#include "run/system.hpp"
+
+namespace hpclaunch::workload {
+namespace {
+
+/// A GPU job does without MPI unless MPI is sure to find the other ranks.
+bool meets_through_mpi(const Options& options, const Launch& launch) {
+  if (options.backend == Backend::mpi) return true;
+  return has_mpi() && std::max(launch.ranks, launch.started_ranks) > 1 &&
+         (mpi_needs_process_manager() ? launch.has_pmix : launch.has_process_manager);
+}
+
+Outcome wrong_world(const Launch& launch, int found) {
+  const char* fix = found == 1 && !launch.by_mpirun
+                        ? "start it with srun --mpi=pmix, or another type from `srun --mpi=list` "
+                          "that this MPI supports; to run one rank alone, give --ranks 1"
+                        : "check --ranks, and that mpirun belongs to the MPI this was built with";
+  return {Verdict::failed,
+          format("%d ranks were expected, but rank %d on %s is in an MPI world of %d; %s",
+                 launch.ranks, launch.rank, launch.node.c_str(), found, fix)};
+}
+
+Outcome lacks_backend(const Launch& launch, const char* rest) {
+  return {Verdict::failed, format("the program that rank %d on %s runs has no %s", launch.rank,
+                                  launch.node.c_str(), rest)};
+}
+
+std::unique_ptr<Team> join_team(const Launch& launch, Progress& progress, Reporter& reporter) {
+  // Offered only a PMI that it was not built for, Open MPI ends the process inside MPI_Init.
+  const bool at_risk = launch.ranks > 1 && !launch.has_pmix && mpi_needs_process_manager();
+  if (at_risk) reporter.write_provisional(wrong_world(launch, 1));
+  const Waiting waiting(progress, "start-up");
+  std::unique_ptr<Team> team = join_mpi_team();
+  if (launch.ranks != 0 && team->size() != launch.ranks) {
+    fail_before_meeting(wrong_world(launch, team->size()), launch, reporter);
+  }
+  if (at_risk) team->barrier();
+  if (at_risk && team->rank() == 0) std::ignore = reporter.clear_document();
+  return team;
+}
+
+void report_versions(Reporter& reporter, const GpuOffer& offer, bool with_mpi) {
+  Json::Members versions;
+  const auto add = [&](const char* name, const std::string& version) {
+    if (!version.empty()) versions.emplace_back(name, Json::string(version));
+  };
+  add("mpi", with_mpi ? mpi_library_version() : "");
+  add("nccl", offer.nccl_version);
+  add("cuda", offer.cuda_version);
+  add("driver", offer.driver_version);
+  reporter.set("versions", Json::object(versions));
+}
+
+Connection connect_cpus(const Options& options, const Launch& launch, Progress& progress,
+                        Reporter& reporter) {
+  Connection connection;
+  connection.device =
+      cpu_device(options.simd, options.is_embedding() ? options.embedding.threads : 1);
+  connection.team = join_team(launch, progress, reporter);
+  connection.communicator = mpi_communicator(options);
+  connection.library = mpi_library_version();
+  return connection;
+}
+
+Connection connect_gpus(const Options& options, const Launch& launch, Progress& progress,
+                        Reporter& reporter, const Board& board) {
+  std::unique_ptr<Team> team;
+  if (meets_through_mpi(options, launch)) team = join_team(launch, progress, reporter);
+  const int ranks = team ? team->size() : std::max(launch.ranks, 1);
+  const int rank = team ? team->rank() : std::min(launch.rank, ranks - 1);
+
+  // A rank that hangs in the driver is outside any Waiting, and so is blamed.
+  const GpuOffer mine = offer_gpus(launch.node, rank == 0);
+  report_versions(reporter, mine, team != nullptr);
+  std::vector<GpuOffer> offers;
+  Hosts hosts;
+  {
+    const Waiting waiting(progress, "start-up");
+    const std::string text = offer_text(mine);
+    for (const std::string& other : team ? team->gather(text) : board.gather(rank, ranks, text)) {
+      hosts.push_back(offers.emplace_back(read_offer(other)).node);
+    }
+  }
+  reporter.set_hosts(hosts);
+  const GpuChoice choice = choose_gpus(offers);
+  if (!choice.suspects.empty()) {
+    fail_before_meeting({Verdict::failed, accusation(hosts, choice.suspects), choice.suspects},
+                        launch, reporter);
+  }
+  reporter.set_gpus(choice.names);
+
+  GpuBackend gpu = open_gpu(choice.ordinals[rank], launch.node, choice.names[rank]);
+  const Waiting waiting(progress, "NCCL's start-up");
+  Connection connection{std::move(gpu.device), gpu.join(offers.front().nccl_id, rank, ranks),
+                        std::move(team), "NCCL " + mine.nccl_version};
+  if (connection.team) return connection;
+  if (rank == 0 && ranks > 1) board.end_gather();
+  connection.team = device_team(*connection.device, *connection.communicator, rank, ranks);
+  return connection;
+}
+
+}  // namespace
+
+Backend automatic_backend(const Launch& launch) {
+  return launch.was_given_gpus || !has_mpi() ? Backend::nccl : Backend::mpi;
+}
+
+std::optional<Outcome> refusal(const Options& options, const Launch& launch) {
+  if (options.backend == Backend::nccl && !has_nccl()) {
+    return lacks_backend(launch,
+                         "NCCL back end, and a GPU job never falls back to the CPU; build it where "
+                         "nvcc and NCCL are, or to test CPUs and the network, give --backend mpi");
+  }
+  if (options.backend == Backend::mpi && !has_mpi()) {
+    return lacks_backend(
+        launch, "MPI back end; build it where MPI is, or to test GPUs, give --backend nccl");
+  }
+  if (launch.ranks <= 1) return std::nullopt;
+  if (meets_through_mpi(options, launch)) {
+    const bool is_alone = !launch.has_process_manager && mpi_needs_process_manager();
+    return is_alone ? std::optional(wrong_world(launch, 1)) : std::nullopt;
+  }
+  if (launch.started_ranks == launch.ranks && !launch.id.empty()) return std::nullopt;
+  return Outcome{Verdict::failed,
+                 format("%d ranks were expected, but rank %d on %s is one of %d; start them all "
+                        "with one srun, or to run one rank alone, give --ranks 1",
+                        launch.ranks, launch.rank, launch.node.c_str(),
+                        launch.id.empty() ? 1 : std::max(launch.started_ranks, 1))};
+}
+
+void fail_before_meeting(const Outcome& outcome, const Launch& launch, Reporter& reporter) {
+  reporter.settle(outcome);
+  if (launch.rank != 0) sleep_seconds(2);
+  std::exit(reporter.publish(outcome));
+}
+
+Connection connect(const Options& options, const Launch& launch, Progress& progress,
+                   Reporter& reporter, const Board& board) {
+  Drill(options.injection, launch.rank, launch.node).hang_or_crash(Stage::startup);
+  return options.backend == Backend::nccl ? connect_gpus(options, launch, progress, reporter, board)
+                                          : connect_cpus(options, launch, progress, reporter);
+}
+
+}  // namespace hpclaunch::workload

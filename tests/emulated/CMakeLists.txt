@@ -1,0 +1,69 @@
+# The GPU back end, run against a stand-in for CUDA and NCCL. None of this is installed.
+if(NOT TARGET hpclaunch_cuda_headers)
+  string(TOUPPER "${HPCLAUNCH_CUDA}" wants_cuda)
+  if(wants_cuda)
+    add_test(NAME emulated.needs_nvcc_and_nccl COMMAND sh -c
+      "echo 'Install nvcc and NCCL, or leave the GPU tests out with -DHPCLAUNCH_CUDA=OFF.'; exit 1")
+  endif()
+  return()
+endif()
+set(kernels ${PROJECT_SOURCE_DIR}/kernels)
+
+function(configure_emulation target)
+  set_target_properties(${target} PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF
+    RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_include_directories(${target} PRIVATE include . ${kernels})
+  target_link_libraries(${target} PRIVATE hpclaunch_cuda_headers)
+  target_compile_options(${target} PRIVATE -ffp-contract=off -fno-strict-aliasing -Wall -Wextra
+    -Wno-unknown-pragmas $<$<BOOL:${HPCLAUNCH_WERROR}>:-Werror>)
+endfunction()
+
+# Named as NCCL is, so the program finds it already loaded.
+add_library(emulated_gpu SHARED)
+hpclaunch_sources(emulated_gpu double collectives comm cub machine mail memory stream warps)
+configure_emulation(emulated_gpu)
+set_target_properties(emulated_gpu PROPERTIES OUTPUT_NAME nccl SOVERSION 2)
+target_compile_options(emulated_gpu PRIVATE -O1 -U_FORTIFY_SOURCE)
+target_link_libraries(emulated_gpu PRIVATE hpclaunch_workload_core)
+
+add_library(emulated_no_mpi OBJECT ${kernels}/backend/no_mpi.cpp)
+configure_emulation(emulated_no_mpi)
+
+include(mutants.cmake)
+
+# With TSan it has no MPI, as in a container that lacks it.
+foreach(name asan tsan asan-mutants tsan-mutants)
+  set(backend emulated-${name}-backend)
+  add_library(${backend} OBJECT backend.cpp)
+  configure_emulation(${backend})
+  if(name MATCHES asan)
+    set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+    set(mpi hpclaunch_workload_mpi)
+  else()
+    set(sanitizers -fsanitize=thread)
+    set(mpi emulated_no_mpi)
+  endif()
+  if(name MATCHES mutants)
+    target_include_directories(${backend} BEFORE PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/mutated)
+    set_target_properties(${backend} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  endif()
+  target_compile_options(${backend} PRIVATE -O0 -g1 ${sanitizers})
+  target_link_options(${backend} INTERFACE ${sanitizers})
+  target_link_libraries(${backend} INTERFACE hpclaunch_workload_core emulated_gpu ${CMAKE_DL_LIBS})
+
+  add_executable(emulated-${name})
+  configure_emulation(emulated-${name})
+  target_link_libraries(emulated-${name} PRIVATE hpclaunch_workload_main ${mpi} ${backend})
+  list(APPEND programs emulated-${name})
+endforeach()
+
+add_executable(emulated-gpu-check ../gpu/check.cpp)
+configure_emulation(emulated-gpu-check)
+target_link_libraries(emulated-gpu-check PRIVATE emulated-asan-backend)
+
+hpclaunch_test(emulated_test)
+hpclaunch_sources(emulated_test . emulation faults_test mutants_test results_test start_test)
+target_link_libraries(emulated_test PRIVATE workload_support)
+target_compile_definitions(emulated_test PRIVATE EMULATED_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
+add_dependencies(emulated_test hpclaunch-workload emulated-gpu-check ${programs})
+gtest_discover_tests(emulated_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)

@@ -1,0 +1,13 @@
+// The GPU back end's own sources, kernels included, as one unit for the host compiler.
+#include "nccl/backend.cpp"
+#include "cuda/backward.cu"
+#include "cuda/device.cpp"
+#include "cuda/embedding.cpp"
+#include "cuda/forward.cu"
+#include "cuda/gpu.cpp"
+#include "cuda/lines.cu"
+#include "cuda/patterns.cu"
+#include "cuda/sort.cu"
+#include "cuda/tables.cu"
+#include "nccl/communicator.cpp"
+#include "nccl/library.cpp"

@@ -1,0 +1,43 @@
+#include "emulated/emulation.hpp"
+
+#include "text/shell.hpp"
+
+namespace hpclaunch::test {
+
+std::string emulated_program(const std::string& build) {
+  return EMULATED_FOLDER "/emulated-" + build;
+}
+
+std::string emulated_prefix(const std::string& variables) {
+  static const TempDir letters;
+  // Open MPI leaks, and a run that fails frees nothing. TSan needs addresses that are not random.
+  return "setarch -R env -u HPCLAUNCH_NCCL_LIBRARY -u LD_LIBRARY_PATH ASAN_OPTIONS=detect_leaks=0 "
+         "TSAN_OPTIONS=halt_on_error=1:atexit_sleep_ms=0 TMPDIR=" +
+         text::shell_quote(letters.path().string()) + " " + variables;
+}
+
+std::string in_rank(int rank, const std::string& assignment) {
+  return text::shell_join({"sh", "-c",
+                           R"([ "${PMIX_RANK:-$SLURM_PROCID}" != "$0" ] || export "$1"; )"
+                           R"(shift; exec "$@")",
+                           std::to_string(rank), assignment}) +
+         " ";
+}
+
+WorkloadRun run_emulated(int ranks, const std::string& arguments, const std::string& prefix,
+                         const std::string& build) {
+  const std::string launcher =
+      text::shell_join({HPCLAUNCH_SOURCE_DIR "/tests/gpu/ranks.sh", std::to_string(ranks)});
+  return run_locally(launcher, emulated_prefix("CUDA_VISIBLE_DEVICES=0,1,2,3 " + prefix),
+                     arguments + " --backend nccl", emulated_program(build));
+}
+
+ReferenceModel model_for_every_path() {
+  return {.rows = {2, 700, 41, 2},
+          .dims = {144, 16, 19, 3},
+          .pooling = {30, 3, 1, 40},
+          .batch = 15,
+          .steps = 2};
+}
+
+}  // namespace hpclaunch::test
