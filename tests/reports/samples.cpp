@@ -159,8 +159,7 @@ Sample awkward_night() {
       "\x1b]0;title\a\x1b[2J\x1b[31mred\r\nline \u009b1m \u202Eright",
       "bad \xff\xfe\xc0\x80 \xed\xa0\x80 \uFFFF",
       "bad \xfe\xff\xc0\x80 \xed\xa0\x80 \uFFFF",
-      "\u6e2c\u8a66\u6e2c\u8a66\u6e2c\u8a66\u6e2c\u8a66\u6e2c\u8a66\u6e2c\u8a66\u6e2c\u8a66 "
-      "\U0001F680",
+      "測試測試測試測試測試測試測試 🚀",
       "it's " + std::string(150, 'x') + " * 'long'",
       "[[ATTACHMENT|secret.txt]] {} %s $(false)"};
   std::string all;
@@ -175,7 +174,7 @@ Sample awkward_night() {
     auto& outcome = sample.add(names[i], static_cast<Verdict>((i + 3) % names.size()), all);
     outcome.nodes = outcome.suspect_nodes = {names[i]};
     outcome.backend = outcome.log = outcome.job_id = sample.report.jobs.back().image = names[i];
-    outcome.log_tail = all + "\n```\n</details></samp># title\n" + std::string("\0\t", 2) + all;
+    outcome.log_tail = fmt::format("{0}\n```\n</details></samp># title\n{1}\t{0}", all, '\0');
     outcome.metrics = {{names[i], -1.5}, {"huge", 1e300}, {"zero", 0}};
     if (i == 0) outcome.metrics["none"] = std::numeric_limits<double>::quiet_NaN();
     outcome.versions = {{names[i], all}};
