@@ -284,6 +284,8 @@ std::string verdict_of(const JobReport& job) {
 
 std::string result_of(const JobReport& job) {
   std::vector<std::string> parts{text::throughput_of(job.outcome())};
+  if (const auto source = text::source_of(job.outcome()); parts[0].empty() && !source.empty())
+    parts[0] = "no figures (" + source + ")";
   if (!needs_attention(job)) parts.push_back(job.outcome().reason);
   if (job.attempts.size() > 1) parts.push_back(fmt::format("attempt {}", job.attempts.size()));
   std::erase(parts, "");

@@ -73,6 +73,7 @@ class Summary(unittest.TestCase):
             "since: this run; last passed in nightly-2030-01-30",
             "since: nightly-2030-01-29 (commit 8ff34739); last passed in nightly-2030-01-28",
             "Flaky: unit",
+            "no figures (nccl)",
             "n11 (4 of its 9 jobs)",
             "hpclaunch accept nightly-2030-01-31 --cluster east",
         ):

@@ -124,6 +124,7 @@ Sample bad_night() {
   auto& wrong = sample.add("alltoall", Verdict::wrong, "rank 19 on n11: element 4097 is 12, not 13",
                            "n[09-12]");
   wrong.suspect_nodes = {"n11"};
+  wrong.backend = "nccl";
   wrong.log_tail = "size 64MiB, iteration 3\nrank 19: element 4097 is 12, not 13\n";
   sample.remember(1);
 
