@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <stdexcept>
+#include <tuple>
 
 #include "cuda/kernels.hpp"
 #include "run/system.hpp"
@@ -107,6 +108,8 @@ void Gpu::poll(const char* name, const std::function<cudaError_t()>& query) {
     sched_yield();
   }
   require_cuda(code, name);
+  // "Not ready" may linger as the last error, which CUB would take for its own.
+  std::ignore = cudaGetLastError();
 }
 
 void Gpu::hold() {

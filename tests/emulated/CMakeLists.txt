@@ -64,6 +64,7 @@ target_link_libraries(emulated-gpu-check PRIVATE emulated-asan-backend)
 hpclaunch_test(emulated_test)
 hpclaunch_sources(emulated_test . emulation faults_test mutants_test results_test start_test)
 target_link_libraries(emulated_test PRIVATE workload_support)
-target_compile_definitions(emulated_test PRIVATE EMULATED_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
+target_compile_definitions(emulated_test PRIVATE EMULATED_FOLDER="${CMAKE_CURRENT_BINARY_DIR}"
+  REAL_NCCL="${NCCL_LIBRARY}")
 add_dependencies(emulated_test hpclaunch-workload emulated-gpu-check ${programs})
 gtest_discover_tests(emulated_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)

@@ -85,7 +85,8 @@ TEST(EmulatedFaults, ABrokenLinkFailsWithoutWaitingForTheTimeOut) {
 }
 
 TEST(EmulatedFaults, ACrashIsNamed) {
-  const WorkloadRun run = run_emulated(2, "sendrecv --sizes 8 --inject crash:rank=1 --timeout 8s");
+  const WorkloadRun run = run_ranks(2, "sendrecv --backend nccl --sizes 8 --inject crash:rank=1",
+                                    emulated_prefix(), emulated_program("asan"));
   EXPECT_THAT(run.reason, testing::StartsWith("rank 1 on n1 crashed with signal 6"));
 }
 

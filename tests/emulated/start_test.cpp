@@ -138,6 +138,14 @@ TEST(EmulatedStart, WhatARankLacksHasItsOwnMessageAndNamesIt) {
   }
 }
 
+TEST(EmulatedStart, TheRealNcclHasEveryFunctionThatIsNeeded) {
+  // Rank 0 ends the run, so that the library is loaded and no more.
+  const WorkloadRun run = run_emulated(
+      2, brief_allreduce,
+      in_rank(0, "EMULATED_DRIVER=0") + in_rank(1, "HPCLAUNCH_NCCL_LIBRARY=" REAL_NCCL));
+  EXPECT_THAT(run.suspects, ElementsAre("0@n0")) << run.reason;
+}
+
 TEST(EmulatedStart, ALaunchThatCannotMeetFailsAtOnce) {
   EXPECT_THAT(run_emulated(2, brief_allreduce + " --ranks 3").reason,
               ContainsRegex("^3 ranks were expected, but rank . on n. is one of 2"));

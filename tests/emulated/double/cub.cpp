@@ -17,6 +17,7 @@ bool claim_workspace(const CubCall& call) {
     call.bytes = needed;
     return false;
   }
+  require(cudaGetLastError() == cudaSuccess, "CUB would report an earlier error as its own");
   require(call.count >= 0 && call.bytes >= needed, "CUB's workspace is too small");
   require_device(call.workspace, call.bytes, "CUB's workspace");
   enqueue_action(call.stream, [data = call.workspace, needed] { std::memset(data, junk, needed); });

@@ -34,6 +34,7 @@ namespace {
 
 CUstream_st* the_stream = nullptr;
 int graph_count = 0;
+cudaError_t last_cuda_error = cudaSuccess;
 
 CUstream_st& usable(cudaStream_t stream) {
   require(stream != nullptr && stream == the_stream, "work goes to the default or a dead stream");
@@ -53,6 +54,10 @@ bool run_until(uint64_t place) {
   // It waits for other processes, which may need this CPU.
   if (stream.done < place) usleep(200);
   return stream.done >= place;
+}
+
+cudaError_t query(uint64_t place) {
+  return run_until(place) ? cudaSuccess : last_cuda_error = cudaErrorNotReady;
 }
 
 uint64_t queued() { return the_stream->done + the_stream->queue.size(); }
@@ -91,6 +96,8 @@ int live_graphs() { return graph_count; }
 
 using namespace emulated;
 
+cudaError_t cudaGetLastError() { return std::exchange(last_cuda_error, cudaSuccess); }
+
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* pStream, unsigned /*flags*/) {
   if (fails("cudaStreamCreateWithFlags")) return cudaErrorUnknown;
   current_gpu();
@@ -108,7 +115,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
   if (fails("cudaStreamQuery")) return cudaErrorECCUncorrectable;
   usable(stream);
-  return run_until(queued()) ? cudaSuccess : cudaErrorNotReady;
+  return query(queued());
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
@@ -136,7 +143,7 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 cudaError_t cudaEventQuery(cudaEvent_t event) {
   if (fails("cudaEventQuery")) return cudaErrorUnknown;
   require(event->place != 0, "an event is waited for that was never recorded");
-  return run_until(event->place) ? cudaSuccess : cudaErrorNotReady;
+  return query(event->place);
 }
 
 cudaError_t cudaEventElapsedTime(float* ms, cudaEvent_t start, cudaEvent_t end) {
