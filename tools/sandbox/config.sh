@@ -64,6 +64,7 @@ AccountingStorageTRES=gres/gpu
 AccountingStoreFlags=job_comment
 END
   fi
+  if ((switch_count > 0)); then echo TopologyPlugin=topology/tree; fi
   echo "NodeName=DEFAULT Sockets=1 CoresPerSocket=8 ThreadsPerCore=1 RealMemory=16000"
   for node in "${nodes[@]}"; do
     echo "NodeName=$node NodeHostname=$host NodeAddr=127.0.0.1 Port=$(port_of "$node")" \
@@ -98,11 +99,21 @@ write_slurm_conf() {
   } >"$dir/etc/slurm.conf"
 }
 
+# The nodes are dealt in order to the leaves, as evenly as they go.
+topology_conf() {
+  local leaf
+  for ((leaf = 1; leaf <= switch_count; leaf++)); do
+    echo "SwitchName=s$leaf Nodes=n[$(((leaf - 1) * node_count / switch_count + 1))-$((leaf * node_count / switch_count))]"
+  done
+  echo "SwitchName=spine Switches=s[1-$switch_count]"
+}
+
 write_node_files() {
   local gpu version
   mkdir -p "${nodes[@]/#/$short_dir/spool/}" "${nodes[@]/#/$short_dir/tmp/}"
   for ((gpu = 0; gpu < GPUS_PER_NODE; gpu++)); do ln -s /dev/null "$dir/etc/gpu$gpu"; done
   echo "Name=gpu File=$short_dir/etc/gpu[0-$((GPUS_PER_NODE - 1))]" >"$dir/etc/gres.conf"
+  if ((switch_count > 0)); then topology_conf >"$dir/etc/topology.conf"; fi
   # Newer versions set up cgroups even when no plugin uses them; older ones refuse this value.
   version=$(in_sandbox slurmd -V)
   if [[ $version =~ ([0-9]+)\. ]] && ((BASH_REMATCH[1] >= 24)); then
@@ -118,7 +129,7 @@ write_pyxis_files() {
   for place in login "${nodes[@]}"; do
     etc=$dir/etc/with-pyxis/$place own=$short_dir/tmp/with-pyxis/$place
     mkdir -p "$etc" "$own"
-    ln -s ../../{slurm,gres,cgroup}.conf "$etc"
+    ln -s ../../{slurm,gres,cgroup,topology}.conf "$etc"
     echo "required $short_dir/etc/pyxis/lib/slurm/spank_pyxis.so runtime_path=$own/pyxis" \
       >"$etc/plugstack.conf"
     cat >"$etc/enroot" <<END

@@ -14,7 +14,7 @@ if ! declare -F spawn >/dev/null; then
   source "$(dirname "${BASH_SOURCE[0]}")/daemons.sh"
 fi
 
-readonly USAGE="usage: hpclaunch sandbox up DIR [--nodes N] [--accounting] [--port BASE]
+readonly USAGE="usage: hpclaunch sandbox up DIR [--nodes N] [--switches N] [--accounting] [--port BASE]
                             [--slurm-prefix PREFIX] [--pyxis-prefix PREFIX] [--slurm-conf LINE]...
        hpclaunch sandbox down DIR"
 readonly MARKER=.hpclaunch-sandbox
@@ -51,7 +51,7 @@ absolute_path() {
 
 parse_up_options() {
   node_count=4 accounting=0 requested_port='' workload_dir='' slurm_prefix='' pyxis_prefix=''
-  slurm_conf_lines=()
+  switch_count=0 slurm_conf_lines=()
   while (($# > 0)); do
     if [[ $1 == --*=* ]]; then set -- "${1%%=*}" "${1#*=}" "${@:2}"; fi
     case $1 in
@@ -60,13 +60,14 @@ parse_up_options() {
         shift
         continue
         ;;
-      --nodes | --port | --workload-dir | --slurm-prefix | --pyxis-prefix | --slurm-conf)
+      --nodes | --switches | --port | --workload-dir | --slurm-prefix | --pyxis-prefix | --slurm-conf)
         (($# > 1)) || bad_usage "$1 needs a value"
         ;;
       *) bad_usage "unknown argument '$1'"$'\n'"$USAGE" ;;
     esac
     case $1 in
       --nodes) node_count=$(number_in_range "$1" "$2" 1 "$MAX_NODES") ;;
+      --switches) switch_count=$(number_in_range "$1" "$2" 1 "$MAX_NODES") ;;
       --port) requested_port=$(number_in_range "$1" "$2" 1024 $((65536 - PORTS_PER_SANDBOX))) ;;
       --workload-dir) workload_dir=$(absolute_path "$1" "$2") ;;
       --slurm-prefix) slurm_prefix=$(absolute_path "$1" "$2") ;;
@@ -79,6 +80,8 @@ parse_up_options() {
     esac
     shift 2
   done
+  ((switch_count <= node_count)) ||
+    bad_usage "--switches is $switch_count, but there are only $node_count nodes; raise --nodes"
 }
 
 require_programs() {
