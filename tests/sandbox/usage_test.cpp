@@ -20,6 +20,7 @@ TEST(SandboxUsage, BadArgumentsAreExplainedAndCreateNothing) {
       {{"up", dir, "--nodes", "0"}, "from 1 to 64, not '0'"},
       {{"up", dir, "--nodes=065"}, "from 1 to 64, not '065'"},
       {{"up", dir, "--nodes", "1+1"}, "not '1+1'"},
+      {{"up", dir, "--switches", "5"}, "only 4 nodes"},
       {{"up", dir, "--port", "22"}, "from 1024"},
       {{"up", dir, "--slurm-conf", "A=1\nB=2"}, "one line of slurm.conf"},
       {{"up", dir, "--slurm-prefix", parent.path()}, "holds bin/sbatch"},

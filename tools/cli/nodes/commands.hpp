@@ -4,6 +4,6 @@
 
 namespace hpclaunch::cli {
 
-inline std::vector<Subcommand> node_commands() { return {}; }
+std::vector<Subcommand> node_commands();
 
 }  // namespace hpclaunch::cli

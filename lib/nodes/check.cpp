@@ -1,0 +1,356 @@
+// A check from start to end: choosing its nodes, opening its records, and the loop of rounds.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <random>
+
+#include "hpclaunch/nodes.hpp"
+#include "model/diagnostics.hpp"
+#include "nodes/alarm.hpp"
+#include "nodes/rounds.hpp"
+#include "nodes/runner.hpp"
+#include "plan/plan_data.hpp"
+#include "run/secrets.hpp"
+#include "text/duration.hpp"
+#include "text/strings.hpp"
+#include "text/time.hpp"
+#include "text/unicode.hpp"
+
+namespace hpclaunch {
+namespace nodes {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// The list of a job's tests must fit in one argument.
+constexpr int most_nodes_per_job = 512;
+/// What even the fastest iteration may wait for a CPU. Bytes over nanoseconds are GB/s.
+constexpr std::chrono::duration<double, std::nano> time_slices = 10ms;
+/// For a first question, which someone is waiting on.
+constexpr auto first_patience = 10s;
+
+void check_options(const NodeCheckOptions& options) {
+  Diagnostics found;
+  const auto require = [&](bool is_right, const std::string& message) {
+    if (!is_right) found.error({}, message);
+  };
+  require(options.max_rounds >= 2 && options.max_rounds <= 100, "give from 2 to 100 rounds");
+  require(options.nodes_per_job >= 2 && options.nodes_per_job <= most_nodes_per_job,
+          fmt::format("give from 2 to {} nodes for each job", most_nodes_per_job));
+  require(options.job_id.find_first_not_of("0123456789_+") == std::string::npos,
+          fmt::format("{} is not a job id; write it like 4711", in_quotes(options.job_id)));
+  require(!options.overlap || !options.job_id.empty(), "--overlap needs the id of a running job");
+  require(text::one_line(options.run) == options.run,
+          "a run's name must be one line of plain UTF-8 text");
+  const std::vector<std::string> known(figure_names.begin(), figure_names.end());
+  for (const auto& [name, floor] : options.floors) {
+    require(std::find(known.begin(), known.end(), name) != known.end(),
+            fmt::format("there is no figure {}; {}", in_quotes(name), text::suggest(name, known)));
+    require(std::isfinite(floor) && floor > 0,
+            fmt::format("the floor of {} must be above 0, in GB/s", name));
+  }
+  found.finish();
+}
+
+OwnJob own_job_for(const NodeCheckOptions& options) {
+  const char* id = std::getenv("SLURM_JOB_ID");
+  const char* names = std::getenv("SLURM_JOB_NODELIST");
+  if (!options.prefer_own_allocation || !options.job_id.empty() || id == nullptr ||
+      names == nullptr || !text::parse_digits(id))
+    return {};
+  return {id, names};
+}
+
+/// All calls then share one connection, and one login.
+Cluster with_own_host(Cluster cluster) {
+  cluster.host = remote::host_of(cluster);
+  return cluster;
+}
+
+Survey first_survey(remote::Remote& remote, const Cluster& cluster, const NodeCheckOptions& options,
+                    const std::stop_token& stop) {
+  const auto question = question_for(cluster, options, own_job_for(options));
+  return run::persist(remote, first_patience, stop,
+                      [&] { return take_survey(remote, cluster, question, stop); });
+}
+
+/// A check's nodes and how they are tested. Making one finds every mistake in the options.
+struct Layout {
+  Layout(const Survey& survey, const OwnJob& own_job, const Cluster& cluster,
+         const NodeCheckOptions& options)
+      : scope(make_scope(survey, cluster, options, own_job)),
+        protocol(scope, cluster, options),
+        rounds(scope, options.max_rounds,
+               scope.allocation.empty()
+                   ? std::min(options.nodes_per_job, cluster.max_nodes.value_or(most_nodes_per_job))
+                   : options.nodes_per_job) {
+    for (int type = 0; type < std::ssize(scope.types); ++type)
+      types.push_back({scope.types[type].name, protocol.method_of(type).describe()});
+    apply_standards(options);
+    rounds.set_obstacles(find_obstacles(scope, survey));
+    const auto sample = protocol.plan_for({{{0}}}, "");
+    static_cast<void>(run::Secrets(sample.jobs()).of(PlanData::of(sample).stored.front()));
+  }
+  Layout(const Layout&) = delete;
+  Layout& operator=(const Layout&) = delete;
+
+  void apply_standards(const NodeCheckOptions& options) {
+    const auto by_figure = [](const std::map<std::string, double>& values) {
+      ByFigure<double> figures{};
+      for (const auto figure : all_figures) {
+        if (const auto found = values.find(figure_names[figure]); found != values.end())
+          figures[figure] = std::max(found->second, 0.0);
+      }
+      return figures;
+    };
+    for (int type = 0; type < std::ssize(types); ++type) {
+      auto& standard = scope.fleet.standards[type];
+      standard.busbw_by_chance = protocol.method_of(type).largest_bytes() / time_slices.count();
+      standard.floor = by_figure(options.floors);
+      const auto saved =
+          std::find_if(options.baseline.begin(), options.baseline.end(), [&](const NodeType& one) {
+            return one.name == types[type].name && one.method == types[type].method;
+          });
+      if (saved != options.baseline.end()) {
+        standard.baseline = by_figure(saved->metrics);
+      } else if (!options.baseline.empty()) {
+        notes.push_back(fmt::format("the baseline has no figures for type {}, measured as \"{}\"",
+                                    types[type].name, types[type].method));
+      }
+    }
+    if (notes.size() == types.size())
+      throw InputError(notes.front() +
+                       "; repeat the options that it was made with, or make a new one");
+  }
+
+  Scope scope;
+  Protocol protocol;
+  Rounds rounds;
+  /// Without figures.
+  std::vector<NodeType> types;
+  std::vector<std::string> notes;
+};
+
+/// What decides which tests a round's record stands for, and what they measured.
+std::string settings_of(const Cluster& cluster, const NodeCheckOptions& options) {
+  const auto question = question_for(cluster, options, {});
+  std::vector<std::string> parts{question.job_id, question.reservation,
+                                 options.overlap ? "overlap" : ""};
+  for (const auto* job : {&options.job, &cluster.defaults}) {
+    parts.insert(parts.end(), {job->nodelist.to_string(), job->exclude.to_string(), job->partition,
+                               job->constraint, job->container.value_or(Container{}).image});
+  }
+  parts.push_back(fmt::format("{} {} {}", options.job.tasks_per_node.value_or(-1),
+                              options.job.gpus_per_node.value_or(-1),
+                              static_cast<int>(cluster.backend)));
+  for (const auto& [flag, value] : options.job.options) parts.insert(parts.end(), {flag, value});
+  parts.insert(parts.end(),
+               {text::join(options.ignored_features, " "), text::join(options.inject, " ")});
+  return text::fingerprint(text::join(parts, "\n"));
+}
+
+std::string new_token() {
+  std::random_device source;
+  return fmt::format("{:08x}{:08x}", source(), source());
+}
+
+std::string name_for(const NodeCheckOptions& options, const std::string& token) {
+  if (options.run.empty())
+    return fmt::format("{}-{}-{}", suite_name, text::local_time("%Y%m%d-%H%M%S"),
+                       token.substr(0, 4));
+  return text::replace_all(text::replace_all(options.run, "{date}", text::local_time("%F")),
+                           "{suite}", suite_name);
+}
+
+class Search {
+ public:
+  Search(Layout& layout, const Campaign& campaign, NodeReport& report)
+      : rounds_(layout.rounds), layout_(layout), campaign_(campaign), report_(report) {}
+
+  void run(bool is_resumed) {
+    while (take_stored_round()) {
+    }
+    if (campaign_.ledger.is_finished()) return;
+    const auto& scope = layout_.scope;
+    notify(fmt::format("{} check {} on {}: {}{}", is_resumed ? "resuming" : "starting", report_.run,
+                       report_.cluster, text::count_of(std::ssize(scope.fleet.nodes), "node"),
+                       scope.allocation.empty() ? "" : ", as steps of job " + scope.allocation));
+    std::string trouble;
+    try {
+      if (is_resumed)
+        rounds_.set_obstacles(find_obstacles(scope, campaign_.look_again(campaign_.stop)));
+      trouble = go_on();
+    } catch (const InputError& error) {
+      if (rounds_.count() == 0) throw;
+      trouble = error.what();
+    } catch (const ClusterError& error) {
+      trouble = campaign_.why_stopped();
+      if (trouble.empty()) trouble = std::string(error.what()) + "; the round's jobs may go on";
+    }
+    if (!trouble.empty()) {
+      report_.notes.push_back(text::one_line(
+          fmt::format("the check is unfinished: {}; --run {} resumes it", trouble, report_.run)));
+    }
+  }
+
+ private:
+  void notify(std::string message) const {
+    if (campaign_.options.on_event) campaign_.options.on_event({.message = std::move(message)});
+  }
+
+  bool take_stored_round() {
+    const int round = rounds_.count() + 1;
+    const auto batches = campaign_.ledger.batches(round, layout_.scope.fleet);
+    const auto results = campaign_.ledger.results(round, layout_.scope.fleet);
+    if (!batches || !results) return false;
+    rounds_.add(*batches, *results);
+    const bool has_jobs = layout_.scope.allocation.empty();
+    report_.rounds.push_back({has_jobs ? campaign_.run_of(round) : "",
+                              has_jobs ? static_cast<int>(batches->size()) : 0, results->elapsed});
+    was_stopped_ = results->was_stopped;
+    return true;
+  }
+
+  /// Says why it stopped before the search was over; empty when it did not.
+  std::string go_on() {
+    auto& ledger = campaign_.ledger;
+    const auto& fleet = layout_.scope.fleet;
+    for (was_stopped_ = false;;) {
+      const int round = rounds_.count() + 1;
+      auto batches = ledger.batches(round, fleet).value_or(rounds_.next());
+      if (batches.empty() && !was_stopped_) break;
+      if (const auto why = campaign_.why_stopped(); !why.empty()) return why;
+      if (was_stopped_) return fmt::format("round {} was cancelled", round - 1);
+      ledger.keep(round, batches, campaign_.stop);
+      batches = ledger.batches(round, fleet).value_or(batches);
+      announce_start(round, batches);
+      ledger.keep(round, run_round(campaign_, round, batches), campaign_.later_stop);
+      take_stored_round();
+      announce_end(round);
+    }
+    ledger.finish(campaign_.later_stop);
+    return {};
+  }
+
+  void announce_start(int round, const std::vector<Batch>& batches) const {
+    std::int64_t alone = 0;
+    std::int64_t pairs = 0;
+    for (const auto& batch : batches) {
+      for (const auto& trial : batch) ++(trial.is_pair() ? pairs : alone);
+    }
+    notify(fmt::format("round {}: {} alone, and {}{}", round, text::count_of(alone, "node"),
+                       text::count_of(pairs, "pair"),
+                       layout_.scope.allocation.empty()
+                           ? ", in " + text::count_of(std::ssize(batches), "job")
+                           : ""));
+  }
+
+  void announce_end(int round) const {
+    NodeReport so_far{.types = layout_.types};
+    rounds_.report_on(so_far);
+    const auto count = [&](NodeVerdict verdict) {
+      return std::count_if(so_far.nodes.begin(), so_far.nodes.end(),
+                           [&](const NodeResult& node) { return node.verdict == verdict; });
+    };
+    notify(fmt::format("round {} took {}: {} healthy, {} bad, {} in doubt, {} untested", round,
+                       text::format_duration(report_.rounds.back().elapsed),
+                       count(NodeVerdict::healthy), so_far.bad_nodes().names.size(),
+                       count(NodeVerdict::inconclusive), count(NodeVerdict::untested)));
+  }
+
+  Rounds& rounds_;
+  const Layout& layout_;
+  const Campaign& campaign_;
+  NodeReport& report_;
+  bool was_stopped_ = false;
+};
+
+}  // namespace
+}  // namespace nodes
+
+NodeReport check_nodes(const Cluster& cluster, const NodeCheckOptions& options) {
+  using namespace nodes;
+  check_options(options);
+  // Tests end early enough to leave time for reading them.
+  const Alarm::Duration budget = options.budget.value_or(5min);
+  const auto time_to_read = std::min<Alarm::Duration>(budget / 5, 30s);
+  const auto end_of_tests = Alarm::at_latest(
+      options.stop, options.budget ? std::optional(budget - time_to_read) : std::nullopt);
+  const auto stop = end_of_tests.token();
+  const auto end_of_reading = Alarm::after(stop, std::max<Alarm::Duration>(time_to_read, 10s));
+
+  const auto connected = with_own_host(cluster);
+  remote::Remote remote(connected);
+  Charter wanted{new_token(), std::chrono::system_clock::now(), settings_of(cluster, options)};
+  const auto name = name_for(options, wanted.token);
+  Ledger ledger(remote, connected, name);
+  ledger.load(stop);
+  if (!ledger.charter()) {
+    wanted.own_job = own_job_for(options);
+    wanted.survey = first_survey(remote, connected, options, stop);
+    const Layout trial(wanted.survey, wanted.own_job, connected, options);
+    ledger.keep(wanted, stop);
+  }
+  const auto charter = ledger.charter().value_or(wanted);
+  if (ledger.is_finished() && !options.accept_finished) {
+    throw InputError(fmt::format(
+        "check {} of {} has finished; use another run name, or --resume to report it again",
+        in_quotes(name), text::local_time("%F %R", charter.created)));
+  }
+  if (charter.settings != wanted.settings) {
+    throw InputError(fmt::format(
+        "check {} exists with other nodes or settings; repeat its options, or use another run name",
+        in_quotes(name)));
+  }
+
+  Layout layout(charter.survey, charter.own_job, connected, options);
+  NodeReport report{.run = name,
+                    .cluster = cluster.name,
+                    .created = charter.created,
+                    .types = layout.types,
+                    .injected = options.inject,
+                    .notes = layout.notes};
+  const Campaign campaign{
+      connected, options,       layout.scope, layout.protocol,       remote, ledger,
+      name,      charter.token, stop,         end_of_reading.token()};
+  Search(layout, campaign, report).run(charter.token != wanted.token);
+  layout.rounds.report_on(report);
+  return report;
+}
+
+NodeCheckEstimate estimate_node_check(const Cluster& cluster, const NodeCheckOptions& options) {
+  using namespace nodes;
+  check_options(options);
+  remote::Remote remote(cluster);
+  const auto survey = first_survey(remote, cluster, options, options.stop);
+  Layout layout(survey, own_job_for(options), cluster, options);
+  const auto& fleet = layout.scope.fleet;
+  NodeCheckEstimate estimate{.unavailable = find_obstacles(layout.scope, survey)};
+  std::chrono::duration<double, std::ratio<3600>> node_time{};
+  for (const auto& node : fleet.nodes) {
+    if (estimate.unavailable.contains(node.name)) continue;
+    estimate.nodes.names.push_back(node.name);
+    node_time += layout.protocol.walltime_in(node.pool);
+  }
+  // The least is what the planner does when every test passes alike.
+  for (auto batches = layout.rounds.next(); !batches.empty(); batches = layout.rounds.next()) {
+    RoundResults results{.obstacles = estimate.unavailable};
+    for (const auto& batch : batches) {
+      for (const auto& trial : batch) {
+        auto& test = results.tests.emplace_back(Test{trial, layout.rounds.count() + 1});
+        test.figures[main_figure(fleet, trial)] = 1e9;
+      }
+    }
+    layout.rounds.add(batches, results);
+    if (layout.scope.allocation.empty())
+      estimate.jobs_per_round = std::max(estimate.jobs_per_round, static_cast<int>(batches.size()));
+  }
+  estimate.least_rounds = layout.rounds.count();
+  estimate.most_rounds = estimate.least_rounds > 0 ? options.max_rounds + most_extra_rounds : 0;
+  estimate.most_node_hours = node_time.count() * estimate.most_rounds;
+  return estimate;
+}
+
+}  // namespace hpclaunch

@@ -1,0 +1,148 @@
+#include "nodes/fabric.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace hpclaunch::nodes {
+namespace {
+
+class FaultFinder {
+ public:
+  FaultFinder(const Fleet& fleet, const std::vector<Test>& tests,
+              const std::vector<Testimony>& testimony)
+      : fleet_(fleet),
+        tests_(tests),
+        testimony_(testimony),
+        votes_(poll_switches(fleet, tests, testimony)),
+        is_explained_(tests.size()) {}
+
+  std::vector<SwitchFault> find() {
+    std::vector<int> suspects;
+    for (int top = 0; top < std::ssize(votes_); ++top) {
+      if (is_confirmed(top)) suspects.push_back(top);
+    }
+    std::stable_sort(suspects.begin(), suspects.end(), [&](int a, int b) {
+      return votes_[a].bad_tests.size() > votes_[b].bad_tests.size();
+    });
+    for (const int top : suspects) {
+      if (const auto inside = bad_tests_inside(top); !inside.empty()) {
+        blame({.switches = {top}, .tests = inside, .is_also_inside = true});
+      }
+    }
+    std::erase_if(suspects, [&](int top) { return is_accounted_for(top); });
+    if (suspects.size() > 1 && nearly_all_crossings_are_bad()) blame({.switches = suspects});
+    for (const int top : suspects) {
+      if (is_accounted_for(top)) continue;
+      SwitchFault fault;
+      std::copy_if(suspects.begin(), suspects.end(), std::back_inserter(fault.switches),
+                   [&](int other) { return votes_[other].bad_tests == votes_[top].bad_tests; });
+      blame(std::move(fault));
+    }
+    return std::move(faults_);
+  }
+
+ private:
+  [[nodiscard]] bool is_confirmed(int top) const {
+    const auto& vote = votes_[top];
+    if (4 * vote.against <= 3 * vote.voters || vote.bad_tests.size() < 4) return false;
+    std::set<int> outside;
+    for (const int index : vote.bad_tests) {
+      const auto& test = tests_[index];
+      outside.insert(fleet_.is_below(test.first, top) ? test.second : test.first);
+    }
+    return outside.size() > 1 && span_rounds(vote.bad_tests);
+  }
+
+  [[nodiscard]] bool span_rounds(const std::vector<int>& tests) const {
+    return tests_[tests.front()].round != tests_[tests.back()].round;
+  }
+
+  /// Nothing unless more than three in four of the pairs within the leaf went badly.
+  [[nodiscard]] std::vector<int> bad_tests_inside(int leaf) const {
+    std::vector<int> bad;
+    std::size_t good = 0;
+    for (int index = 0; index < std::ssize(tests_); ++index) {
+      const auto& test = tests_[index];
+      if (testimony_[index] == Testimony::nothing || fleet_.nodes[test.first].leaf != leaf ||
+          fleet_.nodes[test.second].leaf != leaf)
+        continue;
+      if (testimony_[index] == Testimony::bad) bad.push_back(index);
+      if (testimony_[index] == Testimony::good) ++good;
+    }
+    if (bad.size() <= 3 * good || !span_rounds(bad)) bad.clear();
+    return bad;
+  }
+
+  [[nodiscard]] bool nearly_all_crossings_are_bad() const {
+    int good = 0;
+    int bad = 0;
+    for (std::size_t i = 0; i < tests_.size(); ++i) {
+      if (testimony_[i] == Testimony::nothing || main_figure(fleet_, tests_[i]) != cross_busbw)
+        continue;
+      ++(testimony_[i] == Testimony::good ? good : bad);
+    }
+    return 20 * good <= bad;
+  }
+
+  [[nodiscard]] bool is_accounted_for(int top) const {
+    const auto& bad = votes_[top].bad_tests;
+    const auto explained =
+        std::count_if(bad.begin(), bad.end(), [&](int test) { return is_explained_[test]; });
+    return 2 * explained > std::ssize(bad);
+  }
+
+  void blame(SwitchFault fault) {
+    std::sort(fault.switches.begin(), fault.switches.end());
+    std::set<int> all(fault.tests.begin(), fault.tests.end());
+    for (const int top : fault.switches)
+      all.insert(votes_[top].bad_tests.begin(), votes_[top].bad_tests.end());
+    fault.tests.assign(all.begin(), all.end());
+    for (const int test : all) is_explained_[test] = true;
+    const auto& last = tests_[fault.tests.back()];
+    const auto has_one_voter = [&](int top) { return votes_[top].voters == 1; };
+    for (const int node : last.members()) {
+      const auto holds_node = [&](int top) { return fleet_.is_below(node, top); };
+      if (std::all_of(fault.switches.begin(), fault.switches.end(), has_one_voter) &&
+          std::all_of(fault.switches.begin(), fault.switches.end(), holds_node))
+        fault.lone_node = node;
+    }
+    faults_.push_back(std::move(fault));
+  }
+
+  const Fleet& fleet_;
+  const std::vector<Test>& tests_;
+  const std::vector<Testimony>& testimony_;
+  std::vector<SwitchVote> votes_;
+  std::vector<bool> is_explained_;
+  std::vector<SwitchFault> faults_;
+};
+
+}  // namespace
+
+std::vector<SwitchVote> poll_switches(const Fleet& fleet, const std::vector<Test>& tests,
+                                      const std::vector<Testimony>& testimony) {
+  std::vector<SwitchVote> votes(fleet.switches.size());
+  std::map<std::pair<int, int>, int> balance_by_switch_and_node;
+  for (int index = 0; index < std::ssize(tests); ++index) {
+    if (testimony[index] == Testimony::nothing) continue;
+    const bool is_bad = testimony[index] == Testimony::bad;
+    for (const int node : tests[index].members()) {
+      for (const int top : fleet.uplinks(node, tests[index].partner_of(node))) {
+        balance_by_switch_and_node[{top, node}] += is_bad ? -1 : 1;
+        if (is_bad) votes[top].bad_tests.push_back(index);
+      }
+    }
+  }
+  for (const auto& [voter, balance] : balance_by_switch_and_node) {
+    ++votes[voter.first].voters;
+    if (balance < 0) ++votes[voter.first].against;
+  }
+  return votes;
+}
+
+std::vector<SwitchFault> find_switch_faults(const Fleet& fleet, const std::vector<Test>& tests,
+                                            const std::vector<Testimony>& testimony) {
+  return FaultFinder(fleet, tests, testimony).find();
+}
+
+}  // namespace hpclaunch::nodes

@@ -1,0 +1,42 @@
+// Telling a bad switch from bad nodes. Each node below a switch votes, by how its pairs went that
+// left the switch, so that retesting one bad node never counts against its switch twice.
+#pragma once
+
+#include <vector>
+
+#include "nodes/fleet.hpp"
+
+namespace hpclaunch::nodes {
+
+/// What a pair's test says about the switches on its way.
+enum class Testimony { nothing, good, bad };
+
+struct SwitchVote {
+  int voters = 0;
+  int against = 0;
+  std::vector<int> bad_tests{};
+
+  /// So many do badly that the switch may be the cause.
+  [[nodiscard]] bool is_doubtful() const { return (against > 1 ? 3 : 2) * against > voters; }
+};
+
+/// By switch. `testimony` goes by test.
+std::vector<SwitchVote> poll_switches(const Fleet& fleet, const std::vector<Test>& tests,
+                                      const std::vector<Testimony>& testimony);
+
+struct SwitchFault {
+  /// Several when the tests cannot tell them apart.
+  std::vector<int> switches{};
+  /// The bad tests that it explains.
+  std::vector<int> tests{};
+  /// Pairs within the switch go badly too, so its nodes' own links cannot be judged.
+  bool is_also_inside = false;
+  /// Only one node was there to test with, so the fault may be that node's.
+  int lone_node = none;
+};
+
+/// The fewest switches that explain the bad crossings.
+std::vector<SwitchFault> find_switch_faults(const Fleet& fleet, const std::vector<Test>& tests,
+                                            const std::vector<Testimony>& testimony);
+
+}  // namespace hpclaunch::nodes

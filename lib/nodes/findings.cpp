@@ -1,0 +1,332 @@
+#include "nodes/findings.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "text/strings.hpp"
+#include "text/verdicts.hpp"
+
+namespace hpclaunch::nodes {
+namespace {
+
+/// A tolerance this wide could hide a node that matters.
+constexpr double widest_useful_ratio = 0.8;
+
+std::string rate(double figure) { return text::rounded(figure) + " GB/s"; }
+
+class Reporter {
+ public:
+  Reporter(const Fleet& fleet, const std::vector<Test>& tests, const Evidence& evidence,
+           NodeReport& report)
+      : fleet_(fleet), tests_(tests), evidence_(evidence), report_(report) {}
+
+  void write() {
+    for (int index = 0; index < std::ssize(tests_); ++index)
+      report_.tests.push_back(describe_test(index));
+    for (const auto& fault : evidence_.faults) report_.fabric.push_back(describe_fault(fault));
+    for (int node = 0; node < std::ssize(fleet_.nodes); ++node)
+      report_.nodes.push_back(describe_node(node));
+    for (int type = 0; type < std::ssize(report_.types); ++type) {
+      describe_type(type);
+      spare_a_slow_majority(type);
+    }
+    note_unprobed_switches();
+  }
+
+ private:
+  [[nodiscard]] const Yardstick& yardstick(int node, Figure figure) const {
+    return evidence_.yardsticks[fleet_.nodes[node].type][figure];
+  }
+
+  [[nodiscard]] std::string names_of(const std::set<int>& nodes) const {
+    HostList list;
+    for (const int node : nodes) list.names.push_back(fleet_.nodes[node].name);
+    return list.to_string();
+  }
+
+  /// `alone and with n[2,5]`.
+  [[nodiscard]] std::string company(int node, const std::vector<int>& tests) const {
+    std::set<int> partners;
+    for (const int test : tests) partners.insert(tests_[test].partner_of(node));
+    const bool alone = partners.erase(none) > 0;
+    if (partners.empty()) return "alone";
+    return (alone ? "alone and with " : "with ") + names_of(partners);
+  }
+
+  /// 0 when none of the tests has the figure.
+  [[nodiscard]] double median_of(const std::vector<int>& tests, Figure figure) const {
+    std::vector<double> values;
+    for (const int test : tests) {
+      if (tests_[test].figures[figure] > 0) values.push_back(tests_[test].figures[figure]);
+    }
+    return values.empty() ? 0 : quantile(std::move(values), 0.5);
+  }
+
+  [[nodiscard]] std::string shortfall(int node, Figure figure, double value) const {
+    const auto& own = yardstick(node, figure);
+    const auto own_figure = fmt::format("{} {}", figure_names[figure], rate(value));
+    if (value >= own.typical * own.ratio && own.floor > 0)
+      return fmt::format("{}, below the floor of {}", own_figure, rate(own.floor));
+    return fmt::format("{}, {:.0f}% below the {} of its type", own_figure,
+                       100 * (1 - value / own.typical), rate(own.typical));
+  }
+
+  [[nodiscard]] NodeTest describe_test(int index) const {
+    const auto& test = tests_[index];
+    NodeTest told{.round = test.round,
+                  .verdict = test.verdict,
+                  .reason = test.reason,
+                  .suspect_gpus = test.suspect_gpus,
+                  .log = test.log};
+    for (const int node : test.members()) told.nodes.push_back(fleet_.nodes[node].name);
+    for (const auto figure : all_figures) {
+      if (test.figures[figure] > 0) told.metrics[figure_names[figure]] = test.figures[figure];
+      if (!evidence_.is_slow[index][figure]) continue;
+      told.verdict = Verdict::slow;
+      told.reason = shortfall(test.first, figure, test.figures[figure]);
+    }
+    return told;
+  }
+
+  [[nodiscard]] std::string switch_names(const std::vector<int>& switches) const {
+    std::vector<std::string> names;
+    names.reserve(switches.size());
+    for (const int top : switches) names.push_back(fleet_.switches[top].name);
+    return HostList{names}.to_string();
+  }
+
+  [[nodiscard]] bool is_below_any(int node, const std::vector<int>& switches) const {
+    return std::any_of(switches.begin(), switches.end(),
+                       [&](int top) { return fleet_.is_below(node, top); });
+  }
+
+  [[nodiscard]] FabricFault describe_fault(const SwitchFault& fault) const {
+    FabricFault told{.tests = {fault.tests.begin(), fault.tests.end()}};
+    for (const int top : fault.switches) told.switches.push_back(fleet_.switches[top].name);
+    for (int node = 0; node < std::ssize(fleet_.nodes); ++node) {
+      if (is_below_any(node, fault.switches)) told.nodes.push_back(fleet_.nodes[node].name);
+    }
+    const auto& last = tests_[fault.tests.back()];
+    const double median = median_of(fault.tests, cross_busbw);
+    told.reason = fmt::format(
+        "{} {} {} went badly: {}", text::count_of(std::ssize(fault.tests), "pair"),
+        fault.is_also_inside ? "within and out of" : "out of", switch_names(fault.switches),
+        median > 0 ? shortfall(last.first, cross_busbw, median) : last.reason);
+    if (fault.lone_node != none) {
+      told.reason += fmt::format("; only {} was tested there, so it may be that node",
+                                 fleet_.nodes[fault.lone_node].name);
+    }
+    return told;
+  }
+
+  /// Its passing tests, without the slow ones that a partner or a switch explains.
+  [[nodiscard]] std::vector<int> own_tests(const Record& record, Figure figure) const {
+    const auto& bad = record.tallies[figure].bad;
+    auto own = record.tests;
+    std::erase_if(own, [&](int test) {
+      return tests_[test].verdict != Verdict::passed || tests_[test].figures[figure] <= 0 ||
+             (evidence_.is_slow[test][figure] && std::count(bad.begin(), bad.end(), test) == 0);
+    });
+    return own;
+  }
+
+  [[nodiscard]] NodeResult describe_node(int node) const {
+    const auto& about = fleet_.nodes[node];
+    const auto& record = evidence_.records[node];
+    NodeResult result{.name = about.name,
+                      .type = report_.types[about.type].name,
+                      .leaf_switch = about.leaf == none ? "" : fleet_.switches[about.leaf].name,
+                      .tests = {record.tests.begin(), record.tests.end()}};
+    std::vector<int> passed;
+    for (const auto figure : all_figures) {
+      const auto own = own_tests(record, figure);
+      if (!own.empty()) result.metrics[figure_names[figure]] = median_of(own, figure);
+      std::copy_if(own.begin(), own.end(), std::back_inserter(passed),
+                   [&](int test) { return !evidence_.is_slow[test][figure]; });
+    }
+    const auto did_not_run = [&](int test) { return tests_[test].verdict == Verdict::error; };
+    if (record.is_accused()) {
+      result.verdict = record.accusation;
+      result.gpu = gpu_in(node, record.proof);
+      result.reason = (result.gpu.empty() ? "" : result.gpu + ": ") + accusation_of(node);
+    } else if (!std::all_of(record.tests.begin(), record.tests.end(), did_not_run)) {
+      result.reason = doubt_about(node);
+      result.verdict = result.reason.empty() ? NodeVerdict::healthy : NodeVerdict::inconclusive;
+      if (result.reason.empty()) result.reason = "passed " + company(node, passed) + lapses(node);
+    }
+    return result;
+  }
+
+  /// The GPU that more than half of the tests point at.
+  [[nodiscard]] std::string gpu_in(int node, const std::vector<int>& tests) const {
+    std::map<std::string, std::size_t> mentions;
+    for (const int test : tests) {
+      const auto gpu = tests_[test].suspect_gpus.find(fleet_.nodes[node].name);
+      if (gpu != tests_[test].suspect_gpus.end() && 2 * ++mentions[gpu->second] > tests.size())
+        return gpu->second;
+    }
+    return {};
+  }
+
+  [[nodiscard]] std::string accusation_of(int node) const {
+    const auto& record = evidence_.records[node];
+    const auto where = fmt::format("in {} {}", text::count_of(std::ssize(record.proof), "test"),
+                                   company(node, record.proof));
+    if (record.accusation == NodeVerdict::slow) {
+      const auto figure = record.slow_figure;
+      return fmt::format("{}, {}", shortfall(node, figure, median_of(record.proof, figure)), where);
+    }
+    return fmt::format("{} {}: {}", to_string(record.accusation), where,
+                       tests_[record.proof.back()].reason);
+  }
+
+  [[nodiscard]] std::string lapses(int node) const {
+    std::set<int> bad;
+    for (const auto& tally : evidence_.records[node].tallies)
+      bad.insert(tally.bad.begin(), tally.bad.end());
+    if (bad.empty()) return {};
+    return fmt::format("; {} went badly, too few to tell from chance",
+                       text::count_of(std::ssize(bad), "test"));
+  }
+
+  /// Why a node that is not accused is not healthy either; empty when it is.
+  [[nodiscard]] std::string doubt_about(int node) const {
+    const auto& record = evidence_.records[node];
+    for (const auto& fault : evidence_.faults) {
+      const bool has_no_pair = record.good_for(pair_busbw) == 0;
+      if ((fault.is_also_inside || has_no_pair) && is_below_any(node, fault.switches))
+        return "its link cannot be judged behind the fault at " + switch_names(fault.switches);
+    }
+    for (const auto figure : all_figures) {
+      if (is_unsettled(node, figure)) return unsettled_tests(node, figure);
+    }
+    if (record.good_for(lookup_bw) == 0) return "its test alone did not run";
+    if (record.good_for(pair_busbw) == 0)
+      return "passed alone, but had no test with a good partner";
+    const auto is_ranked = [&](Figure figure) {
+      return record.tallies[figure].good > 0 && yardstick(node, figure).is_established;
+    };
+    if (!is_ranked(lookup_bw) || !(is_ranked(pair_busbw) || is_ranked(cross_busbw))) {
+      return "gave the right values, but too few nodes of its type were tested to judge its speed; "
+             "check more, or give a baseline";
+    }
+    for (const auto figure : all_figures) {
+      const double least = yardstick(node, figure).missed_standard;
+      const double own = least > 0 ? median_of(own_tests(record, figure), figure) : 0;
+      if (own > 0 && own < least) {
+        return fmt::format("{} {} is short of the {} asked for, but so is its whole type",
+                           figure_names[figure], rate(own), rate(least));
+      }
+    }
+    return {};
+  }
+
+  /// One slow test beside a good one is chance, unless the switch's other nodes had the same.
+  [[nodiscard]] bool is_unsettled(int node, Figure figure) const {
+    const auto& record = evidence_.records[node];
+    if (!record.is_in_doubt(figure)) return false;
+    const auto& bad = record.tallies[figure].bad;
+    const auto& first = tests_[bad.front()];
+    if (bad.size() > 1 || is_broken(first) ||
+        record.good_for(figure == cross_busbw ? pair_busbw : figure) == 0)
+      return true;
+    if (figure != cross_busbw) return false;
+    const auto way = fleet_.uplinks(node, first.partner_of(node));
+    return std::any_of(way.begin(), way.end(), [&](int top) {
+      return evidence_.votes[top].is_doubtful() && evidence_.votes[top].against > 1;
+    });
+  }
+
+  [[nodiscard]] std::string unsettled_tests(int node, Figure figure) const {
+    const auto& tally = evidence_.records[node].tallies[figure];
+    const auto& last = report_.tests[tally.bad.back()];
+    const char* lack = "too few to decide";
+    if (tally.firm.empty() && figure >= pair_busbw) {
+      lack = figure == cross_busbw ? "but its partner or a switch may be the cause"
+                                   : "but its partner may be the cause";
+    } else if (tally.firm.empty() ||
+               !(yardstick(node, figure).is_established || is_broken(tests_[tally.bad.back()]))) {
+      lack = "but there are too few good nodes of its type to compare with";
+    }
+    return fmt::format("{} in {} of {} {}, {}: {}", to_string(last.verdict), tally.bad.size(),
+                       text::count_of(std::ssize(tally.bad) + tally.good, "test"),
+                       company(node, tally.bad), lack, last.reason);
+  }
+
+  void describe_type(int type) {
+    auto& told = report_.types[type];
+    double widest = 1;
+    for (const auto figure : all_figures) {
+      const auto& own = evidence_.yardsticks[type][figure];
+      if (own.typical <= 0) continue;
+      told.metrics[figure_names[figure]] = own.typical;
+      const auto& standard = fleet_.standards[type];
+      if (own.missed_standard > 0) {
+        const bool by_floor = own.typical < standard.floor[figure];
+        report_.notes.push_back(
+            fmt::format("all nodes of type {} are slow: {} is {}, against a {} of {}", told.name,
+                        figure_names[figure], rate(own.typical), by_floor ? "floor" : "baseline",
+                        rate(by_floor ? standard.floor[figure] : standard.baseline[figure])));
+      }
+      widest = std::min(widest, std::max(own.ratio, own.floor / own.typical));
+    }
+    if (widest >= widest_useful_ratio) return;
+    report_.notes.push_back(fmt::format(
+        "nodes of type {} {}, so one may have to lose {:.0f}% to count as slow", told.name,
+        fleet_.standards[type].is_crowded ? "share a machine" : "vary widely", 100 * (1 - widest)));
+  }
+
+  /// Without a standard, the few may be better hardware than Slurm knows of.
+  void spare_a_slow_majority(int type) {
+    std::vector<int> slow;
+    std::size_t tested = 0;
+    for (int node = 0; node < std::ssize(fleet_.nodes); ++node) {
+      const auto verdict = report_.nodes[node].verdict;
+      if (fleet_.nodes[node].type != type || verdict == NodeVerdict::untested) continue;
+      ++tested;
+      if (verdict == NodeVerdict::slow &&
+          !fleet_.standards[type].covers(evidence_.records[node].slow_figure))
+        slow.push_back(node);
+    }
+    if (2 * slow.size() <= tested) return;
+    for (const int node : slow) {
+      report_.nodes[node].verdict = NodeVerdict::inconclusive;
+      report_.nodes[node].reason += "; but most of its type are, so the rest may be other hardware";
+    }
+  }
+
+  void note_unprobed_switches() {
+    std::map<int, std::set<int>> leaves_by_pool;
+    for (int node = 0; node < std::ssize(fleet_.nodes); ++node) {
+      if (report_.nodes[node].verdict == NodeVerdict::healthy)
+        leaves_by_pool[fleet_.nodes[node].pool].insert(fleet_.nodes[node].leaf);
+    }
+    std::set<int> unprobed;
+    for (const auto& [pool, leaves] : leaves_by_pool) {
+      if (leaves.size() > 1) unprobed.insert(leaves.begin(), leaves.end());
+    }
+    for (const auto& test : tests_) {
+      if (test.verdict == Verdict::error || main_figure(fleet_, test) != cross_busbw) continue;
+      for (const int node : test.members()) unprobed.erase(fleet_.nodes[node].leaf);
+    }
+    if (unprobed.empty()) return;
+    report_.notes.push_back("no pair was tested out of " +
+                            switch_names({unprobed.begin(), unprobed.end()}));
+  }
+
+  const Fleet& fleet_;
+  const std::vector<Test>& tests_;
+  const Evidence& evidence_;
+  NodeReport& report_;
+};
+
+}  // namespace
+
+void report_findings(const Fleet& fleet, const std::vector<Test>& tests, const Evidence& evidence,
+                     NodeReport& report) {
+  Reporter(fleet, tests, evidence, report).write();
+}
+
+}  // namespace hpclaunch::nodes

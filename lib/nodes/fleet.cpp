@@ -1,0 +1,25 @@
+#include "nodes/fleet.hpp"
+
+namespace hpclaunch::nodes {
+
+bool Fleet::is_below(int node, int top) const {
+  int above = nodes[node].leaf;
+  while (above != none && above != top) above = switches[above].parent;
+  return above != none;
+}
+
+std::vector<int> Fleet::uplinks(int node, int partner) const {
+  std::vector<int> left;
+  for (int above = nodes[node].leaf; above != none && !is_below(partner, above);
+       above = switches[above].parent) {
+    left.push_back(above);
+  }
+  return left;
+}
+
+Figure main_figure(const Fleet& fleet, const Trial& trial) {
+  if (!trial.is_pair()) return lookup_bw;
+  return fleet.nodes[trial.first].leaf == fleet.nodes[trial.second].leaf ? pair_busbw : cross_busbw;
+}
+
+}  // namespace hpclaunch::nodes

@@ -1,0 +1,88 @@
+// What the search reasons about: nodes, their switches, and the tests so far. Nodes, switches,
+// types and tests are known by their places in these lists.
+#pragma once
+
+#include <array>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "hpclaunch/report.hpp"
+
+namespace hpclaunch::nodes {
+
+inline constexpr int none = -1;
+
+enum Figure { node_busbw, lookup_bw, pair_busbw, cross_busbw };
+inline constexpr std::array all_figures{node_busbw, lookup_bw, pair_busbw, cross_busbw};
+inline constexpr std::array figure_names{"node_busbw", "lookup_bw", "pair_busbw", "cross_busbw"};
+
+template <class T>
+using ByFigure = std::array<T, all_figures.size()>;
+
+struct Switch {
+  std::string name{};
+  int parent = none;
+};
+
+struct Node {
+  std::string name{};
+  int type = 0;
+  /// Nodes that can be paired: of one type, in one partition and on one network.
+  int pool = 0;
+  int leaf = none;
+};
+
+/// What the nodes of one type are held to, beyond each other. 0 where nothing was given.
+struct Standard {
+  ByFigure<double> baseline{};
+  ByFigure<double> floor{};
+  /// They share one machine, as in the sandbox, so small differences say nothing about them.
+  bool is_crowded = false;
+  /// For those: what waiting for a CPU can bring an allreduce down to.
+  double busbw_by_chance = 0;
+
+  [[nodiscard]] bool covers(Figure figure) const { return baseline[figure] + floor[figure] > 0; }
+};
+
+struct Fleet {
+  std::vector<Node> nodes{};
+  std::vector<Switch> switches{};
+  /// By type.
+  std::vector<Standard> standards{};
+  /// The leaves are blocks, which by design are faster inside than between them.
+  bool has_blocks = false;
+
+  [[nodiscard]] bool is_below(int node, int top) const;
+  /// The switches above `node` that its traffic leaves on the way to `partner`, lowest first.
+  [[nodiscard]] std::vector<int> uplinks(int node, int partner) const;
+};
+
+/// One node alone, or a pair.
+struct Trial {
+  int first = none;
+  int second = none;
+
+  [[nodiscard]] bool is_pair() const { return second != none; }
+  [[nodiscard]] int partner_of(int node) const { return node == first ? second : first; }
+  [[nodiscard]] std::vector<int> members() const {
+    return is_pair() ? std::vector{first, second} : std::vector{first};
+  }
+};
+
+struct Test : Trial {
+  int round = 1;
+  /// Never `slow`, which only a comparison can tell. `error` says nothing about the nodes.
+  Verdict verdict = Verdict::passed;
+  /// 0 where it was not measured.
+  ByFigure<double> figures{};
+  std::string reason{};
+  /// By node name.
+  std::map<std::string, std::string> suspect_gpus{};
+  std::string log{};
+};
+
+/// The figure that every passing test of this kind gives.
+Figure main_figure(const Fleet& fleet, const Trial& trial);
+
+}  // namespace hpclaunch::nodes

@@ -1,0 +1,186 @@
+#include "nodes/ledger.hpp"
+
+#include <fmt/core.h>
+
+#include "embedded/nodes_ledger.hpp"
+#include "embedded/store_files.hpp"
+#include "embedded/store_runs.hpp"
+#include "report/json.hpp"
+#include "run/reconnect.hpp"
+#include "text/strings.hpp"
+
+namespace hpclaunch::nodes {
+namespace {
+
+constexpr const char* charter_file = "check.json";
+constexpr const char* finished_file = "finished.json";
+/// Far from overflowing a clock.
+constexpr std::int64_t most_seconds = 8'000'000'000;
+
+std::string batches_file(int round) { return fmt::format("round{}.json", round); }
+std::string results_file(int round) { return fmt::format("round{}-results.json", round); }
+
+std::string compact(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+/// Its nodes' places in the check.
+Json trial_json(const Trial& trial) { return trial.members(); }
+
+Trial trial_from(const Json& json, const Fleet& fleet) {
+  const auto place = [&](std::size_t index) {
+    return static_cast<int>(
+        count_at({{"node", json.at(index)}}, "node", std::ssize(fleet.nodes) - 1));
+  };
+  return {place(0), json.size() > 1 ? place(1) : none};
+}
+
+}  // namespace
+
+remote::Program Ledger::program() const {
+  remote::Program calls;
+  calls.use(embedded::store_files);
+  calls.use(embedded::store_runs);
+  calls.use(embedded::nodes_ledger);
+  calls.call({"use_root", cluster_.run_dir});
+  calls.call({"use_check", text::file_name_for(name_)});
+  return calls;
+}
+
+remote::Reply Ledger::run(const remote::Program& program, const std::stop_token& stop) {
+  return run::persist(remote_, cluster_.reconnect_for, stop,
+                      [&] { return remote_.run(program, stop, std::chrono::minutes(2)); });
+}
+
+void Ledger::load(const std::stop_token& stop) {
+  auto calls = program();
+  calls.call({"send_records"});
+  const auto reply = run(calls, stop);
+  folder_ = reply.get("folder").at(1);
+  for (const auto& record : reply.records()) {
+    if (record.front() == "record") records_[record.at(2)] = record.at(1);
+  }
+}
+
+void Ledger::keep_record(const std::string& file, const std::string& text,
+                         const std::stop_token& stop) {
+  auto calls = program();
+  if (file == charter_file)
+    calls.call({"make_check_folder", cluster_.private_runs ? "private" : "open"});
+  calls.call({"keep_record", file, text});
+  const auto reply = run(calls, stop);
+  const auto* earlier = reply.find("record");
+  records_[file] = earlier != nullptr ? earlier->at(1) : text;
+}
+
+template <class Decode>
+auto Ledger::decode(const std::string& file, Decode decode_json) const {
+  using Result = std::optional<decltype(decode_json(Json()))>;
+  const auto found = records_.find(file);
+  if (found == records_.end()) return Result();
+  try {
+    const auto json = Json::parse(found->second);
+    if (json.at("schema") == 1) return Result(decode_json(json));
+  } catch (const Json::exception&) {
+    throw ClusterError(fmt::format("{}/{} is damaged; use another run name", folder_, file));
+  }
+  throw ClusterError(fmt::format("{}/{} is of a later release; use that one", folder_, file));
+}
+
+void Ledger::keep(const Charter& charter, const std::stop_token& stop) {
+  const auto created = std::chrono::floor<std::chrono::seconds>(charter.created.time_since_epoch());
+  const auto& [nodes, topology, job, reservation] = charter.survey;
+  keep_record(charter_file,
+              compact({{"schema", 1},
+                       {"token", charter.token},
+                       {"created", created.count()},
+                       {"settings", charter.settings},
+                       {"own_job", charter.own_job.id},
+                       {"own_nodes", charter.own_job.nodes},
+                       {"nodes", nodes},
+                       {"topology", topology},
+                       {"job", job},
+                       {"reservation", reservation}}),
+              stop);
+}
+
+std::optional<Charter> Ledger::charter() const {
+  return decode(charter_file, [](const Json& json) {
+    const auto text_at = [&](const char* key) { return json.at(key).get<std::string>(); };
+    return Charter{text_at("token"),
+                   std::chrono::system_clock::time_point(
+                       std::chrono::seconds(count_at(json, "created", most_seconds))),
+                   text_at("settings"),
+                   {text_at("nodes"), text_at("topology"), text_at("job"), text_at("reservation")},
+                   {text_at("own_job"), text_at("own_nodes")}};
+  });
+}
+
+void Ledger::keep(int round, const std::vector<Batch>& batches, const std::stop_token& stop) {
+  auto jobs = Json::array();
+  for (const auto& batch : batches) {
+    auto trials = Json::array();
+    for (const auto& trial : batch) trials.push_back(trial_json(trial));
+    jobs.push_back(std::move(trials));
+  }
+  keep_record(batches_file(round), compact({{"schema", 1}, {"jobs", std::move(jobs)}}), stop);
+}
+
+std::optional<std::vector<Batch>> Ledger::batches(int round, const Fleet& fleet) const {
+  return decode(batches_file(round), [&](const Json& json) {
+    std::vector<Batch> all;
+    for (const auto& job : json.at("jobs")) {
+      auto& batch = all.emplace_back(Batch{trial_from(job.at(0), fleet)});
+      for (std::size_t i = 1; i < job.size(); ++i) batch.push_back(trial_from(job.at(i), fleet));
+    }
+    return all;
+  });
+}
+
+void Ledger::keep(int round, const RoundResults& results, const std::stop_token& stop) {
+  auto tests = Json::array();
+  for (const auto& test : results.tests) {
+    tests.push_back({{"nodes", trial_json(test)},
+                     {"verdict", to_string(test.verdict)},
+                     {"figures", test.figures},
+                     {"reason", test.reason},
+                     {"suspect_gpus", test.suspect_gpus},
+                     {"log", test.log}});
+  }
+  keep_record(results_file(round),
+              compact({{"schema", 1},
+                       {"elapsed", results.elapsed.count()},
+                       {"stopped", results.was_stopped},
+                       {"emulated", results.is_emulated},
+                       {"obstacles", results.obstacles},
+                       {"lost", results.lost},
+                       {"tests", std::move(tests)}}),
+              stop);
+}
+
+std::optional<RoundResults> Ledger::results(int round, const Fleet& fleet) const {
+  return decode(results_file(round), [&](const Json& json) {
+    using ByName = std::map<std::string, std::string>;
+    RoundResults results{.elapsed = std::chrono::seconds(count_at(json, "elapsed", most_seconds)),
+                         .was_stopped = json.at("stopped").get<bool>(),
+                         .is_emulated = json.at("emulated").get<bool>(),
+                         .obstacles = json.at("obstacles").get<ByName>(),
+                         .lost = json.at("lost").get<ByName>()};
+    for (const auto& test : json.at("tests")) {
+      results.tests.push_back(
+          {trial_from(test.at("nodes"), fleet), round,
+           verdict_named(test.at("verdict").get<std::string>()).value_or(Verdict::error),
+           test.at("figures").get<ByFigure<double>>(), test.at("reason").get<std::string>(),
+           test.at("suspect_gpus").get<ByName>(), test.at("log").get<std::string>()});
+    }
+    return results;
+  });
+}
+
+void Ledger::finish(const std::stop_token& stop) {
+  keep_record(finished_file, compact({{"schema", 1}}), stop);
+}
+
+bool Ledger::is_finished() const { return records_.contains(finished_file); }
+
+}  // namespace hpclaunch::nodes

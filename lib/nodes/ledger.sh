@@ -1,0 +1,72 @@
+# shellcheck shell=bash disable=SC2154  # Comes after files.sh and runs.sh, which set the shared variables.
+# A check's folder, its tests' files, and tests that run as steps of an existing job.
+
+# use_check FOLDER_NAME
+use_check() { run=$root/.checks/$1; }
+
+# make_check_folder private|open
+make_check_folder() {
+  make_folders -- "${run%/*}"
+  [[ $1 != private ]] || make_folders -m 700 -- "$run"
+  make_folders -- "$run/tmp"
+}
+
+send_records() {
+  local file
+  reply folder "$run"
+  for file in "$run"/*.json; do send record "$file" "${file##*/}"; done
+}
+
+# keep_record NAME TEXT: replies with the record only when another's came first.
+keep_record() { publish "$run/$1" "$2" || send record "$run/$1" "$1"; }
+
+# send_steps JOB_FOLDER: a job that Slurm restarted has its latest output in another folder.
+send_steps() {
+  local folder=$1/output file
+  for file in "$1"/requeue.*/output; do folder=$file; done
+  reply output "$folder"
+  for file in "$folder"/*.json; do send result "$file" "${file##*/}"; done
+  for file in "$folder"/*.status; do
+    slurp "$file" || continue
+    if [[ $content == $'0\n' ]]; then
+      reply status "$content" "${file##*/}" ''
+    else
+      reply status "$content" "${file##*/}" "$(tail -c 2000 -- "${file%.*.status}.log" | tr -d '\0')"
+    fi
+  done
+}
+
+# Runs in a session of its own, so that the steps outlive a broken connection.
+watch_steps() {
+  set -m
+  bash ../job.sub &
+  local script=$!
+  while kill -0 "$script" 2>/dev/null; do
+    [[ ! -e ../stop ]] || kill -TERM -- "-$script"
+    sleep 0.2
+  done
+  : >../end
+}
+
+# start_steps FOLDER JOB_ID SCRIPT [NAME=VALUE...]: only the first to publish the script runs it.
+start_steps() {
+  make_folders -- "$run/$1/output"
+  publish "$run/$1/job.sub" "$3" || return 0
+  (
+    cd -- "$run/$1/output" || exit
+    export "SLURM_JOB_ID=$2" "HPCLAUNCH_OUTPUT_DIR=$PWD" "${@:4}"
+    exec setsid --fork bash -c "$(declare -f watch_steps); watch_steps"
+  ) >"$run/$1/log" 2>&1 3>&-
+}
+
+# await_steps stop|wait FOLDER...: replies for each that has ended, once all have or after 2 s.
+await_steps() {
+  local folder tenths=0
+  for folder in "${@:2}"; do
+    if [[ $1 == stop && -d $run/$folder ]]; then : >"$run/$folder/stop"; fi
+  done
+  for folder in "${@:2}"; do
+    while [[ ! -e $run/$folder/end ]] && ((tenths++ < 20)); do sleep 0.1; done
+    [[ ! -e $run/$folder/end ]] || reply ended "$folder" "$(tail -c 600 -- "$run/$folder/log" | tr -d '\0')"
+  done
+}

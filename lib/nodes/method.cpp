@@ -1,0 +1,280 @@
+#include "nodes/method.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "embedded/nodes_round.hpp"
+#include "embedded/nodes_round_template.hpp"
+#include "flags/flags.hpp"
+#include "flags/values.hpp"
+#include "model/diagnostics.hpp"
+#include "model/job_fields.hpp"
+#include "script/words.hpp"
+#include "text/duration.hpp"
+#include "text/strings.hpp"
+
+namespace hpclaunch::nodes {
+namespace {
+
+using namespace std::chrono_literals;
+using Flags = std::map<std::string, std::string>;
+
+/// A node's tests are three steps in a row.
+constexpr int steps_per_round = 3;
+constexpr auto time_between_steps = 15s;
+/// Without the image cache, each step imports the image.
+constexpr auto time_for_container = 5min;
+
+/// What of a job's keys says where and how it runs, and not what it runs or how it is judged.
+Job settings_from(const Job& own, const Job& defaults) {
+  Job job = own;
+  apply_defaults(job, defaults);
+  job.expect.clear();
+  job.metrics.clear();
+  job.reader.clear();
+  job.must_match.clear();
+  job.must_not_match.clear();
+  job.needs.clear();
+  job.files.clear();
+  job.artifacts.clear();
+  job.steps = std::nullopt;
+  job.retries = std::nullopt;
+  job.allow_failure = std::nullopt;
+  job.exclude = {};
+  job.options = own.options;
+  job.walltime = own.walltime;
+  job.tasks_per_node = own.tasks_per_node;
+  job.gpus_per_node = own.gpus_per_node;
+  return job;
+}
+
+void apply_options(Method& method, const Job& job) {
+  Diagnostics found;
+  const auto takes = [](const char* name, const std::string& flag) {
+    const auto known = workload::flag_names(name);
+    return std::find(known.begin(), known.end(), flag) != known.end();
+  };
+  for (const auto& [flag, value] : job.options) {
+    const auto where = origin_of(job, "options." + flag);
+    if (flag == "json" || flag == "ranks" || flag == "inject" ||
+        (flag == "check" && value == "none")) {
+      found.error(where, fmt::format("check-nodes sets {} itself; {}", flag,
+                                     flag == "inject" ? "use its --inject" : "leave it out"));
+    } else if (!takes("allreduce", flag) && !takes("embedding", flag)) {
+      found.error(where, fmt::format("{} is an option of neither allreduce nor embedding; {}",
+                                     in_quotes(flag),
+                                     text::suggest(flag, workload::flag_names("allreduce"))));
+    } else if (flag != "backend") {
+      if (flag == "min-bytes" || flag == "max-bytes") method.allreduce.erase("sizes");
+      if (takes("allreduce", flag)) method.allreduce[flag] = value;
+      if (takes("embedding", flag)) method.embedding[flag] = value;
+    }
+  }
+  for (const auto& [name, flags] :
+       {std::pair{"allreduce", method.allreduce}, {"embedding", method.embedding}}) {
+    for (const auto& problem : workload::check_flags(name, flags))
+      found.error(origin_of(job, "options." + problem.flag), problem.message);
+  }
+  found.finish();
+}
+
+Method method_for(const Hardware& hardware, const Job& job, const Cluster& cluster) {
+  const int gpus = job.gpus_per_node.value_or(hardware.gpus);
+  const auto asked = job.options.find("backend");
+  const bool by_default =
+      cluster.backend == Backend::nccl || (cluster.backend == Backend::automatic && gpus > 0);
+  Method method{asked != job.options.end() && asked->second != "auto" ? asked->second
+                : by_default                                          ? "nccl"
+                                                                      : "mpi"};
+  const bool on_gpus = method.backend == "nccl";
+  method.ranks = std::max(job.tasks_per_node.value_or(on_gpus ? gpus : 1), 1);
+  method.ranks_within = on_gpus ? method.ranks : std::max(method.ranks, 2);
+  const Flags shared{{"backend", method.backend}, {"timeout", on_gpus ? "60s" : "30s"}};
+  method.allreduce = {{"sizes", on_gpus ? "1GiB" : "1MiB"}, {"placement", "out-of-place"}};
+  // A whole table for each rank, so that all do the same work and a slow one stands out.
+  method.embedding = {{"tables", std::to_string(method.ranks)},
+                      {"sharding", "table"},
+                      {"rows", on_gpus ? "2000000" : "200000"},
+                      {"batch", on_gpus ? "65536" : "2048"}};
+  method.allreduce.insert(shared.begin(), shared.end());
+  method.embedding.insert(shared.begin(), shared.end());
+  apply_options(method, job);
+  return method;
+}
+
+std::string flag_words(const Flags& flags) {
+  std::vector<std::string> words;
+  for (const auto& [flag, value] : flags)
+    words.push_back(script::bash_word(fmt::format("--{}={}", flag, value)));
+  return text::join(words, " ");
+}
+
+}  // namespace
+
+double Method::largest_bytes() const {
+  std::uint64_t largest = 0;
+  for (const auto& metric : workload::reported_metrics("allreduce", allreduce)) {
+    if (const auto at = metric.find('@'); at != std::string::npos)
+      largest = std::max(largest, workload::read_bytes(metric.substr(at + 1)));
+  }
+  return static_cast<double>(largest);
+}
+
+std::string Method::describe() const {
+  const auto telling = [](Flags flags) {
+    for (const char* flag : {"backend", "timeout", "seed", "shared-dir"}) flags.erase(flag);
+    return flag_words(flags);
+  };
+  return fmt::format("{}, {} on each node; allreduce {}{}; embedding {}", backend,
+                     text::count_of(ranks, "rank"), telling(allreduce),
+                     takes_fastest_iteration ? ", fastest iteration" : "", telling(embedding));
+}
+
+std::string label_of(const Fleet& fleet, const Trial& trial) {
+  const auto& first = fleet.nodes[trial.first].name;
+  return trial.is_pair() ? first + "+" + fleet.nodes[trial.second].name : first;
+}
+
+std::vector<int> nodes_in(const Batch& batch) {
+  std::set<int> nodes;
+  for (const auto& trial : batch) {
+    for (const int node : trial.members()) nodes.insert(node);
+  }
+  return {nodes.begin(), nodes.end()};
+}
+
+Protocol::Protocol(const Scope& scope, const Cluster& cluster, const NodeCheckOptions& options)
+    : scope_(scope), cluster_(cluster), settings_(settings_from(options.job, cluster.defaults)) {
+  cluster_.defaults = {};
+  if (cluster_.mpi.empty()) cluster_.mpi = "pmix";
+  if (!scope.allocation.empty()) cluster_.max_nodes = std::nullopt;
+  if (settings_.workload_dir.empty()) settings_.workload_dir = cluster.workload_dir;
+  for (std::size_t type = 0; type < scope.types.size(); ++type) {
+    methods_.push_back(method_for(scope.types[type], settings_, cluster));
+    methods_.back().takes_fastest_iteration = scope.fleet.standards[type].is_crowded;
+  }
+  for (const auto& text : options.inject) drills_.push_back(read_drill(text));
+  // A test takes one drill, and these would hide a slow one anyway.
+  std::stable_partition(drills_.begin(), drills_.end(),
+                        [](const Drill& drill) { return drill.kind != "slow"; });
+}
+
+Protocol::Drill Protocol::read_drill(const std::string& text) const {
+  const auto refuse = [&](const std::string& why) {
+    return InputError(fmt::format("the drill {} {}", in_quotes(text), why));
+  };
+  const auto parts = text::split(text, ':', 2);
+  const auto aim = parts.back().substr(0, parts.back().find(','));
+  const auto sides = text::split(aim, '=', 2);
+  const std::map<std::string_view, Drill::Target> targets{{"node", Drill::Target::node},
+                                                          {"link", Drill::Target::link},
+                                                          {"switch", Drill::Target::uplink}};
+  if (parts.size() < 2 || sides.size() < 2 || !targets.contains(sides.front())) {
+    throw refuse(
+        "cannot be read; write corrupt, slow, hang or crash, then :node=NAME, :link=NAME or "
+        ":switch=NAME");
+  }
+  const auto place_in = [&](const auto& all) {
+    const auto found = std::find_if(all.begin(), all.end(),
+                                    [&](const auto& one) { return one.name == sides.back(); });
+    if (found == all.end()) throw refuse("aims at nothing that is checked; mend the name");
+    return static_cast<int>(found - all.begin());
+  };
+  const auto target = targets.at(sides.front());
+  Drill drill{target,
+              target == Drill::Target::uplink ? place_in(scope_.fleet.switches)
+                                              : place_in(scope_.fleet.nodes),
+              std::string(parts.front()), std::string(parts.back().substr(aim.size()))};
+  const auto problems =
+      workload::check_flags("allreduce", {{"inject", drill.kind + ":node=n" + drill.settings}});
+  if (!problems.empty()) throw refuse("is wrong: " + problems.front().message);
+  return drill;
+}
+
+std::string Protocol::drill_for(const Trial& trial) const {
+  const auto& fleet = scope_.fleet;
+  for (const auto& drill : drills_) {
+    for (const int node : trial.members()) {
+      const bool is_hit =
+          drill.target == Drill::Target::uplink
+              ? trial.is_pair() && fleet.is_below(node, drill.place) &&
+                    !fleet.is_below(trial.partner_of(node), drill.place)
+              : node == drill.place && (trial.is_pair() || drill.target == Drill::Target::node);
+      if (is_hit)
+        return fmt::format("{}:node={}{}", drill.kind, fleet.nodes[node].name, drill.settings);
+    }
+  }
+  return {};
+}
+
+std::chrono::seconds Protocol::walltime_in(int pool) const {
+  const auto& own = scope_.pools[pool];
+  const auto timeout = std::chrono::ceil<std::chrono::seconds>(
+      text::parse_duration(methods_[own.type].allreduce.at("timeout")).value_or(60s));
+  const auto step = 2 * timeout + 45s + (settings_.container ? time_for_container : 0s);
+  const auto wanted = settings_.walltime ? settings_.walltime->limit() : std::nullopt;
+  return std::min(wanted.value_or(steps_per_round * (step + time_between_steps)),
+                  own.partition.time_limit.value_or(std::chrono::seconds::max()));
+}
+
+std::string Protocol::command_for(const Batch& batch, const Pool& pool) const {
+  const auto& method = methods_[pool.type];
+  std::string alone;
+  std::string pairs;
+  for (const auto& trial : batch) {
+    (trial.is_pair() ? pairs : alone) +=
+        fmt::format(" \\\n  {} {}", script::bash_word(label_of(scope_.fleet, trial)),
+                    script::bash_word(drill_for(trial)));
+  }
+  const auto share = walltime_in(scope_.fleet.nodes[batch.front().first].pool) / steps_per_round;
+  const auto program = std::filesystem::path(settings_.workload_dir) / "hpclaunch-workload";
+  return fmt::format(
+      "{}\ncheck_program={}\ncheck_seconds={} check_cpus={} check_ranks={} check_ranks_within={}\n"
+      "check_allreduce=({})\ncheck_embedding=({})\ncheck_all check_alone{}\ncheck_all "
+      "check_pair{}\n",
+      embedded::nodes_round, script::BashWords().path(program.string()),
+      std::max(share - time_between_steps, share / 2 + 1s).count(), scope_.types[pool.type].cpus,
+      method.ranks, method.ranks_within, flag_words(method.allreduce), flag_words(method.embedding),
+      alone, pairs);
+}
+
+Job Protocol::job_for(const Batch& batch, const std::string& token) const {
+  const int pool_place = scope_.fleet.nodes[batch.front().first].pool;
+  const auto& pool = scope_.pools[pool_place];
+  const auto& method = methods_[pool.type];
+  const auto& hardware = scope_.types[pool.type];
+  Job job = settings_;
+  job.body = ShellCommand{fmt::format("# Check {}.\n{}", token, command_for(batch, pool))};
+  job.templates.push_back({"command", std::string(embedded::nodes_round_template)});
+  job.options.clear();
+  job.nodelist = {};
+  for (const int node : nodes_in(batch))
+    job.nodelist.names.push_back(scope_.fleet.nodes[node].name);
+  job.nodes = static_cast<int>(job.nodelist.names.size());
+  job.tasks_per_node = std::clamp(hardware.cpus, 1, method.ranks_within);
+  if (method.backend == "nccl") job.gpus_per_node = job.gpus_per_node.value_or(hardware.gpus);
+  job.walltime = Walltime(walltime_in(pool_place));
+  job.exclusive = job.exclusive.value_or(true);
+  job.partition = pool.partition.name;
+  job.constraint = pool.constraint;
+  // One dead node must not end the others' tests.
+  job.sbatch.emplace_back("--no-kill");
+  // On two nodes, a tree reads higher than the network allows, and hides a slow link.
+  job.variables["NCCL_ALGO"] = "RING";
+  if (job.container && !job.workload_dir.empty())
+    job.mounts.push_back({.source = job.workload_dir, .flags = {"ro"}});
+  return job;
+}
+
+Plan Protocol::plan_for(const std::vector<Batch>& batches, const std::string& token) const {
+  Suite suite{.name = suite_name};
+  for (const auto& batch : batches) {
+    suite.jobs.push_back(job_for(batch, token));
+    suite.jobs.back().name = fmt::format("check-{}", suite.jobs.size());
+  }
+  return make_plan(suite, cluster_);
+}
+
+}  // namespace hpclaunch::nodes

@@ -1,0 +1,78 @@
+// How nodes are measured, and the job that runs a batch of tests. Pure.
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "hpclaunch/plan.hpp"
+#include "nodes/scope.hpp"
+
+namespace hpclaunch::nodes {
+
+inline constexpr const char* suite_name = "check-nodes";
+
+/// For one type of node.
+struct Method {
+  std::string backend{};
+  /// On each node, and for the allreduce within one node, which a single rank skips.
+  int ranks = 1;
+  int ranks_within = 1;
+  std::map<std::string, std::string> allreduce{};
+  std::map<std::string, std::string> embedding{};
+  /// Where nodes share a machine, most iterations measure its scheduler.
+  bool takes_fastest_iteration = false;
+
+  /// Of the allreduce whose figure counts.
+  [[nodiscard]] double largest_bytes() const;
+  /// All that decides the figures.
+  [[nodiscard]] std::string describe() const;
+};
+
+/// The tests of one job, all in one pool.
+using Batch = std::vector<Trial>;
+
+/// `n1`, or `n1+n2`: the start of the names of its files.
+std::string label_of(const Fleet& fleet, const Trial& trial);
+
+/// In Slurm's order.
+std::vector<int> nodes_in(const Batch& batch);
+
+class Protocol {
+ public:
+  /// Throws `InputError` for bad options and drills.
+  Protocol(const Scope& scope, const Cluster& cluster, const NodeCheckOptions& options);
+
+  [[nodiscard]] const Method& method_of(int type) const { return methods_[type]; }
+  [[nodiscard]] std::chrono::seconds walltime_in(int pool) const;
+
+  /// A job for each batch. `token` ties the jobs to one check. Throws `InputError`.
+  [[nodiscard]] Plan plan_for(const std::vector<Batch>& batches, const std::string& token) const;
+
+ private:
+  struct Drill {
+    enum class Target { node, link, uplink };
+
+    Target target;
+    /// A node, or for `uplink` a switch.
+    int place;
+    std::string kind;
+    std::string settings;
+  };
+
+  [[nodiscard]] Drill read_drill(const std::string& text) const;
+  /// The workload's `--inject` for this test; empty for none.
+  [[nodiscard]] std::string drill_for(const Trial& trial) const;
+  [[nodiscard]] Job job_for(const Batch& batch, const std::string& token) const;
+  [[nodiscard]] std::string command_for(const Batch& batch, const Pool& pool) const;
+
+  const Scope& scope_;
+  /// Without its defaults, which are in `settings_` as far as they apply.
+  Cluster cluster_;
+  Job settings_;
+  std::vector<Method> methods_;
+  std::vector<Drill> drills_;
+};
+
+}  // namespace hpclaunch::nodes

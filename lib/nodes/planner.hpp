@@ -1,0 +1,21 @@
+// Chooses the next round's tests. Pure.
+#pragma once
+
+#include <vector>
+
+#include "nodes/evidence.hpp"
+
+namespace hpclaunch::nodes {
+
+struct RoundLimits {
+  /// By node.
+  std::vector<bool> is_available{};
+  /// No later round could follow up on a doubt that this one raises.
+  bool is_last = false;
+};
+
+/// A node is tested at most once alone and in at most one pair. Empty when the search is over.
+std::vector<Trial> plan_round(const Fleet& fleet, const std::vector<Test>& tests,
+                              const Evidence& evidence, const RoundLimits& limits);
+
+}  // namespace hpclaunch::nodes

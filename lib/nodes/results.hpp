@@ -1,0 +1,37 @@
+// From the files that a test left to a `Test`. Pure.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "nodes/method.hpp"
+
+namespace hpclaunch::nodes {
+
+struct StepFiles {
+  /// srun's; no value when the step did not end by itself.
+  std::optional<int> status{};
+  /// The workload's JSON; empty when there is none.
+  std::string result{};
+  /// Only when the status is not 0.
+  std::string log_tail{};
+};
+
+/// By `LABEL.WORKLOAD`.
+using JobFiles = std::map<std::string, StepFiles>;
+
+struct ReadTest {
+  Test test;
+  /// These files may only be late on the login node: a step's status, and a result that it
+  /// promises.
+  bool lacks_status = false;
+  bool lacks_result = false;
+  bool is_emulated = false;
+};
+
+/// A test that did not run to its end gives `error`, with no reason.
+ReadTest read_test(const Fleet& fleet, const Method& method, const Trial& trial,
+                   const JobFiles& files);
+
+}  // namespace hpclaunch::nodes

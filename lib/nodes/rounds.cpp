@@ -1,0 +1,144 @@
+#include "nodes/rounds.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "nodes/findings.hpp"
+#include "nodes/planner.hpp"
+#include "text/strings.hpp"
+
+namespace hpclaunch::nodes {
+namespace {
+
+constexpr int most_misses = 3;
+
+bool did_not_run(const Test& test) { return test.verdict == Verdict::error; }
+
+}  // namespace
+
+Rounds::Rounds(const Scope& scope, int max_rounds, int largest_job)
+    : scope_(scope),
+      max_rounds_(max_rounds),
+      misses_(scope.fleet.nodes.size()),
+      has_been_in_a_round_(scope.fleet.nodes.size()) {
+  largest_job_.reserve(scope.fleet.nodes.size());
+  for (const auto& node : scope.fleet.nodes) {
+    largest_job_.push_back(
+        std::min(largest_job, scope.pools[node.pool].partition.most_nodes.value_or(largest_job)));
+  }
+}
+
+void Rounds::set_obstacles(std::map<std::string, std::string> obstacles) {
+  obstacles_ = std::move(obstacles);
+}
+
+void Rounds::add(const std::vector<Batch>& batches, const RoundResults& results) {
+  ++count_;
+  bool earns_a_round = std::any_of(results.tests.begin(), results.tests.end(), did_not_run);
+  auto first = results.tests.begin();
+  for (const auto& batch : batches) {
+    const auto end = first + std::min(std::ssize(batch), results.tests.end() - first);
+    if (first != end && !results.was_stopped && std::all_of(first, end, did_not_run))
+      note_job_that_never_ran(batch, first->reason);
+    first = end;
+    for (const int node : nodes_in(batch)) {
+      earns_a_round |= count_ > 1 && !has_been_in_a_round_[node];
+      has_been_in_a_round_[node] = true;
+    }
+  }
+  if (earns_a_round && extra_rounds_ < most_extra_rounds) ++extra_rounds_;
+  tests_.insert(tests_.end(), results.tests.begin(), results.tests.end());
+  obstacles_ = results.obstacles;
+  for (const auto& [name, why] : results.lost)
+    lost_.emplace(name, fmt::format("it was lost in round {}: {}", count_, why));
+  is_emulated_ |= results.is_emulated;
+}
+
+/// One busy node, or a limit on a job's size, holds up a whole job; smaller ones get round both.
+void Rounds::note_job_that_never_ran(const Batch& batch, const std::string& reason) {
+  const auto members = nodes_in(batch);
+  const int size = static_cast<int>(members.size());
+  const bool has_too_many_jobs = text::contains(reason, "JobsPer") ||
+                                 text::contains(reason, "JobsLimit") ||
+                                 text::contains(reason, "JobLimit");
+  for (const int node : members) {
+    misses_[node] += size > 2 || has_too_many_jobs ? 1 : most_misses;
+    if (!has_too_many_jobs) largest_job_[node] = std::max(size / 4, 2);
+  }
+}
+
+std::vector<Batch> Rounds::next() const {
+  const auto& fleet = scope_.fleet;
+  const int rounds_left = max_rounds_ + extra_rounds_ - count_;
+  if (rounds_left <= 0) return {};
+  RoundLimits limits{.is_last = rounds_left == 1};
+  for (int node = 0; node < std::ssize(fleet.nodes); ++node) {
+    limits.is_available.push_back(misses_[node] < most_misses &&
+                                  !obstacles_.contains(fleet.nodes[node].name) &&
+                                  !lost_.contains(fleet.nodes[node].name));
+  }
+  auto trials = plan_round(fleet, tests_, weigh(fleet, tests_), limits);
+  std::erase_if(
+      trials, [&](const Trial& trial) { return trial.is_pair() && largest_job_[trial.first] < 2; });
+  return pack(trials);
+}
+
+std::vector<Batch> Rounds::pack(const std::vector<Trial>& trials) const {
+  const auto& nodes = scope_.fleet.nodes;
+  // A pair goes in one job with its members' tests alone. Neighbours share a job.
+  std::map<int, int> first_of;
+  for (const auto& trial : trials) {
+    if (trial.is_pair()) first_of[trial.second] = trial.first;
+  }
+  std::map<std::tuple<int, int, int>, Batch> groups;
+  for (const auto& trial : trials) {
+    const int first = first_of.contains(trial.first) ? first_of[trial.first] : trial.first;
+    groups[{nodes[first].pool, nodes[first].leaf, first}].push_back(trial);
+  }
+  std::vector<Batch> batches;
+  int size = 0;
+  int most = 0;
+  for (const auto& [key, group] : groups) {
+    const auto members = nodes_in(group);
+    const int its_most = std::min(largest_job_[members.front()], largest_job_[members.back()]);
+    size += static_cast<int>(members.size());
+    most = std::min(most, its_most);
+    if (size > most || nodes[batches.back().front().first].pool != std::get<0>(key)) {
+      batches.emplace_back();
+      size = static_cast<int>(members.size());
+      most = its_most;
+    }
+    batches.back().insert(batches.back().end(), group.begin(), group.end());
+  }
+  return batches;
+}
+
+std::string Rounds::why_unavailable(int node) const {
+  const auto found = obstacles_.find(scope_.fleet.nodes[node].name);
+  return found == obstacles_.end() ? "" : found->second;
+}
+
+void Rounds::report_on(NodeReport& report) const {
+  report_findings(scope_.fleet, tests_, weigh(scope_.fleet, tests_), report);
+  for (int node = 0; node < std::ssize(report.nodes); ++node) {
+    auto& result = report.nodes[node];
+    if (is_bad(result.verdict)) continue;
+    const auto* last = result.tests.empty() ? nullptr : &tests_[result.tests.back()];
+    auto hindrance = why_unavailable(node);
+    if (hindrance.empty() && last != nullptr && did_not_run(*last)) hindrance = last->reason;
+    if (const auto lost = lost_.find(result.name); lost != lost_.end()) {
+      result.verdict = NodeVerdict::inconclusive;
+      result.reason = lost->second;
+    } else if (result.verdict == NodeVerdict::untested) {
+      result.reason = hindrance.empty() ? "the check ended before its turn" : hindrance;
+    } else if (result.verdict == NodeVerdict::inconclusive && !hindrance.empty()) {
+      result.reason += "; no further test: " + hindrance;
+    }
+  }
+  if (is_emulated_)
+    report.notes.emplace_back("the GPUs were emulated, so the figures mean nothing");
+}
+
+}  // namespace hpclaunch::nodes

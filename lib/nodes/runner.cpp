@@ -1,0 +1,238 @@
+#include "nodes/runner.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "plan/plan_data.hpp"
+#include "run/reconnect.hpp"
+#include "run/secrets.hpp"
+#include "slurm/client.hpp"
+#include "text/strings.hpp"
+#include "text/unicode.hpp"
+
+namespace hpclaunch::nodes {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::steady_clock;
+
+struct EndedJob {
+  /// Holds its log and its output folder; empty when it never ran.
+  std::string folder{};
+  /// For its tests that did not run.
+  std::string reason{};
+  /// Its script went through to the end, so all files must come.
+  bool is_complete = false;
+};
+
+std::string last_words_in(const std::string& log_tail) {
+  const auto lines = text::lines(log_tail);
+  return lines.empty() ? "" : ": " + text::shorten(text::one_line(lines.back()), 300);
+}
+
+class RoundRunner {
+ public:
+  RoundRunner(const Campaign& campaign, int round, const std::vector<Batch>& batches)
+      : campaign_(campaign),
+        fleet_(campaign.scope.fleet),
+        round_(round),
+        batches_(batches),
+        plan_(campaign.protocol.plan_for(batches, campaign.token)) {}
+
+  RoundResults run() {
+    const auto start = steady_clock::now();
+    auto jobs = campaign_.scope.allocation.empty() ? run_as_jobs() : run_as_steps();
+    const auto why_stopped = campaign_.why_stopped();
+    results_.was_stopped |= !why_stopped.empty();
+    const auto files_due = steady_clock::now() + campaign_.cluster.file_delay;
+    for (std::size_t i = 0; i < jobs.size(); ++i) {
+      if (!why_stopped.empty()) jobs[i].reason = why_stopped;
+      read_job_results(i, jobs[i], files_due);
+    }
+    excuse_lost_nodes(campaign_.look_again(campaign_.later_stop));
+    results_.elapsed = std::chrono::round<std::chrono::seconds>(steady_clock::now() - start);
+    return std::move(results_);
+  }
+
+ private:
+  [[nodiscard]] std::vector<std::string> secrets_of(std::size_t job) const {
+    return run::Secrets({plan_.jobs()[job]}).of(PlanData::of(plan_).stored[job]);
+  }
+
+  std::vector<EndedJob> run_as_jobs() {
+    auto round = Run::open_or_create(campaign_.cluster, campaign_.run_of(round_), plan_,
+                                     {.accept_finished = true, .stop = campaign_.stop});
+    const auto report = round.wait({.on_event = campaign_.options.on_event,
+                                    .stop = campaign_.stop,
+                                    .cancel_on_stop = true,
+                                    .max_pending = campaign_.options.max_pending});
+    std::vector<EndedJob> jobs;
+    jobs.reserve(report.jobs.size());
+    for (const auto& job : report.jobs) {
+      const auto& outcome = job.outcome();
+      results_.was_stopped |= outcome.verdict == Verdict::cancelled;
+      // It may be back in service already.
+      for (const auto& node : outcome.suspect_nodes) {
+        if (outcome.verdict == Verdict::error) results_.lost[node] = outcome.reason;
+      }
+      jobs.push_back(
+          {std::filesystem::path(outcome.log).parent_path(),
+           outcome.verdict == Verdict::passed
+               ? "its result did not reach the login node; raise file_delay"
+               : fmt::format(
+                     "its job gave no result: {}{}", outcome.reason,
+                     outcome.verdict == Verdict::failed ? last_words_in(outcome.log_tail) : ""),
+           outcome.verdict == Verdict::passed});
+    }
+    return jobs;
+  }
+
+  std::vector<EndedJob> run_as_steps() {
+    auto& ledger = campaign_.ledger;
+    auto starting = ledger.program();
+    slurm::prepare(starting, campaign_.cluster);
+    std::vector<std::string> folders;
+    std::vector<EndedJob> jobs;
+    std::chrono::seconds longest = 0s;
+    for (std::size_t i = 0; i < batches_.size(); ++i) {
+      const auto& stored = PlanData::of(plan_).stored[i];
+      folders.push_back(fmt::format("round{}/{}", round_, stored.name));
+      jobs.push_back({ledger.folder() + "/" + folders.back(), "its steps did not end in time"});
+      auto words = secrets_of(i);
+      words.insert(words.begin(),
+                   {"start_steps", folders.back(), campaign_.scope.allocation, stored.script});
+      starting.call(words);
+      longest = std::max(
+          longest, campaign_.protocol.walltime_in(fleet_.nodes[batches_[i].front().first].pool));
+    }
+    ledger.run(starting, campaign_.later_stop);
+    for (const auto due = steady_clock::now() + longest;;) {
+      const bool gives_up = campaign_.stop.stop_requested() || steady_clock::now() > due;
+      auto words = folders;
+      words.insert(words.begin(), {"await_steps", gives_up ? "stop" : "wait"});
+      auto waiting = ledger.program();
+      waiting.call(words);
+      std::size_t ended = 0;
+      const auto reply = ledger.run(waiting, campaign_.later_stop);
+      for (const auto& record : reply.records()) {
+        if (record.front() != "ended") continue;
+        ++ended;
+        auto& job =
+            jobs.at(std::find(folders.begin(), folders.end(), record.at(1)) - folders.begin());
+        job.reason = "its steps gave no result" + last_words_in(record.at(2));
+      }
+      if (gives_up || ended == jobs.size()) return jobs;
+    }
+  }
+
+  /// Also gives the folder that the files are in.
+  JobFiles fetch_files(const std::string& job_folder, std::string& output) {
+    auto calls = campaign_.ledger.program();
+    calls.call({"send_steps", job_folder});
+    const auto reply = campaign_.ledger.run(calls, campaign_.later_stop);
+    output = reply.get("output").at(1);
+    JobFiles files;
+    for (const auto& record : reply.records()) {
+      if (record.front() != "result" && record.front() != "status") continue;
+      auto& step = files[record.at(2).substr(0, record.at(2).rfind('.'))];
+      if (record.front() == "result") {
+        step.result = record.at(1);
+      } else if (const auto status = text::parse_digits(text::trim(record.at(1)))) {
+        step.status = static_cast<int>(*status);
+        step.log_tail = record.at(3);
+      }
+    }
+    return files;
+  }
+
+  void read_job_results(std::size_t index, const EndedJob& job,
+                        steady_clock::time_point files_due) {
+    const auto& batch = batches_[index];
+    const auto& method = campaign_.protocol.method_of(fleet_.nodes[batch.front().first].type);
+    std::vector<ReadTest> read;
+    std::string output;
+    while (true) {
+      const auto files = job.folder.empty() ? JobFiles() : fetch_files(job.folder, output);
+      read.clear();
+      for (const auto& trial : batch) read.push_back(read_test(fleet_, method, trial, files));
+      const bool is_late = std::any_of(read.begin(), read.end(), [&](const ReadTest& one) {
+        return one.lacks_result || (job.is_complete && one.lacks_status);
+      });
+      if (!is_late || steady_clock::now() > files_due || campaign_.stop.stop_requested()) break;
+      run::sleep_for(1s, campaign_.stop);
+    }
+    const auto secrets = secrets_of(index);
+    for (auto& one : read) {
+      auto& test = one.test;
+      test.round = round_;
+      if (!output.empty()) test.log = fmt::format("{}/{}.log", output, label_of(fleet_, test));
+      if (test.verdict == Verdict::error && test.reason.empty()) test.reason = job.reason;
+      for (const auto& secret : secrets)
+        test.reason =
+            text::replace_all(test.reason, secret.substr(secret.find('=') + 1), "[MASKED]");
+      results_.is_emulated |= one.is_emulated;
+      results_.tests.push_back(std::move(test));
+    }
+  }
+
+  /// A test that died with a node or with its allocation says nothing about the partner.
+  void excuse_lost_nodes(const Survey& survey) {
+    const auto& scope = campaign_.scope;
+    results_.obstacles = find_obstacles(scope, survey);
+    std::set<std::string> in_round;
+    for (const auto& test : results_.tests) {
+      for (const int node : test.members()) in_round.insert(fleet_.nodes[node].name);
+    }
+    std::set<std::string> dead;
+    for (const auto& node : read_nodes(survey)) {
+      if (!in_round.contains(node.name)) continue;
+      if (node.is_dead()) dead.insert(node.name);
+      // In an allocation, one that is draining may have been so all along.
+      if (scope.allocation.empty() ? node.is_out_of_service() : node.is_dead())
+        results_.lost[node.name] = node.obstacle(true);
+    }
+    for (auto& test : results_.tests) {
+      if (test.verdict != Verdict::hung && test.verdict != Verdict::failed) continue;
+      for (const int node : test.members()) {
+        const auto& name = fleet_.nodes[node].name;
+        const auto obstacle = results_.obstacles.find(name);
+        if (obstacle == results_.obstacles.end() ||
+            (scope.allocation.empty() && !dead.contains(name)))
+          continue;
+        test.verdict = Verdict::error;
+        test.reason = fmt::format("{} was lost: {}", name, obstacle->second);
+      }
+    }
+  }
+
+  const Campaign& campaign_;
+  const Fleet& fleet_;
+  int round_;
+  const std::vector<Batch>& batches_;
+  Plan plan_;
+  RoundResults results_;
+};
+
+}  // namespace
+
+std::string Campaign::run_of(int round) const { return fmt::format("{}-round{}", name, round); }
+
+std::string Campaign::why_stopped() const {
+  if (options.stop.stop_requested()) return "the check was interrupted";
+  return stop.stop_requested() ? "the budget ran out" : "";
+}
+
+Survey Campaign::look_again(const std::stop_token& until) const {
+  return run::persist(remote, cluster.reconnect_for, until, [&] {
+    return take_survey(remote, cluster, {.job_id = scope.allocation, .wants_topology = false},
+                       until);
+  });
+}
+
+RoundResults run_round(const Campaign& campaign, int round, const std::vector<Batch>& batches) {
+  return RoundRunner(campaign, round, batches).run();
+}
+
+}  // namespace hpclaunch::nodes

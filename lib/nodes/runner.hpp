@@ -1,0 +1,36 @@
+// Carries out one round on the cluster: as an ordinary run, or as steps of an existing job.
+#pragma once
+
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "nodes/ledger.hpp"
+
+namespace hpclaunch::nodes {
+
+/// What all rounds of a check share.
+struct Campaign {
+  const Cluster& cluster;
+  const NodeCheckOptions& options;
+  const Scope& scope;
+  const Protocol& protocol;
+  remote::Remote& remote;
+  Ledger& ledger;
+  std::string name;
+  std::string token;
+  /// Ends the tests. The later stop also ends the reading of those that had finished.
+  std::stop_token stop;
+  std::stop_token later_stop;
+
+  [[nodiscard]] std::string run_of(int round) const;
+  /// Empty unless `stop` has come.
+  [[nodiscard]] std::string why_stopped() const;
+  /// The state of the nodes and of the allocation now.
+  [[nodiscard]] Survey look_again(const std::stop_token& until) const;
+};
+
+/// Starts the round, or joins it where it is under way, and waits for it.
+RoundResults run_round(const Campaign& campaign, int round, const std::vector<Batch>& batches);
+
+}  // namespace hpclaunch::nodes

@@ -1,0 +1,58 @@
+// Which nodes a check covers, and how they group. Pure.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "hpclaunch/nodes.hpp"
+#include "nodes/fleet.hpp"
+#include "nodes/survey.hpp"
+
+namespace hpclaunch::nodes {
+
+/// A type of node. In an allocation, the counts are what the job holds.
+struct Hardware {
+  std::string name{};
+  int cpus = 0;
+  int gpus = 0;
+};
+
+struct Pool {
+  int type = 0;
+  Partition partition{};
+  /// The job's constraint, if these nodes meet it.
+  std::string constraint{};
+};
+
+struct Scope {
+  /// Its standards lack the baseline and the floors.
+  Fleet fleet{};
+  std::vector<Hardware> types{};
+  std::vector<Pool> pools{};
+  /// The running job whose steps the tests are; empty when they get jobs of their own.
+  std::string allocation{};
+  std::string reservation{};
+};
+
+/// The job that this process runs in, by its environment; empty outside one.
+struct OwnJob {
+  std::string id{};
+  std::string nodes{};
+};
+
+/// What `make_scope` will need to know.
+SurveyQuestion question_for(const Cluster& cluster, const NodeCheckOptions& options,
+                            const OwnJob& own_job);
+
+/// Throws `InputError` when the options name what does not exist, or select nothing.
+Scope make_scope(const Survey& survey, const Cluster& cluster, const NodeCheckOptions& options,
+                 const OwnJob& own_job);
+
+/// Why each of the scope's nodes that cannot be tested now cannot, by name.
+std::map<std::string, std::string> find_obstacles(const Scope& scope, const Survey& survey);
+
+/// As sbatch's `--constraint` reads it for one node, from left to right.
+bool meets_constraint(const std::vector<std::string>& features, std::string_view constraint);
+
+}  // namespace hpclaunch::nodes

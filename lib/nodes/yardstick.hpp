@@ -1,0 +1,37 @@
+// What a good node of one type gives, and how far below that a test counts as slow.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "nodes/fleet.hpp"
+
+namespace hpclaunch::nodes {
+
+struct Yardstick {
+  /// 0 when nothing was measured.
+  double typical = 0;
+  /// A test below `typical` times this is slow.
+  double ratio = 1;
+  /// The figures come from enough different nodes to judge speed by, or there is a standard.
+  bool is_established = false;
+  /// The share of good nodes' tests that are slow all the same.
+  double false_alarms = 0;
+  /// The floor, unless good nodes miss it too.
+  double floor = 0;
+  /// When even `typical` misses the floor or the baseline: the least that would have been good.
+  double missed_standard = 0;
+  /// For the rounds in which good nodes were slower than usual: by what factor.
+  std::map<int, double> dips{};
+
+  [[nodiscard]] double limit(int round) const;
+};
+
+/// By type.
+std::vector<ByFigure<Yardstick>> make_yardsticks(const Fleet& fleet,
+                                                 const std::vector<Test>& tests);
+
+/// The value that `share` of the others lie below. `values` must not be empty.
+double quantile(std::vector<double> values, double share);
+
+}  // namespace hpclaunch::nodes

@@ -1,0 +1,264 @@
+// check-nodes on real Slurm, sshd and MPI.
+#include <fmt/core.h>
+
+#include <csignal>
+
+#include "containers/runtimes.hpp"
+#include "e2e/harness.hpp"
+#include "hpclaunch/resources.hpp"
+
+namespace hpclaunch::test {
+namespace {
+
+/// Little work, since the CPUs are shared.
+const Words light{"--option", "rows=1000",   "--option", "batch=64",
+                  "--option", "sizes=64KiB", "--option", "iterations=5"};
+
+class Rack : public Site {
+ public:
+  using Site::Site;
+
+  [[nodiscard]] std::unique_ptr<Process> start_check(const Words& flags) const {
+    Words argv{cli_path(), "check-nodes", "--cluster", cluster_file()};
+    argv.insert(argv.end(), light.begin(), light.end());
+    argv.insert(argv.end(), flags.begin(), flags.end());
+    return std::make_unique<Process>(argv, Words{}, true);
+  }
+  Finished check(const Words& flags = {}) const { return start_check(flags)->finish(); }
+
+  /// Runs this bash before each rank. `$*` has the workload's arguments.
+  void before_each_rank(const std::string& script) const {
+    write_program(dir() / "wrapped/hpclaunch-workload",
+                  fmt::format("#!/bin/bash\n{}\nexec {}/bin/hpclaunch-workload \"$@\"\n", script,
+                              HPCLAUNCH_BINARY_DIR));
+    configure("workload_dir", dir() / "wrapped");
+  }
+
+  /// The ranks of this pair wait for the file `go`.
+  void gate_pair(const std::string& label) const {
+    before_each_rank(
+        fmt::format("if [[ $* == */{}.* ]]; then : >$BOX/waiting; until [[ -e $BOX/go ]]; do sleep "
+                    "0.1; done; fi",
+                    label));
+  }
+
+  /// Returns its id once it runs.
+  std::string occupy(const std::string& options) const {
+    auto id = sh("sbatch --parsable -o /dev/null " + options + " --wrap 'sleep 600'");
+    await("a running job", [&] { return sh("squeue -h -o %T -j " + id) == "RUNNING"; });
+    return id;
+  }
+};
+
+/// Such as `healthy n[1-3], slow n4`.
+std::string verdicts_of(const Json& report) {
+  std::map<std::string, HostList> by_verdict;
+  for (const auto& node : report.at("nodes"))
+    by_verdict[node.at("verdict")].names.push_back(node.at("name"));
+  std::string told;
+  for (const auto& [verdict, names] : by_verdict)
+    told += fmt::format("{}{} {}", told.empty() ? "" : ", ", verdict, names.to_string());
+  return told;
+}
+
+std::string reason_of(const Finished& finished, int number) {
+  return finished.report.at("nodes").at(number - 1).at("reason");
+}
+
+TEST(CheckNodes, FindsASlowAWrongAndAHangingNodeTogether) {
+  const Rack rack({"--nodes", "8"});
+  const auto found =
+      rack.check({"--inject", "slow:node=n2,delay=200ms", "--inject", "corrupt:node=n3", "--inject",
+                  "hang:node=n7", "--option", "timeout=8s", "--option", "steps=2", "--html",
+                  rack.dir() / "map.html"});
+  ASSERT_EQ(found.code, 1) << found;
+  EXPECT_EQ(verdicts_of(found.report), "healthy n[1,4-6,8], hung n7, slow n2, wrong n3") << found;
+  EXPECT_THAT(found.out, AllOf(HasSubstr("--exclude='n[2-3,7]'"), HasSubstr("were injected"),
+                               Not(HasSubstr("scontrol"))));
+  EXPECT_THAT(found.err, HasSubstr("round 1: 8 nodes alone, and 4 pairs, in 1 job"));
+  EXPECT_THAT(found.report.at("injected"), SizeIs(3));
+  EXPECT_EQ(rack.submitted(), found.report.at("rounds").size());
+  EXPECT_THAT(read_file(rack.dir() / "map.html"), HasSubstr("n7"));
+  EXPECT_EQ(rack.sh("jq -r .settings.NCCL_ALGO runs/*1/jobs/*/1/output/n5+n6.allreduce.json"),
+            "RING");
+  EXPECT_EQ(rack.sh("sinfo -h -o %E | sort -u"), "none");
+}
+
+TEST(CheckNodes, FollowsALinkFaultToItsNodeAndPassesOverBusyAndDrainedOnes) {
+  const Rack rack({"--nodes", "7"});
+  rack.before_each_rank(
+      "if [[ $SLURMD_NODENAME == n2 && $* == *+n[0-9].* ]]; then echo \"error: it's down\"; exit "
+      "9; fi");
+  rack.sh("scontrol update nodename=n6 state=drain reason='bad fan'");
+  rack.occupy("-w n7");
+  const auto found = rack.check();
+  ASSERT_EQ(found.code, 1) << found;
+  EXPECT_EQ(verdicts_of(found.report), "failed n2, healthy n[1,3-5], untested n[6-7]") << found;
+  EXPECT_EQ(reason_of(found, 6), "drained (bad fan)");
+  EXPECT_EQ(reason_of(found, 7), "busy with another job");
+  ASSERT_THAT(found.report.at("drain"), SizeIs(1));
+  rack.sh(found.report.at("drain").at(0));
+  EXPECT_THAT(rack.sh("sinfo -h -n n2 -o %E"), HasSubstr("hpclaunch: failed"));
+}
+
+TEST(CheckNodes, ReportsASlowUplinkAsAFabricFault) {
+  const Rack rack({"--nodes", "6", "--switches", "3"});
+  const auto found = rack.check({"--inject", "slow:switch=s2,delay=200ms"});
+  ASSERT_EQ(found.code, 1) << found;
+  EXPECT_EQ(verdicts_of(found.report), "healthy n[1-6]") << found;
+  ASSERT_THAT(found.report.at("fabric"), SizeIs(1)) << found;
+  EXPECT_EQ(found.report.at("fabric").at(0).at("switches"), Json{"s2"}) << found;
+}
+
+TEST(CheckNodes, ResumesAfterAKillAndNoticesThatAllGotSlower) {
+  const Rack rack;
+  rack.gate_pair("n1+n2");
+  const auto first = rack.start_check({"--run", "night"});
+  rack.await_file("waiting");
+  first->signal(SIGKILL);
+  EXPECT_THAT(rack.check({"--run", "night", "--exclude", "n1"}).err,
+              HasSubstr("other nodes or settings"));
+  rack.sh("touch go");
+  const auto resumed = rack.check({"--run", "night"});
+  ASSERT_EQ(resumed.code, 0) << resumed;
+  EXPECT_THAT(resumed.err, HasSubstr("resuming check night"));
+  EXPECT_THAT(rack.check({"--run", "night"}).err, HasSubstr("has finished"));
+  EXPECT_EQ(rack.check({"--run", "night", "--resume"}).report, resumed.report);
+
+  auto better = resumed.report;
+  better["types"][0]["metrics"]["pair_busbw"] = 1e6;
+  const auto baseline = write_file(rack.dir() / "baseline.json", better.dump());
+  const auto slower = rack.check({"--run", "night", "--resume", "--baseline", baseline});
+  EXPECT_EQ(slower.code, 3) << slower;
+  EXPECT_THAT(slower.report.at("notes").dump(), HasSubstr("against a baseline of"));
+  EXPECT_THAT(rack.check({"--baseline", baseline, "--option", "dtype=f16"}).err,
+              HasSubstr("the baseline has no figures for type"));
+  EXPECT_EQ(rack.submitted(), resumed.report.at("rounds").size());
+}
+
+TEST(CheckNodes, ANodeThatDiesCostsNoFinishedResult) {
+  // The first node runs the job's script.
+  for (const auto& [victim, pair, others] :
+       {std::tuple{"n1", "n1+n2", "n[2-6]"}, {"n6", "n5+n6", "n[1-5]"}}) {
+    const Rack rack({"--nodes", "6"});
+    rack.gate_pair(pair);
+    const auto checking = rack.start_check({"--run", "r"});
+    await("the other pairs", [&] {
+      return rack.shell("ls runs/r-round1/jobs/*/1/output/*+*.status | wc -l").out == "2\n";
+    });
+    rack.stop(victim);
+    rack.sh(fmt::format("scontrol update nodename={} state=down reason=smoke", victim));
+    const auto found = checking->finish();
+    EXPECT_EQ(found.code, 3) << found;
+    EXPECT_EQ(verdicts_of(found.report), fmt::format("healthy {}, inconclusive {}", others, victim))
+        << found;
+    EXPECT_THAT(found.out, HasSubstr("was lost in round 1: down (smoke)"));
+    const auto& tests = found.report.at("tests");
+    EXPECT_EQ(std::count_if(tests.begin(), tests.end(),
+                            [](const Json& test) {
+                              return test.at("round") == 1 && test.at("verdict") == "error";
+                            }),
+              1);
+  }
+}
+
+TEST(CheckNodes, ASignalOrTheBudgetEndsItWithWhatHasFinished) {
+  const Rack rack({"--nodes", "6"});
+  rack.gate_pair("n5+n6");
+  const auto checking = rack.start_check({"--run", "r"});
+  await("the other pairs", [&] {
+    return rack.shell("ls runs/r-round1/jobs/*/1/output/*+*.status | wc -l").out == "2\n";
+  });
+  checking->signal(SIGINT);
+  const auto stopped = checking->finish();
+  EXPECT_EQ(stopped.code, 128 + SIGINT);
+  EXPECT_EQ(stopped.report.at("exclude"), "");
+  EXPECT_THAT(reason_of(stopped, 5), HasSubstr("the check was interrupted"));
+  EXPECT_TRUE(stopped.report.at("nodes").at(0).at("metrics").contains("lookup_bw")) << stopped;
+  rack.await_empty_queue();
+
+  rack.before_each_rank("sleep 600");
+  const auto spent = rack.check({"--budget", "6s"});
+  EXPECT_EQ(spent.code, 3) << spent;
+  EXPECT_THAT(spent.out + spent.err, HasSubstr("the budget ran out"));
+  rack.await_empty_queue();
+}
+
+TEST(CheckNodes, ChecksAJobsNodesFromInsideBesideAndAfterIt) {
+  const Rack rack({"--nodes", "5"});
+  const auto flags = text::shell_join(light);
+  write_file(
+      rack.dir() / "train.sub",
+      fmt::format("#!/bin/bash\n{} check-nodes {} --workload-dir {}/bin --json inside.json\n",
+                  cli_path(), flags, HPCLAUNCH_BINARY_DIR));
+  rack.sh("HOME=$PWD/home sbatch -w 'n[2-5]' -N 4 -o inside.log train.sub");
+  rack.await_empty_queue();
+  EXPECT_EQ(verdicts_of(Json::parse(read_file(rack.dir() / "inside.json"))), "healthy n[2-5]")
+      << read_file(rack.dir() / "inside.log");
+
+  const auto id = rack.occupy("-w 'n[1-4]' -N 4 --exclusive");
+  EXPECT_THAT(rack.check({"--job-id", id}).err, HasSubstr("give --overlap"));
+  const auto beside = rack.check({"--job-id", id, "--overlap", "--inject", "corrupt:node=n4"});
+  EXPECT_EQ(verdicts_of(beside.report), "healthy n[1-3], wrong n4") << beside;
+  EXPECT_EQ(rack.jobs_in("running"), Words{id});
+  EXPECT_EQ(rack.submitted(), 2);
+
+  rack.sh("scancel " + id);
+  rack.await_empty_queue();
+  EXPECT_EQ(rack.check({"--job-id", id, "--dry-run"}).report.at("nodes"),
+            Json({"n1", "n2", "n3", "n4"}));
+}
+
+TEST(CheckNodes, StaysWithinLimitsInAReservationAndAContainer) {
+  const Rack rack({"--nodes", "5"});
+  rack.sh(
+      "scontrol create reservation reservationname=care start=now duration=60 users=$(id -un) "
+      "nodes='n[2-5]'");
+  use_apptainer(rack);
+  rack.configure("max_jobs", "1");
+  rack.wrap("sbatch", R"(
+    if grep -q -- '--nodes=4' "${@: -1}"; then
+      echo 'sbatch: error: Batch job submission failed: Node count specification invalid' >&2
+      exit 1
+    fi
+    squeue -h -t pending,running | wc -l >>$BOX/queued
+    real "$@")");
+  const auto image =
+      make_image(rack, "folder", "image", HPCLAUNCH_BINARY_DIR "/bin/hpclaunch-workload");
+  const auto found = rack.check({"--reservation", "care", "--container", image});
+  EXPECT_EQ(verdicts_of(found.report), "healthy n[2-5]")
+      << found << rack.shell("tail runs/*/jobs/*/1/output/*.log").out;
+  EXPECT_EQ(found.report.at("rounds").at(1).at("jobs"), 2);
+  EXPECT_THAT(rack.lines("queued"), testing::Each("0"));
+  EXPECT_THAT(rack.sh("cat runs/*2/jobs/check-1/1/job.sub"), HasSubstr("apptainer"));
+}
+
+TEST(CheckNodes, ADryRunAndBadInputLeaveNoTrace) {
+  const Rack rack({"--nodes", "6", "--switches", "2"});
+  rack.sh("scontrol update nodename=n6 state=drain reason=fan");
+  const auto dry = rack.check({"--dry-run", "--nodes-per-job", "4", "--time", "3m"});
+  EXPECT_EQ(dry.report, Json::parse(R"json({"schema": 1, "nodes": ["n1", "n2", "n3", "n4", "n5"],
+      "unavailable": {"n6": "drained (fan)"}, "least_rounds": 3, "most_rounds": 8,
+      "jobs_per_round": 2, "most_node_hours": 2.0})json"));
+  for (const auto& [flags, message] : std::vector<std::pair<Words, std::string>>{
+           {{"--nodelist", "n[5-8]"}, "n[7-8] are not known to Slurm"},
+           {{"--partition", "bacth"}, "did you mean \"batch\""},
+           {{"--reservation", "none"}, "no reservation \"none\""},
+           {{"--job-id", "99"}, "no job 99"},
+           {{"--overlap"}, "needs the id"},
+           {{"--constraint", "fast"}, "no node is selected"},
+           {{"--floor", "pair_bw=1"}, "there is no figure"},
+           {{"--inject", "slow:node=n9"}, "aims at nothing"},
+           {{"--inject", "melt:link=n1"}, "is wrong"},
+           {{"--option", "check=none"}, "leave it out"},
+           {{"--baseline", rack.cluster_file()}, "not a report on nodes"}}) {
+    const auto refused = rack.check(flags);
+    EXPECT_EQ(refused.code, 2) << refused;
+    EXPECT_THAT(refused.err, HasSubstr(message));
+  }
+  EXPECT_EQ(rack.submitted(), 0);
+  EXPECT_EQ(rack.shell("ls -A runs").out, "");
+}
+
+}  // namespace
+}  // namespace hpclaunch::test

@@ -1,0 +1,126 @@
+// A made-up cluster for the planner to search. The same seed gives the same draws everywhere.
+#pragma once
+
+#include <cmath>
+#include <functional>
+#include <numbers>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "nodes/findings.hpp"
+#include "nodes/planner.hpp"
+
+namespace hpclaunch::test {
+
+/// What is wrong with a node or a switch.
+struct Ailment {
+  enum class Place { link, alone, everywhere };
+
+  /// Its share of the normal speed.
+  double speed = 1;
+  /// What its tests end in.
+  Verdict verdict = Verdict::passed;
+  /// The share of tests in which it shows.
+  double frequency = 1;
+  /// For a switch: `link` is its uplink alone.
+  Place place = Place::link;
+
+  [[nodiscard]] bool exists() const { return speed < 1 || verdict != Verdict::passed; }
+};
+
+class Simulation {
+ public:
+  /// Leaves of `per_leaf` nodes, `per_pod` of them under each middle switch, and one spine.
+  Simulation(int size, std::uint64_t seed, int per_leaf = 0, int per_pod = 8)
+      : node_ailments(size), available(size, true), random_(seed) {
+    const int leaves = per_leaf > 0 ? (size + per_leaf - 1) / per_leaf : 0;
+    const int pods = (leaves + per_pod - 1) / per_pod;
+    for (int node = 0; node < size; ++node) {
+      fleet.nodes.push_back(
+          {.name = "n" + std::to_string(node), .leaf = leaves > 0 ? node / per_leaf : nodes::none});
+    }
+    for (int leaf = 0; leaf < leaves; ++leaf)
+      fleet.switches.push_back({"leaf" + std::to_string(leaf), leaves + leaf / per_pod});
+    for (int pod = 0; pod < pods; ++pod)
+      fleet.switches.push_back({"pod" + std::to_string(pod), leaves + pods});
+    if (leaves > 0) fleet.switches.push_back({"spine"});
+    fleet.standards.resize(1);
+    switch_ailments.resize(fleet.switches.size());
+  }
+
+  double uniform() { return static_cast<double>(random_() >> 11) * 0x1p-53; }
+  int below(std::size_t bound) { return static_cast<int>(random_() % bound); }
+
+  /// A figure whose true value is `speed`.
+  double measure(double speed) {
+    const double radius = std::sqrt(-2 * std::log(1 - uniform()));
+    const double error = noise * radius * std::cos(2 * std::numbers::pi * uniform());
+    return speed * std::exp(error) * (uniform() < outliers ? 0.5 + 0.4 * uniform() : 1);
+  }
+
+  /// How a collective over these nodes goes: as its worst member or switch does.
+  Ailment outcome_of(const std::vector<int>& members) {
+    Ailment worst;
+    const auto suffer = [&](const Ailment& ailment) {
+      if (!ailment.exists() || uniform() >= ailment.frequency) return;
+      worst.speed = std::min(worst.speed, ailment.speed);
+      if (ailment.verdict != Verdict::passed) worst.verdict = ailment.verdict;
+    };
+    const auto spared = members.size() == 1 ? Ailment::Place::link : Ailment::Place::alone;
+    for (const int node : members) {
+      if (node_ailments[node].place != spared) suffer(node_ailments[node]);
+    }
+    for (int top = 0; members.size() > 1 && top < std::ssize(switch_ailments); ++top) {
+      const auto& ailment = switch_ailments[top];
+      if (!ailment.exists()) continue;
+      const auto inside = std::count_if(members.begin(), members.end(),
+                                        [&](int node) { return fleet.is_below(node, top); });
+      if (inside > 0 && (inside < std::ssize(members) || ailment.place != Ailment::Place::link))
+        suffer(ailment);
+    }
+    return worst;
+  }
+
+  /// Returns false when the planner had nothing left to test.
+  bool play_round(bool is_last) {
+    const auto trials = plan_round(fleet, tests, weigh(fleet, tests),
+                                   {.is_available = available, .is_last = is_last});
+    rounds += trials.empty() ? 0 : 1;
+    for (const auto& trial : trials) {
+      const auto outcome = outcome_of(trial.members());
+      nodes::Test test{trial, rounds, outcome.verdict};
+      const double speed = outcome.speed * speed_of(trial.first);
+      if (test.verdict == Verdict::passed) {
+        test.figures[main_figure(fleet, trial)] = measure(speed);
+        if (!trial.is_pair()) test.figures[nodes::node_busbw] = measure(speed);
+      }
+      tests.push_back(std::move(test));
+    }
+    return !trials.empty();
+  }
+
+  NodeReport search(int most_rounds = NodeCheckOptions().max_rounds) {
+    while (rounds < most_rounds && play_round(rounds + 1 == most_rounds)) {
+    }
+    NodeReport report{.types = std::vector<NodeType>(fleet.standards.size())};
+    report_findings(fleet, tests, weigh(fleet, tests), report);
+    return report;
+  }
+
+  nodes::Fleet fleet;
+  std::vector<Ailment> node_ailments;
+  std::vector<Ailment> switch_ailments;
+  std::vector<bool> available;
+  std::function<double(int node)> speed_of = [](int /*node*/) { return 100; };
+  /// The standard deviation of a figure, and the share of figures that lose 10% to 50% by chance.
+  double noise = 0.03;
+  double outliers = 0.02;
+  std::vector<nodes::Test> tests;
+  int rounds = 0;
+
+ private:
+  std::mt19937_64 random_;
+};
+
+}  // namespace hpclaunch::test

@@ -1,0 +1,191 @@
+// Prints the simulated figures of docs/check-nodes.md: the planner beside two simpler methods.
+//   nodes_simulation [NODES_PER_ROW]
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <numeric>
+#include <set>
+
+#include "nodes/simulation.hpp"
+#include "text/strings.hpp"
+
+namespace hpclaunch::test {
+namespace {
+
+using Place = Ailment::Place;
+
+struct Findings {
+  std::set<int> accused{};
+  int rounds = 0;
+  int undecided = 0;
+  std::vector<std::string> switches{};
+};
+
+/// Both simpler methods call a test slow when it is 10% below the true normal speed.
+bool looks_slow(Simulation& cluster, const std::vector<int>& members) {
+  return cluster.measure(cluster.outcome_of(members).speed) < 0.9;
+}
+
+Findings by_planner(Simulation& cluster) {
+  const auto report = cluster.search();
+  Findings findings{.rounds = cluster.rounds};
+  for (int node = 0; node < std::ssize(report.nodes); ++node) {
+    if (is_bad(report.nodes[node].verdict)) findings.accused.insert(node);
+    if (report.nodes[node].verdict == NodeVerdict::inconclusive) ++findings.undecided;
+  }
+  for (const auto& fault : report.fabric)
+    findings.switches.insert(findings.switches.end(), fault.switches.begin(), fault.switches.end());
+  return findings;
+}
+
+/// One round of neighbours; both members of a slow pair are accused.
+Findings by_fixed_pairs(Simulation& cluster) {
+  Findings findings{.rounds = 1};
+  for (int node = 0; node + 1 < std::ssize(cluster.fleet.nodes); node += 2) {
+    if (looks_slow(cluster, {node, node + 1})) findings.accused.insert({node, node + 1});
+  }
+  return findings;
+}
+
+/// Halves every slow group, all at once, and ends by trying each node of a slow pair with a good
+/// one.
+Findings by_bisection(Simulation& cluster) {
+  std::vector<std::vector<int>> groups{std::vector<int>(cluster.fleet.nodes.size())};
+  std::iota(groups.front().begin(), groups.front().end(), 0);
+  Findings findings;
+  for (int good = 0; !groups.empty(); ++findings.rounds) {
+    std::vector<std::vector<int>> halves;
+    for (const auto& group : groups) {
+      if (group.size() == 1) {
+        if (looks_slow(cluster, {group.front(), good})) findings.accused.insert(group.front());
+      } else if (looks_slow(cluster, group)) {
+        const auto middle = group.begin() + std::ssize(group) / 2;
+        halves.emplace_back(group.begin(), middle);
+        halves.emplace_back(middle, group.end());
+      } else {
+        good = group.front();
+      }
+    }
+    groups = std::move(halves);
+  }
+  return findings;
+}
+
+/// Slows 1% of the nodes, and at least one: in their links, where a test alone does not show it.
+void slow_some(Simulation& cluster, double slowest, double frequency = 1, int together = 1) {
+  const auto size = cluster.fleet.nodes.size();
+  for (std::size_t count = 0; count < std::max<std::size_t>(size / 100, 1); count += together) {
+    const int first = cluster.below(size / together) * together;
+    for (int node = first; node < first + together; ++node) {
+      cluster.node_ailments[node] = {.speed = 0.85 - (0.85 - slowest) * cluster.uniform(),
+                                     .frequency = frequency};
+    }
+  }
+}
+
+void slow_a_leaf(Simulation& cluster, Place place) {
+  slow_some(cluster, 0.5);
+  const int leaf = cluster.fleet.nodes[cluster.below(cluster.fleet.nodes.size())].leaf;
+  cluster.switch_ailments[leaf] = {.speed = 0.85 - 0.35 * cluster.uniform(), .place = place};
+}
+
+struct Scenario {
+  const char* name;
+  void (*plant)(Simulation&);
+};
+
+const std::vector<Scenario> scenarios{
+    {"none", [](Simulation&) {}},
+    {"15% to 50% slow", [](Simulation& cluster) { slow_some(cluster, 0.5); }},
+    {"exactly 15% slow", [](Simulation& cluster) { slow_some(cluster, 0.85); }},
+    {"two in one pair", [](Simulation& cluster) { slow_some(cluster, 0.5, 1, 2); }},
+    {"and a bad uplink", [](Simulation& cluster) { slow_a_leaf(cluster, Place::link); }},
+    {"and a bad switch", [](Simulation& cluster) { slow_a_leaf(cluster, Place::everywhere); }},
+    {"in half of the tests", [](Simulation& cluster) { slow_some(cluster, 0.5, 0.5); }}};
+
+struct Score {
+  double bad = 0;
+  double found = 0;
+  double good = 0;
+  double accused = 0;
+  double undecided = 0;
+  double bad_switches = 0;
+  double found_switches = 0;
+  double accused_switches = 0;
+  int rounds = 0;
+
+  void add(const Simulation& cluster, const Findings& findings) {
+    for (int node = 0; node < std::ssize(cluster.fleet.nodes); ++node) {
+      const bool is_sick = cluster.node_ailments[node].exists();
+      // Behind a switch that is slow throughout, a node's own link cannot be measured.
+      const auto& leaf = cluster.switch_ailments[cluster.fleet.nodes[node].leaf];
+      if (is_sick && leaf.place == Place::everywhere) continue;
+      ++(is_sick ? bad : good);
+      if (findings.accused.contains(node)) ++(is_sick ? found : accused);
+    }
+    for (std::size_t top = 0; top < cluster.switch_ailments.size(); ++top) {
+      const bool is_sick = cluster.switch_ailments[top].exists();
+      bad_switches += is_sick ? 1 : 0;
+      if (std::count(findings.switches.begin(), findings.switches.end(),
+                     cluster.fleet.switches[top].name) > 0)
+        ++(is_sick ? found_switches : accused_switches);
+    }
+    undecided += findings.undecided;
+    rounds = std::max(rounds, findings.rounds);
+  }
+
+  /// Found, good nodes accused in 10,000, and the most rounds.
+  [[nodiscard]] std::string cells() const {
+    return fmt::format("{} / {:.2f} / {}",
+                       bad > 0 ? fmt::format("{:.1f}%", 100 * found / bad) : "-",
+                       1e4 * accused / good, rounds);
+  }
+};
+
+Simulation cluster_of(int size, std::uint64_t seed) { return {size, seed, size <= 16 ? 4 : 16}; }
+
+void print_row(const Scenario& scenario, int size, std::int64_t nodes_per_row) {
+  std::array<Score, 3> scores;
+  constexpr std::array methods{by_planner, by_fixed_pairs, by_bisection};
+  for (std::int64_t seed = 0; seed * size < nodes_per_row; ++seed) {
+    for (std::size_t i = 0; i < methods.size(); ++i) {
+      auto cluster = cluster_of(size, seed);
+      scenario.plant(cluster);
+      scores[i].add(cluster, methods[i](cluster));
+    }
+  }
+  const auto& own = scores.front();
+  fmt::print("| {} | {} | {} | {} | {} | {:.2f}% | {} of {}, {} |\n", scenario.name, size,
+             own.cells(), scores[1].cells(), scores[2].cells(),
+             100 * own.undecided / (own.good + own.bad), own.found_switches, own.bad_switches,
+             own.accused_switches);
+  std::fflush(stdout);
+}
+
+}  // namespace
+}  // namespace hpclaunch::test
+
+int main(int argc, char** argv) {
+  using namespace hpclaunch::test;
+  const auto nodes_per_row = hpclaunch::text::parse_digits(argc > 1 ? argv[1] : "500000");
+  if (!nodes_per_row || *nodes_per_row == 0 || argc > 2) {
+    fmt::print(stderr, "usage: nodes_simulation [NODES_PER_ROW]\n");
+    return 2;
+  }
+  fmt::print(
+      "Found / good nodes accused in 10,000 / most rounds\n\n"
+      "| Faults | Nodes | check-nodes | Fixed pairs | Bisection | Inconclusive | Switches found, "
+      "and "
+      "wrongly named |\n|---|---|---|---|---|---|---|\n");
+  for (const auto& scenario : scenarios) {
+    for (const int size : {16, 512, 4096}) print_row(scenario, size, *nodes_per_row);
+  }
+  auto cluster = cluster_of(4096, 1);
+  slow_a_leaf(cluster, Place::link);
+  const auto start = std::chrono::steady_clock::now();
+  cluster.search();
+  fmt::print(
+      "\nPlanning and judging {} rounds for 4096 nodes: {:.0f} ms\n", cluster.rounds,
+      std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
+}

@@ -1,0 +1,154 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cli/inputs.hpp"
+#include "cli/nodes/commands.hpp"
+#include "cli/nodes/node_summary.hpp"
+#include "cli/output.hpp"
+#include "cli/setup/events.hpp"
+#include "cli/terminal.hpp"
+#include "hpclaunch/formats.hpp"
+#include "text/strings.hpp"
+
+namespace hpclaunch::cli {
+namespace {
+
+int count_from(const Arguments& arguments, const char* flag, int fallback) {
+  if (!arguments.has(flag)) return fallback;
+  const auto count = text::parse_digits(arguments.value(flag));
+  if (!count) throw InputError(fmt::format("--{} takes a whole number", flag));
+  return static_cast<int>(std::min<std::int64_t>(*count, 1'000'000));
+}
+
+std::map<std::string, double> floors_from(const Arguments& arguments) {
+  std::map<std::string, double> floors;
+  for (const auto& assignment : arguments.values("floor")) {
+    const auto sides = text::split(assignment, '=', 2);
+    const auto value = text::parse_number(sides.back());
+    if (sides.size() < 2 || !value)
+      throw InputError("--floor takes a figure and GB/s, such as pair_busbw=180");
+    floors[std::string(sides.front())] = *value;
+  }
+  return floors;
+}
+
+NodeCheckOptions check_options_from(const Arguments& arguments, Cluster cluster) {
+  if (arguments.has("resume") && !arguments.has("run"))
+    throw InputError("--resume needs --run NAME");
+  // The library must be able to tell what was asked for from what the cluster's defaults say.
+  cluster.defaults = {.secrets = cluster.defaults.secrets};
+  NodeCheckOptions options{
+      .job = job_from_flags(arguments, cluster),
+      .job_id = arguments.value("job-id"),
+      .overlap = arguments.has("overlap"),
+      .prefer_own_allocation = !arguments.has("partition") && !arguments.has("reservation"),
+      .floors = floors_from(arguments),
+      .ignored_features = arguments.values("ignore-feature"),
+      .inject = arguments.values("inject"),
+      .budget = arguments.duration("budget"),
+      .run = arguments.value("run"),
+      .accept_finished = arguments.has("resume")};
+  if (arguments.has("baseline")) options.baseline = load_node_baseline(arguments.value("baseline"));
+  options.max_rounds = count_from(arguments, "max-rounds", options.max_rounds);
+  options.nodes_per_job = count_from(arguments, "nodes-per-job", options.nodes_per_job);
+  options.max_pending = arguments.duration("max-pending").value_or(options.max_pending);
+  return options;
+}
+
+std::FILE* summary_stream(const Arguments& arguments) {
+  return arguments.value("json") == "-" || arguments.value("html") == "-" ? stderr : stdout;
+}
+
+/// False when a file could not be written.
+bool write_node_report(const NodeReport& report, const Arguments& arguments) {
+  bool is_written = true;
+  for (const std::string flag : {"json", "html"}) {
+    try {
+      if (arguments.has(flag))
+        write_output(arguments.value(flag), flag == "json" ? to_json(report) : to_html(report));
+    } catch (const Error& error) {
+      print_message(error.what());
+      is_written = false;
+    }
+  }
+  return is_written;
+}
+
+int run_check_nodes(const Arguments& arguments, Session& session) {
+  check_outputs(arguments);
+  const auto cluster = only_cluster_from(arguments, session);
+  auto options = check_options_from(arguments, cluster);
+  options.stop = session.catch_signals();
+  options.on_event = arguments.has("quiet") ? session.on_event : event_printer(session);
+  std::FILE* stream = summary_stream(arguments);
+  if (arguments.has("dry-run")) {
+    const auto estimate = estimate_node_check(cluster, options);
+    if (arguments.has("json")) write_output(arguments.value("json"), to_json(estimate));
+    return write_to(stream, summary_of(estimate)) ? 0 : 3;
+  }
+
+  NodeReport report;
+  try {
+    report = check_nodes(cluster, options);
+  } catch (const ClusterError& error) {
+    // Still a report, so that no reader of the files is left with last night's.
+    write_node_report({.cluster = cluster.name,
+                       .created = std::chrono::system_clock::now(),
+                       .notes = {error.what()}},
+                      arguments);
+    throw;
+  }
+  const bool is_written = write_node_report(report, arguments);
+  const int exit_code = session.signal_exit_code().value_or(
+      report.exit_code() == 0 && !is_written ? 3 : report.exit_code());
+  if (!arguments.has("quiet")) write_to(stderr, "\n");
+  if (!arguments.has("quiet") || exit_code != 0)
+    write_to(stream, summary_of(report, has_colour(stream), arguments.has("full")));
+  return exit_code;
+}
+
+}  // namespace
+
+std::vector<Subcommand> node_commands() {
+  auto which = job_options("Which nodes; the default partition, or the job that this runs in",
+                           {"nodelist", "partition", "reservation", "constraint", "exclude"});
+  which.options.insert(which.options.end(),
+                       {{"job-id", "ID", "the nodes of this job, once it has ended"},
+                        {"overlap", nullptr, "test as steps inside that job, while it runs"}});
+  const OptionGroup judging{
+      "Judging",
+      {{"baseline", "FILE", "an earlier --json, to notice when all got slower"},
+       {"floor", "FIGURE=GB/s", "the least that is good, such as pair_busbw=180", true},
+       {"ignore-feature", "GLOB", "a feature that says nothing of hardware", true},
+       {"inject", "DRILL", "plant a fault, such as slow:node=n3", true}}};
+  const OptionGroup running{
+      "Run",
+      {{"budget", "TIME", "stop within this time, and judge what has finished"},
+       {"dry-run", nullptr, "show the nodes, rounds, jobs and node-hours"},
+       {"max-rounds", "N", "5 by default"},
+       {"nodes-per-job", "N", "256 by default"},
+       {"max-pending", "TIME", "split a job that is pending this long; 2m by default"},
+       {"run", "NAME", "name the check, or resume it; {date} expands"},
+       {"resume", nullptr, "report a finished check of that name again"}}};
+  const OptionGroup report{"Report",
+                           {{"json", "FILE", "write the report as JSON; - is standard output"},
+                            {"html", "FILE", "write it as a page, with a map of the nodes"},
+                            {"full", nullptr, "give the reason of every node that was not judged"},
+                            {"quiet", nullptr, "print nothing when all are healthy", false, 'q'}}};
+  const auto keys = job_options(
+      "Job keys, over the cluster's defaults",
+      {"option", "tasks-per-node", "gpus-per-node", "cpus-per-task", "memory", "time", "account",
+       "qos", "comment", "container", "mount", "workload-dir", "secret", "sbatch", "srun"});
+  return {{"check-nodes",
+           "Find the slow, wrong or hanging nodes, and faults of the fabric",
+           {"check-nodes [options]"},
+           {"check-nodes --cluster east --partition batch",
+            "check-nodes --cluster east --job-id 4711 --budget 15m",
+            "check-nodes --nodelist 'gpu[001-256]' --baseline good.json --json nodes.json"},
+           {cluster_options(), which, judging, running, report, keys},
+           0,
+           run_check_nodes}};
+}
+
+}  // namespace hpclaunch::cli

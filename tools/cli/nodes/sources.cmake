@@ -1,0 +1,1 @@
+hpclaunch_sources(hpclaunch_commands cli/nodes check_nodes node_summary)
