@@ -75,7 +75,7 @@ send_file() { [[ ! -r $2 ]] || send file "$2" "$1"; }
 # save_summary FOLDER TEXT: a cache, so that it may be replaced, and need not be written at all.
 save_summary() {
   local new=$1/tmp/summary.$draft_prefix
-  { printf %s "$2" >"$new" && mv -f -- "$new" "$1/summary" || rm -f -- "$new"; } 2>/dev/null
+  { printf %s "$2" >"$new" && mv -f -- "$new" "$1/summary"; } 2>/dev/null || rm -f -- "$new"
 }
 
 # publish_acceptance SUITE_FOLDER_NAME FOLDER TIME_MS DOCUMENT

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "embedded/history_prune.hpp"
 #include "history/archive.hpp"
 #include "text/strings.hpp"
@@ -8,29 +6,24 @@
 namespace hpclaunch {
 namespace {
 
-/// No value for a run of another user's, or a link to one that lies elsewhere.
-std::optional<PrunedRun> prune_run(history::Archive& archive, const history::Digest& run,
-                                   bool dry_run) {
-  PrunedRun pruned{run.summary.run, run.summary.cluster};
-  if (!is_final(run.summary.verdict)) {
-    pruned.kept_because = "it has jobs with no verdict; status, wait or cancel gives them one";
-    return pruned;
-  }
+/// Calls a function of prune.sh, and adds an entry for each folder that it tells of.
+void remove_with(history::Archive& archive, std::vector<std::string> call, bool dry_run,
+                 const PrunedRun& entry, std::vector<PrunedRun>& pruned) {
   auto calls = archive.program();
   calls.use(embedded::history_prune);
-  std::vector<std::string> words{"prune_run", run.folder};
-  if (!dry_run) words.emplace_back("-delete");
-  calls.call(words);
+  if (!dry_run) call.emplace_back("-delete");
+  calls.call(call);
   const auto reply = archive.call(calls, std::chrono::hours(1));
-  if (reply.find("not-ours") != nullptr) return std::nullopt;
-  const auto removed = text::split(reply.get("removed").at(1), ' ');
-  pruned.files = text::parse_digits(removed.front()).value_or(0);
-  pruned.bytes = text::parse_digits(removed.back()).value_or(0);
-  if (const auto* problem = reply.find("problem")) {
-    pruned.kept_because = "not all could be removed: " + text::one_line(problem->at(1));
-    pruned.failed = true;
+  for (const auto& record : reply.records()) {
+    if (record.front() != "removed") continue;
+    auto& run = pruned.emplace_back(entry);
+    if (run.run.empty()) run.run = record.at(1);
+    const auto counts = text::split(record.at(2), ' ');
+    run.files = text::parse_digits(counts.front()).value_or(0);
+    run.bytes = text::parse_digits(counts.back()).value_or(0);
+    run.failed = record.at(3) != "0";
+    if (run.failed) run.kept_because = "not all could be removed: " + text::one_line(record.at(4));
   }
-  return pruned;
 }
 
 }  // namespace
@@ -54,9 +47,16 @@ std::vector<PrunedRun> prune(const std::vector<Cluster>& clusters, const PruneOp
       if (std::chrono::floor<std::chrono::seconds>(age) < options.older_than ||
           !tokens.insert(run->token + run->folder).second)
         continue;
-      if (auto entry = prune_run(archive, *run, options.dry_run))
-        pruned.push_back(std::move(*entry));
+      PrunedRun entry{run->summary.run, run->summary.cluster};
+      if (is_final(run->summary.verdict)) {
+        remove_with(archive, {"prune_run", run->folder}, options.dry_run, entry, pruned);
+      } else {
+        entry.kept_because = "it has jobs with no verdict; status, wait or cancel gives them one";
+        pruned.push_back(std::move(entry));
+      }
     }
+    remove_with(archive, {"prune_checks", std::to_string(options.older_than.count())},
+                options.dry_run, {.cluster = cluster.name}, pruned);
   }
   return pruned;
 }

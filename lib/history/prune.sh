@@ -44,20 +44,42 @@ remove_listed() {
   return "$status"
 }
 
-# prune_run FOLDER [-delete]: without the flag it only measures.
+# remove_and_reply FOLDER [-delete]: fails when something could not be removed.
+remove_and_reply() {
+  local said status
+  said=$(remove_listed "${@:2}" 2>&1)
+  status=$?
+  reply removed "$1" \
+    "$(awk '/^[0-9]+$/ { files++; bytes += $1 } END { printf "%.0f %.0f", files, bytes }' <<<"$said")" \
+    "$status" "$(grep -m 1 -v '^[0-9]*$' <<<"$said")"
+  return "$status"
+}
+
+# prune_run FOLDER [-delete]: without the flag it only measures. Sends nothing for a run of another
+# user's, or a link to one that lies elsewhere.
 prune_run() {
-  local said logs outputs blobs last_verdict
+  local logs outputs blobs last_verdict
   run=$root/$1
-  if [[ -L $1 || ! -O $1/plan.json ]]; then
-    reply not-ours
-    return
-  fi
+  [[ ! -L $1 && -O $1/plan.json ]] || return 0
   cd -- "$1" || fail "cannot enter $run"
   list_prunable
-  if said=$(remove_listed "${@:2}" 2>&1); then
-    [[ -z ${2-} ]] || publish "$run/pruned" $'schema=1\n.\n'
-  else
-    reply problem "$(grep -m 1 -v '^[0-9]*$' <<<"$said")"
-  fi
-  reply removed "$(awk '/^[0-9]+$/ { files++; bytes += $1 } END { printf "%.0f %.0f", files, bytes }' <<<"$said")"
+  if remove_and_reply "$@" && [[ -n ${2-} ]]; then publish "$run/pruned" $'schema=1\n.\n'; fi
+}
+
+# prune_checks AGE_SECONDS [-delete]: the logs of node checks that ran as steps of an allocation.
+# shellcheck disable=SC2034  # find_in reads the lists by name.
+prune_checks() {
+  local check end file now logs outputs=() blobs=()
+  printf -v now '%(%s)T' -1
+  for check in .checks/*/check.json; do
+    [[ ! -L .checks && -O $check ]] || continue
+    check=${check%/*}
+    logs=()
+    while read -r -d '' end; do
+      for file in "${end%/*}"/{log,output/*.log}; do
+        [[ ! -f $file || -L ${file%/*} ]] || logs+=("$file")
+      done
+    done < <(find "$check" -xdev -type f -name end ! -newermt "@$((now + 1 - $1))" -print0)
+    ((${#logs[@]} == 0)) || remove_and_reply "${check#*/}" "${@:2}"
+  done
 }

@@ -88,10 +88,9 @@ FoundRun RunRoot::create(const StoredPlan& plan) {
   auto calls = program();
   slurm::prepare(calls, cluster_);
   make_folder(calls, plan.run);
-  calls.call({"add_to_index", text::file_name_for(plan.suite),
-              run_entry(ms_of(plan.created), text::file_name_for(plan.run))});
   calls.call({"publish_plan", encode_plan(plan), std::string(embedded::job_guard),
-              std::string(embedded::job_srun)});
+              std::string(embedded::job_srun), text::file_name_for(plan.suite),
+              run_entry(ms_of(plan.created), text::file_name_for(plan.run))});
   return finish_finding(calls, plan.run);
 }
 

@@ -36,13 +36,16 @@ make_run_folder() {
 
 publish_choice() { publish "$run/cluster" "$1"; }
 
-# publish_plan PLAN GUARD SRUN: the plan comes last, so a run that exists is whole.
+# publish_plan PLAN GUARD SRUN SUITE_FOLDER_NAME INDEX_ENTRY: the plan comes last, so a run that
+# exists is whole.
 publish_plan() {
   publish "$run/guard.sh" "$2"
   write_draft "$3"
   chmod +x -- "$draft"
   link_draft "$draft" "$run/bin/srun"
-  publish "$run/plan.json" "$1"
+  write_draft "$1"
+  add_to_index "$4" "$5"
+  link_draft "$draft" "$run/plan.json"
 }
 
 # join_group GROUP_FOLDER_NAME [RECORD]: lists the group, after adding this run if given its record.

@@ -80,6 +80,14 @@ TEST_F(Prune, TouchesNothingThatItDidNotWrite) {
                           "n2/jobs/train/1/log"));
 }
 
+TEST_F(Prune, RemovesOnlyTheLogsOfANodeChecksEndedSteps) {
+  for (const char* file : {"check.json", "done/end", "done/log", "done/output/n1.log",
+                           "done/output/n1.embedding.json", "going/log"})
+    write_file(root / ".checks/c" / file, "x");
+  EXPECT_THAT(prune({site}, {.older_than = 1h}), IsEmpty());
+  EXPECT_THAT(removed(), ElementsAre(".checks/c/done/log", ".checks/c/done/output/n1.log"));
+}
+
 TEST_F(Prune, ADamagedRunIsLeftAndReported) {
   rates({1});
   write_file(root / "n1/plan.json", "{");
