@@ -13,6 +13,7 @@ clean_up() {
 }
 
 tools/setup.sh test
+if [[ -e build/cuda/installed ]]; then export CUDACXX=$PWD/build/cuda/bin/nvcc NCCL_HOME=$PWD/build/cuda; fi
 # Optimised code under the sanitizers is slow to compile.
 cmake -S . -B "$BUILD" -G Ninja --log-level=WARNING -DBUILD_TESTING=ON -DHPCLAUNCH_SANITIZE=ON \
   -DHPCLAUNCH_WERROR=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG='-O0 -g1'

@@ -27,6 +27,7 @@ readonly TEST_PACKAGES=(
 )
 readonly PYTHON_LINTERS=(ruff==0.6.9 mypy==1.11.2)
 readonly APPTAINER=apptainer=1.4.5 CONDA_CLIENT=py-rattler==0.28.0
+readonly CUDA=(cuda-nvcc-impl=12.9 cuda-cudart-static nccl)
 # The sysroot's version is the oldest glibc that the tarball runs on.
 readonly PORTABLE_TOOLCHAIN=(
   gxx_linux-64 sysroot_linux-64=2.28 libssh yaml-cpp libboost-devel fmt nlohmann_json re2 pugixml
@@ -209,6 +210,9 @@ if [[ $mode == test ]]; then
   install_promtool
   # Debian 12 has no apptainer.
   from_conda_forge apptainer "$APPTAINER"
+  if ! PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v nvcc >/dev/null; then
+    from_conda_forge cuda "${CUDA[@]}"
+  fi
 elif [[ $mode == release ]]; then
   from_conda_forge portable-toolchain "${PORTABLE_TOOLCHAIN[@]}"
 fi

@@ -198,7 +198,8 @@ TEST(Storage, AFileCutAtAnyLengthGivesNoFalsePassAndNoSecondJob) {
   await("the purge", [&] { return site.submitted() == 0; });
   auto cluster = load_cluster(site.cluster_file());
   cluster.host = local_host();
-  cluster.login_setup = {"export SLURM_CONF=" + site.sh("echo $SLURM_CONF")};
+  cluster.login_setup = {"export SLURM_CONF=" + site.sh("echo $SLURM_CONF"),
+                         "PATH=" + site.sh("dirname $(type -P squeue)") + ":$PATH"};
   cluster.file_delay = {};
   cluster.poll_interval = std::chrono::milliseconds(10);
   const auto folder = site.dir() / "runs/r";
