@@ -101,8 +101,8 @@ std::vector<JobHistory> job_history(const std::vector<Cluster>& clusters, const 
 struct Change {
   /// The job; empty for the run as a whole.
   std::string job{};
-  /// `commit`, `suite`, `cluster`, `verdict`, `shape`, `image`, `backend`, `nodes`, or `version`
-  /// with the library's name after a space.
+  /// `commit`, `suite`, `cluster`, `verdict`, `shape`, `image`, `drill`, `backend`, `nodes`, or
+  /// `version` with the library's name after a space.
   std::string what{};
   std::string before{};
   std::string after{};

@@ -139,13 +139,14 @@ Listing Archive::list_recent(const std::string& suite, std::int64_t until_ms) {
 
 Listing Archive::rebuild_index(const std::string& suite, std::int64_t until_ms) {
   auto listing = list_all();
-  const auto runs = read(std::exchange(listing.folders, {}), {});
+  auto runs = read(std::exchange(listing.folders, {}), {});
+  std::reverse(runs.begin(), runs.end());
   std::vector<std::string> words{"fill_index", text::file_name_for(suite)};
-  for (auto run = runs.rbegin(); run != runs.rend(); ++run) {
-    if (run->summary.suite != suite) continue;
-    const auto created = store::ms_of(run->summary.created);
-    words.push_back(store::run_entry(created, run->folder));
-    if (created <= until_ms) listing.folders.push_back(run->folder);
+  for (const auto& run : runs) {
+    if (run.summary.suite != suite) continue;
+    const auto created = store::ms_of(run.summary.created);
+    words.push_back(store::run_entry(created, run.folder));
+    if (created <= until_ms) listing.folders.push_back(run.folder);
   }
   for (const auto& [folder, acceptance] : listing.acceptances) {
     if (acceptance.suite == suite)

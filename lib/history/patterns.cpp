@@ -125,13 +125,14 @@ bool trace(JobHistory& history, std::span<const Digest> runs, const Listing& lis
   }
   auto& points = history.points;
   points.clear();
-  for (auto run = runs.rbegin(); run != runs.rend(); ++run) {
-    const auto* job = run->find(history.job, history.cluster, history.shape);
+  for (const auto& run : runs) {
+    const auto* job = run.find(history.job, history.cluster, history.shape);
     if (job == nullptr || !job->counts()) continue;
-    points.push_back({run->summary.run, run->summary.created, run->summary.commit, job->verdict(),
+    points.push_back({run.summary.run, run.summary.created, run.summary.commit, job->verdict(),
                       job->metrics, job->baselines, verdict::node_names(job->tries.back().nodes),
-                      accepted.contains(run->token)});
+                      accepted.contains(run.token)});
   }
+  std::reverse(points.begin(), points.end());
   history.flaky = flips(points);
 
   const HistoryPoint* first_bad = nullptr;

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "embedded/history_prune.hpp"
 #include "history/archive.hpp"
 #include "text/strings.hpp"
@@ -41,15 +43,16 @@ std::vector<PrunedRun> prune(const std::vector<Cluster>& clusters, const PruneOp
     auto listing = archive.list_all();
     std::erase_if(listing.folders,
                   [&](const std::string& folder) { return listing.pruned.contains(folder); });
-    const auto runs = archive.read(listing.folders, {});
-    for (auto run = runs.rbegin(); run != runs.rend(); ++run) {
-      const std::chrono::milliseconds age(store::ms_of(now) - run->ended_ms);
+    auto runs = archive.read(listing.folders, {});
+    std::reverse(runs.begin(), runs.end());
+    for (const auto& run : runs) {
+      const std::chrono::milliseconds age(store::ms_of(now) - run.ended_ms);
       if (std::chrono::floor<std::chrono::seconds>(age) < options.older_than ||
-          !tokens.insert(run->token + run->folder).second)
+          !tokens.insert(run.token + run.folder).second)
         continue;
-      PrunedRun entry{run->summary.run, run->summary.cluster};
-      if (is_final(run->summary.verdict)) {
-        remove_with(archive, {"prune_run", run->folder}, options.dry_run, entry, pruned);
+      PrunedRun entry{run.summary.run, run.summary.cluster};
+      if (is_final(run.summary.verdict)) {
+        remove_with(archive, {"prune_run", run.folder}, options.dry_run, entry, pruned);
       } else {
         entry.kept_because = "it has jobs with no verdict; status, wait or cancel gives them one";
         pruned.push_back(std::move(entry));

@@ -37,9 +37,9 @@ std::set<std::string> metrics_in(std::span<const JobHistory> histories) {
 
 /// Empty for a job that measures nothing.
 std::string main_metric(const JobHistory& history) {
-  for (auto point = history.points.rbegin(); point != history.points.rend(); ++point) {
-    if (!point->baselines.empty()) return point->baselines.begin()->first;
-  }
+  const auto judged = std::find_if(history.points.rbegin(), history.points.rend(),
+                                   [](const auto& point) { return !point.baselines.empty(); });
+  if (judged != history.points.rend()) return judged->baselines.begin()->first;
   const auto names = metrics_in({&history, 1});
   for (const char* name : {"busbw", "samples_per_second"}) {
     if (names.contains(name)) return name;
