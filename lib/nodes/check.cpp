@@ -275,7 +275,7 @@ NodeReport check_nodes(const Cluster& cluster, const NodeCheckOptions& options) 
   check_options(options);
   // Tests end early enough to leave time for reading them.
   const Alarm::Duration budget = options.budget.value_or(5min);
-  const auto time_to_read = std::min<Alarm::Duration>(budget / 5, 30s);
+  const auto time_to_read = std::min(std::clamp<Alarm::Duration>(budget / 5, 3s, 30s), budget / 2);
   const auto end_of_tests = Alarm::at_latest(
       options.stop, options.budget ? std::optional(budget - time_to_read) : std::nullopt);
   const auto stop = end_of_tests.token();
@@ -286,12 +286,17 @@ NodeReport check_nodes(const Cluster& cluster, const NodeCheckOptions& options) 
   Charter wanted{new_token(), std::chrono::system_clock::now(), settings_of(cluster, options)};
   const auto name = name_for(options, wanted.token);
   Ledger ledger(remote, connected, name);
-  ledger.load(stop);
-  if (!ledger.charter()) {
-    wanted.own_job = own_job_for(options);
-    wanted.survey = first_survey(remote, connected, options, stop);
-    const Layout trial(wanted.survey, wanted.own_job, connected, options);
-    ledger.keep(wanted, stop);
+  try {
+    ledger.load(stop);
+    if (!ledger.charter()) {
+      wanted.own_job = own_job_for(options);
+      wanted.survey = first_survey(remote, connected, options, stop);
+      const Layout trial(wanted.survey, wanted.own_job, connected, options);
+      ledger.keep(wanted, stop);
+    }
+  } catch (const ClusterError& error) {
+    if (!stop.stop_requested() || options.stop.stop_requested()) throw;
+    throw ClusterError(fmt::format("the budget ran out before the first round: {}", error.what()));
   }
   const auto charter = ledger.charter().value_or(wanted);
   if (ledger.is_finished() && !options.accept_finished) {

@@ -30,6 +30,7 @@ class Reporter {
       report_.nodes.push_back(describe_node(node));
     for (int type = 0; type < std::ssize(report_.types); ++type) {
       describe_type(type);
+      note_if_nothing_works(type);
       spare_a_slow_majority(type);
     }
     note_unprobed_switches();
@@ -87,6 +88,7 @@ class Reporter {
       told.verdict = Verdict::slow;
       told.reason = shortfall(test.first, figure, test.figures[figure]);
     }
+    if (told.verdict == Verdict::passed) told.suspect_gpus.clear();
     return told;
   }
 
@@ -276,6 +278,25 @@ class Reporter {
     report_.notes.push_back(fmt::format(
         "nodes of type {} {}, so one may have to lose {:.0f}% to count as slow", told.name,
         fleet_.standards[type].is_crowded ? "share a machine" : "vary widely", 100 * (1 - widest)));
+  }
+
+  void note_if_nothing_works(int type) {
+    for (const bool in_pairs : {false, true}) {
+      std::set<int> broken;
+      bool works = false;
+      for (const auto& test : tests_) {
+        if (fleet_.nodes[test.first].type != type || test.is_pair() != in_pairs) continue;
+        works |= test.verdict == Verdict::passed;
+        if (is_broken(test)) broken.insert(test.first);
+      }
+      if (works || broken.size() < 2) continue;
+      report_.notes.push_back(fmt::format(
+          "no node of type {} got through a test {}, so look first at what they share: {}",
+          report_.types[type].name, in_pairs ? "in a pair" : "alone",
+          in_pairs ? "the network, and the settings of MPI and NCCL"
+                   : "workload_dir, job_setup and the container"));
+      return;
+    }
   }
 
   /// Without a standard, the few may be better hardware than Slurm knows of.

@@ -37,7 +37,10 @@ std::vector<std::string> NodeReport::drain_commands() const {
   std::vector<std::string> commands;
   for (const auto& node : nodes) {
     if (!is_bad(node.verdict) || !injected.empty()) continue;
-    const auto reason = fmt::format("hpclaunch: {}: {}", to_string(node.verdict), node.reason);
+    const auto verdict = to_string(node.verdict);
+    const auto reason = node.reason.starts_with(verdict)
+                            ? "hpclaunch: " + node.reason
+                            : fmt::format("hpclaunch: {}: {}", verdict, node.reason);
     commands.push_back(
         fmt::format("scontrol update nodename={} state=drain reason={}",
                     text::shell_quote(text::one_line(node.name)),

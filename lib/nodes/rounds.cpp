@@ -127,7 +127,8 @@ void Rounds::report_on(NodeReport& report) const {
     if (is_bad(result.verdict)) continue;
     const auto* last = result.tests.empty() ? nullptr : &tests_[result.tests.back()];
     auto hindrance = why_unavailable(node);
-    if (hindrance.empty() && last != nullptr && did_not_run(*last)) hindrance = last->reason;
+    if (last != nullptr && did_not_run(*last) && (hindrance.empty() || last->round == count_))
+      hindrance = last->reason;
     if (const auto lost = lost_.find(result.name); lost != lost_.end()) {
       result.verdict = NodeVerdict::inconclusive;
       result.reason = lost->second;

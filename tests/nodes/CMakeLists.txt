@@ -1,6 +1,10 @@
 hpclaunch_test(nodes_test)
 hpclaunch_sources(nodes_test . cluster_test planner_test reading_test)
 target_link_libraries(nodes_test PRIVATE e2e_harness)
+if(TARGET emulated-asan)
+  add_dependencies(nodes_test emulated-asan)
+  target_compile_definitions(nodes_test PRIVATE EMULATED_WORKLOAD="$<TARGET_FILE:emulated-asan>")
+endif()
 # Each case on a cluster has a sandbox of its own.
 gtest_discover_tests(nodes_test TEST_PREFIX nodes. NO_PRETTY_VALUES PROPERTIES TIMEOUT 400)
 

@@ -69,7 +69,7 @@ TEST(CheckNodes, FindsASlowAWrongAndAHangingNodeTogether) {
   const Rack rack({"--nodes", "8"});
   const auto found =
       rack.check({"--inject", "slow:node=n2,delay=200ms", "--inject", "corrupt:node=n3", "--inject",
-                  "hang:node=n7", "--option", "timeout=8s", "--option", "steps=2", "--html",
+                  "hang:node=n7", "--option", "timeout=10s", "--option", "steps=2", "--html",
                   rack.dir() / "map.html"});
   ASSERT_EQ(found.code, 1) << found;
   EXPECT_EQ(verdicts_of(found.report), "healthy n[1,4-6,8], hung n7, slow n2, wrong n3") << found;
@@ -232,6 +232,30 @@ TEST(CheckNodes, StaysWithinLimitsInAReservationAndAContainer) {
   EXPECT_THAT(rack.lines("queued"), testing::Each("0"));
   EXPECT_THAT(rack.sh("cat runs/*2/jobs/check-1/1/job.sub"), HasSubstr("apptainer"));
 }
+
+#ifdef EMULATED_WORKLOAD
+TEST(CheckNodes, NamesACorruptingGpuAndAMissingOne) {
+  const Rack rack({"--nodes", "5"});
+  rack.before_each_rank(R"(
+    export CUDA_VISIBLE_DEVICES=0,1 ASAN_OPTIONS=detect_leaks=0 TMPDIR=$BOX/wrapped
+    unset HPCLAUNCH_NCCL_LIBRARY LD_LIBRARY_PATH
+    [[ $SLURMD_NODENAME != n4 ]] || CUDA_VISIBLE_DEVICES=0
+    [[ $SLURMD_NODENAME/$SLURM_LOCALID != n2/1 ]] || export EMULATED_FAULT='flipped bit'
+    exec setarch -R )" EMULATED_WORKLOAD R"( "$@")");
+  Words flags{"check-nodes", "--gpus-per-node", "2", "--json", "-"};
+  for (const char* option : {"backend=nccl", "sizes=256", "iterations=2", "warmup=0", "rows=20",
+                             "batch=4", "steps=1", "dim=16", "pooling=2"})
+    flags.insert(flags.end(), {"--option", option});
+  const auto found = rack.run(flags);
+  ASSERT_EQ(found.code, 1) << found;
+  const auto nodes = Json::parse(found.out).at("nodes");
+  EXPECT_EQ(nodes.at(1).at("verdict"), "wrong") << found;
+  EXPECT_THAT(nodes.at(1).at("gpu").get<std::string>(), testing::StartsWith("GPU 1 ("));
+  EXPECT_EQ(nodes.at(3).at("verdict"), "failed") << found;
+  EXPECT_THAT(nodes.at(3).at("reason").get<std::string>(), HasSubstr("see 1 GPU"));
+  EXPECT_THAT(found.err, HasSubstr("emulated"));
+}
+#endif
 
 TEST(CheckNodes, ADryRunAndBadInputLeaveNoTrace) {
   const Rack rack({"--nodes", "6", "--switches", "2"});

@@ -85,6 +85,9 @@ TEST(Planner, NeverGuesses) {
     std::fill_n(cluster.node_ailments.begin(), sick, ailment);
     const auto report = cluster.search();
     EXPECT_EQ(report.exit_code(), 3);
+    if (sick == size) {
+      EXPECT_THAT(report.notes, Contains(HasSubstr("look first at what they share")));
+    }
     return findings_in(report);
   };
   EXPECT_EQ(search(1, 0, {}), "inconclusive n0");

@@ -168,7 +168,7 @@ void print_row(const Scenario& scenario, int size, std::int64_t nodes_per_row) {
 
 int main(int argc, char** argv) {
   using namespace hpclaunch::test;
-  const auto nodes_per_row = hpclaunch::text::parse_digits(argc > 1 ? argv[1] : "500000");
+  const auto nodes_per_row = hpclaunch::text::parse_digits(argc > 1 ? argv[1] : "300000");
   if (!nodes_per_row || *nodes_per_row == 0 || argc > 2) {
     fmt::print(stderr, "usage: nodes_simulation [NODES_PER_ROW]\n");
     return 2;

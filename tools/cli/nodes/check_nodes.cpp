@@ -79,6 +79,7 @@ int run_check_nodes(const Arguments& arguments, Session& session) {
   check_outputs(arguments);
   const auto cluster = only_cluster_from(arguments, session);
   auto options = check_options_from(arguments, cluster);
+  if (!arguments.has("quiet")) print_diagnostics(cluster.warnings);
   options.stop = session.catch_signals();
   options.on_event = arguments.has("quiet") ? session.on_event : event_printer(session);
   std::FILE* stream = summary_stream(arguments);

@@ -107,7 +107,9 @@ std::string summary_of(const NodeReport& report, bool colour, bool full) {
     for (const auto& [name, value] : type.metrics)
       figures.push_back(fmt::format("{} {}", name, text::rounded(value)));
     if (!figures.empty())
-      page += entry("typical GB/s", fmt::format("{} ({})", text::join(figures, ", "), type.name));
+      page += entry("typical GB/s",
+                    fmt::format("{} over {} ({})", text::join(figures, ", "),
+                                type.method.substr(0, type.method.find(',')), type.name));
   }
   for (const auto& note : report.notes) page += entry("note", note);
   if (!report.injected.empty())
