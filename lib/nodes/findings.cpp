@@ -303,15 +303,21 @@ class Reporter {
   void spare_a_slow_majority(int type) {
     std::vector<int> slow;
     std::size_t tested = 0;
+    std::size_t behind = 0;
     for (int node = 0; node < std::ssize(fleet_.nodes); ++node) {
       const auto verdict = report_.nodes[node].verdict;
       if (fleet_.nodes[node].type != type || verdict == NodeVerdict::untested) continue;
       ++tested;
+      const auto& record = evidence_.records[node];
+      const auto lags_in = [&](Figure figure) {
+        return record.is_in_doubt(figure) && !is_broken(tests_[record.tallies[figure].bad.back()]);
+      };
+      if (std::any_of(all_figures.begin(), all_figures.end(), lags_in)) ++behind;
       if (verdict == NodeVerdict::slow &&
           !fleet_.standards[type].covers(evidence_.records[node].slow_figure))
         slow.push_back(node);
     }
-    if (2 * slow.size() <= tested) return;
+    if (2 * behind <= tested) return;
     for (const int node : slow) {
       report_.nodes[node].verdict = NodeVerdict::inconclusive;
       report_.nodes[node].reason += "; but most of its type are, so the rest may be other hardware";

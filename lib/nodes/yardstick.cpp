@@ -42,11 +42,21 @@ bool has_independent_tests(const std::vector<Sample>& samples) {
   return std::none_of(members.begin(), members.end(), is_in_all);
 }
 
-/// By node. The upper median, so that one bad partner in two does not count.
+/// By node: the upper median of its tests, but for those with a partner that is never as fast.
 std::map<int, double> usual_figures(const std::vector<Sample>& samples) {
+  std::map<int, double> best;
+  for (const auto& [test, value] : samples) {
+    for (const int node : test->members()) {
+      auto& known = best.try_emplace(node, value).first->second;
+      known = std::max(known, value);
+    }
+  }
   std::map<int, std::vector<double>> by_node;
   for (const auto& [test, value] : samples) {
-    for (const int node : test->members()) by_node[node].push_back(value);
+    for (const int node : test->members()) {
+      if (!test->is_pair() || best[test->partner_of(node)] > best[node] - least_tolerance)
+        by_node[node].push_back(value);
+    }
   }
   std::map<int, double> usual;
   for (auto& [node, values] : by_node) usual[node] = quantile(std::move(values), 0.5);
@@ -84,8 +94,11 @@ Yardstick compare_peers(const std::vector<Sample>& samples, const Standard& stan
   std::vector<double> values;
   values.reserve(samples.size());
   for (const auto& entry : usual) values.push_back(entry.second);
-  // Of three or more, one freak cannot set the pace.
-  double centre = quantile(values, values.size() < 3 ? 1 : 0.74);
+  // One freak node must not set the pace. Pairs start higher, since a few nodes can spoil most.
+  const bool are_pairs = samples.front().test->is_pair();
+  double centre = quantile(values, are_pairs ? 0.97 : values.size() < 3 ? 1 : 0.74);
+  // The fastest pairs were also the luckiest.
+  if (are_pairs) centre -= least_tolerance / 2;
   const auto tolerance_given = [&](double measured) {
     if (local != nullptr) return -std::log(local->ratio);
     if (!standard.is_crowded) return measured;

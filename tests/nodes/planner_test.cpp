@@ -142,6 +142,19 @@ TEST(Planner, AStandardShowsThatAllGotSlowerAndJudgesAFew) {
   EXPECT_THAT(cluster.search().nodes[2].reason, HasSubstr("95 GB/s, below the floor of 97"));
 }
 
+TEST(Planner, FindsAThirdOfTheNodesSlowButSparesAMajority) {
+  auto third = quiet_cluster(90);
+  for (int node = 0; node < 90; node += 3) third.node_ailments[node] = {.speed = 0.7};
+  const auto report = third.search();
+  for (int node = 0; node < 90; ++node)
+    EXPECT_EQ(report.nodes[node].verdict, node % 3 == 0 ? NodeVerdict::slow : NodeVerdict::healthy)
+        << node;
+
+  auto most = quiet_cluster(90);
+  std::fill_n(most.node_ailments.begin(), 70, Ailment{.speed = 0.7});
+  EXPECT_EQ(findings_in(most.search()), "inconclusive n[0-69]");
+}
+
 TEST(Planner, ARoundInWhichAllAreSlowerAccusesNobody) {
   auto cluster = quiet_cluster(64);
   cluster.node_ailments[9] = {.speed = 0.7, .place = Place::everywhere};
