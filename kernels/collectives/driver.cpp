@@ -41,6 +41,9 @@ class Sweep {
       }
       report.add(size, layout, timings);
     }
+    // The search for stragglers makes communicators, which need memory.
+    input_.reset();
+    output_.reset();
     const bool all = session_.options.check == Check::all;
     return session_.pass(all ? "every iteration gave the right values"
                              : "the last iteration of each size gave the right values",

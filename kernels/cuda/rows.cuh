@@ -83,9 +83,9 @@ __device__ void add_lines(Pack<float, Width>& sum, const Stored* matrix, size_t 
       if (next + i < end) rows[i] = load_constant<Width>(matrix + lines[i] * stride);
     }
 #pragma unroll
-    for (uint32_t i = 0; i < rows_in_flight; ++i) {
+    for (const Pack<Stored, Width>& row : rows) {
 #pragma unroll
-      for (int column = 0; column < Width; ++column) sum.at[column] += as_float(rows[i].at[column]);
+      for (int column = 0; column < Width; ++column) sum.at[column] += as_float(row.at[column]);
     }
   }
 }

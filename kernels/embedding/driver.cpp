@@ -42,6 +42,7 @@ class Training {
     if (wrong) return *wrong;
     report_measurements(session_, plan_, measured_);
     report_checksum(digests);
+    layer_.release();  // The search for stragglers makes communicators, which need memory.
     const bool all = session_.options.check == Check::all;
     return session_.pass(
         all ? "every step gave the right values" : "the last step gave the right values",

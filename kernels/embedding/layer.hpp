@@ -22,6 +22,8 @@ class Layer {
 
   [[nodiscard]] uint64_t bytes_needed() const;
   void allocate();
+  /// The last call.
+  void release() { memory_.reset(); }
 
   /// These two stand in for the data loader and the dense network, and are not timed. Gradients
   /// take the place of the outputs.

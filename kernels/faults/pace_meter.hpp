@@ -12,7 +12,7 @@ class PaceMeter {
   void start() { start_ = read_clocks(); }
   void stop();
 
-  /// Runs the probes, which take milliseconds, with all ranks. Pairs run `collective`.
+  /// Runs the probes with all ranks. Pairs run `collective`.
   std::vector<Suspect> stragglers(const Session& session, Collective collective);
 
  private:

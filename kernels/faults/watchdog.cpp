@@ -49,12 +49,6 @@ void catch_signals() {
   }
 }
 
-template <typename Condition>
-void wait_until(const Condition& condition, double seconds) {
-  const double deadline = monotonic_seconds() + seconds;
-  while (!condition() && monotonic_seconds() < deadline) sleep_seconds(tick_seconds);
-}
-
 }  // namespace
 
 Watchdog::Watchdog(const Options& options, const Launch& launch, Progress& progress,

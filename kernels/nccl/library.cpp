@@ -20,11 +20,10 @@ namespace {
 constexpr int oldest_nccl = 21800;
 constexpr double turn_seconds = 0.5;
 constexpr double abort_seconds = 2;
-constexpr double abort_tick_seconds = 0.01;
 
 /// Never destroyed: the watchdog may need it while the process exits.
 struct Communicators {
-  std::timed_mutex turn;
+  std::mutex turn;
   std::atomic<bool> aborting{false};
   std::atomic<bool> aborted{false};
   std::deque<ncclComm_t> slots;
@@ -84,16 +83,10 @@ ncclResult_t state_of(ncclComm_t comm) {
   return state;
 }
 
-template <typename Condition>
-void wait_up_to(double seconds, const Condition& condition) {
-  const double deadline = monotonic_seconds() + seconds;
-  while (!condition() && monotonic_seconds() < deadline) sleep_seconds(abort_tick_seconds);
-}
-
 void abort_all() {
   Communicators& all = communicators();
   // A thread that keeps its turn is stuck inside NCCL, and only the abort can free it.
-  wait_up_to(turn_seconds, [&] { return all.turn.try_lock(); });
+  wait_until([&] { return all.turn.try_lock(); }, turn_seconds);
   for (auto slot = all.slots.rbegin(); slot != all.slots.rend(); ++slot) {
     // The result is written and the process is about to end, so a failure here changes nothing.
     if (*slot != nullptr) std::ignore = nccl().ncclCommAbort(*slot);
@@ -108,7 +101,7 @@ const NcclLibrary& nccl() {
   return *library;
 }
 
-std::unique_lock<std::timed_mutex> nccl_turn() {
+std::unique_lock<std::mutex> nccl_turn() {
   while (communicators().aborting) pause();
   return std::unique_lock(communicators().turn);
 }
@@ -168,7 +161,7 @@ void abort_communicators() {
   if (all.aborting.exchange(true)) return;
   // On a thread of its own, since a broken GPU or network can hang the abort too.
   std::thread(abort_all).detach();
-  wait_up_to(turn_seconds + abort_seconds, [&] { return all.aborted.load(); });
+  wait_until([&] { return all.aborted.load(); }, turn_seconds + abort_seconds);
 }
 
 }  // namespace hpclaunch::workload

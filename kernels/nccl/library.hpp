@@ -46,7 +46,7 @@ const NcclLibrary& nccl();
 
 /// Held during each call, so that the watchdog does not free a communicator that is in use. Once it
 /// has begun to, this never returns.
-std::unique_lock<std::timed_mutex> nccl_turn();
+std::unique_lock<std::mutex> nccl_turn();
 
 /// Throws `CommunicationError` unless `code` is success or "in progress".
 void require_nccl(ncclResult_t code, const char* call);

@@ -48,4 +48,11 @@ std::string host_name();
 double monotonic_seconds();
 void sleep_seconds(double seconds);
 
+/// Looks ten times a second, for no longer than `seconds`.
+template <typename Condition>
+void wait_until(const Condition& condition, double seconds) {
+  const double deadline = monotonic_seconds() + seconds;
+  while (!condition() && monotonic_seconds() < deadline) sleep_seconds(0.1);
+}
+
 }  // namespace hpclaunch::workload

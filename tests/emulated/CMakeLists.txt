@@ -48,7 +48,8 @@ foreach(name asan tsan asan-mutants tsan-mutants)
     set_target_properties(${backend} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
   endif()
   target_compile_options(${backend} PRIVATE -O0 -g1 ${sanitizers})
-  target_link_options(${backend} INTERFACE ${sanitizers})
+  # Its own path comes before any real NCCL on LD_LIBRARY_PATH.
+  target_link_options(${backend} INTERFACE ${sanitizers} LINKER:--disable-new-dtags)
   target_link_libraries(${backend} INTERFACE hpclaunch_workload_core emulated_gpu ${CMAKE_DL_LIBS})
 
   add_executable(emulated-${name})

@@ -11,17 +11,15 @@ std::string emulated_program(const std::string& build) {
 std::string emulated_prefix(const std::string& variables) {
   static const TempDir letters;
   // Open MPI leaks, and a run that fails frees nothing. TSan needs addresses that are not random.
-  return "setarch -R env -u HPCLAUNCH_NCCL_LIBRARY -u LD_LIBRARY_PATH ASAN_OPTIONS=detect_leaks=0 "
+  return "setarch -R env -u HPCLAUNCH_NCCL_LIBRARY ASAN_OPTIONS=detect_leaks=0 "
          "TSAN_OPTIONS=halt_on_error=1:atexit_sleep_ms=0 TMPDIR=" +
          text::shell_quote(letters.path().string()) + " " + variables;
 }
 
 std::string in_rank(int rank, const std::string& assignment) {
-  return text::shell_join({"sh", "-c",
-                           R"([ "${PMIX_RANK:-$SLURM_PROCID}" != "$0" ] || export "$1"; )"
-                           R"(shift; exec "$@")",
-                           std::to_string(rank), assignment}) +
-         " ";
+  const char* script =
+      R"([ "${PMIX_RANK:-$SLURM_PROCID}" != "$0" ] || export "$1"; shift; exec "$@")";
+  return text::shell_join({"sh", "-c", script, std::to_string(rank), assignment}) + " ";
 }
 
 WorkloadRun run_emulated(int ranks, const std::string& arguments, const std::string& prefix,

@@ -11,6 +11,8 @@ namespace {
 using testing::HasSubstr;
 using testing::IsEmpty;
 
+const std::string gpu_script = HPCLAUNCH_SOURCE_DIR "/tests/gpu/run.sh";
+
 void expect_checksum(const ReferenceModel& model, int ranks, const std::string& flags,
                      const std::string& build = "asan") {
   const std::string arguments = model.arguments() + " " + flags;
@@ -110,10 +112,9 @@ TEST(EmulatedGpu, TheScriptForARealGpuPassesItsRehearsal) {
   const auto peer = write_program(dir / "peer", "#!/bin/sh\nshift 2\nexec " +
                                                     text::shell_quote(emulated_program("asan")) +
                                                     " allreduce --backend nccl \"$@\"\n");
-  const std::string script =
-      emulated_prefix("CUDA_VISIBLE_DEVICES=0 ") +
-      text::shell_join({HPCLAUNCH_SOURCE_DIR "/tests/gpu/run.sh", "--rehearse", EMULATED_FOLDER,
-                        "--logs", dir.path().string(), "--nccl-tests", peer.string()});
+  const std::string script = emulated_prefix("CUDA_VISIBLE_DEVICES=0 ") +
+                             text::shell_join({gpu_script, "--rehearse", EMULATED_FOLDER, "--logs",
+                                               dir.path().string(), "--nccl-tests", peer.string()});
   const CommandResult result =
       local_host()->run({.argv = {"bash", "-c", script}, .timeout = std::chrono::minutes(9)});
   EXPECT_EQ(result.code, 0) << result.out << result.err;
@@ -124,9 +125,9 @@ TEST(EmulatedGpu, TheScriptForARealGpuPassesItsRehearsal) {
 
 TEST(EmulatedGpu, TheScriptForARealGpuSaysWhenThereIsNone) {
   const TempDir dir;
-  const CommandResult result = local_host()->run(
-      {.argv = {"env", "CUDA_VISIBLE_DEVICES=", HPCLAUNCH_SOURCE_DIR "/tests/gpu/run.sh",
-                "--rehearse", EMULATED_FOLDER, "--logs", dir.path().string()}});
+  const CommandResult result =
+      local_host()->run({.argv = {"env", "CUDA_VISIBLE_DEVICES=", gpu_script, "--rehearse",
+                                  EMULATED_FOLDER, "--logs", dir.path().string()}});
   EXPECT_EQ(result.code, 77) << result.out << result.err;
   EXPECT_THAT(result.out, HasSubstr("There is no GPU here"));
 }

@@ -70,7 +70,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int nranks, ncclUniqueId c
   require(config != nullptr && config->magic == 0xcafebeef && config->blocking == 0,
           "a blocking communicator cannot be aborted");
   on_exit(check_at_exit, nullptr);
-  const std::string gpu =
+  std::string gpu =
       variable("NCCL_HOSTID", variable("SLURMD_NODENAME")) + " " + std::to_string(current_gpu());
   ncclComm_t made = *comm = create_comm(std::string(commId.internal) + "/world", rank, nranks);
   return made->begin([=, table = RoundTable()]() mutable {
@@ -94,7 +94,7 @@ ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* newc
   require(color >= 0 && key == parent.mailbox.rank() && config == nullptr,
           "only splits that keep all ranks, their order and the configuration are emulated");
   *newcomm = nullptr;
-  const std::string mine = std::to_string(color);
+  std::string mine = std::to_string(color);
   const std::string prefix =
       parent.mailbox.prefix() + "." + std::to_string(++parent.splits) + "." + mine;
   parent.begin([=, table = RoundTable()]() mutable {
