@@ -92,6 +92,8 @@ class Device {
 
   [[nodiscard]] virtual std::string description() const = 0;
   [[nodiscard]] virtual std::vector<MemoryPool> memory_pools() const = 0;
+  /// So many f32 make a short piece of work whose time still shows the device's speed.
+  [[nodiscard]] virtual uint64_t probe_elements() const = 0;
   virtual Buffer allocate(size_t bytes) = 0;
   virtual void set(void* data, uint8_t byte, size_t bytes) = 0;
   virtual void read(void* host, const void* data, size_t bytes) = 0;

@@ -29,6 +29,8 @@ class CpuDevice final : public Device {
   [[nodiscard]] std::vector<MemoryPool> memory_pools() const override {
     return host_memory_pools();
   }
+  // Small enough for a core's own cache, so that neighbours matter little.
+  [[nodiscard]] uint64_t probe_elements() const override { return 100'000; }
   Buffer allocate(size_t bytes) override { return allocate_host(bytes); }
   void set(void* data, uint8_t byte, size_t bytes) override { std::memset(data, byte, bytes); }
   void read(void* host, const void* data, size_t bytes) override { std::memcpy(host, data, bytes); }

@@ -66,6 +66,11 @@ class CudaDevice final : public Device {
     return {{pool_, "the free memory of " + name_.text(), free}};
   }
 
+  // Large enough that launching it is the lesser part.
+  [[nodiscard]] uint64_t probe_elements() const override {
+    return uint64_t{32} * gpu_->resident_threads();
+  }
+
   Buffer allocate(size_t bytes) override { return gpu_->allocate(bytes); }
   void set(void* data, uint8_t byte, size_t bytes) override { gpu_->set(data, byte, bytes); }
   void read(void* host, const void* data, size_t bytes) override { gpu_->read(host, data, bytes); }

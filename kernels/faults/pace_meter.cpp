@@ -11,9 +11,6 @@
 namespace hpclaunch::workload {
 namespace {
 
-/// Small enough for a core's own cache, so that neighbours matter little.
-constexpr uint64_t probe_elements = 100'000;
-
 double best_time(Device& device, int repeats, const std::function<void()>& work) {
   double best = INFINITY;
   for (int i = 0; i < repeats; ++i) {
@@ -28,11 +25,11 @@ double best_time(Device& device, int repeats, const std::function<void()>& work)
 double time_alone(Device& device, std::byte* buffer) {
   const Pattern pattern = operand_pattern(DataType::f32, ReduceOp::sum, 0, 0, 0, 1);
   // Each try is far shorter than a time slice, so some run undisturbed on a busy node.
+  const auto fill = [&] { device.fill(pattern, 0, device.probe_elements(), buffer); };
   double best = INFINITY;
   for (int round = 1; round <= 20; ++round) {
-    best = std::min(best,
-                    best_time(device, 5, [&] { device.fill(pattern, 0, probe_elements, buffer); }));
-    if (best * round > 0.02) break;  // A device that takes this long is slow beyond doubt.
+    best = std::min(best, best_time(device, 5, fill));
+    if (best * round > 0.005) break;  // A device that takes this long is slow beyond doubt.
   }
   return best;
 }
@@ -105,6 +102,7 @@ void PaceMeter::stop() {
 
 std::vector<Suspect> PaceMeter::stragglers(const Session& session, Collective collective) {
   if (session.ranks == 1) return {};
+  const uint64_t probe_elements = session.device.probe_elements();
   const size_t bytes = probe_elements * sizeof(float);
   const Buffer buffer = session.device.allocate(4 * bytes);
   session.device.set(buffer.get(), 0, 4 * bytes);
