@@ -148,6 +148,10 @@ guard_record_end() {
 SECONDS=0
 guard_body='' guard_status=1 guard_terminated=0 guard_inherited=0 guard_log_from=0
 guard_claim
+# A site may send output elsewhere, and Slurm 25.11 drops each backslash from its path. The empty log
+# would then meet every must_not_match.
+[[ /dev/stdout -ef $guard_attempt/log ]] || exec >>"$guard_attempt/log" 2>&1 ||
+  guard_quit "cannot write in $guard_attempt"
 # A requeued job starts afresh, so that what it wrote before never decides.
 guard_records=$guard_attempt${SLURM_RESTART_COUNT:+/requeue.$SLURM_RESTART_COUNT}
 guard_records=${guard_records%/requeue.0}

@@ -42,6 +42,15 @@ TEST(Text, ArrivesIntactFromAJobBuiltInCpp) {
   EXPECT_EQ(site.sh("find . -name pwned"), "");
 }
 
+TEST(Text, TheLogIsCheckedEvenWhenSlurmIsToldToPutItElsewhere) {
+  const Site site({"--nodes", "1"});
+  site.wrap("sbatch", R"(set -- "${@/#--output=*/--output=$BOX/moved}"
+real "${@/#--error=*/--error=$BOX/moved}")");
+  const auto result = site.submit("jobs: {a: {command: echo NaN, must_not_match: NaN}}");
+  EXPECT_EQ(result.verdict("a"), "failed") << result;
+  EXPECT_EQ(site.run({"logs"}).out, "NaN\n");
+}
+
 TEST(Text, RenderedScriptsAreCleanAndPlainSbatchRunsThemTwice) {
   const Site site;
   write_file(site.dir() / "old.sub",
