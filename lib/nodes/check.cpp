@@ -221,7 +221,7 @@ class Search {
       const int round = rounds_.count() + 1;
       auto batches = ledger.batches(round, fleet).value_or(rounds_.next());
       if (batches.empty() && !was_stopped_) break;
-      if (const auto why = campaign_.why_stopped(); !why.empty()) return why;
+      if (auto why = campaign_.why_stopped(); !why.empty()) return why;
       if (was_stopped_) return fmt::format("round {} was cancelled", round - 1);
       ledger.keep(round, batches, campaign_.stop);
       batches = ledger.batches(round, fleet).value_or(batches);

@@ -224,7 +224,7 @@ class Scales {
     std::vector<int> wrong;
     std::vector<int> broken;
     int good = 0;
-    int hangs = 0;
+    std::ptrdiff_t hangs = 0;
     for (const auto& own : evidence_.records[node].tallies) {
       const auto before = broken.size();
       for (const int test : own.firm) {
