@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "model/diagnostics.hpp"
 #include "text/strings.hpp"
