@@ -33,7 +33,7 @@ hpclaunch_sources(hpclaunch slurm client)
 hpclaunch_sources(hpclaunch verdict expectations judge slurm_words workload_result)
 hpclaunch_sources(hpclaunch report report)
 foreach(folder formats gitlab history host nodes run script setup ssh store)
-  include(${folder}/sources.cmake OPTIONAL)
+  include(${folder}/sources.cmake)
 endforeach()
 
 # The workload's own flag table checks a job's options before anything is submitted.

@@ -9,10 +9,9 @@ hpclaunch_sources(hpclaunch_commands cli
   arguments cancel cron crontab follow inputs logs output progress render sandbox session status
   submit terminal wait)
 hpclaunch_sources(hpclaunch_commands cli
-  dispatch import help/completion help/help help/manual setup/deploy setup/doctor setup/init)
-foreach(folder history nodes reports)
-  include(cli/${folder}/sources.cmake OPTIONAL)
-endforeach()
+  dispatch import report help/completion help/help help/manual setup/deploy setup/doctor setup/init)
+hpclaunch_sources(hpclaunch_commands cli/history accept common compare history plot prune runs)
+hpclaunch_sources(hpclaunch_commands cli/nodes check_nodes node_summary)
 target_include_directories(hpclaunch_commands PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
 target_link_libraries(hpclaunch_commands PUBLIC hpclaunch::hpclaunch
   PRIVATE Boost::program_options fmt::fmt)

@@ -121,7 +121,8 @@ struct Report {
   std::vector<std::string> rerun_command{};
   std::vector<JobReport> jobs{};
 
-  /// Pending or running while any job is; then that of the first job with the worst exit code.
+  /// Pending or running while any job is; then that of a job with the worst exit code. Of those,
+  /// `wrong` comes first and `slow` last.
   [[nodiscard]] Verdict verdict() const;
   /// 0 when all passed; 1 when a job failed; else 3. Jobs with `allow_failure` count as passed once
   /// they have ended.

@@ -1,5 +1,5 @@
 // RFC 4180. The columns are the same for every run, so that nights can be joined.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

@@ -1,6 +1,6 @@
 #include "formats/digest.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 #include "formats/html.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

@@ -1,5 +1,5 @@
 // JUnit XML, within the schema of Jenkins's xUnit plug-in, which is the strictest reader.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

@@ -1,6 +1,6 @@
 // The user's text goes only into code spans and fences. A backslash would not do: GitHub and GitLab
 // find mentions, references and links after they have removed it.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
 // The page of a search for bad nodes. Only its tables' sorting and filtering need a script.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

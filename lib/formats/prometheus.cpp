@@ -1,6 +1,6 @@
 // Prometheus's text format. Only `hpclaunch_run_info` names the run, so that every other series
 // goes on from night to night. The label `job` is the scraper's, hence `job_name`.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -2,7 +2,7 @@
 // is one text of numbers with spaces between them, in which a gap is empty.
 #include "formats/run_data.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

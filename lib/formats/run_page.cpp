@@ -1,5 +1,5 @@
 // A run's page. The verdict, the findings and the table are plain HTML; page/run.js draws the rest.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "embedded/page_charts.hpp"
 #include "embedded/page_run.hpp"

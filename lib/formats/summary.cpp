@@ -1,5 +1,5 @@
 // The summary for a terminal. The verdict comes last, where the cursor is.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 // The steps of an import: merge the files, resolve the jobs, translate those for the cluster, order
 // them, and write the suite.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "gitlab/includes.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "gitlab/job_keys.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

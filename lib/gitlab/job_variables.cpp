@@ -1,6 +1,6 @@
 #include "gitlab/job_variables.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "gitlab/notes.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

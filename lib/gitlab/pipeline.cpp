@@ -1,6 +1,6 @@
 #include "gitlab/pipeline.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

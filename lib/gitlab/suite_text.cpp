@@ -1,6 +1,6 @@
 #include "gitlab/suite_text.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "text/strings.hpp"
 #include "text/unicode.hpp"

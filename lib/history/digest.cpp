@@ -1,6 +1,6 @@
 #include "history/digest.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <climits>
 

@@ -1,6 +1,6 @@
 #include "metrics/nccl_tests.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

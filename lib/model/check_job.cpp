@@ -1,6 +1,6 @@
 #include "model/check_job.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

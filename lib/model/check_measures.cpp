@@ -1,6 +1,6 @@
 #include "model/check_measures.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <re2/re2.h>
 
 #include <algorithm>

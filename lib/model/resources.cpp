@@ -1,6 +1,6 @@
 #include "hpclaunch/resources.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

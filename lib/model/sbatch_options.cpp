@@ -1,6 +1,6 @@
 #include "model/sbatch_options.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <utility>
 

@@ -1,5 +1,5 @@
 // A check from start to end: choosing its nodes, opening its records, and the loop of rounds.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 #include "nodes/ledger.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "embedded/nodes_ledger.hpp"
 #include "embedded/store_files.hpp"

@@ -1,5 +1,5 @@
 // A `NodeReport`'s own functions, and its JSON.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

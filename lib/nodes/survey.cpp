@@ -1,6 +1,6 @@
 #include "nodes/survey.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

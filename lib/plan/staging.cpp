@@ -1,6 +1,6 @@
 #include "plan/staging.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "model/job_fields.hpp"
 

@@ -1,6 +1,6 @@
 #include "remote/remote.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -21,10 +21,12 @@ int exit_code_of(const JobReport& job) {
   return verdict >= Verdict::failed && verdict <= Verdict::timeout ? 1 : 3;
 }
 
-const JobReport* first_with_exit_code(const std::vector<JobReport>& jobs, int code) {
-  const auto found = std::find_if(jobs.begin(), jobs.end(),
-                                  [&](const JobReport& job) { return exit_code_of(job) == code; });
-  return found == jobs.end() ? nullptr : &*found;
+int gravity_of(const JobReport& job) {
+  const int code = exit_code_of(job);
+  if (code != 1) return code == 0 ? 0 : 1;
+  const auto verdict = job.outcome().verdict;
+  if (verdict == Verdict::slow) return 2;
+  return verdict == Verdict::wrong ? 4 : 3;
 }
 
 }  // namespace
@@ -48,14 +50,16 @@ Verdict Report::verdict() const {
     const auto has_it = [&](const JobReport& job) { return job.outcome().verdict == unfinished; };
     if (std::any_of(jobs.begin(), jobs.end(), has_it)) return unfinished;
   }
-  for (const int code : {1, 3}) {
-    if (const auto* job = first_with_exit_code(jobs, code)) return job->outcome().verdict;
-  }
-  return jobs.empty() ? Verdict::error : Verdict::passed;
+  if (jobs.empty()) return Verdict::error;
+  const auto& worst = *std::max_element(jobs.begin(), jobs.end(), [](const auto& a, const auto& b) {
+    return gravity_of(a) < gravity_of(b);
+  });
+  return gravity_of(worst) == 0 ? Verdict::passed : worst.outcome().verdict;
 }
 
 int Report::exit_code() const {
-  if (first_with_exit_code(jobs, 1) != nullptr) return 1;
+  const auto has_failed = [](const JobReport& job) { return exit_code_of(job) == 1; };
+  if (std::any_of(jobs.begin(), jobs.end(), has_failed)) return 1;
   return verdict() == Verdict::passed ? 0 : 3;
 }
 

@@ -1,6 +1,6 @@
 #include "run/next_actions.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

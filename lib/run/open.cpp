@@ -1,5 +1,5 @@
 // Creating a run, and opening one that exists.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

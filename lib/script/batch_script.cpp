@@ -1,6 +1,6 @@
 #include "script/batch_script.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "script/container.hpp"
 #include "script/job_templates.hpp"

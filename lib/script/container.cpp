@@ -1,6 +1,6 @@
 #include "script/container.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "model/outputs.hpp"
 #include "script/container_rules.hpp"

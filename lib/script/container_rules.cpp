@@ -1,6 +1,6 @@
 #include "script/container_rules.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

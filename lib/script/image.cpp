@@ -1,6 +1,6 @@
 #include "script/image.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <re2/re2.h>
 
 #include "model/diagnostics.hpp"

@@ -1,6 +1,6 @@
 #include "script/runtime.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "text/shell.hpp"
 

@@ -1,6 +1,6 @@
 #include "script/template.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <vector>

@@ -1,6 +1,6 @@
 #include "setup/workbench.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "embedded/setup_functions.hpp"
 #include "model/job_fields.hpp"

@@ -1,6 +1,6 @@
 #include "setup/workload_program.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -8,7 +8,7 @@
 #include <charconv>
 #include <cstdlib>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "host/process.hpp"
 #include "ssh/messages.hpp"

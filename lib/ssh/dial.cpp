@@ -12,7 +12,7 @@
 #include <system_error>
 #include <thread>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "ssh/messages.hpp"
 

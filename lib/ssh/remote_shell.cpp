@@ -4,7 +4,7 @@
 #include <charconv>
 #include <random>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "embedded/command_server.hpp"
 #include "ssh/messages.hpp"

@@ -1,7 +1,7 @@
 // Keeps a connection and a remote shell alive, and replaces either when it is of no more use.
 #include <system_error>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "host/process.hpp"
 #include "hpclaunch/host.hpp"

@@ -1,6 +1,6 @@
 #include "store/blob.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <fstream>
 

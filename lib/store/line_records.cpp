@@ -1,6 +1,6 @@
 #include "store/line_records.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "slurm/client.hpp"
 #include "store/documents.hpp"

@@ -1,6 +1,6 @@
 #include "store/run_folder.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <set>
 

@@ -1,7 +1,7 @@
 // `exclude` and then `include` follow the rules of GitHub Actions.
 #include "suite/matrix.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

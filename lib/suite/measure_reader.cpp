@@ -1,6 +1,6 @@
 #include "suite/measure_reader.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

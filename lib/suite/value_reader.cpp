@@ -1,6 +1,6 @@
 #include "suite/value_reader.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <climits>

@@ -1,6 +1,6 @@
 #include "text/duration.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,7 +1,7 @@
 // Measurements and commits as people read them.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <string>

@@ -1,6 +1,6 @@
 #include "text/verdicts.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <cmath>

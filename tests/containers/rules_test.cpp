@@ -1,5 +1,5 @@
 // Image names, and what is refused before anything is submitted.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "script/image.hpp"
 #include "unit/checks.hpp"

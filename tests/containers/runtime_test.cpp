@@ -1,5 +1,5 @@
 // The same jobs under each real runtime.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 

@@ -1,6 +1,6 @@
 // Kills the launcher and breaks its link at random points, and counts the damage. For a longer
 // campaign, set HPCLAUNCH_CHAOS_FAULTS and HPCLAUNCH_CHAOS_SEED.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 #include <cstdlib>

@@ -1,5 +1,5 @@
 // The commands around a run, and what they show.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 

@@ -1,5 +1,5 @@
 // What runs unattended needs: a choice of clusters, superseding, and cron.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 

@@ -1,5 +1,5 @@
 // A launcher, its connection or the controller fails, and no job is lost or doubled.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 

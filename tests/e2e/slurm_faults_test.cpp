@@ -1,5 +1,5 @@
 // Slurm forgets, delays, repeats or refuses, and the verdict is still right.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "e2e/harness.hpp"
 

@@ -1,5 +1,5 @@
 // Users' text arrives intact, and never becomes code or a directive.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "e2e/harness.hpp"
 #include "hpclaunch/hpclaunch.hpp"

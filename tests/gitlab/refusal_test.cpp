@@ -1,5 +1,5 @@
 // Pipelines that are not valid, or too large.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "gitlab/checkout.hpp"
 

@@ -1,7 +1,7 @@
 // The baseline's arithmetic, on seeded series. docs/history.md quotes what the first test prints.
 #include "history/band.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <cmath>

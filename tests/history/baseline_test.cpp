@@ -1,5 +1,5 @@
 // `baseline: history`, from the suite file to the verdict.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "history/nights.hpp"
 #include "plan/plan_data.hpp"

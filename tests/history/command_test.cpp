@@ -1,5 +1,5 @@
 // The commands, over SSH and with real Slurm.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "e2e/harness.hpp"
 

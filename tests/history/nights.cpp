@@ -1,6 +1,6 @@
 #include "history/nights.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "run/view.hpp"
 

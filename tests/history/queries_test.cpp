@@ -1,5 +1,5 @@
 // Listing, tracing and comparing runs.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "history/nights.hpp"
 #include "history/patterns.hpp"

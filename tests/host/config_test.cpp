@@ -1,5 +1,5 @@
 // Destinations, ssh_config, proxies and shared logins.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "host/process.hpp"
 #include "host/results.hpp"

@@ -1,7 +1,7 @@
 // Noisy login shells, and connections that break.
 #include <csignal>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "host/process.hpp"
 #include "host/results.hpp"

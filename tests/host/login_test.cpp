@@ -3,7 +3,7 @@
 
 #include <csignal>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "host/process.hpp"
 #include "host/results.hpp"

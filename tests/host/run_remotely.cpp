@@ -2,7 +2,7 @@
 // Runs a command COUNT times and prints how long that took. Tests use it as a launcher to kill.
 #include <algorithm>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "hpclaunch/host.hpp"
 

@@ -12,7 +12,7 @@
 #include <cstdlib>
 #include <stdexcept>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "host/process.hpp"
 

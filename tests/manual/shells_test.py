@@ -32,7 +32,9 @@ class Shells(InFolder):
         (self.folder / "hpclaunch/clusters").mkdir(parents=True)
         (self.folder / "hpclaunch/clusters/east.yaml").touch()
         (self.folder / "nightly.yaml").touch()
-        (self.folder / "_hpclaunch").write_text(self.run_here(PROGRAM, "completion", shell[0]).stdout)
+        (self.folder / "_hpclaunch").write_text(
+            self.run_here(PROGRAM, "completion", shell[0]).stdout
+        )
         pid, terminal = pty.fork()
         if pid == 0:
             os.chdir(self.folder)

@@ -1,5 +1,5 @@
 // check-nodes on real Slurm, sshd and MPI.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 

@@ -1,5 +1,5 @@
 // Reports from the built program, on real Slurm.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "e2e/harness.hpp"
 

@@ -1,5 +1,5 @@
 // sample_reports FOLDER [XML_FOLDER] writes invented runs in every format. No figure was measured.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <filesystem>

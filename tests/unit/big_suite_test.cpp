@@ -1,5 +1,5 @@
 // Includes, matrices, needs and selection.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "unit/checks.hpp"
 

@@ -1,5 +1,5 @@
 // Seeded through RC_PARAMS, which CMakeLists.txt sets.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 

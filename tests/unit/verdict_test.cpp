@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "slurm/client.hpp"
 #include "store/documents.hpp"
@@ -147,6 +147,17 @@ TEST(Judge, AResultOfAnotherSchemaIsNotRead) {
     EXPECT_THAT(outcome.reason, HasSubstr("run hpclaunch deploy"));
     EXPECT_THAT(outcome.metrics, IsEmpty());
   }
+}
+
+TEST(RunVerdict, IsItsGravestJobs) {
+  Report report;
+  for (const auto graver :
+       {Verdict::passed, Verdict::error, Verdict::slow, Verdict::timeout, Verdict::wrong}) {
+    report.jobs.push_back({"j", false, {{.verdict = graver}}});
+    EXPECT_EQ(report.verdict(), graver);
+  }
+  report.jobs.back().allow_failure = true;
+  EXPECT_EQ(report.verdict(), Verdict::timeout);
 }
 
 TEST(ExitCodes, OneWinsOverThree) {

@@ -1,6 +1,7 @@
 #include "workload/reference_model.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <bit>

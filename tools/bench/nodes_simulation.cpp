@@ -1,6 +1,6 @@
 // Prints the simulated figures of docs/check-nodes.md: the planner beside two simpler methods.
 //   nodes_simulation [NODES_PER_ROW]
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>

@@ -1,13 +1,10 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <csignal>
 
 #include "cli/commands.hpp"
 #include "cli/help/help.hpp"
-#include "cli/history/commands.hpp"
-#include "cli/nodes/commands.hpp"
-#include "cli/reports/commands.hpp"
 #include "cli/session.hpp"
 #include "cli/terminal.hpp"
 #include "hpclaunch/cli.hpp"
@@ -61,17 +58,12 @@ int dispatch(std::vector<std::string> words, const Launcher& launcher, Session& 
 }  // namespace
 
 std::vector<Subcommand> all_commands() {
-  std::vector<Subcommand> commands;
-  for (const auto& more : std::vector<std::vector<Subcommand>>{
-           {submit_command(), render_command(), status_command(), wait_command(), logs_command(),
-            cancel_command()},
-           report_commands(),
-           history_commands(),
-           node_commands(),
-           {init_command(), doctor_command(), deploy_command(), cron_command(), import_command(),
-            sandbox_command(), completion_command(), manual_command()}})
-    commands.insert(commands.end(), more.begin(), more.end());
-  return commands;
+  return {submit_command(),      render_command(),  status_command(),  wait_command(),
+          logs_command(),        cancel_command(),  report_command(),  runs_command(),
+          history_command(),     compare_command(), accept_command(),  prune_command(),
+          check_nodes_command(), init_command(),    doctor_command(),  deploy_command(),
+          cron_command(),        import_command(),  sandbox_command(), completion_command(),
+          manual_command()};
 }
 
 int run(int argc, char** argv, const Launcher& launcher) {

@@ -1,6 +1,6 @@
 #include "cli/help/help.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace hpclaunch::cli {
 

@@ -1,10 +1,9 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>
 
 #include "cli/commands.hpp"
-#include "cli/history/commands.hpp"
 #include "cli/inputs.hpp"
 #include "cli/terminal.hpp"
 #include "text/strings.hpp"

@@ -1,6 +1,6 @@
 #include "cli/history/common.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cerrno>
 

@@ -1,9 +1,9 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "cli/history/commands.hpp"
+#include "cli/commands.hpp"
 #include "cli/history/common.hpp"
 #include "cli/inputs.hpp"
 #include "cli/output.hpp"

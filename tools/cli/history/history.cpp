@@ -1,11 +1,11 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>
 #include <span>
 #include <utility>
 
-#include "cli/history/commands.hpp"
+#include "cli/commands.hpp"
 #include "cli/history/common.hpp"
 #include "cli/history/plot.hpp"
 #include "cli/inputs.hpp"

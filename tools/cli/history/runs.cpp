@@ -1,6 +1,6 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
-#include "cli/history/commands.hpp"
+#include "cli/commands.hpp"
 #include "cli/history/common.hpp"
 #include "cli/inputs.hpp"
 #include "cli/output.hpp"

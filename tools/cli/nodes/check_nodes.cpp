@@ -1,9 +1,9 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
+#include "cli/commands.hpp"
 #include "cli/inputs.hpp"
-#include "cli/nodes/commands.hpp"
 #include "cli/nodes/node_summary.hpp"
 #include "cli/output.hpp"
 #include "cli/setup/events.hpp"
@@ -111,7 +111,7 @@ int run_check_nodes(const Arguments& arguments, Session& session) {
 
 }  // namespace
 
-std::vector<Subcommand> node_commands() {
+Subcommand check_nodes_command() {
   auto which = job_options("Which nodes; the default partition, or the job that this runs in",
                            {"nodelist", "partition", "reservation", "constraint", "exclude"});
   which.options.insert(which.options.end(),
@@ -141,15 +141,15 @@ std::vector<Subcommand> node_commands() {
       "Job keys, over the cluster's defaults",
       {"option", "tasks-per-node", "gpus-per-node", "cpus-per-task", "memory", "time", "account",
        "qos", "comment", "container", "mount", "workload-dir", "secret", "sbatch", "srun"});
-  return {{"check-nodes",
-           "Find the slow, wrong or hanging nodes, and faults of the fabric",
-           {"check-nodes [options]"},
-           {"check-nodes --cluster east --partition batch",
-            "check-nodes --cluster east --job-id 4711 --budget 15m",
-            "check-nodes --nodelist 'gpu[001-256]' --baseline good.json --json nodes.json"},
-           {cluster_options(), which, judging, running, report, keys},
-           0,
-           run_check_nodes}};
+  return {"check-nodes",
+          "Find the slow, wrong or hanging nodes, and faults of the fabric",
+          {"check-nodes [options]"},
+          {"check-nodes --cluster east --partition batch",
+           "check-nodes --cluster east --job-id 4711 --budget 15m",
+           "check-nodes --nodelist 'gpu[001-256]' --baseline good.json --json nodes.json"},
+          {cluster_options(), which, judging, running, report, keys},
+          0,
+          run_check_nodes};
 }
 
 }  // namespace hpclaunch::cli

@@ -1,7 +1,7 @@
 // Progress of the small jobs that the set-up commands run.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cli/session.hpp"
 #include "cli/terminal.hpp"

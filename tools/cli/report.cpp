@@ -2,7 +2,6 @@
 #include "cli/follow.hpp"
 #include "cli/inputs.hpp"
 #include "cli/output.hpp"
-#include "cli/reports/commands.hpp"
 
 namespace hpclaunch::cli {
 namespace {
@@ -21,17 +20,17 @@ int run_report(const Arguments& arguments, Session& session) {
 
 }  // namespace
 
-std::vector<Subcommand> report_commands() {
-  return {{"report",
-           "Report on a stored run, in any format; the latest by default",
-           {"report [RUN] [options]"},
-           {"report --cluster east --html report.html",
-            "report nightly-2030-01-31 --cluster east --junit junit.xml --markdown -"},
-           {cluster_options(),
-            {"Run", {run_option, {"artifacts", "DIR", "also copy the jobs' artifacts there"}}},
-            format_options()},
-           1,
-           run_report}};
+Subcommand report_command() {
+  return {"report",
+          "Report on a stored run, in any format; the latest by default",
+          {"report [RUN] [options]"},
+          {"report --cluster east --html report.html",
+           "report nightly-2030-01-31 --cluster east --junit junit.xml --markdown -"},
+          {cluster_options(),
+           {"Run", {run_option, {"artifacts", "DIR", "also copy the jobs' artifacts there"}}},
+           format_options()},
+          1,
+          run_report};
 }
 
 }  // namespace hpclaunch::cli

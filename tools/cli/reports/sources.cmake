@@ -1,1 +1,0 @@
-hpclaunch_sources(hpclaunch_commands cli/reports report)
