@@ -1,8 +1,10 @@
 #include "faults/watchdog.hpp"
 
+#include <execinfo.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <bitset>
 #include <csignal>
 #include <cstring>
@@ -28,8 +30,11 @@ std::atomic<bool> told_to_terminate{false};
 
 /// Holds the faulting thread while the watchdog, which can allocate and write, reports.
 void on_fatal_signal(int signal) {
-  fatal_signal = signal;
   alarm(last_resort_seconds);
+  // It shows which library crashed.
+  std::array<void*, 32> frames{};
+  backtrace_symbols_fd(frames.data(), backtrace(frames.data(), frames.size()), STDERR_FILENO);
+  fatal_signal = signal;
   while (true) pause();
 }
 
@@ -40,6 +45,9 @@ void on_fatal_signal(int signal) {
 }
 
 void catch_signals() {
+  // The first call allocates, which a signal handler must not.
+  void* frame = nullptr;
+  backtrace(&frame, 1);
   struct sigaction action {};
   action.sa_handler = [](int /*signal*/) { told_to_terminate = true; };
   action.sa_flags = SA_RESTART;

@@ -37,6 +37,11 @@ TEST_F(AcrossNodes, HealthyRunsPassAndBlameNobody) {
   }
 }
 
+TEST_F(AcrossNodes, ARankThatIsLateInStartUpGetsNoMessageTooEarly) {
+  const WorkloadRun run = run_on_slurm(sandbox, small_allreduce, with_fault("sleep 0 Fence 1 500"));
+  EXPECT_EQ(run.verdict, "passed") << run.err;
+}
+
 TEST_F(AcrossNodes, WrongRankIsNamed) {
   for (const std::string& arguments : {small_allreduce, small_embedding}) {
     const WorkloadRun run = run_on_slurm(sandbox, arguments + " --inject corrupt:node=n3");
@@ -74,8 +79,9 @@ TEST_F(AcrossNodes, RankStoppedBeforeMpiStartsIsNamedWithItsNode) {
 }
 
 TEST_F(AcrossNodes, CrashedAndKilledRanksAreNamed) {
-  expect_blame(run_on_slurm(sandbox, small_allreduce + " --inject crash:node=n4"), "failed", "3@n4",
-               "crashed with signal 6");
+  const WorkloadRun crash = run_on_slurm(sandbox, small_allreduce + " --inject crash:node=n4");
+  expect_blame(crash, "failed", "3@n4", "crashed with signal 6");
+  EXPECT_THAT(crash.err, HasSubstr("(abort+")) << "the stack is in the log";
   expect_blame(run_on_slurm(sandbox, small_allreduce, with_fault("kill 1 Allreduce 3")), "failed",
                "1@n2", "rank 1 on n2 is dead");
 }

@@ -4,6 +4,7 @@
 //
 // to strike that rank's CALLth call of MPI_FUNCTION, counted from 1. A RANK of -1 is every rank,
 // and a CALL of 0 is every call. AMOUNT is a byte offset, or milliseconds.
+#include <dlfcn.h>
 #include <mpi.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #include <cstdlib>
 #include <sstream>
 #include <string>
+#include <thread>
 #include <vector>
 
 namespace {
@@ -68,6 +70,25 @@ int intercept(const char* function, const void* input, void* output, const Call&
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): each MPI has its own names.
 extern "C" {
+
+/// Open MPI's start-up waits on these. As `Fence`, a fault holds up the news that one is over.
+int PMIx_Fence_nb(const void* ranks, size_t rank_count, const void* info, size_t info_count,
+                  void (*done)(int, void*), void* context) {
+  static const auto real = reinterpret_cast<decltype(&PMIx_Fence_nb)>(
+      dlsym(dlopen("libpmix.so.2", RTLD_LAZY), "PMIx_Fence_nb"));
+  static auto tell = done;
+  tell = done;
+  const auto tell_late = [](int status, void* given) {
+    const PlantedFault fault = fault_in("Fence");
+    if (fault.kind.empty()) return tell(status, given);
+    // PMIx's own thread must go on answering.
+    std::thread([=] {
+      hold_up(fault);
+      tell(status, given);
+    }).detach();
+  };
+  return real(ranks, rank_count, info, info_count, tell_late, context);
+}
 
 int MPI_Init_thread(int* argc, char*** argv, int required, int* provided) {
   hold_up(fault_in("Init"));
