@@ -30,6 +30,8 @@ while read -r name arrow path _; do
   copy_licence "$path"
 done < <(ldd "$launcher")
 
-glibc=$(objdump -p "$prefix/bin/hpclaunch" "$bundle"/* | grep -oE 'GLIBC_[0-9.]+' | sort -V | tail -n 1)
+# No symbol shows that starting a process in its own session needs 2.26.
+glibc=$({ objdump -p "$prefix/bin/hpclaunch" "$bundle"/* && echo GLIBC_2.26; } |
+  grep -oE 'GLIBC_[0-9.]+' | sort -V | tail -n 1)
 echo "bin/hpclaunch needs glibc ${glibc#GLIBC_} or later, and no other library." |
   tee "$prefix/share/doc/hpclaunch/REQUIREMENTS"

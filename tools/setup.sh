@@ -28,7 +28,7 @@ readonly TEST_PACKAGES=(
 readonly PYTHON_LINTERS=(ruff==0.6.9 mypy==1.11.2)
 readonly APPTAINER=apptainer=1.4.5 CONDA_CLIENT=py-rattler==0.28.0
 readonly CUDA=(cuda-nvcc-impl=12.9 cuda-cudart-static nccl)
-# The sysroot's version is the oldest glibc that the tarball runs on.
+# An old glibc, so that the tarball runs on old login nodes.
 readonly PORTABLE_TOOLCHAIN=(
   gxx_linux-64 sysroot_linux-64=2.28 libssh yaml-cpp libboost-devel fmt nlohmann_json re2 pugixml
 )

@@ -21,6 +21,10 @@ else
     echo "the launcher needs those libraries from outside the tarball" >&2
     exit 1
   fi
+  if objdump -p "$prefix/bin/hpclaunch" | grep -E 'R(UN)?PATH.*[ :]/'; then
+    echo "the launcher would search a folder of the build machine" >&2
+    exit 1
+  fi
   cat "$prefix/share/doc/hpclaunch/REQUIREMENTS"
 fi
 MANPATH=$prefix/share/man man --where hpclaunch
