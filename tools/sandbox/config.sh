@@ -51,6 +51,9 @@ EnforcePartLimits=ALL
 ReturnToService=2
 KillWait=2
 MpiDefault=none
+# Slurm's PMIx barrier holds nobody in a step of fewer nodes than this. Ranks then leave MPI_Init
+# early, and their first message crashes a late one.
+TreeWidth=2
 GresTypes=gpu
 END
   if ((accounting)); then
@@ -114,9 +117,6 @@ write_node_files() {
   for ((gpu = 0; gpu < GPUS_PER_NODE; gpu++)); do ln -s /dev/null "$dir/etc/gpu$gpu"; done
   echo "Name=gpu File=$short_dir/etc/gpu[0-$((GPUS_PER_NODE - 1))]" >"$dir/etc/gres.conf"
   if ((switch_count > 0)); then topology_conf >"$dir/etc/topology.conf"; fi
-  # Between nodes of one machine the default, a tree, lets ranks leave MPI_Init before all are ready,
-  # and their first message then crashes a late one.
-  echo PMIxCollFence=ring >"$dir/etc/mpi.conf"
   # Newer versions set up cgroups even when no plugin uses them; older ones refuse this value.
   version=$(in_sandbox slurmd -V)
   if [[ $version =~ ([0-9]+)\. ]] && ((BASH_REMATCH[1] >= 24)); then
@@ -132,7 +132,7 @@ write_pyxis_files() {
   for place in login "${nodes[@]}"; do
     etc=$dir/etc/with-pyxis/$place own=$short_dir/tmp/with-pyxis/$place
     mkdir -p "$etc" "$own"
-    ln -s ../../{slurm,gres,cgroup,mpi,topology}.conf "$etc"
+    ln -s ../../{slurm,gres,cgroup,topology}.conf "$etc"
     echo "required $short_dir/etc/pyxis/lib/slurm/spank_pyxis.so runtime_path=$own/pyxis" \
       >"$etc/plugstack.conf"
     cat >"$etc/enroot" <<END
