@@ -10,6 +10,7 @@
 #include <numeric>
 
 #include "cpu/simd.hpp"
+#include "run/system.hpp"
 
 namespace hpclaunch::workload {
 namespace {
@@ -38,6 +39,9 @@ class MpiTeam final : public Team {
     int provided = 0;
     HPCLAUNCH_MPI(MPI_Init_thread, nullptr, nullptr, MPI_THREAD_SINGLE, &provided);
     HPCLAUNCH_MPI(PMPI_Comm_set_errhandler, MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    // In a step of fewer nodes than TreeWidth, Slurm's PMIx barrier holds nobody, and a message
+    // crashes an Open MPI rank that is still in MPI_Init. This gives such a rank time.
+    if (!environment("SLURM_STEP_NODELIST").empty()) sleep_seconds(0.25);
     comm_ = duplicate_world();
     HPCLAUNCH_MPI(PMPI_Comm_rank, comm_, &rank_);
     HPCLAUNCH_MPI(PMPI_Comm_size, comm_, &size_);

@@ -16,7 +16,7 @@ jobs:
 
 /// Submits `four_endings`, and returns when the controller has forgotten the jobs.
 void run_until_forgotten(const Site& site) {
-  write_file(site.dir() / "step.sub", site.sh("command -v srun") + " false\nexit 0\n");
+  write_file(site.dir() / "step.sub", site.sh("command -v srun") + " sh -c 'exit 255'\nexit 0\n");
   ASSERT_EQ(site.submit(four_endings, {"--detach"}).code, 0);
   site.await_file("ran");
   site.sh("scancel 4");

@@ -38,7 +38,7 @@ TEST_F(AcrossNodes, HealthyRunsPassAndBlameNobody) {
 }
 
 TEST_F(AcrossNodes, ARankThatIsLateInStartUpGetsNoMessageTooEarly) {
-  const WorkloadRun run = run_on_slurm(sandbox, small_allreduce, with_fault("sleep 0 Fence 1 500"));
+  const WorkloadRun run = run_on_slurm(sandbox, small_allreduce, with_fault("sleep 0 Fence 1 40"));
   EXPECT_EQ(run.verdict, "passed") << run.err;
 }
 

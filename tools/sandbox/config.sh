@@ -51,9 +51,6 @@ EnforcePartLimits=ALL
 ReturnToService=2
 KillWait=2
 MpiDefault=none
-# Slurm's PMIx barrier holds nobody in a step of fewer nodes than this. Ranks then leave MPI_Init
-# early, and their first message crashes a late one.
-TreeWidth=2
 GresTypes=gpu
 END
   if ((accounting)); then
