@@ -85,6 +85,7 @@ struct ExitStatus {
     return {static_cast<int>((status >> 8) & 0xFF), static_cast<int>(status & 0x7F)};
   }
   [[nodiscard]] bool ok() const { return code == 0 && signal == 0; }
+  bool operator==(const ExitStatus&) const = default;
 };
 
 /// A row of squeue or sacct.
@@ -148,6 +149,8 @@ struct End {
   /// What the controller said as the job ended; asked only by scripts.
   std::string slurm_state{};
   ExitStatus worst_step{};
+  /// What `worst_step` already was when a requeued script started again.
+  ExitStatus earlier_step{};
   /// The job was told to stop.
   bool terminated = false;
   bool wrote_result = false;

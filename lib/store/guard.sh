@@ -132,21 +132,21 @@ guard_record_end() {
   done
   if [[ $guard_kind == last && -e $guard_records/last-srun ]]; then guard_srun=$(<"$guard_records/last-srun"); fi
   guard_ask_slurm
-  # Slurm keeps the worst step of earlier starts too.
-  if [[ -n $guard_slurm && ${guard_slurm#*/} == "$guard_inherited" ]]; then guard_slurm=${guard_slurm%/*}/0; fi
   [[ ! -s $HPCLAUNCH_RESULT ]] || guard_result=1
   [[ $guard_extras != *log* ]] || guard_log_to=$(wc -c <"$guard_attempt/log")
   guard_write "$guard_records/end" "exit_code=$guard_status" "failed_srun=$guard_srun" \
-    "slurm=$guard_slurm" "terminated=$guard_terminated" "wrote_result=$guard_result" \
-    "log_from=$guard_log_from" "log_to=$guard_log_to" "elapsed=$SECONDS"
+    "slurm=$guard_slurm" "earlier_step=$guard_earlier_step" "terminated=$guard_terminated" \
+    "wrote_result=$guard_result" "log_from=$guard_log_from" "log_to=$guard_log_to" "elapsed=$SECONDS"
   guard_announce end
   # Slurm's dependencies go by the exit code alone.
   ((guard_status != 0)) || guard_status=$guard_srun
-  if ((guard_status == 0)) && [[ ${guard_slurm#*/} == *[1-9]* ]]; then guard_status=1; fi
+  if ((guard_status == 0)) && [[ ${guard_slurm#*/} == *[1-9]* && ${guard_slurm#*/} != "$guard_earlier_step" ]]; then
+    guard_status=1
+  fi
 }
 
 SECONDS=0
-guard_body='' guard_status=1 guard_terminated=0 guard_inherited=0 guard_log_from=0
+guard_body='' guard_status=1 guard_terminated=0 guard_earlier_step='' guard_log_from=0
 guard_claim
 # A site may send output elsewhere, and Slurm 25.11 drops each backslash from its path. The empty log
 # would then meet every must_not_match.
@@ -160,8 +160,9 @@ export HPCLAUNCH_OUTPUT_DIR=$guard_records/output HPCLAUNCH_RESULT=$guard_record
   guard_quit "cannot write in $guard_attempt"
 if [[ $guard_records != "$guard_attempt" ]]; then
   guard_write_start "$guard_records/started"
+  # Slurm keeps the worst step of earlier starts too.
   guard_ask_slurm
-  guard_inherited=${guard_slurm#*/} guard_log_from=$(wc -c <"$guard_attempt/log")
+  guard_earlier_step=${guard_slurm#*/} guard_log_from=$(wc -c <"$guard_attempt/log")
 fi
 if [[ $guard_extras == *link* ]]; then
   ln -sfn -- "${HPCLAUNCH_OUTPUT_DIR#"${guard_attempt%/*}/"}" "${guard_attempt%/*}/output"

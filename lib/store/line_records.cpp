@@ -67,11 +67,13 @@ std::optional<End> decode_end(std::string_view text, std::string_view path) {
   const auto failed_srun = text::parse_digits(fields["failed_srun"]);
   if (!exit_code || !failed_srun) return std::nullopt;
   const auto slurm = text::split(fields["slurm"], '/');
+  const auto earlier_step = fields["earlier_step"];
   return End{
       .exit_code = static_cast<int>(*exit_code),
       .failed_srun = static_cast<int>(*failed_srun),
       .slurm_state = std::string(slurm.front()),
       .worst_step = slurm.size() > 1 ? slurm::read_exit_status(slurm[1]) : ExitStatus{},
+      .earlier_step = earlier_step.empty() ? ExitStatus{} : slurm::read_exit_status(earlier_step),
       .terminated = fields["terminated"] != "0",
       .wrote_result = fields["wrote_result"] == "1",
       .log_from = static_cast<std::uint64_t>(text::parse_digits(fields["log_from"]).value_or(0)),

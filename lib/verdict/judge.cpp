@@ -219,15 +219,21 @@ class Judge {
 
   void judge_exit() {
     const auto end = evidence_.end.value_or(End{});
+    // Slurm's worst step also covers those that a requeue killed.
+    const auto is_of_this_start = [&](const ExitStatus& worst_step) {
+      return !worst_step.ok() && worst_step != end.earlier_step;
+    };
+    const bool knows_earlier_steps = !evidence_.was_requeued || !end.slurm_state.empty();
     std::string failure;
     if (end.exit_code != 0) {
       failure = describe({.code = end.exit_code});
     } else if (end.failed_srun != 0) {
       failure = "an srun step " + describe({.code = end.failed_srun});
-    } else if (!end.worst_step.ok()) {
+    } else if (is_of_this_start(end.worst_step)) {
       failure = "an srun step " + describe(end.worst_step);
-    } else if (!slurm_.worst_step.ok() && !evidence_.was_requeued && !criteria_.last_step_decides) {
-      // After a requeue, this also counts the steps that the requeue killed.
+    } else if (is_of_this_start(slurm_.worst_step) && knows_earlier_steps &&
+               !criteria_.last_step_decides) {
+      // A step's code can reach the controller after srun has returned, and after the job's record.
       failure = "an srun step " + describe(slurm_.worst_step);
     } else if (slurm_.state == "FAILED" || !slurm_.script.ok()) {
       failure = "Slurm says that the job " + describe(slurm_.script);

@@ -16,7 +16,7 @@ jobs:
 
 /// Submits `four_endings`, and returns when the controller has forgotten the jobs.
 void run_until_forgotten(const Site& site) {
-  write_file(site.dir() / "step.sub", site.sh("command -v srun") + " sh -c 'exit 255'\nexit 0\n");
+  write_file(site.dir() / "step.sub", site.sh("command -v srun") + " false\nexit 0\n");
   ASSERT_EQ(site.submit(four_endings, {"--detach"}).code, 0);
   site.await_file("ran");
   site.sh("scancel 4");
@@ -78,8 +78,9 @@ TEST(Requeue, OnlyTheLastStartDecides) {
   const auto first_start =
       "[ -n \"$SLURM_RESTART_COUNT\" ] || srun sh -c 'echo stale; echo x >>$BOX/ran; sleep 600'\n";
   write_file(site.dir() / "recovers.sub", first_start);
+  // Above any code that preemption leaves.
   write_file(site.dir() / "worsens.sub",
-             first_start + site.sh("command -v srun") + " false\nexit 0\n");
+             first_start + site.sh("command -v srun") + " sh -c 'exit 255'\nexit 0\n");
   const auto launcher = site.start({"submit", site.suite(R"(
 defaults: {exclusive: true, sbatch: --requeue}
 jobs:

@@ -70,6 +70,26 @@ TEST(Judge, PassesOnlyWhenEveryPartAgrees) {
   }
 }
 
+TEST(Judge, AfterARequeueOnlyARiseInTheWorstStepCounts) {
+  const ExitStatus preempted{.signal = 15};
+  auto evidence = all_is_well();
+  evidence.was_requeued = true;
+  evidence.slurm->worst_step = preempted;
+  EXPECT_EQ(verdict::judge(two_ranks, evidence).verdict, Verdict::passed);
+
+  evidence.end = store::decode_end(
+      "schema=1\nexit_code=0\nfailed_srun=0\nslurm=RUNNING/"
+      "0:15\nearlier_step=0:15\nterminated=0\n.\n",
+      "end");
+  EXPECT_EQ(verdict::judge(two_ranks, evidence).verdict, Verdict::passed);
+
+  // The controller heard of it only after the job had asked.
+  evidence.slurm->worst_step = {.code = 3};
+  const auto outcome = verdict::judge(two_ranks, evidence);
+  EXPECT_EQ(outcome.verdict, Verdict::failed);
+  EXPECT_THAT(outcome.reason, HasSubstr("an srun step exited with code 3"));
+}
+
 TEST(Judge, AForgottenJobPassesOnlyIfNothingDisturbedIt) {
   auto evidence = all_is_well();
   evidence.slurm.reset();
