@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "embedded/job_mask.hpp"
 #include "embedded/nodes_round.hpp"
 #include "embedded/nodes_round_template.hpp"
 #include "flags/flags.hpp"
@@ -230,11 +231,17 @@ std::string Protocol::command_for(const Batch& batch, const Pool& pool) const {
   }
   const auto share = walltime_in(scope_.fleet.nodes[batch.front().first].pool) / steps_per_round;
   const auto program = std::filesystem::path(settings_.workload_dir) / "hpclaunch-workload";
+  std::vector<std::string> secret_names;
+  secret_names.reserve(settings_.secrets.size());
+  for (const auto& secret : settings_.secrets)
+    secret_names.push_back(script::bash_word(secret.name));
   return fmt::format(
-      "{}\ncheck_program={}\ncheck_seconds={} check_cpus={} check_ranks={} check_ranks_within={}\n"
+      "{}{}\ncheck_secrets=({})\ncheck_program={}\n"
+      "check_seconds={} check_cpus={} check_ranks={} check_ranks_within={}\n"
       "check_allreduce=({})\ncheck_embedding=({})\ncheck_all check_alone{}\ncheck_all "
       "check_pair{}\n",
-      embedded::nodes_round, script::BashWords().path(program.string()),
+      embedded::job_mask, embedded::nodes_round, text::join(secret_names, " "),
+      script::BashWords().path(program.string()),
       std::max(share - time_between_steps, share / 2 + 1s).count(), scope_.types[pool.type].cpus,
       method.ranks, method.ranks_within, flag_words(method.allreduce), flag_words(method.embedding),
       alone, pairs);

@@ -1,7 +1,14 @@
-# shellcheck shell=bash disable=SC2154  # The launcher sets the check_ variables below this text.
+# shellcheck shell=bash disable=SC2154  # Comes after mask.sh, and before the check_ variables.
 # The tests of one job, each made of steps. For a test NAME and each of its workloads, it leaves
 # NAME.log, the workload's NAME.WORKLOAD.json and then srun's NAME.WORKLOAD.status.
 set +e
+
+# It outlasts a signal, so that srun can say its last words.
+check_mask() {
+  trap '' TERM INT HUP
+  ((${#check_secrets[@]} > 0)) || exec cat
+  guard_mask "${check_secrets[@]}"
+}
 
 # check_step NAME RANKS_ON_EACH_NODE DRILL WORKLOAD FLAG...
 check_step() {
@@ -12,8 +19,8 @@ check_step() {
     "--nodes=${#nodes[@]}" "--ntasks=$ranks" "--ntasks-per-node=$2")
   (($2 <= check_cpus)) || check_place+=(--overcommit)
   check_launch "$check_program" "${@:4}" ${3:+"--inject=$3"} "--ranks=$ranks" \
-    "--json=$files.$4.json" </dev/null >>"$files.log" 2>&1
-  status=$?
+    "--json=$files.$4.json" </dev/null 2>&1 | check_mask >>"$files.log"
+  status=${PIPESTATUS[0]}
   # When the whole job is being stopped, this shell goes too before it blames the node.
   ((status == 0)) || sleep 1
   echo "$status" >"$files.$4.status"

@@ -1,4 +1,4 @@
-#!/bin/bash
+# shellcheck shell=bash  # Comes after mask.sh, in one file.
 # Runs a job's script so that each attempt's body runs in one Slurm job, and records how it ended.
 #   guard.sh SCRIPT ATTEMPT_FOLDER EVENT_NAME KIND EXTRAS MANIFEST [SECRET_NAME...]
 # KIND is `step` for a single srun call; for a script, `worst` or `last` says which step decides.
@@ -27,31 +27,6 @@ guard_write_start() {
 }
 
 guard_announce() { : >"$guard_run/events/$guard_event.$1.${SLURM_RESTART_COUNT:-0}"; }
-
-# Each secret as it is and as `bash -x` shows it, a line at a time.
-guard_secret_texts() {
-  local guard_name guard_quoted guard_line
-  for guard_name; do
-    printf -v guard_quoted %q "${!guard_name}"
-    if [[ $guard_quoted == \$\'*\' ]]; then guard_quoted=${guard_quoted:2:-1}; fi
-    printf '%s\n' "${!guard_name}" "${!guard_name//\'/\'\\\'\'}" "$guard_quoted" |
-      while IFS= read -r guard_line; do
-        # A short line of a longer secret, such as a brace, would only garble the log.
-        if [[ -n $guard_line && ($guard_line == "${!guard_name}" || ${#guard_line} -ge 4) ]]; then
-          printf '%d %s\n' "${#guard_line}" "$guard_line"
-        fi
-      done
-  done
-}
-
-# Copies input to output with secrets masked, longest first. They are on no command line.
-guard_mask() {
-  local guard_sed=(sed -u)
-  trap '' TERM INT HUP USR1 USR2
-  if type -P stdbuf >/dev/null; then guard_sed=(stdbuf -oL sed); fi
-  LC_ALL=C exec "${guard_sed[@]}" -f <(guard_secret_texts "$@" | LC_ALL=C sort -rn |
-    LC_ALL=C sed -e 's/^[0-9]* //' -e 's/[][\/.*^$]/\\&/g' -e 's/.*/s\/&\/[MASKED]\/g/')
-}
 
 guard_claim() {
   local guard_stop guard_draft=$guard_run/tmp/job.$SLURM_JOB_ID.$$ guard_claim=''

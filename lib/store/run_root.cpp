@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "embedded/job_guard.hpp"
+#include "embedded/job_mask.hpp"
 #include "embedded/job_srun.hpp"
 #include "embedded/store_attempts.hpp"
 #include "embedded/store_files.hpp"
@@ -88,7 +89,8 @@ FoundRun RunRoot::create(const StoredPlan& plan) {
   auto calls = program();
   slurm::prepare(calls, cluster_);
   make_folder(calls, plan.run);
-  calls.call({"publish_plan", encode_plan(plan), std::string(embedded::job_guard),
+  calls.call({"publish_plan", encode_plan(plan),
+              std::string(embedded::job_mask).append(embedded::job_guard),
               std::string(embedded::job_srun), text::file_name_for(plan.suite),
               run_entry(ms_of(plan.created), text::file_name_for(plan.run))});
   return finish_finding(calls, plan.run);

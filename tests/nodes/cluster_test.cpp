@@ -18,11 +18,12 @@ class Rack : public Site {
  public:
   using Site::Site;
 
-  [[nodiscard]] std::unique_ptr<Process> start_check(const Words& flags) const {
+  [[nodiscard]] std::unique_ptr<Process> start_check(const Words& flags,
+                                                     const Words& environment = {}) const {
     Words argv{cli_path(), "check-nodes", "--cluster", cluster_file()};
     argv.insert(argv.end(), light.begin(), light.end());
     argv.insert(argv.end(), flags.begin(), flags.end());
-    return std::make_unique<Process>(argv, Words{}, true);
+    return std::make_unique<Process>(argv, environment, true);
   }
   Finished check(const Words& flags = {}) const { return start_check(flags)->finish(); }
 
@@ -207,6 +208,24 @@ TEST(CheckNodes, ChecksAJobsNodesFromInsideBesideAndAfterIt) {
   rack.await_empty_queue();
   EXPECT_EQ(rack.check({"--job-id", id, "--dry-run"}).report.at("nodes"),
             Json({"n1", "n2", "n3", "n4"}));
+}
+
+TEST(CheckNodes, MasksSecretsInTheLogsOfItsSteps) {
+  const Rack rack({"--nodes", "3"});
+  rack.before_each_rank("echo \"error: $TOKEN was refused\" >&2; exit 7");
+  const auto id = rack.occupy("-N 3 --exclusive");
+  for (const auto& where : {Words{"--job-id", id, "--overlap"}, Words{}}) {
+    auto flags = where;
+    flags.insert(flags.end(), {"--secret", "TOKEN", "--max-rounds", "2"});
+    const auto found = rack.start_check(flags, {"TOKEN=open/se.same"})->finish();
+    const auto& test = found.report.at("tests").at(0);
+    EXPECT_THAT(test.at("reason").get<std::string>(),
+                AllOf(HasSubstr("code 7"), HasSubstr("[MASKED] was refused")));
+    EXPECT_THAT(read_file(test.at("log").get<std::string>()), HasSubstr("[MASKED] was refused"));
+    rack.sh("scancel " + id);
+    rack.await_empty_queue();
+  }
+  EXPECT_EQ(rack.shell("grep -rlF open/se.same runs").out, "");
 }
 
 TEST(CheckNodes, StaysWithinLimitsInAReservationAndAContainer) {
