@@ -9,10 +9,13 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <filesystem>
 #include <system_error>
 #include <thread>
 
 #include <fmt/format.h>
+
+#include "text/strings.hpp"
 
 namespace hpclaunch::host {
 namespace {
@@ -38,6 +41,17 @@ std::vector<std::string> with_inherited(const std::vector<std::string>& override
   return entries;
 }
 
+// An ssh that stays behind would otherwise hold the caller's locks and pipes. The call that closes
+// them all at once came with glibc 2.34, which many login nodes lack.
+void close_other_files(posix_spawn_file_actions_t& actions) {
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry("/proc/self/fd", error), end; entry != end;
+       entry.increment(error)) {
+    const auto file = text::parse_digits(entry->path().filename().string()).value_or(0);
+    if (file > STDERR_FILENO) posix_spawn_file_actions_addclose(&actions, static_cast<int>(file));
+  }
+}
+
 pid_t spawn(const std::vector<std::string>& argv, const std::vector<std::string>& environment,
             const std::array<int, 3>& streams) {
   const auto arguments = c_strings(argv);
@@ -48,9 +62,7 @@ pid_t spawn(const std::vector<std::string>& argv, const std::vector<std::string>
   for (int target = 0; target < 3; ++target) {
     posix_spawn_file_actions_adddup2(&actions, streams.at(target), target);
   }
-#if defined(__GLIBC__) && __GLIBC_MINOR__ >= 34
-  posix_spawn_file_actions_addclosefrom_np(&actions, 3);
-#endif
+  close_other_files(actions);
 
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
