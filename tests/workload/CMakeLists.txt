@@ -22,3 +22,11 @@ hpclaunch_test(workload_test
 target_link_libraries(workload_test PRIVATE workload_support)
 add_dependencies(workload_test hpclaunch-workload faulty_mpi)
 gtest_discover_tests(workload_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+
+# Here only so that the linter reads them: a build with no CUDA has the one, and a benchmark builds
+# the other.
+add_library(workload_lint_only OBJECT EXCLUDE_FROM_ALL
+  ${PROJECT_SOURCE_DIR}/kernels/backend/no_nccl.cpp
+  ${PROJECT_SOURCE_DIR}/tools/bench/workloads/stream_read.cpp)
+hpclaunch_configure(workload_lint_only)
+target_link_libraries(workload_lint_only PRIVATE hpclaunch_workload_core)
