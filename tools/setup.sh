@@ -210,7 +210,7 @@ if [[ $mode == test ]]; then
   install_promtool
   # Debian 12 has no apptainer.
   from_conda_forge apptainer "$APPTAINER"
-  if ! PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v nvcc >/dev/null; then
+  if ! PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin nvcc --version &>/dev/null; then
     from_conda_forge cuda "${CUDA[@]}"
   fi
 elif [[ $mode == release ]]; then
