@@ -139,10 +139,13 @@ TEST(EmulatedStart, WhatARankLacksHasItsOwnMessageAndNamesIt) {
 }
 
 TEST(EmulatedStart, TheRealNcclHasEveryFunctionThatIsNeeded) {
+  // conda-forge's needs the newer C++ library that lies beside it.
+  const std::string folder = std::filesystem::path(REAL_NCCL).parent_path();
   // Rank 0 ends the run, so that the library is loaded and no more.
-  const WorkloadRun run = run_emulated(
-      2, brief_allreduce,
-      in_rank(0, "EMULATED_DRIVER=0") + in_rank(1, "HPCLAUNCH_NCCL_LIBRARY=" REAL_NCCL));
+  const WorkloadRun run = run_emulated(2, brief_allreduce,
+                                       in_rank(0, "EMULATED_DRIVER=0") +
+                                           in_rank(1, "HPCLAUNCH_NCCL_LIBRARY=" REAL_NCCL) +
+                                           in_rank(1, "LD_LIBRARY_PATH=" + folder));
   EXPECT_THAT(run.suspects, ElementsAre("0@n0")) << run.reason;
 }
 
