@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "embedded/job_mask.hpp"
 #include "embedded/nodes_ledger.hpp"
 #include "embedded/store_files.hpp"
 #include "embedded/store_runs.hpp"
@@ -41,6 +42,7 @@ remote::Program Ledger::program() const {
   remote::Program calls;
   calls.use(embedded::store_files);
   calls.use(embedded::store_runs);
+  calls.use(embedded::job_mask);
   calls.use(embedded::nodes_ledger);
   calls.call({"use_root", cluster_.run_dir});
   calls.call({"use_check", text::file_name_for(name_)});

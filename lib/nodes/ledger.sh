@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154  # Comes after files.sh and runs.sh, which set the shared variables.
+# shellcheck shell=bash disable=SC2154  # Comes after files.sh and runs.sh, which set the shared variables, and mask.sh.
 # A check's folder, its tests' files, and tests that run as steps of an existing job.
 
 # use_check FOLDER_NAME
@@ -36,11 +36,13 @@ send_steps() {
   done
 }
 
-# Runs in a session of its own, so that the steps outlive a broken connection.
+# watch_steps [SECRET_NAME...]: runs in a session of its own, so that the steps outlive a broken connection.
 watch_steps() {
   set -m
-  bash ../job.sub &
+  bash ../job.sub > >(guard_mask "$@") 2>&1 &
   local script=$!
+  # Or bash's notice of its end would be the log's last words.
+  disown
   while kill -0 "$script" 2>/dev/null; do
     [[ ! -e ../stop ]] || kill -TERM -- "-$script"
     sleep 0.2
@@ -55,7 +57,9 @@ start_steps() {
   (
     cd -- "$run/$1/output" || exit
     export "SLURM_JOB_ID=$2" "HPCLAUNCH_OUTPUT_DIR=$PWD" "${@:4}"
-    exec setsid --fork bash -c "$(declare -f watch_steps); watch_steps"
+    shift 3
+    exec setsid --fork bash -c "$(declare -f guard_secret_texts guard_mask watch_steps)"'; watch_steps "$@"' \
+      bash "${@%%=*}"
   ) >"$run/$1/log" 2>&1 3>&-
 }
 

@@ -3,13 +3,6 @@
 # NAME.log, the workload's NAME.WORKLOAD.json and then srun's NAME.WORKLOAD.status.
 set +e
 
-# It outlasts a signal, so that srun can say its last words.
-check_mask() {
-  trap '' TERM INT HUP
-  ((${#check_secrets[@]} > 0)) || exec cat
-  guard_mask "${check_secrets[@]}"
-}
-
 # check_step NAME RANKS_ON_EACH_NODE DRILL WORKLOAD FLAG...
 check_step() {
   local nodes status check_place files=$HPCLAUNCH_OUTPUT_DIR/$1
@@ -19,7 +12,7 @@ check_step() {
     "--nodes=${#nodes[@]}" "--ntasks=$ranks" "--ntasks-per-node=$2")
   (($2 <= check_cpus)) || check_place+=(--overcommit)
   check_launch "$check_program" "${@:4}" ${3:+"--inject=$3"} "--ranks=$ranks" \
-    "--json=$files.$4.json" </dev/null 2>&1 | check_mask >>"$files.log"
+    "--json=$files.$4.json" </dev/null 2>&1 | guard_mask "${check_secrets[@]}" >>"$files.log"
   status=${PIPESTATUS[0]}
   # When the whole job is being stopped, this shell goes too before it blames the node.
   ((status == 0)) || sleep 1

@@ -17,7 +17,8 @@ guard_secret_texts() {
   done
 }
 
-# guard_mask SECRET_NAME...: becomes a filter that masks them, longest first. They are on no command line.
+# guard_mask [SECRET_NAME...]: becomes a filter that masks them, longest first. They are on no command
+# line. It outlasts a signal, so that a writer's last words get through.
 guard_mask() {
   local guard_sed=(sed -u)
   trap '' TERM INT HUP USR1 USR2

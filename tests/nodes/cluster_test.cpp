@@ -213,6 +213,7 @@ TEST(CheckNodes, ChecksAJobsNodesFromInsideBesideAndAfterIt) {
 TEST(CheckNodes, MasksSecretsInTheLogsOfItsSteps) {
   const Rack rack({"--nodes", "3"});
   rack.before_each_rank("echo \"error: $TOKEN was refused\" >&2; exit 7");
+  rack.configure("job_setup", "printenv TOKEN");
   const auto id = rack.occupy("-N 3 --exclusive");
   for (const auto& where : {Words{"--job-id", id, "--overlap"}, Words{}}) {
     auto flags = where;
@@ -225,6 +226,7 @@ TEST(CheckNodes, MasksSecretsInTheLogsOfItsSteps) {
     rack.sh("scancel " + id);
     rack.await_empty_queue();
   }
+  EXPECT_EQ(rack.sh("cat runs/.checks/*/round1/*/log"), "[MASKED]");
   EXPECT_EQ(rack.shell("grep -rlF open/se.same runs").out, "");
 }
 
