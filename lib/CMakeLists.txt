@@ -20,19 +20,11 @@ target_link_libraries(hpclaunch PRIVATE fmt::fmt re2::re2 ${yaml_target}
   $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> PUBLIC Threads::Threads)
 
 hpclaunch_sources(hpclaunch text duration file shell strings time unicode yaml)
-hpclaunch_sources(hpclaunch model
-  check_job check_measures describe diagnostics host_list job_fields outputs resources
-  sbatch_options variables version)
-hpclaunch_sources(hpclaunch suite
-  includes job_reader layers load_cluster load_suite matrix measure_reader selection tree
-  value_reader yaml_source)
-hpclaunch_sources(hpclaunch plan make_plan needs render shape staging)
-hpclaunch_sources(hpclaunch metrics log_reader nccl_tests series)
 hpclaunch_sources(hpclaunch remote remote)
 hpclaunch_sources(hpclaunch slurm client)
-hpclaunch_sources(hpclaunch verdict expectations judge slurm_words workload_result)
 hpclaunch_sources(hpclaunch report report)
-foreach(folder formats gitlab history host nodes run script setup ssh store)
+foreach(folder formats gitlab history host metrics model nodes plan run script setup ssh store suite
+    verdict)
   include(${folder}/sources.cmake)
 endforeach()
 

@@ -6,8 +6,8 @@ add_library(hpclaunch::cli ALIAS hpclaunch_commands)
 hpclaunch_configure(hpclaunch_commands)
 set_target_properties(hpclaunch_commands PROPERTIES OUTPUT_NAME hpclaunch-cli EXPORT_NAME cli)
 hpclaunch_sources(hpclaunch_commands cli
-  arguments cancel cron crontab follow inputs logs output progress render sandbox session status
-  submit terminal wait)
+  arguments cancel cron crontab follow inputs logs output progress render revision sandbox session
+  status submit terminal wait)
 hpclaunch_sources(hpclaunch_commands cli
   dispatch import report help/completion help/help help/manual setup/deploy setup/doctor setup/init)
 hpclaunch_sources(hpclaunch_commands cli/history accept common compare history plot prune runs)

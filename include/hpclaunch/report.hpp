@@ -120,6 +120,8 @@ struct Report {
   /// The words of a command that runs the suite again; empty unless the run was given one.
   std::vector<std::string> rerun_command{};
   std::vector<JobReport> jobs{};
+  /// No job was due, as when a change touches none. Otherwise a report with no job is an error.
+  bool nothing_to_run = false;
 
   /// Pending or running while any job is; then that of a job with the worst exit code. Of those,
   /// `wrong` comes first and `slow` last.

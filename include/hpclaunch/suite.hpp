@@ -24,6 +24,10 @@ struct Suite {
     std::set<std::string> variables{};
     std::set<std::string> clusters{};
   } unapplied{};
+
+  /// The launcher's variables that hold a secret of any job of the file, selected or not. A job
+  /// inherits none of them.
+  std::set<std::string> secret_names{};
 };
 
 /// A job key given outside the file, which wins over it in every job. The value is never expanded.

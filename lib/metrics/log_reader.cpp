@@ -91,8 +91,9 @@ struct LogReader::Watchers {
   std::optional<SiteReaderWatcher> site;
 };
 
-LogReader::LogReader(const LogRules& rules, const MetricReaders& readers)
+LogReader::LogReader(const Criteria& criteria, const MetricReaders& readers, std::size_t /*nodes*/)
     : watchers_(std::make_unique<Watchers>()) {
+  const auto& rules = criteria.log;
   for (const auto& pattern : rules.must_match) watchers_->patterns.emplace_back(pattern, true);
   for (const auto& pattern : rules.must_not_match) watchers_->patterns.emplace_back(pattern, false);
   for (const auto& [name, metric] : rules.metrics) watchers_->metrics.emplace_back(name, metric);

@@ -12,8 +12,9 @@ namespace hpclaunch::metrics {
 class LogReader {
  public:
   /// The regexes have passed `check_measures`. Throws `InputError` when the rules name a reader
-  /// that is not at hand.
-  explicit LogReader(const LogRules& rules, const MetricReaders& readers = {});
+  /// that is not at hand. `nodes` is how many the job ran on; 0 when that is not known.
+  explicit LogReader(const Criteria& criteria, const MetricReaders& readers = {},
+                     std::size_t nodes = 0);
   ~LogReader();
   LogReader(const LogReader&) = delete;
   LogReader& operator=(const LogReader&) = delete;

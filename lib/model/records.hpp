@@ -10,72 +10,10 @@
 
 #include "hpclaunch/job.hpp"
 #include "hpclaunch/report.hpp"
+#include "model/criteria.hpp"
+#include "model/track.hpp"
 
 namespace hpclaunch {
-
-constexpr std::string_view nccl_tests_reader = "nccl-tests";
-
-/// What to look for in a job's log.
-struct LogRules {
-  std::map<std::string, Metric> metrics{};
-  std::string reader{};
-  std::vector<std::string> must_match{};
-  std::vector<std::string> must_not_match{};
-
-  [[nodiscard]] bool empty() const {
-    return metrics.empty() && reader.empty() && must_match.empty() && must_not_match.empty();
-  }
-};
-
-struct LogFindings {
-  std::map<std::string, double> metrics{};
-  std::vector<SizeResult> sizes{};
-  std::map<std::string, std::string> versions{};
-  std::vector<std::string> failures{};
-  /// The log tells of a wrong value.
-  std::string wrong{};
-  /// Less of the log is to be seen than the job wrote.
-  bool cut_short = false;
-};
-
-/// What a job must show to pass, beyond the success of its script and steps.
-struct Criteria {
-  /// Empty for a command or a script.
-  std::string workload{};
-  std::int64_t ranks = 0;
-  /// Empty accepts any.
-  std::string backend{};
-  std::map<std::string, Expectation> expect{};
-  LogRules log{};
-  bool last_step_decides = false;
-};
-
-/// What the earlier runs say of one metric of one job. Each run stores it as it is created and the
-/// next run goes on from there, so it outlives the runs that it came from.
-struct Track {
-  /// The figures whose mean is the baseline, and the last passing ones, which give the noise.
-  std::vector<double> basis{};
-  std::vector<double> recent{};
-  /// It has taken in the runs created up to this time, and the acceptances made up to this one.
-  std::int64_t through_ms = 0;
-  std::int64_t accepted_ms = 0;
-  /// The first run to miss the baseline since one met it.
-  std::string first_bad_run{};
-  std::string first_bad_commit{};
-  /// What follows from the figures.
-  Baseline baseline{};
-};
-
-/// By metric.
-using Tracks = std::map<std::string, Track>;
-
-constexpr std::size_t fewest_runs_for_baseline = 5;
-
-inline bool misses(double figure, const Baseline& baseline, const HistoryLimit& limit) {
-  if (!baseline.limit) return false;
-  return limit.better == HistoryLimit::Better::lower ? figure > *baseline.limit
-                                                     : figure < *baseline.limit;
-}
 
 struct ExitStatus {
   int code = 0;
@@ -154,6 +92,8 @@ struct End {
   /// The job was told to stop.
   bool terminated = false;
   bool wrote_result = false;
+  /// The job managed its own steps, so only accounting knows their worst exit code.
+  bool stepmgr = false;
   /// The part of the log that this start wrote.
   std::uint64_t log_from = 0;
   std::uint64_t log_to = 0;

@@ -172,6 +172,7 @@ Plan make_plan(const Suite& suite, const Cluster& cluster) {
   if (suite.jobs.empty()) diagnostics.error({}, "the suite has no job; add one");
 
   PlanData plan{suite.name.empty() ? "suite" : suite.name, suite.jobs, {}, {}};
+  plan.secret_names = suite.secret_names;
   std::set<std::string> names;
   for (auto& job : plan.jobs) {
     export_cluster_variables(job, cluster, diagnostics);

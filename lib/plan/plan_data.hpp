@@ -14,6 +14,8 @@ struct PlanData {
   std::vector<store::StoredJob> stored;
   std::vector<Diagnostic> warnings;
   std::map<std::string, store::Blob> blobs{};
+  /// As `Suite::secret_names`.
+  std::set<std::string> secret_names{};
 
   static const PlanData& of(const Plan& plan) { return *plan.data_; }
   Plan freeze() && { return Plan(std::make_shared<const PlanData>(std::move(*this))); }

@@ -50,7 +50,7 @@ Verdict Report::verdict() const {
     const auto has_it = [&](const JobReport& job) { return job.outcome().verdict == unfinished; };
     if (std::any_of(jobs.begin(), jobs.end(), has_it)) return unfinished;
   }
-  if (jobs.empty()) return Verdict::error;
+  if (jobs.empty()) return nothing_to_run ? Verdict::passed : Verdict::error;
   const auto& worst = *std::max_element(jobs.begin(), jobs.end(), [](const auto& a, const auto& b) {
     return gravity_of(a) < gravity_of(b);
   });

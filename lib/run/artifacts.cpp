@@ -10,6 +10,9 @@
 
 #include "host/descriptor.hpp"
 #include "model/check_job.hpp"
+#include "model/diagnostics.hpp"
+#include "run/reconnect.hpp"
+#include "run/run_impl.hpp"
 #include "text/strings.hpp"
 
 namespace hpclaunch::run {
@@ -67,6 +70,15 @@ class ArtifactFile {
 
 }  // namespace
 
+using namespace std::chrono_literals;
+
+store::ArtifactListing Driver::list_artifacts(std::size_t job) {
+  const auto& outcome = state_.jobs[job].outcome;
+  auto program = folder_.program();
+  folder_.list_artifacts(program, attempt_of(job), outcome ? outcome->requeues : 0);
+  return store::RunFolder::read_artifacts(call(program, 5min));
+}
+
 std::vector<std::string> fetch_artifacts(Driver& driver, std::size_t job,
                                          const std::filesystem::path& folder) {
   const auto listing = driver.list_artifacts(job);
@@ -87,3 +99,28 @@ std::vector<std::string> fetch_artifacts(Driver& driver, std::size_t job,
 }
 
 }  // namespace hpclaunch::run
+
+namespace hpclaunch {
+
+void Run::fetch_artifacts(const std::filesystem::path& folder, const WaitOptions& options) {
+  auto& driver = impl_->driver;
+  driver.bound(options.stop);
+  const auto persist = [&](auto attempt) {
+    return run::persist(driver.remote(), driver.cluster().reconnect_for, options.stop, attempt);
+  };
+  persist([&] { driver.read_files(); });
+  for (std::size_t i = 0; i < driver.state().jobs.size(); ++i) {
+    const auto& planned = driver.folder().plan().jobs[i];
+    const auto& done = driver.state().jobs[i].outcome;
+    if (planned.artifacts.empty() || !done || done->outcome.nodes.empty()) continue;
+    for (const auto& pattern : persist([&] { return run::fetch_artifacts(driver, i, folder); })) {
+      if (!options.on_event) continue;
+      options.on_event(
+          {.message = fmt::format("job {} {} artifact that matches {}", in_quotes(planned.name),
+                                  driver.state().pruned ? "was pruned, and has no" : "left no",
+                                  in_quotes(pattern))});
+    }
+  }
+}
+
+}  // namespace hpclaunch

@@ -2,9 +2,7 @@
 
 #include <algorithm>
 
-#include "metrics/log_reader.hpp"
 #include "run/reconnect.hpp"
-#include "run/view.hpp"
 #include "text/strings.hpp"
 
 namespace hpclaunch::run {
@@ -178,39 +176,6 @@ void Driver::cancel(const std::vector<std::string>& ids) {
   cancelled_.insert(ids.begin(), ids.end());
 }
 
-std::map<std::size_t, store::StoredOutcome> Driver::judge(const std::vector<std::size_t>& jobs) {
-  auto program = folder_.program();
-  bool lost_a_node = false;
-  for (const auto index : jobs) {
-    const auto& job = state_.jobs[index];
-    if (job.files.started || job.last_word() != nullptr)
-      folder_.fetch_output(program, attempt_of(index), job.restarts());
-    const auto* word = job.last_word();
-    lost_a_node = lost_a_node ||
-                  (word != nullptr && (word->state == "NODE_FAIL" || word->state == "BOOT_FAIL"));
-  }
-  if (lost_a_node) {
-    slurm::prepare(program, cluster_);
-    slurm::ask_down_nodes(program);
-  }
-  const auto reply = call(program, 45s + std::chrono::seconds(jobs.size() / 20));
-  auto outputs = store::RunFolder::read_outputs(reply);
-  const auto down_nodes =
-      lost_a_node ? slurm::read_down_nodes(reply) : std::map<std::string, std::string>{};
-
-  std::map<std::size_t, store::StoredOutcome> outcomes;
-  for (const auto index : jobs) {
-    auto evidence = evidence_for(state_, folder_.plan(), index);
-    evidence.result = std::move(outputs[index].result);
-    evidence.log_tail = std::move(outputs[index].log_tail);
-    evidence.down_nodes = down_nodes;
-    if (evidence.end) evidence.log = examine_log(index, *evidence.end);
-    outcomes[index] = {verdict::judge(folder_.plan().jobs[index].criteria, evidence),
-                       state_.jobs[index].restarts()};
-  }
-  return outcomes;
-}
-
 void Driver::conclude(const std::vector<std::size_t>& jobs) {
   // "It never ran" is true only once no job can claim the attempt any more.
   std::vector<std::size_t> settled;
@@ -262,7 +227,7 @@ void Driver::submit(const std::vector<std::size_t>& jobs) {
   }
   if (batch.empty()) return;
   auto program = slurm_program();
-  folder_.submit(program, batch);
+  folder_.submit(program, batch, withheld_names(cluster_, folder_.plan()));
   call_and_scan(program);
 }
 
@@ -281,27 +246,6 @@ void Driver::read_file(const std::string& path, std::uint64_t offset,
     size = piece.size();
     if (size > 0) sink(piece);
   }
-}
-
-LogFindings Driver::examine_log(std::size_t job, const End& end) {
-  const auto& rules = folder_.plan().jobs[job].criteria.log;
-  if (rules.empty()) return {};
-  metrics::LogReader reader(rules, cluster_.readers);
-  auto read_to = end.log_from;
-  read_file(folder_.log_path(attempt_of(job)), end.log_from, [&](std::string_view piece) {
-    read_to += piece.size();
-    reader.feed(piece);
-  });
-  auto findings = reader.finish();
-  findings.cut_short = read_to < end.log_to;
-  return findings;
-}
-
-store::ArtifactListing Driver::list_artifacts(std::size_t job) {
-  const auto& outcome = state_.jobs[job].outcome;
-  auto program = folder_.program();
-  folder_.list_artifacts(program, attempt_of(job), outcome ? outcome->requeues : 0);
-  return store::RunFolder::read_artifacts(call(program, 5min));
 }
 
 }  // namespace hpclaunch::run

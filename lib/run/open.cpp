@@ -157,7 +157,8 @@ Run Run::open_or_create(const std::vector<Candidate>& candidates, const std::str
                            .created = system_clock::now(),
                            .rerun_command = options.rerun_command,
                            .jobs = PlanData::of(*home.plan).stored,
-                           .commit = text::one_line(options.commit)};
+                           .commit = text::one_line(options.commit),
+                           .secret_names = PlanData::of(*home.plan).secret_names};
   if (!home.found.plan) {
     history::Archive archive(*home.remote, *home.cluster,
                              {.stop = options.stop,

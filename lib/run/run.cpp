@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "model/diagnostics.hpp"
-#include "run/artifacts.hpp"
 #include "run/reconnect.hpp"
 #include "run/run_impl.hpp"
 #include "run/view.hpp"
@@ -298,25 +297,6 @@ Report Run::cancel(const std::vector<std::string>& jobs, const std::stop_token& 
                     impl_->driver.state().queue.failure));
   }
   return report();
-}
-
-void Run::fetch_artifacts(const std::filesystem::path& folder, const WaitOptions& options) {
-  auto& driver = impl_->driver;
-  driver.bound(options.stop);
-  const auto persist = [&](auto attempt) {
-    return run::persist(driver.remote(), driver.cluster().reconnect_for, options.stop, attempt);
-  };
-  persist([&] { driver.read_files(); });
-  for (std::size_t i = 0; i < driver.state().jobs.size(); ++i) {
-    const auto& planned = driver.folder().plan().jobs[i];
-    const auto& done = driver.state().jobs[i].outcome;
-    if (planned.artifacts.empty() || !done || done->outcome.nodes.empty()) continue;
-    for (const auto& pattern : persist([&] { return run::fetch_artifacts(driver, i, folder); })) {
-      notify(options, fmt::format("job {} {} artifact that matches {}", in_quotes(planned.name),
-                                  driver.state().pruned ? "was pruned, and has no" : "left no",
-                                  in_quotes(pattern)));
-    }
-  }
 }
 
 void Run::read_log(const std::string& job, const std::function<void(std::string_view)>& sink,

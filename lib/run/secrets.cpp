@@ -1,10 +1,14 @@
 #include "run/secrets.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <cstdlib>
 
 #include "model/diagnostics.hpp"
+#include "model/secret_names.hpp"
+#include "text/shell.hpp"
+#include "text/strings.hpp"
 
 namespace hpclaunch::run {
 
@@ -38,6 +42,19 @@ std::vector<std::string> Secrets::of(const store::StoredJob& job) const {
     settings.push_back(secret.name + "=" + value);
   }
   return settings;
+}
+
+std::set<std::string> withheld_names(const Cluster& cluster, const store::StoredPlan& plan) {
+  auto names = plan.secret_names;
+  // Over SSH, the launcher's environment stays behind anyway.
+  if (!cluster.ssh.destination.empty()) return names;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string name(text::split(*entry, '=').front());
+    // Slurm's own commands log in with SLURM_JWT.
+    if (looks_like_secret(name) && text::is_variable_name(name) && name != "SLURM_JWT")
+      names.insert(name);
+  }
+  return names;
 }
 
 }  // namespace hpclaunch::run

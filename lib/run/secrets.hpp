@@ -2,9 +2,11 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "hpclaunch/cluster.hpp"
 #include "hpclaunch/job.hpp"
 #include "store/stored_plan.hpp"
 
@@ -23,5 +25,8 @@ class Secrets {
   /// By job and name.
   std::map<std::pair<std::string, std::string>, std::string> given_;
 };
+
+/// The variables that a job must not inherit from the shell that calls sbatch.
+std::set<std::string> withheld_names(const Cluster& cluster, const store::StoredPlan& plan);
 
 }  // namespace hpclaunch::run

@@ -1,2 +1,2 @@
 hpclaunch_sources(hpclaunch run
-  artifacts driver next_actions open past reconnect run secrets site state view)
+  artifacts driver evidence next_actions open past reconnect run secrets site state view)

@@ -71,6 +71,9 @@ struct ArtifactListing {
 /// What the names of all the run's Slurm jobs hold.
 std::string name_tag(const std::string& token);
 
+/// What an attempt's path is followed by for the records of Slurm's `restart`th restart.
+std::string restart_suffix(int restart);
+
 class RunFolder {
  public:
   RunFolder(std::string path, StoredPlan plan);
@@ -92,7 +95,9 @@ class RunFolder {
                            std::chrono::milliseconds limit);
 
   /// Needs `slurm::prepare`. Submits some or all of the batch, in order; scan to learn which.
-  void submit(remote::Program& program, const std::vector<Submission>& batch) const;
+  /// The variables in `secret_names` are kept from the jobs that do not ask for them.
+  void submit(remote::Program& program, const std::vector<Submission>& batch,
+              std::set<std::string> secret_names) const;
 
   /// With no job, for the whole run. The first order stands.
   void order_stop(remote::Program& program, std::optional<std::size_t> job,

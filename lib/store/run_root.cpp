@@ -4,13 +4,11 @@
 
 #include <utility>
 
-#include "embedded/job_guard.hpp"
-#include "embedded/job_mask.hpp"
-#include "embedded/job_srun.hpp"
 #include "embedded/store_attempts.hpp"
 #include "embedded/store_files.hpp"
 #include "embedded/store_runs.hpp"
 #include "slurm/client.hpp"
+#include "store/job_programs.hpp"
 #include "store/line_records.hpp"
 #include "store/run_folder.hpp"
 #include "text/strings.hpp"
@@ -89,9 +87,8 @@ FoundRun RunRoot::create(const StoredPlan& plan) {
   auto calls = program();
   slurm::prepare(calls, cluster_);
   make_folder(calls, plan.run);
-  calls.call({"publish_plan", encode_plan(plan),
-              std::string(embedded::job_mask).append(embedded::job_guard),
-              std::string(embedded::job_srun), text::file_name_for(plan.suite),
+  calls.call({"publish_plan", encode_plan(plan), guard_program(), stand_in_program(),
+              text::file_name_for(plan.suite),
               run_entry(ms_of(plan.created), text::file_name_for(plan.run))});
   return finish_finding(calls, plan.run);
 }

@@ -1,4 +1,7 @@
-hpclaunch_sources(hpclaunch store blob documents line_records run_folder run_root)
+hpclaunch_sources(hpclaunch store
+  artifacts blob documents job_programs line_records run_folder run_root submission)
+hpclaunch_embed(hpclaunch store_artifacts store/artifacts.sh)
+hpclaunch_embed(hpclaunch job_staging store/staging.sh)
 hpclaunch_embed(hpclaunch store_files store/files.sh)
 hpclaunch_embed(hpclaunch store_runs store/runs.sh)
 hpclaunch_embed(hpclaunch store_attempts store/attempts.sh)

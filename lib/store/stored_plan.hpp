@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -55,6 +56,8 @@ struct StoredPlan {
   std::string commit{};
   /// By the job's name. Fixed as the run is created, so that every launcher judges alike.
   std::map<std::string, Tracks> tracks{};
+  /// As `Suite::secret_names`.
+  std::set<std::string> secret_names{};
 };
 
 }  // namespace hpclaunch::store

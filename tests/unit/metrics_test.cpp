@@ -8,7 +8,7 @@ namespace hpclaunch::test {
 namespace {
 
 LogFindings findings_in(const LogRules& rules, std::string_view log, std::size_t piece = SIZE_MAX) {
-  metrics::LogReader reader(rules);
+  metrics::LogReader reader({.log = rules});
   for (; !log.empty(); log.remove_prefix(std::min(piece, log.size())))
     reader.feed(log.substr(0, piece));
   return reader.finish();

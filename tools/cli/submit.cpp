@@ -1,11 +1,10 @@
 #include <fmt/format.h>
 
-#include <cstdlib>
-
 #include "cli/commands.hpp"
 #include "cli/follow.hpp"
 #include "cli/inputs.hpp"
 #include "cli/output.hpp"
+#include "cli/revision.hpp"
 #include "cli/terminal.hpp"
 #include "text/shell.hpp"
 #include "text/strings.hpp"
@@ -31,20 +30,6 @@ int show_dry_run(const Candidate& candidate, const Arguments& arguments) {
                        text::count_of(std::ssize(candidate.plan.jobs()), "job"),
                        text::one_line(candidate.cluster.name)));
   return 0;
-}
-
-/// Empty when nothing tells.
-std::string commit_under_test(const Arguments& arguments) {
-  if (arguments.has("commit")) return arguments.value("commit");
-  for (const char* name :
-       {"CI_COMMIT_SHA", "GITHUB_SHA", "GIT_COMMIT", "BUILDKITE_COMMIT", "CIRCLE_SHA1"}) {
-    if (const char* value = std::getenv(name); value != nullptr && *value != 0) return value;
-  }
-  if (arguments.word(0).empty()) return {};
-  const auto head = local_host()->run(
-      {.argv = {"git", "-C", std::filesystem::absolute(arguments.word(0)).parent_path(),
-                "rev-parse", "--verify", "--quiet", "HEAD"}});
-  return head.succeeded() ? std::string(text::trim(head.out)) : "";
 }
 
 /// Still a report, so that no reader of the files is left with last night's.
@@ -77,13 +62,14 @@ int run_submit(const Arguments& arguments, Session& session) {
 
   std::optional<Run> run;
   try {
-    run = Run::open_or_create(candidates, arguments.value("run"),
-                              {.accept_finished = arguments.has("resume"),
-                               .rerun_command = rerun_words(arguments, session, candidates),
-                               .supersede = arguments.value("supersede"),
-                               .no_overlap = arguments.has("no-overlap"),
-                               .stop = session.catch_signals(),
-                               .commit = commit_under_test(arguments)});
+    run = Run::open_or_create(
+        candidates, arguments.value("run"),
+        with_revision({.accept_finished = arguments.has("resume"),
+                       .rerun_command = rerun_words(arguments, session, candidates),
+                       .supersede = arguments.value("supersede"),
+                       .no_overlap = arguments.has("no-overlap"),
+                       .stop = session.catch_signals()},
+                      arguments));
   } catch (const ClusterError& error) {
     if (!arguments.has("cluster") &&
         !local_host()->run({.argv = {"bash", "-lc", "type sbatch"}}).succeeded()) {
@@ -118,7 +104,6 @@ Subcommand submit_command() {
       {{"run", "NAME", "name the run, or resume it; {suite} and {date} expand"},
        {"resume", nullptr, "report a finished run of that name again"},
        {"failed-in", "RUN", "only the jobs that did not pass in that run"},
-       {"commit", "ID", "the commit under test; by default CI's, or git's HEAD"},
        {"detach", nullptr, "submit, and do not wait"},
        {"dry-run", nullptr, "check everything, and connect to nothing"},
        {"supersede", "GROUP", "cancel the older unfinished runs of this group"},
@@ -130,8 +115,8 @@ Subcommand submit_command() {
       {"submit nightly.yaml --cluster east --json report.json",
        "submit --nodes 2 --time 10m --workload allreduce --expect 'busbw>=180'",
        "submit --cluster east --nodes 4 -- nvidia-smi -L"},
-      {cluster_options(), run_options, selection_options(), waiting_options(), report_options(),
-       job_options()},
+      {cluster_options(), run_options, revision_options(), selection_options(), waiting_options(),
+       report_options(), job_options()},
       1,
       run_submit,
       true};

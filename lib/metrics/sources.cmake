@@ -1,0 +1,1 @@
+hpclaunch_sources(hpclaunch metrics log_reader nccl_tests series)

@@ -1,0 +1,53 @@
+// What a job must show to pass, and what its log showed.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "hpclaunch/job.hpp"
+#include "hpclaunch/report.hpp"
+
+namespace hpclaunch {
+
+constexpr std::string_view nccl_tests_reader = "nccl-tests";
+
+/// What to look for in a job's log.
+struct LogRules {
+  std::map<std::string, Metric> metrics{};
+  std::string reader{};
+  std::vector<std::string> must_match{};
+  std::vector<std::string> must_not_match{};
+
+  [[nodiscard]] bool empty() const {
+    return metrics.empty() && reader.empty() && must_match.empty() && must_not_match.empty();
+  }
+};
+
+struct LogFindings {
+  std::map<std::string, double> metrics{};
+  std::vector<SizeResult> sizes{};
+  std::map<std::string, std::string> versions{};
+  std::vector<std::string> failures{};
+  /// The log tells of a wrong value.
+  std::string wrong{};
+  /// Less of the log is to be seen than the job wrote.
+  bool cut_short = false;
+};
+
+/// What a job must show to pass, beyond the success of its script and steps.
+struct Criteria {
+  /// Empty for a command or a script.
+  std::string workload{};
+  /// The tasks of a workload or a command; 0 when the plan does not tell.
+  std::int64_t ranks = 0;
+  /// Empty accepts any.
+  std::string backend{};
+  std::map<std::string, Expectation> expect{};
+  LogRules log{};
+  bool last_step_decides = false;
+};
+
+}  // namespace hpclaunch

@@ -1,0 +1,42 @@
+// The state of a baseline, as one run hands it to the next.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "hpclaunch/job.hpp"
+#include "hpclaunch/report.hpp"
+
+namespace hpclaunch {
+
+/// What the earlier runs say of one metric of one job. Each run stores it as it is created and the
+/// next run goes on from there, so it outlives the runs that it came from.
+struct Track {
+  /// The figures whose mean is the baseline, and the last passing ones, which give the noise.
+  std::vector<double> basis{};
+  std::vector<double> recent{};
+  /// It has taken in the runs created up to this time, and the acceptances made up to this one.
+  std::int64_t through_ms = 0;
+  std::int64_t accepted_ms = 0;
+  /// The first run to miss the baseline since one met it.
+  std::string first_bad_run{};
+  std::string first_bad_commit{};
+  /// What follows from the figures.
+  Baseline baseline{};
+};
+
+/// By metric.
+using Tracks = std::map<std::string, Track>;
+
+constexpr std::size_t fewest_runs_for_baseline = 5;
+
+inline bool misses(double figure, const Baseline& baseline, const HistoryLimit& limit) {
+  if (!baseline.limit) return false;
+  return limit.better == HistoryLimit::Better::lower ? figure > *baseline.limit
+                                                     : figure < *baseline.limit;
+}
+
+}  // namespace hpclaunch

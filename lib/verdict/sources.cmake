@@ -1,0 +1,1 @@
+hpclaunch_sources(hpclaunch verdict expectations judge slurm_words workload_result)
