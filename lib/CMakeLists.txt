@@ -23,7 +23,7 @@ hpclaunch_sources(hpclaunch text duration file shell strings time unicode yaml)
 hpclaunch_sources(hpclaunch remote remote)
 hpclaunch_sources(hpclaunch slurm client)
 hpclaunch_sources(hpclaunch report report)
-foreach(folder formats gitlab history host metrics model nodes plan run script setup ssh store suite
+foreach(folder formats gitlab guard history host metrics model nodes plan run script setup ssh store suite
     verdict)
   include(${folder}/sources.cmake)
 endforeach()

@@ -89,11 +89,23 @@ struct End {
   ExitStatus worst_step{};
   /// What `worst_step` already was when a requeued script started again.
   ExitStatus earlier_step{};
+  /// The exit codes of the steps that the script stopped on purpose, with 128 added to a signal.
+  std::vector<int> excused{};
+  /// The script left something running, which the job's end then killed.
+  bool left_running = false;
   /// The job was told to stop.
   bool terminated = false;
   bool wrote_result = false;
   /// The job managed its own steps, so only accounting knows their worst exit code.
   bool stepmgr = false;
+  /// ctest said that it had nothing to run.
+  bool no_tests = false;
+  /// How many XML artifacts the job wrote, of which the guard kept a copy.
+  std::size_t test_files = 0;
+  /// Something in the job shortened the log.
+  bool log_truncated = false;
+  /// Why the log or those copies are not whole, in the system's words.
+  std::string write_error{};
   /// The part of the log that this start wrote.
   std::uint64_t log_from = 0;
   std::uint64_t log_to = 0;

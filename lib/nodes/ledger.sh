@@ -58,7 +58,7 @@ start_steps() {
     cd -- "$run/$1/output" || exit
     export "SLURM_JOB_ID=$2" "HPCLAUNCH_OUTPUT_DIR=$PWD" "${@:4}"
     shift 3
-    exec setsid --fork bash -c "$(declare -f guard_secret_texts guard_mask watch_steps)"'; watch_steps "$@"' \
+    exec setsid --fork bash -c "$(declare -f guard_mask_rules guard_mask watch_steps)"'; watch_steps "$@"' \
       bash "${@%%=*}"
   ) >"$run/$1/log" 2>&1 3>&-
 }

@@ -1,11 +1,32 @@
 // Fetches what an attempt left on the cluster, and has it judged.
+#include "formats/junit_reader.hpp"
+#include "run/test_files.hpp"
+#include "text/strings.hpp"
 #include "metrics/log_reader.hpp"
 #include "run/driver.hpp"
 #include "run/view.hpp"
 
 namespace hpclaunch::run {
+namespace {
 
 using namespace std::chrono_literals;
+
+void examine_test_files(Driver& driver, std::size_t job, const std::stop_token& stop, verdict::Evidence& evidence) {
+  int further = 0;
+  read_test_files(driver, job, stop, [&](const std::string& name, const std::string& xml) {
+    ++evidence.test_files;
+    auto failure = formats::test_failure_in(name, xml);
+    if (failure.empty()) return;
+    if (evidence.test_failure.empty()) {
+      evidence.test_failure = std::move(failure);
+    } else {
+      ++further;
+    }
+  });
+  if (further > 0) evidence.test_failure += "; failures in " + text::count_of(further, "more file");
+}
+
+}  // namespace
 
 std::map<std::size_t, store::StoredOutcome> Driver::judge(const std::vector<std::size_t>& jobs) {
   auto program = folder_.program();
@@ -34,6 +55,10 @@ std::map<std::size_t, store::StoredOutcome> Driver::judge(const std::vector<std:
     evidence.log_tail = std::move(outputs[index].log_tail);
     evidence.down_nodes = down_nodes;
     if (evidence.end) evidence.log = examine_log(index, *evidence.end);
+    if (evidence.end && evidence.end->test_files > 0) examine_test_files(*this, index, stop_, evidence);
+    const auto& accounted = state_.jobs[index].accounted;
+    if (evidence.end && evidence.end->stepmgr && evidence.slurm && accounted)
+      evidence.slurm->worst_step = accounted->worst_step;
     outcomes[index] = {verdict::judge(folder_.plan().jobs[index].criteria, evidence),
                        state_.jobs[index].restarts()};
   }

@@ -76,6 +76,13 @@ void check_rendered(const Job& job, const std::string& kind, const TemplateValue
     if (!values.at(name).empty() && !rendered.inserted.contains(name))
       error(fmt::format("leaves out {{{{{}}}}}, which the job needs; add it", name));
   }
+  static const RE2 from_pipe(R"(\{\{\s*interpreter\s*\}\}\s+(/dev/(fd/|stdin)|-s\b|<<))");
+  for (const auto& own : job.templates) {
+    if (kind != "script" || !RE2::PartialMatch(own.text, from_pipe)) continue;
+    error(
+        "feeds the script through a pipe, where one that reads $0 would skip its later lines; "
+        "write it to a file first, as the built-in script.sub does");
+  }
   const auto read_by_sbatch = directives_of(rendered.text);
   const auto wanted = directives_of(values.at("directives"));
   if (rendered.inserted.contains("directives") &&

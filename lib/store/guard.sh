@@ -1,12 +1,18 @@
-# shellcheck shell=bash  # Comes after mask.sh, in one file.
+# shellcheck shell=bash disable=SC2154,SC2034  # Comes after the other parts of the guard, in one file.
 # Runs a job's script so that each attempt's body runs in one Slurm job, and records how it ended.
 #   guard.sh SCRIPT ATTEMPT_FOLDER EVENT_NAME KIND EXTRAS MANIFEST [SECRET_NAME...]
 # KIND is `step` for a single srun call; for a script, `worst` or `last` says which step decides.
-# EXTRAS holds `link` when other jobs use the output folder, and `log` when the log will be read.
-# The job's environment passes through here, so each variable of this file starts with `guard_`.
+# EXTRAS holds `link` when other jobs use the output folder. Later settings come in the environment,
+# since a run of an earlier release keeps the guard that it began with:
+#   guard_job_name   what the job is to see as SLURM_JOB_NAME
+#   guard_chdir      the job's own --chdir, when that is relative
+#   guard_artifacts  the job's `artifacts`, one glob to a line
+#   guard_workdir    the folder that they are relative to
+# The job's environment passes through here, so each variable of the guard starts with `guard_`.
 set +euxv
+export -n guard_job_name guard_chdir guard_artifacts guard_workdir
 guard_script=$1 guard_attempt=$2 guard_event=$3 guard_kind=$4 guard_extras=$5 guard_manifest=$6
-shift 6
+guard_secrets=("${@:7}")
 guard_run=${guard_attempt%/*/*/*}
 
 guard_quit() {
@@ -43,101 +49,96 @@ guard_claim() {
   done
 }
 
-# shellcheck disable=SC2317  # Called by a trap.
-guard_signalled() {
-  [[ $1 != TERM ]] || guard_terminated=1
-  [[ -z $guard_body ]] || kill "-$1" "$guard_body" 2>/dev/null
+# A requeued job goes on in the same folder, where its checkpoint is. Each start has records of its
+# own, so that the result of an earlier one never decides.
+guard_prepare_folders() {
+  export HPCLAUNCH_OUTPUT_DIR=$guard_attempt/output HPCLAUNCH_RESULT=$guard_attempt/output/result.json
+  mkdir -p -- "$HPCLAUNCH_OUTPUT_DIR" "$guard_records" || guard_quit "cannot write in $guard_attempt"
+  if [[ $guard_records != "$guard_attempt" ]]; then
+    rm -f -- "$HPCLAUNCH_RESULT"
+    ln -sfn ../output "$guard_records/output"
+    guard_write_start "$guard_records/started"
+    guard_log_from=$(wc -c <"$guard_attempt/log")
+    # Slurm keeps the worst step of earlier starts too.
+    guard_ask_slurm
+    guard_earlier_step=${guard_slurm#*/}
+  fi
+  if [[ $guard_extras == *link* ]]; then
+    ln -sfn -- "${guard_attempt##*/}/output" "${guard_attempt%/*}/output"
+  fi
+  if [[ -n $guard_manifest && ! -e $guard_attempt/staged ]]; then
+    guard_stage_files
+    guard_write "$guard_attempt/staged"
+  fi
+  if [[ . -ef $guard_attempt ]]; then
+    cd -- "$HPCLAUNCH_OUTPUT_DIR/$guard_chdir" || guard_quit "the job's --chdir is no folder"
+  fi
+  export SLURM_SUBMIT_DIR=$PWD
 }
 
+# The script leads a process group, as it does under sbatch, so `kill 0` and `kill -- -$$` work.
 guard_run_body() {
-  local guard_masker='' guard_signal guard_tick
-  for guard_signal in TERM INT HUP USR1 USR2; do
-    # shellcheck disable=SC2064  # The name is meant to be fixed now.
-    trap "guard_signalled $guard_signal" "$guard_signal"
-  done
-  if (($# > 0)); then
-    exec 8> >(guard_mask "$@")
-    guard_masker=$!
-  else
-    exec 8>&1
-  fi
+  guard_open_log
+  set -m
   (
-    trap - INT QUIT
+    export SLURM_JOB_NAME=${guard_job_name:-$SLURM_JOB_NAME} HPCLAUNCH_SCRIPT=$guard_attempt/slurm_script
+    [[ $guard_kind == step ]] || guard_watch_steps
     exec bash "$guard_script" --guarded
-  ) >&8 2>&8 8>&- &
+  ) >&8 2>&8 8>&- 9<&- &
   guard_body=$!
+  set +m
   exec 8>&-
+  guard_forward_signals
   # A signal ends `wait` early.
-  while kill -0 "$guard_body" 2>/dev/null; do wait "$guard_body"; done
-  wait "$guard_body"
+  while kill -0 "$guard_body"; do wait "$guard_body"; done 2>/dev/null
+  wait "$guard_body" 2>/dev/null
   guard_status=$?
-  # Bounded, because a process left in the background keeps the pipe open.
-  for ((guard_tick = 0; guard_tick < 100; guard_tick++)); do
-    if [[ -z $guard_masker ]] || ! kill -0 "$guard_masker" 2>/dev/null; then break; fi
-    sleep 0.02
-  done
-}
-
-# Sets guard_slurm to STATE/WORST_STEP. The controller soon forgets a job, and without accounting a
-# script's steps would be lost with it.
-guard_ask_slurm() {
-  guard_slurm=''
-  if [[ $guard_kind == worst ]] &&
-    [[ $(squeue -h -j "$SLURM_JOB_ID" -t all -O 'UserID:<,State:/,DerivedEC:>' 2>/dev/null) =~ \<([A-Z_]+/[0-9:]+)\> ]]; then
-    guard_slurm=${BASH_REMATCH[1]}
-  fi
 }
 
 guard_record_end() {
-  local guard_file guard_srun=0 guard_result=0 guard_log_to=0
-  for guard_file in "$guard_records"/failed-srun.*; do
-    [[ -e $guard_file ]] || continue
-    guard_srun=${guard_file##*.}
-    break
-  done
-  if [[ $guard_kind == last && -e $guard_records/last-srun ]]; then guard_srun=$(<"$guard_records/last-srun"); fi
-  guard_ask_slurm
+  local guard_result=0 guard_no_tests=0 guard_log_to
+  guard_log_to=$(wc -c <"$guard_attempt/log")
   [[ ! -s $HPCLAUNCH_RESULT ]] || guard_result=1
-  [[ $guard_extras != *log* ]] || guard_log_to=$(wc -c <"$guard_attempt/log")
-  guard_write "$guard_records/end" "exit_code=$guard_status" "failed_srun=$guard_srun" \
-    "slurm=$guard_slurm" "earlier_step=$guard_earlier_step" "terminated=$guard_terminated" \
-    "wrote_result=$guard_result" "log_from=$guard_log_from" "log_to=$guard_log_to" "elapsed=$SECONDS"
+  # ctest exits with 0 when it finds nothing to run.
+  if guard_search_log -q '^( *[0-9]+: )?No (tests were found!!!|test configuration file found!)$'; then
+    guard_no_tests=1
+  fi
+  guard_write "$guard_records/end" "exit_code=$guard_status" "failed_srun=$guard_failed_step" \
+    "slurm=$guard_slurm" "earlier_step=$guard_earlier_step" "excused=$guard_excused" \
+    "left_running=$guard_left_running" "stepmgr=${SLURM_STEPMGR:+1}" "terminated=$guard_terminated" \
+    "wrote_result=$guard_result" "no_tests=$guard_no_tests" "test_files=$guard_test_files" \
+    "log_from=$guard_log_from" "log_to=$guard_log_to" "log_truncated=$guard_log_truncated" \
+    "write_error=$guard_write_error" "elapsed=$SECONDS"
   guard_announce end
   # Slurm's dependencies go by the exit code alone.
-  ((guard_status != 0)) || guard_status=$guard_srun
-  if ((guard_status == 0)) && [[ ${guard_slurm#*/} == *[1-9]* && ${guard_slurm#*/} != "$guard_earlier_step" ]]; then
+  ((guard_status != 0)) || guard_status=$guard_failed_step
+  if ((guard_status == 0 && (guard_no_tests || guard_log_truncated || ${#guard_write_error}))); then
     guard_status=1
   fi
 }
 
 SECONDS=0
-guard_body='' guard_status=1 guard_terminated=0 guard_earlier_step='' guard_log_from=0
-guard_claim
-# A site may send output elsewhere, and Slurm 25.11 drops each backslash from its path. The empty log
-# would then meet every must_not_match.
-[[ /dev/stdout -ef $guard_attempt/log ]] || exec >>"$guard_attempt/log" 2>&1 ||
-  guard_quit "cannot write in $guard_attempt"
-# A requeued job starts afresh, so that what it wrote before never decides.
+printf -v guard_began '%(%s)T' -1
+guard_terminated=0 guard_earlier_step='' guard_log_from=0 guard_left_running=0 guard_write_error=''
 guard_records=$guard_attempt${SLURM_RESTART_COUNT:+/requeue.$SLURM_RESTART_COUNT}
 guard_records=${guard_records%/requeue.0}
-export HPCLAUNCH_OUTPUT_DIR=$guard_records/output HPCLAUNCH_RESULT=$guard_records/output/result.json
-[[ -d $HPCLAUNCH_OUTPUT_DIR ]] || mkdir -p -- "$HPCLAUNCH_OUTPUT_DIR" ||
+guard_claim
+# A site may send output elsewhere, and Slurm 25.11 drops each backslash from its path.
+[[ /dev/stdout -ef $guard_attempt/log ]] || exec >>"$guard_attempt/log" 2>&1 ||
   guard_quit "cannot write in $guard_attempt"
-if [[ $guard_records != "$guard_attempt" ]]; then
-  guard_write_start "$guard_records/started"
-  # Slurm keeps the worst step of earlier starts too.
-  guard_ask_slurm
-  guard_earlier_step=${guard_slurm#*/} guard_log_from=$(wc -c <"$guard_attempt/log")
-fi
-if [[ $guard_extras == *link* ]]; then
-  ln -sfn -- "${HPCLAUNCH_OUTPUT_DIR#"${guard_attempt%/*}/"}" "${guard_attempt%/*}/output"
-fi
-[[ -z $guard_manifest ]] || guard_stage_files
-if [[ . -ef $guard_attempt ]]; then cd -- "$HPCLAUNCH_OUTPUT_DIR" || exit; fi
-if [[ $guard_kind != step ]]; then
-  export HPCLAUNCH_STEP_RECORDS=$guard_records PATH=$guard_run/bin:$PATH
-fi
+guard_prepare_folders
+guard_note_old_test_files
 guard_announce start
-guard_run_body "$@"
+guard_run_body
+
+# What the script left in the background gets a moment to finish writing. Then it is killed, as
+# Slurm would do next. The steps are read before that, so that the killing counts as no failure.
+guard_await_log 1
+if kill -0 -- "-$guard_body" 2>/dev/null || [[ -z $guard_log_bytes ]]; then guard_left_running=1; fi
+guard_read_steps
+kill -KILL -- "-$guard_body" 2>/dev/null
+guard_close_log
+guard_search_for_unseen_steps
+guard_keep_test_files
 guard_record_end
 exit "$guard_status"

@@ -68,14 +68,25 @@ std::optional<End> decode_end(std::string_view text, std::string_view path) {
   if (!exit_code || !failed_srun) return std::nullopt;
   const auto slurm = text::split(fields["slurm"], '/');
   const auto earlier_step = fields["earlier_step"];
+  std::vector<int> excused;
+  for (const auto word : text::split(fields["excused"], ' ')) {
+    if (const auto code = text::parse_digits(word)) excused.push_back(static_cast<int>(*code));
+  }
   return End{
       .exit_code = static_cast<int>(*exit_code),
       .failed_srun = static_cast<int>(*failed_srun),
       .slurm_state = std::string(slurm.front()),
       .worst_step = slurm.size() > 1 ? slurm::read_exit_status(slurm[1]) : ExitStatus{},
       .earlier_step = earlier_step.empty() ? ExitStatus{} : slurm::read_exit_status(earlier_step),
+      .excused = std::move(excused),
+      .left_running = fields["left_running"] == "1",
       .terminated = fields["terminated"] != "0",
       .wrote_result = fields["wrote_result"] == "1",
+      .stepmgr = fields["stepmgr"] == "1",
+      .no_tests = fields["no_tests"] == "1",
+      .test_files = static_cast<std::size_t>(text::parse_digits(fields["test_files"]).value_or(0)),
+      .log_truncated = fields["log_truncated"] == "1",
+      .write_error = fields["write_error"],
       .log_from = static_cast<std::uint64_t>(text::parse_digits(fields["log_from"]).value_or(0)),
       .log_to = static_cast<std::uint64_t>(text::parse_digits(fields["log_to"]).value_or(0)),
       .elapsed = std::chrono::seconds(text::parse_digits(fields["elapsed"]).value_or(0))};

@@ -1,25 +1,227 @@
-#!/bin/bash
-# Stands in for srun in a user's script and notes a call that fails. Slurm itself knows only of the
-# steps that it started, not of a call that it refused.
-set +euxv
-PATH=${PATH//"${0%/*}:"/}
-if [[ $(type -P srun) -ef $0 ]]; then
-  echo "hpclaunch: the real srun is not on PATH" >&2
-  exit 127
+#!/bin/bash -p
+# The -p keeps bash from reading BASH_ENV, which is this file.
+# Stands in for srun in a user's script, and notes how each call ends. It also stands in for kill,
+# pkill, killall and scancel, to learn which steps the script stops on purpose. It is used three ways:
+#   as a program on PATH, under each of those names;
+#   as bash's start-up file (BASH_ENV), where it makes a function of each name and of each full path
+#     of srun, so that a login shell or a new PATH does not lead past it;
+#   read by such a function, to make the call.
+# It runs in the user's shell, so its names start with `hpclaunch_`. The notes are the lines of `calls`:
+#   start ID stopped|ended    how to take the call if it is killed and notes no end
+#   end ID stopped|ended EXIT_CODE
+{
+  hpclaunch_options=$-
+  set +aeuxv
+} 2>/dev/null
+
+# hpclaunch_find NAME: sets hpclaunch_real to the program on PATH that is no run's stand-in.
+hpclaunch_find() {
+  local hpclaunch_rest=$PATH:
+  hpclaunch_real=$1
+  [[ $1 != */* ]] || return 0
+  while [[ -n $hpclaunch_rest ]]; do
+    hpclaunch_real=${hpclaunch_rest%%:*} hpclaunch_rest=${hpclaunch_rest#*:}
+    hpclaunch_real=${hpclaunch_real:-.}/$1
+    if [[ -f $hpclaunch_real && -x $hpclaunch_real && ! -e ${hpclaunch_real%/*}/../guard.sh ]]; then return 0; fi
+  done
+  return 1
+}
+
+hpclaunch_note() { echo "$*" >>"$HPCLAUNCH_STEP_RECORDS/calls"; } 2>/dev/null
+
+# hpclaunch_srun stopped|ended ARGUMENT...: passes signals on, so it needs a process to itself. The
+# first word says what a stop from outside would mean. Sets hpclaunch_stop when it was told to stop.
+hpclaunch_srun() {
+  local hpclaunch_id=$BASHPID hpclaunch_step hpclaunch_signal hpclaunch_tether hpclaunch_code hpclaunch_how=ended
+  hpclaunch_note start "$hpclaunch_id" "$1"
+  # In a process group of its own, srun gets a signal to ours only once.
+  set -m
+  (
+    export HPCLAUNCH_SRUN_CALL=$hpclaunch_id BASH_ENV=${HPCLAUNCH_BASH_ENV-}
+    [[ -n $BASH_ENV ]] || unset BASH_ENV
+    [[ $(declare -f srun) != *hpclaunch_* ]] || unset -f srun
+    exec -a "$hpclaunch_name" "$hpclaunch_real" "${@:2}"
+  ) <&0 &
+  hpclaunch_step=$!
+  set +m
+  for hpclaunch_signal in HUP QUIT TERM; do
+    # shellcheck disable=SC2064  # Both are meant to be fixed now.
+    trap "hpclaunch_stop=forced; builtin kill -$hpclaunch_signal $hpclaunch_step 2>/dev/null" "$hpclaunch_signal"
+  done
+  for hpclaunch_signal in INT USR1 USR2 ALRM PIPE CONT; do
+    # shellcheck disable=SC2064
+    trap "[[ $hpclaunch_signal != INT ]] || : >>\"\$HPCLAUNCH_STEP_RECORDS/stop.$hpclaunch_id\"
+      builtin kill -$hpclaunch_signal $hpclaunch_step 2>/dev/null" "$hpclaunch_signal"
+  done
+  # SIGKILL cannot be passed on, but it closes this pipe.
+  exec {hpclaunch_tether}> >(
+    exec &>/dev/null
+    set -m
+    { read -r || builtin kill -KILL "$hpclaunch_step"; } <&0 &
+  )
+  # A signal ends `wait` early.
+  while builtin kill -0 "$hpclaunch_step"; do wait "$hpclaunch_step"; done 2>/dev/null
+  wait "$hpclaunch_step" 2>/dev/null
+  hpclaunch_code=$?
+  trap '' PIPE
+  echo 2>/dev/null 1>&"$hpclaunch_tether"
+  exec {hpclaunch_tether}>&-
+  if [[ -e $HPCLAUNCH_STEP_RECORDS/stop.$hpclaunch_id ]]; then
+    # A step that outlived the signal and then failed in its own way has still failed.
+    [[ ! $hpclaunch_code =~ ^(129|130|131|137|143)$ ]] || hpclaunch_how=$1
+    rm -f -- "$HPCLAUNCH_STEP_RECORDS/stop.$hpclaunch_id"
+  fi
+  [[ -z $hpclaunch_stop ]] || hpclaunch_how=$1
+  # `timeout` passes on the script's own request to stop.
+  if [[ -n $hpclaunch_stop && -e $HPCLAUNCH_STEP_RECORDS/stop.$PPID ]]; then hpclaunch_how=stopped; fi
+  ((hpclaunch_code != 0)) || [[ -n $hpclaunch_stop ]] || hpclaunch_how=ended
+  hpclaunch_note end "$hpclaunch_id" "$hpclaunch_how" "$hpclaunch_code"
+  return "$hpclaunch_code"
+}
+
+# For a function. After `srun ... &` this shell is the process that the script knows as $!, so it must
+# take srun's signals itself. It cannot tell that from being the start of `(srun ...; more) &`.
+hpclaunch_srun_in_shell() {
+  local hpclaunch_traps hpclaunch_code
+  if ((BASHPID == $$)) || [[ -n $(jobs -p) ]]; then
+    # The script itself is waiting for a step in its foreground, so it has not stopped that one.
+    if ((BASHPID == $$)) && builtin kill -0 -- "-$$" 2>/dev/null; then hpclaunch_code=ended; fi
+    (hpclaunch_srun "${hpclaunch_code:-stopped}" "$@")
+    return
+  fi
+  # Until a subshell sets a trap, it shows its parent's.
+  trap '' XFSZ && trap - XFSZ
+  hpclaunch_traps=$(trap -p HUP QUIT TERM INT USR1 USR2 ALRM PIPE CONT)
+  hpclaunch_srun stopped "$@"
+  hpclaunch_code=$?
+  trap - HUP QUIT TERM INT USR1 USR2 ALRM PIPE CONT
+  eval "$hpclaunch_traps"
+  [[ -z $hpclaunch_stop ]] || exit "$hpclaunch_code"
+  return "$hpclaunch_code"
+}
+
+# hpclaunch_targets kill|pkill|killall|scancel ARGUMENT...: prints the processes that it asks to stop.
+hpclaunch_targets() {
+  local hpclaunch_tool=$1 hpclaunch_signal='' hpclaunch_word hpclaunch_words=()
+  while shift && (($# > 0)); do
+    case $hpclaunch_tool$1 in
+      *--signal=*) hpclaunch_signal=${1#*=} ;;
+      *--signal | kill-[sn] | killall-s | scancel-s) hpclaunch_signal=${2-} && shift ;;
+      kill-[lL]* | scancel-b | scancel--batch) return ;;
+      scancel-s?*) hpclaunch_signal=${1:2} ;;
+      *kill-[0-9]* | *kill-[A-Z][A-Z]* | kill-[a-z][a-z]* | killall-[0-9]* | killall-[A-Z][A-Z]*)
+        hpclaunch_signal=${hpclaunch_signal:-${1:1}}
+        ;;
+      pkill-e | pkill--echo) ;;
+      *) hpclaunch_words+=("$1") ;;
+    esac
+  done
+  [[ ${hpclaunch_signal^^} =~ ^(SIG)?(HUP|INT|QUIT|KILL|TERM|1|2|3|9|15|)$ ]] || return
+  if [[ $hpclaunch_tool == pkill ]]; then
+    pgrep "${hpclaunch_words[@]}"
+    return
+  fi
+  for hpclaunch_word in "${hpclaunch_words[@]}"; do
+    case $hpclaunch_tool$hpclaunch_word in
+      kill%*) jobs -p "$hpclaunch_word" ;;
+      kill[1-9]*) echo "$hpclaunch_word" ;;
+      killall[!-]*) pgrep -x -- "${hpclaunch_word:0:15}" ;;
+      "scancel$HPCLAUNCH_STEPS_OF_JOB".* | "scancel${hpclaunch_signal:+$HPCLAUNCH_STEPS_OF_JOB}")
+        scontrol show step "$hpclaunch_word" | sed -n 's/.*SrunHost:Pid=[^:]*:\([1-9][0-9]*\).*/\1/p'
+        ;;
+    esac
+  done
+}
+
+# Marks the srun calls that these processes belong to. srun and its tasks carry the call's id.
+hpclaunch_note_stops() {
+  local hpclaunch_pid hpclaunch_entry
+  while read -r hpclaunch_pid; do
+    if read -r hpclaunch_entry <"/proc/$hpclaunch_pid/comm" && [[ $hpclaunch_entry == timeout ]]; then
+      : >>"$HPCLAUNCH_STEP_RECORDS/stop.$hpclaunch_pid"
+    fi
+    while IFS= read -r -d '' hpclaunch_entry; do
+      # A step that kills its own processes has not been stopped by the script.
+      if [[ $hpclaunch_entry == HPCLAUNCH_SRUN_CALL=* && ${hpclaunch_entry#*=} != "${HPCLAUNCH_SRUN_CALL-}" ]]; then
+        : >>"$HPCLAUNCH_STEP_RECORDS/stop.${hpclaunch_entry#*=}"
+      fi
+    done <"/proc/$hpclaunch_pid/environ"
+  done <<<"$(hpclaunch_targets "$@")"
+} 2>/dev/null
+
+# hpclaunch_call program|function NAME ARGUMENT...
+hpclaunch_call() {
+  local hpclaunch_as=$1 hpclaunch_name=$2 hpclaunch_real hpclaunch_stop='' hpclaunch_parent=''
+  shift 2
+  if [[ $hpclaunch_name != kill ]] && ! hpclaunch_find "$hpclaunch_name"; then
+    echo "$hpclaunch_name: command not found" >&2
+    return 127
+  fi
+  # A job that the script submits inherits all this, and is not ours to judge.
+  if [[ -d ${HPCLAUNCH_STEP_RECORDS-} && ${SLURM_JOB_ID:-$HPCLAUNCH_STEPS_OF_JOB} == "$HPCLAUNCH_STEPS_OF_JOB" ]]; then
+    case $hpclaunch_as/$hpclaunch_name in
+      function*/srun)
+        hpclaunch_srun_in_shell "$@"
+        return
+        ;;
+      program/srun)
+        # A step that `timeout` ends has run out of time.
+        read -r hpclaunch_parent 2>/dev/null <"/proc/$PPID/comm"
+        if [[ $hpclaunch_parent == timeout ]]; then hpclaunch_srun ended "$@"; else hpclaunch_srun stopped "$@"; fi
+        return
+        ;;
+      *) hpclaunch_note_stops "$hpclaunch_name" "$@" ;;
+    esac
+  fi
+  if [[ $hpclaunch_name == kill ]]; then
+    builtin kill "$@"
+  elif [[ $hpclaunch_as == program ]]; then
+    exec "$hpclaunch_real" "$@"
+  else
+    command "$hpclaunch_real" "$@"
+  fi
+}
+
+# hpclaunch_define NAME: unless the site or the script has a function of that name. The body hides
+# itself from `set -x`, and its `||` keeps `set -e` and an ERR trap out of this file.
+hpclaunch_define() {
+  declare -F -- "$1" >/dev/null || eval "function $1 {
+    { local hpclaunch_flags=\$- hpclaunch_status=0; set +aeuxv; } 2>/dev/null
+    . $hpclaunch_self $1 \"\$@\" || hpclaunch_status=\$?
+    { set \"-\${hpclaunch_flags//[^aeuxv]/}\"; return \$hpclaunch_status; } 2>/dev/null
+  }"
+}
+
+hpclaunch_install() {
+  local hpclaunch_self hpclaunch_name hpclaunch_real hpclaunch_rest=${HPCLAUNCH_SRUN_PATHS-}/bin:/usr/bin:$PATH:
+  printf -v hpclaunch_self %q "$HPCLAUNCH_STAND_IN"
+  # shellcheck disable=SC2016  # Bash expands it as it starts.
+  if [[ ${BASH_ENV-} != '${HPCLAUNCH_STAND_IN-}' ]]; then
+    export HPCLAUNCH_BASH_ENV=${BASH_ENV-} BASH_ENV='${HPCLAUNCH_STAND_IN-}'
+  fi
+  while [[ -n $hpclaunch_rest ]]; do
+    hpclaunch_name=${hpclaunch_rest%%:*} hpclaunch_rest=${hpclaunch_rest#*:}
+    hpclaunch_name=${hpclaunch_name%/srun}/srun
+    if [[ $hpclaunch_name =~ ^/[[:alnum:]/_.+-]+$ && -x $hpclaunch_name && ! -e ${hpclaunch_name%/*}/../guard.sh ]]; then
+      hpclaunch_define "$hpclaunch_name"
+    fi
+  done
+  for hpclaunch_name in srun scancel pkill killall; do
+    ! hpclaunch_find "$hpclaunch_name" || hpclaunch_define "$hpclaunch_name"
+  done
+  hpclaunch_define kill
+  # For a login shell whose profile sets BASH_ENV, as Lmod's does.
+  export -f srun 2>/dev/null
+  [[ $PATH == "${HPCLAUNCH_STAND_IN%/*}":* ]] || PATH=${HPCLAUNCH_STAND_IN%/*}:$PATH
+}
+
+if [[ $0 -ef ${BASH_SOURCE[0]} ]]; then
+  hpclaunch_call program "${0##*/}" "$@"
+elif [[ -n ${hpclaunch_flags-} ]]; then
+  hpclaunch_call function "$@"
+else
+  # shellcheck source=/dev/null
+  [[ ! -r ${HPCLAUNCH_BASH_ENV-} ]] || . "$HPCLAUNCH_BASH_ENV"
+  hpclaunch_install
+  { set "-${hpclaunch_options//[^aeuxv]/}"; } 2>/dev/null
 fi
-(
-  trap - INT QUIT
-  exec srun "$@"
-) <&0 &
-hpclaunch_step=$!
-for hpclaunch_signal in TERM INT HUP QUIT USR1 USR2; do
-  # shellcheck disable=SC2064  # Both are meant to be fixed now.
-  trap "kill -$hpclaunch_signal $hpclaunch_step 2>/dev/null" "$hpclaunch_signal"
-done
-# A signal ends `wait` early.
-while kill -0 "$hpclaunch_step" 2>/dev/null; do wait "$hpclaunch_step"; done
-wait "$hpclaunch_step"
-hpclaunch_status=$?
-((hpclaunch_status == 0)) || : >"$HPCLAUNCH_STEP_RECORDS/failed-srun.$$.$hpclaunch_status"
-echo "$hpclaunch_status" >"$HPCLAUNCH_STEP_RECORDS/last-srun"
-exit "$hpclaunch_status"

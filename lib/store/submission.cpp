@@ -1,6 +1,8 @@
 // What sbatch is given for an attempt: the job's script under the guard, and the arguments.
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "model/outputs.hpp"
 #include "model/sbatch_options.hpp"
 #include "script/batch_script.hpp"
@@ -10,17 +12,68 @@
 #include "text/strings.hpp"
 
 namespace hpclaunch::store {
+namespace {
+
+/// The job's own options, in the order that sbatch reads them.
+std::vector<SbatchOption> own_options(const StoredJob& job) {
+  auto options = options_of_directives(directives_of(job.script));
+  for (auto& option : parse_sbatch_options(job.arguments)) options.push_back(std::move(option));
+  return options;
+}
+
+/// The value that sbatch would take; empty when there is none.
+std::string last_value(const std::vector<SbatchOption>& options, std::string_view name, char letter = 0) {
+  std::string value;
+  for (const auto& option : options) {
+    if (option.is(name, letter)) value = option.value.value_or("");
+  }
+  return value;
+}
+
+/// The name that a script gives itself, as its paths are often made from it; else the job's.
+std::string own_job_name(const std::vector<SbatchOption>& options) {
+  std::vector<std::string> names;
+  for (const auto& option : options) {
+    if (option.is("job-name", 'J')) names.push_back(option.value.value_or(""));
+  }
+  // The last is the line that hpclaunch rendered.
+  if (names.size() > 1) names.pop_back();
+  return names.empty() ? "" : names.back();
+}
+
+/// The job's `--export`, widened to let its secrets through; empty when it does already.
+std::string export_with_secrets(const std::string& own, const std::vector<StoredSecret>& secrets) {
+  const auto mode = text::lower(text::split(own, ',').front());
+  if (secrets.empty() || own.empty() || mode == "all") return {};
+  std::vector<std::string> names;
+  if (mode != "none" && mode != "nil") names.push_back(own);
+  for (const auto& secret : secrets) names.push_back(secret.name);
+  return text::join(names, ",");
+}
+
+}  // namespace
 
 std::string RunFolder::guarded_script(AttemptId id) const {
   const auto& job = plan_.jobs.at(id.job);
+  const auto own = own_options(job);
+  const auto folder = last_value(own, "chdir", 'D');
+  std::string settings;
+  const auto set = [&](const char* name, const std::string& value) {
+    if (!value.empty()) settings += fmt::format("{}={} ", name, script::bash_word(value));
+  };
+  set("guard_job_name", own_job_name(own));
+  if (!folder.starts_with('/')) set("guard_chdir", folder);
+  set("guard_artifacts", text::join(job.artifacts, "\n"));
+  if (!job.artifacts.empty()) set("guard_workdir", job.workdir);
+
   const char* kind = !job.is_script ? "step" : job.criteria.last_step_decides ? "last" : "worst";
   std::vector<std::string> extras;
   if (needed_.contains(id.job)) extras.emplace_back("link");
   if (!job.criteria.log.empty()) extras.emplace_back("log");
   std::string guard = fmt::format(
       "# The guard claims this attempt, runs this script again, and records how it ended.\n"
-      "[[ ${{1-}} == --guarded ]] || exec bash {} \"$0\" \\\n  {} {}.{} {} {} {}",
-      script::bash_word(path_ + "/guard.sh"), script::bash_word(path_ + "/jobs/" + folder_of(id)),
+      "[[ ${{1-}} == --guarded ]] || {}exec bash {} \"$0\" \\\n  {} {}.{} {} {} {}",
+      settings, script::bash_word(path_ + "/guard.sh"), script::bash_word(path_ + "/jobs/" + folder_of(id)),
       id.job, id.attempt, kind, text::shell_quote(text::join(extras, ",")),
       text::shell_quote(job.manifest));
   for (const auto& secret : job.secrets) guard.append(" ").append(secret.name);
@@ -43,21 +96,19 @@ std::vector<std::string> RunFolder::sbatch_arguments(const Submission& submissio
       {"--parsable", "--job-name=" + script::slurm_label(job.name) + name_tag_of(submission.id),
        "--output=" + log, "--error=" + log, "--open-mode=append"});
 
-  auto own = options_of_directives(directives_of(job.script));
-  for (auto& option : parse_sbatch_options(job.arguments)) own.push_back(std::move(option));
-  bool requeues = false;
-  bool has_folder = false;
-  std::string excluded;
-  std::string dependencies;
-  for (const auto& option : own) {
-    requeues = requeues || option.flag == "--requeue";
-    if (option.is("dependency", 'd')) dependencies = option.value.value_or("") + ",";
-    has_folder = has_folder || option.is("chdir", 'D');
-    if (option.flag == "--exclude" || option.flag == "-x")
-      excluded = option.value.value_or("") + ",";
-  }
-  if (!requeues) arguments.emplace_back("--no-requeue");
-  if (!has_folder)
+  const auto own = own_options(job);
+  const auto listed = [&](std::string_view name, char letter) {
+    const auto value = last_value(own, name, letter);
+    return value.empty() ? value : value + ",";
+  };
+  const auto dependencies = listed("dependency", 'd');
+  const auto excluded = listed("exclude", 'x');
+  if (std::none_of(own.begin(), own.end(), [](const SbatchOption& option) { return option.is("requeue"); }))
+    arguments.emplace_back("--no-requeue");
+  if (const auto exported = export_with_secrets(last_value(own, "export"), job.secrets); !exported.empty())
+    arguments.push_back("--export=" + exported);
+  // The guard takes a relative folder from the output folder, once the job's files are there.
+  if (!last_value(own, "chdir", 'D').starts_with('/'))
     arguments.push_back(fmt::format("--chdir={}/jobs/{}", path_, folder_of(submission.id)));
   if (!submission.after.empty()) {
     arguments.push_back(

@@ -1,6 +1,7 @@
 #include "verdict/judge.hpp"
 
 #include <fmt/format.h>
+#include <sysexits.h>
 
 #include <algorithm>
 #include <csignal>
@@ -78,8 +79,18 @@ class Judge {
       outcome.reason = std::move(reason);
     };
     if (!log.wrong.empty()) overrule(Verdict::wrong, log.wrong);
+    const auto end = evidence_.end.value_or(End{});
     if (log.cut_short)
       overrule(Verdict::error, "the end of its log did not reach the login node; raise file_delay");
+    if (evidence_.test_files < end.test_files)
+      overrule(Verdict::error, "its test results did not reach the login node; raise file_delay");
+    if (end.log_truncated) {
+      overrule(Verdict::failed,
+               "it truncated its own log, so lines are lost; append to the log, or write to another file");
+    }
+    if (end.no_tests)
+      overrule(Verdict::failed, "ctest found no tests; check its folder and its selection");
+    if (!evidence_.test_failure.empty()) overrule(Verdict::failed, evidence_.test_failure);
     if (!criteria_.workload.empty() && !result_) overrule(Verdict::failed, result_problem_);
     if (!log.failures.empty()) overrule(Verdict::failed, text::join(log.failures, "; "));
     if (outcome.verdict == Verdict::passed)
@@ -184,7 +195,7 @@ class Judge {
   bool judge_missing_end(const std::string& state) {
     if (state == "FAILED") {
       // The guard died with the job, as under kill -9 or when memory ran out.
-      const bool guard_gave_up = text::contains(evidence_.log_tail, "hpclaunch: cannot write");
+      const bool guard_gave_up = slurm_.script.code == EX_TEMPFAIL;
       if (!guard_gave_up)
         return rule(Verdict::failed, "the job " + describe(slurm_.script) + on_nodes());
     }
@@ -219,9 +230,17 @@ class Judge {
 
   void judge_exit() {
     const auto end = evidence_.end.value_or(End{});
-    // Slurm's worst step also covers those that a requeue killed.
-    const auto is_of_this_start = [&](const ExitStatus& worst_step) {
-      return !worst_step.ok() && worst_step != end.earlier_step;
+    // A full disk may well be why the job failed, so it comes before the exit code.
+    if (!end.write_error.empty()) {
+      rule(Verdict::error, fmt::format("part of its output was lost ({}); check run_dir for space",
+                                       end.write_error));
+      return;
+    }
+    // Slurm's worst step also covers those that a requeue killed, or the script stopped.
+    const auto counts = [&](const ExitStatus& step) {
+      const int code = step.signal != 0 ? 128 + step.signal : step.code;
+      return !step.ok() && step != end.earlier_step && !criteria_.last_step_decides &&
+             std::find(end.excused.begin(), end.excused.end(), code) == end.excused.end();
     };
     const bool knows_earlier_steps = !evidence_.was_requeued || !end.slurm_state.empty();
     std::string failure;
@@ -229,13 +248,14 @@ class Judge {
       failure = describe({.code = end.exit_code});
     } else if (end.failed_srun != 0) {
       failure = "an srun step " + describe({.code = end.failed_srun});
-    } else if (is_of_this_start(end.worst_step)) {
+    } else if (counts(end.worst_step)) {
       failure = "an srun step " + describe(end.worst_step);
-    } else if (is_of_this_start(slurm_.worst_step) && knows_earlier_steps &&
-               !criteria_.last_step_decides) {
+    } else if (counts(slurm_.worst_step) && knows_earlier_steps &&
+               (!end.left_running || end.slurm_state.empty())) {
       // A step's code can reach the controller after srun has returned, and after the job's record.
       failure = "an srun step " + describe(slurm_.worst_step);
-    } else if (slurm_.state == "FAILED" || !slurm_.script.ok()) {
+    } else if ((slurm_.state == "FAILED" || !slurm_.script.ok()) && !end.no_tests && !end.log_truncated) {
+      // For those two, the guard itself gave the job a failing exit code.
       failure = "Slurm says that the job " + describe(slurm_.script);
     }
 
@@ -249,6 +269,7 @@ class Judge {
           text::contains(evidence_.log_tail, "hpclaunch-workload: No such file")) {
         failure += ": hpclaunch-workload was not found; set workload_dir to its folder";
       }
+      if (!evidence_.test_failure.empty()) failure += "; " + evidence_.test_failure;
       rule(Verdict::failed, failure);
     }
   }

@@ -1,0 +1,60 @@
+# shellcheck shell=bash disable=SC2154,SC2034  # Part of the guard, which sets the shared variables.
+# Copies the job's output to its log, and finds out whether all of it got there. The job writes to
+# a pipe, because `echo > /dev/stderr` would truncate a file, and most programs ignore a full disk.
+
+# Prints any complaint about the log, and then the number of bytes that were meant for it.
+guard_copy_to_log() {
+  trap '' "${guard_signals[@]}"
+  if ((${#guard_secrets[@]} > 0)); then
+    guard_mask "${guard_secrets[@]}" | LC_ALL=C tee -a -- "$guard_attempt/log" | wc -c
+  else
+    LC_ALL=C tee -a -- "$guard_attempt/log" | wc -c
+  fi
+  # Keeps a killed filter from passing for the end of the output.
+  [[ ${PIPESTATUS[*]} != *[1-9]* ]] || echo 'the copying of the output was cut short'
+} 2>&1
+
+# Opens descriptor 8 for the job's output, and 9 for what `guard_copy_to_log` says.
+guard_open_log() {
+  local guard_to guard_from
+  coproc guard_copier { guard_copy_to_log; }
+  guard_from=${guard_copier[0]} guard_to=${guard_copier[1]}
+  exec 8>&"$guard_to" 9<&"$guard_from" {guard_to}>&- {guard_from}<&-
+  guard_pipe=$(stat -L -c %i /dev/fd/8) guard_log_bytes=''
+}
+
+# guard_await_log SECONDS: sets guard_log_bytes once the output has ended, or else fails.
+guard_await_log() {
+  local guard_line
+  while IFS= read -r -t "$1" guard_line <&9; do
+    if [[ $guard_line =~ ^[0-9]+$ ]]; then
+      guard_log_bytes=$guard_line
+    else
+      guard_write_error=${guard_write_error:-${guard_line##*: }}
+    fi
+  done
+  [[ -n $guard_log_bytes ]]
+}
+
+# Kills what still holds the pipe open, such as a daemon that the script started.
+guard_close_log() {
+  local guard_try guard_writer
+  for ((guard_try = 0; guard_try < 600; guard_try++)); do
+    ! guard_await_log 0.5 || break
+    while IFS=/ read -r _ _ guard_writer _; do
+      kill -KILL "$guard_writer"
+    done < <(find /proc/[0-9]*/fd -lname "pipe:?$guard_pipe?" -perm -u+w)
+  done 2>/dev/null
+  guard_log_truncated=0
+  if [[ -z $guard_log_bytes ]]; then
+    guard_write_error=${guard_write_error:-the output did not come to an end}
+  elif [[ -z $guard_write_error ]] &&
+    (($(stat -c %s -- "$guard_attempt/log" 2>/dev/null || echo 0) < guard_log_from + guard_log_bytes)); then
+    guard_log_truncated=1
+  fi
+}
+
+# guard_search_log GREP_ARGUMENT...: in the part that this start wrote.
+guard_search_log() {
+  tail -c "+$((guard_log_from + 1))" -- "$guard_attempt/log" | LC_ALL=C grep -a -E "$@"
+}
