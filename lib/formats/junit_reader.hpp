@@ -25,4 +25,10 @@ struct TestCase {
 /// break, and a failure that says so.
 std::vector<TestCase> read_test_cases(std::string_view xml);
 
+/// Why the file `name` fails its job, in one line: a case failed, or the file is damaged, is empty,
+/// has no test, or counts failures that it does not show. Empty when all is well, and for any other
+/// kind of file. An `.xml` file that ends before it shows its kind is taken for a result file,
+/// unless its name says otherwise, as `coverage.xml` does.
+std::string test_failure_in(std::string_view name, std::string_view xml);
+
 }  // namespace hpclaunch::formats
