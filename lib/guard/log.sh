@@ -20,7 +20,7 @@ guard_open_log() {
   coproc guard_copier { guard_copy_to_log; }
   guard_from=${guard_copier[0]} guard_to=${guard_copier[1]}
   exec 8>&"$guard_to" 9<&"$guard_from" {guard_to}>&- {guard_from}<&-
-  guard_pipe=$(stat -L -c %i /dev/fd/8) guard_log_bytes=''
+  guard_pipe=$(stat -L -c %i "/proc/$$/fd/8") guard_log_bytes=''
 }
 
 # guard_await_log SECONDS: sets guard_log_bytes once the output has ended, or else fails.

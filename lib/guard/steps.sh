@@ -73,6 +73,15 @@ guard_read_steps() {
   guard_ask_slurm
 }
 
+# Prints JOB.STEP|START|CODE:SIGNAL for each step, or nothing when there is no accounting.
+guard_list_accounted_steps() {
+  local guard_ask=(timeout 20 sacct -n -P -j "$SLURM_JOB_ID" -o 'JobID,Start,ExitCode')
+  # A record can take some seconds to get there. After a requeue, nobody else will ask for these.
+  if [[ $guard_earlier_step == *[1-9]* ]]; then "${guard_ask[@]}" >/dev/null && sleep 6; fi
+  SLURM_TIME_FORMAT=%s "${guard_ask[@]}"
+} 2>/dev/null
+
+# Sets guard_failed_step from the other witnesses, if the stand-in saw no failure.
 guard_search_for_unseen_steps() {
   local guard_worst=${guard_slurm#*/} guard_code guard_id guard_start
   # Under `last`, a failure that the stand-in saw and a later step made good is in all records too.
@@ -101,5 +110,5 @@ guard_search_for_unseen_steps() {
       ((guard_start >= guard_began)); then
       guard_witness "$guard_code"
     fi
-  done < <(SLURM_TIME_FORMAT=%s timeout 20 sacct -n -P -j "$SLURM_JOB_ID" -o JobID,Start,ExitCode 2>/dev/null)
+  done < <(guard_list_accounted_steps)
 }

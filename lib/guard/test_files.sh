@@ -2,6 +2,7 @@
 # Keeps a copy, with secrets masked, of each XML file among the job's artifacts that the job wrote.
 # The verdict and the JUnit report read only these, so a file from another night counts for nothing.
 
+# shellcheck disable=SC2164  # Its status is that of the cd.
 guard_enter_workdir() {
   case $guard_workdir in
     /*) cd -- "$guard_workdir" ;;

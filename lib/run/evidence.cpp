@@ -1,17 +1,18 @@
 // Fetches what an attempt left on the cluster, and has it judged.
 #include "formats/junit_reader.hpp"
-#include "run/test_files.hpp"
-#include "text/strings.hpp"
 #include "metrics/log_reader.hpp"
 #include "run/driver.hpp"
+#include "run/test_files.hpp"
 #include "run/view.hpp"
+#include "text/strings.hpp"
 
 namespace hpclaunch::run {
 namespace {
 
 using namespace std::chrono_literals;
 
-void examine_test_files(Driver& driver, std::size_t job, const std::stop_token& stop, verdict::Evidence& evidence) {
+void examine_test_files(Driver& driver, std::size_t job, const std::stop_token& stop,
+                        verdict::Evidence& evidence) {
   int further = 0;
   read_test_files(driver, job, stop, [&](const std::string& name, const std::string& xml) {
     ++evidence.test_files;
@@ -55,7 +56,8 @@ std::map<std::size_t, store::StoredOutcome> Driver::judge(const std::vector<std:
     evidence.log_tail = std::move(outputs[index].log_tail);
     evidence.down_nodes = down_nodes;
     if (evidence.end) evidence.log = examine_log(index, *evidence.end);
-    if (evidence.end && evidence.end->test_files > 0) examine_test_files(*this, index, stop_, evidence);
+    if (evidence.end && evidence.end->test_files > 0)
+      examine_test_files(*this, index, stop_, evidence);
     const auto& accounted = state_.jobs[index].accounted;
     if (evidence.end && evidence.end->stepmgr && evidence.slurm && accounted)
       evidence.slurm->worst_step = accounted->worst_step;

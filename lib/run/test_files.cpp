@@ -6,11 +6,16 @@
 
 namespace hpclaunch::run {
 
-void read_test_files(Driver& driver, std::size_t job, const std::stop_token& stop,
+void read_test_files(
+    Driver& driver, std::size_t job, const std::stop_token& stop,
     const std::function<void(const std::string& name, const std::string& xml)>& sink) {
   const auto& state = driver.state().jobs[job];
-  const auto attempt = std::filesystem::path(driver.folder().log_path({job, state.attempt})).parent_path();
-  const auto folder = attempt.string() + store::restart_suffix(state.outcome ? state.outcome->requeues : state.restarts()) + "/results";
+  const auto attempt =
+      std::filesystem::path(driver.folder().log_path({job, state.attempt})).parent_path();
+  const auto folder =
+      attempt.string() +
+      store::restart_suffix(state.outcome ? state.outcome->requeues : state.restarts()) +
+      "/results";
   for (std::size_t read = 0;;) {
     auto program = driver.folder().program();
     program.use(embedded::store_test_files);

@@ -9,7 +9,8 @@
 namespace hpclaunch::run {
 
 /// Hands on each file of the attempt's last start, by its name relative to the job's folder.
-void read_test_files(Driver& driver, std::size_t job, const std::stop_token& stop,
+void read_test_files(
+    Driver& driver, std::size_t job, const std::stop_token& stop,
     const std::function<void(const std::string& name, const std::string& xml)>& sink);
 
 }  // namespace hpclaunch::run

@@ -14,7 +14,8 @@ namespace hpclaunch::store {
 std::string guard_program() {
   using namespace embedded;
   std::string program;
-  for (const auto part : {job_mask, job_staging, guard_signals, guard_log, guard_steps, guard_test_files, job_guard})
+  for (const auto part :
+       {job_mask, job_staging, guard_signals, guard_log, guard_steps, guard_test_files, job_guard})
     program += part;
   return program;
 }

@@ -6,7 +6,7 @@
 # passes a long line on in pieces of 1,024 bytes, with labels and other tasks' output between them.
 guard_mask_rules() {
   local LC_ALL=C guard_name guard_value guard_quoted guard_line guard_whole='' guard_ends='' guard_halves=''
-  local guard_parts guard_part guard_text guard_at guard_atoms guard_atom guard_head guard_tail
+  local guard_parts guard_part guard_text guard_at guard_atoms guard_atom guard_head guard_tail guard_signs=''
   for guard_name in "${@:2}"; do
     guard_value=${!guard_name}
     # The forms that `bash -x` prints.
@@ -35,7 +35,11 @@ guard_mask_rules() {
         done
         printf -v guard_text %s "${guard_atoms[@]}"
         guard_whole+="|$guard_text"
+        printf -v guard_text %s "${guard_atoms[@]:0:6}"
+        guard_signs+="|$guard_text"
         ((${#guard_atoms[@]} > 6)) || continue
+        printf -v guard_text %s "${guard_atoms[@]: -4}"
+        guard_signs+="|$guard_text"
         for ((guard_at = 6; guard_at < ${#guard_atoms[@]}; guard_at++)); do
           guard_tail="($guard_tail${guard_atoms[guard_at - 6]})?"
           guard_head="(${guard_atoms[5 - guard_at]}$guard_head)?"
@@ -48,9 +52,11 @@ guard_mask_rules() {
     done < <(printf '%s\n' "$guard_value" "$guard_quoted")
   done
   [[ -n $guard_whole ]] || return 0
+  # Most lines hold no start or end of a secret, and are done after this one quick search.
+  printf '%s\n' "/\\x1b$guard_signs/M!b"
   guard_whole="s/(${guard_whole:1})+/[MASKED]/g"
   if [[ $1 == cut && -n $guard_halves ]]; then
-    printf '%s\n' '/^.{1000}/!b short' "$guard_whole" "s/${guard_halves:1}/[MASKED]/g" ':short'
+    printf '%s\n' '/^.{1000}/M!b short' "$guard_whole" "s/${guard_halves:1}/[MASKED]/g" ':short'
     guard_whole+=$'\n'"s/^( *[0-9]+: |\\[[0-9,]+\\]<std...>: ?)?(${guard_ends:1})/\\1[MASKED]/"
   fi
   # A line loses its colour codes only when they stand inside a secret.

@@ -1,4 +1,5 @@
 #!/bin/bash -p
+# shellcheck disable=SC2030,SC2031  # The changes in a subshell are meant for srun alone.
 # The -p keeps bash from reading BASH_ENV, which is this file.
 # Stands in for srun in a user's script, and notes how each call ends. It also stands in for kill,
 # pkill, killall and scancel, to learn which steps the script stops on purpose. It is used three ways:
@@ -29,10 +30,24 @@ hpclaunch_find() {
 
 hpclaunch_note() { echo "$*" >>"$HPCLAUNCH_STEP_RECORDS/calls"; } 2>/dev/null
 
+# hpclaunch_relay_stop PID: reads requests to stop srun, and passes on the first, since a second can
+# deadlock srun. When Slurm signals every process, srun has its signal, and this one dies in its
+# pause. Input that breaks off means that the stand-in got SIGKILL.
+hpclaunch_relay_stop() {
+  local hpclaunch_request hpclaunch_sent=''
+  trap '' INT USR1 USR2 ALRM
+  while read -r hpclaunch_request; do
+    [[ $hpclaunch_request != ended ]] || return
+    [[ -n $hpclaunch_sent ]] || { sleep 0.1 && builtin kill "-$hpclaunch_request" "$1"; }
+    hpclaunch_sent=yes
+  done
+  builtin kill -KILL "$1"
+}
+
 # hpclaunch_srun stopped|ended ARGUMENT...: passes signals on, so it needs a process to itself. The
 # first word says what a stop from outside would mean. Sets hpclaunch_stop when it was told to stop.
 hpclaunch_srun() {
-  local hpclaunch_id=$BASHPID hpclaunch_step hpclaunch_signal hpclaunch_tether hpclaunch_code hpclaunch_how=ended
+  local hpclaunch_id=$BASHPID hpclaunch_step hpclaunch_signal hpclaunch_relay hpclaunch_code hpclaunch_how=ended
   hpclaunch_note start "$hpclaunch_id" "$1"
   # In a process group of its own, srun gets a signal to ours only once.
   set -m
@@ -44,28 +59,27 @@ hpclaunch_srun() {
   ) <&0 &
   hpclaunch_step=$!
   set +m
+  exec {hpclaunch_relay}> >(
+    exec &>/dev/null
+    set -m
+    hpclaunch_relay_stop "$hpclaunch_step" <&0 &
+  )
+  trap : PIPE
   for hpclaunch_signal in HUP QUIT TERM; do
-    # shellcheck disable=SC2064  # Both are meant to be fixed now.
-    trap "hpclaunch_stop=forced; builtin kill -$hpclaunch_signal $hpclaunch_step 2>/dev/null" "$hpclaunch_signal"
+    # shellcheck disable=SC2064  # The names and numbers are meant to be fixed now.
+    trap "hpclaunch_stop=forced; echo $hpclaunch_signal 2>/dev/null >&$hpclaunch_relay" "$hpclaunch_signal"
   done
-  for hpclaunch_signal in INT USR1 USR2 ALRM PIPE CONT; do
+  for hpclaunch_signal in INT USR1 USR2 ALRM; do
     # shellcheck disable=SC2064
     trap "[[ $hpclaunch_signal != INT ]] || : >>\"\$HPCLAUNCH_STEP_RECORDS/stop.$hpclaunch_id\"
       builtin kill -$hpclaunch_signal $hpclaunch_step 2>/dev/null" "$hpclaunch_signal"
   done
-  # SIGKILL cannot be passed on, but it closes this pipe.
-  exec {hpclaunch_tether}> >(
-    exec &>/dev/null
-    set -m
-    { read -r || builtin kill -KILL "$hpclaunch_step"; } <&0 &
-  )
   # A signal ends `wait` early.
   while builtin kill -0 "$hpclaunch_step"; do wait "$hpclaunch_step"; done 2>/dev/null
   wait "$hpclaunch_step" 2>/dev/null
   hpclaunch_code=$?
-  trap '' PIPE
-  echo 2>/dev/null 1>&"$hpclaunch_tether"
-  exec {hpclaunch_tether}>&-
+  echo ended 2>/dev/null 1>&"$hpclaunch_relay"
+  exec {hpclaunch_relay}>&-
   if [[ -e $HPCLAUNCH_STEP_RECORDS/stop.$hpclaunch_id ]]; then
     # A step that outlived the signal and then failed in its own way has still failed.
     [[ ! $hpclaunch_code =~ ^(129|130|131|137|143)$ ]] || hpclaunch_how=$1
@@ -91,10 +105,10 @@ hpclaunch_srun_in_shell() {
   fi
   # Until a subshell sets a trap, it shows its parent's.
   trap '' XFSZ && trap - XFSZ
-  hpclaunch_traps=$(trap -p HUP QUIT TERM INT USR1 USR2 ALRM PIPE CONT)
+  hpclaunch_traps=$(trap -p HUP QUIT TERM INT USR1 USR2 ALRM PIPE)
   hpclaunch_srun stopped "$@"
   hpclaunch_code=$?
-  trap - HUP QUIT TERM INT USR1 USR2 ALRM PIPE CONT
+  trap - HUP QUIT TERM INT USR1 USR2 ALRM PIPE
   eval "$hpclaunch_traps"
   [[ -z $hpclaunch_stop ]] || exit "$hpclaunch_code"
   return "$hpclaunch_code"

@@ -22,7 +22,8 @@ std::vector<SbatchOption> own_options(const StoredJob& job) {
 }
 
 /// The value that sbatch would take; empty when there is none.
-std::string last_value(const std::vector<SbatchOption>& options, std::string_view name, char letter = 0) {
+std::string last_value(const std::vector<SbatchOption>& options, std::string_view name,
+                       char letter = 0) {
   std::string value;
   for (const auto& option : options) {
     if (option.is(name, letter)) value = option.value.value_or("");
@@ -73,9 +74,9 @@ std::string RunFolder::guarded_script(AttemptId id) const {
   std::string guard = fmt::format(
       "# The guard claims this attempt, runs this script again, and records how it ended.\n"
       "[[ ${{1-}} == --guarded ]] || {}exec bash {} \"$0\" \\\n  {} {}.{} {} {} {}",
-      settings, script::bash_word(path_ + "/guard.sh"), script::bash_word(path_ + "/jobs/" + folder_of(id)),
-      id.job, id.attempt, kind, text::shell_quote(text::join(extras, ",")),
-      text::shell_quote(job.manifest));
+      settings, script::bash_word(path_ + "/guard.sh"),
+      script::bash_word(path_ + "/jobs/" + folder_of(id)), id.job, id.attempt, kind,
+      text::shell_quote(text::join(extras, ",")), text::shell_quote(job.manifest));
   for (const auto& secret : job.secrets) guard.append(" ").append(secret.name);
   guard += "\nshift\n";
   for (const auto need : job.needs) {
@@ -103,9 +104,11 @@ std::vector<std::string> RunFolder::sbatch_arguments(const Submission& submissio
   };
   const auto dependencies = listed("dependency", 'd');
   const auto excluded = listed("exclude", 'x');
-  if (std::none_of(own.begin(), own.end(), [](const SbatchOption& option) { return option.is("requeue"); }))
+  if (std::none_of(own.begin(), own.end(),
+                   [](const SbatchOption& option) { return option.is("requeue"); }))
     arguments.emplace_back("--no-requeue");
-  if (const auto exported = export_with_secrets(last_value(own, "export"), job.secrets); !exported.empty())
+  if (const auto exported = export_with_secrets(last_value(own, "export"), job.secrets);
+      !exported.empty())
     arguments.push_back("--export=" + exported);
   // The guard takes a relative folder from the output folder, once the job's files are there.
   if (!last_value(own, "chdir", 'D').starts_with('/'))

@@ -86,7 +86,8 @@ class Judge {
       overrule(Verdict::error, "its test results did not reach the login node; raise file_delay");
     if (end.log_truncated) {
       overrule(Verdict::failed,
-               "it truncated its own log, so lines are lost; append to the log, or write to another file");
+               "it truncated its own log, so lines are lost; append to the log, or write to "
+               "another file");
     }
     if (end.no_tests)
       overrule(Verdict::failed, "ctest found no tests; check its folder and its selection");
@@ -254,7 +255,8 @@ class Judge {
                (!end.left_running || end.slurm_state.empty())) {
       // A step's code can reach the controller after srun has returned, and after the job's record.
       failure = "an srun step " + describe(slurm_.worst_step);
-    } else if ((slurm_.state == "FAILED" || !slurm_.script.ok()) && !end.no_tests && !end.log_truncated) {
+    } else if ((slurm_.state == "FAILED" || !slurm_.script.ok()) && !end.no_tests &&
+               !end.log_truncated) {
       // For those two, the guard itself gave the job a failing exit code.
       failure = "Slurm says that the job " + describe(slurm_.script);
     }

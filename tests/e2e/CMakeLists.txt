@@ -9,7 +9,7 @@ hpclaunch_sources(e2e_test . chaos_test commands_test nightly_test pipeline_test
   recovery_test slurm_faults_test text_test verdict_test)
 target_link_libraries(e2e_test PRIVATE e2e_harness)
 # One program for each of these, so that work on one rebuilds little.
-foreach(topic checks following outputs resources scripts upgrade)
+foreach(topic checks differential following outputs resources scripts upgrade)
   if(NOT EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${topic}_test.cpp)
     continue()
   endif()

@@ -1,0 +1,261 @@
+// What the guard promises to scripts, and the evidence that it keeps, on real Slurm.
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "e2e/harness.hpp"
+#include "text/strings.hpp"
+
+namespace hpclaunch::test {
+namespace {
+
+using Scripts = std::map<std::string, std::string>;
+
+/// Writes each script, and returns a suite's `jobs` with one job of the same name for each.
+/// `$REAL` in a script is srun's full path.
+std::string jobs_of(const Site& site, const Scripts& scripts) {
+  const auto real = site.sh("command -v srun");
+  std::string jobs = "jobs:\n";
+  for (const auto& [name, script] : scripts) {
+    write_file(site.dir() / (name + ".sub"), text::replace_all(script, "$REAL", real) + "\n");
+    const char* steps = name.ends_with("-last") ? ", steps: last" : "";
+    jobs += fmt::format("  {0}: {{script: {0}.sub{1}}}\n", name, steps);
+  }
+  return jobs;
+}
+
+std::string log_of(const Finished& result, const std::string& job) {
+  return read_file(result.job(job).at("log").get<std::string>());
+}
+
+/// Jobs whose name starts with `bad` must fail, and the others pass.
+void expect_verdicts_by_name(const Finished& result) {
+  ASSERT_THAT(result.report.at("jobs"), Not(IsEmpty())) << result;
+  for (const auto& job : result.report.at("jobs")) {
+    const std::string name = job.at("name");
+    EXPECT_EQ(result.verdict(name), name.starts_with("bad") ? "failed" : "passed")
+        << name << ": " << result.reason(name) << "\n"
+        << log_of(result, name);
+  }
+}
+
+const std::string server = R"(srun --overlap sh -c 'touch ready; exec sleep 300' &
+until [ -e ready ]; do sleep 0.1; done
+)";
+
+TEST(ScriptJobs, RunFromAFileInTheirOwnFolder) {
+  const Site site;
+  write_file(site.dir() / "inner/input.txt", "");
+  const auto jobs = jobs_of(
+      site,
+      {{"bad-cat", "#!/bin/bash\ncat \"$0\"\nexit 1"},
+       {"bad-self-call", "#!/bin/bash\nset -e\n[ \"$1\" != worker ] || exit 1\nbash \"$0\" worker"},
+       {"spawn", R"(#!/usr/bin/python3
+import multiprocessing
+if __name__ == "__main__":
+    child = multiprocessing.get_context("spawn").Process(target=print)
+    child.start()
+    child.join()
+    raise SystemExit(child.exitcode))"},
+       {"input", "#!/bin/sh\n#SBATCH --input=/etc/passwd\ngrep -q root"},
+       {"whole-group", R"(#!/bin/bash
+trap 'n=$((n + 1))' USR1
+bash -c 'trap "touch child; exit" USR1; touch ready; while :; do sleep 0.1; done' &
+until [ -e ready ]; do sleep 0.1; done
+scancel --full --signal=USR1 "$SLURM_JOB_ID"
+for i in $(seq 300); do [ -e child ] && break; sleep 0.1; done
+sleep 1; [ -e child ] && [ "$n" = 1 ])"}});
+  write_file(site.dir() / "moved.sub",
+             "#!/bin/sh\n[ \"$SLURM_SUBMIT_DIR\" -ef . ] && ls input.txt\n");
+  expect_verdicts_by_name(site.submit(jobs + R"(
+  workdir: {script: moved.sub, workdir: $BOX/inner}
+  chdir: {script: moved.sub, files: inner, sbatch: --chdir=inner}
+)"));
+}
+
+TEST(ScriptJobs, AreToldOnceThatTheyAreCancelled) {
+  const Site site({"--slurm-conf", "KillWait=30"});
+  const auto launcher = site.start({"submit", site.suite(jobs_of(site, {{"job", R"(#!/bin/bash
+trap 'echo told; told=1' TERM
+touch "$BOX/ready"
+until [ "$told" ]; do sleep 0.1; done
+sleep 1; echo saved)"}}))});
+  site.await_file("ready");
+  site.sh("scancel 1");
+  const auto result = launcher->finish();
+  EXPECT_EQ(result.verdict("job"), "cancelled");
+  site.await_empty_queue();
+  EXPECT_EQ(site.sh("grep -x -e told -e saved runs/*/jobs/job/1/log"), "told\nsaved");
+}
+
+TEST(ScriptJobs, CannotHideAFailedStep) {
+  const Site site;
+  write_program(site.dir() / "module/srun",
+                "#!/bin/sh\nexec " + site.sh("command -v srun") + " \"$@\"\n");
+  site.configure("job_setup", "['PATH=$BOX/module:$PATH']");
+  write_file(site.dir() / "home/.bash_profile", "export BASH_ENV=/dev/null\n");
+  expect_verdicts_by_name(site.submit(jobs_of(
+      site,
+      {{"bad-login", "#!/bin/bash -l\nsrun --ntasks=99 true 2>/dev/null\necho done"},
+       {"bad-login-last", "#!/bin/bash -l\nsrun true\nsrun false\necho done"},
+       {"bad-module", "#!/bin/sh\nsrun --ntasks=99 true 2>/dev/null\necho done"},
+       {"bad-full-path", "#!/bin/bash\n$REAL --ntasks=99 true >out 2>&1\necho done"},
+       {"bad-sh-path", "#!/bin/sh\nPATH=/usr/bin:/bin\nsrun --ntasks=99 true\necho done"},
+       {"bad-sh-last", "#!/bin/sh\n$REAL false 2>/dev/null\necho done"},
+       {"bad-child", "#!/bin/sh\nbash -c '$REAL -x 2>/dev/null'\necho done"},
+       {"bad-behind-server",
+        "#!/bin/sh\n" + server + "$REAL --overlap false\nkill $!; wait\necho done"},
+       {"bad-dead-server", "#!/bin/bash\nsrun false &\nwait $!\nkill $!\necho done"},
+       {"bad-survivor", R"(#!/bin/bash
+srun sh -c 'trap "exit 5" TERM; echo $$ >pid; mv pid ready; while :; do sleep 0.1; done' &
+until [ -e ready ]; do sleep 0.1; done
+kill $(cat ready); wait; echo done)"},
+       {"retry-last", "#!/bin/bash\nsrun false || srun true"},
+       {"server", "#!/bin/sh\n" + server + "srun --overlap true\nkill $!; wait $!\nexit 0"},
+       {"server-last", "#!/bin/bash\n" + server + "srun --overlap true\nkill %1; wait $!\nexit 0"},
+       {"monitor", "#!/bin/bash\ntimeout 1h " + server + "kill $!; wait $!\nexit 0"},
+       {"own-function",
+        "#!/bin/bash\nsrun() { command srun -l \"$@\"; }\nexport -f srun\n"
+        "bash -c 'srun echo a' | grep '0: a'"}})));
+}
+
+TEST(ScriptJobs, ARequeueKeepsTheCheckpointAndHidesNoStep) {
+  const Site site({"--accounting"});
+  const auto twice = [](const std::string& both, const std::string& first) {
+    return fmt::format(
+        "#!/bin/sh\n#SBATCH --requeue\n{}\nif [ -z \"$SLURM_RESTART_COUNT\" ]; then\n{}\n"
+        "scontrol requeue $SLURM_JOB_ID; sleep 60; fi\n",
+        both, first);
+  };
+  write_file(site.dir() / "step", "0\n");
+  expect_verdicts_by_name(site.submit(
+      "defaults: {files: step}\n" +
+      jobs_of(site, {{"checkpoint", twice("", "echo 1 >step; echo 2 >new; srun false") +
+                                        "grep 1 step && cat new"},
+                     {"bad-both", twice("$REAL false", "") + "echo done"},
+                     {"bad-silent", twice("$REAL false 2>/dev/null", "") + "echo done"}})));
+}
+
+// This Slurm has no stepmgr, so the wrapper answers as the controller does under it.
+TEST(ScriptJobs, UnderAnEmulatedStepmgrAccountingDecides) {
+  const Site site({"--accounting"});
+  site.wrap(
+      "squeue",
+      R"(real "$@" | sed -E 's/(<[A-Z]+\/)[0-9:]+>/\10>/; s/^(([^|]*\|~\|){7})[0-9:]+/\10/')");
+  site.wrap("sbatch", R"(SLURM_STEPMGR=n1 real "$@")");
+  expect_verdicts_by_name(site.submit(
+      jobs_of(site, {{"bad", "#!/bin/sh\n$REAL false 2>/dev/null\necho after"},
+                     {"good", "#!/bin/sh\n$REAL true\n" + server + "kill $!; wait; true"}})));
+}
+
+TEST(Evidence, ALogStaysWholeOrTheJobDoesNotPass) {
+  const Site site;
+  const auto result = site.submit(
+      "defaults: {must_not_match: ERROR}\n" +
+      jobs_of(
+          site,
+          {{"bad-stderr", "#!/bin/bash\nsrun echo ERROR\necho finished >/dev/stderr"},
+           {"bad-truncated",
+            "#!/bin/bash\necho ERROR\nuntil grep -q ERR ../log; do sleep 0.1; done\n: >../log"}}) +
+      R"(
+  bad-ctest: {command: [mkdir b, ctest --test-dir b]}
+  bad-ctest-bare: {command: ctest}
+  ctest-allowed: {command: [mkdir b, ctest --test-dir b --no-tests=ignore]}
+)");
+  expect_verdicts_by_name(result);
+  EXPECT_EQ(log_of(result, "bad-stderr"), "ERROR\nfinished\n");
+  EXPECT_THAT(result.reason("bad-truncated"), HasSubstr("truncated its own log"));
+  EXPECT_THAT(result.reason("bad-ctest"), HasSubstr("ctest found no tests"));
+}
+
+TEST(Evidence, LinesLostToAFullDiskAreAnError) {
+  const TempDir folder;
+  write_file(folder / "suite.yaml", R"(
+jobs:
+  train:
+    must_not_match: ERROR
+    command: |
+      head -c 8M /dev/zero >checkpoint || true
+      seq 20000; echo ERROR
+      sleep 2; rm checkpoint
+)");
+  // The nodes must see the small disk, so the whole sandbox lives in its mount namespace.
+  const auto result =
+      Process({"unshare", "--mount", geteuid() == 0 ? "--mount" : "--map-current-user",
+               "--keep-caps", "bash", "-c", R"(
+cd "$1" && mkdir disk && mount -t tmpfs -o size=2m none disk && "$0" sandbox up box --nodes 1 || exit 99
+trap '"$0" sandbox down box' EXIT
+sed -i "s|^run_dir:.*|run_dir: $1/disk|" box/cluster.yaml
+"$0" submit suite.yaml -c box/cluster.yaml)",
+               cli_path(), folder.path()})
+          .finish();
+  EXPECT_EQ(result.code, 3) << result;
+  EXPECT_THAT(result.out, HasSubstr("No space left on device"));
+}
+
+TEST(Evidence, TheTestFilesThatAJobWroteDecide) {
+  const Site site;
+  const std::string failing = "<testsuite><testcase name='old'><failure/></testcase></testsuite>";
+  write_file(site.dir() / "work/old.xml", failing);
+  write_file(site.dir() / "again/u.xml", failing);
+  const auto junit = site.dir() / "junit.xml";
+  const auto result = site.submit(R"(
+defaults: {artifacts: "**/*.xml"}
+jobs:
+  bad-case:
+    command: mkdir out; echo '<testsuite><testcase name="b"><failure message="boom"/></testcase></testsuite>' >'out/a b.xml'
+  bad-cut: {command: echo '<testsuite><testcase name="a"/><testca' >u.xml}
+  bad-wide: {command: "echo '<testsuite><testcase name=\"w\"><error/></testcase></testsuite>' | iconv -t UTF-16 >u.xml"}
+  bad-again: {workdir: $BOX/again, command: cp -p u.xml v && cat v >u.xml}
+  stale: {workdir: $BOX/work, command: echo '<testsuite><testcase name="fresh"/></testsuite>' >new.xml}
+  coverage: {command: echo '<coverage/>' >c.xml}
+)",
+                                  {"--junit", junit, "--artifacts", site.dir() / "artifacts"});
+  expect_verdicts_by_name(result);
+  EXPECT_THAT(result.reason("bad-case"), HasSubstr("boom"));
+  EXPECT_THAT(read_file(junit), AllOf(HasSubstr("\"fresh\""), Not(HasSubstr("old.xml"))));
+  EXPECT_THAT(read_file(junit), Not(testing::ContainsRegex("classname=\"stale[^>]*name=\"old\"")));
+  EXPECT_FALSE(std::filesystem::exists(site.dir() / "artifacts/stale/old.xml"));
+}
+
+TEST(Secrets, ArriveWhateverIsExportedAndReachNoLogOrReport) {
+  const Site site;
+  const auto junit = site.dir() / "junit.xml";
+  const auto result = site.submit(
+      "defaults: {secrets: TOKEN}\n" +
+          jobs_of(site, {{"none", "#!/bin/bash\n#SBATCH --export=NONE\ntest -n \"$TOKEN\""},
+                         {"listed",
+                          "#!/bin/bash\n#SBATCH --export=A=1\ntest -n \"$TOKEN\" -a \"$A\" = 1"}}) +
+          R"(
+  bad-junit:
+    command: echo "<testsuite><testcase name='login'><failure message='401 for ${TOKEN/&/\&amp;}'/></testcase></testsuite>" >u.xml
+    artifacts: u.xml
+  bad-label: {srun: --label, nodes: 2, command: 'printf "%01015d%s\n" 0 "$TOKEN"; exit 1'}
+  bad-colour: {command: 'echo "key=$TOKEN" | grep --color=always 1111; exit 1'}
+)",
+      {"--junit", junit, "--artifacts", site.dir() / "artifacts"}, {"TOKEN=tokAAAA1111&qzqzq"});
+  expect_verdicts_by_name(result);
+  for (const auto& shown :
+       {read_file(junit), result.out, result.report.dump(), log_of(result, "bad-label"),
+        log_of(result, "bad-colour"), read_file(site.dir() / "artifacts/bad-junit/u.xml")}) {
+    EXPECT_THAT(shown,
+                AllOf(HasSubstr("[MASKED]"), Not(HasSubstr("tokAAAA")), Not(HasSubstr("qzqzq"))));
+  }
+}
+
+TEST(Secrets, ALocalLauncherHandsOnOnlyThoseThatAJobAsksFor) {
+  const Site site;
+  site.configure("ssh", "");
+  site.configure("ssh_config", "");
+  const auto suite = site.suite(R"(
+jobs:
+  plain: {command: 'env >$BOX/seen'}
+  other: {command: "true", secrets: LICENCE}
+)");
+  site.sh(
+      fmt::format("LICENCE=qzqz1 CI_JOB_TOKEN=qzqz2 KEPT=yes {} submit {} -j plain -c cluster.yaml",
+                  cli_path(), suite));
+  EXPECT_THAT(read_file(site.dir() / "seen"), AllOf(HasSubstr("KEPT=yes"), Not(HasSubstr("qzqz"))));
+}
+
+}  // namespace
+}  // namespace hpclaunch::test
