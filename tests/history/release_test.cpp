@@ -46,6 +46,7 @@ TEST_F(Releases, StoredRunsStillOpenAndTheirBaselinesGoOn) {
   int archives = 0;
   for (const auto& archive :
        std::filesystem::directory_iterator(HPCLAUNCH_SOURCE_DIR "/tests/history/releases")) {
+    if (archive.is_directory()) continue;
     SCOPED_TRACE(archive.path());
     ++archives;
     unpack(archive);
