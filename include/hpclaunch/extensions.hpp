@@ -24,7 +24,8 @@ class MetricReader {
  public:
   virtual ~MetricReader() = default;
 
-  /// Each line that is not empty, in order, without its line break and colour codes.
+  /// Each line that is not empty, in order, without its line break, NULs and colour codes. It is
+  /// valid UTF-8: any other byte is read as Latin-1.
   virtual void read_line(std::string_view line) = 0;
   /// Called once, after the last line. A value that is not finite fails the job.
   virtual std::map<std::string, double> finish() = 0;

@@ -3,11 +3,14 @@
 #include <fmt/format.h>
 #include <re2/re2.h>
 
-#include <array>
+#include <algorithm>
 #include <cmath>
 #include <list>
 
+#include "metrics/log_line.hpp"
+#include "metrics/metric_regex.hpp"
 #include "metrics/nccl_tests.hpp"
+#include "metrics/rank_values.hpp"
 #include "metrics/series.hpp"
 #include "model/diagnostics.hpp"
 #include "text/strings.hpp"
@@ -15,43 +18,89 @@
 
 namespace hpclaunch::metrics {
 
-/// A longer line is read as several.
-constexpr std::size_t longest_line = 4 << 20;
+/// A line is held in memory whole, so that no match is cut in two. A longer one fails the checks
+/// that could have missed something in it.
+constexpr std::size_t longest_line = 64 << 20;
+
+/// A regex that is tied to the start of a line also sees the line without its rank's prefix.
+bool is_tied_to_start(std::string_view pattern) {
+  return text::contains(text::replace_all(pattern, "[^", ""), "^") ||
+         text::contains(pattern, "\\A");
+}
 
 struct PatternWatcher {
   PatternWatcher(const std::string& pattern, bool must)
-      : regex(pattern, RE2::Quiet), wanted(must) {}
+      : regex(pattern, RE2::Quiet), wanted(must), skips_prefix(is_tied_to_start(pattern)) {}
+
+  void read(std::string_view line, std::size_t prefix_size) {
+    const auto matches = [&](std::string_view text) {
+      return RE2::PartialMatch({text.data(), text.size()}, regex);
+    };
+    if (first_line) return;
+    if (matches(line) || (skips_prefix && prefix_size > 0 && matches(line.substr(prefix_size))))
+      first_line = in_quotes(line.substr(0, 1000));
+  }
 
   RE2 regex;
   bool wanted;
+  bool skips_prefix;
   std::optional<std::string> first_line;
 };
 
 struct MetricWatcher {
   MetricWatcher(std::string metric_name, const Metric& metric)
-      : name(std::move(metric_name)), regex(metric.regex, RE2::Quiet), series(metric.reduce) {}
+      : name(std::move(metric_name)),
+        regex(metric.regex),
+        skips_prefix(is_tied_to_start(metric.regex)),
+        series(metric.reduce) {}
 
-  void read(std::string_view line) {
-    std::array<re2::StringPiece, 2> match;
-    for (std::size_t from = 0;
-         from < line.size() && regex.Match({line.data(), line.size()}, from, line.size(),
-                                           RE2::UNANCHORED, match.data(), 2);) {
-      from = std::max<std::size_t>(from + 1, match[0].data() + match[0].size() - line.data());
-      auto number = text::trim({match[1].data(), match[1].size()});
-      // `[0-9.]+` also takes the full stop that ends a sentence.
-      if (number.ends_with('.')) number.remove_suffix(1);
-      if (const auto value = text::parse_number(number)) {
-        series.add(*value);
-      } else if (!not_a_number) {
-        not_a_number = in_quotes(number);
+  void read(std::string_view line, const RankPrefix& prefix, const std::vector<Span>& non_finite) {
+    if (!problem.empty()) return;
+    readings.clear();
+    // The prefix goes first, or `^(\d+)` would read srun's label.
+    if (skips_prefix && prefix.size > 0) {
+      const auto text = line.substr(prefix.size);
+      regex.read(text, find_non_finite_words(text), readings);
+      if (!readings.empty()) line = text;
+    }
+    if (readings.empty()) regex.read(line, non_finite, readings);
+    for (const auto& reading : readings) {
+      if (!reading.problem.empty()) {
+        const auto written = text::trim(line.substr(reading.begin, reading.end - reading.begin));
+        problem = fmt::format("the metric {} is {} in the log, which {}", name,
+                              in_quotes(written.substr(0, 1000)), reading.problem);
+        return;
       }
+      series.add(reading.value);
+      if (by_rank) by_rank->add(reading, line, prefix);
+    }
+  }
+
+  void add_to(LogFindings& findings) const {
+    if (!problem.empty()) {
+      findings.failures.push_back(problem);
+    } else if (series.empty()) {
+      findings.failures.push_back(
+          fmt::format("the metric {} is missing: no line of the log matches {}", name,
+                      in_quotes(regex.pattern())));
+    } else if (by_rank) {
+      const auto worst = by_rank->worst();
+      findings.metrics[name] = worst.value;
+      if (!worst.whose.empty())
+        findings.remarks.push_back(fmt::format("{} is from {}", name, worst.whose));
+    } else {
+      findings.metrics[name] = series.result();
     }
   }
 
   std::string name;
-  RE2 regex;
+  MetricRegex regex;
+  bool skips_prefix;
   Series series;
-  std::optional<std::string> not_a_number;
+  std::optional<RankValues> by_rank;
+  std::string problem;
+  /// Of one line. A member, so that its memory is used again.
+  std::vector<Reading> readings;
 };
 
 /// Turns whatever goes wrong in a site's reader into a failure of the job.
@@ -89,18 +138,28 @@ struct LogReader::Watchers {
   std::list<MetricWatcher> metrics;
   std::optional<NcclTestsReader> nccl_tests;
   std::optional<SiteReaderWatcher> site;
+  /// Of the latest line.
+  RankPrefix prefix;
 };
 
-LogReader::LogReader(const Criteria& criteria, const MetricReaders& readers, std::size_t /*nodes*/)
+LogReader::LogReader(const Criteria& criteria, const MetricReaders& readers, std::size_t nodes)
     : watchers_(std::make_unique<Watchers>()) {
   const auto& rules = criteria.log;
   for (const auto& pattern : rules.must_match) watchers_->patterns.emplace_back(pattern, true);
   for (const auto& pattern : rules.must_not_match) watchers_->patterns.emplace_back(pattern, false);
-  for (const auto& [name, metric] : rules.metrics) watchers_->metrics.emplace_back(name, metric);
+  const JobSize size{static_cast<std::size_t>(std::max<std::int64_t>(criteria.ranks, 0)), nodes};
+  for (const auto& [name, metric] : rules.metrics) {
+    auto& watcher = watchers_->metrics.emplace_back(name, metric);
+    const auto limits = criteria.expect.find(name);
+    const bool picks_one =
+        metric.reduce == Metric::Reduce::first || metric.reduce == Metric::Reduce::last;
+    if (picks_one && limits != criteria.expect.end())
+      watcher.by_rank.emplace(metric.reduce, limits->second, size);
+  }
   if (const auto site = readers.find(rules.reader); site != readers.end()) {
     watchers_->site = {site->first, site->second()};
   } else if (rules.reader == nccl_tests_reader) {
-    watchers_->nccl_tests.emplace();
+    watchers_->nccl_tests.emplace(size);
   } else if (!rules.reader.empty()) {
     throw InputError(fmt::format(
         "a job's log needs the reader {}, which this launcher lacks; use the one that submitted it",
@@ -110,15 +169,28 @@ LogReader::LogReader(const Criteria& criteria, const MetricReaders& readers, std
 
 LogReader::~LogReader() = default;
 
-void LogReader::read_line(std::string_view line) {
-  std::string without_colour;
-  if (line.find('\x1b') != std::string_view::npos) line = without_colour = text::printable(line);
-  for (auto& pattern : watchers_->patterns) {
-    if (!pattern.first_line && RE2::PartialMatch({line.data(), line.size()}, pattern.regex))
-      pattern.first_line = in_quotes(line);
+void LogReader::read_line(std::string_view raw) {
+  std::string cleaned;
+  const std::string_view line = is_plain(raw) ? raw : (cleaned = readable(raw));
+  auto& prefix = watchers_->prefix;
+  // A rank's prefix is printed once, however often a progress bar redraws the line.
+  if (const auto own = rank_prefix_of(line); own.size > 0) {
+    prefix = own;
+  } else {
+    prefix.size = 0;
   }
-  for (auto& metric : watchers_->metrics) metric.read(line);
-  if (watchers_->nccl_tests) watchers_->nccl_tests->read_line(line);
+  for (auto& pattern : watchers_->patterns) pattern.read(line, prefix.size);
+  // A NUL may be half of a UTF-16 character, or may stand between two words.
+  if (line.data() != raw.data() && raw.find('\0') != std::string_view::npos) {
+    const auto spaced = readable(raw, " ");
+    for (auto& pattern : watchers_->patterns) pattern.read(spaced, 0);
+  }
+  if (line.empty()) return;
+  if (!watchers_->metrics.empty()) {
+    const auto non_finite = find_non_finite_words(line);
+    for (auto& metric : watchers_->metrics) metric.read(line, prefix, non_finite);
+  }
+  if (watchers_->nccl_tests) watchers_->nccl_tests->read_line(line.substr(prefix.size));
   if (watchers_->site) watchers_->site->read(line);
 }
 
@@ -136,11 +208,14 @@ void LogReader::feed(std::string_view piece) {
     } else if (!line.empty()) {
       read_line(line);
     }
+    if (end == next_feed) watchers_->prefix = {};
     start = end + 1;
     (end == next_feed ? next_feed : next_return) = piece.find(piece[end], start);
   }
   unfinished_line_ += piece.substr(start);
-  if (unfinished_line_.size() >= longest_line) feed("\n");
+  if (unfinished_line_.size() <= longest_line) return;
+  has_cut_a_line_ = true;
+  feed("\r");
 }
 
 LogFindings LogReader::finish() {
@@ -154,18 +229,14 @@ LogFindings LogReader::finish() {
                           in_quotes(pattern.regex.pattern()), *pattern.first_line)
             : fmt::format("no line of the log matches {}", in_quotes(pattern.regex.pattern())));
   }
-  for (const auto& metric : watchers_->metrics) {
-    if (metric.not_a_number) {
-      findings.failures.push_back(
-          fmt::format("the metric {} is {} in the log, which is not a finite number", metric.name,
-                      *metric.not_a_number));
-    } else if (metric.series.empty()) {
-      findings.failures.push_back(
-          fmt::format("the metric {} is missing: no line of the log matches {}", metric.name,
-                      in_quotes(metric.regex.pattern())));
-    } else {
-      findings.metrics[metric.name] = metric.series.result();
-    }
+  for (const auto& metric : watchers_->metrics) metric.add_to(findings);
+  const auto& patterns = watchers_->patterns;
+  const bool all_are_wanted = std::all_of(patterns.begin(), patterns.end(),
+                                          [](const auto& pattern) { return pattern.wanted; });
+  if (has_cut_a_line_ && (!all_are_wanted || !watchers_->metrics.empty())) {
+    findings.failures.push_back(fmt::format(
+        "a line of the log is over {} MiB, too long to check; send that output to a file",
+        longest_line >> 20U));
   }
   if (watchers_->nccl_tests) watchers_->nccl_tests->add_to(findings);
   if (watchers_->site) watchers_->site->add_to(findings);

@@ -25,10 +25,11 @@ class LogReader {
  private:
   struct Watchers;
 
-  void read_line(std::string_view line);
+  void read_line(std::string_view raw);
 
   std::unique_ptr<Watchers> watchers_;
   std::string unfinished_line_;
+  bool has_cut_a_line_ = false;
 };
 
 }  // namespace hpclaunch::metrics

@@ -35,6 +35,8 @@ struct LogFindings {
   std::string wrong{};
   /// Less of the log is to be seen than the job wrote.
   bool cut_short = false;
+  /// What a reader of the verdict should know, whatever the verdict is.
+  std::vector<std::string> remarks{};
 };
 
 /// What a job must show to pass, beyond the success of its script and steps.

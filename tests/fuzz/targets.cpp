@@ -1,12 +1,17 @@
 #include "fuzz/targets.hpp"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <stdexcept>
 
+#include "formats/junit_reader.hpp"
 #include "gitlab/expression.hpp"
 #include "history/digest.hpp"
 #include "hpclaunch/hpclaunch.hpp"
+#include "metrics/log_reader.hpp"
 #include "script/template.hpp"
 #include "slurm/client.hpp"
 #include "store/documents.hpp"
@@ -207,18 +212,65 @@ bool fuzz_workload_result(const std::string& input) {
   return passed;
 }
 
+/// A regex, and a log of two tasks.
+bool fuzz_log(const std::string& input) {
+  const auto parts = parts_of(input);
+  const RE2 regex(parts[0], RE2::Quiet);
+  if (!regex.ok() || regex.NumberOfCapturingGroups() < 1) return false;
+  const Criteria criteria{.ranks = 2,
+                          .expect = {{"m", {.max = 1}}},
+                          .log = {.metrics = {{"m", {parts[0]}}}, .must_not_match = {"^ERROR"}}};
+  const auto read = [&](std::size_t piece) {
+    metrics::LogReader reader(criteria, {}, 2);
+    for (std::size_t at = 0; at < parts[1].size(); at += piece)
+      reader.feed(std::string_view(parts[1]).substr(at, piece));
+    return reader.finish();
+  };
+  const auto whole = read(parts[1].size());
+  const auto in_pieces = read(3);
+  require(whole.metrics == in_pieces.metrics && whole.failures == in_pieces.failures,
+          "a log reads alike in pieces of any size");
+  require(!whole.failures.empty() || std::isfinite(whole.metrics.at("m")),
+          "a metric is a finite number, or fails");
+  return whole.failures.empty();
+}
+
+bool fuzz_nccl_tests(const std::string& input) {
+  metrics::LogReader reader({.ranks = 2, .log = {.reader = "nccl-tests"}}, {}, 2);
+  reader.feed(input);
+  const auto findings = reader.finish();
+  require(!findings.failures.empty() || findings.metrics.contains("busbw"),
+          "a table gives a bandwidth, or fails");
+  return findings.failures.empty();
+}
+
+bool fuzz_test_results(const std::string& input) {
+  const auto reason = formats::test_failure_in("results.xml", input);
+  require(text::one_line(reason) == reason, "a reason is one printable line");
+  const auto cases = formats::read_test_cases(input);
+  for (const auto& test : cases) {
+    require(!reason.empty() || test.result == formats::CaseResult::passed ||
+                test.result == formats::CaseResult::skipped,
+            "a failed case fails the job");
+  }
+  return reason.empty() && !cases.empty();
+}
+
 }  // namespace
 
 const std::map<std::string, Target>& targets() {
   static const std::map<std::string, Target> all{{"cluster", fuzz_cluster},
                                                  {"gitlab", fuzz_gitlab},
                                                  {"host_list", fuzz_value<HostList>},
+                                                 {"log", fuzz_log},
                                                  {"memory", fuzz_value<Memory>},
+                                                 {"nccl_tests", fuzz_nccl_tests},
                                                  {"rule", fuzz_rule},
                                                  {"slurm_reply", fuzz_slurm_reply},
                                                  {"stored_file", fuzz_stored_file},
                                                  {"suite", fuzz_suite},
                                                  {"template", fuzz_template},
+                                                 {"test_results", fuzz_test_results},
                                                  {"tree", fuzz_tree},
                                                  {"walltime", fuzz_value<Walltime>},
                                                  {"workload_result", fuzz_workload_result}};

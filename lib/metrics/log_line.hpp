@@ -1,0 +1,40 @@
+// One line of a log: its text without what a terminal would act on, and which rank printed it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace hpclaunch::metrics {
+
+constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
+constexpr bool is_letter(char c) { return (c | 0x20) >= 'a' && (c | 0x20) <= 'z'; }
+/// NUL outside the text, so that a caller can look at neighbours without checking bounds.
+constexpr char char_at(std::string_view text, std::size_t at) {
+  return at < text.size() ? text[at] : '\0';
+}
+
+/// Whether the line is ASCII with no NUL or escape code, so that `readable` would not change it.
+bool is_plain(std::string_view line);
+
+/// Valid UTF-8 without colour, cursor and link codes. A byte that is not UTF-8 is read as Latin-1,
+/// since a regex's `.` matches no such byte. Each NUL becomes `for_nul`.
+std::string readable(std::string_view line, std::string_view for_nul = "");
+
+/// What launchers put in front of a rank's lines.
+struct RankPrefix {
+  /// How many bytes of the line it takes.
+  std::size_t size = 0;
+  /// From `3: ` (srun --label) or `[3] ` (MPICH). A program's own step number can look the same.
+  std::optional<std::int64_t> label{};
+  /// From `[1,3]<stdout>:` (Open MPI) or `[rank3]:` (PyTorch).
+  std::optional<std::int64_t> rank{};
+  /// From `[default3]:` (torchrun), which counts from 0 on each node.
+  std::optional<std::int64_t> local_rank{};
+};
+
+RankPrefix rank_prefix_of(std::string_view line);
+
+}  // namespace hpclaunch::metrics
