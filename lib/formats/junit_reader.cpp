@@ -121,8 +121,10 @@ class ResultFile : public pugi::xml_tree_walker {
           fmt::format("damaged or cut short at byte {}: {}", parsed.offset, parsed.description());
       const auto root = document.document_element();
       const std::string_view name = root.name();
-      ends_before_its_kind = std::string_view("testsuites").starts_with(name) ||
-                             (std::string_view("Site").starts_with(name) && !root.first_child());
+      const bool may_be_from_ctest =
+          std::string_view("Site").starts_with(name) &&
+          std::string_view("Testing").starts_with(root.first_child().name());
+      ends_before_its_kind = may_be_from_ctest || std::string_view("testsuites").starts_with(name);
     }
   }
 

@@ -61,11 +61,9 @@ bool take_tag(std::string_view& rest, RankPrefix& prefix) {
 }  // namespace
 
 bool is_plain(std::string_view line) {
-  // No early exit, so that the compiler can test many bytes at once.
-  unsigned char odd = 0;
-  for (const char c : line)
-    odd |= static_cast<unsigned char>(static_cast<signed char>(c) <= 0 || c == '\x1b');
-  return odd == 0;
+  return !any_index(line.size(), [bytes = line.data()](std::size_t i) {
+    return bit(static_cast<signed char>(bytes[i]) <= 0) | bit(bytes[i] == '\x1b');
+  });
 }
 
 std::string readable(std::string_view line, std::string_view for_nul) {

@@ -1,6 +1,7 @@
 // One line of a log: its text without what a terminal would act on, and which rank printed it.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -15,6 +16,26 @@ constexpr bool is_letter(char c) { return (c | 0x20) >= 'a' && (c | 0x20) <= 'z'
 constexpr char char_at(std::string_view text, std::size_t at) {
   return at < text.size() ? text[at] : '\0';
 }
+
+/// Whether `test(i)` is not 0 for some `i` below `count`. It runs on every byte of a log, so it
+/// goes in blocks of a fixed size, which compilers turn into vector instructions.
+template <class Test>
+bool any_index(std::size_t count, Test test) {
+  constexpr std::size_t block = 16;
+  unsigned char found = 0;
+  if (count < block) {
+    for (std::size_t i = 0; i < count; ++i) found |= static_cast<unsigned char>(test(i));
+    return found != 0;
+  }
+  for (std::size_t at = 0; at < count && found == 0; at += block) {
+    const auto start = std::min(at, count - block);
+    for (std::size_t i = 0; i < block; ++i) found |= static_cast<unsigned char>(test(start + i));
+  }
+  return found != 0;
+}
+
+/// 1 or 0, to be joined with `&` and `|`, which do not branch.
+constexpr unsigned bit(bool is_set) { return is_set ? 1 : 0; }
 
 /// Whether the line is ASCII with no NUL or escape code, so that `readable` would not change it.
 bool is_plain(std::string_view line);

@@ -28,6 +28,8 @@ struct GroupInRegex {
   bool has_label = false;
   /// There is a letter to match outside the group.
   bool has_words = false;
+  /// Plain characters that every match starts with; may be empty.
+  std::string start{};
 };
 
 /// The length of the escape, class, group opening or single character that `rest` starts with.
@@ -63,6 +65,9 @@ std::optional<GroupInRegex> find_first_group(std::string_view pattern) {
       if (!is_past && (is_text || RE2::FullMatch(token, wildcard))) parts.has_label = is_text;
     }
   }
+  static const RE2 plain_start(R"(^([\w :=/,'"-]+)(?:[^?*{]|$))");
+  const bool has_choice = text::contains(parts.before + parts.after, "|");
+  if (!has_choice) RE2::PartialMatch(parts.before, plain_start, &parts.start);
   // The number is the whole line.
   if (parts.before == "^" && parts.after == "$") parts.has_label = true;
   return is_past ? std::optional(parts) : std::nullopt;
@@ -83,7 +88,17 @@ std::size_t non_finite_word_length(std::string_view rest) {
 std::vector<Span> find_non_finite_words(std::string_view line) {
   std::vector<Span> words;
   constexpr std::string_view infinity_sign = "\u221E";
-  for (std::size_t at = 0; at + 2 < line.size(); ++at) {
+  // A quick look for `nan`, or an `inf` that is not the start of INFO.
+  const auto may_start_word = [bytes = line.data()](std::size_t at) {
+    const auto is = [&](std::size_t offset, char letter) {
+      return bit(static_cast<char>(bytes[at + offset] | 0x20) == letter);
+    };
+    return (is(0, 'n') & is(1, 'a') & is(2, 'n')) | (is(1, 'n') & is(2, 'f') & (is(3, 'o') ^ 1U)) |
+           bit(bytes[at] == '\xE2');
+  };
+  const auto looked_at = line.size() - std::min<std::size_t>(line.size(), 3);
+  for (std::size_t at = any_index(looked_at, may_start_word) ? 0 : looked_at; at + 2 < line.size();
+       ++at) {
     const int third = line[at + 2] | 0x20;
     if (third != 'n' && third != 'f' && line[at] != infinity_sign[0]) continue;
     const int first = line[at] | 0x20;
@@ -104,6 +119,7 @@ std::vector<Span> find_non_finite_words(std::string_view line) {
 
 MetricRegex::MetricRegex(const std::string& pattern) : own_(pattern, RE2::Quiet) {
   const auto group = find_first_group(pattern);
+  if (group) start_ = group->start;
   if (!group || (!group->has_label && !group->has_words)) return;
   // printf pads a number to its width, and JSON writers quote what is not finite.
   const char* padding = is_letter(char_at(group->before, group->before.size() - 1)) ? "" : " *";
@@ -162,8 +178,13 @@ void MetricRegex::read(std::string_view line, const std::vector<Span>& non_finit
     from = std::max({from + 1, found.match_end, reading.end});
     return reading.problem.empty();
   };
-  while (from < line.size() && (!either_ || either_->Match({line.data(), line.size()}, from,
-                                                           line.size(), RE2::UNANCHORED, {}, 0))) {
+  const auto may_match = [&] {
+    if (from >= line.size()) return false;
+    if (!start_.empty()) return (from = line.find(start_, from)) != std::string_view::npos;
+    return !either_ || either_->Match({line.data(), line.size()}, from, line.size(),
+                                      RE2::UNANCHORED, nullptr, 0);
+  };
+  while (may_match()) {
     const auto own = find_capture(own_, line, from, line.size());
     const auto gap_end = own ? own->match_begin : line.size();
     while (const auto other = wider_ && from < gap_end ? find_capture(*wider_, line, from, gap_end)

@@ -39,6 +39,8 @@ class MetricRegex {
                                                     const std::vector<Span>& words) const;
 
   RE2 own_;
+  /// What every match starts with, which is quicker to look for. May be empty.
+  std::string start_;
   /// The regex with its group replaced by the numbers that it may have left out. May be null.
   std::unique_ptr<RE2> wider_;
   /// Matches where either does, so that most lines are searched once. Null when `wider_` is.

@@ -55,10 +55,12 @@ void NcclTestsReader::read_line(std::string_view line) {
     version_ = text::one_line(text::split(line.substr(at + version_lead.size(), 40), ' ').front());
   const bool in_table = tables_ > endings_;
   if (in_table && read_row(words_of_line(line))) return;
-  // Outside a table, only a line with a row's many figures is taken for one.
+  // Outside a table, only a line that starts with a size and has a row's many figures counts.
   constexpr std::size_t fewest_words_in_row = 11;
-  if (const auto size = size_of_row_in(line);
-      size && (in_table || words_of_line(line).size() >= fewest_words_in_row)) {
+  const auto first_word = text::trim(line).substr(0, text::trim(line).find(' '));
+  const bool may_be_row = in_table || (text::parse_digits(first_word) &&
+                                       words_of_line(line).size() >= fewest_words_in_row);
+  if (const auto size = may_be_row ? size_of_row_in(line) : std::nullopt) {
     fail(in_table ? fmt::format("other output broke nccl-tests' row for {} bytes; {}",
                                 text::shorten(*size, 30), keep_other_output_out)
                   : "the log has rows of nccl-tests but no table header above them");

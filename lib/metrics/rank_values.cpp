@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <initializer_list>
 #include <iterator>
 #include <set>
 
@@ -27,34 +28,49 @@ struct LineCounters {
   std::uint64_t step = 0;
 };
 
+bool is_gap_before_counter(char c) {
+  return c == ' ' || c == '=' || c == ':' || c == '#' || c == '[' || c == '(' || c == '"' ||
+         c == '\'' || c == '\t';
+}
+
+/// `word` has only letters, in either case.
+bool is_one_of(std::string_view word, std::initializer_list<std::string_view> names) {
+  return std::any_of(names.begin(), names.end(), [&](std::string_view name) {
+    return std::equal(word.begin(), word.end(), name.begin(), name.end(),
+                      [](char a, char b) { return (a | 0x20) == b; });
+  });
+}
+
 /// `value` is the metric's own number, which is no counter.
 LineCounters counters_in(std::string_view line, const Reading& value) {
   constexpr std::size_t searched = 400;
-  constexpr std::string_view gap = " \t=:#[('\"";
+  line = line.substr(0, searched);
   LineCounters found;
-  for (std::size_t at = 0; at < std::min(line.size(), searched); ++at) {
+  for (std::size_t at = 0; at < line.size(); ++at) {
     if (!is_digit(line[at])) continue;
     const auto begin = at;
     while (is_digit(char_at(line, at)) ||
            (char_at(line, at) == '.' && is_digit(char_at(line, at + 1))))
       ++at;
     if (begin >= value.begin && begin < value.end) continue;
-    const auto digits = line.substr(begin, at - begin);
-    const auto word_end = line.substr(0, begin).find_last_not_of(gap) + 1;
+    auto word_end = begin;
+    while (is_gap_before_counter(char_at(line, word_end - 1))) --word_end;
     auto word_begin = word_end;
     while (is_letter(char_at(line, word_begin - 1))) --word_begin;
-    const auto word = text::lower(line.substr(word_begin, word_end - word_begin));
+    const bool is_fraction = char_at(line, at) == '/' && is_digit(char_at(line, at + 1));
+    if (word_begin == word_end && !is_fraction) continue;
+    const auto digits = line.substr(begin, at - begin);
+    const auto word = line.substr(word_begin, word_end - word_begin);
     const auto lead = line.substr(0, word_begin);
-    const bool is_rate = lead.ends_with('/') || lead.ends_with("per ") || lead.ends_with("per_");
-    const bool counts_steps = word == "step" || word == "steps" || word == "iter" ||
-                              word == "iteration" || word == "it" || word == "epoch" ||
-                              word == "batch" || word == "update";
-    if (word == "rank" || word == "worker") {
+    if (is_one_of(word, {"rank", "worker"})) {
       const bool is_local = lead.ends_with("local_") || lead.ends_with("local ");
       auto& rank = is_local ? found.local_rank : found.rank;
       if (!rank) rank = text::parse_digits(digits);
-    } else if ((counts_steps && !is_rate) ||
-               (word.empty() && char_at(line, at) == '/' && is_digit(char_at(line, at + 1)))) {
+    } else if (word.empty() ||
+               (is_one_of(word, {"step", "steps", "iter", "iteration", "it", "epoch", "batch",
+                                 "update"}) &&
+                // `ms/step: 12` is a time.
+                !lead.ends_with('/') && !lead.ends_with("per ") && !lead.ends_with("per_"))) {
       found.step = (found.step * 31 + std::hash<std::string_view>()(digits)) | 1U;
     }
   }
@@ -140,9 +156,14 @@ std::vector<double> RankValues::ends_of(const Source& source) const {
 std::vector<double> RankValues::last_of_each_task(const std::vector<double>& values) const {
   const auto count = values.size();
   const bool all_print_alike = count % writers_ == 0;
-  // A script's tasks, each printing once. A run that has yet to converge does not start well.
+  // A run that starts within its limits is not converging, so a miss near its end is a task's own.
+  const bool starts_well = (limits_.min || limits_.max) && !misses_limit(values.front());
+  const auto last_few = values.end() - static_cast<std::ptrdiff_t>(writers_);
+  if (starts_well && std::any_of(last_few, values.end(), [&](double v) { return misses_limit(v); }))
+    return {last_few, values.end()};
+  // A script's tasks, each printing once.
   if (size_.tasks == 0 && all_print_alike && count <= writers_ * usual_tasks_per_node &&
-      (limits_.min || limits_.max) && !misses_limit(values.front()))
+      starts_well)
     return values;
 
   // Buffered output comes one task after another, each starting near where the first did.

@@ -1,7 +1,5 @@
 #include "fuzz/targets.hpp"
 
-#include <re2/re2.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -215,8 +213,6 @@ bool fuzz_workload_result(const std::string& input) {
 /// A regex, and a log of two tasks.
 bool fuzz_log(const std::string& input) {
   const auto parts = parts_of(input);
-  const RE2 regex(parts[0], RE2::Quiet);
-  if (!regex.ok() || regex.NumberOfCapturingGroups() < 1) return false;
   const Criteria criteria{.ranks = 2,
                           .expect = {{"m", {.max = 1}}},
                           .log = {.metrics = {{"m", {parts[0]}}}, .must_not_match = {"^ERROR"}}};

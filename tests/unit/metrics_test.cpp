@@ -188,6 +188,7 @@ TEST(LogMetrics, TheWorstRanksLastValueCounts) {
       {"loss 5;loss 5;loss 1;loss 1;loss 9;loss 1", 9},
       {"loss 5;loss 1;loss 9;loss 5;loss 3;loss 1", 9},
       {"loss 0;loss 0;loss 0;loss 17;loss 0", 17},
+      {"loss 0;loss 17;loss 0", 17},
       {"loss 17;loss 17;loss 17;loss 0", 17},
       // One task reports for all.
       {"step 1 loss 5;step 2 loss 1", 1},
