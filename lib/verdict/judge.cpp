@@ -73,6 +73,7 @@ class Judge {
     outcome.metrics.insert(log.metrics.begin(), log.metrics.end());
     outcome.versions.insert(log.versions.begin(), log.versions.end());
     if (outcome.sizes.empty()) outcome.sizes = log.sizes;
+    remarks_.insert(remarks_.end(), log.remarks.begin(), log.remarks.end());
     const auto overrule = [&](Verdict verdict, std::string reason) {
       if (outcome.verdict != Verdict::passed) return;
       outcome.verdict = verdict;
