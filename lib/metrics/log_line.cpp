@@ -90,17 +90,19 @@ std::string readable(std::string_view line, std::string_view for_nul) {
   return out;
 }
 
-RankPrefix rank_prefix_of(std::string_view line) {
-  RankPrefix prefix;
-  auto rest = line;
+std::size_t srun_label_size(std::string_view line) {
   // srun pads its labels to one width.
   const auto digits = std::min(line.find_first_not_of(' '), line.size());
   auto colon = digits;
   while (is_digit(char_at(line, colon))) ++colon;
-  if (colon > digits && line.substr(colon).starts_with(": ")) {
-    prefix.label = text::parse_digits(line.substr(digits, colon - digits));
-    rest.remove_prefix(colon + 2);
-  }
+  return colon > digits && line.substr(colon).starts_with(": ") ? colon + 2 : 0;
+}
+
+RankPrefix rank_prefix_of(std::string_view line) {
+  RankPrefix prefix;
+  const auto label_size = srun_label_size(line);
+  if (label_size > 0) prefix.label = text::parse_digits(text::trim(line.substr(0, label_size - 2)));
+  auto rest = line.substr(label_size);
   while (take_tag(rest, prefix)) {
   }
   prefix.size = line.size() - rest.size();

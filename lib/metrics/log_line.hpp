@@ -44,6 +44,9 @@ bool is_plain(std::string_view line);
 /// since a regex's `.` matches no such byte. Each NUL becomes `for_nul`.
 std::string readable(std::string_view line, std::string_view for_nul = "");
 
+/// The length of the `3: ` that `srun --label` puts in front of a line, or 0.
+std::size_t srun_label_size(std::string_view line);
+
 /// What launchers put in front of a rank's lines.
 struct RankPrefix {
   /// How many bytes of the line it takes.

@@ -143,7 +143,7 @@ struct LogReader::Watchers {
 };
 
 LogReader::LogReader(const Criteria& criteria, const MetricReaders& readers, std::size_t nodes)
-    : watchers_(std::make_unique<Watchers>()) {
+    : watchers_(std::make_unique<Watchers>()), hides_labels_(criteria.log.has_added_labels) {
   const auto& rules = criteria.log;
   for (const auto& pattern : rules.must_match) watchers_->patterns.emplace_back(pattern, true);
   for (const auto& pattern : rules.must_not_match) watchers_->patterns.emplace_back(pattern, false);
@@ -170,15 +170,20 @@ LogReader::LogReader(const Criteria& criteria, const MetricReaders& readers, std
 LogReader::~LogReader() = default;
 
 void LogReader::read_line(std::string_view raw) {
+  // The job's regexes were written for lines without the labels that hpclaunch asked srun for.
+  const auto added_label = raw.substr(0, hides_labels_ && is_at_line_start_ ? srun_label_size(raw) : 0);
+  raw.remove_prefix(added_label.size());
   std::string cleaned;
   const std::string_view line = is_plain(raw) ? raw : (cleaned = readable(raw));
   auto& prefix = watchers_->prefix;
+  const auto task = added_label.empty() ? prefix.label : rank_prefix_of(added_label).label;
   // A rank's prefix is printed once, however often a progress bar redraws the line.
   if (const auto own = rank_prefix_of(line); own.size > 0) {
     prefix = own;
   } else {
     prefix.size = 0;
   }
+  if (hides_labels_) prefix.label = task;
   for (auto& pattern : watchers_->patterns) pattern.read(line, prefix.size);
   // A NUL may be half of a UTF-16 character, or may stand between two words.
   if (line.data() != raw.data() && raw.find('\0') != std::string_view::npos) {
@@ -194,7 +199,9 @@ void LogReader::read_line(std::string_view raw) {
   if (watchers_->site) watchers_->site->read(line);
 }
 
-void LogReader::feed(std::string_view piece) {
+void LogReader::feed(std::string_view piece) { joiner_.feed(piece); }
+
+void LogReader::split_into_lines(std::string_view piece) {
   // Progress bars end their lines with a carriage return alone.
   auto next_return = piece.find('\r');
   auto next_feed = piece.find('\n');
@@ -208,18 +215,19 @@ void LogReader::feed(std::string_view piece) {
     } else if (!line.empty()) {
       read_line(line);
     }
-    if (end == next_feed) watchers_->prefix = {};
+    is_at_line_start_ = end == next_feed;
+    if (is_at_line_start_) watchers_->prefix = {};
     start = end + 1;
     (end == next_feed ? next_feed : next_return) = piece.find(piece[end], start);
   }
   unfinished_line_ += piece.substr(start);
   if (unfinished_line_.size() <= longest_line) return;
   has_cut_a_line_ = true;
-  feed("\r");
+  split_into_lines("\r");
 }
 
 LogFindings LogReader::finish() {
-  feed("\n");
+  joiner_.finish();
   LogFindings findings;
   for (const auto& pattern : watchers_->patterns) {
     if (pattern.wanted == pattern.first_line.has_value()) continue;

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "hpclaunch/extensions.hpp"
+#include "metrics/label_joiner.hpp"
 #include "model/records.hpp"
 
 namespace hpclaunch::metrics {
@@ -25,9 +26,13 @@ class LogReader {
  private:
   struct Watchers;
 
+  void split_into_lines(std::string_view piece);
   void read_line(std::string_view raw);
 
   std::unique_ptr<Watchers> watchers_;
+  LabelJoiner joiner_{[this](std::string_view piece) { split_into_lines(piece); }};
+  bool hides_labels_;
+  bool is_at_line_start_ = true;
   std::string unfinished_line_;
   bool has_cut_a_line_ = false;
 };

@@ -20,6 +20,8 @@ struct LogRules {
   std::string reader{};
   std::vector<std::string> must_match{};
   std::vector<std::string> must_not_match{};
+  /// hpclaunch gave srun `--label`, to tell the tasks' values apart.
+  bool has_added_labels = false;
 
   [[nodiscard]] bool empty() const {
     return metrics.empty() && reader.empty() && must_match.empty() && must_not_match.empty();

@@ -30,6 +30,14 @@ jobs:
       until [ -e printed ]; do sleep 0.1; done
       if [ $SLURM_PROCID = 0 ]; then echo loss: 0; fi
   unlabelled: {extends: .one-bad-rank}
+  overtaken:
+    nodes: 2
+    metrics: {errors: '(\d+)'}
+    expect: {errors: {max: 0}}
+    command: |
+      if [ $SLURM_PROCID = 1 ]; then echo 0; echo 17; sleep 0.3; touch printed; exit; fi
+      until [ -e printed ]; do sleep 0.1; done
+      echo 0; echo 0
   labelled: {extends: .one-bad-rank, srun: [--label]}
   converges: {extends: .loss, nodes: 3, command: 'for loss in 9 5 3 1; do echo loss: $loss; done'}
   latin1: {command: 'printf "loss \xe9 is nan\n"', must_not_match: 'loss .* nan'}
@@ -51,6 +59,7 @@ jobs:
       {"thousands", "failed", "loss is 1250"},
       {"diverged", "failed", "loss is \"nan\""},
       {"unlabelled", "failed", "loss is 17,"},
+      {"overtaken", "failed", "errors is from rank 1"},
       {"labelled", "failed", "loss is from rank 1"},
       {"converges", "passed", ""},
       {"latin1", "failed", "must not match"},

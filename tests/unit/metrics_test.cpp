@@ -21,6 +21,16 @@ LogFindings findings_in(const LogRules& rules, std::string_view log, std::size_t
   return reader.finish();
 }
 
+TEST(LogMetrics, ALineThatSrunCutIsReadWhole) {
+  const LogRules rules{.metrics = {{"x", {"x=([0-9]+)"}}}, .must_not_match = {"ERROR"}};
+  const auto log = fmt::format("0: {:>1024}\n1: {:>1024}\n1: ROR\n0: 50\n", "x=12", "ER");
+  for (const std::size_t piece : {1, 700, 5000}) {
+    const auto found = findings_in(rules, log, piece);
+    EXPECT_THAT(found.metrics, ElementsAre(Pair("x", 1250)));
+    EXPECT_THAT(found.failures, ElementsAre(HasSubstr("must not match")));
+  }
+}
+
 TEST(LogMetrics, AreReducedHoweverTheLogArrives) {
   using enum Metric::Reduce;
   const std::string regex = "x=(\\S+)";
