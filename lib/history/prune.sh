@@ -1,85 +1,146 @@
 # shellcheck shell=bash disable=SC2154  # Comes after archive.sh, and works in run_dir.
 # Removing what finished runs no longer need. No link is followed, and no other file system entered.
+#
+# A `list_` function prints an entry `KIND SIZE PATH`, ended by a NUL, for each thing to remove. KIND
+# is find's letter for its type.
 
-# find_in FOLDER_LIST TEST...: find, for more folders than one command line holds.
-find_in() {
-  local -n starts=$1
-  local first status=0
-  for ((first = 0; first < ${#starts[@]}; first += 500)); do
-    find "${starts[@]:first:500}" -xdev "${@:2}" || status=1
+# list_files FILE...: the plain files among them.
+list_files() {
+  local files=("$@") first status=0
+  for ((first = 0; first < $#; first += 500)); do
+    find "${files[@]:first:500}" -maxdepth 0 -type f -printf '%y %s %p\0' || status=1
   done
   return "$status"
 }
 
-# In a run's folder: sets `logs`, `outputs`, `blobs`, and `last_verdict` to the newest outcome.
-list_prunable() {
-  local outcome attempt records file
-  logs=() outputs=() blobs=() last_verdict=plan.json
+# list_job_files FOLDER END_FILE: what the job left in FOLDER. A file is a person's if it has another
+# owner, or changed after END_FILE did. Moving a file sets its status time, though not its
+# modification time. Moving a folder sets only the folder's own, so a folder that changed is kept
+# whole, unless the job made it and the last change was to its entries.
+list_job_files() {
+  local inode born modified changed began ended kept=(-false)
+  local is_foreign=(\( -newermm "$2" -o -newercc "$2" -o ! -uid "$UID" \))
+  while read -r inode born modified changed; do
+    if [[ -z ${ended-} ]]; then
+      ended=$(stat -c %.9Y -- "$2")
+      began=$(stat -c %.9Y -- "$attempt/intent.1" 2>/dev/null) || began=$ended
+    fi
+    if [[ $modified != "$changed" || $born < $began || $born > $ended ]]; then
+      kept+=(-o -inum "$inode")
+    fi
+  done < <(find "$1" -xdev -mindepth 1 -type d "${is_foreign[@]}" \
+    -exec stat -c '%i %.9W %.9Y %.9Z' -- {} + 2>/dev/null)
+  local open_folder=(-true)
+  [[ -z $removing || -w $1 ]] || chmod u+w -- "$1"
+  [[ -z $removing ]] || open_folder=(\( -perm -u+rwx -o ! -uid "$UID" -o -exec chmod u+rwx -- {} \; \))
+  find "$1" -xdev -mindepth 1 -type d \( \( "${kept[@]}" \) -prune -o "${open_folder[@]}" -printf 'd 0 %p\0' \) -o \
+    ! -type d ! "${is_foreign[@]}" ! -path '*/output/result.json' -printf '%y %s %p\0'
+}
+
+# list_attempt ATTEMPT_FOLDER
+list_attempt() {
+  local attempt=$1 end=$1/end restart=0 records folder entries status=0
+  for records in "$attempt"/requeue.*; do
+    if [[ $records =~ \.([1-9][0-9]*)$ ]] && ((BASH_REMATCH[1] > restart)); then
+      restart=${BASH_REMATCH[1]} end=$records/end
+    fi
+  done
+  # A job that was killed left no record of its end.
+  [[ -f $end ]] || end=$attempt/outcome.json
+  for records in "$attempt" "$attempt"/requeue.*; do
+    for folder in "$records"/{output,steps,results}; do
+      if [[ -L $records || -L $folder || ! -d $folder ]]; then continue; fi
+      entries=("$folder"/* "$folder"/.[!.]* "$folder"/..?*)
+      if [[ $folder == */output ]]; then
+        ((${#entries[@]} == 0)) || list_job_files "$folder" "$end" || status=1
+      else
+        ((${#entries[@]} == 0)) || list_job_files "$folder" "$attempt/outcome.json" || status=1
+        printf 'd 0 %s\0' "$folder"
+      fi
+    done
+  done
+  return "$status"
+}
+
+# Works in the run's folder.
+list_run() {
+  local outcome attempt file files=() status=0
   for outcome in jobs/*/*/outcome.json; do
     attempt=${outcome%/*}
     [[ ! -L jobs && ! -L ${attempt%/*} && ! -L $attempt ]] || continue
-    [[ ! $outcome -nt $last_verdict ]] || last_verdict=$outcome
-    [[ ! -f $attempt/log ]] || logs+=("$attempt/log")
-    for records in "$attempt" "$attempt"/requeue.*; do
-      [[ -L $records || ! -d $records/output ]] || outputs+=("$records/output")
-    done
+    [[ ! -f $attempt/log ]] || files+=("$attempt/log")
+    list_attempt "$attempt" || status=1
   done
   for file in files/*; do
-    [[ -L files || ! $file =~ ^files/[0-9a-f]{16}-[0-9]+$ ]] || blobs+=("$file")
+    [[ -L files || ! $file =~ ^files/[0-9a-f]{16}-[0-9]+(\.list)?$ ]] || files+=("$file")
   done
+  list_files "${files[@]}" && return "$status"
 }
 
-# remove_listed [-delete]: prints each file's size. What was put into an output folder after the
-# run's last verdict is no job's work, and stays.
-remove_listed() {
-  local status=0
-  if [[ -n $1 ]]; then
-    find_in outputs -type d -user "$UID" ! -perm -u+rwx ! -newer "$last_verdict" -exec chmod u+rwx {} \;
+# Reads entries, removes them unless this is a dry run, and prints `=FILES BYTES`.
+remove_entries() {
+  local kind size path count=0 bytes=0 batch=() folders=() status=0
+  while IFS= read -r -d '' path; do
+    kind=${path%% *} path=${path#* }
+    size=${path%% *} path=${path#* }
+    if [[ $kind == d ]]; then
+      folders+=("$path")
+    else
+      count=$((count + 1)) bytes=$((bytes + size))
+      batch+=("$path")
+    fi
+  done
+  # Only now, since removing one name of a file sets the status time that its other names show.
+  if [[ -n $removing ]]; then
+    ((count == 0)) || printf '%s\0' "${batch[@]}" | xargs -0 rm -f -- || status=1
+    ((${#folders[@]} == 0)) || printf '%s\0' "${folders[@]}" | sort -rz |
+      xargs -0 rmdir --ignore-fail-on-non-empty -- || status=1
   fi
-  find_in logs -maxdepth 0 -type f -printf '%s\n' "$@" || status=1
-  find_in blobs -maxdepth 0 -type f -printf '%s\n' "$@" || status=1
-  find_in outputs -mindepth 1 ! -type d ! -newer "$last_verdict" ! -path '*/output/result.json' \
-    -printf '%s\n' "$@" || status=1
-  if [[ -n $1 ]]; then find_in outputs -mindepth 1 -type d -empty -delete || status=1; fi
+  echo "=$count $bytes"
   return "$status"
 }
 
-# remove_and_reply FOLDER [-delete]: fails when something could not be removed.
+# remove_and_reply NAME LIST_COMMAND...: fails when something could not be removed.
 remove_and_reply() {
   local said status
-  said=$(remove_listed "${@:2}" 2>&1)
+  said=$(
+    set -o pipefail
+    { "${@:2}" | remove_entries; } 2>&1
+  )
   status=$?
-  reply removed "$1" \
-    "$(awk '/^[0-9]+$/ { files++; bytes += $1 } END { printf "%.0f %.0f", files, bytes }' <<<"$said")" \
-    "$status" "$(grep -m 1 -v '^[0-9]*$' <<<"$said")"
+  reply removed "$1" "${said##*=}" "$status" "${said%%$'\n'*}"
   return "$status"
 }
 
 # prune_run FOLDER [-delete]: without the flag it only measures. Sends nothing for a run of another
 # user's, or a link to one that lies elsewhere.
 prune_run() {
-  local logs outputs blobs last_verdict
+  local removing=${2-}
   run=$root/$1
   [[ ! -L $1 && -O $1/plan.json ]] || return 0
   cd -- "$1" || fail "cannot enter $run"
-  list_prunable
-  if remove_and_reply "$@" && [[ -n ${2-} ]]; then publish "$run/pruned" $'schema=1\n.\n'; fi
+  if remove_and_reply "$1" list_run && [[ -n $removing && ! -L pruned ]]; then
+    # On a full disk this leaves an empty file, which counts too. With none, the next prune tries again.
+    { printf 'schema=1\n.\n' >pruned; } 2>/dev/null
+  fi
+  return 0
 }
 
 # prune_checks AGE_SECONDS [-delete]: the logs of node checks that ran as steps of an allocation.
-# shellcheck disable=SC2034  # find_in reads the lists by name.
 prune_checks() {
-  local check end file now logs outputs=() blobs=()
+  local check end file now logs removing=${2-}
   printf -v now '%(%s)T' -1
   for check in .checks/*/check.json; do
     [[ ! -L .checks && -O $check ]] || continue
     check=${check%/*}
     logs=()
     while read -r -d '' end; do
-      for file in "${end%/*}"/{log,output/*.log}; do
-        [[ ! -f $file || -L ${file%/*} ]] || logs+=("$file")
-      done
+      [[ ! -f ${end%/*}/log ]] || logs+=("${end%/*}/log")
+      [[ -d ${end%/*}/output ]] || continue
+      while IFS= read -r -d '' file; do
+        logs+=("$file")
+      done < <(find "${end%/*}/output" -maxdepth 1 -type f -name '*.log' ! -newercc "$end" -print0)
     done < <(find "$check" -xdev -type f -name end ! -newermt "@$((now + 1 - $1))" -print0)
-    ((${#logs[@]} == 0)) || remove_and_reply "${check#*/}" "${@:2}"
+    ((${#logs[@]} == 0)) || remove_and_reply "${check#*/}" list_files "${logs[@]}"
   done
 }

@@ -1,4 +1,5 @@
 #include <set>
+#include <thread>
 
 #include "history/nights.hpp"
 
@@ -23,6 +24,9 @@ class Prune : public Nights {
     for (const auto& left : all_files()) files.erase(left);
     return files;
   }
+
+  /// Lets the clock of the file system move on.
+  static void tick() { std::this_thread::sleep_for(30ms); }
 
   std::vector<PrunedRun> pruned;
 };
@@ -80,10 +84,57 @@ TEST_F(Prune, TouchesNothingThatItDidNotWrite) {
                           "n2/jobs/train/1/log"));
 }
 
+TEST_F(Prune, KeepsWhatWasMovedOrCopiedInAfterTheJobEnded) {
+  const auto run = begin().name();
+  const auto attempt = root / run / "jobs/train/1";
+  const auto output = attempt / "output";
+  for (const char* mine : {"notes", "album/deep/photo", "linked", "extended/old"})
+    write_file(folder / mine, "mine");
+  tick();
+  write_file(attempt / "intent.1", "");
+  finish(run, {{"train", {}}});
+  write_file(output / "best/weights", "1234");
+  fs::create_hard_link(output / "model/weights", output / "latest");
+  write_file(attempt / "end", "");
+  tick();
+  for (const char* mine : {"notes", "album", "extended"}) fs::rename(folder / mine, output / mine);
+  write_file(output / "extended/new", "mine");
+  fs::create_hard_link(folder / "linked", output / "linked");
+  fs::rename(output / "best", output / "best.keep");
+  fs::create_directory(output / "empty");
+  write_file(output / "model/copy", "mine");
+  fs::last_write_time(output / "model/copy", fs::file_time_type::clock::now() - 1000h);
+  tick();
+  // The verdict may come days after the end.
+  write_file(attempt / "outcome.json", read_file(attempt / "outcome.json"));
+  EXPECT_THAT(removed(), ElementsAre("n1/jobs/train/1/log", "n1/jobs/train/1/output/latest",
+                                     "n1/jobs/train/1/output/model/weights"));
+}
+
+TEST_F(Prune, RemovesStepsTestResultsAndStagedFilesWithTheLog) {
+  const auto run = begin().name();
+  const auto attempt = root / run / "jobs/train/1";
+  for (const char* file :
+       {"steps/1", "requeue.1/results/a.xml", "slurm_script", "output/staged",
+        "../../../files/0123456789abcdef-1", "../../../files/0123456789abcdef-2.list"})
+    write_file((attempt / file).lexically_normal(), "x");
+  fs::last_write_time(attempt / "output/staged", fs::file_time_type::clock::now() - 1000h);
+  fs::create_directory_symlink("../output", attempt / "requeue.1/output");
+  write_file(folder / "outside/a.xml", "mine");
+  fs::create_directory_symlink(folder / "outside", attempt / "results");
+  finish(run, {{"train", {}}});
+  std::vector<std::string> names;
+  for (const auto& path : removed()) names.push_back(path.filename());
+  EXPECT_THAT(names, ElementsAre("0123456789abcdef-1", "0123456789abcdef-2.list", "log", "model",
+                                 "weights", "staged", "results", "a.xml", "steps", "1"));
+}
+
 TEST_F(Prune, RemovesOnlyTheLogsOfANodeChecksEndedSteps) {
-  for (const char* file : {"check.json", "done/end", "done/log", "done/output/n1.log",
-                           "done/output/n1.embedding.json", "going/log"})
+  for (const char* file : {"check.json", "done/log", "done/output/n1.log",
+                           "done/output/n1.embedding.json", "done/end", "going/log"})
     write_file(root / ".checks/c" / file, "x");
+  tick();
+  write_file(root / ".checks/c/done/output/mine.log", "mine");
   EXPECT_THAT(prune({site}, {.older_than = 1h}), IsEmpty());
   EXPECT_THAT(removed(), ElementsAre(".checks/c/done/log", ".checks/c/done/output/n1.log"));
 }

@@ -41,7 +41,23 @@ std::string format_pruned(const std::vector<PrunedRun>& runs, bool dry_run) {
                      text::count_of(total.files, "file"), format_bytes(total.bytes));
 }
 
+/// Someone who writes `6M` for an age most likely means months. As minutes, it would prune all.
+void refuse_months(const std::string& age) {
+  std::string units;
+  for (const char c : text::lower(age)) units += c >= 'a' && c <= 'z' ? c : ' ';
+  std::string_view previous;
+  for (const auto unit : text::split(units, ' ')) {
+    if (unit.empty()) continue;
+    if ((unit == "m" && !previous.starts_with('h')) || unit == "ms" || unit.starts_with("mo")) {
+      throw InputError(fmt::format(
+          "--older-than is \"{}\"; write months as days, such as 180d, and minutes as min", age));
+    }
+    previous = unit;
+  }
+}
+
 int run_prune(const Arguments& arguments, Session& session) {
+  if (arguments.has("older-than")) refuse_months(arguments.value("older-than"));
   const auto age = arguments.duration("older-than");
   if (!age) throw InputError("say which runs to prune, such as --older-than 30d");
   check_outputs(arguments);
