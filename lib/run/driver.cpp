@@ -1,7 +1,10 @@
 #include "run/driver.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
+#include "model/diagnostics.hpp"
 #include "run/reconnect.hpp"
 #include "text/strings.hpp"
 
@@ -11,6 +14,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t most_ids_per_command = 5000;
+constexpr std::size_t most_old_events = 256;
 
 Time time_now() { return std::chrono::steady_clock::now(); }
 
@@ -39,14 +43,17 @@ remote::Program Driver::slurm_program() const {
 remote::Reply Driver::call(const remote::Program& program, std::chrono::seconds timeout) {
   Time::duration allowed = timeout;
   if (limit_) allowed = std::clamp<Time::duration>(*limit_ - time_now(), 1ms, timeout);
-  return remote_->run(program, stop_, std::chrono::ceil<std::chrono::milliseconds>(allowed));
+  auto reply = remote_->run(program, stop_, std::chrono::ceil<std::chrono::milliseconds>(allowed));
+  if (slurm::uses_several_clusters(reply)) state_.several_clusters = true;
+  return reply;
 }
 
 remote::Reply Driver::call_and_scan(remote::Program program, std::chrono::seconds timeout) {
   std::vector<store::AttemptId> attempts;
-  for (std::size_t i = 0; i < state_.jobs.size(); ++i) {
-    if (state_.jobs[i].needs_scan) attempts.push_back(attempt_of(i));
+  for (const auto index : state_.watched) {
+    if (state_.jobs[index].needs_scan) attempts.push_back(attempt_of(index));
   }
+  if (!state_.users) store::RunFolder::scan_users(program);
   folder_.scan(program, attempts);
   // A shared file system may take some milliseconds for each.
   auto reply = call(program, timeout + std::chrono::seconds(attempts.size() / 20));
@@ -55,28 +62,34 @@ remote::Reply Driver::call_and_scan(remote::Program program, std::chrono::second
 }
 
 void Driver::read_files() {
-  const auto needs_scan = [](const JobState& job) { return job.needs_scan; };
-  while (std::any_of(state_.jobs.begin(), state_.jobs.end(), needs_scan))
+  const auto needs_scan = [&](std::size_t job) { return state_.jobs[job].needs_scan; };
+  while (std::any_of(state_.watched.begin(), state_.watched.end(), needs_scan))
     call_and_scan(folder_.program());
 }
 
 void Driver::distrust_files() {
-  for (auto& job : state_.jobs) job.needs_scan = !job.outcome;
+  for (std::size_t i = 0; i < state_.jobs.size(); ++i) mark_for_scan(state_, i);
   scanned_all_at_ = time_now();
 }
 
-Actions Driver::step(const Policy& policy) {
+Actions Driver::step(Policy policy) {
   // Events are only hints, and another launcher's work leaves none.
-  if (time_now() >= scanned_all_at_ + std::max<Time::duration>(policy.poll_interval, 5s))
-    distrust_files();
+  const bool rescans =
+      time_now() >= scanned_all_at_ + std::max<Time::duration>(policy.poll_interval, 5s);
+  if (rescans) {
+    for (const auto index : state_.watched) state_.jobs[index].needs_scan = true;
+  }
   read_files();
+  if (rescans) scanned_all_at_ = time_now();
+  if (!state_.other_owner().empty()) policy.submits = policy.cancels = false;
+  block_chains(state_, folder_.plan());
   auto actions = next_actions(state_, folder_.plan(), policy, time_now());
   std::erase_if(actions.cancel, [&](const std::string& id) { return cancelled_.contains(id); });
 
   if (!actions.orders.empty()) give_orders(actions.orders);
   if (!actions.cancel.empty()) cancel(actions.cancel);
   if (!actions.orders.empty()) return actions;
-  for (const auto job : actions.dismiss) dismiss(state_, folder_.plan(), job);
+  dismiss(state_, folder_.plan(), actions.dismiss);
   if (!actions.judge.empty()) conclude(actions.judge);
   if (!actions.submit.empty()) submit(actions.submit);
   if (!actions.ask_accounting.empty()) ask_accounting(actions.ask_accounting);
@@ -84,12 +97,30 @@ Actions Driver::step(const Policy& policy) {
   return actions;
 }
 
+std::optional<std::size_t> Driver::job_of_event(const std::string& event) const {
+  const auto job = text::parse_digits(event.substr(0, event.find('.')));
+  if (!job || *job >= std::ssize(state_.jobs)) return std::nullopt;
+  return static_cast<std::size_t>(*job);
+}
+
+// Each look lists all events, so those of jobs that are over must not pile up.
+void Driver::forget_old_events(remote::Program& program) const {
+  if (events_.size() < most_old_events || !state_.other_owner().empty()) return;
+  std::vector<std::string> old;
+  for (const auto& event : events_) {
+    if (const auto job = job_of_event(event); job && state_.jobs[*job].outcome)
+      old.push_back(event);
+  }
+  if (old.size() >= most_old_events) store::RunFolder::forget_events(program, std::move(old));
+}
+
 void Driver::await(const Actions& last) {
-  for (const auto job : last.late) state_.jobs[job].needs_scan = !state_.jobs[job].outcome;
+  for (const auto job : last.late) mark_for_scan(state_, job);
   const auto wake_at = std::min(last.wake_at, limit_.value_or(Time::max()));
   // When events come in a stream, each look takes in several.
   sleep_for(std::min(wake_at, heard_at_ + 100ms) - time_now(), stop_);
   auto program = folder_.program();
+  forget_old_events(program);
   store::RunFolder::await_events(program, events_.size(),
                                  std::chrono::floor<std::chrono::milliseconds>(
                                      std::max(wake_at - time_now(), Time::duration(0))));
@@ -100,29 +131,30 @@ void Driver::await(const Actions& last) {
     return;
   }
   std::set<std::string> events(listed->begin() + 1, listed->end());
+  bool may_concern_any = false;
   for (const auto& event : events) {
     if (events_.contains(event)) continue;
-    const auto job = text::parse_digits(event.substr(0, event.find('.')));
-    if (job && *job < std::ssize(state_.jobs)) {
-      state_.jobs[*job].needs_scan = !state_.jobs[*job].outcome;
+    if (const auto job = job_of_event(event)) {
+      mark_for_scan(state_, *job);
     } else {
-      distrust_files();
+      may_concern_any = true;
     }
   }
+  if (may_concern_any) distrust_files();
   events_ = std::move(events);
   heard_at_ = time_now();
 }
 
 void Driver::ask_queue() {
   auto program = slurm_program();
-  slurm::ask_queue(program);
+  slurm::ask_queue(program, uids());
   const auto asked_at = time_now();
   absorb_queue(state_, folder_, slurm::read_queue(call(program)), asked_at);
   cancelled_.clear();
   // Files are read after the queue, so a job that it shows as over has written all that it will.
-  for (auto& job : state_.jobs) {
-    if (!job.outcome && job.left_at && (job.files.intents > 0 || !job.queued.empty()))
-      job.needs_scan = true;
+  for (const auto index : state_.watched) {
+    auto& job = state_.jobs[index];
+    if (job.left_at && (job.files.intents > 0 || !job.queued.empty())) job.needs_scan = true;
     if (!job.queued.empty() && job.files.intents == 0) job.needs_scan = true;
   }
 }
@@ -137,7 +169,7 @@ void Driver::ask_accounting(const std::vector<std::size_t>& jobs) {
   auto program = slurm_program();
   // The extra hour allows for clocks that differ.
   slurm::ask_accounting(program, ids,
-                        std::max(std::chrono::ceil<std::chrono::seconds>(age), 0s) + 1h);
+                        std::max(std::chrono::ceil<std::chrono::seconds>(age), 0s) + 1h, uids());
   const auto asked_at = time_now();
   absorb_accounting(state_, folder_, slurm::read_accounting(call(program)), asked_at);
 }
@@ -146,18 +178,19 @@ void Driver::give_orders(const std::vector<Order>& orders) {
   auto program = folder_.program();
   for (const auto& [job, order] : orders) {
     folder_.order_stop(program, job, order);
-    if (job) state_.jobs[*job].needs_scan = true;
+    if (job) mark_for_scan(state_, *job);
   }
   call_and_scan(program);
 }
 
 void Driver::stop_jobs(const std::vector<std::size_t>& jobs, const StopOrder& order) {
   auto program = folder_.program();
+  store::RunFolder::require_owner(program);
   for (const auto job : jobs) folder_.order_stop(program, job, order);
   if (jobs.empty()) {
     folder_.order_stop(program, std::nullopt, order);
     slurm::prepare(program, cluster_);
-    slurm::cancel_named(program, store::name_tag(folder_.plan().token));
+    folder_.cancel_all(program);
     store::RunFolder::release(program);
   }
   call(program);
@@ -166,17 +199,30 @@ void Driver::stop_jobs(const std::vector<std::size_t>& jobs, const StopOrder& or
 
 void Driver::cancel(const std::vector<std::string>& ids) {
   auto program = slurm_program();
-  for (std::size_t first = 0; first < ids.size(); first += most_ids_per_command) {
-    const auto start = ids.begin() + static_cast<std::ptrdiff_t>(first);
-    slurm::cancel(program, {start, start + static_cast<std::ptrdiff_t>(std::min(
-                                               most_ids_per_command, ids.size() - first))});
-  }
-  call(program);
+  folder_.cancel(program, ids);
+  call(program, 45s + std::chrono::seconds(ids.size() / 20));
   // If scancel failed, the queue's next answer still lists them.
   cancelled_.insert(ids.begin(), ids.end());
 }
 
+void Driver::conclude_in_memory(const std::vector<std::size_t>& jobs) {
+  for (const auto index : jobs) {
+    if (state_.jobs[index].has_known_end()) continue;
+    throw ClusterError(fmt::format(
+        "run {0} belongs to {1}, and Slurm does not show you what became of its job {2}; follow "
+        "the run as {1}",
+        in_quotes(folder_.plan().run), state_.other_owner(),
+        in_quotes(folder_.plan().jobs[index].name)));
+  }
+  for (auto& [index, outcome] : judge(jobs))
+    absorb_outcome(state_, folder_.plan(), index, std::move(outcome));
+}
+
 void Driver::conclude(const std::vector<std::size_t>& jobs) {
+  if (!state_.other_owner().empty()) {
+    conclude_in_memory(jobs);
+    return;
+  }
   // "It never ran" is true only once no job can claim the attempt any more.
   std::vector<std::size_t> settled;
   auto closing = folder_.program();
@@ -211,8 +257,8 @@ void Driver::conclude(const std::vector<std::size_t>& jobs) {
 void Driver::submit(const std::vector<std::size_t>& jobs) {
   std::vector<store::Submission> batch;
   for (const auto index : jobs) {
-    auto& job = state_.jobs[index];
-    // A verdict of this same step may have closed the way.
+    const auto& job = state_.jobs[index];
+    // Do not submit a job if one that it needs has just failed.
     if (job.blocked) continue;
     batch.push_back(
         {attempt_of(index), job.files.intents + 1, {}, secrets_.of(folder_.plan().jobs[index])});
@@ -221,9 +267,12 @@ void Driver::submit(const std::vector<std::size_t>& jobs) {
       batch.back().avoid.insert(batch.back().avoid.end(), nodes.begin(), nodes.end());
     }
     for (const auto need : folder_.plan().jobs[index].needs) {
-      if (!state_.jobs[need].outcome) batch.back().after.push_back(state_.jobs[need].job_id());
+      const auto& needed = state_.jobs[need];
+      if (needed.outcome) continue;
+      batch.back().after.push_back(needed.was_sent ? needed.job_id()
+                                                   : folder_.id_in_batch(attempt_of(need)));
     }
-    job.needs_scan = true;
+    mark_for_scan(state_, index);
   }
   if (batch.empty()) return;
   auto program = slurm_program();
@@ -232,6 +281,7 @@ void Driver::submit(const std::vector<std::size_t>& jobs) {
 }
 
 void Driver::release() {
+  if (!state_.other_owner().empty()) return;
   auto program = folder_.program();
   store::RunFolder::release(program);
   call(program);

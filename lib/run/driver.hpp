@@ -5,6 +5,7 @@
 #include <memory>
 #include <set>
 #include <string>
+#include <utility>
 
 #include "hpclaunch/run.hpp"
 #include "run/next_actions.hpp"
@@ -25,14 +26,16 @@ class Driver {
   /// Applies to the calls that follow. No round trip outlasts `limit`.
   void bound(std::stop_token stop, std::optional<Time> limit = std::nullopt);
 
-  /// Looks, decides and acts once, and says what it decided.
-  Actions step(const Policy& policy);
+  /// Looks, decides and acts once, and says what it decided. In another user's run it only looks.
+  Actions step(Policy policy);
   /// Returns when a job starts or ends, or when it is time to decide again.
   void await(const Actions& last);
   /// Makes the next step read every open job's files.
   void distrust_files();
   /// Reads the files that may have changed, without asking Slurm.
   void read_files();
+  /// The jobs whose report may have changed since the last call.
+  std::set<std::size_t> take_changed() { return std::exchange(state_.changed, {}); }
   /// Asks the queue now, whatever the pace.
   void ask_queue();
 
@@ -62,6 +65,14 @@ class Driver {
   void cancel(const std::vector<std::string>& ids);
   LogFindings examine_log(std::size_t job, const End& end);
   void conclude(const std::vector<std::size_t>& jobs);
+  /// As `conclude`, for another user's run: the verdicts are not stored.
+  void conclude_in_memory(const std::vector<std::size_t>& jobs);
+  /// The job that an event is of; no value for a stop order.
+  [[nodiscard]] std::optional<std::size_t> job_of_event(const std::string& event) const;
+  void forget_old_events(remote::Program& program) const;
+  [[nodiscard]] std::vector<std::string> uids() const {
+    return state_.users.value_or(store::RunUsers{}).uids;
+  }
   void submit(const std::vector<std::size_t>& jobs);
   void ask_accounting(const std::vector<std::size_t>& jobs);
 

@@ -1,8 +1,10 @@
 #include "run/next_actions.hpp"
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include <algorithm>
+#include <map>
 
 #include "text/duration.hpp"
 #include "text/unicode.hpp"
@@ -33,9 +35,9 @@ class Decider {
   Actions decide() {
     actions_.wake_at = now_ + policy_.longest_sleep;
     if (policy_.cancels) actions_.cancel = state_.strays;
-    for (std::size_t i = 0; i < state_.jobs.size(); ++i) {
-      if (!state_.jobs[i].outcome) decide_job(i, state_.jobs[i]);
-    }
+    actions_.unmet = state_.open - state_.watched.size();
+    all_have_ended_ = actions_.unmet == 0;
+    for (const auto index : state_.watched) decide_job(index, state_.jobs[index]);
     if (policy_.submits && !state_.stop) consider_stopping_the_run();
     choose_submissions();
     choose_questions();
@@ -44,7 +46,6 @@ class Decider {
 
  private:
   void decide_job(std::size_t index, const JobState& job) {
-    ++open_;
     all_have_ended_ = all_have_ended_ && job.end() != nullptr;
     const auto& stop = state_.stop_for(job);
     if (job.files.intents == 0 && !job.files.started) {
@@ -62,7 +63,7 @@ class Decider {
       return;
     }
 
-    ++in_flight_;
+    ++actions_.in_flight;
     for (const auto& other : job.queued) {
       const bool lost_claim = job.files.started && (&other != row || job.files.started->closed) &&
                               (job.files.started->closed || !job.files.started->job_id.empty());
@@ -101,20 +102,24 @@ class Decider {
     }
   }
 
+  [[nodiscard]] bool exit_code_decides(std::size_t index) const {
+    const auto& planned = plan_.jobs[index];
+    return planned.criteria.workload.empty() && planned.criteria.log.empty() &&
+           state_.jobs[index].attempt > planned.retries && !may_hold_test_results(planned);
+  }
+
   /// Slurm goes by one job's exit code, and takes a job that it has forgotten for a success.
   [[nodiscard]] bool can_depend_on(std::size_t index) const {
-    const auto& planned = plan_.jobs[index];
     const auto& job = state_.jobs[index];
-    const bool exit_code_decides = planned.criteria.workload.empty() &&
-                                   planned.criteria.log.empty() && job.attempt > planned.retries;
+    const bool has_left = job.left_at && *job.left_at > job.changed_at;
     const bool is_one_job =
         job.ran() || (job.files.intents == 1 && receipt_is(job, Receipt::Kind::accepted));
     const bool is_remembered = job.row() != nullptr
                                    ? state_.queue.answered_after(now_ - 1min)
-                                   : !job.left_at && job.files.intent_time &&
+                                   : !has_left && job.files.intent_time &&
                                          state_.cluster_time - *job.files.intent_time < 1min;
-    return exit_code_decides && is_one_job && is_remembered && !job.job_id().empty() &&
-           !state_.stop_for(job);
+    return is_one_job && is_remembered && !job.job_id().empty() && !state_.stop_for(job) &&
+           !state_.several_clusters && exit_code_decides(index);
   }
 
   static bool receipt_is(const JobState& job, Receipt::Kind kind) {
@@ -196,7 +201,8 @@ class Decider {
     const bool in_doubt = is_in_doubt(job);
     const bool patient = now_ < left_at + policy_.file_delay;
     const auto* word = job.last_word();
-    if (state_.has_accounting && (word == nullptr || !word->has_ended())) {
+    if (state_.has_accounting &&
+        (word == nullptr || !word->has_ended() || job.lacks_accounted_steps())) {
       const bool tried = state_.accounting.tried_at && *state_.accounting.tried_at > left_at;
       // Accounting may be late, so a job that Slurm is known to have had is waited for.
       if (!tried || (patient && !(in_doubt && state_.accounting.answered_after(left_at)))) {
@@ -223,7 +229,7 @@ class Decider {
                                      job.files.receipt.value_or(Receipt{}).message));
     } else {
       // Safe: if the first submission turns up after all, only one of the two gets the claim.
-      --in_flight_;
+      --actions_.in_flight;
       offer(index);
     }
   }
@@ -246,7 +252,7 @@ class Decider {
   }
 
   void consider_stopping_the_run() {
-    if (open_ == 0) return;
+    if (state_.open == 0) return;
     if (policy_.deadline) {
       wake_by(*policy_.deadline);
       if (now_ >= *policy_.deadline) {
@@ -254,38 +260,56 @@ class Decider {
         return;
       }
     }
-    for (std::size_t i = 0; policy_.fail_fast && i < state_.jobs.size(); ++i) {
-      const auto& done = state_.jobs[i].outcome;
-      if (!done || plan_.jobs[i].allow_failure) continue;
-      if (done->outcome.verdict == Verdict::passed || done->outcome.verdict == Verdict::skipped)
-        continue;
+    if (policy_.fail_fast && state_.first_failure) {
+      const auto name = text::one_line(plan_.jobs[*state_.first_failure].name);
       actions_.orders.push_back(
           {std::nullopt,
-           {Verdict::cancelled,
-            fmt::format("fail-fast: job {} did not pass", text::one_line(plan_.jobs[i].name))}});
-      return;
+           {Verdict::cancelled, fmt::format("fail-fast: job {} did not pass", name)}});
     }
   }
 
   void choose_submissions() {
     actions_.held_back = ready_.size();
     if (!policy_.submits || !actions_.orders.empty()) return;
-    std::size_t room = ready_.size();
-    if (policy_.max_jobs)
-      room = std::min<std::size_t>(room, std::max(*policy_.max_jobs - in_flight_, 0));
+    std::size_t room = state_.open;
+    if (policy_.max_jobs) room = std::max(*policy_.max_jobs - actions_.in_flight, 0);
     if (state_.limited_at && now_ < *state_.limited_at + policy_.poll_interval) {
       wake_by(*state_.limited_at + policy_.poll_interval);
       room = 0;
     }
-    actions_.held_back = ready_.size() - room;
+    const auto allowed = std::min(room, ready_.size());
+    actions_.held_back = ready_.size() - allowed;
     // With fail-fast, a verdict that is due may make further jobs pointless.
     if (controller_in_doubt_ || !state_.queue.failure.empty() ||
         (policy_.fail_fast && !actions_.judge.empty())) {
-      actions_.in_doubt += room;
+      actions_.in_doubt += allowed;
       return;
     }
     actions_.submit.assign(ready_.begin(), ready_.begin() + static_cast<std::ptrdiff_t>(
-                                                                std::min(room, largest_batch)));
+                                                                std::min(allowed, largest_batch)));
+    if (policy_.chains && !state_.several_clusters) add_dependents(std::min(room, largest_batch));
+  }
+
+  /// Adds to the batch the jobs that wait only for jobs of the batch to get their ids.
+  void add_dependents(std::size_t most) {
+    auto& batch = actions_.submit;
+    std::map<std::size_t, std::size_t> needs_in_batch;
+    for (std::size_t next = 0; next < batch.size(); ++next) {
+      if (state_.jobs[batch[next]].was_sent || !exit_code_decides(batch[next])) continue;
+      for (const auto index : state_.jobs[batch[next]].needed_by) {
+        if (batch.size() >= most) return;
+        const auto& job = state_.jobs[index];
+        if (++needs_in_batch[index] < job.unsent_needs || job.was_sent ||
+            is_dismissed(state_, plan_, index)) {
+          continue;
+        }
+        const auto is_no_obstacle = [&](std::size_t need) {
+          return !state_.jobs[need].was_sent || state_.jobs[need].outcome || can_depend_on(need);
+        };
+        const auto& needs = plan_.jobs[index].needs;
+        if (std::all_of(needs.begin(), needs.end(), is_no_obstacle)) batch.push_back(index);
+      }
+    }
   }
 
   /// Asks soon after `since`, and then at doubling intervals.
@@ -306,8 +330,8 @@ class Decider {
     if (!state_.queue.failure.empty()) hurry(state_.queue.failing_since);
     // A long row of submissions is not interrupted by a question after every batch.
     const bool busy = !actions_.submit.empty();
-    if (open_ > 0 && (!busy || state_.queue.tried_at) &&
-        (in_flight_ > 0 || actions_.held_back > 0 || hurried_since_)) {
+    if (state_.open > 0 && (!busy || state_.queue.tried_at) &&
+        (actions_.in_flight > 0 || actions_.held_back > 0 || hurried_since_)) {
       actions_.ask_queue = is_due(state_.queue, busy ? std::nullopt : hurried_since_);
     }
     if (!actions_.ask_accounting.empty() && !is_due(state_.accounting, accounting_since_)) {
@@ -323,8 +347,6 @@ class Decider {
   Time now_;
   Actions actions_;
   std::vector<std::size_t> ready_;
-  int open_ = 0;
-  int in_flight_ = 0;
   bool controller_in_doubt_ = false;
   bool all_have_ended_ = true;
   std::optional<Time> hurried_since_;
@@ -332,6 +354,15 @@ class Decider {
 };
 
 }  // namespace
+
+bool may_hold_test_results(const store::StoredJob& job) {
+  // Only a spelt-out file extension rules them out. `.d` is the usual ending of a folder.
+  static const RE2 extension(R"([^/]\.[a-zA-Z]\w*$)");
+  static const RE2 xml_or_folder(R"((?i)\.(xml|d)$)");
+  return std::any_of(job.artifacts.begin(), job.artifacts.end(), [](const std::string& glob) {
+    return !RE2::PartialMatch(glob, extension) || RE2::PartialMatch(glob, xml_or_folder);
+  });
+}
 
 Actions next_actions(const RunState& state, const store::StoredPlan& plan, const Policy& policy,
                      Time now) {

@@ -43,6 +43,7 @@ struct Actions {
   /// Over before anything was submitted: the verdict follows from the plan or a stop order.
   std::vector<std::size_t> dismiss{};
   std::vector<std::size_t> judge{};
+  /// A job may need jobs that come before it here.
   std::vector<std::size_t> submit{};
   bool ask_queue = false;
   /// The jobs to ask accounting about.
@@ -56,6 +57,8 @@ struct Actions {
   std::size_t unmet = 0;
   /// Jobs of which it is not yet known whether Slurm has them.
   std::size_t in_doubt = 0;
+  /// Jobs that Slurm has, or may have.
+  int in_flight = 0;
   /// When to decide again if nothing is heard.
   Time wake_at{};
 
@@ -64,6 +67,9 @@ struct Actions {
              submit.empty());
   }
 };
+
+/// Whether the job's artifacts could include a JUnit file, which can fail a job that exits with 0.
+bool may_hold_test_results(const store::StoredJob& job);
 
 /// Every open job has been scanned.
 Actions next_actions(const RunState& state, const store::StoredPlan& plan, const Policy& policy,

@@ -17,6 +17,32 @@ using namespace std::chrono_literals;
 using run::brief_patience;
 using std::chrono::steady_clock;
 
+/// Follows another user's run, and throws when going on would need its owner.
+class OwnerCheck {
+ public:
+  OwnerCheck(const run::Driver& driver, bool must_act) : driver_(driver), must_act_(must_act) {}
+
+  void after_step(const run::Actions& actions) {
+    const auto owner = driver_.state().other_owner();
+    if (owner.empty() || driver_.state().open == 0) return;
+    if (actions.held_back == 0 || actions.in_flight > 0) moved_at_ = steady_clock::now();
+    // A launcher of the owner's, if there is one, submits a job that is ready within this time.
+    const auto& cluster = driver_.cluster();
+    const auto patience = std::max(cluster.poll_interval, cluster.min_poll_interval) + 5s;
+    if (!must_act_ && steady_clock::now() < moved_at_ + patience) return;
+    throw ClusterError(fmt::format(
+        "run {0} belongs to {1}, and only {1} can submit or cancel its jobs; {2}",
+        in_quotes(driver_.folder().plan().run), owner,
+        must_act_ ? "follow it with wait, and no --fail-fast, --deadline or --max-pending"
+                  : fmt::format("run wait as {} to submit the rest", owner)));
+  }
+
+ private:
+  const run::Driver& driver_;
+  bool must_act_;
+  run::Time moved_at_ = steady_clock::now();
+};
+
 void notify(const WaitOptions& options, std::string message) {
   if (options.on_event) options.on_event({.message = std::move(message)});
 }
@@ -42,11 +68,7 @@ run::Policy Run::Impl::policy(bool submits, bool cancels) const {
           .max_jobs = cluster.max_jobs};
 }
 
-bool Run::Impl::is_finished() const {
-  const auto& jobs = driver.state().jobs;
-  return std::all_of(jobs.begin(), jobs.end(),
-                     [](const run::JobState& job) { return job.outcome.has_value(); });
-}
+bool Run::Impl::is_finished() const { return driver.state().open == 0; }
 
 bool Run::Impl::turns_out_finished(const std::stop_token& stop) {
   const auto& state = driver.state();
@@ -61,11 +83,12 @@ bool Run::Impl::turns_out_finished(const std::stop_token& stop) {
   return is_finished();
 }
 
-std::size_t Run::Impl::index_of(const std::string& job) const {
+std::size_t Run::Impl::index_of(const std::string& job) {
   const auto& jobs = driver.folder().plan().jobs;
-  for (std::size_t i = 0; i < jobs.size(); ++i) {
-    if (jobs[i].name == job) return i;
+  if (place_of.empty()) {
+    for (std::size_t i = 0; i < jobs.size(); ++i) place_of.emplace(jobs[i].name, i);
   }
+  if (const auto found = place_of.find(job); found != place_of.end()) return found->second;
   std::vector<std::string> names;
   names.reserve(jobs.size());
   for (const auto& planned : jobs) names.push_back(planned.name);
@@ -77,7 +100,7 @@ void Run::Impl::announce_changes(const EventHandler& on_event) {
   if (!on_event) return;
   static const std::string final_mark = "final";
   announced.resize(driver.state().jobs.size());
-  for (std::size_t i = 0; i < announced.size(); ++i) {
+  for (const auto i : driver.take_changed()) {
     if (announced[i] == final_mark) continue;
     auto job = run::job_report(driver.state(), driver.folder(), i);
     const auto& now = job.outcome();
@@ -176,11 +199,17 @@ void Run::Impl::drive(const WaitOptions& options, bool chains,
       outcome.reason = reason;
     }
   };
+  OwnerCheck owner_check(driver,
+                         chains || options.fail_fast || options.deadline || options.max_pending);
+  const auto checked_done = [&](const run::Actions& actions) {
+    owner_check.after_step(actions);
+    return done(actions);
+  };
   try {
-    if (loop(driving, options, done)) {
+    if (loop(driving, options, checked_done)) {
       run::persist(driver.remote(), driver.cluster().reconnect_for, options.stop,
                    [&] { driver.release(); });
-    } else if (options.cancel_on_stop) {
+    } else if (options.cancel_on_stop && driver.state().other_owner().empty()) {
       // CI systems kill soon after they signal, and the caller still has reports to write.
       const StopOrder order{Verdict::cancelled, "the launcher was interrupted"};
       if (!cancel({}, order, {.on_event = options.on_event}, 1500ms)) {
@@ -276,8 +305,12 @@ Report Run::status(const std::stop_token& stop) {
       actions = driver.step(looking);
     } while (actions.changes_anything() || !actions.ask_accounting.empty());
     // Of a job that Slurm has forgotten, no more is likely to come; `wait` would give it time.
-    std::erase_if(actions.late,
-                  [&](std::size_t job) { return driver.state().jobs[job].row() != nullptr; });
+    const bool may_be_hidden = !driver.state().other_owner().empty();
+    std::erase_if(actions.late, [&](std::size_t index) {
+      const auto& job = driver.state().jobs[index];
+      return job.row() != nullptr || job.lacks_accounted_steps() ||
+             (may_be_hidden && !job.has_known_end());
+    });
     if (actions.late.empty()) return;
     for (auto& [index, stored] : driver.judge(actions.late))
       impl_->provisional[index] = std::move(stored.outcome);

@@ -27,12 +27,14 @@ struct Run::Impl {
   bool turns_out_finished(const std::stop_token& stop);
   void announce_changes(const EventHandler& on_event);
   [[nodiscard]] bool is_finished() const;
-  [[nodiscard]] std::size_t index_of(const std::string& job) const;
+  [[nodiscard]] std::size_t index_of(const std::string& job);
 
   run::Driver driver;
   bool resumed;
   /// Verdicts to show for jobs that have none in the run folder yet.
   std::map<std::size_t, Outcome> provisional;
+  /// Each job's place in the plan, filled in when first needed.
+  std::map<std::string, std::size_t> place_of;
   /// What the handler was last told of each job.
   std::vector<std::string> announced;
   /// And whether these queries fail.

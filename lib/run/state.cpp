@@ -24,17 +24,52 @@ JobState* open_attempt(RunState& state, store::AttemptId id) {
   return job.attempt == id.attempt && !job.outcome ? &job : nullptr;
 }
 
+/// The attempt that a row of squeue or sacct is of.
+std::optional<store::AttemptId> attempt_of_row(const RunState& state,
+                                               const store::RunFolder& folder,
+                                               const SlurmJob& row) {
+  if (const auto id = folder.attempt_of(row)) return id;
+  for (auto [known, end] = state.recorded_ids.equal_range(row.id); known != end; ++known) {
+    const auto id = known->second;
+    const auto& job = state.jobs[id.job];
+    // Accounting has fewer paths than the queue, but keeps the name that the queue showed.
+    const bool was_seen = row.paths.size() < 2 && job.attempt == id.attempt &&
+                          job.seen_id == row.id && job.seen_name == row.name;
+    if (was_seen || folder.has_paths_of(row, id)) return id;
+  }
+  return std::nullopt;
+}
+
+void record_ids(RunState& state, std::size_t index, const store::AttemptFiles& files) {
+  const auto& job = state.jobs[index];
+  const auto record = [&](const auto& now, const auto& before) {
+    if (now && !now->job_id.empty() && (!before || before->job_id != now->job_id))
+      state.recorded_ids.emplace(now->job_id, store::AttemptId{index, job.attempt});
+  };
+  record(files.receipt, job.files.receipt);
+  record(files.started, job.files.started);
+}
+
+void note_sent(RunState& state, std::size_t index) {
+  if (std::exchange(state.jobs[index].was_sent, true)) return;
+  for (const auto dependent : state.jobs[index].needed_by) {
+    if (--state.jobs[dependent].unsent_needs == 0 && !state.watched.contains(dependent))
+      mark_for_scan(state, dependent);
+  }
+}
+
 void tell_dependents(RunState& state, const store::StoredPlan& plan, std::size_t index,
                      Verdict verdict) {
   const auto& name = plan.jobs[index].name;
   for (const auto dependent : state.jobs[index].needed_by) {
     auto& job = state.jobs[dependent];
     if (verdict == Verdict::passed) {
-      --job.unmet_needs;
+      if (--job.unmet_needs == 0) state.changed.insert(dependent);
     } else if (!job.blocked) {
       job.blocked = {
           Verdict::skipped,
           fmt::format("not run: it needs {}, whose verdict is {}", name, to_string(verdict)), name};
+      if (!job.outcome) state.watched.insert(dependent);
     }
   }
 }
@@ -101,60 +136,105 @@ std::string JobState::job_id() const {
   return !seen_id.empty() || !files.receipt ? seen_id : files.receipt->job_id;
 }
 
+bool JobState::lacks_accounted_steps() const {
+  if (end() == nullptr || !end()->stepmgr) return false;
+  if (!accounted || !accounted->has_ended()) return true;
+  // With another state than the queue's, it is the row of a start before a requeue.
+  return row() != nullptr && row()->has_ended() && row()->state != accounted->state;
+}
+
+bool JobState::has_known_end() const {
+  if (lacks_accounted_steps()) return false;
+  if (const auto* word = last_word(); word != nullptr && word->has_ended()) return true;
+  if (end() != nullptr) return !end()->terminated;
+  return files.started ? files.started->closed
+                       : files.receipt && files.receipt->kind != Receipt::Kind::accepted &&
+                             files.receipt->kind != Receipt::Kind::uncertain;
+}
+
 RunState initial_state(const store::StoredPlan& plan) {
-  RunState state{.jobs = std::vector<JobState>(plan.jobs.size())};
+  RunState state{.jobs = std::vector<JobState>(plan.jobs.size()), .open = plan.jobs.size()};
   for (std::size_t i = 0; i < plan.jobs.size(); ++i) {
-    state.jobs[i].unmet_needs = plan.jobs[i].needs.size();
+    state.watched.insert(state.watched.end(), i);
+    state.jobs[i].unmet_needs = state.jobs[i].unsent_needs = plan.jobs[i].needs.size();
     for (const auto need : plan.jobs[i].needs) state.jobs[need].needed_by.push_back(i);
   }
   return state;
 }
 
+void mark_for_scan(RunState& state, std::size_t index) {
+  if (state.jobs[index].outcome) return;
+  state.jobs[index].needs_scan = true;
+  state.watched.insert(index);
+}
+
 void absorb_scan(RunState& state, const store::StoredPlan& plan, store::Scan scan, Time now) {
   state.cluster_time = scan.now;
   state.pruned = scan.pruned;
+  if (scan.users) state.users = std::move(scan.users);
   if (scan.stop && !state.stop) {
     state.stop = std::move(scan.stop);
-    for (auto& job : state.jobs) {
-      job.changed_at = job.stirred_at = now;
-      job.needs_scan = !job.outcome;
+    for (std::size_t i = 0; i < state.jobs.size(); ++i) {
+      state.jobs[i].changed_at = state.jobs[i].stirred_at = now;
+      mark_for_scan(state, i);
     }
   }
   for (auto& [index, files] : scan.attempts) {
+    auto& job = state.jobs.at(index);
     auto outcome = std::exchange(files.outcome, std::nullopt);
-    absorb_files(state, state.jobs.at(index), std::move(files), now);
+    record_ids(state, index, files);
+    absorb_files(state, job, std::move(files), now);
+    state.changed.insert(index);
+    if (job.files.intents > 0 || job.files.started) note_sent(state, index);
     if (outcome) absorb_outcome(state, plan, index, std::move(*outcome));
+  }
+  for (const auto& scanned : scan.attempts) {
+    const auto index = scanned.first;
+    const auto& job = state.jobs[index];
+    if (job.unsent_needs > 0 && !job.was_sent && job.queued.empty() &&
+        !is_dismissed(state, plan, index)) {
+      state.watched.erase(index);
+    } else if (!job.outcome) {
+      state.watched.insert(index);
+    }
   }
 }
 
 void absorb_queue(RunState& state, const store::RunFolder& folder, slurm::Listing listing,
                   Time asked_at) {
   if (!note_answer(state.queue, listing.failure, asked_at)) return;
-  std::vector<std::string> old_reasons;
-  old_reasons.reserve(state.jobs.size());
-  for (auto& job : state.jobs) {
-    old_reasons.push_back(job.row() != nullptr ? job.row()->reason : "");
+  std::map<std::size_t, std::string> old_reasons;
+  for (const auto index : state.watched) {
+    auto& job = state.jobs[index];
+    if (job.row() != nullptr) old_reasons[index] = job.row()->reason;
+    if (!job.queued.empty()) state.changed.insert(index);
     job.queued.clear();
   }
   state.strays.clear();
   state.users_jobs = 0;
   for (auto& row : listing.jobs) {
     if (!row.has_ended()) ++state.users_jobs;
-    const auto id = folder.attempt_of(row.name);
+    const auto id = attempt_of_row(state, folder, row);
     if (!id) continue;
     if (auto* job = open_attempt(state, *id)) {
+      // A federation's revoked copy stands for a job on a sibling that does not answer, or that has
+      // already forgotten it. Once the job has recorded its end, the copy is not waited out.
+      if (row.state == "REVOKED" && job->files.end && !job->files.end->terminated) continue;
       job->queued.push_back(std::move(row));
+      state.watched.insert(id->job);
+      state.changed.insert(id->job);
     } else if (row.is_active() && id->attempt <= state.jobs[id->job].attempt) {
       state.strays.push_back(row.id);
     }
   }
-  for (std::size_t i = 0; i < state.jobs.size(); ++i) {
-    auto& job = state.jobs[i];
+  for (const auto index : state.watched) {
+    auto& job = state.jobs[index];
     const auto* row = job.row();
     if (row != nullptr) {
       job.seen_id = row->id;
+      job.seen_name = row->name;
       job.seen_restarts = row->restarts;
-      if (row->reason != old_reasons[i]) job.reason_at = asked_at;
+      if (row->reason != old_reasons[index]) job.reason_at = asked_at;
     }
     if (row != nullptr && row->is_active()) {
       job.left_at.reset();
@@ -170,12 +250,14 @@ void absorb_accounting(RunState& state, const store::RunFolder& folder,
   state.has_accounting = listing.has_value();
   if (!listing || !note_answer(state.accounting, listing->failure, asked_at)) return;
   for (auto& row : listing->jobs) {
-    const auto id = folder.attempt_of(row.name);
-    auto* job = id ? open_attempt(state, *id) : nullptr;
+    const auto id = attempt_of_row(state, folder, row);
+    if (!id) continue;
+    auto* job = open_attempt(state, *id);
     if (job == nullptr || !job->left_at) continue;
     const auto& started = job->files.started;
     if (started && !started->job_id.empty() && started->job_id != row.id) continue;
     job->accounted = std::move(row);
+    state.changed.insert(id->job);
   }
 }
 
@@ -186,8 +268,17 @@ void absorb_outcome(RunState& state, const store::StoredPlan& plan, std::size_t 
     if (row.is_active() && row.id != outcome.outcome.job_id) state.strays.push_back(row.id);
   }
   if (!outcome.outcome.job_id.empty()) state.limited_at.reset();
+  state.changed.insert(index);
   if (!outcome.outcome.retryable || job.attempt > plan.jobs[index].retries) {
-    tell_dependents(state, plan, index, outcome.outcome.verdict);
+    const auto verdict = outcome.outcome.verdict;
+    tell_dependents(state, plan, index, verdict);
+    note_sent(state, index);
+    if (!state.first_failure && !plan.jobs[index].allow_failure && verdict != Verdict::passed &&
+        verdict != Verdict::skipped) {
+      state.first_failure = index;
+    }
+    if (!job.outcome) --state.open;
+    state.watched.erase(index);
     job.outcome = std::move(outcome);
     job.needs_scan = false;
     job.queued.clear();
@@ -197,7 +288,9 @@ void absorb_outcome(RunState& state, const store::StoredPlan& plan, std::size_t 
                 .earlier = std::move(job.earlier),
                 .blocked = job.blocked,
                 .unmet_needs = job.unmet_needs,
-                .needed_by = std::move(job.needed_by)};
+                .unsent_needs = job.unsent_needs,
+                .needed_by = std::move(job.needed_by),
+                .was_sent = job.was_sent};
   next.earlier.push_back(std::move(outcome));
   job = std::move(next);
 }
@@ -208,25 +301,43 @@ bool is_dismissed(const RunState& state, const store::StoredPlan& plan, std::siz
          (state.stop_for(job) || !plan.jobs[index].skip_reason.empty());
 }
 
-void dismiss(RunState& state, const store::StoredPlan& plan, std::size_t index) {
-  Outcome outcome{.verdict = Verdict::skipped, .reason = plan.jobs[index].skip_reason};
-  if (const auto& stop = state.stop_for(state.jobs[index]); stop && outcome.reason.empty()) {
-    const char* when = stop->skipped_for.empty() ? ", before it was submitted" : "";
-    outcome = {
-        .verdict = stop->verdict, .reason = stop->reason + when, .skipped_for = stop->skipped_for};
+void dismiss(RunState& state, const store::StoredPlan& plan, std::vector<std::size_t> jobs) {
+  for (std::size_t next = 0; next < jobs.size(); ++next) {
+    const auto index = jobs[next];
+    if (!is_dismissed(state, plan, index)) continue;
+    Outcome outcome{.verdict = Verdict::skipped, .reason = plan.jobs[index].skip_reason};
+    if (const auto& stop = state.stop_for(state.jobs[index]); stop && outcome.reason.empty()) {
+      const char* when = stop->skipped_for.empty() ? ", before it was submitted" : "";
+      outcome = {.verdict = stop->verdict,
+                 .reason = stop->reason + when,
+                 .skipped_for = stop->skipped_for};
+    }
+    absorb_outcome(state, plan, index, {outcome});
+    const auto& dependents = state.jobs[index].needed_by;
+    jobs.insert(jobs.end(), dependents.begin(), dependents.end());
   }
-  absorb_outcome(state, plan, index, {outcome});
 }
 
 void dismiss_all(RunState& state, const store::StoredPlan& plan) {
-  std::vector<std::size_t> open(state.jobs.size());
-  std::iota(open.begin(), open.end(), 0);
-  for (std::size_t next = 0; next < open.size(); ++next) {
-    const auto index = open[next];
-    if (!is_dismissed(state, plan, index)) continue;
-    dismiss(state, plan, index);
-    const auto& dependents = state.jobs[index].needed_by;
-    open.insert(open.end(), dependents.begin(), dependents.end());
+  std::vector<std::size_t> jobs(state.jobs.size());
+  std::iota(jobs.begin(), jobs.end(), 0);
+  dismiss(state, plan, std::move(jobs));
+}
+
+void block_chains(RunState& state, const store::StoredPlan& plan) {
+  std::vector<std::size_t> blocked;
+  for (const auto index : state.watched) {
+    if (state.jobs[index].blocked) blocked.push_back(index);
+  }
+  for (std::size_t next = 0; next < blocked.size(); ++next) {
+    const auto index = blocked[next];
+    const auto& job = state.jobs[index];
+    const auto& stop = state.stop_for(job);
+    if (!stop || job.outcome || job.files.intents == 0 || job.ran()) continue;
+    for (const auto dependent : job.needed_by) {
+      if (!state.jobs[dependent].blocked) blocked.push_back(dependent);
+    }
+    tell_dependents(state, plan, index, stop->verdict);
   }
 }
 

@@ -3,11 +3,14 @@
 // Invariants:
 // - A job's absence from the queue counts only when Slurm was asked after its files last changed.
 // - A query that failed changes nothing but the query's own record.
-// - Jobs are matched by the tag in their name, never by id alone, since ids are used again.
+// - Jobs are matched by their tag, or by their id and paths, never by id alone: ids are used again.
+// - The work of a step grows with the watched jobs, not with those that are over or still far off.
 #pragma once
 
 #include <chrono>
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -29,7 +32,11 @@ struct JobState {
   /// Set once a job that it needs has not passed.
   std::optional<StopOrder> blocked{};
   std::size_t unmet_needs = 0;
+  /// The jobs that it needs and that are neither submitted nor over.
+  std::size_t unsent_needs = 0;
   std::vector<std::size_t> needed_by{};
+  /// It no longer counts among the `unsent_needs` of others.
+  bool was_sent = false;
 
   bool needs_scan = true;
   store::AttemptFiles files{};
@@ -38,6 +45,7 @@ struct JobState {
   std::optional<SlurmJob> accounted{};
   /// As last seen in the queue.
   std::string seen_id{};
+  std::string seen_name{};
   int seen_restarts = 0;
   int uncertain_submissions = 0;
 
@@ -60,6 +68,10 @@ struct JobState {
   [[nodiscard]] bool ran() const { return files.started && !files.started->closed; }
   /// Any id that it is known by, or nothing.
   [[nodiscard]] std::string job_id() const;
+  /// Only accounting knows the worst exit code of its steps, and has not yet told of its end.
+  [[nodiscard]] bool lacks_accounted_steps() const;
+  /// Slurm or the job itself has said how it ended, so its verdict does not rest on its absence.
+  [[nodiscard]] bool has_known_end() const;
 };
 
 struct Query {
@@ -74,6 +86,21 @@ struct Query {
 
 struct RunState {
   std::vector<JobState> jobs{};
+  /// How many jobs have no outcome.
+  std::size_t open = 0;
+  /// The open jobs, less those that nothing can happen to until a job that they need is submitted.
+  std::set<std::size_t> watched{};
+  /// The jobs whose report may have changed since this was last emptied.
+  std::set<std::size_t> changed{};
+  /// The first job to end with a verdict that fails the run.
+  std::optional<std::size_t> first_failure{};
+  /// The Slurm ids in the attempts' own records.
+  std::multimap<std::string, store::AttemptId> recorded_ids{};
+  /// No value until the first scan.
+  std::optional<store::RunUsers> users{};
+  /// As `slurm::uses_several_clusters`.
+  bool several_clusters = false;
+
   std::optional<StopOrder> stop{};
   std::chrono::seconds cluster_time{0};
   bool pruned = false;
@@ -91,12 +118,18 @@ struct RunState {
   /// Such refusals in a row while the user had nothing in the queue.
   int hopeless_refusals = 0;
 
+  /// Empty unless the run is another user's. Such a run is only read: its jobs would run, and its
+  /// files be written, as the wrong user, and Slurm may hide the owner's jobs.
+  [[nodiscard]] std::string other_owner() const { return users ? users->owner : ""; }
   [[nodiscard]] const std::optional<StopOrder>& stop_for(const JobState& job) const {
     return job.files.stop ? job.files.stop : stop ? stop : job.blocked;
   }
 };
 
 RunState initial_state(const store::StoredPlan& plan);
+
+/// Has the job's files read at the next step, unless it is over.
+void mark_for_scan(RunState& state, std::size_t index);
 
 void absorb_scan(RunState& state, const store::StoredPlan& plan, store::Scan scan, Time now);
 void absorb_queue(RunState& state, const store::RunFolder& folder, slurm::Listing listing,
@@ -109,9 +142,11 @@ void absorb_outcome(RunState& state, const store::StoredPlan& plan, std::size_t 
 
 /// The job was never submitted, and the plan or a stop order says that it never will be.
 bool is_dismissed(const RunState& state, const store::StoredPlan& plan, std::size_t index);
-/// Ends such a job.
-void dismiss(RunState& state, const store::StoredPlan& plan, std::size_t index);
-/// Ends all such jobs, and those that this makes so.
+/// Ends such jobs among `jobs`, and those that this makes so.
+void dismiss(RunState& state, const store::StoredPlan& plan, std::vector<std::size_t> jobs);
 void dismiss_all(RunState& state, const store::StoredPlan& plan);
+/// Blocks all that depends on a blocked job that was submitted and has not started, so that a chain
+/// in the queue is cancelled in one step.
+void block_chains(RunState& state, const store::StoredPlan& plan);
 
 }  // namespace hpclaunch::run

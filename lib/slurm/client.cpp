@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "embedded/slurm_functions.hpp"
@@ -14,7 +15,7 @@ namespace hpclaunch::slurm {
 namespace {
 
 // Rows start with a field that is thrown away, in case a banner with no line break precedes it, and
-// end with the one field that may hold anything.
+// end with the fields that may hold anything: the name, and then paths.
 constexpr std::string_view separator = "|~|";
 
 using Row = std::vector<std::string>;
@@ -55,15 +56,43 @@ std::string failure_of(const remote::Record& record) {
 
 /// Columns that squeue and sacct are both asked for, in this order, after the one thrown away.
 SlurmJob job_of(const Row& row) {
+  std::vector<std::string> texts;
+  std::string_view rest = row.back();
+  for (auto at = rest.find(separator); at != std::string_view::npos; at = rest.find(separator)) {
+    texts.emplace_back(rest.substr(0, at));
+    rest.remove_prefix(at + separator.size());
+  }
+  texts.emplace_back(rest);
   return {.id = row[1],
-          .name = row.back(),
+          .name = texts.front(),
           .state = row[2].substr(0, row[2].find_first_of(" +")),
           .reason = row[3] == "None" ? "" : row[3],
           .partition = row[4],
           .nodes = row[5].starts_with("None") || row[5].starts_with('(') ? "" : row[5],
           .script = read_exit_status(row[6]),
           .worst_step = read_exit_status(row[7]),
-          .elapsed = text::parse_slurm_duration(row[8]).value_or(std::chrono::seconds(0))};
+          .elapsed = text::parse_slurm_duration(row[8]).value_or(std::chrono::seconds(0)),
+          .paths = {texts.begin() + 1, texts.end()}};
+}
+
+/// A federation gives each cluster a copy of a job, and revokes all but the one that starts. The
+/// copy with the highest rank speaks for the job.
+int rank_of_copy(const SlurmJob& job) {
+  if (job.state == "REVOKED") return 0;
+  if (job.has_ended()) return job.nodes.empty() ? 1 : 2;
+  return job.state == "PENDING" ? 3 : 4;
+}
+
+/// Whether a later row of sacct is another start of the job, and not another cluster's copy of it.
+bool is_restart(const SlurmJob& earlier, const SlurmJob& later) {
+  if (earlier.nodes.empty()) return earlier.state == "REQUEUED";
+  return !later.nodes.empty() || earlier.state == "REQUEUED" || earlier.state == "NODE_FAIL" ||
+         earlier.state == "PREEMPTED" || earlier.state == "BOOT_FAIL";
+}
+
+/// Tells apart the jobs that have had the same id.
+std::string identity_of(const SlurmJob& job) {
+  return fmt::format("{} {} {}", job.id, job.name, job.paths.empty() ? "" : job.paths.front());
 }
 
 bool mentions_any(std::string_view text, std::initializer_list<std::string_view> phrases) {
@@ -80,34 +109,58 @@ void prepare(remote::Program& program, const Cluster& cluster) {
   program.call(words);
 }
 
-void ask_queue(remote::Program& program) {
-  program.call({"ask", "squeue", "squeue", "--me", "--all", "--noheader", "--states=all",
+bool uses_several_clusters(const remote::Reply& reply) {
+  return reply.find("several-clusters") != nullptr;
+}
+
+void ask_queue(remote::Program& program, const std::vector<std::string>& users) {
+  // Without --sibling, a job that a federation moved shows only as its origin's revoked copy.
+  program.call({"ask", "squeue", "squeue",
+                users.empty() ? "--me" : "--user=" + text::join(users, ","), "--all",
+                "--federation", "--sibling", "--noheader", "--states=all",
                 fmt::format("--Format=UserID:{0},JobID:{0},State:{0},Reason:{0},Partition:{0},"
                             "NodeList:{0},exit_code:{0},DerivedEC:{0},TimeUsed:{0},RestartCnt:{0},"
-                            "Name:{0}",
+                            "Name:{0},Command:{0},StdOut:{0},WorkDir:{0}",
                             separator)});
 }
 
 Listing read_queue(const remote::Reply& reply) {
   const auto& record = reply.get("squeue");
   Listing listing{.failure = failure_of(record)};
+  std::map<std::string, std::size_t> place_of;
   for (const auto& row : rows_of(record.at(2), 11)) {
     if (!text::parse_digits(row[1])) continue;
-    listing.jobs.push_back(job_of(row));
-    listing.jobs.back().restarts = static_cast<int>(text::parse_digits(row[9]).value_or(0));
+    auto job = job_of(row);
+    job.restarts = static_cast<int>(text::parse_digits(row[9]).value_or(0));
+    const auto [place, fresh] = place_of.emplace(identity_of(job), listing.jobs.size());
+    if (fresh) {
+      listing.jobs.push_back(std::move(job));
+    } else if (rank_of_copy(job) > rank_of_copy(listing.jobs[place->second])) {
+      listing.jobs[place->second] = std::move(job);
+    }
   }
   return listing;
 }
 
 void ask_accounting(remote::Program& program, const std::vector<std::string>& ids,
-                    std::chrono::seconds period) {
+                    std::chrono::seconds period, const std::vector<std::string>& users) {
   const std::string format =
       "--format=UID,JobIDRaw,State,Reason,Partition,NodeList,ExitCode,DerivedExitCode,Elapsed,"
-      "JobName";
-  program.call({"ask", "sacct", "sacct", "--allocations", "--duplicates", "--noheader",
-                "--parsable2", fmt::format("--delimiter={}", separator), format,
-                ids.empty() ? fmt::format("--starttime=now-{}", period.count())
-                            : "--jobs=" + text::join(ids, ",")});
+      "JobName,WorkDir";
+  std::vector<std::string> words{"ask",
+                                 "sacct",
+                                 "sacct",
+                                 "--allocations",
+                                 "--duplicates",
+                                 "--federation",
+                                 "--noheader",
+                                 "--parsable2",
+                                 fmt::format("--delimiter={}", separator),
+                                 format,
+                                 ids.empty() ? fmt::format("--starttime=now-{}", period.count())
+                                             : "--jobs=" + text::join(ids, ",")};
+  if (!users.empty()) words.push_back("--user=" + text::join(users, ","));
+  program.call(words);
 }
 
 std::optional<Listing> read_accounting(const remote::Reply& reply) {
@@ -120,15 +173,18 @@ std::optional<Listing> read_accounting(const remote::Reply& reply) {
   // A requeued job has a row for each start, oldest first.
   std::map<std::string, std::size_t> place_of;
   for (const auto& row : rows_of(record.at(2), 10)) {
-    if (!text::parse_digits(row[1])) continue;
     auto job = job_of(row);
-    const auto [place, fresh] = place_of.emplace(job.id + " " + job.name, listing.jobs.size());
+    if (!text::parse_digits(job.id) || job.state == "REVOKED") continue;
+    const auto [place, fresh] = place_of.emplace(identity_of(job), listing.jobs.size());
     if (fresh) {
       listing.jobs.push_back(std::move(job));
       continue;
     }
     auto& earlier = listing.jobs[place->second];
-    job.restarts = earlier.restarts + (earlier.state == "RESIZING" ? 0 : 1);
+    const bool restarted = is_restart(earlier, job);
+    if (!restarted && job.nodes.empty() && (!earlier.nodes.empty() || earlier.has_ended()))
+      continue;
+    job.restarts = earlier.restarts + (restarted && earlier.state != "RESIZING" ? 1 : 0);
     earlier = std::move(job);
   }
   return listing;
@@ -175,16 +231,6 @@ std::optional<std::chrono::seconds> read_start_delay(const remote::Reply& reply)
   return std::chrono::seconds(std::max<std::int64_t>(*start - *now, 0));
 }
 
-void cancel(remote::Program& program, const std::vector<std::string>& ids) {
-  std::vector<std::string> words{"ask", "scancel", "scancel", "--quiet"};
-  words.insert(words.end(), ids.begin(), ids.end());
-  program.call(words);
-}
-
-void cancel_named(remote::Program& program, const std::string& text) {
-  program.call({"cancel_named", text});
-}
-
 ExitStatus read_exit_status(std::string_view field) {
   const auto parts = text::split(field, ':');
   const auto first = text::parse_digits(parts.front());
@@ -213,7 +259,7 @@ Receipt read_sbatch_reply(int status, std::string_view output) {
                                    "Communication ", "Transport endpoint", "Broken pipe",
                                    "Unexpected message", "Unexpected missing socket",
                                    "Protocol authentication", "temporarily unavailable",
-                                   "standby mode", "RPC rate limit"})) {
+                                   "standby mode", "RPC rate limit", "Rate limit exceeded"})) {
     receipt.kind = Receipt::Kind::uncertain;
   }
   return receipt;

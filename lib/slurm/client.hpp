@@ -20,13 +20,18 @@ struct Listing {
   std::vector<SlurmJob> jobs{};
 };
 
-/// All of this user's jobs that the controller remembers.
-void ask_queue(remote::Program& program);
+/// Whether the program found `SLURM_CLUSTERS` to name several clusters. sbatch then picks one for
+/// each job, and an id may mean another job on the next.
+bool uses_several_clusters(const remote::Reply& reply);
+
+/// All jobs that the controllers remember of `users`, given by uid; with none, of this user.
+void ask_queue(remote::Program& program, const std::vector<std::string>& users = {});
+/// One row for each job, however many copies of it a federation holds.
 Listing read_queue(const remote::Reply& reply);
 
-/// The given jobs; or with no ids, all of this user's from the last `period`.
+/// The given jobs; or with no ids, all of those users' from the last `period`.
 void ask_accounting(remote::Program& program, const std::vector<std::string>& ids,
-                    std::chrono::seconds period);
+                    std::chrono::seconds period, const std::vector<std::string>& users = {});
 /// No value when the cluster keeps no accounts.
 std::optional<Listing> read_accounting(const remote::Reply& reply);
 
@@ -42,10 +47,6 @@ int read_pending_count(const remote::Reply& reply);
 void ask_start_delay(remote::Program& program, const std::string& script);
 /// No value when Slurm would refuse the job.
 std::optional<std::chrono::seconds> read_start_delay(const remote::Reply& reply);
-
-void cancel(remote::Program& program, const std::vector<std::string>& ids);
-/// Cancels each of this user's jobs whose name holds `text`.
-void cancel_named(remote::Program& program, const std::string& text);
 
 /// Takes squeue's raw wait status and sacct's `code:signal`. What cannot be read is not success.
 ExitStatus read_exit_status(std::string_view field);

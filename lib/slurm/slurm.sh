@@ -72,23 +72,40 @@ Mend it in the cluster file."
 Name a login node with --cluster and ssh:, or load Slurm in the cluster file's login_setup."
   fi
   clear_slurm_variables
+  if has_several_clusters; then reply several-clusters; fi
 }
+
+has_several_clusters() { [[ ${SLURM_CLUSTERS-} == *,* || ${SLURM_CLUSTERS-} == all ]]; }
 
 # ask KIND COMMAND...: replies with the command's status and all that it printed.
 ask() {
   local said
+  # sacct alone does not read this variable.
+  if [[ $2 == sacct && -n ${SLURM_CLUSTERS-} ]]; then set -- "$@" "--clusters=$SLURM_CLUSTERS"; fi
   said=$(command "${@:2}" 2>&1 3>&-)
   reply "$1" "$?" "$said"
 }
 
-# cancel_named TEXT: cancels this user's jobs whose name holds TEXT; fails if Slurm did not answer.
-cancel_named() {
-  local listing line ids=()
-  listing=$(command squeue --me --all --noheader --format='<%A> %j' 3>&-) || return
+# cancel_where TEST...: cancels each of this user's jobs for which `TEST... ID LOG TEXT` succeeds.
+# TEXT holds the job's name, script and working folder. Fails if Slurm did not answer, or refused.
+cancel_where() {
+  local listing line fields cluster status=0 row='<([0-9]+) ([^ >]*)>(.*)<log>(.*)$'
+  local -A ids=()
+  listing=$(command squeue --me --all --federation --sibling --noheader \
+    '--Format=UserID:<,JobID: ,Cluster:>,Name: ,Command: ,WorkDir:<log>,StdOut:' 3>&-) || return
   while IFS= read -r line; do
-    if [[ $line == *"$1"* && $line =~ \<([0-9]+)\>\  ]]; then ids+=("${BASH_REMATCH[1]}"); fi
+    [[ $line =~ $row ]] || continue
+    fields=("${BASH_REMATCH[@]}")
+    # Each of several clusters may have a job with this id, so scancel is told which is meant.
+    cluster=local
+    if has_several_clusters; then cluster=--clusters=${fields[2]}; fi
+    if "$@" "${fields[1]}" "${fields[4]}" "${fields[3]}"; then ids[$cluster]+="${fields[1]} "; fi
   done < <(printf '%s\n' "$listing")
-  ((${#ids[@]} == 0)) || command scancel --quiet "${ids[@]}" 3>&-
+  for cluster in "${!ids[@]}"; do
+    # shellcheck disable=SC2086  # One option, or none.
+    printf %s "${ids[$cluster]}" | xargs scancel --quiet ${cluster#local} 3>&- || status=1
+  done
+  return "$status"
 }
 
 # ask_start_time SCRIPT: replies with the time now, and sbatch's estimate, both in seconds.

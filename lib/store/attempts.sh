@@ -17,6 +17,40 @@ highest() {
   done
 }
 
+# find_owner: sets `owner` to the name of the user who made the run, or to nothing for this user.
+find_owner() {
+  local probe=$run/tmp/$draft_prefix.owner
+  owner=''
+  [[ ! -O $run/plan.json ]] || return 0
+  # Some file systems, such as NFS with root_squash, give this user's files to another.
+  if { : >"$probe"; } 2>/dev/null; then
+    owner=$(stat -c %u -- "$probe")
+    rm -f -- "$probe"
+  fi
+  if [[ $owner == "$(stat -L -c %u -- "$run/plan.json")" ]]; then
+    owner=''
+  else
+    owner=$(stat -L -c %U -- "$run/plan.json")
+  fi
+}
+
+# scan_users: replies with `owner`, and with the uids of the run's users unless it has only this one.
+scan_users() {
+  local others=''
+  find_owner
+  if [[ -n $owner || -O $run/plan.json ]]; then
+    others=$(find -H "$run"/{plan.json,jobs} -maxdepth 3 \( -name plan.json -o -name 'intent.*' \) \
+      ! -uid "$UID" -printf '%U\n' 2>/dev/null | sort -u)
+  fi
+  reply users "$owner" "${others:+$UID$'\n'$others}"
+}
+
+require_owner() {
+  find_owner
+  [[ -z $owner ]] || fail "run ${run##*/} belongs to $owner, so nothing was cancelled.
+Cancel it as $owner."
+}
+
 scan_run() {
   local now
   printf -v now '%(%s)T' -1
@@ -60,6 +94,33 @@ await_events() {
   done
 }
 
+# forget_events NAME...
+forget_events() { printf '%s\0' "${@/#/events/}" | (cd -- "$run" && xargs -0 rm -f --); }
+
+# has_name_tag NAME_TAG ID LOG TEXT: a test for cancel_where. A job that has lost the tag is known
+# by its log, if the attempt's records have its id too.
+has_name_tag() {
+  local attempt=${3%/log}
+  [[ $4 != *"${1#@}"* ]] || return 0
+  [[ $attempt == */"${run##*/}"/jobs/*/* && $1 == *- ]] || return 1
+  attempt=$run/jobs/${attempt##*/"${run##*/}"/jobs/}
+  grep -qsE "^(output|job_id)=$2(;|$)" -- "$attempt/started" "$attempt"/receipt.*
+}
+
+# cancel_tagged NAME_TAG: cancels the jobs of the run, or of one attempt.
+cancel_tagged() { cancel_where has_name_tag "$1"; }
+
+# is_chosen TOKEN ID LOG TEXT: a test for cancel_where.
+is_chosen() { [[ -n ${chosen[$2]-} && (${4,,} == *"$1"* || "$3 $4" == */"${run##*/}"/jobs/*) ]]; }
+
+# cancel_ids TOKEN ID...: leaves out an id that has since gone to a job of no concern to the run.
+cancel_ids() {
+  local id
+  local -A chosen=()
+  for id in "${@:2}"; do chosen[$id]=yes; done
+  cancel_where is_chosen "$1"
+}
+
 # begin_submitting UNSET_NAMES ATTEMPT...
 begin_submitting() {
   local folder folders=() now
@@ -71,14 +132,38 @@ begin_submitting() {
   printf -v now '%(%s)T' -1
   write_draft $'schema=1\ntime='"$now"$'\nhost='"$HOSTNAME"$'\n.\n'
   intent_draft=$draft submitting=yes SECONDS=0
+  declare -gA batch_ids=()
+}
+
+# note_batch_id NAME_TAG SBATCH_OUTPUT: for the later jobs of the batch that depend on this one.
+note_batch_id() {
+  local id_line=$'\n[ \t]*([0-9]+)(;[^\n]*)?[ \t\r]*(\n.*)' id
+  if has_several_clusters || [[ ! $'\n'$2$'\n' =~ $id_line ]]; then return; fi
+  id=${BASH_REMATCH[1]}
+  # With a second number on a line of its own, the id is not known beyond doubt.
+  [[ ${BASH_REMATCH[3]} =~ $id_line ]] || batch_ids[${1#@}]=$id
+}
+
+# fill_in_batch_ids: replaces each <NAME_TAG> in a dependency among `arguments` with that job's id.
+# Fails if this batch did not submit that job.
+fill_in_batch_ids() {
+  local index placeholder='<@([^>]+)>'
+  for index in "${!arguments[@]}"; do
+    while [[ ${arguments[index]} == --dependency=* && ${arguments[index]} =~ $placeholder ]]; do
+      [[ -n ${batch_ids[${BASH_REMATCH[1]}]-} ]] || return 1
+      arguments[index]=${arguments[index]/"${BASH_REMATCH[0]}"/${batch_ids[${BASH_REMATCH[1]}]}}
+    done
+  done
 }
 
 # submit ATTEMPT INTENT NAME_TAG SCRIPT SECRET_COUNT [NAME=VALUE...] SBATCH_ARGUMENT...
 # A batch ends at its first failure, and after a few seconds, so that the launcher stays in charge.
 submit() {
-  local folder=$run/jobs/$1 said status script
+  local folder=$run/jobs/$1 said status script arguments=("${@:6+$5}")
   if [[ -z $submitting || -e $run/stop || -e ${folder%/*}/stop ]] || ((SECONDS > 5)); then return; fi
-  write_draft "$4"
+  fill_in_batch_ids || return 0
+  # A site may rewrite the job's name, but squeue also shows the name of its script.
+  write_draft "$4" "$3"
   script=$draft
   link_draft "$intent_draft" "$folder/intent.$2" || return 0
   # Only the winner of the intent gets here, so these two files need no link to decide.
@@ -86,14 +171,14 @@ submit() {
   said=$(
     exec 2>&1 3>&-
     for secret in "${@:6:$5}"; do export "${secret?}"; done
-    exec sbatch "${@:6+$5}" "$script"
+    exec sbatch "${arguments[@]}" "$script"
   )
   status=$?
   printf 'schema=1\nstatus=%s\noutput=%s\n.\n' "$status" "${said//$'\n'/$'\n'output=}" \
     >"$folder/receipt.$2"
-  ((status == 0)) || submitting=''
+  if ((status == 0)); then note_batch_id "$3" "$said"; else submitting=''; fi
   # An order that came during sbatch did not see this job.
-  if [[ -e $run/stop || -e ${folder%/*}/stop || -e $folder/outcome.json ]]; then cancel_named "$3"; fi
+  if [[ -e $run/stop || -e ${folder%/*}/stop || -e $folder/outcome.json ]]; then cancel_tagged "$3"; fi
 }
 
 # order_stop JOB_FOLDER_NAME RECORD: for the whole run when the name is empty. A subshell, so that
@@ -129,12 +214,35 @@ publish_outcome() {
 
 release_run() { [[ -e $run/released ]] || publish "$run/released" $'schema=1\n.\n'; }
 
+refuse_to_supersede() {
+  fail "run ${run##*/} belongs to $owner and has not finished, so it was not superseded and no job was submitted.
+Cancel it as $owner, or use another group."
+}
+
+# stop_other_users_run RECORD: refuses while it has a job that may be in the queue, since only the
+# owner can cancel that.
+stop_other_users_run() {
+  local intent
+  for intent in "$run"/jobs/*/*/intent.1; do
+    highest "${intent%/*}/requeue"
+    [[ -e ${intent%/*}/outcome.json || (-e ${intent%/*}/end && $number == 0) ]] || refuse_to_supersede
+  done
+  if [[ -w $run && -w $run/tmp ]]; then order_stop '' "$1"; fi
+}
+
 # supersede RUN_FOLDER RECORD NAME_TAG GROUP_FOLDER_NAME: a member leaves its group only once its
 # jobs are cancelled, so a failure here is mended by the next run.
 supersede() {
-  if [[ -e $1/plan.json ]]; then
-    use_run "$1"
-    order_stop '' "$2"
+  local queued
+  run=$1
+  if [[ -d $run && ! -x $run ]]; then
+    # The run is closed to this user, so only Slurm can tell whether it is going.
+    owner=$(stat -L -c %U -- "$run")
+    queued=$(command squeue --user="$owner" --all --federation --noheader --format='%j %o' 3>&-) || return
+    [[ $queued != *"${3#@}"* ]] || refuse_to_supersede
+  elif [[ -e $run/plan.json ]]; then
+    find_owner
+    if [[ -n $owner ]]; then stop_other_users_run "$2"; else order_stop '' "$2"; fi
   fi
-  cancel_named "$3" && leave_group "$4" "$1"
+  cancel_tagged "$3" && leave_group "$4" "$1"
 }

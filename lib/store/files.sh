@@ -22,9 +22,9 @@ make_folders() {
   said=$(mkdir -p "$@" 2>&1) || cannot_write "${*: -1}" "${said%%$'\n'*}"
 }
 
-# write_draft TEXT: sets `draft`.
+# write_draft TEXT [END_OF_NAME]: sets `draft`.
 write_draft() {
-  draft=$run/tmp/$draft_prefix.$((++draft_count))
+  draft=$run/tmp/$draft_prefix.$((++draft_count))${2-}
   if ! { printf %s "$1" >"$draft" && slurp "$draft" && [[ $content == "$1" ]]; } 2>/dev/null; then
     cannot_write "in $run" "$({ printf %s "$1" >"$draft"; } 2>&1)"
   fi

@@ -1,6 +1,9 @@
 #include "store/run_folder.hpp"
 
 #include <fmt/format.h>
+#include <re2/re2.h>
+
+#include <algorithm>
 
 #include "embedded/store_attempts.hpp"
 #include "embedded/store_files.hpp"
@@ -11,6 +14,21 @@ namespace hpclaunch::store {
 namespace {
 
 std::size_t job_of_key(const std::string& key) { return text::parse_digits(key).value_or(0); }
+
+/// Finds `TOKEN-JOB-ATTEMPTa`, also with its case or punctuation changed. A tag that was cut short
+/// could be read as another job's, and so is none.
+std::optional<AttemptId> attempt_tagged_in(std::string_view name, const StoredPlan& plan) {
+  static const RE2 numbers(R"(^[^0-9](\d{1,9})[^0-9](\d{1,9})a)");
+  const auto lowered = text::lower(name);
+  const auto at = lowered.rfind(plan.token);
+  AttemptId id;
+  if (at == std::string::npos ||
+      !RE2::PartialMatch(lowered.substr(at + plan.token.size()), numbers, &id.job, &id.attempt) ||
+      id.job >= plan.jobs.size()) {
+    return std::nullopt;
+  }
+  return id;
+}
 
 }  // namespace
 
@@ -38,16 +56,22 @@ std::string RunFolder::name_tag_of(AttemptId id) const {
   return fmt::format("{}{}-{}a", name_tag(plan_.token), id.job, id.attempt);
 }
 
-std::optional<AttemptId> RunFolder::attempt_of(std::string_view slurm_job_name) const {
-  const auto tag = name_tag(plan_.token);
-  const auto at = slurm_job_name.rfind(tag);
-  if (at == std::string_view::npos) return std::nullopt;
-  const auto rest = slurm_job_name.substr(at + tag.size());
-  const auto numbers = text::split(rest.substr(0, rest.find('a')), '-');
-  const auto job = text::parse_digits(numbers.front());
-  const auto attempt = text::parse_digits(numbers.back());
-  if (!job || !attempt || *job >= std::ssize(plan_.jobs)) return std::nullopt;
-  return AttemptId{static_cast<std::size_t>(*job), static_cast<int>(*attempt)};
+std::string RunFolder::id_in_batch(AttemptId id) const { return "<" + name_tag_of(id) + ">"; }
+
+std::optional<AttemptId> RunFolder::attempt_of(const SlurmJob& job) const {
+  auto id = attempt_tagged_in(job.name, plan_);
+  for (const auto& path : job.paths) {
+    if (!id) id = attempt_tagged_in(path, plan_);
+  }
+  return id;
+}
+
+bool RunFolder::has_paths_of(const SlurmJob& job, AttemptId id) const {
+  // Users may reach run_dir by different paths.
+  const auto folder = fmt::format("{}/jobs/{}", path_.substr(path_.rfind('/')), folder_of(id));
+  return std::any_of(job.paths.begin(), job.paths.end(), [&](const std::string& path) {
+    return path.ends_with(folder) || path.ends_with(folder + "/log");
+  });
 }
 
 remote::Program RunFolder::program() const {
@@ -66,11 +90,17 @@ void RunFolder::scan(remote::Program& program, const std::vector<AttemptId>& att
   }
 }
 
+void RunFolder::scan_users(remote::Program& program) { program.call({"scan_users"}); }
+
 Scan RunFolder::read_scan(const remote::Reply& reply) const {
   Scan scan{.now = std::chrono::seconds(text::parse_digits(reply.get("now").at(1)).value_or(0))};
   if (const auto* stop = reply.find("run-stop"))
     scan.stop = decode_stop_order(stop->at(1), path_ + "/stop");
   scan.pruned = reply.find("pruned") != nullptr;
+  if (const auto* users = reply.find("users")) {
+    const auto uids = text::lines(users->at(2));
+    scan.users = RunUsers{users->at(1), {uids.begin(), uids.end()}};
+  }
   AttemptFiles* files = nullptr;
   std::string job_name;
   for (const auto& record : reply.records()) {
@@ -112,6 +142,23 @@ Scan RunFolder::read_scan(const remote::Reply& reply) const {
 void RunFolder::await_events(remote::Program& program, std::size_t known,
                              std::chrono::milliseconds limit) {
   program.call({"await_events", std::to_string(known), std::to_string(limit.count() / 100)});
+}
+
+void RunFolder::forget_events(remote::Program& program, std::vector<std::string> events) {
+  events.insert(events.begin(), "forget_events");
+  program.call(events);
+}
+
+void RunFolder::require_owner(remote::Program& program) { program.call({"require_owner"}); }
+
+void RunFolder::cancel(remote::Program& program, const std::vector<std::string>& ids) const {
+  std::vector<std::string> words{"cancel_ids", plan_.token};
+  words.insert(words.end(), ids.begin(), ids.end());
+  program.call(words);
+}
+
+void RunFolder::cancel_all(remote::Program& program) const {
+  program.call({"cancel_tagged", name_tag(plan_.token)});
 }
 
 void RunFolder::order_stop(remote::Program& program, std::optional<std::size_t> job,

@@ -36,6 +36,13 @@ struct AttemptFiles {
   std::optional<StoredOutcome> outcome{};
 };
 
+struct RunUsers {
+  /// The name of the user who made the run; empty when that is this user.
+  std::string owner{};
+  /// Whose jobs to ask Slurm for; empty when only this user's.
+  std::vector<std::string> uids{};
+};
+
 struct Scan {
   /// The cluster's clock.
   std::chrono::seconds now{0};
@@ -43,6 +50,8 @@ struct Scan {
   /// By the job's place in the plan, like the other maps here.
   std::map<std::size_t, AttemptFiles> attempts{};
   bool pruned = false;
+  /// Only after `scan_users`.
+  std::optional<RunUsers> users{};
 };
 
 struct Submission {
@@ -52,7 +61,7 @@ struct Submission {
   std::vector<std::string> avoid{};
   /// As `NAME=VALUE`.
   std::vector<std::string> secrets{};
-  /// Slurm's ids of needed jobs that have not yet passed.
+  /// Slurm's ids of needed jobs that have not yet passed, or their `id_in_batch`.
   std::vector<std::string> after{};
 };
 
@@ -81,23 +90,36 @@ class RunFolder {
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] const StoredPlan& plan() const { return plan_; }
   [[nodiscard]] std::string log_path(AttemptId id) const;
-  /// No value for a job that is not of this run.
-  [[nodiscard]] std::optional<AttemptId> attempt_of(std::string_view slurm_job_name) const;
+  /// The attempt whose tag the job bears, in its name or in that of its script.
+  [[nodiscard]] std::optional<AttemptId> attempt_of(const SlurmJob& job) const;
+  /// Whether the job logs to the attempt's log, or starts in its folder. Anyone's job may do that,
+  /// so it counts only together with the id.
+  [[nodiscard]] bool has_paths_of(const SlurmJob& job, AttemptId id) const;
+  /// Stands for the Slurm id of an attempt that comes earlier in the same batch of submissions.
+  [[nodiscard]] std::string id_in_batch(AttemptId id) const;
 
   /// A program for the calls below.
   [[nodiscard]] remote::Program program() const;
 
   void scan(remote::Program& program, const std::vector<AttemptId>& attempts) const;
+  static void scan_users(remote::Program& program);
   [[nodiscard]] Scan read_scan(const remote::Reply& reply) const;
 
   /// Jobs leave an event when they start and end, as a hint of where to look.
   static void await_events(remote::Program& program, std::size_t known,
                            std::chrono::milliseconds limit);
+  static void forget_events(remote::Program& program, std::vector<std::string> events);
 
   /// Needs `slurm::prepare`. Submits some or all of the batch, in order; scan to learn which.
   /// The variables in `secret_names` are kept from the jobs that do not ask for them.
   void submit(remote::Program& program, const std::vector<Submission>& batch,
               std::set<std::string> secret_names) const;
+
+  /// Ends the program with a refusal to cancel, if the run is another user's.
+  static void require_owner(remote::Program& program);
+  /// These need `slurm::prepare`, and cancel no job that is not of this run.
+  void cancel(remote::Program& program, const std::vector<std::string>& ids) const;
+  void cancel_all(remote::Program& program) const;
 
   /// With no job, for the whole run. The first order stands.
   void order_stop(remote::Program& program, std::optional<std::size_t> job,

@@ -1,6 +1,9 @@
 // The protocol, with time under the control of the test.
 #include "run/next_actions.hpp"
 
+#include <fmt/format.h>
+
+#include "text/strings.hpp"
 #include "unit/checks.hpp"
 
 namespace hpclaunch::test {
@@ -123,6 +126,149 @@ TEST_F(Protocol, OnlyALastingAndCertainObstacleEndsAPendingJob) {
   }
   EXPECT_FALSE(gives_up_on("PartitionTimeLimit", "short,batch"));
   EXPECT_TRUE(gives_up_on("QOSMaxWallDurationPerJobLimit", "batch"));
+}
+
+TEST_F(Protocol, UnderStepmgrAVerdictWaitsForAccountingThoughTheQueueHasTheJob) {
+  scan({.intents = 1, .receipt = accepted, .started = Started{"7"}, .end = End{.stepmgr = true}});
+  queue({{.id = "7", .state = "COMPLETED"}});
+  EXPECT_THAT(next().ask_accounting, ElementsAre(0));
+  const auto judges_after = [&](const char* word) {
+    const SlurmJob row{.id = "7", .name = "a@0123456789abcdef-0-1a", .state = word};
+    run::absorb_accounting(state, run, slurm::Listing{"", {row}}, now += 1ms);
+    return !next().judge.empty();
+  };
+  EXPECT_FALSE(judges_after("RUNNING"));
+  EXPECT_FALSE(judges_after("PREEMPTED"));
+  EXPECT_TRUE(judges_after("COMPLETED"));
+  now += policy.file_delay;
+  EXPECT_TRUE(judges_after("RUNNING"));
+}
+
+TEST_F(Protocol, AJobIsKnownByItsTagOrByItsIdAndPaths) {
+  scan({.intents = 1, .receipt = accepted});
+  const auto is_ours = [&](const char* id, const char* name, const char* path) {
+    const SlurmJob row{.id = id, .name = name, .state = "RUNNING", .paths = {"/x", "/y", path}};
+    run::absorb_queue(state, run, {"", {row}}, now += 1ms);
+    return state.jobs[0].row() != nullptr;
+  };
+  EXPECT_TRUE(is_ours("8", "site_a_0123456789abcdef_0_1a", ""));
+  EXPECT_TRUE(is_ours("8", "A@0123456789ABCDEF-0-1A.new", ""));
+  EXPECT_TRUE(is_ours("8", "new", "/run/tmp/login.1@0123456789abcdef-0-1a"));
+  EXPECT_TRUE(is_ours("7", "new", "/run/jobs/a/1/log"));
+  EXPECT_TRUE(is_ours("7", "new", "/mnt/run/jobs/a/1"));
+  EXPECT_FALSE(is_ours("7", "new", "/home/me"));
+  EXPECT_FALSE(is_ours("7", "a", "/other-run/jobs/a/1/log"));
+  EXPECT_FALSE(is_ours("8", "debug", "/run/jobs/a/1"));
+  EXPECT_FALSE(is_ours("8", "cut@0123456789abcdef-0-1", ""));
+}
+
+TEST_F(Protocol, ARevokedCopyIsFollowedUntilTheJobRecordsItsEnd) {
+  state.has_accounting = false;
+  policy.file_delay = 0s;
+  scan({.intents = 1, .receipt = accepted, .started = Started{"7"}});
+  queue({{.id = "7", .state = "REVOKED"}});
+  EXPECT_THAT(next().judge, IsEmpty());
+  scan({.intents = 1, .receipt = accepted, .started = Started{"7"}, .end = End{}});
+  queue({{.id = "7", .state = "REVOKED"}});
+  EXPECT_THAT(next().judge, ElementsAre(0));
+}
+
+TEST(Federation, TheCopyThatRunsSpeaksForTheJob) {
+  const auto reply = [](const char* kind, const std::vector<std::string>& copies) {
+    std::string output;
+    for (const auto& copy : copies) {
+      const auto parts = text::split(copy, ' ');
+      output += fmt::format("0|7|{}|None|batch|{}|0|0|0:01|{}a|/work\n", parts[0], parts[1],
+                            kind == std::string("squeue") ? "0|" : "");
+    }
+    return remote::Reply({{kind, "0", text::replace_all(output, "|", "|~|")}});
+  };
+  const auto words = [](const slurm::Listing& listing) {
+    std::string said;
+    for (const auto& job : listing.jobs) said += fmt::format("{} {};", job.state, job.restarts);
+    return said;
+  };
+  const auto queued = [&](const std::vector<std::string>& copies) {
+    return words(slurm::read_queue(reply("squeue", copies)));
+  };
+  const auto accounted = [&](const std::vector<std::string>& copies) {
+    return words(slurm::read_accounting(reply("sacct", copies)).value_or(slurm::Listing{}));
+  };
+  EXPECT_EQ(queued({"REVOKED ", "RUNNING w1", "PENDING "}), "RUNNING 0;");
+  EXPECT_EQ(queued({"FAILED w1", "REVOKED "}), "FAILED 0;");
+  EXPECT_EQ(queued({"REVOKED "}), "REVOKED 0;");
+  EXPECT_EQ(accounted({"REVOKED None", "COMPLETED w1", "PENDING None"}), "COMPLETED 0;");
+  EXPECT_EQ(accounted({"CANCELLED None", "CANCELLED None"}), "CANCELLED 0;");
+  EXPECT_EQ(accounted({"NODE_FAIL n1", "REVOKED None", "COMPLETED w1"}), "COMPLETED 1;");
+}
+
+TEST(Submitting, ARateLimitIsNoRefusal) {
+  const auto* said =
+      "sbatch: error: Batch job submission failed: Rate limit exceeded, please retry later";
+  EXPECT_EQ(slurm::read_sbatch_reply(1, said).kind, Receipt::Kind::uncertain);
+}
+
+/// Each job needs the one before it.
+class Chain : public testing::Test {
+ protected:
+  static constexpr std::size_t length = 1000;
+
+  Chain() {
+    for (std::size_t i = 1; i < length; ++i) stored.jobs.push_back({.name = "j", .needs = {i - 1}});
+    state = run::initial_state(stored);
+  }
+
+  void scan(std::size_t first, std::size_t end, const store::AttemptFiles& files = {}) {
+    store::Scan found;
+    for (auto i = first; i < end; ++i) found.attempts[i] = files;
+    run::absorb_scan(state, stored, found, run::Time{1h});
+  }
+  run::Actions next(const run::Policy& policy = {}) {
+    return run::next_actions(state, stored, policy, run::Time{1h});
+  }
+
+  const store::AttemptFiles submitted{.intents = 1,
+                                      .receipt = Receipt{Receipt::Kind::accepted, "7"}};
+  store::StoredPlan stored{.jobs = {{.name = "first"}}};
+  run::RunState state;
+};
+
+TEST_F(Chain, IsSkippedInOneStep) {
+  stored.jobs[0].skip_reason = "too large";
+  scan(0, length);
+  run::dismiss(state, stored, next().dismiss);
+  EXPECT_EQ(state.open, 0);
+}
+
+TEST_F(Chain, AsItRunsOnlyItsFrontIsLookedAt) {
+  scan(0, length);
+  for (std::size_t i = 0; i < length; ++i) {
+    ASSERT_THAT(next().submit, ElementsAre(i));
+    ASSERT_EQ(next().unmet, length - i - 1);
+    scan(i, i + 1, submitted);
+    ASSERT_LE(state.watched.size(), 2);
+    run::absorb_outcome(state, stored, i, {{.verdict = Verdict::passed}});
+  }
+  EXPECT_EQ(state.open, 0);
+}
+
+TEST_F(Chain, InTheQueueItIsBlockedInOneStep) {
+  scan(0, length, submitted);
+  run::absorb_outcome(state, stored, 0, {{.verdict = Verdict::failed}});
+  run::block_chains(state, stored);
+  EXPECT_EQ(state.jobs.back().blocked.value_or(StopOrder{}).verdict, Verdict::skipped);
+}
+
+TEST_F(Chain, DetachedItGoesInBatchesAsFarAsExitCodesDecide) {
+  scan(0, length);
+  EXPECT_THAT(next({.chains = true}).submit, SizeIs(200));
+  EXPECT_THAT(next({.chains = true, .max_jobs = 2}).submit, ElementsAre(0, 1));
+  stored.jobs[1].artifacts = {"*.pt", "out/model.bin"};
+  for (const char* glob : {"*.xml", "a/Test.XML", "reports", "out/", "*", "**", "junit*", "a.*",
+                           "*.x?l", "*.[xy]ml", ".", ".reports", "v1.2", "results.d"}) {
+    stored.jobs[2].artifacts = {"*.pt", glob};
+    EXPECT_THAT(next({.chains = true}).submit, ElementsAre(0, 1, 2)) << glob;
+  }
 }
 
 TEST(MaxPending, CountsFromWhenAChainedJobsNeedsWereMet) {
