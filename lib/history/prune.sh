@@ -18,22 +18,21 @@ list_files() {
 # modification time. Moving a folder sets only the folder's own, so a folder that changed is kept
 # whole, unless the job made it and the last change was to its entries.
 list_job_files() {
-  local inode born modified changed began ended kept=(-false)
+  local inode born modified changed began ended='' entered=(-false)
   local is_foreign=(\( -newermm "$2" -o -newercc "$2" -o ! -uid "$UID" \))
   while read -r inode born modified changed; do
-    if [[ -z ${ended-} ]]; then
+    if [[ -z $ended ]]; then
       ended=$(stat -c %.9Y -- "$2")
       began=$(stat -c %.9Y -- "$attempt/intent.1" 2>/dev/null) || began=$ended
     fi
-    if [[ $modified != "$changed" || $born < $began || $born > $ended ]]; then
-      kept+=(-o -inum "$inode")
-    fi
+    [[ $modified != "$changed" || $born < $began || $born > $ended ]] || entered+=(-o -inum "$inode")
   done < <(find "$1" -xdev -mindepth 1 -type d "${is_foreign[@]}" \
     -exec stat -c '%i %.9W %.9Y %.9Z' -- {} + 2>/dev/null)
   local open_folder=(-true)
   [[ -z $removing || -w $1 ]] || chmod u+w -- "$1"
-  [[ -z $removing ]] || open_folder=(\( -perm -u+rwx -o ! -uid "$UID" -o -exec chmod u+rwx -- {} \; \))
-  find "$1" -xdev -mindepth 1 -type d \( \( "${kept[@]}" \) -prune -o "${open_folder[@]}" -printf 'd 0 %p\0' \) -o \
+  [[ -z $removing ]] || open_folder=(\( -perm -u+rwx -o -exec chmod u+rwx -- {} \; \))
+  find "$1" -xdev -mindepth 1 -type d "${is_foreign[@]}" ! \( "${entered[@]}" \) -prune -o \
+    -type d "${open_folder[@]}" -printf 'd 0 %p\0' -o \
     ! -type d ! "${is_foreign[@]}" ! -path '*/output/result.json' -printf '%y %s %p\0'
 }
 
