@@ -39,6 +39,9 @@ struct SlurmJob {
   ExitStatus worst_step{};
   int restarts = 0;
   std::chrono::seconds elapsed{0};
+  /// Its working folder, and from squeue also its script and its log. These tell whose job it is
+  /// when the site has changed its name.
+  std::vector<std::string> paths{};
 
   /// A state that we do not know counts as not ended.
   [[nodiscard]] bool has_ended() const {
