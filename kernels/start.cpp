@@ -13,11 +13,17 @@
 namespace hpclaunch::workload {
 namespace {
 
+/// Open MPI speaks only PMIx. Another MPI may not speak it at all, so for that only PMI is sure.
+bool mpi_finds_its_ranks(const Launch& launch) {
+  if (mpi_needs_process_manager()) return launch.has_pmix;
+  return !environment("PMI_RANK").empty() || !environment("PMI_FD").empty();
+}
+
 /// A GPU job does without MPI unless MPI is sure to find the other ranks.
 bool meets_through_mpi(const Options& options, const Launch& launch) {
   if (options.backend == Backend::mpi) return true;
   return has_mpi() && std::max(launch.ranks, launch.started_ranks) > 1 &&
-         (mpi_needs_process_manager() ? launch.has_pmix : launch.has_process_manager);
+         mpi_finds_its_ranks(launch);
 }
 
 Outcome wrong_world(const Launch& launch, int found) {
@@ -25,6 +31,11 @@ Outcome wrong_world(const Launch& launch, int found) {
                         ? "start it with srun --mpi=pmix, or another type from `srun --mpi=list` "
                           "that this MPI supports; to run one rank alone, give --ranks 1"
                         : "check --ranks, and that mpirun belongs to the MPI this was built with";
+  if (found == 1 && !launch.by_mpirun && launch.has_pmix && !mpi_needs_process_manager()) {
+    fix =
+        "this MPI did not use PMIx, so start it with srun --mpi=pmi2, or another type from "
+        "`srun --mpi=list` that it supports";
+  }
   return {Verdict::failed,
           format("%d ranks were expected, but rank %d on %s is in an MPI world of %d; %s",
                  launch.ranks, launch.rank, launch.node.c_str(), found, fix)};

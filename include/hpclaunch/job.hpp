@@ -142,6 +142,14 @@ struct Job {
   /// Where each key was written (`nodes`, `options.sizes`, and `` for the job itself). A key that
   /// is listed here counts as set even when it is empty.
   std::map<std::string, Location> origins{};
+
+  /// The type of the GPUs in `gpus_per_node`, such as `h100`. Empty means any.
+  std::string gpu_type{};
+  /// As sbatch's `--gres`: `gpu:h100:8,nvme:1`.
+  std::string gres{};
+  /// For `sbatch` and the keys that stand for its options, the layer of the suite that set each.
+  /// Where two disagree, the higher wins. A key that is not listed is in layer 0.
+  std::map<std::string, int> layers{};
 };
 
 /// Text that stands for the output folder of a job in `needs`, which is known only once there is a

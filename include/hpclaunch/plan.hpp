@@ -16,7 +16,8 @@ struct PlanData;
 class Plan {
  public:
   [[nodiscard]] const std::string& name() const;
-  /// With all defaults filled in.
+  /// With all defaults filled in. The counts, `walltime`, `account` and `partition` are what Slurm
+  /// is asked for, also where an `sbatch` entry or a `#SBATCH` line sets them.
   [[nodiscard]] const std::vector<Job>& jobs() const;
   /// The cluster's, the suite's and those found in planning.
   [[nodiscard]] const std::vector<Diagnostic>& warnings() const;

@@ -7,6 +7,7 @@
 #include "gitlab/job_variables.hpp"
 #include "gitlab/shell_checks.hpp"
 #include "hpclaunch/resources.hpp"
+#include "model/settings.hpp"
 #include "text/file.hpp"
 #include "text/strings.hpp"
 
@@ -166,7 +167,8 @@ class JobTranslator {
 
   void check_value(const std::string& key, const std::string& filled, const Location& where) {
     if (!names_in(filled).empty()) return;
-    if (is_count_key(key) && !text::parse_digits(text::trim(filled))) {
+    const bool is_typed = key == "gpus_per_node" && parse_gpus_per_node(filled);
+    if (is_count_key(key) && !is_typed && !text::parse_digits(text::trim(filled))) {
       block(where, fmt::format("{} would be {}; write a whole number", key, in_quotes(filled)));
     }
     try {

@@ -47,7 +47,7 @@ const std::vector<std::string>& mapped_keys() {
       "script",     "command",  "nodes",   "tasks_per_node", "gpus_per_node", "cpus_per_task",
       "memory",     "walltime", "account", "partition",      "qos",           "reservation",
       "constraint", "nodelist", "exclude", "exclusive",      "comment",       "container",
-      "mounts",     "workdir",  "sbatch",  "output"};
+      "mounts",     "workdir",  "sbatch",  "gres",           "output"};
   return keys;
 }
 

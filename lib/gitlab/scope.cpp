@@ -47,7 +47,7 @@ void note_odd_reading(const std::string& name, const Node& value, bool literal, 
 Definitions read_variables(const NodePtr& map, Notes& notes) {
   Definitions definitions;
   if (!map) return definitions;
-  for (const auto& [name, mark, written] : suite::entries_of(*map, "variables")) {
+  for (const auto& [name, mark, written, layer] : suite::entries_of(*map, "variables")) {
     const auto value = written->kind == Node::Kind::map ? written->find("value") : written;
     if (value && value->kind == Node::Kind::null) continue;
     if (!text::is_variable_name(name) || name.starts_with("HPCLAUNCH_")) {

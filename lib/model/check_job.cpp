@@ -3,13 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 
 #include "flags/flags.hpp"
 #include "model/check_measures.hpp"
+#include "model/check_options.hpp"
 #include "model/job_fields.hpp"
 #include "model/outputs.hpp"
 #include "model/sbatch_options.hpp"
+#include "model/settings.hpp"
 #include "text/shell.hpp"
 #include "text/strings.hpp"
 #include "text/unicode.hpp"
@@ -20,29 +21,6 @@ namespace {
 // Linux gives a program no single argument or variable of more than 128 KiB.
 constexpr std::size_t longest_argument = 120 << 10;
 constexpr int most_retries = 100;
-
-struct ReservedOption {
-  std::string_view name;
-  char letter;
-  /// A script's own line is overridden instead of refused.
-  bool overridden_in_scripts;
-  std::string_view why;
-};
-
-constexpr std::array<ReservedOption, 12> reserved_options{{
-    {"job-name", 'J', true, "hpclaunch finds its jobs by name; rename the job instead"},
-    {"output", 'o', true, "the log is kept with the run; read it with hpclaunch logs"},
-    {"error", 'e', true, "the log is kept with the run; read it with hpclaunch logs"},
-    {"array", 'a', false, "each job gets one verdict; write a job for each index"},
-    {"wrap", 0, false, "use the command key"},
-    {"wait", 'W', false, "hpclaunch does the waiting; remove it"},
-    {"test-only", 0, false, "nothing would run; use submit --dry-run"},
-    {"quiet", 'Q', false, "it hides the job's id; remove it"},
-    {"clusters", 'M', false, "export SLURM_CLUSTERS in the cluster's login_setup instead"},
-    {"help", 'h', false, "nothing would run; remove it"},
-    {"usage", 0, false, "nothing would run; remove it"},
-    {"version", 'V', false, "nothing would run; remove it"},
-}};
 
 bool is_among(const std::vector<std::string>& names, std::string_view name) {
   return std::find(names.begin(), names.end(), name) != names.end();
@@ -68,11 +46,7 @@ class JobChecker {
     check_transfers();
     check_variables();
     check_container();
-    check_options("sbatch", [&] { return parse_sbatch_options(job_.sbatch); });
-    if (!job_.srun.empty() && !job_.srun.front().starts_with('-')) {
-      error("srun", fmt::format("{} is not an srun option; write each as --name or --name=value",
-                                in_quotes(job_.srun.front())));
-    }
+    check_options(job_, diagnostics_);
     if (!job_.workload_dir.empty() && !is_cluster_path(job_.workload_dir)) {
       error("workload_dir", "workload_dir is a folder on the cluster; start it with / or ~/");
     }
@@ -112,6 +86,10 @@ class JobChecker {
     check_count("nodes", job_.nodes, 1, 1'000'000);
     check_count("tasks_per_node", job_.tasks_per_node, 1, most_per_node);
     check_count("gpus_per_node", job_.gpus_per_node, 0, most_per_node);
+    if (!job_.gpu_type.empty() && !parse_gpus_per_node(job_.gpu_type + ":1")) {
+      error("gpus_per_node",
+            fmt::format("{} cannot be a type of GPU; see `sinfo -o %G`", in_quotes(job_.gpu_type)));
+    }
     check_count("cpus_per_task", job_.cpus_per_task, 1, most_per_node);
     check_count("retries", job_.retries, 0, most_retries);
     if (job_.memory && job_.memory->mebibytes < 0) error("memory", "memory cannot be negative");
@@ -151,7 +129,6 @@ class JobChecker {
       error("body", "this is a binary file, not a script; run a program with the command key");
     }
     if (!job_.srun.empty()) warning("srun", "a script makes its own srun calls, and ignores srun");
-    check_options("body", [&] { return options_of_directives(directives_of(script)); });
   }
 
   void check_workload(const std::string& name) {
@@ -227,21 +204,6 @@ class JobChecker {
         error("mounts", fmt::format("both paths of the mount {} must start with / or .",
                                     in_quotes(mount.to_string())));
       }
-    }
-  }
-
-  template <class Parse>
-  void check_options(const std::string& key, Parse parse) {
-    try {
-      for (const auto& option : parse()) {
-        for (const auto& reserved : reserved_options) {
-          if (!option.is(reserved.name, reserved.letter)) continue;
-          if (key == "body" && reserved.overridden_in_scripts) continue;
-          error(key, fmt::format("sbatch's {} cannot be used: {}", option.flag, reserved.why));
-        }
-      }
-    } catch (const InputError& mistake) {
-      error(key, mistake.what());
     }
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "model/diagnostics.hpp"
+#include "model/settings.hpp"
 
 namespace hpclaunch {
 namespace {
@@ -74,6 +75,8 @@ class DefaultTaker {
 
   bool claim(const std::string& key) {
     if (job_.origins.contains(key)) return false;
+    if (is_slurm_key(key)) job_.layers[key] = cluster_layer;
+    if (key == "gpus_per_node" && job_.gpu_type.empty()) job_.gpu_type = defaults_.gpu_type;
     if (const auto origin = defaults_.origins.find(key); origin != defaults_.origins.end()) {
       job_.origins.insert(*origin);
     }
@@ -116,7 +119,7 @@ std::size_t approximate_size(const Job& job) {
   std::size_t size = sizeof job + job.name.size() +
                      std::visit([](const auto& body) { return bytes_in(body); }, job.body);
   for_each_job_field([&](const char* /*key*/, auto member) { size += bytes_in(job.*member); });
-  return size + bytes_in(job.origins);
+  return size + bytes_in(job.origins) + bytes_in(job.layers);
 }
 
 }  // namespace hpclaunch

@@ -21,6 +21,7 @@ void for_each_job_field(Visit visit) {
   visit("nodes", &Job::nodes);
   visit("tasks_per_node", &Job::tasks_per_node);
   visit("gpus_per_node", &Job::gpus_per_node);
+  visit("gres", &Job::gres);
   visit("cpus_per_task", &Job::cpus_per_task);
   visit("memory", &Job::memory);
   visit("walltime", &Job::walltime);
@@ -50,6 +51,11 @@ void for_each_job_field(Visit visit) {
   visit("tags", &Job::tags);
   visit("changes", &Job::changes);
 }
+
+/// The values of `Job::layers` that lie under all of a suite's.
+constexpr int built_in_layer = -3;
+constexpr int cluster_layer = -2;
+constexpr int script_layer = -1;
 
 /// Fills in what `job` leaves unset. Maps merge, and so do secrets; other lists do not.
 void apply_defaults(Job& job, const Job& defaults);

@@ -1,4 +1,4 @@
-// sbatch's options, as users list them and as batch scripts hold them.
+// sbatch's and srun's options, as users list them and as batch scripts hold them.
 #pragma once
 
 #include <optional>
@@ -22,15 +22,32 @@ struct SbatchOption {
   [[nodiscard]] bool is(std::string_view name, char letter = 0) const;
 };
 
-/// Takes `--a=b`, `--a b`, `-a b` and `-ab`, in one word or two. Throws `InputError` for a value
-/// that follows no option.
+/// Takes `--a=b`, `--a b`, `-a b` and `-ab`, in one word or two, and letters run together as in
+/// `-vN2`. Throws `InputError` for a value that follows no option.
 std::vector<SbatchOption> parse_sbatch_options(const std::vector<std::string>& words);
 
-/// The `#SBATCH` lines that sbatch would read in this script.
+/// The words that an entry of `srun` becomes: `--flag value` in one entry is two.
+std::vector<std::string> srun_words(const std::string& entry);
+
+struct SrunOptions {
+  std::vector<SbatchOption> options{};
+  /// The first word that is no option and no option's value, which srun would run.
+  std::optional<std::string> program{};
+};
+
+/// Reads a job's `srun` entries as srun does.
+SrunOptions parse_srun_options(const std::vector<std::string>& entries);
+
+/// The `#SBATCH` lines that sbatch would read in this script. It reads `#SLURM` lines too, which
+/// are given here as `#SBATCH`.
 std::vector<std::string> directives_of(std::string_view script);
 
 /// The options in those lines. Throws `InputError` as `parse_sbatch_options` does.
 std::vector<SbatchOption> options_of_directives(const std::vector<std::string>& directives);
+
+/// The first `#PBS` or `#BSUB` line that sbatch would obey and that says more than a name, a log or
+/// whom to mail. Empty when there is none.
+std::string foreign_directive_in(std::string_view script);
 
 /// The length of the script's leading comments and blank lines, where directives may stand.
 std::size_t header_length(std::string_view script);

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "model/job_fields.hpp"
+#include "model/secret_names.hpp"
 #include "text/shell.hpp"
 #include "text/strings.hpp"
 
@@ -70,7 +71,66 @@ std::vector<TextPiece> cut_at_references(std::string_view text) {
   return pieces;
 }
 
+/// These are no secrets, even as a part of one: `user:password`, or the path of a key.
+bool is_login_variable(std::string_view name) {
+  static const std::set<std::string_view> names{"HOME", "HOSTNAME", "LOGNAME", "PATH",
+                                                "PWD",  "SHELL",    "TMPDIR",  "USER"};
+  return names.contains(name);
+}
+
+/// Whether the text ends as `HF_TOKEN=` and `--api-key=` do.
+bool ends_in_credential_assignment(std::string_view text) {
+  constexpr std::size_t longest_name = 100;
+  if (!text.ends_with('=')) return false;
+  text.remove_suffix(1);
+  text.remove_prefix(text.size() - std::min(text.size(), longest_name));
+  const auto name = text.substr(text.find_last_of(" \t\n,;&?=") + 1);
+  return looks_like_secret(text::replace_all(name, "-", "_"));
+}
+
 }  // namespace
+
+SecretSources trace_secrets(const AllDefinitions& definitions,
+                            const std::set<std::string>& listed) {
+  SecretSources sources;
+  std::vector<std::string> open;
+  const auto reach = [&](const std::string& name) {
+    if (sources.variables.insert(name).second) open.push_back(name);
+  };
+  for (const auto& entry : definitions) {
+    if (listed.contains(entry.first) || looks_like_secret(entry.first)) reach(entry.first);
+  }
+  while (!open.empty()) {
+    const auto [first, last] = definitions.equal_range(open.back());
+    open.pop_back();
+    for (auto definition = first; definition != last; ++definition) {
+      try {
+        for (const auto& piece : cut_at_references(definition->second)) {
+          if (!piece.is_reference || piece.text.starts_with(output_prefix)) continue;
+          if (!piece.text.starts_with(environment_prefix)) {
+            reach(std::string(piece.text));
+          } else if (const auto name = piece.text.substr(environment_prefix.size());
+                     !is_login_variable(name)) {
+            sources.environment.emplace(name);
+          }
+        }
+      } catch (const InputError&) {
+        continue;  // Reported when the definition is expanded.
+      }
+    }
+  }
+  return sources;
+}
+
+void Variables::hide_environment(const std::set<std::string>& names) {
+  hidden_environment_.insert(names.begin(), names.end());
+}
+
+void Variables::define_given(const std::string& name, const std::string& value, bool is_secret) {
+  define(
+      name,
+      {value, {"--var " + name}, true, !value.empty() && (is_secret || looks_like_secret(name))});
+}
 
 void Variables::define(const std::string& name, Definition definition) {
   definitions_[name] = std::move(definition);
@@ -103,10 +163,12 @@ Expansion Variables::expand(std::string_view text) {
       continue;
     }
     const auto value = piece.text.starts_with(environment_prefix)
-                           ? from_environment(std::string(piece.text.substr(4)))
+                           ? from_environment(std::string(piece.text.substr(4)),
+                                              ends_in_credential_assignment(result.text))
                            : value_of(std::string(piece.text));
     result.text += value.text;
     if (result.secret.empty()) result.secret = value.secret;
+    result.listed.insert(value.listed.begin(), value.listed.end());
     if (result.text.size() > longest_expansion) {
       throw InputError("this value grows past the limit of 1 MiB when expanded; shorten it");
     }
@@ -114,15 +176,17 @@ Expansion Variables::expand(std::string_view text) {
   return result;
 }
 
-Expansion Variables::from_environment(const std::string& name) {
+Expansion Variables::from_environment(const std::string& name, bool is_assigned_to_credential) {
   const char* value = std::getenv(name.c_str());
   const bool secret = secrets_.contains(name);
   // Rendering needs no secret; submitting checks that each is there.
-  if (secret) return {value != nullptr ? value : "", name};
+  if (secret) return {value != nullptr ? value : "", name, {name}};
   if (value == nullptr) {
     throw UndefinedName(fmt::format("{} is not set in the environment; export it first", name));
   }
-  return {value, {}};
+  const bool is_hidden = hidden_environment_.contains(name) || looks_like_secret(name) ||
+                         (is_assigned_to_credential && !is_login_variable(name));
+  return {value, is_hidden && *value != 0 ? name : ""};
 }
 
 Expansion Variables::value_of(const std::string& name) {
@@ -160,11 +224,35 @@ Expansion Variables::value_of(const std::string& name) {
     throw;
   }
   in_progress_.pop_back();
-  if (value.secret.empty() && secrets_.contains(name)) value.secret = name;
+  if (secrets_.contains(name)) value.listed.insert(name);
+  if (value.secret.empty() && (secrets_.contains(name) || found->second.is_secret))
+    value.secret = name;
   return expanded_[name] = value;
 }
 
-void Variables::export_to(Job& job, Diagnostics& diagnostics) {
+std::set<std::string> Variables::secrets_asked_by(const Job& job,
+                                                  const std::vector<Secret>& default_secrets) {
+  std::set<std::string> asked;
+  for (const auto& secret : job.secrets) asked.insert(secret.name);
+  for (const auto& secret : default_secrets) asked.insert(secret.name);
+  std::set<std::string> through_variables;
+  for (const auto& entry : definitions_) {
+    const auto& name = entry.first;
+    if (!asked.contains(name) && !job.origins.contains("variables." + name)) continue;
+    try {
+      through_variables.merge(value_of(name).listed);
+    } catch (const InputError&) {
+      continue;  // Reported when the variable is exported.
+    }
+  }
+  asked.merge(through_variables);
+  return asked;
+}
+
+void Variables::export_to(Job& job, const std::vector<Secret>& default_secrets,
+                          Diagnostics& diagnostics) {
+  const auto asked =
+      secrets_.empty() ? std::set<std::string>{} : secrets_asked_by(job, default_secrets);
   const auto secret_named = [&](const std::string& name) -> Secret& {
     if (!has_secret(job, name)) job.secrets.push_back({name});
     return *std::find_if(job.secrets.begin(), job.secrets.end(),
@@ -176,6 +264,11 @@ void Variables::export_to(Job& job, Diagnostics& diagnostics) {
       const auto value = value_of(name);
       if (value.secret.empty()) {
         job.variables[name] = value.text;
+        job.origins["variables." + name] = definition.where;
+        continue;
+      }
+      if (!std::includes(asked.begin(), asked.end(), value.listed.begin(), value.listed.end())) {
+        // With an origin and no value, the variable counts as cleared.
         job.origins["variables." + name] = definition.where;
         continue;
       }

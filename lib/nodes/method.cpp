@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <limits>
 #include <set>
 
 #include "embedded/job_mask.hpp"
@@ -12,6 +13,7 @@
 #include "flags/values.hpp"
 #include "model/diagnostics.hpp"
 #include "model/job_fields.hpp"
+#include "model/request.hpp"
 #include "script/words.hpp"
 #include "text/duration.hpp"
 #include "text/strings.hpp"
@@ -48,6 +50,17 @@ Job settings_from(const Job& own, const Job& defaults) {
   job.walltime = own.walltime;
   job.tasks_per_node = own.tasks_per_node;
   job.gpus_per_node = own.gpus_per_node;
+  job.gpu_type = own.gpu_type;
+  // The ranks of a test must match the GPUs that a flag asks for, in whichever spelling.
+  const auto asked = request_of(own);
+  if (const auto* gpus = asked.find("gpus-per-node");
+      gpus != nullptr && gpus->layer != cluster_layer && gpus->key != "gpus_per_node") {
+    job.gpus_per_node = static_cast<int>(gpus->count().value_or(0));
+    job.gpu_type.clear();
+  }
+  // The check lays out its own jobs, whatever `sbatch` holds.
+  for (const char* key : {"nodes", "nodelist", "tasks_per_node", "gpus_per_node"})
+    job.layers[key] = std::numeric_limits<int>::max();
   return job;
 }
 

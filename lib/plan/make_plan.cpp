@@ -8,10 +8,12 @@
 #include "model/check_measures.hpp"
 #include "model/job_fields.hpp"
 #include "model/outputs.hpp"
+#include "model/request.hpp"
 #include "model/variables.hpp"
 #include "plan/needs.hpp"
 #include "plan/plan_data.hpp"
 #include "plan/shape.hpp"
+#include "plan/size.hpp"
 #include "plan/staging.hpp"
 #include "script/batch_script.hpp"
 #include "text/strings.hpp"
@@ -39,8 +41,19 @@ void check_cluster(const Suite& suite, const Cluster& cluster, Diagnostics& diag
   }
 }
 
+/// The names that any job or the cluster lists under `secrets`.
+std::set<std::string> listed_secrets(const Suite& suite, const Cluster& cluster) {
+  std::set<std::string> names;
+  for (const auto& secret : cluster.defaults.secrets) names.insert(secret.name);
+  for (const auto& job : suite.jobs) {
+    for (const auto& secret : job.secrets) names.insert(secret.name);
+  }
+  return names;
+}
+
 /// For a job built in C++; `load_suite` has done this for its own.
-void export_cluster_variables(Job& job, const Cluster& cluster, Diagnostics& diagnostics) {
+void export_cluster_variables(Job& job, const Cluster& cluster, const std::set<std::string>& listed,
+                              const SecretSources& sources, Diagnostics& diagnostics) {
   Variables variables;
   for (const auto& [name, value] : cluster.variables) {
     const bool cleared = job.origins.contains("variables." + name);
@@ -48,9 +61,11 @@ void export_cluster_variables(Job& job, const Cluster& cluster, Diagnostics& dia
       variables.define(name, {value, {"cluster " + cluster.name}});
   }
   for (const auto& [name, value] : job.variables) variables.define(name, {value, {}, true});
-  for (const auto& secret : job.secrets) variables.mark_secret(secret.name);
-  for (const auto& secret : cluster.defaults.secrets) variables.mark_secret(secret.name);
-  variables.export_to(job, diagnostics);
+  for (const auto& name : listed) {
+    if (!job.variables.contains(name) || has_secret(job, name)) variables.mark_secret(name);
+  }
+  variables.hide_environment(sources.environment);
+  variables.export_to(job, cluster.defaults.secrets, diagnostics);
 }
 
 void apply_rules(Job& job, const Cluster& cluster, Diagnostics& diagnostics) {
@@ -73,31 +88,33 @@ void check_reader(const Job& job, const Cluster& cluster, Diagnostics& diagnosti
                                 text::suggest(job.reader, known)));
 }
 
-void fill_in(Job& job, const Cluster& cluster) {
-  if (job.workload_dir.empty()) job.workload_dir = cluster.workload_dir;
-  // A script with directives of its own has said what it needs.
-  const auto* script = std::get_if<Script>(&job.body);
-  if (script != nullptr && !directives_of(script->text).empty()) return;
-
-  const bool is_workload = std::holds_alternative<Workload>(job.body);
-  const int gpus = job.gpus_per_node.value_or(0);
-  if (!job.nodes) job.nodes = 1;
-  if (!job.tasks_per_node) job.tasks_per_node = is_workload && gpus > 0 ? gpus : 1;
-  if (is_workload) {
-    const bool nccl =
-        cluster.backend == Backend::nccl || (cluster.backend == Backend::automatic && gpus > 0);
-    auto& backend = job.options["backend"];
-    if (backend.empty() || backend == "auto") backend = nccl ? "nccl" : "mpi";
+/// Where the job's program starts on the node: absolute, under `~/`, or relative to the output
+/// folder.
+std::string start_folder_of(const Job& job, const Request& request) {
+  const bool is_script = std::holds_alternative<Script>(job.body);
+  if ((job.container && !is_script) || cut_at_outputs(job.workdir).front().is_variable) return {};
+  if (job.artifacts.empty()) return job.workdir;
+  // Slurm takes a ~ in --chdir for a folder's name.
+  const auto from_slurm = [](const std::string& path) {
+    return path.starts_with('~') ? "./" + path : path;
+  };
+  std::filesystem::path folder = from_slurm(request.value("chdir"));
+  if (is_cluster_path(job.workdir)) folder.clear();
+  if (!job.workdir.empty()) folder /= job.workdir;
+  for (const auto& option :
+       is_script ? SrunOptions{}.options : parse_srun_options(job.srun).options) {
+    if (option.is("chdir", 'D')) folder /= from_slurm(option.value.value_or(""));
   }
+  return cut_at_outputs(folder.native()).size() > 1 ? job.workdir : folder.string();
 }
 
-Criteria criteria_of(const Job& job) {
+Criteria criteria_of(const Job& job, const Request& request) {
   Criteria criteria{
+      .ranks = ranks_of(job, request),
       .log = {job.metrics, job.reader, job.must_match, job.must_not_match},
       .last_step_decides = job.steps == Steps::last && std::holds_alternative<Script>(job.body)};
   if (const auto* workload = std::get_if<Workload>(&job.body)) {
     criteria.workload = workload->name;
-    criteria.ranks = std::int64_t{job.nodes.value_or(1)} * job.tasks_per_node.value_or(1);
     criteria.backend = job.options.at("backend");
   }
   for (const auto& [metric, limits] : job.expect) {
@@ -110,13 +127,14 @@ Criteria criteria_of(const Job& job) {
   return criteria;
 }
 
-store::StoredJob stored_form(const Job& job, const Cluster& cluster, Stager& stager) {
+store::StoredJob stored_form(const Job& job, const Request& request, const Cluster& cluster,
+                             Stager& stager) {
   auto batch = script::batch_script(job, cluster);
   store::StoredJob stored{
       .name = job.name,
       .script = std::move(batch.text),
       .is_script = std::holds_alternative<Script>(job.body),
-      .criteria = criteria_of(job),
+      .criteria = criteria_of(job, request),
       .manifest = stager.manifest_for(job),
       .artifacts = job.artifacts,
       .retries = job.retries.value_or(0),
@@ -124,17 +142,16 @@ store::StoredJob stored_form(const Job& job, const Cluster& cluster, Stager& sta
       .image = job.container ? text::one_line(show_outputs(job.container->image)) : "",
       .shape = shape_of(job),
       .is_drill = job.options.contains("inject")};
-  const bool starts_on_the_node = !job.container || stored.is_script;
-  if (starts_on_the_node && !cut_at_outputs(job.workdir).front().is_variable)
-    stored.workdir = job.workdir;
+  stored.workdir = start_folder_of(job, request);
   for (const auto& option : batch.command_line) {
     for (auto& word : option.arguments()) stored.arguments.push_back(std::move(word));
   }
   for (const auto& secret : job.secrets) stored.secrets.push_back({secret.name, !secret.value});
-  if (cluster.max_nodes && job.nodes.value_or(1) > *cluster.max_nodes) {
+  const auto nodes = request.least_nodes.value_or(1);
+  if (cluster.max_nodes && nodes > *cluster.max_nodes) {
     stored.skip_reason =
-        fmt::format("not run: it needs {} nodes, and max_nodes of cluster {} is {}",
-                    job.nodes.value_or(1), cluster.name, *cluster.max_nodes);
+        fmt::format("not run: it needs {} nodes, and max_nodes of cluster {} is {}", nodes,
+                    cluster.name, *cluster.max_nodes);
   }
   return stored;
 }
@@ -173,12 +190,16 @@ Plan make_plan(const Suite& suite, const Cluster& cluster) {
 
   PlanData plan{suite.name.empty() ? "suite" : suite.name, suite.jobs, {}, {}};
   plan.secret_names = suite.secret_names;
+  const auto listed = listed_secrets(suite, cluster);
+  const auto sources = trace_secrets({cluster.variables.begin(), cluster.variables.end()}, listed);
+  plan.secret_names.insert(sources.environment.begin(), sources.environment.end());
   std::set<std::string> names;
   for (auto& job : plan.jobs) {
-    export_cluster_variables(job, cluster, diagnostics);
+    export_cluster_variables(job, cluster, listed, sources, diagnostics);
     apply_defaults(job, cluster.defaults);
     apply_rules(job, cluster, diagnostics);
-    fill_in(job, cluster);
+    if (job.workload_dir.empty()) job.workload_dir = cluster.workload_dir;
+    fill_in_size(job, cluster, diagnostics);
     check_job(job, diagnostics);
     check_reader(job, cluster, diagnostics);
 
@@ -189,9 +210,12 @@ Plan make_plan(const Suite& suite, const Cluster& cluster) {
   }
   if (!diagnostics.has_errors()) {
     Stager stager(plan.blobs);
-    for (const auto& job : plan.jobs) {
+    for (auto& job : plan.jobs) {
       try {
-        plan.stored.push_back(stored_form(job, cluster, stager));
+        const auto request = request_of(job);
+        plan.stored.push_back(stored_form(job, request, cluster, stager));
+        show_request(job, request);
+        plan.node_hours.push_back(node_hours_of(job, request));
       } catch (const InputError& error) {
         diagnostics.add(error, origin_of(job, ""));
       }

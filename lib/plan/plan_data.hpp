@@ -16,6 +16,8 @@ struct PlanData {
   std::map<std::string, store::Blob> blobs{};
   /// As `Suite::secret_names`.
   std::set<std::string> secret_names{};
+  /// The most that each job can take. No value when it leaves its size or its time to Slurm.
+  std::vector<std::optional<double>> node_hours{};
 
   static const PlanData& of(const Plan& plan) { return *plan.data_; }
   Plan freeze() && { return Plan(std::make_shared<const PlanData>(std::move(*this))); }

@@ -15,16 +15,9 @@ namespace hpclaunch {
 
 namespace {
 
-/// No value when the job leaves its size or its time to the script or to Slurm.
-std::optional<double> node_hours(const Job& job) {
-  const auto limit = job.walltime ? job.walltime->limit() : std::nullopt;
-  if (!limit || !job.nodes) return std::nullopt;
-  return *job.nodes * static_cast<double>(limit->count()) / 3600;
-}
-
-double total_node_hours(const std::vector<Job>& jobs) {
+double total_node_hours(const Plan& plan) {
   double total = 0;
-  for (const auto& job : jobs) total += node_hours(job).value_or(0);
+  for (const auto& hours : PlanData::of(plan).node_hours) total += hours.value_or(0);
   return total;
 }
 
@@ -58,16 +51,17 @@ std::string explain(const Plan& plan) {
                             text::count_of(std::ssize(text::lines(script)), "line"));
     }
     for_each_job_field([&](const char* field, auto member) {
-      for (const auto& [key, value] : describe_field(field, job.*member))
-        text += explain_value(job, key, key, value);
+      for (const auto& [key, value] : describe_field(field, job.*member)) {
+        const bool has_type = key == "gpus_per_node" && !job.gpu_type.empty();
+        text += explain_value(job, key, key, has_type ? job.gpu_type + ":" += value : value);
+      }
     });
     text += "\n";
   }
-  const auto unbounded = std::count_if(plan.jobs().begin(), plan.jobs().end(),
-                                       [](const Job& job) { return !node_hours(job); });
+  const auto& hours = PlanData::of(plan).node_hours;
+  const auto unbounded = std::count(hours.begin(), hours.end(), std::nullopt);
   return text + fmt::format("{}, at most {:.2f} node-hours{}\n",
-                            text::count_of(std::ssize(plan.jobs()), "job"),
-                            total_node_hours(plan.jobs()),
+                            text::count_of(std::ssize(plan.jobs()), "job"), total_node_hours(plan),
                             unbounded > 0 ? fmt::format(", and {} with no walltime or node count",
                                                         text::count_of(unbounded, "job"))
                                           : "");
@@ -105,6 +99,7 @@ std::string to_json(const Plan& plan) {
          {"nodes", or_null(job.nodes)},
          {"tasks_per_node", or_null(job.tasks_per_node)},
          {"gpus_per_node", job.gpus_per_node.value_or(0)},
+         {"gpu_type", job.gpu_type.empty() ? Json() : Json(job.gpu_type)},
          {"walltime_seconds", limit ? Json(limit->count()) : Json()},
          {"account", job.account.empty() ? Json() : Json(job.account)},
          {"partition", job.partition.empty() ? Json() : Json(job.partition)},
@@ -117,7 +112,7 @@ std::string to_json(const Plan& plan) {
   }
   return dump({{"schema", 1},
                {"suite", data.name},
-               {"node_hours", total_node_hours(plan.jobs())},
+               {"node_hours", total_node_hours(plan)},
                {"jobs", std::move(jobs)}});
 }
 

@@ -5,8 +5,8 @@
 #include <map>
 #include <set>
 
-#include "model/describe.hpp"
-#include "model/sbatch_options.hpp"
+#include "model/request.hpp"
+#include "text/strings.hpp"
 #include "text/unicode.hpp"
 
 namespace hpclaunch {
@@ -26,18 +26,9 @@ std::string shape_of(const Job& job) {
       }
     }
   };
-  const auto set = [&](const char* name, const auto& field) {
-    if (auto value = describe_value(field); !value.empty()) sizes[name] = std::move(value);
-  };
-  if (const auto* script = std::get_if<Script>(&job.body))
-    take(options_of_directives(directives_of(script->text)));
-  set("nodes", job.nodes);
-  set("ntasks-per-node", job.tasks_per_node);
-  if (job.gpus_per_node != 0) set("gpus-per-node", job.gpus_per_node);
-  set("cpus-per-task", job.cpus_per_task);
-  set("partition", job.partition);
-  set("constraint", job.constraint);
-  take(parse_sbatch_options(job.sbatch));
+  const auto asked = directives_for(job, request_of(job).settings);
+  take(asked.script_options);
+  take(asked.options);
 
   std::vector<std::string> words;
   words.reserve(sizes.size());

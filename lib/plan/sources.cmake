@@ -1,1 +1,1 @@
-hpclaunch_sources(hpclaunch plan make_plan needs render shape staging)
+hpclaunch_sources(hpclaunch plan make_plan needs render shape size staging)

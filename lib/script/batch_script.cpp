@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "model/request.hpp"
 #include "script/container.hpp"
 #include "script/job_templates.hpp"
 #include "text/strings.hpp"
@@ -10,41 +13,13 @@
 namespace hpclaunch::script {
 namespace {
 
-std::vector<SbatchOption> sbatch_options(const Job& job) {
-  std::vector<SbatchOption> options;
-  const auto add = [&](const char* flag, std::string value) {
-    if (!value.empty()) options.push_back({flag, std::move(value)});
-  };
-  const auto add_count = [&](const char* flag, std::optional<int> count) {
-    if (count.value_or(0) > 0) add(flag, std::to_string(count.value_or(0)));
-  };
-  add("--job-name", slurm_label(job.name));
-  add_count("--nodes", job.nodes);
-  add_count("--ntasks-per-node", job.tasks_per_node);
-  add_count("--gpus-per-node", job.gpus_per_node);
-  add_count("--cpus-per-task", job.cpus_per_task);
-  if (job.memory) add("--mem", job.memory->to_string());
-  if (job.walltime) add("--time", job.walltime->to_string());
-  add("--account", job.account);
-  add("--partition", job.partition);
-  add("--qos", job.qos);
-  add("--reservation", job.reservation);
-  add("--constraint", job.constraint);
-  add("--nodelist", job.nodelist.to_string());
-  add("--exclude", job.exclude.to_string());
-  if (job.exclusive.value_or(false)) options.push_back({"--exclusive"});
-  add("--comment", job.comment);
-  for (auto& option : parse_sbatch_options(job.sbatch)) options.push_back(std::move(option));
-  return options;
-}
-
 class ScriptWriter {
  public:
-  ScriptWriter(const Job& job, const Cluster& cluster) : job_(job), cluster_(cluster) {}
+  ScriptWriter(const Job& job, const Cluster& cluster)
+      : job_(job), cluster_(cluster), request_(request_of(job)) {}
 
   BatchScript write() {
     exports_ = job_.variables;
-    std::vector<std::string> directives;
     std::string name;
     if (const auto* workload = std::get_if<Workload>(&job_.body)) {
       name = "workload";
@@ -55,15 +30,16 @@ class ScriptWriter {
       values_["command"] = words_.word(command->text);
     } else {
       name = "script";
-      const auto& script = std::get<Script>(job_.body);
-      describe(script);
-      // First, because sbatch lets the later of two lines win.
-      directives = directives_of(script.text);
+      describe(std::get<Script>(job_.body));
     }
     describe_container(job_, cluster_, words_, values_);
 
     BatchScript result;
-    for (auto& option : sbatch_options(job_)) {
+    auto asked = directives_for(job_, request_.settings);
+    // The script's come first, because sbatch lets the later of two lines win.
+    auto& directives = asked.script_lines;
+    asked.options.insert(asked.options.begin(), {"--job-name", slurm_label(job_.name)});
+    for (auto& option : asked.options) {
       if (option.fits_directive()) {
         directives.push_back(option.directive());
       } else {
@@ -77,6 +53,17 @@ class ScriptWriter {
   }
 
  private:
+  /// What srun must be told again, since some Slurm versions do not pass it on from sbatch. A
+  /// script's own line is left to the script.
+  [[nodiscard]] Request::Count cpus_for_srun() const {
+    const auto is_the_suites = [](const Setting& setting) {
+      return setting.meaning == "cpus-per-task" && !setting.is_dropped && !setting.is_from_script();
+    };
+    const auto& all = request_.settings;
+    const auto found = std::find_if(all.begin(), all.end(), is_the_suites);
+    return found != all.end() ? found->count() : std::nullopt;
+  }
+
   [[nodiscard]] bool is_image(const std::string& variable) const {
     return variable == "CONT" && job_.container;
   }
@@ -120,7 +107,7 @@ class ScriptWriter {
 
   void describe(const Script& script) {
     for (auto& [name, value] : pyxis_variables(job_)) exports_[name] = std::move(value);
-    if (job_.cpus_per_task) exports_["SRUN_CPUS_PER_TASK"] = std::to_string(*job_.cpus_per_task);
+    if (const auto cpus = cpus_for_srun()) exports_["SRUN_CPUS_PER_TASK"] = std::to_string(*cpus);
     std::string_view text = script.text;
     values_["interpreter"] = "bash";
     if (text.starts_with("#!")) {
@@ -143,22 +130,19 @@ class ScriptWriter {
   std::string srun_options(const std::string& mpi) {
     std::string first = "--kill-on-bad-exit=1";
     if (!mpi.empty()) first += " --mpi=" + words_.word(mpi);
-    // Some Slurm versions do not pass this on from sbatch.
-    if (job_.cpus_per_task) first += fmt::format(" --cpus-per-task={}", *job_.cpus_per_task);
+    if (const auto cpus = cpus_for_srun()) first += fmt::format(" --cpus-per-task={}", *cpus);
     std::vector<std::string> options{first};
-    for (const auto& option : job_.srun) {
-      // `--flag value` in one entry is two words, as in `sbatch`.
-      const auto end = option.starts_with('-') ? option.find_first_of("= ") : std::string::npos;
-      const bool spaced = end != std::string::npos && option[end] == ' ';
-      options.push_back(spaced ? words_.word(option.substr(0, end)) + " " +
-                                     words_.word(option.substr(end + 1))
-                               : words_.word(option));
+    for (const auto& entry : job_.srun) {
+      auto words = srun_words(entry);
+      for (auto& word : words) word = words_.word(word);
+      options.push_back(text::join(words, " "));
     }
     return text::join(options, next_line);
   }
 
   const Job& job_;
   const Cluster& cluster_;
+  Request request_;
   TemplateValues values_ = blank_values();
   std::map<std::string, std::string> exports_;
   BashWords words_;

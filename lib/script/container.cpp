@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "model/outputs.hpp"
+#include "model/request.hpp"
 #include "script/container_rules.hpp"
 #include "script/runtime.hpp"
 #include "text/strings.hpp"
@@ -143,7 +144,7 @@ class ContainerWriter {
 
   std::vector<std::string> command_lines() {
     std::vector<std::string> lines{fill(runtime_.run)};
-    if (job_.gpus_per_node.value_or(0) > 0 && !runtime_.gpus.empty())
+    if (!runtime_.gpus.empty() && request_of(job_).has_gpus)
       lines.back() += " " + fill(runtime_.gpus);
     for (const auto& mount : mounts()) {
       lines.push_back(

@@ -120,7 +120,8 @@ class StarterWriter {
   }
 
   void choose_mpi() {
-    mpi_ = given_.mpi;
+    // --mpi=list shows what Slurm was built with, and MpiDefault what the site's MPI uses.
+    mpi_ = given_.mpi.empty() ? survey_.default_mpi : given_.mpi;
     if (!mpi_.empty() || survey_.mpi_plugins.contains("pmix")) return;
     mpi_ = survey_.mpi_plugins.contains("pmi2") ? "pmi2" : "none";
     files_.notes.push_back(fmt::format(
@@ -193,7 +194,7 @@ class StarterWriter {
   }
 
   [[nodiscard]] std::string suite() const {
-    const bool has_plugin = mpi_ == given_.mpi;
+    const bool has_plugin = mpi_ == given_.mpi || mpi_ == survey_.default_mpi;
     const char* dot = program_.is_usable() && program_.has_backend("mpi") && has_plugin ? "" : ".";
     auto yaml = fmt::format(
         R"(# What to test. A name that starts with a dot is a base and not a job; remove the dot to run it.

@@ -112,6 +112,8 @@ Survey survey_site(Workbench& bench) {
     return survey;
   }
   RE2::PartialMatch(config.at(2), R"((?m)^ClusterName\s*= ([\w.-]+))", &survey.cluster_name);
+  RE2::PartialMatch(config.at(2), R"((?m)^MpiDefault\s*= (?:mpi/)?(\w+))", &survey.default_mpi);
+  if (survey.default_mpi == "none") survey.default_mpi.clear();
 
   calls = bench.program();
   calls.call({"ask_briefly", "partitions", "sinfo", "--noheader", "--all",

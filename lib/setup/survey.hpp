@@ -38,6 +38,8 @@ struct Survey {
   std::vector<Partition> partitions{};
   std::vector<std::string> accounts{};
   std::set<std::string> mpi_plugins{};
+  /// The site's `MpiDefault`. Empty when that is `none`.
+  std::string default_mpi{};
   bool has_pyxis = false;
   /// Those of the container runtimes and build tools that a job would find on the login node.
   std::set<std::string> programs{};

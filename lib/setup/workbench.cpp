@@ -4,6 +4,7 @@
 
 #include "embedded/setup_functions.hpp"
 #include "model/job_fields.hpp"
+#include "model/request.hpp"
 #include "slurm/client.hpp"
 #include "text/shell.hpp"
 #include "text/strings.hpp"
@@ -39,7 +40,13 @@ Job surroundings_of(Job like, const Job& defaults) {
           .secrets = like.secrets,
           .templates = like.templates,
           .sbatch = like.sbatch,
-          .srun = like.srun};
+          .srun = like.srun,
+          .gpu_type = like.gpu_type,
+          .gres = like.gres,
+          .layers = like.layers};
+  // These are set for each job here, and are not the cluster's.
+  for (const char* key : {"nodes", "tasks_per_node", "cpus_per_task", "walltime"})
+    job.layers.erase(key);
   if (like.options.contains("backend")) job.options["backend"] = like.options.at("backend");
   job.walltime = Walltime(std::chrono::minutes(5));
   return job;
@@ -73,7 +80,7 @@ Job Workbench::workload_job(int nodes) const {
   job.nodes = nodes;
   job.options.insert({{"sizes", "64KiB"}, {"iterations", "5"}});
   // A single rank would pass with any MPI plugin.
-  if (nodes == 1 && job.gpus_per_node.value_or(0) == 0) job.tasks_per_node = 2;
+  if (nodes == 1 && !request_of(job).has_gpus) job.tasks_per_node = 2;
   // Importing an image takes long.
   if (job.container) job.walltime = Walltime(std::chrono::minutes(30));
   return job;

@@ -6,6 +6,8 @@
 
 #include "model/check_job.hpp"
 #include "model/job_fields.hpp"
+#include "model/settings.hpp"
+#include "suite/command_list.hpp"
 #include "suite/measure_reader.hpp"
 #include "text/duration.hpp"
 #include "text/file.hpp"
@@ -29,7 +31,17 @@ class FieldReader {
         diagnostics_(diagnostics) {}
 
   void read(std::string& field) { field = text(); }
-  void read(std::optional<int>& field) { field = values_.count(*node_, key_); }
+  void read(std::optional<int>& field) {
+    if (key_ != "gpus_per_node") {
+      field = values_.count(*node_, key_);
+    } else if (const auto gpus = parse_gpus_per_node(text())) {
+      field = static_cast<int>(gpus->count);
+      job_.gpu_type = gpus->type;
+    } else {
+      refuse(*node_, fmt::format("{} is {}; write a whole number such as 8, or with a type, h100:8",
+                                 key_, in_quotes(text())));
+    }
+  }
   void read(std::optional<bool>& field) { field = values_.flag(*node_, key_); }
   void read(std::optional<Memory>& field) { field = Memory::parse(text()); }
   void read(std::vector<std::string>& field) {
@@ -142,7 +154,7 @@ class FieldReader {
     if (key_ == "workload") {
       job_.body = Workload{text()};
     } else if (key_ == "command") {
-      job_.body = ShellCommand{text::join(raw_texts(node_, key_), "\n")};
+      job_.body = ShellCommand{join_commands(raw_texts(node_, key_))};
     } else {
       job_.body = Script{text::read_text_file(local_path(*node_, text()), largest_script_mib)};
     }
@@ -151,7 +163,8 @@ class FieldReader {
  private:
   [[nodiscard]] std::string text() const {
     if (key_ == "partition") return text::join(values_.texts(node_, key_), ",");
-    return values_.text(*node_, key_);
+    if (key_ != "gres") return values_.text(*node_, key_);
+    return text::replace_all(text::trim(text::join(values_.texts(node_, key_), ",")), ", ", ",");
   }
 
   /// Relative to the suite; in an included file, to that file if it is only there.
@@ -213,6 +226,7 @@ Job read_job(const Node& map, const std::filesystem::path& folder, Variables& va
     collect(diagnostics, value, [&] {
       if (!is_body_key(entry.key)) {
         job.origins[entry.key] = value.mark.location();
+        if (entry.layer != 0 && is_slurm_key(entry.key)) job.layers[entry.key] = entry.layer;
         for_each_job_field([&](const char* key, auto member) {
           if (entry.key == key && !cleared) reader.read(job.*member);
         });

@@ -14,6 +14,17 @@ constexpr std::size_t longest_chain_of_bases = 100;
 
 bool has_body_key(const Entry& entry) { return is_body_key(entry.key); }
 
+/// Closes the gaps between the layers' numbers, which would double with each level of bases.
+NodePtr number_layers(const NodePtr& map) {
+  std::map<int, int> numbers;
+  for (const auto& entry : map->entries) numbers[entry.layer] = 0;
+  int next = 0;
+  for (auto& number : numbers) number.second = next++;
+  auto numbered = std::make_shared<Node>(*map);
+  for (auto& entry : numbered->entries) entry.layer = numbers[entry.layer];
+  return numbered;
+}
+
 NodePtr tree_of(const std::vector<Override>& overrides) {
   std::map<std::vector<std::string>, std::vector<NodePtr>> values;
   for (const auto& [key, value, origin] : overrides) {
@@ -43,12 +54,18 @@ NodePtr tree_of(const std::vector<Override>& overrides) {
 
 NodePtr stack(const NodePtr& under, const NodePtr& over) {
   if (!over || over->kind != Node::Kind::map) return under;
-  if (!under || std::none_of(over->entries.begin(), over->entries.end(), has_body_key)) {
-    return merge(under, over);
+  if (!under) return over;
+  int top = 0;
+  for (const auto& entry : under->entries) top = std::max(top, entry.layer);
+  auto raised = std::make_shared<Node>(*over);
+  for (auto& entry : raised->entries) entry.layer += top + 1;
+  auto kept = under;
+  if (std::any_of(over->entries.begin(), over->entries.end(), has_body_key)) {
+    auto bodiless = std::make_shared<Node>(*under);
+    std::erase_if(bodiless->entries, has_body_key);
+    kept = bodiless;
   }
-  auto bodiless = std::make_shared<Node>(*under);
-  std::erase_if(bodiless->entries, has_body_key);
-  return merge(bodiless, over);
+  return number_layers(merge(kept, raised));
 }
 
 Layers::Layers(const Node& root, std::string cluster, const std::vector<Override>& overrides,
@@ -57,6 +74,7 @@ Layers::Layers(const Node& root, std::string cluster, const std::vector<Override
       diagnostics_(diagnostics),
       defaults_(root.find("defaults")),
       overrides_(tree_of(overrides)) {
+  note_definitions(root.find("variables"), "");
   auto keys = job_keys();
   check(overrides_, "a job", keys);
   keys.emplace_back("matrix");
@@ -79,6 +97,8 @@ void Layers::check(const NodePtr& layer, const std::string& what,
     check_keys(*layer, keys, what, diagnostics_);
     for (auto& name : raw_texts(layer->find("secrets"), "secrets"))
       secrets_.insert(std::move(name));
+    note_definitions(layer->find("variables"), "");
+    note_definitions(layer->find("matrix"), "");
     const auto clusters = layer->find("clusters");
     if (!clusters) return;
     for (const auto& entry : entries_of(*clusters, "clusters")) {
@@ -88,6 +108,13 @@ void Layers::check(const NodePtr& layer, const std::string& what,
       check(entry.value, "a job's entry for a cluster", own_keys);
     }
   });
+}
+
+void Layers::note_definitions(const NodePtr& node, const std::string& name) {
+  if (!node) return;
+  if (text::contains(node->text, "$")) definitions_.emplace(name, node->text);
+  for (const auto& item : node->items) note_definitions(item, name);
+  for (const auto& entry : node->entries) note_definitions(entry.value, entry.key);
 }
 
 NodePtr Layers::with_bases(const Entry& job) {

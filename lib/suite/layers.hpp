@@ -8,11 +8,13 @@
 #include <vector>
 
 #include "hpclaunch/suite.hpp"
+#include "model/variables.hpp"
 #include "suite/tree.hpp"
 
 namespace hpclaunch::suite {
 
-/// As `merge`, but a job has one body: the upper layer's replaces the lower's.
+/// As `merge`, but a job has one body: the upper layer's replaces the lower's. Counts
+/// `Entry::layer`.
 NodePtr stack(const NodePtr& under, const NodePtr& over);
 
 class Layers {
@@ -26,11 +28,14 @@ class Layers {
 
   /// Every name that any layer lists under `secrets`.
   [[nodiscard]] const std::set<std::string>& secrets() const { return secrets_; }
+  /// The variables and matrix values of every layer that can refer to others.
+  [[nodiscard]] const AllDefinitions& definitions() const { return definitions_; }
   /// Every cluster that any layer has an entry for.
   [[nodiscard]] const std::set<std::string>& clusters() const { return clusters_; }
 
  private:
   void check(const NodePtr& layer, const std::string& what, const std::vector<std::string>& keys);
+  void note_definitions(const NodePtr& node, const std::string& name);
   NodePtr with_bases(const Entry& job);
 
   std::string cluster_;
@@ -41,6 +46,7 @@ class Layers {
   std::map<std::string, NodePtr> with_bases_;
   std::vector<std::string> in_progress_;
   std::set<std::string> secrets_;
+  AllDefinitions definitions_;
   std::set<std::string> clusters_;
 };
 

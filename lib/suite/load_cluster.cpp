@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <functional>
+#include <set>
 
 #include "hpclaunch/cluster.hpp"
 #include "model/check_job.hpp"
@@ -56,13 +57,24 @@ class ClusterReader {
     const auto defaults = root_->find("defaults");
     if (defaults) suite::define_variables(defaults->find("variables"), variables_, diagnostics_);
     suite::define_variables(root_->find("variables"), variables_, diagnostics_);
-    for (const auto& [name, value] : given) variables_.define(name, {value, {}, true});
-    if (!defaults) return;
-    suite::collect(diagnostics_, *defaults, [&] {
-      for (const auto& name : suite::raw_texts(defaults->find("secrets"), "secrets")) {
-        variables_.mark_secret(name);
-      }
-    });
+    std::set<std::string> listed;
+    if (defaults) {
+      suite::collect(diagnostics_, *defaults, [&] {
+        for (auto& name : suite::raw_texts(defaults->find("secrets"), "secrets"))
+          listed.insert(std::move(name));
+      });
+    }
+    AllDefinitions definitions;
+    for (const auto& map :
+         {defaults ? defaults->find("variables") : nullptr, root_->find("variables")}) {
+      if (!map) continue;
+      for (const auto& entry : map->entries) definitions.emplace(entry.key, entry.value->text);
+    }
+    const auto sources = trace_secrets(definitions, listed);
+    variables_.hide_environment(sources.environment);
+    for (const auto& [name, value] : given)
+      variables_.define_given(name, value, sources.variables.contains(name));
+    for (const auto& name : listed) variables_.mark_secret(name);
   }
 
   Cluster read() {
@@ -227,7 +239,13 @@ class ClusterReader {
     for (const auto& entry : own->entries) {
       if (entry.value->kind != suite::Node::Kind::scalar) continue;
       suite::collect(diagnostics_, *entry.value, [&] {
-        defaults.variables[entry.key] = values_.text(*entry.value, entry.key);
+        const auto value = variables_.expand(entry.value->text);
+        if (value.secret.empty()) {
+          defaults.variables[entry.key] = value.text;
+        } else {
+          // Only a variable that is expanded for each job can become its secret.
+          cluster_.variables.emplace(entry.key, entry.value->text);
+        }
       });
     }
   }

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "hpclaunch/suite.hpp"
@@ -10,6 +12,7 @@
 #include "suite/layers.hpp"
 #include "suite/matrix.hpp"
 #include "suite/selection.hpp"
+#include "text/shell.hpp"
 #include "text/strings.hpp"
 
 namespace hpclaunch {
@@ -50,10 +53,20 @@ class SuiteReader {
     suite::define_variables(root_->find("variables"), shared_, diagnostics);
     for (const auto& [name, value] : cluster.variables)
       shared_.define(name, {value, {"cluster " + cluster.name}});
+
+    listed_secrets_ = layers_.secrets();
+    for (const auto& secret : cluster.defaults.secrets) listed_secrets_.insert(secret.name);
+    auto definitions = layers_.definitions();
+    definitions.insert(cluster.variables.begin(), cluster.variables.end());
+    secret_sources_ = trace_secrets(definitions, listed_secrets_);
+    shared_.hide_environment(secret_sources_.environment);
   }
 
   Suite read(const std::string& default_name) {
-    Suite result{.name = default_name};
+    Suite result{.name = default_name, .secret_names = secret_sources_.environment};
+    std::copy_if(listed_secrets_.begin(), listed_secrets_.end(),
+                 std::inserter(result.secret_names, result.secret_names.end()),
+                 text::is_variable_name);
     if (const auto name = root_->find("name")) {
       auto variables = variables_for(Node{}, {});
       suite::collect(diagnostics_, *name,
@@ -85,12 +98,11 @@ class SuiteReader {
     Variables variables = shared_;
     suite::define_variables(keys.find("variables"), variables, diagnostics_);
     for (const auto& [name, value] : options_.variables)
-      variables.define(name, {value, {"--var " + name}, true});
+      variables.define_given(name, value, secret_sources_.variables.contains(name));
     // Last, since a cell's name says what these are.
     for (const auto& value : cell.values)
       variables.define(value.key, {value.value->text, value.mark.location()});
-    for (const auto& name : layers_.secrets()) variables.mark_secret(name);
-    for (const auto& secret : cluster_.defaults.secrets) variables.mark_secret(secret.name);
+    for (const auto& name : listed_secrets_) variables.mark_secret(name);
     return variables;
   }
 
@@ -155,7 +167,7 @@ class SuiteReader {
       Job& job = *slot.job;
       job.name = slot.name();
       job.origins[""] = slot.entry->mark.location();
-      variables.export_to(job, diagnostics_);
+      variables.export_to(job, cluster_.defaults.secrets, diagnostics_);
       apply_defaults(job, cluster_.defaults);
       resolve_needs(job, wanted);
       expanded_bytes_ += approximate_size(job);
@@ -197,6 +209,8 @@ class SuiteReader {
   Diagnostics& diagnostics_;
   suite::Layers layers_;
   Variables shared_;
+  std::set<std::string> listed_secrets_;
+  SecretSources secret_sources_;
   std::vector<Slot> slots_;
   std::map<std::string, std::vector<std::size_t>> slots_named_;
   std::set<std::string> unknown_needs_;

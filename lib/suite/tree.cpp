@@ -72,6 +72,11 @@ class TreeBuilder : public YAML::EventHandler {
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& value) override {
     check_tag(mark, tag);
+    // Quoted text has this tag too. A written one would take the negation off `! grep ERROR log`.
+    if (tag == "!" && dialect_ == Dialect::suite &&
+        text_.substr(std::min<std::size_t>(mark.pos, text_.size())).starts_with('!')) {
+      complain(mark_at(mark), "YAML drops a ! at the start of a value; put the value in quotes");
+    }
     if (!text::is_valid_utf8(value)) {
       complain(mark_at(mark), "this text is not UTF-8; save the file as UTF-8");
     }
@@ -301,7 +306,7 @@ NodePtr merge(const NodePtr& under, const NodePtr& over) {
   for (const auto& entry : over->entries) {
     if (const auto found = index.find(entry.key); found != index.end()) {
       auto& old = merged->entries[found->second];
-      old = {entry.key, entry.mark, merge(old.value, entry.value)};
+      old = {entry.key, entry.mark, merge(old.value, entry.value), entry.layer};
     } else {
       merged->entries.push_back(entry);
     }

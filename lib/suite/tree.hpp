@@ -26,6 +26,8 @@ struct Entry {
   std::string key{};
   Mark mark{};
   NodePtr value{};
+  /// For a job's key, how many layers lie under the one that set it.
+  int layer = 0;
 };
 
 struct Node {

@@ -26,7 +26,7 @@ const std::map<std::string, std::string> other_names_of_keys{{"time", "walltime"
                                                              {"retry", "retries"},
                                                              {"volumes", "mounts"},
                                                              {"ntasks", "tasks_per_node"},
-                                                             {"gres", "gpus_per_node"}};
+                                                             {"gpus", "gpus_per_node"}};
 
 }  // namespace
 

@@ -16,12 +16,15 @@ constexpr double longest_milliseconds = 1e12;
 constexpr std::int64_t largest_slurm_field = 1'000'000'000;
 
 struct TimeUnit {
-  std::string_view name;
+  std::string_view names;
   double milliseconds;
 };
 
-constexpr std::array<TimeUnit, 7> time_units{
-    {{"d", 86.4e6}, {"h", 3.6e6}, {"m", 6e4}, {"min", 6e4}, {"s", 1e3}, {"sec", 1e3}, {"ms", 1}}};
+constexpr std::array<TimeUnit, 5> time_units{{{"d day days", 86.4e6},
+                                              {"h hr hrs hour hours", 3.6e6},
+                                              {"m min mins minute minutes", 6e4},
+                                              {"s sec secs second seconds", 1e3},
+                                              {"ms", 1}}};
 
 /// Removes and returns the leading characters that are in `set`.
 std::string_view take_leading(std::string_view& text, std::string_view set) {
@@ -33,15 +36,18 @@ std::string_view take_leading(std::string_view& text, std::string_view set) {
 }  // namespace
 
 std::optional<std::chrono::milliseconds> parse_duration(std::string_view text) {
-  const std::string lowered = lower(trim(text));
+  const std::string lowered = replace_all(replace_all(lower(trim(text)), ", ", " "), " and ", " ");
   std::string_view rest = lowered;
   double total = 0;
   double previous_unit = HUGE_VAL;
   do {
     const auto number = parse_number(take_leading(rest, "0123456789."));
     const auto name = take_leading(rest, "abcdefghijklmnopqrstuvwxyz");
-    const auto* unit = std::find_if(time_units.begin(), time_units.end(),
-                                    [&](const TimeUnit& known) { return known.name == name; });
+    const auto* unit =
+        std::find_if(time_units.begin(), time_units.end(), [&](const TimeUnit& known) {
+          const auto names = split(known.names, ' ');
+          return std::find(names.begin(), names.end(), name) != names.end();
+        });
     if (!number || unit == time_units.end() || unit->milliseconds >= previous_unit) {
       return std::nullopt;
     }

@@ -8,8 +8,8 @@
 
 namespace hpclaunch::text {
 
-/// Numbers with units, largest first: `500ms`, `90s`, `1.5h`, `1h 30m`, `2d`. A bare number is
-/// refused, since its unit would be a guess.
+/// Numbers with units, largest first: `500ms`, `90s`, `1.5h`, `1h 30m`, `2 days`. A bare number
+/// is refused, since its unit would be a guess.
 std::optional<std::chrono::milliseconds> parse_duration(std::string_view text);
 
 /// Slurm's forms: `M`, `M:S`, `H:M:S`, `D-H`, `D-H:M` and `D-H:M:S`.

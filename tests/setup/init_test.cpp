@@ -46,6 +46,13 @@ TEST(Init, WritesFilesWhoseSuitePasses) {
   EXPECT_EQ(read_file(files / "suite.yaml"), "mine");
 }
 
+TEST(Init, PrefersTheSitesOwnMpiPlugin) {
+  const Site site({"--nodes", "1", "--slurm-conf", "MpiDefault=pmi2"});
+  const auto made = init(site, "new");
+  ASSERT_EQ(made.code, 0) << made;
+  EXPECT_THAT(read_file(site.dir() / "new/cluster.yaml"), HasSubstr("\nmpi: pmi2\n"));
+}
+
 TEST(Init, FindsAPlaceThatSlurmAccepts) {
   const Site site({"--nodes", "1"});
   // The site's rule: only the second partition, and only with a GPU.

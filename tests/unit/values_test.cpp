@@ -9,10 +9,20 @@ namespace {
 
 TEST(Walltime, TakesSlurmsFormsWithSlurmsMeaning) {
   const std::vector<std::pair<const char*, std::chrono::seconds>> cases{
-      {"15", 15min},    {"01:30", 90s},         {"1:02:03", 3723s},
-      {"2-3", 51h},     {"2-3:04", 51h + 4min}, {"1-0:0:5", 24h + 5s},
-      {"90:00", 90min}, {"010", 10min},         {"90s", 90s},
-      {"1h30m", 90min}, {" 1h 30m ", 90min},    {"1.5H", 90min},
+      {"15", 15min},
+      {"01:30", 90s},
+      {"1:02:03", 3723s},
+      {"2-3", 51h},
+      {"2-3:04", 51h + 4min},
+      {"1-0:0:5", 24h + 5s},
+      {"2 hours", 2h},
+      {"1 Day, 2 hrs and 30 mins", 26h + 30min},
+      {"90:00", 90min},
+      {"010", 10min},
+      {"90s", 90s},
+      {"1h30m", 90min},
+      {" 1h 30m ", 90min},
+      {"1.5H", 90min},
       {"2d", 48h}};
   for (const auto& [text, limit] : cases) EXPECT_EQ(Walltime::parse(text).limit(), limit) << text;
   EXPECT_EQ(Walltime::parse("UNLIMITED").to_string(), "UNLIMITED");

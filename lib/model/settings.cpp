@@ -1,0 +1,298 @@
+#include "model/settings.hpp"
+
+#include <fmt/format.h>
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "model/job_fields.hpp"
+#include "text/strings.hpp"
+
+namespace hpclaunch {
+namespace {
+
+// Small enough that a product of three counts fits 64 bits.
+constexpr std::int64_t largest_count = 2'000'000;
+
+struct KnownOption {
+  std::string_view name;
+  char letter;
+  /// The job key that stands for it, if any.
+  std::string_view key;
+  Family family;
+};
+
+constexpr std::array<KnownOption, 27> known_options{{
+    {"nodes", 'N', "nodes", Family::none},
+    {"ntasks", 'n', "", Family::tasks},
+    {"ntasks-per-node", 0, "tasks_per_node", Family::tasks},
+    {"ntasks-per-gpu", 0, "", Family::tasks},
+    {"gpus", 'G', "", Family::gpus},
+    {"gpus-per-node", 0, "gpus_per_node", Family::gpus},
+    {"gpus-per-socket", 0, "", Family::gpus},
+    {"gpus-per-task", 0, "", Family::gpus},
+    {"gres", 0, "gres", Family::gpus},
+    {"tres-per-task", 0, "", Family::gpus},
+    {"cpus-per-task", 'c', "cpus_per_task", Family::cpus},
+    {"cpus-per-gpu", 0, "", Family::cpus},
+    {"mem", 0, "memory", Family::memory},
+    {"mem-per-cpu", 0, "", Family::memory},
+    {"mem-per-gpu", 0, "", Family::memory},
+    {"sockets-per-node", 0, "", Family::none},
+    {"time", 't', "walltime", Family::none},
+    {"account", 'A', "account", Family::none},
+    {"partition", 'p', "partition", Family::none},
+    {"qos", 'q', "qos", Family::none},
+    {"reservation", 0, "reservation", Family::none},
+    {"constraint", 'C', "constraint", Family::none},
+    {"nodelist", 'w', "nodelist", Family::none},
+    {"exclude", 'x', "exclude", Family::none},
+    {"exclusive", 0, "exclusive", Family::none},
+    {"comment", 0, "comment", Family::none},
+    {"chdir", 'D', "", Family::none},
+}};
+
+/// Null for any other option, and for an abbreviation that sbatch would find ambiguous.
+const KnownOption* known_option(const SbatchOption& option) {
+  // sbatch also takes --tasks-per-node.
+  const SbatchOption named{option.is("tasks-per-node") ? "--ntasks-per-node" : option.flag};
+  const KnownOption* found = nullptr;
+  int matches = 0;
+  for (const auto& known : known_options) {
+    if (!named.is(known.name, known.letter)) continue;
+    if (named.flag.size() == known.name.size() + 2) return &known;
+    found = &known;
+    ++matches;
+  }
+  return matches == 1 ? found : nullptr;
+}
+
+bool is_resource_list(std::string_view option) {
+  return option == "gres" || option == "tres-per-task";
+}
+
+/// An item of a resource list, such as `gres/gpu:h100=8`, as its name, type and count.
+std::vector<std::string> fields_of_item(std::string_view item) {
+  if (item.starts_with("gres/") || item.starts_with("gres:")) item.remove_prefix(5);
+  const auto plain = text::replace_all(text::trim(item), "=", ":");
+  const auto fields = text::split(plain, ':');
+  return {fields.begin(), fields.end()};
+}
+
+/// An option at the place where it was written.
+struct Written {
+  SbatchOption option{};
+  const KnownOption* known = nullptr;
+  std::string key{};
+  /// For a script's option, the place of its line among the directives.
+  std::size_t line = 0;
+  /// It stands for `gpus_per_node: 0` or `exclusive: false`, which sbatch has no option for.
+  bool is_denial = false;
+
+  [[nodiscard]] std::string value() const { return is_denial ? "0" : option.value.value_or(""); }
+};
+
+int layer_of(const Job& job, const std::string& key) {
+  const auto found = job.layers.find(key);
+  return found == job.layers.end() ? 0 : found->second;
+}
+
+std::vector<std::string> directive_lines(const Job& job) {
+  const auto* script = std::get_if<Script>(&job.body);
+  return script != nullptr ? directives_of(script->text) : std::vector<std::string>{};
+}
+
+/// In the order in which sbatch reads them.
+std::vector<Written> written_options(const Job& job, const std::vector<std::string>& lines) {
+  std::vector<Written> all;
+  for (std::size_t line = 0; line < lines.size(); ++line) {
+    for (const auto& option : options_of_directives({lines[line]}))
+      all.push_back({option, known_option(option), "body", line});
+  }
+  const auto add_option = [&](const SbatchOption& option, bool is_denial = false) {
+    if (const auto* known = known_option(option))
+      all.push_back({option, known, std::string(known->key), 0, is_denial});
+  };
+  const auto add = [&](const char* flag, const std::string& value) {
+    if (!value.empty()) add_option({flag, value});
+  };
+  const auto counted = [](std::optional<int> count) {
+    return count.value_or(0) > 0 ? std::to_string(count.value_or(0)) : "";
+  };
+  add("--nodes", counted(job.nodes));
+  add("--ntasks-per-node", counted(job.tasks_per_node));
+  if (job.gpus_per_node == 0) {
+    add_option({"--gpus-per-node"}, true);
+  } else if (job.gpus_per_node) {
+    add("--gpus-per-node",
+        (job.gpu_type.empty() ? "" : job.gpu_type + ":") + counted(job.gpus_per_node));
+  }
+  add("--gres", job.gres);
+  add("--cpus-per-task", counted(job.cpus_per_task));
+  if (job.memory) add("--mem", job.memory->to_string());
+  if (job.walltime) add("--time", job.walltime->to_string());
+  add("--account", job.account);
+  add("--partition", job.partition);
+  add("--qos", job.qos);
+  add("--reservation", job.reservation);
+  add("--constraint", job.constraint);
+  add("--nodelist", job.nodelist.to_string());
+  add("--exclude", job.exclude.to_string());
+  if (job.exclusive && (*job.exclusive || layer_of(job, "exclusive") != cluster_layer))
+    add_option({"--exclusive"}, !*job.exclusive);
+  add("--comment", job.comment);
+  for (const auto& option : parse_sbatch_options(job.sbatch))
+    all.push_back({option, known_option(option), "sbatch"});
+  return all;
+}
+
+/// One for each resource that the list names.
+std::vector<Setting> settings_in_list(const Setting& list) {
+  std::vector<Setting> parts;
+  std::map<std::string, std::size_t> place_of;
+  for (const auto item : text::split(list.value, ',')) {
+    const auto resource = text::lower(fields_of_item(item).front());
+    const auto [place, is_new] = place_of.emplace(resource, parts.size());
+    if (!is_new) {
+      parts[place->second].value.append(",").append(item);
+      continue;
+    }
+    Setting part{list.option, resource, "", Family::none, std::string(item), list.key, list.layer};
+    if (resource == "gpu") {
+      part.meaning = list.option == "gres" ? "gpus-per-node" : "gpus-per-task";
+      part.family = Family::gpus;
+    } else if (resource == "cpu" && list.option != "gres") {
+      part.meaning = "cpus-per-task";
+      part.family = Family::cpus;
+    } else if (resource == "none") {
+      part.meaning = "gpus-per-node";
+      part.family = Family::gpus;
+    }
+    parts.push_back(std::move(part));
+  }
+  return parts;
+}
+
+}  // namespace
+
+std::optional<std::int64_t> Setting::count() const {
+  if (family == Family::gpus) return resource == "none" ? 0 : gpus_in(value).count;
+  const auto number = text::parse_digits(fields_of_item(value).back());
+  return number && *number > 0 && *number <= largest_count ? number : std::nullopt;
+}
+
+std::string Setting::name() const {
+  if (key != "sbatch" && !is_from_script()) return key;
+  return fmt::format("{}--{}={}", is_from_script() ? "the script's " : "", option, value);
+}
+
+std::vector<Setting> settings_of(const Job& job) {
+  // Of the repeats of an option under one key, sbatch keeps the last.
+  std::vector<Setting> candidates;
+  for (const auto& written : written_options(job, directive_lines(job))) {
+    if (written.known == nullptr) continue;
+    const auto& known = *written.known;
+    std::erase_if(candidates, [&](const Setting& earlier) {
+      return earlier.option == known.name && earlier.key == written.key;
+    });
+    int layer = layer_of(job, written.key);
+    // A cluster's defaults may move a script to another partition, but do not resize its nodes.
+    if (written.key == "body") layer = known.family == Family::none ? built_in_layer : script_layer;
+    candidates.push_back(
+        {known.name, "", known.name, known.family, written.value(), written.key, layer});
+  }
+  std::stable_sort(candidates.begin(), candidates.end(),
+                   [](const Setting& a, const Setting& b) { return a.layer < b.layer; });
+
+  std::vector<Setting> settings;
+  std::map<std::pair<std::string_view, std::string>, std::size_t> place_of;
+  for (const auto& candidate : candidates) {
+    const bool is_list = is_resource_list(candidate.option);
+    for (auto& setting : is_list ? settings_in_list(candidate) : std::vector{candidate}) {
+      // --gres=none names no resource, and stands alone in its list.
+      if (is_list && (setting.resource == "none" || place_of.erase({setting.option, "none"}) > 0)) {
+        for (auto& earlier : settings)
+          earlier.is_dropped = earlier.is_dropped || earlier.option == setting.option;
+      }
+      const auto [place, is_new] = place_of.insert({{setting.option, setting.resource}, 0});
+      if (is_new) {
+        place->second = settings.size();
+        settings.emplace_back();
+      }
+      settings[place->second] = std::move(setting);
+    }
+  }
+  return settings;
+}
+
+Directives directives_for(const Job& job, const std::vector<Setting>& settings) {
+  std::map<std::string_view, std::string> wanted;
+  for (const auto& setting : settings) {
+    if (setting.is_dropped) continue;
+    auto& value = wanted[setting.option];
+    value += (value.empty() ? "" : ",") + setting.value;
+  }
+  // An option stays up to the last place where it has the wanted value, and later ones go.
+  const auto lines = directive_lines(job);
+  const auto all = written_options(job, lines);
+  std::map<std::string_view, std::size_t> end_of;
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    if (all[i].known == nullptr) continue;
+    const auto value = wanted.find(all[i].known->name);
+    if (value != wanted.end() && value->second == all[i].value())
+      end_of[value->first] = all[i].is_denial ? 0 : i + 1;
+  }
+
+  Directives result;
+  std::vector<std::vector<std::string>> kept_of_line(lines.size());
+  std::vector<bool> is_edited(lines.size());
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    const auto& [option, known, key, line, is_denial] = all[i];
+    const auto end = known != nullptr ? end_of.find(known->name) : end_of.end();
+    const bool stays = known == nullptr || (end != end_of.end() && i < end->second && !is_denial);
+    if (stays) (key == "body" ? result.script_options : result.options).push_back(option);
+    if (key != "body") continue;
+    if (stays) kept_of_line[line].push_back(option.directive());
+    if (!stays) is_edited[line] = true;
+  }
+  for (std::size_t line = 0; line < lines.size(); ++line) {
+    if (!is_edited[line]) kept_of_line[line] = {lines[line]};
+    for (auto& kept : kept_of_line[line]) result.script_lines.push_back(std::move(kept));
+  }
+  // A list that lost or gained a resource was written nowhere.
+  for (const auto& [option, value] : wanted) {
+    if (!end_of.contains(option)) result.options.push_back({fmt::format("--{}", option), value});
+  }
+  return result;
+}
+
+bool is_slurm_key(std::string_view key) {
+  return key == "sbatch" ||
+         (!key.empty() && std::any_of(known_options.begin(), known_options.end(),
+                                      [&](const KnownOption& known) { return known.key == key; }));
+}
+
+Gpus gpus_in(std::string_view value) {
+  Gpus gpus;
+  for (const auto item : text::split(value, ',')) {
+    auto fields = fields_of_item(item);
+    if (text::lower(fields.front()) == "gpu") fields.erase(fields.begin());
+    const auto count = fields.empty() ? std::nullopt : text::parse_digits(fields.back());
+    if (count) fields.pop_back();
+    gpus.count = std::min(gpus.count + std::min(count.value_or(1), largest_count), largest_count);
+    if (!fields.empty()) gpus.type += (gpus.type.empty() ? "" : ",") + fields.front();
+  }
+  return gpus;
+}
+
+std::optional<Gpus> parse_gpus_per_node(std::string_view text) {
+  static const RE2 form(R"(\s*(?:gpu:)?(?:([\w.+-]+): *)?0*(\d{1,9})\s*)");
+  Gpus gpus;
+  if (!RE2::FullMatch({text.data(), text.size()}, form, &gpus.type, &gpus.count))
+    return std::nullopt;
+  return gpus;
+}
+
+}  // namespace hpclaunch

@@ -1,0 +1,25 @@
+// A job's size: the defaults for what it leaves open, and what follows from its request.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "hpclaunch/cluster.hpp"
+#include "model/diagnostics.hpp"
+#include "model/request.hpp"
+
+namespace hpclaunch {
+
+/// Sets the nodes, the tasks and a workload's back end, as far as the job leaves them open.
+void fill_in_size(Job& job, const Cluster& cluster, Diagnostics& diagnostics);
+
+/// As `Criteria::ranks`.
+std::int64_t ranks_of(const Job& job, const Request& request);
+
+/// Makes the job's keys say what Slurm is asked for, as `Plan::jobs` promises.
+void show_request(Job& job, const Request& request);
+
+/// For a job that `show_request` has seen. No value when Slurm decides its size or its time.
+std::optional<double> node_hours_of(const Job& job, const Request& request);
+
+}  // namespace hpclaunch

@@ -1,0 +1,56 @@
+// What a job asks for is what real Slurm gives it, and what a command list says is what decides.
+#include "e2e/harness.hpp"
+
+namespace hpclaunch::test {
+namespace {
+
+TEST(Resources, WhatWasAskedForIsWhatRuns) {
+  const Site site;
+  const auto script = [&](const char* name, const std::string& lines) {
+    write_file(site.dir() / name, "#!/bin/bash\n" + lines +
+                                      "\necho \"nodes=$SLURM_JOB_NUM_NODES tasks=$SLURM_NTASKS "
+                                      "gpus=$SLURM_GPUS_ON_NODE memory=$SLURM_MEM_PER_NODE.\"\n");
+  };
+  script("gres.sh", "#SBATCH --gres=gpu:4");
+  script("total.sh", "#SBATCH -G 4 -n 4");
+  script("memory.sh", "#SBATCH --mem-per-cpu=100M");
+  script("old.sh", "#SLURM -N2");
+  const auto result = site.submit(R"(
+jobs:
+  gres: {script: gres.sh, gpus_per_node: 2, must_match: 'gpus=2 '}
+  none: {script: gres.sh, gpus_per_node: 0, must_match: 'gpus= '}
+  total: {script: total.sh, gres: 'gpu:2', tasks_per_node: 2, must_match: 'nodes=1 tasks=2 gpus=2 '}
+  memory: {script: memory.sh, memory: 1G, walltime: 2 hours, must_match: 'memory=1024\.'}
+  old: {script: old.sh, must_match: 'nodes=2 '}
+  tasks: {command: 'echo "of $SLURM_STEP_NUM_TASKS."', sbatch: [--ntasks=4], must_match: 'of 4\.'}
+  cpus: {command: '[ $SLURM_CPUS_ON_NODE = 3 ]', sbatch: [-c3]}
+  .ranks: {workload: allreduce, options: {sizes: 1KiB, backend: mpi}}
+  ranks-gres: {extends: .ranks, sbatch: [-N2, '--gres=gpu:2']}
+  ranks-total: {extends: .ranks, nodes: 2, sbatch: [-G2]}
+  ranks-per-gpu: {extends: .ranks, sbatch: [-G1, --ntasks-per-gpu=2]}
+  block: {command: ['for i in 1 2; do', '[ $i = 1 ] && continue', 'echo "at $i"', done, 'true'], must_match: at 2}
+  and-list: {command: ['cd no-such-folder && ctest', echo done], allow_failure: true}
+  negation: {command: ['echo ERROR >out', '! grep ERROR out', echo done], allow_failure: true}
+)");
+  EXPECT_EQ(result.code, 0) << result;
+  EXPECT_EQ(result.verdict("and-list"), "failed");
+  EXPECT_EQ(result.verdict("negation"), "failed");
+  EXPECT_THAT(result.job("ranks-gres").at("nodes"), SizeIs(2));
+}
+
+TEST(Resources, ACredentialArrivesAndIsStoredNowhere) {
+  const Site site;
+  const auto result =
+      site.submit(R"(
+variables: {HUB: '${env:MY_HUB_TOKEN}'}
+jobs:
+  a: {command: 'echo "$HUB $DB_PASSWORD ${#HUB} ${#DB_PASSWORD}"', must_match: ' 14 15$'}
+)",
+                  {"--var", "DB_PASSWORD=made-up-value-2"}, {"MY_HUB_TOKEN=made-up-value1"});
+  EXPECT_EQ(result.code, 0) << result;
+  EXPECT_THAT(result.report.dump(), Not(HasSubstr("made-up")));
+  EXPECT_EQ(site.sh("! grep -rl made-up '" + (site.dir() / "runs").string() + "'"), "");
+}
+
+}  // namespace
+}  // namespace hpclaunch::test

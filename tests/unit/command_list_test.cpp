@@ -1,0 +1,95 @@
+// Each entry of a `command` list must succeed, as bash itself shows.
+#include "suite/command_list.hpp"
+
+#include <random>
+
+#include "unit/checks.hpp"
+
+namespace hpclaunch::test {
+namespace {
+
+using Entries = std::vector<std::string>;
+
+auto run_bash(const std::string& text) {
+  return local_host()->run({.argv = {"bash", "-eo", "pipefail", "-c", text}});
+}
+
+/// Each is one command, and succeeds. A check inside it would break it or change its output.
+const std::vector<Entries> good_commands{
+    {"true && echo a"},
+    {"! false  # it's fine"},
+    {"# if \" ("},
+    {"true && true &", "wait $!"},
+    {"export A=1 && cd /", "echo $A $PWD"},
+    {"set +e", "false && true", "echo $?", "set -e"},
+    {"if false && true", "then echo a", "else", "false && true", "echo b", "fi"},
+    {"for i in 1 done", "do", "[ $i = 1 ] && continue", "echo $i", "done"},
+    {"for ((i = 0; i < 1 << 1; i++)); do", "! true", "echo $((i << 2))", "done"},
+    {"true && while read -r l; do", "echo $l", "done < <(echo a", "echo b)"},
+    {"true && cat <<'E O'", "it's && if", "E O"},
+    {"true && cat <<-A - <<\\B", "\t(", "\tA", "\"", "B"},
+    {"true && cat <<E\ndone'\nE\n"},
+    {"true && cat <<<if"},
+    {"true &&", "# why", "echo a |", "cat"},
+    {"true && echo a \\", "b"},
+    {"true && echo 'a", "b\\' \"c", "$(echo \")\")\" $'\\'", "d' `echo e", "echo f`"},
+    {"true && echo ${A:-'}'", "b} ${#A} a#'", "' $$"},
+    {"true && case if in", "for | if)", "echo a;;", "(done) ;&", "*) ! true", "esac"},
+    {"true && echo $(case a in a) echo b;; esac", ")"},
+    {"true && f()", "{", "false && true", "echo f", "}", "f"},
+    {"true && function g", "{ echo g; }", "g"},
+    {"true && a=(if", "for 'x y'", ") b=()", "echo ${a[2]}"},
+    {"true && [[ if =~ ^(if|for)$", "&& ( a < b ) ]]"},
+    {"true && (", "echo if {", ") 2>&1"},
+    {"{ if true; then echo a; fi }"}};
+
+const std::vector<Entries> failing_commands{{"cd /no/such/folder && true"},
+                                            {"! true"},
+                                            {"time ! true | cat"},
+                                            {"true\nfalse && true\n"},
+                                            {"false && true  # why", "# more"},
+                                            {"false &&", "true"},
+                                            {"false || { false && true; }"},
+                                            {"! cat <<E >/dev/null", "a", "E"},
+                                            {"if true; then", "! true", "fi"},
+                                            {"for i in 1; do false && true; done"},
+                                            {"while read -r l; do :; done </no/such/file"},
+                                            {"case a in", "a) false && true;;", "esac"}};
+
+TEST(CommandList, RunsAsItsLinesUntilAnEntryFails) {
+  std::mt19937 random(1);
+  for (const auto& good : good_commands) {
+    auto entries = good;
+    const auto& other = good_commands[random() % good_commands.size()];
+    entries.insert(entries.end(), other.begin(), other.end());
+    const auto as_lines = run_bash(text::join(entries, "\n"));
+    ASSERT_TRUE(as_lines.succeeded()) << text::join(entries, "\n") << as_lines.err;
+    for (const auto& failing : failing_commands) {
+      auto all = entries;
+      all.insert(all.end(), failing.begin(), failing.end());
+      all.emplace_back("echo went on");
+      const auto joined = suite::join_commands(all);
+      const auto result = run_bash(joined);
+      EXPECT_FALSE(result.succeeded()) << joined;
+      EXPECT_EQ(result.out, as_lines.out) << joined;
+    }
+  }
+}
+
+TEST(CommandList, OfPlainCommandsIsItsLines) {
+  EXPECT_EQ(suite::join_commands({"cd a", "b 'c && d' | e", "f || g", "h && i"}),
+            "cd a\nb 'c && d' | e\nf || g\nh && i");
+}
+
+using CommandFile = Files;
+
+TEST_F(CommandFile, RefusesAListThatWouldLoseAnEntryOrItsNegation) {
+  EXPECT_THAT(mistakes_in("jobs: {a: {command: ['cat <<EOF', x, ' EOF', ctest]}}"),
+              HasSubstr("suite.yaml:1:21: error: the command list lacks the line EOF"));
+  EXPECT_THAT(mistakes_in("jobs: {a: {command: ['if a; then', b]}}"), HasSubstr("a closing fi"));
+  EXPECT_THAT(mistakes_in("jobs:\n  a:\n    command:\n      - ! grep ERROR log\n"),
+              HasSubstr("suite.yaml:4:9: error: YAML drops a !"));
+}
+
+}  // namespace
+}  // namespace hpclaunch::test
