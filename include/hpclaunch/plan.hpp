@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,8 @@ class Plan {
   [[nodiscard]] const std::vector<Job>& jobs() const;
   /// The cluster's, the suite's and those found in planning.
   [[nodiscard]] const std::vector<Diagnostic>& warnings() const;
+  /// As `Suite::secret_names`.
+  [[nodiscard]] const std::set<std::string>& secret_names() const;
 
  private:
   friend struct PlanData;

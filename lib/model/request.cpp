@@ -62,6 +62,7 @@ class RequestResolver {
     count_nodes();
     count_tasks();
     count_gpus();
+    request_.has_gpus = request_.has_gpus || request_.find("ntasks-per-gpu") != nullptr;
     return std::move(request_);
   }
 
@@ -144,6 +145,10 @@ class RequestResolver {
       return;
     if (nodes->is_from_script() && tasks->is_from_script()) {
       request_.least_nodes = request_.most_nodes = tasks->count();
+      return;
+    }
+    if (tasks->layer < nodes->layer) {
+      tasks->value = std::to_string(request_.least_nodes.value_or(1));
       return;
     }
     decide(*nodes, *tasks);

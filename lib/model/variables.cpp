@@ -88,48 +88,64 @@ bool ends_in_credential_assignment(std::string_view text) {
   return looks_like_secret(text::replace_all(name, "-", "_"));
 }
 
+std::string_view name_in(std::string_view reference) {
+  return reference.substr(reference.starts_with(environment_prefix) ? environment_prefix.size()
+                                                                    : 0);
+}
+
+/// The references that can make the text a secret. In `$HOST/$TOKEN` that is only `TOKEN`.
+std::vector<std::string_view> secret_references_in(std::string_view text,
+                                                   const std::set<std::string>& listed) {
+  std::vector<std::string_view> all;
+  std::vector<std::string_view> evident;
+  try {
+    for (const auto& [reference, is_reference] : cut_at_references(text)) {
+      const std::string name(name_in(reference));
+      if (!is_reference || reference.starts_with(output_prefix) || is_login_variable(name))
+        continue;
+      all.push_back(reference);
+      if (listed.contains(name) || looks_like_secret(name)) evident.push_back(reference);
+    }
+  } catch (const InputError&) {
+    return {};  // Reported when the text is expanded.
+  }
+  return evident.empty() ? all : evident;
+}
+
 }  // namespace
 
 SecretSources trace_secrets(const AllDefinitions& definitions,
                             const std::set<std::string>& listed) {
   SecretSources sources;
-  std::vector<std::string> open;
-  const auto reach = [&](const std::string& name) {
-    if (sources.variables.insert(name).second) open.push_back(name);
-  };
-  for (const auto& entry : definitions) {
-    if (listed.contains(entry.first) || looks_like_secret(entry.first)) reach(entry.first);
-  }
-  while (!open.empty()) {
-    const auto [first, last] = definitions.equal_range(open.back());
-    open.pop_back();
-    for (auto definition = first; definition != last; ++definition) {
-      try {
-        for (const auto& piece : cut_at_references(definition->second)) {
-          if (!piece.is_reference || piece.text.starts_with(output_prefix)) continue;
-          if (!piece.text.starts_with(environment_prefix)) {
-            reach(std::string(piece.text));
-          } else if (const auto name = piece.text.substr(environment_prefix.size());
-                     !is_login_variable(name)) {
-            sources.environment.emplace(name);
+  const auto follow = [&](std::vector<std::string> open) {
+    while (!open.empty()) {
+      const auto name = std::move(open.back());
+      open.pop_back();
+      if (!sources.variables.insert(name).second) continue;
+      const auto [first, last] = definitions.equal_range(name);
+      for (auto definition = first; definition != last; ++definition) {
+        for (const auto reference : secret_references_in(definition->second, listed)) {
+          if (reference.starts_with(environment_prefix)) {
+            sources.environment.emplace(name_in(reference));
+          } else {
+            open.emplace_back(reference);
           }
         }
-      } catch (const InputError&) {
-        continue;  // Reported when the definition is expanded.
       }
     }
+  };
+  follow({listed.begin(), listed.end()});
+  sources.listed = sources.variables;
+  sources.listed.insert(sources.environment.begin(), sources.environment.end());
+  for (const auto& entry : definitions) {
+    if (looks_like_secret(entry.first)) follow({entry.first});
   }
   return sources;
 }
 
-void Variables::hide_environment(const std::set<std::string>& names) {
-  hidden_environment_.insert(names.begin(), names.end());
-}
-
-void Variables::define_given(const std::string& name, const std::string& value, bool is_secret) {
-  define(
-      name,
-      {value, {"--var " + name}, true, !value.empty() && (is_secret || looks_like_secret(name))});
+void Variables::define_given(const std::string& name, const std::string& value) {
+  const bool is_secret = hidden_.variables.contains(name) || looks_like_secret(name);
+  define(name, {value, {"--var " + name}, true, is_secret && !value.empty()});
 }
 
 void Variables::define(const std::string& name, Definition definition) {
@@ -184,9 +200,11 @@ Expansion Variables::from_environment(const std::string& name, bool is_assigned_
   if (value == nullptr) {
     throw UndefinedName(fmt::format("{} is not set in the environment; export it first", name));
   }
-  const bool is_hidden = hidden_environment_.contains(name) || looks_like_secret(name) ||
+  const bool is_hidden = hidden_.environment.contains(name) || looks_like_secret(name) ||
                          (is_assigned_to_credential && !is_login_variable(name));
-  return {value, is_hidden && *value != 0 ? name : ""};
+  if (!is_hidden || *value == 0) return {value};
+  if (hidden_.listed.contains(name)) return {value, name, {name}};
+  return {value, name};
 }
 
 Expansion Variables::value_of(const std::string& name) {
@@ -224,7 +242,8 @@ Expansion Variables::value_of(const std::string& name) {
     throw;
   }
   in_progress_.pop_back();
-  if (secrets_.contains(name)) value.listed.insert(name);
+  if (secrets_.contains(name) || (found->second.is_secret && hidden_.listed.contains(name)))
+    value.listed.insert(name);
   if (value.secret.empty() && (secrets_.contains(name) || found->second.is_secret))
     value.secret = name;
   return expanded_[name] = value;
@@ -251,8 +270,9 @@ std::set<std::string> Variables::secrets_asked_by(const Job& job,
 
 void Variables::export_to(Job& job, const std::vector<Secret>& default_secrets,
                           Diagnostics& diagnostics) {
-  const auto asked =
-      secrets_.empty() ? std::set<std::string>{} : secrets_asked_by(job, default_secrets);
+  const auto asked = secrets_.empty() && hidden_.listed.empty()
+                         ? std::set<std::string>{}
+                         : secrets_asked_by(job, default_secrets);
   const auto secret_named = [&](const std::string& name) -> Secret& {
     if (!has_secret(job, name)) job.secrets.push_back({name});
     return *std::find_if(job.secrets.begin(), job.secrets.end(),

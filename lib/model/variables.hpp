@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "hpclaunch/job.hpp"
@@ -16,7 +17,7 @@ struct Expansion {
   std::string text{};
   /// The first secret that went into it, if any.
   std::string secret{};
-  /// The names given to `mark_secret` that went into it.
+  /// The listed secrets, and their sources, that went into it.
   std::set<std::string> listed{};
 };
 
@@ -27,6 +28,8 @@ using AllDefinitions = std::multimap<std::string, std::string>;
 struct SecretSources {
   std::set<std::string> environment{};
   std::set<std::string> variables{};
+  /// Those of both that go into a listed secret.
+  std::set<std::string> listed{};
 };
 
 SecretSources trace_secrets(const AllDefinitions& definitions, const std::set<std::string>& listed);
@@ -47,12 +50,11 @@ class Variables {
   void undefine(const std::string& name) { definitions_.erase(name); }
   /// The name is a secret, and so are the environment variables that its definition reads.
   void mark_secret(const std::string& name);
-  /// What these environment variables hold is a secret, as it is for those named like credentials.
-  /// Unlike a listed secret, each may be unset or empty.
-  void hide_environment(const std::set<std::string>& names);
-  /// Defines a variable that was given by a flag. It is a secret if `is_secret`, or if it is named
-  /// like a credential.
-  void define_given(const std::string& name, const std::string& value, bool is_secret = false);
+  /// What these hold is a secret, as is what comes from outside under a credential's name. Unlike a
+  /// listed secret, each may be unset or empty.
+  void hide(SecretSources sources) { hidden_ = std::move(sources); }
+  /// Defines a variable that was given by a flag. Call `hide` first.
+  void define_given(const std::string& name, const std::string& value);
 
   /// Throws `InputError` for an undefined name, a cycle, or a result over 1 MiB.
   Expansion expand(std::string_view text);
@@ -72,7 +74,7 @@ class Variables {
   std::map<std::string, Definition> definitions_;
   std::map<std::string, Expansion> expanded_;
   std::set<std::string> secrets_;
-  std::set<std::string> hidden_environment_;
+  SecretSources hidden_;
   std::vector<std::string> in_progress_;
 };
 

@@ -64,7 +64,7 @@ void export_cluster_variables(Job& job, const Cluster& cluster, const std::set<s
   for (const auto& name : listed) {
     if (!job.variables.contains(name) || has_secret(job, name)) variables.mark_secret(name);
   }
-  variables.hide_environment(sources.environment);
+  variables.hide(sources);
   variables.export_to(job, cluster.defaults.secrets, diagnostics);
 }
 
@@ -231,6 +231,7 @@ Plan make_plan(const Suite& suite, const Cluster& cluster) {
 
 const std::string& Plan::name() const { return data_->name; }
 const std::vector<Job>& Plan::jobs() const { return data_->jobs; }
+const std::set<std::string>& Plan::secret_names() const { return data_->secret_names; }
 const std::vector<Diagnostic>& Plan::warnings() const { return data_->warnings; }
 
 }  // namespace hpclaunch

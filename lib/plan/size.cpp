@@ -21,10 +21,18 @@ void set_default(Job& job, const char* key, std::optional<int>& field, std::int6
   job.layers[key] = built_in_layer;
 }
 
-/// A workload has one task for each GPU, or for each `--gpus-per-task`. No value for other jobs.
+/// A workload has one task for each GPU, or for each `--gpus-per-task`. So has another job that
+/// gives `--gpus-per-task` together with its GPUs, since Slurm refuses any other number.
 Request::Count tasks_for_gpus(const Job& job, const Request& request) {
   const auto gpus = request.gpus_per_node.value_or(0);
-  if (!std::holds_alternative<Workload>(job.body) || gpus == 0) return std::nullopt;
+  const auto* each = request.find("gpus-per-task");
+  const auto is_beside_it = [&](const char* meaning) {
+    const auto* all = request.find(meaning);
+    return each != nullptr && all != nullptr && all->layer == each->layer;
+  };
+  if (gpus == 0 || !(std::holds_alternative<Workload>(job.body) || is_beside_it("gpus") ||
+                     is_beside_it("gpus-per-node")))
+    return std::nullopt;
   const auto per_task = std::max<std::int64_t>(request.count("gpus-per-task").value_or(1), 1);
   return std::max<std::int64_t>(gpus / per_task, 1);
 }
@@ -130,7 +138,12 @@ void show_request(Job& job, const Request& request) {
   show("nodes", job.nodes, request.least_nodes, {"nodes"});
   show("tasks_per_node", job.tasks_per_node, request.tasks_per_node,
        {"ntasks-per-node", "ntasks", "ntasks-per-gpu"});
-  show("gpus_per_node", job.gpus_per_node, request.gpus_per_node,
+  // Where Slurm shares the GPUs out, this is their share on the fewest nodes.
+  auto gpus = request.gpus_per_node;
+  const auto nodes = request.least_nodes.value_or(1);
+  if (!gpus && request.has_gpus)
+    gpus = (request.gpus.value_or(request.count("gpus-per-task").value_or(1)) + nodes - 1) / nodes;
+  show("gpus_per_node", job.gpus_per_node, gpus,
        {"gpus-per-node", "gpus", "gpus-per-task", "gpus-per-socket"});
   show("cpus_per_task", job.cpus_per_task, request.count("cpus-per-task"), {"cpus-per-task"});
   job.gpu_type.clear();

@@ -70,10 +70,8 @@ class ClusterReader {
       if (!map) continue;
       for (const auto& entry : map->entries) definitions.emplace(entry.key, entry.value->text);
     }
-    const auto sources = trace_secrets(definitions, listed);
-    variables_.hide_environment(sources.environment);
-    for (const auto& [name, value] : given)
-      variables_.define_given(name, value, sources.variables.contains(name));
+    variables_.hide(trace_secrets(definitions, listed));
+    for (const auto& [name, value] : given) variables_.define_given(name, value);
     for (const auto& name : listed) variables_.mark_secret(name);
   }
 

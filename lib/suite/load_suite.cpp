@@ -7,6 +7,7 @@
 #include "hpclaunch/suite.hpp"
 #include "model/check_job.hpp"
 #include "model/job_fields.hpp"
+#include "model/secret_names.hpp"
 #include "suite/includes.hpp"
 #include "suite/job_reader.hpp"
 #include "suite/layers.hpp"
@@ -59,7 +60,7 @@ class SuiteReader {
     auto definitions = layers_.definitions();
     definitions.insert(cluster.variables.begin(), cluster.variables.end());
     secret_sources_ = trace_secrets(definitions, listed_secrets_);
-    shared_.hide_environment(secret_sources_.environment);
+    shared_.hide(secret_sources_);
   }
 
   Suite read(const std::string& default_name) {
@@ -67,6 +68,11 @@ class SuiteReader {
     std::copy_if(listed_secrets_.begin(), listed_secrets_.end(),
                  std::inserter(result.secret_names, result.secret_names.end()),
                  text::is_variable_name);
+    for (const auto& [name, value] : options_.variables) {
+      if (text::is_variable_name(name) &&
+          (secret_sources_.variables.contains(name) || looks_like_secret(name)))
+        result.secret_names.insert(name);
+    }
     if (const auto name = root_->find("name")) {
       auto variables = variables_for(Node{}, {});
       suite::collect(diagnostics_, *name,
@@ -97,8 +103,7 @@ class SuiteReader {
   Variables variables_for(const Node& keys, const suite::Cell& cell) {
     Variables variables = shared_;
     suite::define_variables(keys.find("variables"), variables, diagnostics_);
-    for (const auto& [name, value] : options_.variables)
-      variables.define_given(name, value, secret_sources_.variables.contains(name));
+    for (const auto& [name, value] : options_.variables) variables.define_given(name, value);
     // Last, since a cell's name says what these are.
     for (const auto& value : cell.values)
       variables.define(value.key, {value.value->text, value.mark.location()});

@@ -45,8 +45,10 @@ TEST(Resources, ACredentialArrivesAndIsStoredNowhere) {
 variables: {HUB: '${env:MY_HUB_TOKEN}'}
 jobs:
   a: {command: 'echo "$HUB $DB_PASSWORD ${#HUB} ${#DB_PASSWORD}"', must_match: ' 14 15$'}
+  not-chosen: {command: 'true', secrets: [OTHER]}
 )",
-                  {"--var", "DB_PASSWORD=made-up-value-2"}, {"MY_HUB_TOKEN=made-up-value1"});
+                  {"--var", "DB_PASSWORD=made-up-value-2", "--var", "OTHER=made-up-3", "-j", "a"},
+                  {"MY_HUB_TOKEN=made-up-value1"});
   EXPECT_EQ(result.code, 0) << result;
   EXPECT_THAT(result.report.dump(), Not(HasSubstr("made-up")));
   EXPECT_EQ(site.sh("! grep -rl made-up '" + (site.dir() / "runs").string() + "'"), "");

@@ -33,7 +33,7 @@ const std::vector<Entries> good_commands{
     {"true &&", "# why", "echo a |", "cat"},
     {"true && echo a \\", "b"},
     {"true && echo 'a", "b\\' \"c", "$(echo \")\")\" $'\\'", "d' `echo e", "echo f`"},
-    {"true && echo ${A:-'}'", "b} ${#A} a#'", "' $$"},
+    {"true && echo ${A:-'}'", "b} ${#A} a#'", "' $-"},
     {"true && case if in", "for | if)", "echo a;;", "(done) ;&", "*) ! true", "esac"},
     {"true && echo $(case a in a) echo b;; esac", ")"},
     {"true && f()", "{", "false && true", "echo f", "}", "f"},

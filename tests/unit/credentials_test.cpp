@@ -82,6 +82,16 @@ TEST_F(Credentials, FromAFlagAreNeverStored) {
   EXPECT_THAT(planned.jobs().at(0).variables, ElementsAre(Pair("N", "2")));
 }
 
+TEST_F(Credentials, DoNotTurnTheRestOfAnAddressIntoSecrets) {
+  const auto planned = plan(
+      "variables: {URL: $N/$T}\njobs: {a: {command: x, nodes: $N}, b: {command: x, secrets: [URL, "
+      "T]}}",
+      {}, {.variables = {{"N", "2"}, {"T", "abc123"}}, .jobs = {"a"}});
+  EXPECT_EQ(planned.jobs().at(0).nodes, 2);
+  EXPECT_THAT(planned.jobs().at(0).secrets, IsEmpty());
+  EXPECT_THAT(planned.secret_names(), ElementsAre("T", "URL"));
+}
+
 TEST_F(Credentials, ThatNoJobListsMayBeMissing) {
   setenv("UNIT_EMPTY_TOKEN", "", 1);
   const auto planned = plan(
@@ -92,7 +102,7 @@ TEST_F(Credentials, ThatNoJobListsMayBeMissing) {
 }
 
 TEST_F(Credentials, ThatAJobListsReachOnlyTheJobsThatAsk) {
-  const std::string shared = "variables: {T: '${env:UNIT_PLAIN}', URL: x/$T}\n";
+  const std::string shared = "variables: {RAW: '${env:UNIT_PLAIN}', T: $RAW, URL: x/$T}\n";
   const std::string jobs =
       "jobs: {a: {command: x, secrets: T}, b: {command: x}, c: {command: x, variables: {U: $URL}}}";
   for (const auto& planned : {plan(shared + jobs), plan(jobs, cluster(shared))}) {

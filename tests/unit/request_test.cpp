@@ -95,7 +95,7 @@ TEST_F(Resources, TheSuiteWinsOverAScriptAcrossAFamily) {
       {"-n 4", "tasks_per_node: 2", "--ntasks-per-node=2"},
       {"-G2 --ntasks-per-gpu=2", "tasks_per_node: 2", "-G 2 --ntasks-per-node=2"},
       {"--ntasks-per-node=1", "sbatch: [--ntasks=4]", "--ntasks=4"},
-      {"--ntasks=1", "nodes: 2", "--nodes=2"},
+      {"--ntasks=1", "nodes: 2", "--nodes=2 --ntasks=2"},
       {"-N2 -n16 --ntasks-per-node=8", "nodes: 1", "-N 2 --ntasks-per-node=8 --nodes=1"},
       {"--exclusive -t 5", "exclusive: false", "-t 5"},
       // Lines that agree with the suite, or that a later one overrides, stay as they are.
@@ -132,6 +132,8 @@ TEST_F(Resources, ADefaultGivesWay) {
       {"command: x, sbatch: [--ntasks=4]", "--ntasks=4", 4},
       {"command: x, nodes: 2, sbatch: [-n2]", "--nodes=2 --ntasks-per-node=1 -n 2", 2},
       {"command: x, tasks_per_node: 2, sbatch: [-n4]", "--nodes=2 --ntasks-per-node=2 -n 4", 4},
+      {"command: x, gpus_per_node: 4, sbatch: [--gpus-per-task=2]",
+       "--nodes=1 --ntasks-per-node=2 --gpus-per-node=4 --gpus-per-task=2", 2},
       {"command: x, sbatch: [-N3]", "--nodes=1 --ntasks-per-node=1 -N 3", 3},
       {"command: x, sbatch: [-N2-3]", "--nodes=1 --ntasks-per-node=1 -N 2-3", 0},
       {"command: x, nodes: 2, srun: [-n, '1']", "--nodes=2 --ntasks-per-node=1", 1},
