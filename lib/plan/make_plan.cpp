@@ -27,6 +27,8 @@ void check_cluster(const Suite& suite, const Cluster& cluster, Diagnostics& diag
   if (!is_cluster_path(cluster.run_dir))
     diagnostics.error(where, "run_dir must start with / or ~/");
   if (cluster.max_jobs.value_or(1) < 1) diagnostics.error(where, "max_jobs must be at least 1");
+  if (cluster.mpi == "list" || cluster.mpi == "help")
+    diagnostics.error(where, "with this mpi, srun would only print its plugins; name one of them");
 
   const auto lost = [&](const std::string& what) {
     diagnostics.error(where,

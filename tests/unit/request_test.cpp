@@ -232,6 +232,8 @@ TEST_F(Resources, SrunOptionsThatWouldHideAFailureAreRefused) {
   }
   EXPECT_THAT(mistakes_in(suite_of("command: x, variables: {SLURM_STDOUTMODE: none}")),
               HasSubstr("srun reads SLURM_STDOUTMODE"));
+  EXPECT_THAT(mistakes_in(suite_of("command: x"), cluster("mpi: list")),
+              HasSubstr("only print its plugins"));
   for (const char* options :
        {"-l, -u", "--cpu-bind, cores", "--exclusive, --exact, --overlap", "'--export=ALL,A=b'",
         "-K0", "--wait, '30'", "-Jo", "--comment=help", "--output=all"}) {
