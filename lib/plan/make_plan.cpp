@@ -103,8 +103,8 @@ std::string start_folder_of(const Job& job, const Request& request) {
   std::filesystem::path folder = from_slurm(request.value("chdir"));
   if (is_cluster_path(job.workdir)) folder.clear();
   if (!job.workdir.empty()) folder /= job.workdir;
-  for (const auto& option :
-       is_script ? SrunOptions{}.options : parse_srun_options(job.srun).options) {
+  const auto step = is_script ? SrunOptions{} : parse_srun_options(job.srun);
+  for (const auto& option : step.options) {
     if (option.is("chdir", 'D')) folder /= from_slurm(option.value.value_or(""));
   }
   return cut_at_outputs(folder.native()).size() > 1 ? job.workdir : folder.string();
