@@ -17,7 +17,8 @@ std::string mismatch_in(const Json& result, const Criteria& criteria, const Outc
   if (const std::string workload = result.at("workload"); workload != criteria.workload) {
     return fmt::format("the result is of {}, not {}", workload, criteria.workload);
   }
-  if (const auto ranks = count_at(result, "ranks", INT64_MAX); ranks != criteria.ranks) {
+  if (const auto ranks = count_at(result, "ranks", INT64_MAX);
+      criteria.ranks != 0 && ranks != criteria.ranks) {
     return fmt::format(
         "the result is from {}, not {}; check the cluster file's mpi against srun "
         "--mpi=list",

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <set>
 
 #include "cli/terminal.hpp"
@@ -18,14 +19,18 @@ std::pair<std::string, std::string> split_assignment(const std::string& flag,
                                                      const std::string& text) {
   const auto equals = text.find('=');
   if (equals == 0 || equals == std::string::npos)
-    throw InputError(fmt::format("--{} takes NAME=VALUE", flag));
+    throw InputError(fmt::format("--{} takes NAME=VALUE{}", flag,
+                                 flag == "var" ? ", or a NAME that is exported" : ""));
   return {text.substr(0, equals), text.substr(equals + 1)};
 }
 
 std::map<std::string, std::string> variables_from(const Arguments& arguments) {
   std::map<std::string, std::string> variables;
   for (const auto& assignment : arguments.values("var")) {
-    auto [name, value] = split_assignment("var", assignment);
+    const char* exported =
+        text::is_variable_name(assignment) ? std::getenv(assignment.c_str()) : nullptr;
+    auto [name, value] =
+        split_assignment("var", exported != nullptr ? assignment + "=" += exported : assignment);
     variables[name] = std::move(value);
   }
   return variables;
@@ -142,7 +147,8 @@ OptionGroup job_options() {
            {"expect", "LIMIT", "a limit on a metric, such as 'busbw>=180'", true},
            {"nodes", "N", "nodes", false, 'N'},
            {"tasks-per-node", "N", "tasks on each node"},
-           {"gpus-per-node", "N", "GPUs on each node"},
+           {"gpus-per-node", "N", "GPUs on each node: 8, or with a type, h100:8"},
+           {"gres", "LIST", "generic resources on each node, such as gpu:h100:8"},
            {"cpus-per-task", "N", "CPUs for each task"},
            {"memory", "SIZE", "memory on each node, such as 64G"},
            {"time", "TIME", "the walltime, such as 15m or 01:30:00", false, 't'},
@@ -241,6 +247,7 @@ std::vector<std::string> cluster_words(const Arguments& arguments,
                                        const std::vector<Candidate>& candidates) {
   std::set<std::string> secrets;
   for (const auto& candidate : candidates) {
+    secrets.insert(candidate.plan.secret_names().begin(), candidate.plan.secret_names().end());
     for (const auto& job : candidate.plan.jobs()) {
       for (const auto& secret : job.secrets) secrets.insert(secret.name);
     }
@@ -249,7 +256,7 @@ std::vector<std::string> cluster_words(const Arguments& arguments,
   for (const auto& name : arguments.values("cluster"))
     append(words, words_for("cluster", absolute_if_file(name)));
   for (const auto& assignment : arguments.values("var")) {
-    if (!secrets.contains(split_assignment("var", assignment).first))
+    if (!secrets.contains(assignment.substr(0, assignment.find('='))))
       append(words, words_for("var", assignment));
   }
   return words;
@@ -260,6 +267,17 @@ std::vector<std::string> rerun_words(const Arguments& arguments, const Session& 
   std::vector<std::string> words{session.program, "submit"};
   if (!arguments.positional.empty()) words.push_back(absolute_if_file(arguments.word(0)));
   append(words, cluster_words(arguments, candidates));
+  // A secret's value is not kept, so the rerun takes it from its environment.
+  for (const auto& variable : variables_from(arguments)) {
+    const auto has_it = [&](const Job& job) {
+      return std::any_of(job.secrets.begin(), job.secrets.end(),
+                         [&](const Secret& secret) { return secret.name == variable.first; });
+    };
+    if (std::any_of(candidates.begin(), candidates.end(), [&](const Candidate& candidate) {
+          return std::any_of(candidate.plan.jobs().begin(), candidate.plan.jobs().end(), has_it);
+        }))
+      append(words, words_for("var", variable.first));
+  }
   for (const auto& [flag, value] : job_flags_in(arguments)) {
     append(words, words_for(flag, flag == "script" ? absolute_if_file(value) : value));
   }
