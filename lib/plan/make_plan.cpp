@@ -129,14 +129,32 @@ Criteria criteria_of(const Job& job, const Request& request) {
   return criteria;
 }
 
-store::StoredJob stored_form(const Job& job, const Request& request, const Cluster& cluster,
+/// Whether a command's tasks each have a first or last value to judge, which only srun's labels can
+/// tell apart for certain.
+bool needs_labels(const Job& job, const Criteria& criteria) {
+  if (!std::holds_alternative<ShellCommand>(job.body) || criteria.ranks == 1) return false;
+  for (const auto& option : parse_srun_options(job.srun).options) {
+    // Unbuffered, srun would label each part of a line.
+    if (option.is("label", 'l') || option.is("unbuffered", 'u')) return false;
+  }
+  return std::any_of(job.metrics.begin(), job.metrics.end(), [&](const auto& metric) {
+    const auto reduce = metric.second.reduce;
+    return (reduce == Metric::Reduce::first || reduce == Metric::Reduce::last) &&
+           criteria.expect.contains(metric.first);
+  });
+}
+
+store::StoredJob stored_form(Job job, const Request& request, const Cluster& cluster,
                              Stager& stager) {
+  auto criteria = criteria_of(job, request);
+  criteria.log.has_added_labels = needs_labels(job, criteria);
+  if (criteria.log.has_added_labels) job.srun.insert(job.srun.begin(), "--label");
   auto batch = script::batch_script(job, cluster);
   store::StoredJob stored{
       .name = job.name,
       .script = std::move(batch.text),
       .is_script = std::holds_alternative<Script>(job.body),
-      .criteria = criteria_of(job, request),
+      .criteria = std::move(criteria),
       .manifest = stager.manifest_for(job),
       .artifacts = job.artifacts,
       .retries = job.retries.value_or(0),

@@ -28,9 +28,9 @@ TEST_F(Rendering, RefusesOnlyWhatADirectiveCannotCarry) {
 
 TEST_F(Rendering, AScriptCannotEndItsOwnHereDocument) {
   write_file(folder / "s.sh",
-             "#!/usr/bin/env sh\ncat <<END_OF_SCRIPT\n$0\nEND_OF_SCRIPT\necho '{{x}}'");
+             "#!/usr/bin/env sh\ncat <<END_OF_SCRIPT\n$(head -1 $0; rm $0)\nEND_OF_SCRIPT\necho '{{x}}'");
   const auto text = render(plan("jobs: {a: {script: s.sh}}")).at(0).text;
-  EXPECT_EQ(local_host()->run({.argv = {"bash", "-c", text}}).out, "/dev/fd/9\n{{x}}\n");
+  EXPECT_EQ(local_host()->run({.argv = {"bash", "-c", text}}).out, "#!/usr/bin/env sh\n{{x}}\n");
 }
 
 std::string expand(std::string_view source) {
@@ -89,6 +89,12 @@ TEST_F(SiteTemplates, CopiesOfTheBuiltInOnesChangeNothing) {
       cluster("defaults: {template: '" HPCLAUNCH_SOURCE_DIR "/sub_templates'}").defaults.templates;
   for (const auto& script : render(make_plan(load_suite(golden / "suite.yaml", site), site)))
     EXPECT_EQ(script.text, read_file(golden / "pyxis-cached" / script.file_name));
+}
+
+TEST_F(SiteTemplates, ThatFeedAScriptThroughAPipeAreRefused) {
+  write_file(folder / "s.sh", "true\n");
+  write_file(folder / "own.sub", "{{> preamble}}\nexec {{interpreter}} /dev/fd/9 9<<'END'\n{{script}}\nEND\n");
+  EXPECT_THAT(mistakes_in("jobs: {a: {script: s.sh, template: own.sub}}"), HasSubstr("through a pipe"));
 }
 
 TEST_F(SiteTemplates, ThatLoseAPartOfTheJobAreRefused) {
