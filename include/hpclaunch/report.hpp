@@ -53,7 +53,7 @@ struct Baseline {
   int runs = 0;
   /// No value when they were too few, so that the metric was not judged against them.
   std::optional<double> value{};
-  /// The worst figure that passes.
+  /// The worst figure that passes. For a metric that is judged both ways: on this run's side.
   std::optional<double> limit{};
 };
 
@@ -87,7 +87,7 @@ struct Outcome {
   std::string log_tail{};
   /// The cluster was at fault in a way that another attempt may avoid.
   bool retryable = false;
-  /// For `skipped`: the needed job that did not pass, whose exit code then stands for both.
+  /// For `skipped`: the needed job that did not pass.
   std::string skipped_for{};
   /// A fault was injected, or the device was emulated. History leaves such figures out.
   bool drill = false;
@@ -122,12 +122,17 @@ struct Report {
   std::vector<JobReport> jobs{};
   /// No job was due, as when a change touches none. Otherwise a report with no job is an error.
   bool nothing_to_run = false;
+  /// The branch or merge request that was tested; empty for the main line.
+  std::string branch{};
+  /// The main line had already tested a later commit. Such a run stays out of history, as does a
+  /// branch's.
+  bool older_commit = false;
 
   /// Pending or running while any job is; then that of a job with the worst exit code. Of those,
   /// `wrong` comes first and `slow` last.
   [[nodiscard]] Verdict verdict() const;
   /// 0 when all passed; 1 when a job failed; else 3. Jobs with `allow_failure` count as passed once
-  /// they have ended.
+  /// they have ended; a job that was skipped for one of them does not.
   [[nodiscard]] int exit_code() const;
 };
 

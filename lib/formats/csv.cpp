@@ -5,6 +5,7 @@
 
 #include "formats/digest.hpp"
 #include "hpclaunch/formats.hpp"
+#include "text/layout.hpp"
 #include "text/strings.hpp"
 #include "text/time.hpp"
 #include "text/unicode.hpp"
@@ -52,7 +53,7 @@ std::string hpclaunch::to_csv(const Report& report) {
         job.attempts.size(), queued ? std::to_string(queued->count()) : "", outcome.elapsed.count(),
         csv_text(outcome.backend), outcome.emulated, outcome.drill);
     if (outcome.metrics.empty()) out += start + ",,,,,,,\r\n";
-    for (const auto& [metric, value] : outcome.metrics) {
+    for (const auto& [metric, value] : text::in_natural_order(outcome.metrics)) {
       const auto limits = limits_of(job, metric);
       out += fmt::format("{},{},{},{},{},{},{},{}\r\n", start, csv_text(metric), csv_number(value),
                          text::unit_of(metric), csv_number(limits.min), csv_number(limits.max),

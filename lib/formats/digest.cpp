@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 #include <map>
 #include <set>
 
 #include "text/figures.hpp"
+#include "text/layout.hpp"
 #include "text/strings.hpp"
 #include "text/time.hpp"
 #include "text/unicode.hpp"
@@ -75,9 +77,10 @@ std::string since_when(const JobHistory& past, const Report& report) {
                : first != past.points.end()
                    ? dated_run(*first)
                    : run_at_commit(past.first_bad_run, past.first_bad_commit);
-  const auto good = std::find_if(past.points.rbegin(), past.points.rend(), [](const auto& point) {
-    return point.verdict == Verdict::passed;
-  });
+  // A run after the first bad one can have passed, when it came before there was a baseline.
+  const auto good =
+      std::find_if(std::make_reverse_iterator(first), past.points.rend(),
+                   [](const auto& point) { return point.verdict == Verdict::passed; });
   if (good != past.points.rend()) since += "; last passed in " + dated_run(*good);
   return since;
 }
@@ -97,7 +100,7 @@ std::string describe_age(std::size_t fresh, std::size_t older, std::size_t all) 
 }
 
 std::string nodes_blamed_by(const Report& report) {
-  std::set<std::string> nodes;
+  std::set<std::string, text::NaturalOrder> nodes;
   for (const auto& job : report.jobs) {
     if (!failed_by_itself(job) || job.allow_failure) continue;
     for (auto& node : suspects_of(job.outcome())) nodes.insert(std::move(node));
@@ -194,6 +197,7 @@ std::string headline_of(const Report& report) {
   const auto troubled = names_where(report, needs_attention).size();
   const auto unfinished =
       names_where(report, [](const auto& job) { return !is_final(job.outcome().verdict); }).size();
+  if (report.jobs.empty() && report.nothing_to_run) return "Passed: nothing to run";
   if (report.run.empty()) return "No verdict: nothing was submitted";
   if (report.exit_code() == 1) return fmt::format("Failed: {} of {} did not pass", troubled, all);
   if (unfinished > 0) return fmt::format("Unfinished: {} of {} still to end", unfinished, all);
@@ -207,11 +211,13 @@ std::vector<std::string> diagnosis_of(const Report& report, const History& histo
                                       std::string (*escape)(std::string_view)) {
   std::size_t own = 0;
   std::size_t faults = 0;
+  std::size_t skipped = 0;
   std::size_t fresh = 0;
   std::size_t older = 0;
   for (const auto& job : report.jobs) {
     if (job.allow_failure) continue;
     if (job.outcome().verdict == Verdict::error) ++faults;
+    if (job.outcome().verdict == Verdict::skipped) ++skipped;
     if (!failed_by_itself(job)) continue;
     ++own;
     const auto* past = history_of(job, history);
@@ -229,6 +235,11 @@ std::vector<std::string> diagnosis_of(const Report& report, const History& histo
     sentences.push_back(fmt::format(
         "The cluster gave no verdict on {}, which says nothing of the code.", count_jobs(faults)));
   }
+  if (skipped > 0 && sentences.empty()) {
+    sentences.push_back(
+        fmt::format("{} never ran, so the run has not passed.",
+                    text::count_of(static_cast<std::int64_t>(skipped), "required job")));
+  }
   return sentences;
 }
 
@@ -244,7 +255,8 @@ std::vector<Note> warnings_of(const Report& report, const History& history) {
   warn("Too little history for a baseline", [](const JobReport& job) {
     const auto& baselines = job.outcome().baselines;
     return std::any_of(baselines.begin(), baselines.end(),
-                       [](const auto& entry) { return !entry.second.value; });
+                       [](const auto& entry) { return !entry.second.value; }) &&
+           job.outcome().verdict != Verdict::error;
   });
   warn("Flaky", [&](const JobReport& job) {
     const auto* past = history_of(job, history);
@@ -258,6 +270,17 @@ std::vector<Note> warnings_of(const Report& report, const History& history) {
   for (const auto& [node, failures, jobs] : history.nodes)
     nodes.push_back(fmt::format("{} ({} of its {} jobs)", node, failures, jobs));
   if (!nodes.empty()) warnings.push_back({"Nodes that keep appearing in failures", some_of(nodes)});
+  if (!history.unreadable.empty()) warnings.push_back({"History has gaps", history.unreadable});
+  const bool has_baselines = !names_where(report, [](const JobReport& job) {
+                                return !job.outcome().baselines.empty();
+                              }).empty();
+  if (report.older_commit) {
+    warnings.push_back({"Kept out of history", "the main line has run a later commit"});
+  } else if (!report.branch.empty() && has_baselines) {
+    warnings.push_back({"Kept out of history",
+                        fmt::format("{} is judged against the main line, which --main-branch names",
+                                    text::shorten(report.branch, 100))});
+  }
   return warnings;
 }
 

@@ -141,7 +141,8 @@ void describe_run(pugi::xml_node suite, const Report& report) {
   JunitFile::set(suite, "timestamp", text::utc_time(report.created, "%FT%T"));
   JunitFile::set(suite, "hostname", report.cluster);
   auto properties = suite.prepend_child("properties");
-  for (const auto& [name, value] : {std::pair{"run", report.run}, {"commit", report.commit}}) {
+  for (const auto& [name, value] :
+       {std::pair{"run", report.run}, {"commit", report.commit}, {"branch", report.branch}}) {
     if (value.empty()) continue;
     const auto property = properties.append_child("property");
     JunitFile::set(property, "name", name);
@@ -157,7 +158,16 @@ std::string hpclaunch::to_junit(const Report& report, const std::vector<Artifact
   JunitFile file;
   std::vector<TestCase> jobs;
   jobs.reserve(report.jobs.size());
-  for (const auto& job : report.jobs) jobs.push_back(case_for(job, report));
+  const bool has_no_verdict = report.exit_code() == 3;
+  for (const auto& job : report.jobs) {
+    auto& test = jobs.emplace_back(case_for(job, report));
+    // Readers show a skipped case as green, and a file with no case too.
+    if (has_no_verdict && test.result == CaseResult::skipped && !job.allow_failure)
+      test.result = CaseResult::error;
+  }
+  if (has_no_verdict && jobs.empty())
+    jobs.push_back(
+        case_for({"submit", false, {{Verdict::error, "nothing was submitted"}}}, report));
   describe_run(file.add_suite(report.suite.empty() ? "hpclaunch" : report.suite, jobs), report);
 
   for (const auto& artifact : artifacts) {
@@ -167,5 +177,5 @@ std::string hpclaunch::to_junit(const Report& report, const std::vector<Artifact
       test.group = artifact.job + "." + (test.group.empty() ? artifact.name : test.group);
     if (!cases.empty()) file.add_suite(artifact.job + ": " + artifact.name, cases);
   }
-  return file.finish(report.run);
+  return file.finish(report.run.empty() ? report.suite : report.run);
 }

@@ -54,9 +54,11 @@ const char* emoji_for(int exit_code) {
 std::string markdown_head(const Report& report, const History& history) {
   auto out = fmt::format("## {} {}\n\n", emoji_for(report.exit_code()), headline_of(report));
   if (!report.run.empty()) out += "Run " + code_span(report.run) + " of suite ";
-  out += code_span(report.suite) + " on " + code_span(report.cluster);
+  out += code_span(report.suite);
+  if (!report.cluster.empty()) out += " on " + code_span(report.cluster);
   if (!report.cluster_reason.empty()) out += " (" + code_span(report.cluster_reason) + ")";
   if (!report.commit.empty()) out += " at commit " + code_span(report.commit);
+  if (!report.branch.empty()) out += " of " + code_span(report.branch);
   out += fmt::format(", {}: {}.\n\n", text::utc_time(report.created, "%F %R UTC"),
                      text::count_verdicts(report));
   const auto diagnosis = diagnosis_of(report, history, code_span);
@@ -98,6 +100,7 @@ std::string markdown_row(const JobReport& job) {
 std::string hpclaunch::to_markdown(const Report& report, const History& history) {
   using namespace formats;
   auto out = markdown_head(report, history);
+  if (report.jobs.empty()) return out;
   const auto add_if_room = [&](const std::string& part) {
     const bool fits = out.size() + part.size() <= markdown_budget;
     if (fits) out += part;

@@ -9,6 +9,7 @@
 
 #include "formats/html.hpp"
 #include "hpclaunch/formats.hpp"
+#include "text/layout.hpp"
 #include "text/strings.hpp"
 #include "text/time.hpp"
 #include "text/unicode.hpp"
@@ -37,7 +38,7 @@ std::vector<Leaf> leaves_of(const NodeReport& report) {
 std::string figures_of(const std::map<std::string, double>& metrics) {
   std::vector<std::string> figures;
   figures.reserve(metrics.size());
-  for (const auto& [name, value] : metrics)
+  for (const auto& [name, value] : text::in_natural_order(metrics))
     figures.push_back(fmt::format("{} {} GB/s", name, text::rounded(value)));
   return text::join(figures, ", ");
 }
@@ -212,7 +213,7 @@ class Ring {
 };
 
 std::string nodes_html(const NodeReport& report) {
-  std::set<std::string> figures;
+  std::set<std::string, text::NaturalOrder> figures;
   for (const auto& node : report.nodes) {
     for (const auto& entry : node.metrics) figures.insert(entry.first);
   }

@@ -12,6 +12,7 @@
 #include "formats/digest.hpp"
 #include "report/json.hpp"
 #include "text/figures.hpp"
+#include "text/layout.hpp"
 #include "text/shell.hpp"
 #include "text/strings.hpp"
 #include "text/time.hpp"
@@ -43,7 +44,7 @@ std::optional<double> value_in(const std::map<std::string, double>& metrics,
 
 /// Those with limits first, then a workload's main ones. Of single sizes, only those with limits.
 std::vector<std::string> metrics_to_show(const JobReport& job, const JobHistory* past) {
-  std::set<std::string> names;
+  std::set<std::string, text::NaturalOrder> names;
   const auto take = [&](const std::map<std::string, double>& metrics) {
     for (const auto& [name, value] : metrics) {
       if (!text::contains(name, "@") || job.expect.contains(name)) names.insert(name);

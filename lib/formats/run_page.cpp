@@ -98,6 +98,7 @@ std::string hpclaunch::to_html(const Report& report, const History& history) {
                 {"suite", report.suite},
                 {"cluster", report.cluster + why},
                 {"commit", report.commit},
+                {"branch", report.branch},
                 {"created", text::utc_time(report.created, "%F %R UTC")}},
       .lead_html = element("p", diagnosis),
       .body_html = section("What broke", findings_html(report, history)) +
@@ -105,6 +106,11 @@ std::string hpclaunch::to_html(const Report& report, const History& history) {
                    section("Jobs", jobs_html(jobs, history)) +
                    "<noscript>The charts and the details of each job need JavaScript.</noscript>",
       .script = fmt::format("{}{}", embedded::page_charts, embedded::page_run)};
+  if (jobs.empty()) {
+    page.body_html.clear();
+    page.script.clear();
+    return to_document(page);
+  }
   const auto room = page_budget - std::min(page_budget, page.body_html.size());
   page.body_html += fmt::format(R"(<script type="application/json" id="data">{}</script>)",
                                 run_data(report, history, jobs, room));

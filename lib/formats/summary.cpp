@@ -199,6 +199,7 @@ class Summary {
 
 std::string hpclaunch::to_text(const Report& report, const History& history,
                                const TextOptions& options) {
+  if (report.jobs.empty() && report.nothing_to_run) return "There is nothing to run.\n";
   if (report.run.empty()) return "Nothing was submitted.\n";
   return formats::Summary(report, history, options).write();
 }

@@ -17,16 +17,17 @@ constexpr std::array<std::string_view, 11> verdict_names{
 int exit_code_of(const JobReport& job) {
   const auto verdict = job.outcome().verdict;
   if (verdict == Verdict::passed || (job.allow_failure && is_final(verdict))) return 0;
-  if (!job.outcome().skipped_for.empty()) return 0;
   return verdict >= Verdict::failed && verdict <= Verdict::timeout ? 1 : 3;
 }
 
 int gravity_of(const JobReport& job) {
   const int code = exit_code_of(job);
-  if (code != 1) return code == 0 ? 0 : 1;
+  if (code == 0) return 0;
+  // The verdict of the need that stopped a job says more than the job's own.
+  if (code != 1) return job.outcome().skipped_for.empty() ? 2 : 1;
   const auto verdict = job.outcome().verdict;
-  if (verdict == Verdict::slow) return 2;
-  return verdict == Verdict::wrong ? 4 : 3;
+  if (verdict == Verdict::slow) return 3;
+  return verdict == Verdict::wrong ? 5 : 4;
 }
 
 }  // namespace
@@ -89,7 +90,9 @@ Json expect_json(const std::map<std::string, Expectation>& expect) {
     if (limits.max) entry["max"] = *limits.max;
     if (!limits.history) continue;
     entry["baseline"] = "history";
-    entry["better"] = limits.history->better == HistoryLimit::Better::lower ? "lower" : "higher";
+    using enum HistoryLimit::Better;
+    const auto better = limits.history->better;
+    entry["better"] = better == lower ? "lower" : better == neither ? "neither" : "higher";
     if (const auto& tolerance = limits.history->tolerance) entry["tolerance_percent"] = *tolerance;
   }
   return json;
@@ -185,6 +188,9 @@ std::string to_json(const Report& report) {
                {"cluster_reason", report.cluster_reason},
                {"created", text::utc_time(report.created)},
                {"commit", report.commit},
+               {"branch", report.branch},
+               {"older_commit", report.older_commit},
+               {"nothing_to_run", report.nothing_to_run},
                {"verdict", to_string(report.verdict())},
                {"exit_code", report.exit_code()},
                {"jobs", std::move(jobs)}});

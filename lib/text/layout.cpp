@@ -1,6 +1,7 @@
 #include "text/layout.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "text/shell.hpp"
 #include "text/unicode.hpp"
@@ -22,6 +23,11 @@ std::string take_quoted(std::string_view& word, std::size_t width) {
 }
 
 }  // namespace
+
+bool NaturalOrder::operator()(const std::string& a, const std::string& b) const {
+  const int order = strverscmp(a.c_str(), b.c_str());
+  return order != 0 ? order < 0 : a < b;
+}
 
 std::vector<std::string> wrap(std::string_view text, std::size_t width) {
   std::vector<std::string> lines;

@@ -1,11 +1,23 @@
-// Fitting text to a terminal's width. Text is valid UTF-8 on one line.
+// Ordering names, and fitting text to a terminal's width. Text is valid UTF-8 on one line.
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace hpclaunch::text {
+
+/// Numbers in names count by their value: j1, j2, j10.
+struct NaturalOrder {
+  bool operator()(const std::string& a, const std::string& b) const;
+};
+
+/// A view of the map, in that order.
+template <class Value>
+auto in_natural_order(const std::map<std::string, Value>& map) {
+  return std::map<std::string, const Value&, NaturalOrder>(map.begin(), map.end());
+}
 
 /// Lines of at most `width` columns, broken at spaces where there are any. At least one.
 std::vector<std::string> wrap(std::string_view text, std::size_t width);

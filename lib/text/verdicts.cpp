@@ -6,6 +6,7 @@
 #include <cmath>
 #include <map>
 
+#include "text/layout.hpp"
 #include "text/strings.hpp"
 
 namespace hpclaunch::text {
@@ -33,7 +34,7 @@ std::string count_verdicts(const Report& report) {
   std::vector<Verdict> verdicts;
   verdicts.reserve(report.jobs.size());
   for (const auto& job : report.jobs) verdicts.push_back(job.outcome().verdict);
-  return count_verdicts(verdicts);
+  return verdicts.empty() ? "no jobs" : count_verdicts(verdicts);
 }
 
 std::string rounded(double value) {
@@ -73,9 +74,9 @@ std::string throughput_of(const Outcome& outcome) {
   }
   const bool has_headline = !figures.empty();
   constexpr std::size_t most_figures = 3;
-  for (auto own = outcome.metrics.begin();
-       !has_headline && own != outcome.metrics.end() && figures.size() < most_figures; ++own) {
-    figures.push_back(fmt::format("{} {}", own->first, rounded(own->second)));
+  for (const auto& [metric, value] : in_natural_order(outcome.metrics)) {
+    if (has_headline || figures.size() == most_figures) break;
+    figures.push_back(fmt::format("{} {}", metric, rounded(value)));
   }
   const auto source = source_of(outcome);
   return join(figures, ", ") + (figures.empty() || source.empty() ? "" : " (" + source + ")");

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "e2e/harness.hpp"
+#include "support/ci_variables.hpp"
 
 namespace hpclaunch::test {
 namespace {
@@ -31,6 +32,7 @@ TEST(DISABLED_Inner, Passes) { EXPECT_EQ(formats.size(), 5); }
 TEST(DISABLED_Inner, Fails) { FAIL() << "as <planned>"; }
 
 TEST(Reports, SubmitAndReportWriteTheSameFiles) {
+  clear_ci_variables();
   const Site site;
   const TempDir out;
   const auto yaml = fmt::format(R"(
@@ -99,6 +101,22 @@ TEST(Reports, AnUnfinishedRunIsNoPass) {
   EXPECT_EQ(full.code, 3) << full;
   EXPECT_THAT(full.err, HasSubstr("cannot write /dev/full: No space left"));
   EXPECT_THAT(read_file(site.dir() / "page"), HasSubstr("<h1>Passed: 1 job</h1>"));
+}
+
+TEST(Reports, AllSayThatARequiredJobNeverRan) {
+  const Site site;
+  const TempDir out;
+  const auto result = site.submit(
+      "jobs: {build: {command: exit 1, allow_failure: true}, tests: {command: 'true', needs: "
+      "[build]}}",
+      with_every_format({"--quiet"}, out.path()));
+  EXPECT_EQ(result.code, 3) << result;
+  EXPECT_EQ(result.report.at("verdict"), "skipped");
+  EXPECT_THAT(result.out, HasSubstr("1 required job never ran"));
+  EXPECT_THAT(read_file(out / "junit"), HasSubstr(R"(<error type="skipped")"));
+  for (const char* format : {"html", "markdown"})
+    EXPECT_THAT(read_file(out / format), HasSubstr("No verdict"));
+  EXPECT_THAT(read_file(out / "prometheus"), ContainsRegex("hpclaunch_run_exit_code.*\\} 3\n"));
 }
 
 /// Its cluster has no usable run folder, so that each submit ends at once with no verdict.

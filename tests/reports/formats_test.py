@@ -49,6 +49,18 @@ class EveryFormat(unittest.TestCase):
         self.assertIn("emulated, drill", read("awkward.xml"))
         self.assertIn('emulated="true"', read("awkward.prom"))
 
+    def test_passes_with_no_job_only_when_none_was_due(self) -> None:
+        for kind in ("txt", "md", "html"):
+            self.assertIn("nothing to run", read(f"idle.{kind}"), kind)
+            self.assertIn("nothing was submitted", read(f"refused.{kind}").lower(), kind)
+        self.assertNotIn("table", Rendered(read("idle.md")).tags)
+        self.assertEqual(read("idle.csv").count("\n"), 1)
+        for name, code, cases in (("idle", 0, []), ("refused", 3, ["Error"])):
+            report = json.loads(read(f"{name}.json"))
+            self.assertEqual((mistakes_in("report", report), report["exit_code"]), ([], code))
+            self.assertEqual(list(Junit.results(f"{name}.xml").values()), cases)
+            self.assertRegex(read(f"{name}.prom"), f"hpclaunch_run_exit_code.* {code}\n")
+
 
 class Summary(unittest.TestCase):
     def test_groups_jobs_by_what_went_wrong(self) -> None:

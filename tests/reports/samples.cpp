@@ -277,6 +277,11 @@ void write_samples(const fs::path& folder, const std::vector<Artifact>& artifact
   };
   write_all("night", bad_night());
   write_all("awkward", awkward_night());
+  Sample idle;
+  idle.report = {.suite = "nightly", .cluster = "east", .created = tonight};
+  write_all("refused", idle);
+  idle.report.nothing_to_run = true;
+  write_all("idle", idle);
   write("awkward-narrow.txt", to_text(awkward_night().report, {}, {.columns = 60, .colour = true}));
   write("cases.xml", to_junit(bad_night().report, artifacts));
   write_for_people("large", large_night());

@@ -180,6 +180,19 @@ TEST(RunVerdict, IsItsGravestJobs) {
   EXPECT_EQ(report.verdict(), Verdict::timeout);
 }
 
+TEST(ExitCodes, ARequiredJobThatNeverRanIsNoPass) {
+  Report report{.jobs = {{"tests", false, {{.verdict = Verdict::skipped, .skipped_for = "build"}}},
+                         {"build", true, {{.verdict = Verdict::failed}}}}};
+  EXPECT_EQ(report.exit_code(), 3);
+  EXPECT_EQ(report.verdict(), Verdict::skipped);
+  report.jobs[1].allow_failure = false;
+  EXPECT_EQ(report.exit_code(), 1);
+  report.jobs[1].attempts[0].verdict = Verdict::error;
+  EXPECT_EQ(report.verdict(), Verdict::error);
+  for (auto& job : report.jobs) job.allow_failure = true;
+  EXPECT_EQ(report.exit_code(), 0);
+}
+
 TEST(ExitCodes, OneWinsOverThree) {
   const auto code = [](std::initializer_list<Verdict> verdicts, bool allowed = false) {
     Report report;
@@ -234,12 +247,24 @@ TEST(SlurmReplies, AccountingGivesTheLastStartOfEachJob) {
 
 TEST(StoredFiles, FromALaterReleaseAreRefusedClearly) {
   for (const auto& read : std::vector<std::function<void()>>{
-           [] { store::decode_plan(R"({"schema": 2})", "f"); },
            [] { store::decode_outcome(R"({"schema": 2})", "f"); },
            [] { store::decode_end("schema=2\n.\n", "f"); },
            [] { store::decode_started("schema=2\nnew form", "f"); }}) {
     EXPECT_THAT(error_of(read), HasSubstr("f has schema 2, and this hpclaunch reads up to 1"));
   }
+}
+
+TEST(StoredFiles, APlanKeepsItsSchemaAndItsSecretsNames) {
+  const auto written = store::encode_plan(
+      {.token = "0123456789abcdef", .jobs = {{.name = "a"}}, .secret_names = {"TOKEN"}});
+  EXPECT_EQ(store::decode_plan(written, "f").schema, 2);
+  EXPECT_THAT(store::decode_plan(written, "f").secret_names, ElementsAre("TOKEN"));
+  const auto old = text::replace_all(text::replace_all(written, "\"schema\": 2", "\"schema\": 1"),
+                                     "secret_names", "other");
+  EXPECT_EQ(store::decode_plan(old, "f").schema, 1);
+  EXPECT_THAT(store::decode_plan(old, "f").secret_names, IsEmpty());
+  EXPECT_THAT(error_of([] { store::decode_plan(R"({"schema": 3})", "f"); }),
+              HasSubstr("f has schema 3, and this hpclaunch reads up to 2"));
 }
 
 TEST(StoredFiles, WithAbsurdNumbersCountAsDamaged) {
