@@ -39,12 +39,13 @@ struct RepeatOffender {
   int jobs = 0;
 };
 
-/// The runs of one job with one suite, cluster and shape. Drills and emulated results are left out.
+/// The main line's runs of one job with one suite, cluster and shape. Drills and emulated results
+/// are left out.
 struct JobHistory {
   /// Oldest first.
   std::vector<HistoryPoint> points{};
-  /// When the job has failed since it last passed or was accepted: the first of those runs, and its
-  /// commit. A fault of the cluster is no failure of the job.
+  /// When the job has failed since it last passed or was accepted: the first of those runs that
+  /// failed as the last one did, and its commit. A fault of the cluster is no failure of the job.
   std::string first_bad_run{};
   std::string first_bad_commit{};
   /// It flips between passing and failing.
@@ -62,6 +63,8 @@ struct History {
   std::map<std::string, JobHistory> jobs{};
   /// Worst first.
   std::vector<RepeatOffender> nodes{};
+  /// Which of the suite's runs cannot be read, and what to do about it; empty when all can.
+  std::string unreadable{};
 };
 
 struct RunSummary {
@@ -74,6 +77,11 @@ struct RunSummary {
   /// How many jobs have each verdict.
   std::map<Verdict, int> jobs{};
   bool pruned = false;
+  /// As in `Report`.
+  std::string branch{};
+  bool older_commit = false;
+
+  [[nodiscard]] bool is_main_line() const { return branch.empty() && !older_commit; }
 };
 
 struct HistoryOptions {

@@ -42,11 +42,23 @@ struct OpenOptions {
   std::vector<std::string> rerun_command{};
   /// Cancel the older unfinished runs of this group.
   std::string supersede{};
-  /// Refuse to create a run while an earlier run of the same suite has jobs in the queue.
+  /// Refuse to create a run while an earlier one with the same suite, `branch`, `selection` and
+  /// `supersede` has jobs in the queue.
   bool no_overlap = false;
   std::stop_token stop{};
-  /// The commit under test. Stored with a new run; a run that exists keeps its own.
+  /// The commit under test. Stored with a new run; a run of another commit is refused.
   std::string commit{};
+  /// The branch or merge request under test; empty for the main line. A branch's run is judged
+  /// against the main line's history, and stays out of it.
+  std::string branch{};
+  /// Whether `commit` is older than one that the main line has tested, which also keeps the run out
+  /// of history. No value: it is worked out as docs/history.md says, with the next two.
+  std::optional<bool> older_commit{};
+  /// Whether `commit` is an ancestor of that other one. No value when that cannot be told.
+  std::function<std::optional<bool>(const std::string&)> is_ancestor_of{};
+  std::optional<std::chrono::system_clock::time_point> commit_time{};
+  /// Any text that tells one choice of the suite's jobs from another, such as their tags.
+  std::string selection{};
 };
 
 struct WaitOptions {
@@ -90,8 +102,9 @@ struct Artifact {
 /// `ClusterError` when the cluster cannot be used, and `InputError` for a request that is wrong.
 class Run {
  public:
-  /// Creates the run, or opens the unfinished one of that name, which must have the same plan. An
-  /// empty name makes a unique one; `{suite}` and `{date}` are expanded. Submits nothing.
+  /// Creates the run, or opens the unfinished one of that name, which must have the same plan and
+  /// commit. An empty name makes a unique one; `{suite}` and `{date}` are expanded. Submits
+  /// nothing.
   static Run open_or_create(const Cluster& cluster, const std::string& name, const Plan& plan,
                             const OpenOptions& options = {});
   /// The same, on the cluster that already has the run, or else on the first that can be reached
@@ -131,11 +144,12 @@ class Run {
   void read_log(const std::string& job, const std::function<void(std::string_view)>& sink,
                 const LogOptions& options = {});
   /// The recent runs of this run's jobs, up to and including this one. Every job has an entry; one
-  /// that is unfinished, a drill or emulated has no point for this run. Unreadable runs are left
-  /// out.
+  /// that is unfinished, a drill or emulated has no point for this run. The earlier runs are the
+  /// main line's. Unreadable ones are left out, and named in `History::unreadable`.
   History history(const std::stop_token& stop = {});
   /// Makes this run's figures the baseline of runs that are created from now on, for the named jobs
   /// or else for all that missed their baseline. Returns those jobs. No verdict changes.
+  /// A branch's run becomes the baseline of that branch alone.
   std::vector<std::string> accept(const std::vector<std::string>& jobs = {},
                                   const std::stop_token& stop = {});
 

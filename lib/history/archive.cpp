@@ -9,14 +9,16 @@
 #include "embedded/history_archive.hpp"
 #include "embedded/store_files.hpp"
 #include "embedded/store_runs.hpp"
+#include "slurm/client.hpp"
 #include "store/line_records.hpp"
 #include "store/run_root.hpp"
+#include "text/layout.hpp"
 #include "text/strings.hpp"
+#include "text/unicode.hpp"
 
 namespace hpclaunch::history {
 namespace {
 
-constexpr std::size_t most_recent_runs = 1000;
 constexpr std::size_t most_recent_acceptances = 200;
 /// These bound what one reply holds.
 constexpr std::size_t summary_lines_per_trip = 20'000;
@@ -75,6 +77,29 @@ std::map<std::string_view, std::vector<std::string_view>> lines_by_folder(std::s
 
 }  // namespace
 
+std::string describe(const Unreadable& runs) {
+  constexpr std::size_t most_named = 5;
+  if (runs.empty()) return {};
+  std::vector<std::string> names;
+  std::string damage;
+  std::string sharing;
+  for (const auto& [folder, why] : text::in_natural_order(runs)) {
+    if (names.size() < most_named) names.push_back(folder);
+    if (!why.empty()) {
+      damage = "; " + why;
+    } else {
+      sharing =
+          "; to share one history, set private_runs: false and umask 002, and have the owner run "
+          "chmod -R g+rwX on the runs' folders";
+    }
+  }
+  const auto rest = runs.size() - names.size();
+  return text::one_line(
+      fmt::format("{} cannot be read ({}{}){}{}", text::count_of(std::ssize(runs), "run"),
+                  text::join(names, ", "), rest == 0 ? "" : fmt::format(" and {} more", rest),
+                  sharing, damage));
+}
+
 remote::Program Archive::program() const {
   remote::Program program;
   program.use(embedded::store_files);
@@ -92,11 +117,12 @@ remote::Reply Archive::call(const remote::Program& program, std::chrono::seconds
   return reply;
 }
 
-void Archive::unless_unreadable(const std::function<void()>& read) const {
+void Archive::unless_unreadable(const std::string& folder, const std::function<void()>& read) {
   try {
     read();
   } catch (const ClusterError& error) {
     if (!options_.on_unreadable) throw;
+    unreadable_[folder] = error.what();
     options_.on_unreadable(error.what());
   }
 }
@@ -104,12 +130,15 @@ void Archive::unless_unreadable(const std::function<void()>& read) const {
 Listing Archive::listing_in(const remote::Reply& reply) {
   const auto pruned = fields_of(reply, "pruned");
   Listing listing{fields_of(reply, "folders"), {pruned.begin(), pruned.end()}};
+  listing.closed = fields_of(reply, "closed");
   for (const auto& record : reply.records()) {
+    if (record.front() == "closed-acceptance")
+      listing.closed_acceptances[record.at(1)] = text::parse_digits(record.at(2)).value_or(0);
     if (record.front() != "accepted") continue;
     const auto& file = record.at(2);
-    unless_unreadable([&] {
-      listing.acceptances.emplace_back(file.substr(0, file.find('/')),
-                                       decode_acceptance(record.at(1), root_ + "/" + file));
+    const auto folder = file.substr(0, file.find('/'));
+    unless_unreadable(folder, [&] {
+      listing.acceptances.emplace_back(folder, decode_acceptance(record.at(1), root_ + "/" + file));
     });
   }
   std::stable_sort(
@@ -124,22 +153,51 @@ Listing Archive::list_all() {
   return listing_in(call(calls));
 }
 
-Listing Archive::list_recent(const std::string& suite, std::int64_t until_ms) {
+Listing Archive::list_recent(const std::string& suite, std::int64_t until_ms, std::size_t count) {
   auto calls = program();
   calls.call({"list_index", text::file_name_for(suite), store::index_time(until_ms),
-              std::to_string(most_recent_runs), std::to_string(most_recent_acceptances)});
+              std::to_string(count), std::to_string(most_recent_acceptances)});
   const auto reply = call(calls);
-  auto listing =
-      reply.find("folders") != nullptr ? listing_in(reply) : rebuild_index(suite, until_ms);
+  auto listing = listing_in(reply);
+  if (reply.find("folders") == nullptr) {
+    auto whole = rebuild_index(suite, until_ms);
+    listing.folders = std::move(whole.folders);
+    listing.acceptances = std::move(whole.acceptances);
+  }
   std::reverse(listing.folders.begin(), listing.folders.end());
-  listing.folders.resize(std::min(listing.folders.size(), most_recent_runs));
+  listing.folders.resize(std::min(listing.folders.size(), count));
   std::erase_if(listing.acceptances, [&](const auto& each) { return each.second.suite != suite; });
   return listing;
+}
+
+bool Archive::place_closed(const std::string& suite, const std::vector<std::string>& closed) {
+  if (closed.empty()) return true;
+  auto calls = program();
+  calls.call({"list_indexed", text::file_name_for(suite)});
+  const auto reply = call(calls);
+  const auto set_of = [&](const char* kind) {
+    const auto folders = fields_of(reply, kind);
+    return std::set(folders.begin(), folders.end());
+  };
+  const auto own = set_of("own");
+  const auto all = set_of("all");
+  bool are_placed = true;
+  for (const auto& folder : closed) {
+    are_placed = are_placed && all.contains(folder);
+    if (all.contains(folder) && !own.contains(folder)) {
+      unreadable_.erase(folder);
+    } else {
+      unreadable_.try_emplace(folder);
+    }
+  }
+  return are_placed;
 }
 
 Listing Archive::rebuild_index(const std::string& suite, std::int64_t until_ms) {
   auto listing = list_all();
   auto runs = read(std::exchange(listing.folders, {}), {});
+  auto unknown = listing.closed;
+  for (const auto& entry : unreadable_) unknown.push_back(entry.first);
   std::reverse(runs.begin(), runs.end());
   std::vector<std::string> words{"fill_index", text::file_name_for(suite)};
   for (const auto& run : runs) {
@@ -152,6 +210,7 @@ Listing Archive::rebuild_index(const std::string& suite, std::int64_t until_ms) 
     if (acceptance.suite == suite)
       words.push_back(fmt::format("accepted.{}.{}", store::index_time(acceptance.time_ms), folder));
   }
+  if (place_closed(suite, unknown)) words.emplace_back("complete");
   auto calls = program();
   calls.call(words);
   if (options_.writes_caches) call(calls);
@@ -207,9 +266,10 @@ std::vector<Digest> Archive::read_uncached(const std::vector<std::string>& folde
   std::vector<Digest> runs;
   std::size_t first = 0;
   for (std::size_t i = 0; i < records.size(); ++i) {
+    if (records[i].front() == "closed") unreadable_.try_emplace(records[i].at(1));
     if (records[i].front() == "plan") first = i;
     if (records[i].front() != "marks" || first == 0) continue;
-    unless_unreadable([&] {
+    unless_unreadable(records[first].at(2), [&] {
       runs.push_back(digest_of_files(root_ + "/" + records[first].at(2),
                                      records.subspan(first, i + 1 - first)));
     });
@@ -239,7 +299,7 @@ void Archive::read_all_sizes(std::vector<Digest>& runs, const std::string& job) 
   for (const auto& record : reply.records()) {
     if (record.front() != "file") continue;
     auto& run = runs.at(text::parse_digits(record.at(2)).value_or(0));
-    unless_unreadable([&] {
+    unless_unreadable(run.folder, [&] {
       if (auto stored = store::decode_outcome(record.at(1), "an outcome file in " + run.folder))
         run.jobs.at(job).metrics = std::move(stored->outcome.metrics);
     });
@@ -252,11 +312,25 @@ std::optional<store::StoredPlan> Archive::read_plan(const std::string& folder) {
   const auto reply = call(calls);
   std::optional<store::StoredPlan> plan;
   if (const auto* file = reply.find("file")) {
-    unless_unreadable([&] {
+    unless_unreadable(folder, [&] {
       plan = store::decode_plan(file->at(1), fmt::format("{}/{}/plan.json", root_, folder));
     });
   }
   return plan;
+}
+
+std::string Archive::default_partition() {
+  remote::Program calls;
+  slurm::prepare(calls, cluster_);
+  calls.call(
+      {"ask", "partitions", "timeout", "20", "sinfo", "--all", "--noheader", "--format=<%P>"});
+  const auto reply = run::persist(remote_, options_.patience, options_.stop,
+                                  [&] { return remote_.run(calls, options_.stop); });
+  // sinfo puts a star after the default one.
+  const auto& said = reply.get("partitions").at(2);
+  const auto end = said.find("*>");
+  const auto start = end == std::string::npos ? end : said.rfind('<', end);
+  return start == std::string::npos ? "" : text::one_line(said.substr(start + 1, end - start - 1));
 }
 
 void Archive::publish(const std::string& folder, const Acceptance& acceptance) {

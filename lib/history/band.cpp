@@ -24,7 +24,7 @@ double median_of(std::vector<double> figures) {
   return std::midpoint(figures[(figures.size() - 1) / 2], figures[figures.size() / 2]);
 }
 
-/// Without the freaks, such as a bad night from before there was a limit. Never empty.
+/// Drops outliers: figures over 5 standard deviations, and 10%, from the median. Never empty.
 std::vector<double> usual(std::vector<double> figures) {
   const double middle = median_of(figures);
   auto distances = figures;
@@ -66,8 +66,64 @@ double sign_of_better(const HistoryLimit& limit) {
   return limit.better == HistoryLimit::Better::lower ? -1 : 1;
 }
 
+bool has_direction(const HistoryLimit& limit) {
+  return limit.better != HistoryLimit::Better::neither;
+}
+
+double squares_about_mean(const std::vector<double>& figures) {
+  const double mean = mean_of(figures);
+  double squares = 0;
+  for (const double figure : figures) squares += std::pow(figure - mean, 2);
+  return squares;
+}
+
+/// Whether a step between the first few figures is more than noise. So few say little of the noise,
+/// so the smaller the step is as a share of the level, the more deviations it must span.
+bool is_real_step(double step, double level, double deviation) {
+  const double share = step / std::abs(level);
+  return share > 0.25 || (share > 0.095 && step > 5 * deviation) ||
+         (share > 0.04 && step > 15 * deviation);
+}
+
+/// Which of the first figures make the baseline. Empty when the usual ones do.
+std::vector<bool> trusted_figures(const Track& track, const HistoryLimit& limit) {
+  const auto& figures = track.basis;
+  std::vector<bool> trusted(figures.size());
+  if (const auto drop = start_of_early_drop(track, limit)) {
+    std::fill_n(trusted.begin(), *drop, true);
+    return trusted;
+  }
+  // One good outlier may be chance. Two show what the job can do.
+  const auto kept = usual(figures);
+  for (std::size_t i = 0; i < figures.size(); ++i) {
+    trusted[i] = std::all_of(kept.begin(), kept.end(), [&](double other) {
+      return sign_of_better(limit) * (figures[i] - other) > 0;
+    });
+  }
+  if (!has_direction(limit) || std::count(trusted.begin(), trusted.end(), true) < 2) return {};
+  return trusted;
+}
+
+/// The first runs pass unjudged, so a drop among them would become the baseline. Its figures are
+/// brought to the level of the others, and then tell only of the noise.
+void undo_early_drop(Track& track, const HistoryLimit& limit) {
+  const auto trusted = trusted_figures(track, limit);
+  if (trusted.empty()) return;
+  std::vector<double> good;
+  std::vector<double> bad;
+  for (std::size_t i = 0; i < trusted.size(); ++i)
+    (trusted[i] ? good : bad).push_back(track.basis[i]);
+  const double level = mean_of(good);
+  const double percent = std::abs(mean_of(bad) / level - 1) * 100;
+  track.disagreement = std::isfinite(percent) ? percent : 100;
+  rescale(bad, mean_of(bad), level);
+  good.insert(good.end(), bad.begin(), bad.end());
+  track.basis = track.recent = good;
+}
+
 void follow_improvement(Track& track, const HistoryLimit& limit) {
-  if (track.basis.size() < fewest_runs_for_baseline || track.recent.size() < 2 * runs_to_improve)
+  if (!has_direction(limit) || track.basis.size() < fewest_runs_for_baseline ||
+      track.recent.size() < 2 * runs_to_improve)
     return;
   const double level = mean_of(usual(track.basis));
   const double margin = std::max(improvement_in_deviations * noise_of(track, level),
@@ -85,10 +141,36 @@ void follow_improvement(Track& track, const HistoryLimit& limit) {
 
 }  // namespace
 
+std::optional<std::size_t> start_of_early_drop(const Track& track, const HistoryLimit& limit) {
+  const auto& figures = track.basis;
+  std::optional<std::size_t> start;
+  double least_deviation = INFINITY;
+  for (std::ptrdiff_t place = 1; place < std::ssize(figures); ++place) {
+    const std::vector before(figures.begin(), figures.begin() + place);
+    const std::vector after(figures.begin() + place, figures.end());
+    const bool fell = std::ranges::max(after) < std::ranges::min(before);
+    const bool rose = std::ranges::min(after) > std::ranges::max(before);
+    if (!(has_direction(limit) ? (sign_of_better(limit) > 0 ? fell : rose) : fell || rose))
+      continue;
+    const double deviation = std::sqrt((squares_about_mean(before) + squares_about_mean(after)) /
+                                       std::max(static_cast<double>(figures.size()) - 2, 1.0));
+    const double level = mean_of(before);
+    if (deviation < least_deviation &&
+        is_real_step(std::abs(mean_of(after) - level), level, deviation)) {
+      start = static_cast<std::size_t>(place);
+      least_deviation = deviation;
+    }
+  }
+  return start;
+}
+
 void add_figure(Track& track, double figure, const HistoryLimit& limit) {
   if (track.basis.size() < runs_in_basis) track.basis.push_back(figure);
   track.recent.push_back(figure);
   if (track.recent.size() > runs_for_noise) track.recent.erase(track.recent.begin());
+  track.disagreement = 0;
+  if (track.accepted_ms == 0 && track.basis.size() == fewest_runs_for_baseline)
+    undo_early_drop(track, limit);
   follow_improvement(track, limit);
 }
 

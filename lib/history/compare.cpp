@@ -1,14 +1,14 @@
 #include <set>
 
 #include "hpclaunch/history.hpp"
+#include "text/layout.hpp"
 
 namespace hpclaunch {
 namespace {
 
 template <class Value>
-std::set<std::string> keys_of(const std::map<std::string, Value>& a,
-                              const std::map<std::string, Value>& b) {
-  std::set<std::string> keys;
+auto keys_of(const std::map<std::string, Value>& a, const std::map<std::string, Value>& b) {
+  std::set<std::string, text::NaturalOrder> keys;
   for (const auto* map : {&a, &b}) {
     for (const auto& entry : *map) keys.insert(entry.first);
   }
@@ -68,7 +68,7 @@ Comparison compare(const Report& before, const Report& after) {
   note_change(comparison, {"", "commit", before.commit, after.commit});
   note_change(comparison, {"", "suite", before.suite, after.suite});
   note_change(comparison, {"", "cluster", before.cluster, after.cluster});
-  std::map<std::string, const JobReport*> unmatched;
+  std::map<std::string, const JobReport*, text::NaturalOrder> unmatched;
   for (const auto& job : before.jobs) unmatched[job.name] = &job;
   for (const auto& job : after.jobs) {
     if (const auto earlier = unmatched.extract(job.name)) {

@@ -1,18 +1,33 @@
 #include "history/digest.hpp"
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include <climits>
 
 #include "report/json.hpp"
 #include "run/view.hpp"
 #include "text/strings.hpp"
+#include "verdict/expectations.hpp"
 
 namespace hpclaunch::history {
 namespace {
 
 /// Apart from the stored files' schema: a cache of any other number is simply made again.
-constexpr int summary_form = 1;
+constexpr int summary_form = 2;
+/// Of an acceptance on a branch, which release 0.1.0 would apply to the main line.
+constexpr int branch_acceptance_schema = 2;
+
+/// The start of a failure's reason, without nodes, quoted text and any number but an exit code.
+std::string cause_of(const Outcome& outcome) {
+  if (outcome.verdict != Verdict::failed) return std::string(to_string(outcome.verdict));
+  static const RE2 details(R"((?s)( on |[;:,("]).*)");
+  static const RE2 numbers(R"(((?:code|signal) \d+)|\d+)");
+  auto cause = outcome.reason;
+  RE2::Replace(&cause, details, "");
+  RE2::GlobalReplace(&cause, numbers, "\\1");
+  return cause;
+}
 
 JobDigest job_digest(const JobReport& report) {
   const auto& last = report.outcome();
@@ -26,6 +41,8 @@ JobDigest job_digest(const JobReport& report) {
     if (!text::contains(metric.first, "@") || report.expect.contains(metric.first))
       job.metrics.insert(metric);
   }
+  job.missed = verdict::missed_metrics(report);
+  if (job.missed.empty()) job.cause = cause_of(last);
   return job;
 }
 
@@ -46,8 +63,13 @@ Digest decode_run_line(const Json& json) {
                   .cluster = json.at("cluster"),
                   .created = store::time_of_ms(count_at(json, "created_ms", store::latest_time_ms)),
                   .commit = json.at("commit"),
-                  .verdict = verdict_in(json.at("verdict"))},
-      .ended_ms = count_at(json, "ended_ms", INT64_MAX)};
+                  .verdict = verdict_in(json.at("verdict")),
+                  .branch = json.at("branch"),
+                  .older_commit = json.at("older_commit")},
+      .ended_ms = count_at(json, "ended_ms", INT64_MAX),
+      .default_partition = json.at("default_partition")};
+  if (!json.at("commit_ms").is_null())
+    digest.commit_time = store::time_of_ms(count_at(json, "commit_ms", store::latest_time_ms));
   const auto& counts = json.at("jobs");
   for (const auto& count : counts.items()) {
     digest.summary.jobs[verdict_in(count.key())] =
@@ -62,7 +84,10 @@ JobDigest decode_job_line(const Json& json) {
                 .is_real = json.at("real"),
                 .metrics = json.at("metrics"),
                 .baselines = baselines_in(json.at("baselines")),
-                .tracked = json.at("tracked")};
+                .tracked = json.at("tracked"),
+                .is_older = json.at("older"),
+                .missed = json.at("missed"),
+                .cause = json.at("cause")};
   for (const auto& each : json.at("tries"))
     job.tries.push_back({verdict_in(each.at(0)), each.at(1), each.at(2)});
   if (job.tries.empty()) throw Json::other_error::create(0, "no attempt", &json);
@@ -71,11 +96,24 @@ JobDigest decode_job_line(const Json& json) {
 
 }  // namespace
 
+bool is_same_shape(const std::string& a, const std::string& b,
+                   const std::string& default_partition) {
+  const auto words_of = [&](const std::string& shape) {
+    auto words = text::split(shape, ' ');
+    std::erase(words, "partition=" + default_partition);
+    std::erase(words, "");
+    return words;
+  };
+  return a == b || (!default_partition.empty() && words_of(a) == words_of(b));
+}
+
 const JobDigest* Digest::find(const std::string& job, const std::string& cluster,
-                              const std::string& shape) const {
+                              const std::string& shape, const std::string& default_now) const {
   const auto found = jobs.find(job);
+  if (found == jobs.end() || summary.cluster != cluster) return nullptr;
+  const auto& own = found->second.shape;
   const bool fits =
-      found != jobs.end() && summary.cluster == cluster && found->second.shape == shape;
+      is_same_shape(own, shape, default_now) || is_same_shape(own, shape, default_partition);
   return fits ? &found->second : nullptr;
 }
 
@@ -87,7 +125,11 @@ Digest digest_of(run::RunState state, const store::RunFolder& folder) {
       .folder = folder.path().substr(folder.path().rfind('/') + 1),
       .token = plan.token,
       .summary = {plan.run, plan.suite, plan.cluster, plan.created, plan.commit, report.verdict()},
-      .ended_ms = store::ms_of(plan.created)};
+      .ended_ms = store::ms_of(plan.created),
+      .commit_time = plan.commit_time,
+      .default_partition = plan.default_partition};
+  digest.summary.branch = report.branch;
+  digest.summary.older_commit = report.older_commit;
   for (std::size_t i = 0; i < report.jobs.size(); ++i) {
     const auto& name = report.jobs[i].name;
     const auto& last = report.jobs[i].outcome();
@@ -97,6 +139,7 @@ Digest digest_of(run::RunState state, const store::RunFolder& folder) {
           std::max(digest.ended_ms, store::ms_of(*last.started) + 1000 * last.elapsed.count());
     auto& job = digest.jobs[name] = job_digest(report.jobs[i]);
     job.attempt = state.jobs[i].attempt;
+    job.is_older = plan.older_jobs.contains(name);
     if (const auto tracks = plan.tracks.find(name); tracks != plan.tracks.end()) {
       for (const auto& track : tracks->second) job.tracked.push_back(track.first);
     }
@@ -108,16 +151,22 @@ std::string line_start_for(const std::string& job) { return "job " + text::finge
 
 std::string encode_digest(const Digest& digest) {
   const auto& summary = digest.summary;
-  auto text = "run " + as_line({{"form", summary_form},
-                                {"token", digest.token},
-                                {"run", summary.run},
-                                {"suite", summary.suite},
-                                {"cluster", summary.cluster},
-                                {"created_ms", store::ms_of(summary.created)},
-                                {"ended_ms", digest.ended_ms},
-                                {"commit", summary.commit},
-                                {"verdict", to_string(summary.verdict)},
-                                {"jobs", counts_json(summary.jobs)}});
+  auto text =
+      "run " +
+      as_line({{"form", summary_form},
+               {"token", digest.token},
+               {"run", summary.run},
+               {"suite", summary.suite},
+               {"cluster", summary.cluster},
+               {"created_ms", store::ms_of(summary.created)},
+               {"ended_ms", digest.ended_ms},
+               {"commit", summary.commit},
+               {"commit_ms", digest.commit_time ? Json(store::ms_of(*digest.commit_time)) : Json()},
+               {"branch", summary.branch},
+               {"older_commit", summary.older_commit},
+               {"default_partition", digest.default_partition},
+               {"verdict", to_string(summary.verdict)},
+               {"jobs", counts_json(summary.jobs)}});
   for (const auto& [name, job] : digest.jobs) {
     auto tries = Json::array();
     for (const auto& [verdict, nodes, suspects] : job.tries)
@@ -129,7 +178,10 @@ std::string encode_digest(const Digest& digest) {
                                             {"real", job.is_real},
                                             {"metrics", job.metrics},
                                             {"baselines", baselines_json(job.baselines)},
-                                            {"tracked", job.tracked}});
+                                            {"tracked", job.tracked},
+                                            {"older", job.is_older},
+                                            {"missed", job.missed},
+                                            {"cause", job.cause}});
   }
   return text + "end\n";
 }
@@ -158,22 +210,23 @@ std::string encode_acceptance(const Acceptance& acceptance) {
   auto jobs = Json::object();
   for (const auto& [name, figures] : acceptance.jobs)
     jobs[name] = {{"shape", figures.shape}, {"metrics", figures.metrics}};
-  return dump({{"schema", store::schema_version},
-               {"token", acceptance.token},
-               {"suite", acceptance.suite},
-               {"cluster", acceptance.cluster},
-               {"time_ms", acceptance.time_ms},
-               {"jobs", std::move(jobs)}});
+  Json json{{"schema", store::schema_version}, {"token", acceptance.token},
+            {"suite", acceptance.suite},       {"cluster", acceptance.cluster},
+            {"time_ms", acceptance.time_ms},   {"jobs", std::move(jobs)}};
+  if (!acceptance.branch.empty())
+    json.update({{"schema", branch_acceptance_schema}, {"branch", acceptance.branch}});
+  return dump(json);
 }
 
 Acceptance decode_acceptance(const std::string& text, const std::string& path) {
   try {
     const auto json = Json::parse(text);
-    store::check_schema(count_at(json, "schema", INT_MAX), path);
+    store::check_schema(count_at(json, "schema", INT_MAX), path, branch_acceptance_schema);
     Acceptance acceptance{json.at("token"), json.at("suite"), json.at("cluster"),
                           count_at(json, "time_ms", store::latest_time_ms)};
     for (const auto& job : json.at("jobs").items())
       acceptance.jobs[job.key()] = {job.value().at("shape"), job.value().at("metrics")};
+    acceptance.branch = json.value("branch", "");
     return acceptance;
   } catch (const Json::exception&) {
     throw ClusterError(fmt::format("{} is damaged; remove it, and accept the run again", path));

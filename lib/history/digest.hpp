@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,12 @@ struct JobDigest {
   std::map<std::string, Baseline> baselines{};
   /// The metrics for which the run's plan holds a track.
   std::vector<std::string> tracked{};
+  /// The main line had already run it at a later commit.
+  bool is_older = false;
+  /// How it failed: the metrics that were outside their limits, or else the cause in a few words
+  /// that stay the same from night to night.
+  std::set<std::string> missed{};
+  std::string cause{};
 
   [[nodiscard]] Verdict verdict() const { return tries.back().verdict; }
   /// It has a place in the job's history.
@@ -46,11 +53,24 @@ struct Digest {
   std::int64_t ended_ms = 0;
   /// By name. It may hold only those that were asked for.
   std::map<std::string, JobDigest> jobs{};
+  /// These two are as in the plan.
+  std::optional<std::chrono::system_clock::time_point> commit_time{};
+  std::string default_partition{};
 
-  /// Null unless it has the job on this cluster and in this shape.
+  /// Null unless it has the job on this cluster and in this shape. `default_now` is the cluster's
+  /// default partition, as last known.
   [[nodiscard]] const JobDigest* find(const std::string& job, const std::string& cluster,
-                                      const std::string& shape) const;
+                                      const std::string& shape,
+                                      const std::string& default_now) const;
+  /// Whether that job of this run is part of the main line's history.
+  [[nodiscard]] bool feeds_history(const JobDigest& job) const {
+    return summary.branch.empty() && !job.is_older;
+  }
 };
+
+/// Naming the default partition changes a job's shape as text, and nothing in how it runs.
+bool is_same_shape(const std::string& a, const std::string& b,
+                   const std::string& default_partition);
 
 /// Jobs that will never be submitted get their verdicts here.
 Digest digest_of(run::RunState state, const store::RunFolder& folder);
@@ -75,6 +95,8 @@ struct Acceptance {
   std::string cluster{};
   std::int64_t time_ms = 0;
   std::map<std::string, Figures> jobs{};
+  /// The branch for which alone it holds; empty for the main line.
+  std::string branch{};
 };
 
 std::string encode_acceptance(const Acceptance& acceptance);

@@ -1,6 +1,7 @@
 // The JSON documents of docs/history.md.
 #include "hpclaunch/history.hpp"
 #include "report/json.hpp"
+#include "text/layout.hpp"
 #include "text/time.hpp"
 
 namespace hpclaunch {
@@ -46,6 +47,8 @@ std::string to_json(const std::vector<RunSummary>& runs) {
                     {"cluster", run.cluster},
                     {"created", text::utc_time(run.created)},
                     {"commit", run.commit},
+                    {"branch", run.branch},
+                    {"older_commit", run.older_commit},
                     {"verdict", to_string(run.verdict)},
                     {"jobs", counts_json(run.jobs)},
                     {"pruned", run.pruned}});
@@ -61,8 +64,12 @@ std::string to_json(const std::vector<JobHistory>& histories) {
 
 std::string to_json(const History& history) {
   auto list = Json::array();
-  for (const auto& job : history.jobs) list.push_back(history_json(job.second));
-  return dump({{"schema", 1}, {"jobs", std::move(list)}, {"nodes", offenders_json(history.nodes)}});
+  for (const auto& job : text::in_natural_order(history.jobs))
+    list.push_back(history_json(job.second));
+  return dump({{"schema", 1},
+               {"jobs", std::move(list)},
+               {"nodes", offenders_json(history.nodes)},
+               {"unreadable", history.unreadable}});
 }
 
 std::string to_json(const Comparison& comparison) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "text/layout.hpp"
 #include "verdict/judge.hpp"
 
 namespace hpclaunch::history {
@@ -16,7 +17,7 @@ bool is_fault_of_job(Verdict verdict) {
   return verdict >= Verdict::failed && verdict <= Verdict::timeout;
 }
 
-bool flips(const std::vector<HistoryPoint>& points) {
+bool flips(std::span<const HistoryPoint> points) {
   int runs = 0;
   int count = 0;
   bool later_failed = false;
@@ -29,6 +30,31 @@ bool flips(const std::vector<HistoryPoint>& points) {
     if (point->accepted) break;
   }
   return count >= flips_for_flaky;
+}
+
+/// Whether a run that passed before there was a baseline would miss those that `present` missed.
+bool shows_early_drop(const JobDigest& job, const JobDigest& present) {
+  return !present.missed.empty() &&
+         std::all_of(present.missed.begin(), present.missed.end(), [&](const std::string& metric) {
+           const auto then = job.baselines.find(metric);
+           const auto now = present.baselines.find(metric);
+           if (now == present.baselines.end() || !job.metrics.contains(metric) ||
+               (then != job.baselines.end() && then->second.limit))
+             return false;
+           const auto& [runs, level, limit] = now->second;
+           return level && limit && (job.metrics.at(metric) - *limit) * (*level - *limit) < 0;
+         });
+}
+
+/// Whether an earlier run failed in the way that `present` did. No value when it does not tell, as
+/// a crash says nothing of the speed.
+std::optional<bool> failed_alike(const JobDigest& job, const JobDigest& present) {
+  if (job.verdict() == Verdict::passed) return shows_early_drop(job, present);
+  if (!is_fault_of_job(job.verdict())) return std::nullopt;
+  if (!job.missed.empty())
+    return !present.missed.empty() && std::ranges::includes(job.missed, present.missed);
+  if (job.cause == present.cause) return true;
+  return std::nullopt;
 }
 
 struct Tally {
@@ -112,36 +138,63 @@ class Offences {
 
   Tally all_;
   std::map<std::string, Tally> by_job_;
-  std::map<std::string, NodeRecord> nodes_;
+  std::map<std::string, NodeRecord, text::NaturalOrder> nodes_;
 };
 
 }  // namespace
 
-bool trace(JobHistory& history, std::span<const Digest> runs, const Listing& listing,
-           bool is_whole) {
+std::string default_partition_in(std::span<const Digest> runs, const std::string& cluster) {
+  for (const auto& run : runs) {
+    if (run.summary.cluster == cluster && !run.default_partition.empty())
+      return run.default_partition;
+  }
+  return {};
+}
+
+bool trace(JobHistory& history, std::span<const Digest> runs, const Listing& listing, bool is_whole,
+           const std::string& own) {
   std::set<std::string> accepted;
   for (const auto& [folder, acceptance] : listing.acceptances) {
     if (acceptance.jobs.contains(history.job)) accepted.insert(acceptance.token);
   }
+  const auto default_partition = default_partition_in(runs, history.cluster);
   auto& points = history.points;
   points.clear();
+  // In step with the points.
+  std::vector<const JobDigest*> jobs;
+  bool ends_off_main_line = false;
   for (const auto& run : runs) {
-    const auto* job = run.find(history.job, history.cluster, history.shape);
+    const auto* job = run.find(history.job, history.cluster, history.shape, default_partition);
     if (job == nullptr || !job->counts()) continue;
+    if (!run.feeds_history(*job)) {
+      if (run.token != own) continue;
+      ends_off_main_line = true;
+    }
+    jobs.push_back(job);
     points.push_back({run.summary.run, run.summary.created, run.summary.commit, job->verdict(),
                       job->metrics, job->baselines, verdict::node_names(job->tries.back().nodes),
                       accepted.contains(run.token)});
   }
   std::reverse(points.begin(), points.end());
-  history.flaky = flips(points);
+  std::reverse(jobs.begin(), jobs.end());
+  history.flaky = flips(std::span(points).first(points.size() - (ends_off_main_line ? 1 : 0)));
+  // The runs before it are of later commits, so they do not say since when it fails.
+  if (!jobs.empty() && jobs.back()->is_older) return true;
 
+  const JobDigest* present = nullptr;
   const HistoryPoint* first_bad = nullptr;
-  auto point = points.rbegin();
-  for (; point != points.rend() && point->verdict != Verdict::passed && !point->accepted; ++point) {
-    if (is_fault_of_job(point->verdict)) first_bad = &*point;
+  auto place = points.size();
+  for (; place > 0 && !points[place - 1].accepted; --place) {
+    const auto& job = *jobs[place - 1];
+    if (present == nullptr && job.verdict() == Verdict::passed) break;
+    if (present == nullptr && is_fault_of_job(job.verdict())) present = &job;
+    const auto alike = present == nullptr ? std::nullopt : failed_alike(job, *present);
+    if (!alike) continue;
+    if (!*alike) break;
+    first_bad = &points[place - 1];
   }
   if (first_bad == nullptr) return true;
-  if (point == points.rend() && !is_whole) return false;
+  if (place == 0 && !is_whole) return false;
   history.first_bad_run = first_bad->run;
   history.first_bad_commit = first_bad->commit;
   return true;

@@ -20,6 +20,16 @@ struct Findings {
   std::vector<std::string> other_jobs{};
 };
 
+/// In one message, since another user may have thousands of private runs.
+void report_closed(const Listing& listing, const Archive& archive, const HistoryOptions& options) {
+  auto closed = archive.unreadable();
+  std::erase_if(closed, [](const auto& entry) { return !entry.second.empty(); });
+  for (const auto& folder : listing.closed) closed.try_emplace(folder);
+  if (closed.empty()) return;
+  if (!options.on_unreadable) throw ClusterError(describe(closed));
+  options.on_unreadable(describe(closed));
+}
+
 /// With no job, only what is known of each run as a whole.
 Findings read_clusters(const std::vector<Cluster>& clusters, const HistoryOptions& options,
                        const std::string& job) {
@@ -31,6 +41,7 @@ Findings read_clusters(const std::vector<Cluster>& clusters, const HistoryOption
     const auto listing = archive.list_all();
     auto runs =
         archive.read(listing.folders, job.empty() ? std::set<std::string>{} : std::set{job});
+    report_closed(listing, archive, options);
     // Two clusters may share a run_dir.
     std::erase_if(runs, [&](const Digest& run) {
       return (!options.suite.empty() && run.summary.suite != options.suite) ||
@@ -67,6 +78,7 @@ std::span<const Digest> recent_of(const std::vector<Digest>& runs) {
 
 History history_until(Digest run, Archive& archive) {
   const auto summary = run.summary;
+  const auto token = run.token;
   History history;
   for (const auto& [name, job] : run.jobs) {
     history.jobs[name] = {
@@ -78,18 +90,26 @@ History history_until(Digest run, Archive& archive) {
   runs.push_back(std::move(run));
   std::set<std::string> open;
   for (const auto& job : history.jobs) open.insert(job.first);
+  const auto keep_main_line = [&] {
+    std::erase_if(runs, [&](const Digest& other) {
+      return !other.summary.is_main_line() && other.token != token;
+    });
+  };
   // Beyond the recent runs, only the jobs whose first bad run lies further back are read.
   const bool is_whole = read_back(archive, summary.suite, listing, recent_runs - 1, runs, [&] {
+    keep_main_line();
     if (runs.size() >= recent_runs) {
       std::erase_if(open, [&](const std::string& job) {
-        return trace(history.jobs.at(job), runs, listing, false);
+        return trace(history.jobs.at(job), runs, listing, false, token);
       });
     }
     return open;
   });
-  for (const auto& job : open) trace(history.jobs.at(job), runs, listing, is_whole);
+  keep_main_line();
+  for (const auto& job : open) trace(history.jobs.at(job), runs, listing, is_whole, token);
   for (auto& job : history.jobs) keep_last(job.second.points, recent_runs);
   history.nodes = repeat_offenders(recent_of(runs));
+  history.unreadable = describe(archive.unreadable());
   return history;
 }
 
@@ -110,20 +130,38 @@ std::vector<JobHistory> job_history(const std::vector<Cluster>& clusters, const 
   auto found = history::read_clusters(clusters, options, job);
   std::vector<JobHistory> histories;
   std::vector<std::vector<history::Digest>> series;
-  std::map<std::tuple<std::string, std::string, std::string>, std::size_t> places;
+  // A run that did not learn the default partition gets that of the next one that did.
+  std::map<std::string, std::string> default_partitions;
   for (auto& run : found.runs) {
-    const auto entry = run.jobs.find(job);
-    if (entry == run.jobs.end()) continue;
+    auto& known = default_partitions[run.summary.cluster];
+    if (run.default_partition.empty()) run.default_partition = known;
+    known = run.default_partition;
+  }
+  for (auto& [cluster, name] : default_partitions)
+    name = history::default_partition_in(found.runs, cluster);
+  // A shape that only a branch has had is listed only when the main line has never had the job.
+  const auto is_fed_by = [&](const history::Digest& run) {
+    return run.jobs.contains(job) && run.feeds_history(run.jobs.at(job));
+  };
+  const bool has_main_line = std::any_of(found.runs.begin(), found.runs.end(), is_fed_by);
+  for (auto& run : found.runs) {
+    if (!(has_main_line ? is_fed_by(run) : run.jobs.contains(job))) continue;
     const auto& summary = run.summary;
-    const auto& shape = entry->second.shape;
-    const auto [place, is_new] =
-        places.try_emplace({summary.suite, summary.cluster, shape}, series.size());
-    if (is_new) {
-      histories.push_back(
-          {.job = job, .suite = summary.suite, .cluster = summary.cluster, .shape = shape});
+    const auto& default_partition = default_partitions[summary.cluster];
+    const auto is_its_series = [&](const JobHistory& other) {
+      return other.suite == summary.suite &&
+             run.find(job, other.cluster, other.shape, default_partition) != nullptr;
+    };
+    const auto place = static_cast<std::size_t>(
+        std::find_if(histories.begin(), histories.end(), is_its_series) - histories.begin());
+    if (place == histories.size()) {
+      histories.push_back({.job = job,
+                           .suite = summary.suite,
+                           .cluster = summary.cluster,
+                           .shape = run.jobs.at(job).shape});
       series.emplace_back();
     }
-    series[place->second].push_back(std::move(run));
+    series[place].push_back(std::move(run));
   }
   if (histories.empty()) {
     throw InputError(fmt::format(

@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <climits>
 
 #include "history/band.hpp"
+#include "history/commits.hpp"
 #include "model/diagnostics.hpp"
 #include "text/strings.hpp"
 
@@ -20,6 +22,11 @@ struct Subject {
   std::optional<Track> carried{};
 };
 
+/// Clocks differ a little, but a run from the far future would stand before all that follow.
+std::int64_t end_of_history(const store::StoredPlan& plan) {
+  return store::ms_of(plan.created + std::chrono::hours(1));
+}
+
 bool missed_baseline(const JobDigest& job, const std::string& metric, const HistoryLimit& limit) {
   const auto baseline = job.baselines.find(metric);
   const auto figure = job.metrics.find(metric);
@@ -29,7 +36,8 @@ bool missed_baseline(const JobDigest& job, const std::string& metric, const Hist
 
 class Tracker {
  public:
-  Tracker(const store::StoredPlan& plan, Archive& archive) : plan_(plan), archive_(archive) {
+  Tracker(const store::StoredPlan& plan, Archive& archive, const Listing& listing)
+      : plan_(plan), archive_(archive), listing_(listing) {
     for (const auto& job : plan.jobs) {
       for (const auto& [metric, limits] : job.criteria.expect) {
         if (limits.history && !job.is_drill) subjects_.push_back({&job, metric, *limits.history});
@@ -39,11 +47,16 @@ class Tracker {
 
   std::map<std::string, Tracks> tracks() {
     if (subjects_.empty()) return {};
-    // Clocks differ a little, but a run from the far future would stand before all that follow.
-    listing_ =
-        archive_.list_recent(plan_.suite, store::ms_of(plan_.created + std::chrono::hours(1)));
-    read_back(archive_, plan_.suite, listing_, 2, runs_, [&] { return jobs_to_read_further(); });
-    jobs_to_read_further();
+    const auto wanted = [&] { return jobs_to_read_further(); };
+    read_back(archive_, plan_.suite, listing_, 2, runs_, wanted);
+    // Merge requests that run other jobs can fill the listing between two runs of a weekly one.
+    if (!wanted().empty() && listing_.folders.size() == most_recent_runs) {
+      auto all = archive_.list_recent(plan_.suite, end_of_history(plan_), INT_MAX);
+      const std::set seen(listing_.folders.begin(), listing_.folders.end());
+      std::erase_if(all.folders, [&](const std::string& folder) { return seen.contains(folder); });
+      read_back(archive_, plan_.suite, all, most_recent_runs, runs_, wanted);
+      wanted();
+    }
 
     std::set<std::string> lacking_sizes;
     std::map<std::string, Tracks> tracks;
@@ -60,7 +73,7 @@ class Tracker {
 
  private:
   [[nodiscard]] const JobDigest* job_in(const Digest& run, const Subject& subject) const {
-    return run.find(subject.job->name, plan_.cluster, subject.job->shape);
+    return run.find(subject.job->name, plan_.cluster, subject.job->shape, plan_.default_partition);
   }
 
   std::set<std::string> jobs_to_read_further() {
@@ -72,6 +85,23 @@ class Tracker {
     return jobs;
   }
 
+  /// Without those of a branch that has its own idea of which way is better.
+  std::map<std::string, Tracks> tracks_in(const Digest& run) {
+    auto plan = archive_.read_plan(run.folder).value_or(store::StoredPlan{});
+    if (plan.branch.empty()) return std::move(plan.tracks);
+    std::map<std::string, const Criteria*> criteria;
+    for (const auto& job : plan.jobs) criteria[job.name] = &job.criteria;
+    for (const auto& subject : subjects_) {
+      const auto job = criteria.find(subject.job->name);
+      if (job == criteria.end()) continue;
+      const auto limits = job->second->expect.find(subject.metric);
+      if (limits != job->second->expect.end() &&
+          limits->second.history.value_or(HistoryLimit{}).better != subject.limit.better)
+        plan.tracks[job->first].erase(subject.metric);
+    }
+    return std::move(plan.tracks);
+  }
+
   void look_for_track(Subject& subject) {
     for (const auto& run : runs_) {
       const auto* job = job_in(run, subject);
@@ -79,13 +109,16 @@ class Tracker {
           std::count(job->tracked.begin(), job->tracked.end(), subject.metric) == 0)
         continue;
       auto [stored, is_new] = stored_.try_emplace(run.folder);
-      if (is_new)
-        stored->second = archive_.read_plan(run.folder).value_or(store::StoredPlan{}).tracks;
+      if (is_new) stored->second = tracks_in(run);
       const auto& tracks = stored->second[subject.job->name];
-      if (const auto track = tracks.find(subject.metric); track != tracks.end()) {
-        subject.carried = track->second;
-        return;
-      }
+      const auto track = tracks.find(subject.metric);
+      if (track == tracks.end()) continue;
+      // A track with no baseline may have missed earlier runs that can be found now.
+      const bool saw_less = !track->second.unreadable.empty() ||
+                            (run.default_partition.empty() && !plan_.default_partition.empty());
+      if (saw_less && !baseline_of(track->second, subject.limit).value) continue;
+      subject.carried = track->second;
+      return;
     }
   }
 
@@ -96,65 +129,113 @@ class Tracker {
       if (subject.carried) {
         if (store::ms_of(runs_[i].summary.created) <= subject.carried->through_ms) return i;
       } else if (const auto* job = job_in(runs_[i], subject);
-                 job != nullptr && job->is_real && job->verdict() == Verdict::passed) {
+                 job != nullptr && runs_[i].feeds_history(*job) && job->is_real &&
+                 job->verdict() == Verdict::passed) {
         if (++passed == runs_in_basis) return i + 1;
       }
     }
     return std::nullopt;
   }
 
-  /// The last one that the track has not seen, with its time.
+  /// The last one of that branch that the track has not seen, with its time.
   [[nodiscard]] std::optional<std::pair<double, std::int64_t>> accepted_figure(
-      const Subject& subject, const Track& track) const {
+      const Subject& subject, const Track& track, const std::string& branch) const {
     std::optional<std::pair<double, std::int64_t>> last;
     for (const auto& [folder, acceptance] : listing_.acceptances) {
-      if (acceptance.time_ms <= track.accepted_ms || acceptance.cluster != plan_.cluster) continue;
+      if (acceptance.time_ms <= track.accepted_ms || acceptance.cluster != plan_.cluster ||
+          acceptance.branch != branch)
+        continue;
       const auto job = acceptance.jobs.find(subject.job->name);
-      if (job == acceptance.jobs.end() || job->second.shape != subject.job->shape) continue;
+      if (job == acceptance.jobs.end() ||
+          !is_same_shape(job->second.shape, subject.job->shape, plan_.default_partition))
+        continue;
       const auto figure = job->second.metrics.find(subject.metric);
       if (figure != job->second.metrics.end()) last = {figure->second, acceptance.time_ms};
     }
     return last;
   }
 
-  void take_in(const Digest& run, const Subject& subject, Track& track) const {
-    const auto* job = job_in(run, subject);
-    // The next run looks at it again, unless a later one has finished by then.
-    if (job != nullptr && !is_final(job->verdict())) return;
-    track.through_ms = store::ms_of(run.summary.created);
-    if (job == nullptr || !job->is_real || !job->metrics.contains(subject.metric)) return;
-    if (missed_baseline(*job, subject.metric, subject.limit)) {
-      if (!track.first_bad_run.empty()) return;
-      track.first_bad_run = run.summary.run;
-      track.first_bad_commit = run.summary.commit;
-    } else if (job->baselines.contains(subject.metric) || job->verdict() == Verdict::passed) {
-      track.first_bad_run.clear();
-      track.first_bad_commit.clear();
+  /// Gives the track a run of the main line in which the job has ended.
+  static void take_in(const RunSummary& run, const JobDigest& job, const Subject& subject,
+                      Track& track) {
+    if (!job.is_real || !job.metrics.contains(subject.metric)) return;
+    const double figure = job.metrics.at(subject.metric);
+    const auto mark_first_bad = [&](const RunSummary& first) {
+      track.first_bad_run = first.run;
+      track.first_bad_commit = first.commit;
+    };
+    const bool passed = job.verdict() == Verdict::passed;
+    const auto judged = job.baselines.find(subject.metric);
+    if (!passed && judged == job.baselines.end()) return;
+    const bool was_judged = judged != job.baselines.end() && judged->second.limit;
+    // A run that passed unjudged is held against the baseline now, or its drop would be taken in.
+    const auto baseline = was_judged ? judged->second : baseline_of(track, subject.limit);
+    // Which way is better may have changed since the run was judged.
+    const bool missed = was_judged ? job.missed.contains(subject.metric) &&
+                                         misses(figure, baseline, {HistoryLimit::Better::neither})
+                                   : misses(figure, baseline, subject.limit);
+    if (missed) {
+      if (track.first_bad_run.empty()) mark_first_bad(run);
+      return;
     }
-    if (job->verdict() == Verdict::passed)
-      add_figure(track, job->metrics.at(subject.metric), subject.limit);
+    if (baseline.limit) mark_first_bad({});
+    if (!passed) return;
+    if (!baseline.limit) {
+      auto with_it = track;
+      with_it.basis.push_back(figure);
+      const auto drop = start_of_early_drop(with_it, subject.limit);
+      if (!drop) mark_first_bad({});
+      if (drop == track.basis.size()) mark_first_bad(run);
+    }
+    add_figure(track, figure, subject.limit);
   }
 
+  void note_unreadable(Track& track) const {
+    auto runs = archive_.unreadable();
+    bool hides_acceptance = false;
+    for (const auto& [folder, time_ms] : listing_.closed_acceptances) {
+      if (time_ms <= track.accepted_ms) continue;
+      runs.try_emplace(folder);
+      hides_acceptance = true;
+    }
+    track.unreadable = describe(runs);
+    track.baseline_is_unreadable =
+        !track.baseline.value && (hides_acceptance || runs.size() >= fewest_runs_for_baseline);
+  }
+
+  /// A branch's run carries the main line's track on as it is. Only `baseline` is its own.
   [[nodiscard]] Track brought_up_to_date(const Subject& subject) const {
     auto track = subject.carried.value_or(Track{});
     auto next = start_of(subject).value_or(runs_.size());
+    // An unfinished run is looked at again, until a later one of the same job has finished.
+    bool is_waiting = false;
     const auto take_in_until = [&](std::int64_t time_ms) {
-      for (; next > 0 && store::ms_of(runs_[next - 1].summary.created) <= time_ms; --next)
-        take_in(runs_[next - 1], subject, track);
+      for (; next > 0 && store::ms_of(runs_[next - 1].summary.created) <= time_ms; --next) {
+        const auto& run = runs_[next - 1];
+        if (const auto* job = job_in(run, subject); job != nullptr && run.feeds_history(*job)) {
+          is_waiting = !is_final(job->verdict());
+          if (!is_waiting) take_in(run.summary, *job, subject, track);
+        }
+        if (!is_waiting) track.through_ms = store::ms_of(run.summary.created);
+      }
     };
-    if (const auto accepted = accepted_figure(subject, track)) {
+    if (const auto accepted = accepted_figure(subject, track, "")) {
       take_in_until(accepted->second);
       accept_figure(track, accepted->first, accepted->second);
     }
     take_in_until(store::latest_time_ms);
-    track.baseline = baseline_of(track, subject.limit);
+    auto own = track;
+    if (const auto accepted = accepted_figure(subject, track, plan_.branch))
+      accept_figure(own, accepted->first, accepted->second);
+    track.baseline = baseline_of(own, subject.limit);
+    note_unreadable(track);
     return track;
   }
 
   const store::StoredPlan& plan_;
   Archive& archive_;
+  const Listing& listing_;
   std::vector<Subject> subjects_;
-  Listing listing_;
   /// Newest first.
   std::vector<Digest> runs_;
   /// By folder and job.
@@ -174,8 +255,20 @@ std::string why_unacceptable(const store::StoredJob& planned, const JobDigest& j
 
 }  // namespace
 
-std::map<std::string, Tracks> tracks_for(const store::StoredPlan& plan, Archive& archive) {
-  return Tracker(plan, archive).tracks();
+void place_in_history(store::StoredPlan& plan, const OpenOptions& options, Archive& archive) {
+  bool has_baselines = false;
+  bool names_partition = false;
+  for (const auto& job : plan.jobs) {
+    for (const auto& entry : job.criteria.expect)
+      has_baselines = has_baselines || entry.second.history.has_value();
+    names_partition = names_partition || text::contains(job.shape, "partition=");
+  }
+  if (has_baselines || names_partition) plan.default_partition = archive.default_partition();
+  Listing listing;
+  if (has_baselines || (!plan.commit.empty() && plan.branch.empty()))
+    listing = archive.list_recent(plan.suite, end_of_history(plan));
+  plan.tracks = Tracker(plan, archive, listing).tracks();
+  plan.older_jobs = older_jobs(plan, options, archive, listing);
 }
 
 Acceptance acceptance_of(const Digest& run, const store::StoredPlan& plan,
@@ -183,6 +276,7 @@ Acceptance acceptance_of(const Digest& run, const store::StoredPlan& plan,
   const std::set named(jobs.begin(), jobs.end());
   Acceptance acceptance{plan.token, plan.suite, plan.cluster,
                         store::ms_of(std::max(plan.created, std::chrono::system_clock::now()))};
+  acceptance.branch = plan.branch;
   for (const auto& planned : plan.jobs) {
     const auto& job = run.jobs.at(planned.name);
     const bool is_named = named.contains(planned.name);

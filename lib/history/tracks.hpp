@@ -2,12 +2,13 @@
 #pragma once
 
 #include "history/archive.hpp"
+#include "hpclaunch/run.hpp"
 
 namespace hpclaunch::history {
 
-/// By job, for each metric that has `baseline: history`. Each goes on from the last run that stored
-/// it, so the usual night reads one earlier run. With no such metric, nothing is read.
-std::map<std::string, Tracks> tracks_for(const store::StoredPlan& plan, Archive& archive);
+/// Fills in a new plan's `default_partition`, `older_jobs` and `tracks`. Each track goes on from
+/// the last run that stored it, so the usual night reads one earlier plan.
+void place_in_history(store::StoredPlan& plan, const OpenOptions& options, Archive& archive);
 
 /// For the named jobs, or with none for all that missed a baseline. Throws `InputError` when there
 /// is nothing to accept.

@@ -1,6 +1,7 @@
 // The state of a baseline, as one run hands it to the next.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -26,6 +27,13 @@ struct Track {
   std::string first_bad_commit{};
   /// What follows from the figures.
   Baseline baseline{};
+  /// By how many percent the first runs disagreed, when the baseline was taken from only some of
+  /// them and no run has met it since. Otherwise 0.
+  double disagreement = 0;
+  /// As `History::unreadable`, of the runs that it should have taken in.
+  std::string unreadable{};
+  /// There is no baseline, and those runs may well hold one.
+  bool baseline_is_unreadable = false;
 };
 
 /// By metric.
@@ -35,6 +43,10 @@ constexpr std::size_t fewest_runs_for_baseline = 5;
 
 inline bool misses(double figure, const Baseline& baseline, const HistoryLimit& limit) {
   if (!baseline.limit) return false;
+  if (limit.better == HistoryLimit::Better::neither) {
+    const double level = baseline.value.value_or(0);
+    return std::abs(figure - level) > std::abs(*baseline.limit - level);
+  }
   return limit.better == HistoryLimit::Better::lower ? figure > *baseline.limit
                                                      : figure < *baseline.limit;
 }

@@ -6,11 +6,13 @@
 #include <random>
 #include <set>
 
+#include "history/commits.hpp"
 #include "history/tracks.hpp"
 #include "model/diagnostics.hpp"
 #include "plan/plan_data.hpp"
 #include "run/run_impl.hpp"
 #include "run/site.hpp"
+#include "text/figures.hpp"
 #include "text/strings.hpp"
 #include "text/time.hpp"
 #include "text/unicode.hpp"
@@ -39,12 +41,21 @@ std::string expand_run_name(const std::string& name, const std::string& suite) {
   return expanded;
 }
 
-/// How the tokens of all of a suite's runs begin, so that one look at the queue finds their jobs.
-std::string suite_mark(const Site& site) {
-  return text::fingerprint(site.cluster->run_dir + "\n" + site.plan->name()).substr(10);
+/// How a token begins, so that one look at the queue finds the jobs of all runs of a kind.
+std::string token_mark(const Site& site, const std::string& kind) {
+  return text::fingerprint(site.cluster->run_dir + "\n" + site.plan->name() + kind).substr(10);
 }
 
-void refuse_overlap(Site& site) {
+/// The same for each night of a nightly, and another for a merge request's run or a bisect.
+std::string kind_of_run(const OpenOptions& options) {
+  return fmt::format("\n{}\n{}\n{}\n{}", options.branch, options.selection, options.supersede,
+                     options.older_commit.value_or(false));
+}
+
+void refuse_overlap(Site& site, const OpenOptions& options) {
+  const auto mark = "@" + token_mark(site, kind_of_run(options));
+  // Release 0.1.0 marked all of a suite's runs alike, so any of them may be the nightly.
+  const auto old_mark = "@" + token_mark(site, "");
   remote::Program program;
   slurm::prepare(program, *site.cluster);
   slurm::ask_queue(program);
@@ -62,7 +73,8 @@ void refuse_overlap(Site& site) {
                     site.cluster->name, in_quotes(site.plan->name()), listing.failure));
   }
   for (const auto& job : listing.jobs) {
-    if (!job.is_active() || !text::contains(job.name, "@" + suite_mark(site))) continue;
+    if (!job.is_active() || !(text::contains(job.name, mark) || text::contains(job.name, old_mark)))
+      continue;
     throw ClusterError(fmt::format(
         "an earlier run of suite {} is still going on cluster {} (job {} is {}), so "
         "no new one was started; wait for it, or cancel it",
@@ -113,7 +125,7 @@ Site& place(std::vector<Site>& sites, const std::string& name, const OpenOptions
   for (auto& site : sites) {
     const run::Secrets secrets(site.plan->jobs());
     for (const auto& job : PlanData::of(*site.plan).stored) static_cast<void>(secrets.of(job));
-    if (options.no_overlap && site.problem.empty()) refuse_overlap(site);
+    if (options.no_overlap && site.problem.empty()) refuse_overlap(site, options);
   }
   if (home != nullptr) return *home;
   if (sites.size() > 1) return run::choose_site(sites, name);
@@ -126,6 +138,29 @@ run::Driver driver_for(Site& site, store::StoredPlan plan) {
           std::move(site.remote),
           {site.found.path, std::move(plan)},
           site.plan != nullptr ? run::Secrets(site.plan->jobs()) : run::Secrets()};
+}
+
+/// Its jobs' verdicts would be taken for those of code that they never ran.
+void refuse_other_commit(const store::StoredPlan& plan, const std::string& commit) {
+  if (commit.empty() || history::is_same_commit(plan.commit, commit)) return;
+  throw InputError(fmt::format(
+      "run {} is of {}, and this is another commit, {}; use another run name, or follow it as it "
+      "is with wait",
+      in_quotes(plan.run),
+      plan.commit.empty() ? "no known commit" : "commit " + text::short_commit(plan.commit),
+      text::short_commit(commit)));
+}
+
+/// A run in a folder that is closed to this user is there all the same. With no name, any such run
+/// may be the one that is meant.
+void refuse_closed_run(Site& site, const std::string& name) {
+  history::Archive archive(*site.remote, *site.cluster, {site.stop, history::ignore_unreadable});
+  history::Unreadable closed;
+  for (const auto& folder : archive.list_all().closed) {
+    if (name.empty() || folder == text::file_name_for(name)) closed.try_emplace(folder);
+  }
+  if (!closed.empty())
+    throw ClusterError(fmt::format("in {}, {}", site.cluster->run_dir, history::describe(closed)));
 }
 
 store::StoredPlan take_plan(Site& site) {
@@ -153,24 +188,30 @@ Run Run::open_or_create(const std::vector<Candidate>& candidates, const std::str
                            .suite = home.plan->name(),
                            .cluster = home.cluster->name,
                            .cluster_reason = home.found.choice.value_or(store::Choice{}).reason,
-                           .token = suite_mark(home) + random_hex(10),
+                           .token = token_mark(home, kind_of_run(options)) + random_hex(10),
                            .created = system_clock::now(),
                            .rerun_command = options.rerun_command,
                            .jobs = PlanData::of(*home.plan).stored,
                            .commit = text::one_line(options.commit),
-                           .secret_names = PlanData::of(*home.plan).secret_names};
+                           .secret_names = PlanData::of(*home.plan).secret_names,
+                           .branch = text::one_line(options.branch)};
+  // A date that the plan's reader would take for damage is left out.
+  if (options.commit_time && store::ms_of(*options.commit_time) > 0 &&
+      *options.commit_time <= wanted.created + std::chrono::days(1))
+    wanted.commit_time = options.commit_time;
   if (!home.found.plan) {
     history::Archive archive(*home.remote, *home.cluster,
                              {.stop = options.stop,
                               .on_unreadable = history::ignore_unreadable,
                               .patience = home.cluster->reconnect_for});
-    wanted.tracks = history::tracks_for(wanted, archive);
+    history::place_in_history(wanted, options, archive);
     home.with_root(
         [&](store::RunRoot& root) { root.stage(wanted, PlanData::of(*home.plan).blobs); });
     home.found = home.with_root([&](store::RunRoot& root) { return root.create(wanted); });
   }
   auto plan = take_plan(home);
   const bool existed = plan.token != wanted.token;
+  if (existed) refuse_other_commit(plan, wanted.commit);
   if (existed && store::plan_hash(plan) != store::plan_hash(wanted)) {
     throw InputError(
         fmt::format("run {} exists with other jobs or settings; use another run name, or follow "
@@ -207,6 +248,9 @@ Run Run::open(const std::vector<Cluster>& clusters, const std::string& name,
       throw ClusterError(site.problem);
   }
   if (home == nullptr || !home->found.plan) {
+    for (auto& site : sites) {
+      if (site.problem.empty()) refuse_closed_run(site, run_name);
+    }
     throw InputError(fmt::format("there is no run {}in {}; check the name and --cluster",
                                  name.empty() ? "" : in_quotes(run_name) + " ",
                                  text::join(places, " or ")));

@@ -3,6 +3,7 @@
 #include "history/tracks.hpp"
 #include "run/reconnect.hpp"
 #include "run/run_impl.hpp"
+#include "text/layout.hpp"
 
 namespace hpclaunch {
 namespace {
@@ -32,7 +33,7 @@ std::vector<std::string> Run::accept(const std::vector<std::string>& jobs,
   archive_of(impl_->driver, stop).publish(digest.folder, acceptance);
   std::vector<std::string> accepted;
   accepted.reserve(acceptance.jobs.size());
-  for (const auto& job : acceptance.jobs) accepted.push_back(job.first);
+  for (const auto& job : text::in_natural_order(acceptance.jobs)) accepted.push_back(job.first);
   return accepted;
 }
 

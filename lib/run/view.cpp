@@ -76,7 +76,9 @@ Report run_report(const RunState& state, const store::RunFolder& folder) {
                 .cluster_reason = plan.cluster_reason,
                 .created = plan.created,
                 .commit = plan.commit,
-                .rerun_command = plan.rerun_command};
+                .rerun_command = plan.rerun_command,
+                .branch = plan.branch,
+                .older_commit = plan.older_jobs.size() == plan.jobs.size()};
   for (std::size_t i = 0; i < state.jobs.size(); ++i)
     report.jobs.push_back(job_report(state, folder, i));
   return report;
@@ -96,9 +98,13 @@ verdict::Evidence evidence_for(const RunState& state, const store::StoredPlan& p
   if (const auto tracks = plan.tracks.find(plan.jobs[index].name); tracks != plan.tracks.end())
     evidence.tracks = tracks->second;
   for (auto& [metric, track] : evidence.tracks) {
-    if (!track.first_bad_run.empty()) continue;
-    track.first_bad_run = plan.run;
-    track.first_bad_commit = plan.commit;
+    if (plan.older_jobs.contains(plan.jobs[index].name)) {
+      // The main line's first bad run may be of a later commit than this one.
+      track.first_bad_run.clear();
+    } else if (track.first_bad_run.empty()) {
+      track.first_bad_run = plan.run;
+      track.first_bad_commit = plan.commit;
+    }
   }
   return evidence;
 }

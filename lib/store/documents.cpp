@@ -117,7 +117,10 @@ StoredJob decode_job(const Json& json) {
     limits = {number_at(item.value(), "min"), number_at(item.value(), "max")};
     if (!item.value().contains("baseline")) continue;
     using enum HistoryLimit::Better;
-    limits.history = {item.value().at("better") == "lower" ? lower : higher,
+    const auto& better = item.value().at("better");
+    limits.history = {better == "lower"    ? lower
+                      : better == "higher" ? higher
+                                           : neither,
                       number_at(item.value(), "tolerance_percent")};
   }
   for (const auto& item : json.at("metrics").items()) {
@@ -146,7 +149,10 @@ Json encode_tracks(const StoredPlan& plan) {
                       {"through_ms", track.through_ms},
                       {"accepted_ms", track.accepted_ms},
                       {"first_bad_run", track.first_bad_run},
-                      {"first_bad_commit", track.first_bad_commit}});
+                      {"first_bad_commit", track.first_bad_commit},
+                      {"disagreement", track.disagreement},
+                      {"unreadable", track.unreadable},
+                      {"baseline_is_unreadable", track.baseline_is_unreadable}});
     }
   }
   return list;
@@ -159,11 +165,14 @@ Track decode_track(const Json& json) {
           .accepted_ms = count_at(json, "accepted_ms", latest_time_ms),
           .first_bad_run = json.at("first_bad_run"),
           .first_bad_commit = json.at("first_bad_commit"),
-          .baseline = baseline_in(json.at("baseline"))};
+          .baseline = baseline_in(json.at("baseline")),
+          .disagreement = number_at(json, "disagreement").value_or(0),
+          .unreadable = json.value("unreadable", ""),
+          .baseline_is_unreadable = json.value("baseline_is_unreadable", false)};
 }
 
 std::optional<std::chrono::system_clock::time_point> time_at(const Json& json, const char* key) {
-  if (json.at(key).is_null()) return std::nullopt;
+  if (!json.contains(key) || json.at(key).is_null()) return std::nullopt;
   return time_of_ms(count_at(json, key, latest_time_ms));
 }
 
@@ -176,19 +185,19 @@ void decode_figures(const Json& json, Outcome& outcome) {
 
 }  // namespace
 
-void check_schema(std::int64_t schema, std::string_view path) {
-  if (schema <= schema_version) return;
+void check_schema(std::int64_t schema, std::string_view path, int latest) {
+  if (schema <= latest) return;
   throw ClusterError(
       fmt::format("{} has schema {}, and this hpclaunch reads up to {}; use the later "
                   "release that wrote it",
-                  path, schema, schema_version));
+                  path, schema, latest));
 }
 
 std::string plan_hash(const StoredPlan& plan) { return hash_of_stored(encode_jobs(plan)); }
 
 std::string encode_plan(const StoredPlan& plan) {
   auto jobs = encode_jobs(plan);
-  return dump({{"schema", schema_version},
+  return dump({{"schema", plan.schema},
                {"run", plan.run},
                {"suite", plan.suite},
                {"cluster", plan.cluster},
@@ -196,6 +205,11 @@ std::string encode_plan(const StoredPlan& plan) {
                {"token", plan.token},
                {"created_ms", ms_of(plan.created)},
                {"commit", plan.commit},
+               {"commit_ms", plan.commit_time ? Json(ms_of(*plan.commit_time)) : Json()},
+               {"branch", plan.branch},
+               {"older_jobs", plan.older_jobs},
+               {"default_partition", plan.default_partition},
+               {"secret_names", plan.secret_names},
                {"rerun_command", encode_words(plan.rerun_command)},
                {"hash", hash_of_stored(jobs)},
                {"jobs", std::move(jobs)},
@@ -205,14 +219,21 @@ std::string encode_plan(const StoredPlan& plan) {
 StoredPlan decode_plan(const std::string& text, const std::string& path) {
   try {
     const auto json = Json::parse(text);
-    check_schema(count_at(json, "schema", INT_MAX), path);
+    const auto schema = count_at(json, "schema", INT_MAX);
+    check_schema(schema, path, plan_schema);
     StoredPlan plan{.run = json.at("run"),
                     .suite = json.at("suite"),
                     .cluster = json.at("cluster"),
                     .cluster_reason = json.at("cluster_reason"),
                     .token = json.at("token"),
                     .rerun_command = decode_words(json.at("rerun_command")),
-                    .commit = json.at("commit")};
+                    .commit = json.at("commit"),
+                    .secret_names = json.value("secret_names", std::set<std::string>{}),
+                    .schema = static_cast<int>(schema),
+                    .branch = json.value("branch", ""),
+                    .commit_time = time_at(json, "commit_ms"),
+                    .older_jobs = json.value("older_jobs", std::set<std::string>{}),
+                    .default_partition = json.value("default_partition", "")};
     plan.created = time_of_ms(count_at(json, "created_ms", latest_time_ms));
     for (const auto& track : json.at("tracks"))
       plan.tracks[track.at("job")][track.at("metric")] = decode_track(track);

@@ -8,6 +8,7 @@
 
 namespace hpclaunch::store {
 
+/// Of each record that has no number of its own, as `plan_schema` is.
 constexpr int schema_version = 1;
 /// The system clock overflows in the year 2262.
 constexpr std::int64_t latest_time_ms = 8'000'000'000'000;
@@ -20,7 +21,7 @@ inline std::chrono::system_clock::time_point time_of_ms(std::int64_t ms) {
 }
 
 /// Throws `ClusterError` when a later release wrote the file.
-void check_schema(std::int64_t schema, std::string_view path);
+void check_schema(std::int64_t schema, std::string_view path, int latest = schema_version);
 
 std::string encode_plan(const StoredPlan& plan);
 /// Throws `ClusterError` when the file is damaged.

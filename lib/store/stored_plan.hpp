@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -9,6 +10,9 @@
 #include "model/records.hpp"
 
 namespace hpclaunch::store {
+
+/// Of a new plan. Release 0.1.0 wrote 1, and must not judge a later plan by its own rules.
+constexpr int plan_schema = 2;
 
 struct StoredSecret {
   std::string name{};
@@ -58,6 +62,15 @@ struct StoredPlan {
   std::map<std::string, Tracks> tracks{};
   /// As `Suite::secret_names`.
   std::set<std::string> secret_names{};
+  /// That of the file which it was read from.
+  int schema = plan_schema;
+  /// These two are as in `OpenOptions`.
+  std::string branch{};
+  std::optional<std::chrono::system_clock::time_point> commit_time{};
+  /// The jobs that the main line had already run at a later commit.
+  std::set<std::string> older_jobs{};
+  /// The cluster's, as the run was created; empty when it is not known.
+  std::string default_partition{};
 };
 
 }  // namespace hpclaunch::store

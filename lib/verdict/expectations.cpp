@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "text/figures.hpp"
@@ -22,16 +23,40 @@ bool is_speed(const Criteria& criteria, const std::string& metric) {
   return own != criteria.log.metrics.end() ? own->second.is_speed : metric != "ranks";
 }
 
-std::string describe_regression(const std::string& metric, double figure, const Track& track) {
+std::string describe_regression(const std::string& metric, double figure, const Track& track,
+                                const HistoryLimit& rule) {
   const double level = track.baseline.value.value_or(0);
   const double limit = track.baseline.limit.value_or(0);
-  const auto& commit = track.first_bad_commit;
-  return fmt::format("{} is {}, {}{} its baseline of {} (the limit is {}); first bad run {}{}",
-                     metric, beside_limit(figure, limit),
-                     level == 0 ? "" : fmt::format("{:.1f}% ", std::abs(figure / level - 1) * 100),
-                     figure < level ? "below" : "above", text::format_figure(level),
-                     beside_limit(limit, figure), track.first_bad_run,
-                     commit.empty() ? "" : ", commit " + text::short_commit(commit));
+  auto words = fmt::format(
+      "{} is {}, {}{} its baseline of {} (the limit is {})", metric, beside_limit(figure, limit),
+      level == 0 ? "" : fmt::format("{:.1f}% ", std::abs(figure / level - 1) * 100),
+      figure < level ? "below" : "above", text::format_figure(level), beside_limit(limit, figure));
+  if (!track.first_bad_run.empty()) {
+    words += "; first bad run " + track.first_bad_run;
+    if (!track.first_bad_commit.empty())
+      words += ", commit " + text::short_commit(track.first_bad_commit);
+  }
+  if (track.disagreement > 0) {
+    words += fmt::format(
+        "; the first runs disagree by {:.0f}%, so accept this run if its figure is the right one",
+        track.disagreement);
+  }
+  if (rule.better == HistoryLimit::Better::neither)
+    words += "; it is judged both ways until its expect has better: higher or better: lower";
+  return words;
+}
+
+std::string describe_short_history(const std::string& metric, double figure, const Track& track) {
+  constexpr double worth_saying = 10;
+  auto words = fmt::format("too little history to judge {}: {} of {} passing runs", metric,
+                           track.baseline.runs, fewest_runs_for_baseline);
+  auto figures = track.basis;
+  figures.push_back(figure);
+  const auto [least, most] = std::minmax_element(figures.begin(), figures.end());
+  const double percent = (*most - *least) / std::abs(figures.front()) * 100;
+  if (std::isfinite(percent) && percent >= worth_saying)
+    words += fmt::format("; the first runs disagree by {:.0f}%", percent);
+  return words;
 }
 
 /// Fills in `Outcome::baselines`, and returns the tracks that apply.
@@ -45,11 +70,18 @@ Tracks apply_baselines(const Criteria& criteria, const Tracks& tracks, Outcome& 
       remarks.push_back(metric + " is not held against its baseline");
       continue;
     }
-    applied.insert(*track);
-    const auto& baseline = outcome.baselines[metric] = track->second.baseline;
-    if (baseline.limit) continue;
-    remarks.push_back(fmt::format("too little history to judge {}: {} of {} passing runs", metric,
-                                  baseline.runs, fewest_runs_for_baseline));
+    auto& past = applied[metric] = track->second;
+    const double figure = outcome.metrics.at(metric);
+    auto& [runs, level, limit] = past.baseline;
+    if (limits.history->better == HistoryLimit::Better::neither && level && limit &&
+        figure > *level)
+      limit = *level + std::abs(*level - *limit);
+    outcome.baselines[metric] = past.baseline;
+    if (past.baseline_is_unreadable) continue;
+    if (!limit) remarks.push_back(describe_short_history(metric, figure, past));
+    if (!past.unreadable.empty() &&
+        std::find(remarks.begin(), remarks.end(), past.unreadable) == remarks.end())
+      remarks.push_back(past.unreadable);
   }
   return applied;
 }
@@ -74,16 +106,38 @@ void check_expectations(const Criteria& criteria, const Tracks& tracks, Outcome&
                                    beside_limit(found->second, *limits.max), *limits.max));
     } else if (limits.history && track != applied.end() &&
                misses(found->second, track->second.baseline, *limits.history)) {
-      missed.push_back(describe_regression(metric, found->second, track->second));
+      missed.push_back(describe_regression(metric, found->second, track->second, *limits.history));
     } else {
       continue;
     }
     only_speeds = only_speeds && found != outcome.metrics.end() && is_speed(criteria, metric);
   }
+  if (!missed.empty()) outcome.verdict = only_speeds ? Verdict::slow : Verdict::failed;
+  const auto unjudged = std::find_if(applied.begin(), applied.end(), [](const auto& entry) {
+    return entry.second.baseline_is_unreadable;
+  });
+  if (unjudged != applied.end()) {
+    if (missed.empty()) outcome.verdict = Verdict::error;
+    missed.push_back(
+        fmt::format("{} was not judged: {}", unjudged->first, unjudged->second.unreadable));
+  }
   if (missed.empty()) return;
-  outcome.verdict = only_speeds ? Verdict::slow : Verdict::failed;
   if (!outcome.reason.empty()) missed.push_back(outcome.reason);
   outcome.reason = text::join(missed, "; ");
+}
+
+std::set<std::string> missed_metrics(const JobReport& job) {
+  std::set<std::string> missed;
+  // Only the reason tells a miss from a figure that a job printed before it crashed.
+  const auto reason = "; " + job.outcome().reason;
+  for (const auto& [metric, limits] : job.expect) {
+    const auto start = fmt::format("; {} is ", metric);
+    const auto at = reason.find(start);
+    if (at != std::string::npos &&
+        reason.find_first_of("-0123456789", at + start.size()) == at + start.size())
+      missed.insert(metric);
+  }
+  return missed;
 }
 
 }  // namespace hpclaunch::verdict

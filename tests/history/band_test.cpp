@@ -133,6 +133,26 @@ TEST(Band, ALastingImprovementRaisesItAndAFreakDoesNot) {
   EXPECT_FALSE(series.would_miss(126));
 }
 
+TEST(Band, TheBetterOfTheFirstRunsSetIt) {
+  const auto level_after = [](const std::vector<double>& figures, HistoryLimit::Better better) {
+    Track track;
+    for (const double figure : figures) history::add_figure(track, figure, {better});
+    return history::baseline_of(track, {better}).value.value_or(0);
+  };
+  using enum HistoryLimit::Better;
+  for (const std::vector<double>& figures : {std::vector<double>{101, 99, 71, 69, 70},
+                                             {100, 70, 70, 70, 70},
+                                             {100, 100, 92, 92, 92},
+                                             {100, 70, 100, 70, 70},
+                                             {100, 100, 100, 90, 90},
+                                             {100, 300, 100, 100, 100},
+                                             {70, 70, 100, 100, 100}})
+    EXPECT_NEAR(level_after(figures, higher), 100, 0.1) << testing::PrintToString(figures);
+  EXPECT_NEAR(level_after({100, 100, 130, 130, 130}, lower), 100, 0.1);
+  EXPECT_NEAR(level_after({100, 100, 130, 130, 130}, neither), 100, 0.1);
+  EXPECT_EQ(level_after({0, 0, 5, 5, 5}, lower), 0);
+}
+
 TEST(Band, AnAcceptedFigureIsJudgedAgainstAtOnce) {
   Series series(0.02);
   series.run(100, 30);

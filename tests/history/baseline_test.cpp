@@ -1,8 +1,11 @@
 // `baseline: history`, from the suite file to the verdict.
 #include <fmt/format.h>
 
+#include <utility>
+
+#include "flags/flags.hpp"
+#include "history/direction.hpp"
 #include "history/nights.hpp"
-#include "plan/plan_data.hpp"
 
 namespace hpclaunch::test {
 namespace {
@@ -112,6 +115,14 @@ TEST_F(Baselines, OutliveRemovedAndDamagedRuns) {
   EXPECT_EQ(next.baselines.at("rate").runs, 6);
 }
 
+TEST_F(Baselines, AreFoundBehindAnyNumberOfOtherRuns) {
+  rates(steady);
+  const auto now = store::ms_of(std::chrono::system_clock::now());
+  for (int i = 0; i < 1000; ++i)
+    write_file(root / fmt::format(".history/nightly/run.{}.gone{}", now, i), "");
+  EXPECT_EQ(rates({70}).verdict, Verdict::slow);
+}
+
 TEST_F(Baselines, ANightReadsNoMoreAsTheRunsAddUp) {
   const auto cost_after = [&](std::size_t more_nights) {
     rates(std::vector<double>(more_nights, 100));
@@ -127,27 +138,89 @@ TEST_F(Baselines, ANightReadsNoMoreAsTheRunsAddUp) {
   EXPECT_LT(late.second, early.second + 26 * std::size_t{100});
 }
 
-TEST_F(Baselines, TheNameTellsWhichWayIsBetter) {
-  const auto plan_for = [&](const std::string& metric, const std::string& more = "") {
-    return plan(
-        fmt::format("jobs: {{a: {{command: x, metrics: {{{0}: '(.*)'}}, expect: {{{0}: {{baseline: "
-                    "history{1}}}}}}}}}",
-                    metric, more));
-  };
-  const auto is_lower = [](const Plan& made) {
-    const auto& limits = PlanData::of(made).stored[0].criteria.expect.begin()->second;
-    return limits.history.value_or(HistoryLimit{}).better == HistoryLimit::Better::lower;
-  };
-  for (const char* metric : {"latency_us", "step_ms", "loss", "time_per_step", "error_rate"})
-    EXPECT_TRUE(is_lower(plan_for(metric))) << metric;
-  for (const char* metric : {"samples_per_second", "lookup_bw", "TFLOPS", "tokens/s", "accuracy"}) {
-    EXPECT_FALSE(is_lower(plan_for(metric))) << metric;
-    EXPECT_THAT(plan_for(metric).warnings(), IsEmpty()) << metric;
+TEST(Direction, IsTakenFromANameOnlyWhenThatLeavesNoDoubt) {
+  using enum HistoryLimit::Better;
+  const std::map<HistoryLimit::Better, std::string> names{
+      {lower,
+       "latency_us p99_us@8B step_ms loss val_loss train/loss time_per_step error_rate "
+       "sec_per_iter s/it ms/token stepTime "
+       "failure_rate drop_rate miss_rate errors_per_second seconds_per_gb memory_imbalance "
+       "key_exchange_ms"},
+      {higher,
+       "samples_per_second lookup_bw average_busbw busbw@64KiB TFLOPS tokens/s it/s GB/s "
+       "top1_accuracy "
+       "tokens_per_sec_per_gpu cache_hit_rate throughput_per_gpu"},
+      {neither,
+       "rate score fid_score learning_rate loss_scale accuracy_drop time_to_failure uptime "
+       "time_saved img_s tokens_ms "
+       "joules_per_second retries/s flops_per_step bandwidth_std cost_per_token peak_memory_gb "
+       "negative_loss / _"}};
+  for (const auto& [better, list] : names) {
+    for (const auto name : text::split(list, ' '))
+      EXPECT_EQ(history::better_by_name(std::string(name), false), better) << name;
   }
-  EXPECT_THAT(plan_for("startup").warnings(), SizeIs(1));
-  const auto told = plan_for("startup", ", better: lower");
-  EXPECT_TRUE(is_lower(told));
-  EXPECT_THAT(told.warnings(), IsEmpty());
+  EXPECT_EQ(history::better_by_name("rate", true), higher);
+  EXPECT_EQ(history::better_by_name("step_ms", true), lower);
+  for (const char* workload : {"allreduce", "embedding"}) {
+    for (const auto& metric : workload::metric_names(workload))
+      EXPECT_NE(history::better_by_name(metric, false), neither) << metric;
+  }
+}
+
+TEST_F(Baselines, AnUnclearNameIsJudgedBothWaysUntilItIsTold) {
+  suite = text::replace_all(suite, ", kind: speed", "");
+  EXPECT_THAT(plan(suite).warnings(), SizeIs(1));
+  rates(steady);
+  EXPECT_THAT(rates({200}).reason, AllOf(HasSubstr("above its baseline of 100 (the limit is 103)"),
+                                         HasSubstr("better: higher or better: lower")));
+  EXPECT_THAT(rates({50}).reason, HasSubstr("below its baseline of 100 (the limit is 97)"));
+  EXPECT_EQ(rates({101}).verdict, Verdict::passed);
+  suite = text::replace_all(suite, "history", "history, better: lower");
+  EXPECT_THAT(plan(suite).warnings(), IsEmpty());
+  EXPECT_EQ(rates({50}).verdict, Verdict::passed);
+  EXPECT_THAT(rates({200}).reason, HasSubstr("first bad run n10"));
+}
+
+TEST_F(Baselines, ADropAmongTheFirstRunsIsNotTheBaseline) {
+  EXPECT_THAT(rates({100, 100, 70}).reason, HasSubstr("the first runs disagree by 30%"));
+  EXPECT_THAT(rates({70, 70, 70}).reason,
+              AllOf(HasSubstr("baseline of 100 (the limit is 97); first bad run n3"),
+                    HasSubstr("disagree by 30%")));
+  EXPECT_EQ(history_of("train").first_bad_commit, "c3");
+  EXPECT_EQ(rates({100, 70}).verdict, Verdict::slow);
+  open("n8").accept();
+  EXPECT_EQ(rates({70}).verdict, Verdict::passed);
+}
+
+TEST_F(Baselines, NorIsADropFromBeforeTheJobHadOne) {
+  const auto judged = std::exchange(suite, text::replace_all(suite, "baseline: history", "min: 1"));
+  rates({100, 100, 100, 100, 100, 80, 80, 80, 80, 80, 80});
+  suite = judged;
+  EXPECT_THAT(rates({80}).reason, HasSubstr("baseline of 100 (the limit is 97); first bad run n6"));
+  EXPECT_EQ(history_of("train").first_bad_run, "n6");
+}
+
+TEST_F(Baselines, NamingTheDefaultPartitionKeepsThem) {
+  const auto usual = suite;
+  const auto runs_behind = [&](const std::string& partition) {
+    suite = partition.empty()
+                ? usual
+                : text::replace_all(usual, "command: x", "command: x, partition: " + partition);
+    return rates({100}).baselines.at("rate").runs;
+  };
+  // As 0.1.0 did, these runs store no default partition.
+  set_default_partition("");
+  rates(steady);
+  EXPECT_EQ(runs_behind("batch"), 0);
+  set_default_partition("batch");
+  EXPECT_EQ(runs_behind("batch"), 6);
+  EXPECT_EQ(runs_behind(""), 7);
+  EXPECT_EQ(runs_behind("short"), 0);
+  set_default_partition("other");
+  EXPECT_EQ(runs_behind("batch"), 8);
+  const auto histories = job_history({site}, "train");
+  EXPECT_THAT(histories.front().points, SizeIs(9));
+  EXPECT_THAT(histories, SizeIs(2));
 }
 
 TEST_F(Baselines, MistakesNameThePlaceAndTheFix) {

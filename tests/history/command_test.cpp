@@ -2,11 +2,14 @@
 #include <fmt/format.h>
 
 #include "e2e/harness.hpp"
+#include "support/ci_variables.hpp"
+#include "text/strings.hpp"
 
 namespace hpclaunch::test {
 namespace {
 
 TEST(HistoryCommands, FollowARegressionFromItsFirstNightToItsAcceptance) {
+  clear_ci_variables();
   const Site site;
   const auto suite = site.suite(
       "jobs: {train: {command: 'echo $RATE', metrics: {rate: {regex: '^([0-9]+)$', kind: speed}}, "
@@ -15,8 +18,7 @@ TEST(HistoryCommands, FollowARegressionFromItsFirstNightToItsAcceptance) {
   const auto night = [&](int rate, Words flags = {}, const std::string& from_ci = "") {
     flags.insert(flags.begin(), {"submit", suite, "--run", fmt::format("n{}", ++nights), "--var",
                                  fmt::format("RATE={}", rate)});
-    return site.run(flags, {"CI_COMMIT_SHA=" + from_ci,
-                            "GITHUB_SHA=", "GIT_COMMIT=", "BUILDKITE_COMMIT=", "CIRCLE_SHA1="});
+    return site.run(flags, {"CI_COMMIT_SHA=" + from_ci});
   };
   const auto head = site.sh(
       "git init -q . && git -c user.name=a -c user.email=a@b commit -q --allow-empty -m one && "
@@ -54,6 +56,63 @@ TEST(HistoryCommands, FollowARegressionFromItsFirstNightToItsAcceptance) {
   });
   EXPECT_THAT(site.run({"logs", "n3"}).err, HasSubstr("was pruned"));
   EXPECT_EQ(site.run({"status", "n3"}).job("train").at("metrics").at("rate"), 80);
+}
+
+TEST(HistoryCommands, OnlyTheMainLinesNewCommitsMakeHistory) {
+  clear_ci_variables();
+  const Site site;
+  const auto suite = site.suite(R"(
+defaults: {command: 'echo $V', metrics: {sec_per_iter: '^([0-9]+)$'}, expect: {sec_per_iter: {baseline: history}}}
+jobs: {j10: {}, j2: {}}
+)");
+  const auto run = [&](int figure, Words flags, const Words& from_ci = {}) {
+    flags.insert(flags.begin(), {"submit", suite, "--var", fmt::format("V={}", figure)});
+    return site.run(flags, from_ci);
+  };
+  site.sh(
+      "git init -q -b main . && for n in 1 2 3; do git -c user.name=a -c user.email=a@b commit -q "
+      "--allow-empty -m $n; git tag t$n; done");
+  ASSERT_EQ(run(100, {"--commit", "t1"}).code, 0);
+  ASSERT_EQ(site.run({"accept", "--job", "*"}).code, 0);
+  const auto request = run(200, {}, {"CI_MERGE_REQUEST_IID=7", "CI_COMMIT_REF_NAME=slower"});
+  EXPECT_EQ(request.code, 1) << request;
+  EXPECT_EQ(request.report.at("branch"), "slower");
+  const auto bad = run(200, {"--run", "bad", "--partition", "batch"});
+  EXPECT_THAT(bad.reason("j2"),
+              HasSubstr("above its baseline of 100 (the limit is 107.8); first bad run bad"));
+  site.sh("git checkout -q t2");
+  EXPECT_EQ(run(100, {}).report.at("older_commit"), true);
+  EXPECT_THAT(site.run({"history"}).out,
+              testing::ContainsRegex("j2 +failed +Ax +first bad run bad.*\nj10 "));
+
+  const auto other = run(200, {"--run", "bad", "--partition", "batch", "--resume"});
+  EXPECT_EQ(other.code, 2) << other;
+  EXPECT_THAT(other.err, HasSubstr("another commit"));
+}
+
+TEST(HistoryCommands, OnlyTheSameNightlyBlocksANightly) {
+  clear_ci_variables();
+  const Site site;
+  const auto suite = site.suite(
+      "name: s\ndefaults: {command: x, sbatch: [--begin=now+3600]}\njobs: {smoke: {tags: "
+      "[request]}, full: {tags: [daily]}}");
+  const auto start = [&](Words flags) {
+    flags.insert(flags.begin(), {"submit", suite, "--detach"});
+    return site.run(flags).code;
+  };
+  ASSERT_EQ(start({"--tag", "request"}), 0);
+  ASSERT_EQ(start({"--tag", "daily", "--supersede", "mr-7"}), 0);
+  ASSERT_EQ(start({"--tag", "daily", "--branch", "faster"}), 0);
+  const Words nightly{"--tag", "daily", "--no-overlap"};
+  EXPECT_EQ(start(nightly), 0);
+  EXPECT_EQ(start(nightly), 3);
+
+  site.sh("scancel --me");
+  site.await_empty_queue();
+  // A job as 0.1.0 named it.
+  const auto mark = text::fingerprint((site.dir() / "runs").string() + "\ns").substr(10);
+  site.sh(fmt::format("sbatch --hold --wrap true -J full@{}0123456789-0-1a", mark));
+  EXPECT_EQ(start(nightly), 3);
 }
 
 }  // namespace

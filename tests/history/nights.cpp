@@ -7,7 +7,9 @@
 namespace hpclaunch::test {
 
 CommandResult CountingHost::run(const Command& command) {
-  auto result = local_host()->run(command);
+  auto whole = command;
+  whole.argv.insert(whole.argv.begin(), prefix.begin(), prefix.end());
+  auto result = local_host()->run(whole);
   ++trips;
   bytes += result.out.size();
   return result;
@@ -16,12 +18,22 @@ CommandResult CountingHost::run(const Command& command) {
 Nights::Nights() {
   site.host = host;
   site.run_dir = root;
+  site.login_setup = {fmt::format("PATH='{}':$PATH", (folder / "bin").string())};
+  set_default_partition("batch");
+}
+
+void Nights::set_default_partition(const std::string& name) const {
+  const auto script = name.empty() ? "exit 1" : fmt::format("echo '<short>'; echo '<{}*>'", name);
+  std::filesystem::permissions(write_file(folder / "bin/sinfo", "#!/bin/sh\n" + script),
+                               std::filesystem::perms::owner_all);
 }
 
 Run Nights::begin() {
   ++nights;
+  auto tonight = options;
+  if (tonight.commit.empty()) tonight.commit = fmt::format("c{}", nights);
   return hpclaunch::Run::open_or_create(site, fmt::format("n{}", nights), plan(suite, site),
-                                        {.commit = fmt::format("c{}", nights)});
+                                        tonight);
 }
 
 Report Nights::finish(const std::string& run, const std::map<std::string, Deed>& deeds) {

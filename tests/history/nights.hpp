@@ -14,6 +14,8 @@ class CountingHost : public Host {
  public:
   CommandResult run(const Command& command) override;
 
+  /// Put before each command.
+  std::vector<std::string> prefix;
   int trips = 0;
   std::size_t bytes = 0;
 };
@@ -33,7 +35,7 @@ class Nights : public Files {
  protected:
   Nights();
 
-  /// Creates run `nN` with commit `cN`.
+  /// Creates run `nN` with `options`, whose commit is `cN` by default.
   hpclaunch::Run begin();
   /// Jobs that are not named stay unfinished.
   Report finish(const std::string& run, const std::map<std::string, Deed>& deeds);
@@ -48,10 +50,13 @@ class Nights : public Files {
     return job_history({site}, job).front();
   }
   void remove_caches() const;
+  /// What `sinfo` says from now on. With an empty name, it fails.
+  void set_default_partition(const std::string& name) const;
 
   const std::filesystem::path root = folder / "runs with a space";
   const std::shared_ptr<CountingHost> host = std::make_shared<CountingHost>();
   Cluster site;
+  OpenOptions options;
   std::string suite =
       "name: nightly\njobs: {train: {command: x, metrics: {rate: {regex: '(.*)', kind: speed}}, "
       "expect: {rate: {baseline: history}}}}";

@@ -45,7 +45,7 @@ TEST_F(Queries, ACacheThatIsGoneOrDamagedChangesNoAnswer) {
   for (const auto& damaged :
        {std::string(), summary.substr(0, summary.find('\n') + 1),
         summary.substr(0, summary.size() - 20), std::string(summary.size(), '\0'),
-        text::replace_all(summary, "\"form\":1", "\"form\":2"),
+        text::replace_all(summary, "\"form\":2", "\"form\":1"),
         text::replace_all(summary, "[[\"passed\"", "[[\"fine\"")}) {
     write_file(root / "n1/summary", damaged);
     EXPECT_EQ(answer(), right);
@@ -64,8 +64,8 @@ TEST_F(Queries, AWarmCacheAnswersInTwoRoundTrips) {
 TEST_F(Queries, ARunThatCannotBeReadIsNeverASilentGap) {
   rates({100, 100});
   remove_caches();
-  write_file(root / "n1/plan.json", R"({"schema": 2})");
-  EXPECT_THAT(error_of([&] { list_runs({site}); }), HasSubstr("n1/plan.json has schema 2"));
+  write_file(root / "n1/plan.json", R"({"schema": 3})");
+  EXPECT_THAT(error_of([&] { list_runs({site}); }), HasSubstr("n1/plan.json has schema 3"));
   std::vector<std::string> told;
   const auto tell = [&](const std::string& why) { told.push_back(why); };
   EXPECT_THAT(list_runs({site}, {.on_unreadable = tell}), SizeIs(1));
@@ -132,6 +132,16 @@ TEST(Offenders, ANodeIsPointedOutOnlyWhenTheJobDoesNotExplainIt) {
                 }),
                 ElementsAre("n5"));
   }
+}
+
+TEST_F(Queries, NamesSortByTheirNumbers) {
+  suite = "defaults: {command: x}\njobs: {j10: {}, j2: {}, j1: {}}";
+  const auto report = night({{"j1", {{{"m10", 1}, {"m2", 1}}}}, {"j2", {}}, {"j10", {}}});
+  EXPECT_THAT(to_json(open("n1").history()), testing::ContainsRegex("\"j1\".*\"j2\".*\"j10\""));
+  EXPECT_THAT(to_json(compare(report, {})), testing::ContainsRegex("\"j1\".*\"j2\".*\"j10\""));
+  for (const auto& written :
+       {to_json(compare(report, report)), to_csv(report), to_text(report), to_html(report)})
+    EXPECT_LT(written.find("m2"), written.find("m10"));
 }
 
 TEST(Compare, NamesAllThatChanged) {

@@ -8,7 +8,7 @@ namespace hpclaunch::cli {
 
 OptionGroup revision_options();
 
-/// The options, with the revision filled in.
+/// The options, with the revision and the selection filled in.
 OpenOptions with_revision(OpenOptions options, const Arguments& arguments);
 
 }  // namespace hpclaunch::cli

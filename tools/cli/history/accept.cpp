@@ -34,12 +34,16 @@ std::vector<std::string> jobs_to_accept(const Report& report, const Arguments& a
 int run_accept(const Arguments& arguments, Session& session) {
   auto run = open_run(arguments, session);
   const auto report = run.status(session.catch_signals());
+  const auto unreadable = run.history(session.catch_signals()).unreadable;
   const auto accepted = run.accept(jobs_to_accept(report, arguments), session.catch_signals());
-  auto text = text::one_line(fmt::format("Run {} is now the baseline of {}:", report.run,
-                                         text::count_of(std::ssize(accepted), "job"))) +
+  auto text = text::one_line(fmt::format(
+                  "Run {} is now the baseline of {}{}:", report.run,
+                  text::count_of(std::ssize(accepted), "job"),
+                  report.branch.empty() ? "" : ", on branch " + report.branch + " alone")) +
               "\n";
   for (const auto& job : accepted) text += fmt::format("  {}\n", text::one_line(job));
   write_to(stdout, text);
+  if (!unreadable.empty()) print_message("others may not share this baseline: " + unreadable);
   return 0;
 }
 

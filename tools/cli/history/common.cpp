@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "cli/output.hpp"
@@ -35,6 +36,8 @@ std::vector<RunSummary> runs_of_latest_suite(const std::vector<Cluster>& cluster
   }
   const auto suite = runs.front().suite;
   std::erase_if(runs, [&](const RunSummary& run) { return run.suite != suite; });
+  const auto is_aside = [](const RunSummary& run) { return !run.is_main_line(); };
+  if (!std::all_of(runs.begin(), runs.end(), is_aside)) std::erase_if(runs, is_aside);
   return runs;
 }
 

@@ -15,8 +15,8 @@ constexpr Option json_document_option{"json", "FILE", "write it as JSON; - is st
 /// From `--suite` and `--last`. Unreadable runs are reported. Starts catching signals.
 HistoryOptions history_options_from(const Arguments& arguments, Session& session);
 
-/// Newest first. A search for bad nodes counts only when its suite is asked for. Throws
-/// `InputError` when there is none.
+/// Newest first, and only the main line's if it has any. A search for bad nodes counts only when
+/// its suite is asked for. Throws `InputError` when there is none.
 std::vector<RunSummary> runs_of_latest_suite(const std::vector<Cluster>& clusters,
                                              const HistoryOptions& options);
 

@@ -9,6 +9,7 @@
 #include "cli/output.hpp"
 #include "cli/terminal.hpp"
 #include "text/figures.hpp"
+#include "text/layout.hpp"
 #include "text/strings.hpp"
 #include "text/unicode.hpp"
 
@@ -24,25 +25,27 @@ std::string left_out_line(std::size_t count, const char* what) {
 /// A new library or image changes many jobs alike, and is one row. Nodes come last.
 std::string format_changes(const std::vector<Change>& changes, bool all) {
   if (changes.empty()) return "No change in commit, verdicts, shapes, images, versions or nodes.\n";
-  std::map<std::tuple<bool, std::string, std::string, std::string, std::string>,
-           std::vector<std::string>>
-      groups;
-  for (const auto& [job, what, before, after] : changes)
-    groups[{what == "nodes", what, all || what == "verdict" ? job : "", before, after}].push_back(
-        job);
+  // The keys are text, so that the jobs' names in them sort by their numbers.
+  std::map<std::string, std::vector<const Change*>, text::NaturalOrder> groups;
+  for (const auto& change : changes) {
+    const auto& [job, what, before, after] = change;
+    groups[text::join({what == "nodes" ? "b" : "a", what, all || what == "verdict" ? job : "",
+                       before, after},
+                      "\n")]
+        .push_back(&change);
+  }
   std::vector<TableRow> rows{{{"WHAT", "JOB", "CHANGE"}}};
   std::map<std::string, std::size_t> shown;
   std::size_t left_out = 0;
   for (const auto& [key, jobs] : groups) {
-    const auto& [is_nodes, what, own_job, before, after] = key;
+    const auto& [job, what, before, after] = *jobs.front();
     if (!all && ++shown[what] > most_rows_of_a_kind) {
       left_out += jobs.size();
       continue;
     }
-    rows.push_back(
-        {{what, jobs.size() > 1 ? text::count_of(std::ssize(jobs), "job") : or_dash(jobs.front()),
-          fmt::format("{} -> {}", before.empty() ? "(none)" : before,
-                      after.empty() ? "(none)" : after)}});
+    rows.push_back({{what, jobs.size() > 1 ? text::count_of(std::ssize(jobs), "job") : or_dash(job),
+                     fmt::format("{} -> {}", before.empty() ? "(none)" : before,
+                                 after.empty() ? "(none)" : after)}});
   }
   return format_table(std::move(rows), false) + left_out_line(left_out, "changes");
 }

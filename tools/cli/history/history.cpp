@@ -12,6 +12,7 @@
 #include "cli/output.hpp"
 #include "cli/terminal.hpp"
 #include "text/figures.hpp"
+#include "text/layout.hpp"
 #include "text/strings.hpp"
 #include "text/time.hpp"
 #include "text/unicode.hpp"
@@ -25,8 +26,8 @@ std::span<const HistoryPoint> last_points(const JobHistory& history, std::size_t
   return std::span(history.points).last(std::min(count, history.points.size()));
 }
 
-std::set<std::string> metrics_in(std::span<const JobHistory> histories) {
-  std::set<std::string> names;
+auto metrics_in(std::span<const JobHistory> histories) {
+  std::set<std::string, text::NaturalOrder> names;
   for (const auto& history : histories) {
     for (const auto& point : history.points) {
       for (const auto& metric : point.metrics) names.insert(metric.first);
@@ -88,7 +89,8 @@ std::string format_job(const JobHistory& history, std::string metric, std::size_
                                          text::count_of(std::ssize(history.points), "run"))) +
               "\n";
   if (!history.shape.empty()) text += text::one_line("Shape: " + history.shape) + "\n";
-  if (history.points.empty()) return text + "Its runs are unfinished, drills or emulated.\n";
+  if (history.points.empty())
+    return text + "Its runs are unfinished, drills, emulated or off the main line.\n";
   if (metric.empty()) metric = main_metric(history);
   if (const auto plot = format_plot(history.points, metric); !plot.empty())
     text += fmt::format("\n{}\n{}", text::one_line(metric), plot);
@@ -111,7 +113,7 @@ std::string format_job(const JobHistory& history, std::string metric, std::size_
 std::string format_overview(const History& history, const RunSummary& latest, std::size_t runs,
                             bool colour) {
   std::vector<TableRow> rows{{{"JOB", "LAST", "RUNS", ""}}};
-  for (const auto& [name, job] : history.jobs) {
+  for (const auto& [name, job] : text::in_natural_order(history.jobs)) {
     std::string strip;
     for (const auto& point : last_points(job, runs)) {
       strip += point.accepted                     ? 'A'

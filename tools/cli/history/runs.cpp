@@ -12,8 +12,9 @@
 namespace hpclaunch::cli {
 namespace {
 
-std::string format_runs(const std::vector<RunSummary>& runs, bool shows_cluster, bool colour) {
-  if (runs.empty()) return "There are no runs.\n";
+std::string format_runs(const std::vector<RunSummary>& runs, bool shows_cluster, bool has_gaps,
+                        bool colour) {
+  if (runs.empty()) return has_gaps ? "No run can be read.\n" : "There are no runs.\n";
   std::vector<TableRow> rows{{{"RUN", "VERDICT", "CREATED", "COMMIT", "JOBS"}}};
   if (shows_cluster) rows.front().cells.insert(rows.front().cells.begin() + 2, "CLUSTER");
   for (const auto& run : runs) {
@@ -25,6 +26,8 @@ std::string format_runs(const std::vector<RunSummary>& runs, bool shows_cluster,
                                    text::local_time("%F %R", run.created),
                                    or_dash(text::short_commit(run.commit)),
                                    text::join(counts, ", ") + (run.pruned ? "; pruned" : "")};
+    if (!run.branch.empty()) cells.back() += "; branch " + run.branch;
+    if (run.older_commit) cells.back() += "; older commit";
     if (shows_cluster) cells.insert(cells.begin() + 2, run.cluster);
     rows.push_back({std::move(cells), run.verdict});
   }
@@ -34,10 +37,16 @@ std::string format_runs(const std::vector<RunSummary>& runs, bool shows_cluster,
 int run_runs(const Arguments& arguments, Session& session) {
   check_outputs(arguments);
   const auto clusters = clusters_from(arguments, session);
-  const auto runs = list_runs(clusters, history_options_from(arguments, session));
+  auto options = history_options_from(arguments, session);
+  bool has_gaps = false;
+  options.on_unreadable = [&has_gaps, tell = options.on_unreadable](const std::string& why) {
+    has_gaps = true;
+    tell(why);
+  };
+  const auto runs = list_runs(clusters, options);
   show(
       arguments, [&] { return to_json(runs); },
-      [&](bool colour) { return format_runs(runs, clusters.size() > 1, colour); });
+      [&](bool colour) { return format_runs(runs, clusters.size() > 1, has_gaps, colour); });
   return 0;
 }
 

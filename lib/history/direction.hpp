@@ -1,0 +1,14 @@
+// Which way a metric is better, as far as its name leaves no doubt.
+#pragma once
+
+#include <string>
+
+#include "hpclaunch/job.hpp"
+
+namespace hpclaunch::history {
+
+/// `neither` unless every word of the name is known and their order can be read in only one way.
+/// `is_speed` says that the metric is marked `kind: speed`.
+HistoryLimit::Better better_by_name(const std::string& metric, bool is_speed);
+
+}  // namespace hpclaunch::history
