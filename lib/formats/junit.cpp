@@ -148,6 +148,7 @@ void describe_run(pugi::xml_node suite, const Report& report) {
     JunitFile::set(property, "name", name);
     JunitFile::set(property, "value", value);
   }
+  if (!properties.first_child()) suite.remove_child(properties);
 }
 
 }  // namespace

@@ -41,8 +41,9 @@ bool shows_early_drop(const JobDigest& job, const JobDigest& present) {
            if (now == present.baselines.end() || !job.metrics.contains(metric) ||
                (then != job.baselines.end() && then->second.limit))
              return false;
-           const auto& [runs, level, limit] = now->second;
-           return level && limit && (job.metrics.at(metric) - *limit) * (*level - *limit) < 0;
+           const double figure = job.metrics.at(metric);
+           const double limit = now->second.limit.value_or(figure);
+           return (figure - limit) * (now->second.value.value_or(limit) - limit) < 0;
          });
 }
 

@@ -72,10 +72,10 @@ Tracks apply_baselines(const Criteria& criteria, const Tracks& tracks, Outcome& 
     }
     auto& past = applied[metric] = track->second;
     const double figure = outcome.metrics.at(metric);
-    auto& [runs, level, limit] = past.baseline;
-    if (limits.history->better == HistoryLimit::Better::neither && level && limit &&
-        figure > *level)
-      limit = *level + std::abs(*level - *limit);
+    auto& limit = past.baseline.limit;
+    const double level = past.baseline.value.value_or(0);
+    if (limits.history->better == HistoryLimit::Better::neither && limit && figure > level)
+      limit = level + std::abs(level - limit.value_or(0));
     outcome.baselines[metric] = past.baseline;
     if (past.baseline_is_unreadable) continue;
     if (!limit) remarks.push_back(describe_short_history(metric, figure, past));
