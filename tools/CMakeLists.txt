@@ -1,5 +1,6 @@
 find_package(Boost REQUIRED CONFIG COMPONENTS program_options)
 find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
 
 add_library(hpclaunch_commands)
 add_library(hpclaunch::cli ALIAS hpclaunch_commands)
@@ -14,7 +15,7 @@ hpclaunch_sources(hpclaunch_commands cli/history accept common compare history p
 hpclaunch_sources(hpclaunch_commands cli/nodes check_nodes node_summary)
 target_include_directories(hpclaunch_commands PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
 target_link_libraries(hpclaunch_commands PUBLIC hpclaunch::hpclaunch
-  PRIVATE Boost::program_options fmt::fmt)
+  PRIVATE Boost::program_options fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 hpclaunch_embed(hpclaunch_commands sandbox_config sandbox/config.sh)
 hpclaunch_embed(hpclaunch_commands sandbox_daemons sandbox/daemons.sh)
 hpclaunch_embed(hpclaunch_commands sandbox_main sandbox/sandbox.sh)

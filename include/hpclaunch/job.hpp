@@ -31,9 +31,10 @@ struct Script {
 
 /// `baseline: history`: a limit that follows from the job's earlier runs (docs/history.md).
 struct HistoryLimit {
-  enum class Better { higher, lower };
+  /// With `neither`, a change either way misses the baseline.
+  enum class Better { higher, lower, neither };
 
-  /// No value: told by the metric's name. Always set in a `Report`.
+  /// No value: told by the metric's name, or else `neither`. Always set in a `Report`.
   std::optional<Better> better{};
   /// How much worse than the baseline still passes, in percent. No value: it follows the noise.
   std::optional<double> tolerance{};

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "flags/flags.hpp"
+#include "history/direction.hpp"
 #include "model/job_fields.hpp"
 #include "model/records.hpp"
 #include "text/strings.hpp"
@@ -46,35 +47,16 @@ void check_limits(const Expectation& limits, const Location& where, Diagnostics&
   }
 }
 
-/// No value when the name does not tell.
-std::optional<HistoryLimit::Better> better_by_name(const std::string& metric) {
-  static const RE2 rate(
-      "(^|[^a-z])(per|rate|speed|throughput|bandwidth|accuracy|score|[a-z]*(bw|flops|bps)|[qfi]ps|"
-      "iops)"
-      "([^a-z]|$)|/s");
-  static const RE2 cost(
-      "(^|[^a-z])([num]s|seconds|minutes|[a-z]*time|latency|duration|elapsed|imbalance)"
-      "([^a-z]|$)");
-  // These stay bad as a rate: `error_rate`, `time_per_step`.
-  static const RE2 harm("(^|[^a-z])(loss|errors?|perplexity)([^a-z]|$)");
-  const auto name = text::lower(metric.substr(0, metric.find('@')));
-  const auto before_per = name.substr(0, std::min(name.find("per"), name.find('/')));
-  using enum HistoryLimit::Better;
-  if (RE2::PartialMatch(name, harm) || RE2::PartialMatch(before_per, cost)) return lower;
-  if (RE2::PartialMatch(name, rate)) return higher;
-  if (RE2::PartialMatch(name, cost)) return lower;
-  return std::nullopt;
-}
-
 void check_direction(const Job& job, const std::string& metric, const Expectation& limits,
                      Diagnostics& diagnostics) {
   // Any other is a workload's, whose names tell, or is reported as unknown.
-  const bool is_doubtful =
-      job.metrics.contains(metric) || (!job.reader.empty() && job.reader != nccl_tests_reader);
-  if (!limits.history || limits.history->better || !is_doubtful || better_by_name(metric)) return;
+  const bool is_doubtful = job.metrics.contains(metric) || !job.reader.empty();
+  if (!limits.history || !is_doubtful ||
+      with_direction(*limits.history, job, metric).better != HistoryLimit::Better::neither)
+    return;
   diagnostics.warning(origin_of(job, "expect." + metric),
-                      fmt::format("a higher {} is taken to be better; say so with better: higher, "
-                                  "or write better: lower",
+                      fmt::format("{} is judged both ways, since its name does not say which is "
+                                  "better; write better: higher, or better: lower",
                                   in_quotes(metric)));
 }
 
@@ -141,8 +123,11 @@ void check_measures(const Job& job, Diagnostics& diagnostics) {
   }
 }
 
-HistoryLimit with_direction(HistoryLimit limit, const std::string& metric) {
-  if (!limit.better) limit.better = better_by_name(metric).value_or(HistoryLimit::Better::higher);
+HistoryLimit with_direction(HistoryLimit limit, const Job& job, const std::string& metric) {
+  const auto own = job.metrics.find(metric);
+  if (!limit.better)
+    limit.better =
+        history::better_by_name(metric, own != job.metrics.end() && own->second.is_speed);
   return limit;
 }
 

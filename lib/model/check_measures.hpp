@@ -12,6 +12,6 @@ void check_measures(const Job& job, Diagnostics& diagnostics);
 std::string reported_name(const Job& job, const std::string& metric);
 
 /// With `better` set: as given, or else by the metric's name.
-HistoryLimit with_direction(HistoryLimit limit, const std::string& metric);
+HistoryLimit with_direction(HistoryLimit limit, const Job& job, const std::string& metric);
 
 }  // namespace hpclaunch

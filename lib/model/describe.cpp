@@ -12,7 +12,7 @@ std::string describe_value(const Expectation& limits) {
   if (limits.max) parts.push_back(fmt::format("max {}", *limits.max));
   if (const auto& history = limits.history) {
     parts.emplace_back("baseline history");
-    if (history->better) {
+    if (history->better && history->better != HistoryLimit::Better::neither) {
       parts.emplace_back(history->better == HistoryLimit::Better::lower ? "lower is better"
                                                                         : "higher is better");
     }

@@ -124,7 +124,7 @@ Criteria criteria_of(const Job& job, const Request& request) {
     auto& kept = criteria.expect[reported_name(job, metric)];
     if (limits.min) kept.min = std::max(*limits.min, kept.min.value_or(*limits.min));
     if (limits.max) kept.max = std::min(*limits.max, kept.max.value_or(*limits.max));
-    if (limits.history) kept.history = with_direction(*limits.history, metric);
+    if (limits.history) kept.history = with_direction(*limits.history, job, metric);
   }
   return criteria;
 }

@@ -68,7 +68,7 @@ jobs:
   EXPECT_THAT(detached.err, HasSubstr("2 jobs must wait for a verdict"));
   EXPECT_EQ(site.submitted(), 2);
   const auto result = site.run({"wait"});
-  EXPECT_EQ(result.code, 0) << result;
+  EXPECT_EQ(result.code, 3) << result;
   EXPECT_EQ(result.verdict("a"), "skipped");
   EXPECT_THAT(site.lines("ran"), SizeIs(1));
 }
