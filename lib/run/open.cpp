@@ -12,6 +12,7 @@
 #include "plan/plan_data.hpp"
 #include "run/run_impl.hpp"
 #include "run/site.hpp"
+#include "store/same_jobs.hpp"
 #include "text/figures.hpp"
 #include "text/strings.hpp"
 #include "text/time.hpp"
@@ -73,7 +74,9 @@ void refuse_overlap(Site& site, const OpenOptions& options) {
                     site.cluster->name, in_quotes(site.plan->name()), listing.failure));
   }
   for (const auto& job : listing.jobs) {
-    if (!job.is_active() || !(text::contains(job.name, mark) || text::contains(job.name, old_mark)))
+    // Where the site rewrites names, the script's path still has the token.
+    const auto names = job.name + text::join(job.paths, " ");
+    if (!job.is_active() || !(text::contains(names, mark) || text::contains(names, old_mark)))
       continue;
     throw ClusterError(fmt::format(
         "an earlier run of suite {} is still going on cluster {} (job {} is {}), so "
@@ -212,7 +215,7 @@ Run Run::open_or_create(const std::vector<Candidate>& candidates, const std::str
   auto plan = take_plan(home);
   const bool existed = plan.token != wanted.token;
   if (existed) refuse_other_commit(plan, wanted.commit);
-  if (existed && store::plan_hash(plan) != store::plan_hash(wanted)) {
+  if (existed && !store::has_same_jobs(plan, wanted)) {
     throw InputError(
         fmt::format("run {} exists with other jobs or settings; use another run name, or follow "
                     "it as it is with wait",

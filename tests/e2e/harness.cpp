@@ -10,6 +10,7 @@
 #include <fstream>
 #include <thread>
 
+#include "support/ci_variables.hpp"
 #include "text/shell.hpp"
 #include "text/strings.hpp"
 
@@ -115,6 +116,7 @@ std::vector<pid_t> descendants_of(pid_t pid) {
 }
 
 Site::Site(const Words& up_arguments) : Sandbox(up_arguments) {
+  clear_ci_variables();
   configure("variables", fmt::format("{{BOX: {}}}", dir().string()));
 }
 

@@ -1,0 +1,51 @@
+#include "store/same_jobs.hpp"
+
+#include <re2/re2.h>
+
+#include "store/documents.hpp"
+#include "text/strings.hpp"
+
+namespace hpclaunch::store {
+namespace {
+
+/// The script without the lines that hpclaunch itself writes differently than under schema 1.
+std::string without_own_lines(std::string script) {
+  // A round of check-nodes carries the functions that mask secrets.
+  static const RE2 mask(R"((?s)# Keeps secrets out of a log\..*?# The tests of one job)");
+  static const RE2 own_line(
+      // Comments, and what a command list, a workdir and a judged metric add.
+      R"(# .*|\(exit \$\?\)|export SLURM_SUBMIT_DIR=\$PWD|  --label \\|)"
+      // The way a user's script is started, then and now.
+      R"(exec .* /dev/fd/9 9<<.*|unset HPCLAUNCH_SCRIPT|.*(hpclaunch_script|HPCLAUNCH_STAND_IN).*)");
+  RE2::Replace(&script, mask, "");
+  std::string kept;
+  for (const auto line : text::split(script, '\n')) {
+    if (!RE2::FullMatch({line.data(), line.size()}, own_line)) kept.append(line).append("\n");
+  }
+  return kept;
+}
+
+/// What both schemas store alike for the same suite.
+StoredPlan common_part(const StoredPlan& plan) {
+  StoredPlan common{.jobs = plan.jobs};
+  for (auto& job : common.jobs) {
+    job.script = without_own_lines(std::move(job.script));
+    // These follow from the script.
+    job.workdir.clear();
+    job.criteria.ranks = 0;
+    job.criteria.log.has_added_labels = false;
+    for (auto& entry : job.criteria.expect) {
+      if (auto& history = entry.second.history) history->better.reset();
+    }
+  }
+  return common;
+}
+
+}  // namespace
+
+bool has_same_jobs(const StoredPlan& stored, const StoredPlan& wanted) {
+  if (stored.schema == wanted.schema) return plan_hash(stored) == plan_hash(wanted);
+  return plan_hash(common_part(stored)) == plan_hash(common_part(wanted));
+}
+
+}  // namespace hpclaunch::store
