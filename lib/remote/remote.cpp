@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <optional>
+#include <utility>
 
 #include "embedded/remote_prelude.hpp"
 #include "text/shell.hpp"
@@ -12,18 +14,30 @@
 namespace hpclaunch::remote {
 namespace {
 
-/// Whole records only; a cut one is dropped.
-std::vector<Record> parse_records(std::string_view out) {
+/// Whole records only; a cut one is dropped. What follows `finish` is the reply's data.
+Reply parse_reply(std::string out) {
   constexpr std::string_view opening("1\0begin\0", 8);
-  const auto fields = text::split(out.substr(std::min(out.find(opening), out.size())), '\0');
+  auto at = std::min(out.find(opening), out.size());
+  const auto next_field = [&]() -> std::optional<std::string> {
+    const auto end = out.find('\0', at);
+    if (end == std::string::npos) return std::nullopt;
+    const auto start = std::exchange(at, end + 1);
+    return out.substr(start, end - start);
+  };
   std::vector<Record> records;
-  for (auto next = fields.begin(); next != fields.end();) {
-    const auto count = text::parse_digits(*next++);
-    if (!count || *count == 0 || *count >= fields.end() - next) break;
-    records.emplace_back(next, next + *count);
-    next += *count;
+  while (records.empty() || records.back().front() != "finish") {
+    const auto count = text::parse_digits(next_field().value_or("")).value_or(0);
+    Record record;
+    while (std::ssize(record) < count) {
+      auto field = next_field();
+      if (!field) break;
+      record.push_back(std::move(*field));
+    }
+    if (count == 0 || std::ssize(record) < count) return Reply(std::move(records));
+    records.push_back(std::move(record));
   }
-  return records;
+  out.erase(0, at);
+  return Reply(std::move(records), std::move(out));
 }
 
 }  // namespace
@@ -43,10 +57,16 @@ void Program::call(const std::vector<std::string>& words) {
   calls_.append(text::shell_join(words)).append("\n");
 }
 
+void Program::call_for_data(const std::vector<std::string>& words) {
+  last_call_ = text::shell_join(words) + "\n";
+}
+
 std::string Program::text() const {
   std::string text(embedded::remote_prelude);
   for (const auto library : libraries_) text += library;
-  return text.append("{\nreply begin\n").append(calls_).append("reply finish\n}\n");
+  return text.append("{\nreply begin\n")
+      .append(calls_)
+      .append("reply finish\n" + last_call_ + "}\n");
 }
 
 const Record* Reply::find(std::string_view kind) const {
@@ -64,11 +84,16 @@ Remote::Remote(const Cluster& cluster) : cluster_name_(cluster.name), host_(host
 
 Reply Remote::run(const Program& program, const std::stop_token& stop,
                   std::chrono::milliseconds timeout) {
-  const auto result = host_->run({.argv = {"bash", "--norc", "-c", "eval \"$(cat)\""},
-                                  .input = program.text(),
-                                  .timeout = timeout,
-                                  .stop = stop});
-  Reply reply(parse_records(result.out));
+  Command command{.argv = {"bash", "--norc", "-c", "eval \"$(cat)\""},
+                  .input = program.text(),
+                  .timeout = timeout,
+                  .stop = stop};
+  if (!program.data().empty()) {
+    command.argv.back() = fmt::format("exec 4<&0; eval \"$(head -c {})\"", command.input.size());
+    command.input += program.data();
+  }
+  auto result = host_->run(command);
+  auto reply = parse_reply(std::move(result.out));
   has_answered_ = has_answered_ || !reply.records().empty();
   if (const auto* failure = reply.find("failure")) throw ClusterError(about(failure->at(1)));
   if (reply.find("finish") == nullptr) fail(result);

@@ -27,12 +27,19 @@ class Program {
   void use(std::string_view library);
   /// Adds a call. Each word arrives as one argument, whatever it holds.
   void call(const std::vector<std::string>& words);
+  /// Sets the last call, whose bytes to descriptor 3 become `Reply::data`. They may be cut short.
+  void call_for_data(const std::vector<std::string>& words);
+  /// Adds bytes for the calls to read from descriptor 4. They may arrive cut short.
+  void attach(std::string_view bytes) { data_ += bytes; }
+  [[nodiscard]] const std::string& data() const { return data_; }
   /// A program that arrives cut short is a syntax error, and runs no call.
   [[nodiscard]] std::string text() const;
 
  private:
   std::vector<std::string_view> libraries_;
   std::string calls_;
+  std::string last_call_;
+  std::string data_;
 };
 
 /// The arguments of one `reply` call: its kind, then its fields.
@@ -40,9 +47,11 @@ using Record = std::vector<std::string>;
 
 class Reply {
  public:
-  explicit Reply(std::vector<Record> records) : records_(std::move(records)) {}
+  explicit Reply(std::vector<Record> records, std::string data = {})
+      : records_(std::move(records)), data_(std::move(data)) {}
 
   [[nodiscard]] const std::vector<Record>& records() const { return records_; }
+  [[nodiscard]] const std::string& data() const { return data_; }
   /// The first record of a kind, or null.
   [[nodiscard]] const Record* find(std::string_view kind) const;
   /// As `find`; throws `ClusterError` when there is none.
@@ -50,6 +59,7 @@ class Reply {
 
  private:
   std::vector<Record> records_;
+  std::string data_;
 };
 
 class Remote {

@@ -1,101 +1,92 @@
-#include "run/artifacts.hpp"
+// Brings the jobs' artifacts to this machine.
+#include "store/artifacts.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include <cerrno>
-#include <system_error>
+#include <span>
 
-#include "host/descriptor.hpp"
 #include "model/check_job.hpp"
 #include "model/diagnostics.hpp"
 #include "run/reconnect.hpp"
 #include "run/run_impl.hpp"
-#include "text/strings.hpp"
+#include "store/artifact_folder.hpp"
 
 namespace hpclaunch::run {
 namespace {
 
-/// One file, written beside its name and then moved there. No step follows a link.
-class ArtifactFile {
+remote::Program artifact_listing_of(const Driver& driver, std::size_t job) {
+  const auto& state = driver.state().jobs[job];
+  auto program = driver.folder().program();
+  driver.folder().list_artifacts(program, {job, state.attempt},
+                                 state.outcome ? state.outcome->requeues : 0);
+  return program;
+}
+
+/// Copies one job's artifacts. After lost contact it goes on from the batch that was under way.
+class ArtifactCopier {
  public:
-  ArtifactFile(const std::filesystem::path& root, const std::filesystem::path& relative)
-      : shown_(root / relative),
-        name_(relative.filename()),
-        folder_(opened(open(root.c_str(), O_DIRECTORY | O_CLOEXEC))) {
-    for (const auto& part : relative.parent_path()) {
-      check(mkdirat(folder_.get(), part.c_str(), 0777) == 0 || errno == EEXIST);
-      folder_ = opened(openat(folder_.get(), part.c_str(), O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-    }
-    unlinkat(folder_.get(), draft_.c_str(), 0);
-    file_ = opened(
-        openat(folder_.get(), draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  }
-  ~ArtifactFile() { unlinkat(folder_.get(), draft_.c_str(), 0); }
-  ArtifactFile(const ArtifactFile&) = delete;
-  ArtifactFile& operator=(const ArtifactFile&) = delete;
+  ArtifactCopier(Driver& driver, store::ArtifactFolder& target, std::stop_token stop)
+      : driver_(driver), target_(target), stop_(std::move(stop)) {}
 
-  void append(std::string_view bytes) {
-    while (!bytes.empty()) {
-      const auto written = write(file_.get(), bytes.data(), bytes.size());
-      check(written > 0);
-      bytes.remove_prefix(written);
+  /// Returns the job's globs that matched nothing.
+  std::vector<std::string> copy(std::size_t job) {
+    constexpr std::uint64_t bytes_per_trip = 8 << 20;
+    constexpr std::uint64_t cost_of_a_file = 1 << 10;
+    const auto reply = persist(driver_.remote(), driver_.cluster().reconnect_for, stop_, [&] {
+      return driver_.remote().run(artifact_listing_of(driver_, job), stop_,
+                                  std::chrono::minutes(5));
+    });
+    const auto listing = store::RunFolder::read_artifacts(reply);
+    source_ = listing.folder;
+    for (const auto& name : listing.files) {
+      if (is_inner_path(name)) continue;
+      throw ClusterError(fmt::format(
+          "the cluster listed the artifact {}, which is outside the job's folder", name));
     }
-  }
-
-  void publish() {
-    check(renameat(folder_.get(), draft_.c_str(), folder_.get(), name_.c_str()) == 0);
+    const auto files = store::read_artifact_sizes(reply);
+    for (std::span rest(files); !rest.empty();) {
+      std::size_t count = 1;
+      for (auto load = rest.front().bytes; count < rest.size(); ++count) {
+        load += rest[count].bytes + cost_of_a_file;
+        if (load > bytes_per_trip) break;
+      }
+      persist(driver_.remote(), driver_.cluster().reconnect_for, stop_,
+              [&] { copy_batch(rest.first(count)); });
+      rest = rest.subspan(count);
+    }
+    return listing.unmatched;
   }
 
  private:
-  [[nodiscard]] host::Descriptor opened(int number) const {
-    check(number >= 0);
-    return host::Descriptor(number);
+  using Sink = store::ArtifactFolder::Sink;
+
+  /// A batch that holds a changing or unreadable file is halved until that file is alone.
+  void copy_batch(std::span<const store::ListedArtifact> files) {
+    if (files.size() == 1) {
+      const auto& name = files.front().name;
+      target_.write(name,
+                    [&](const Sink& sink) { driver_.read_file(source_ + "/" + name, 0, sink); });
+      return;
+    }
+    const auto write = [&](const std::string& name, std::string_view content) {
+      target_.write(name, [&](const Sink& sink) { sink(content); });
+    };
+    if (store::read_together(driver_.remote(), source_, files, stop_, write)) return;
+    copy_batch(files.first(files.size() / 2));
+    copy_batch(files.subspan(files.size() / 2));
   }
 
-  void check(bool worked) const {
-    if (!worked)
-      throw Error(fmt::format("cannot write {}: {}", shown_.string(),
-                              std::generic_category().message(errno)));
-  }
-
-  std::filesystem::path shown_;
-  std::string name_;
-  std::string draft_ = fmt::format(".hpclaunch-draft-{}", getpid());
-  host::Descriptor folder_;
-  host::Descriptor file_;
+  Driver& driver_;
+  store::ArtifactFolder& target_;
+  std::stop_token stop_;
+  std::string source_;
 };
 
 }  // namespace
 
-using namespace std::chrono_literals;
-
 store::ArtifactListing Driver::list_artifacts(std::size_t job) {
-  const auto& outcome = state_.jobs[job].outcome;
-  auto program = folder_.program();
-  folder_.list_artifacts(program, attempt_of(job), outcome ? outcome->requeues : 0);
-  return store::RunFolder::read_artifacts(call(program, 5min));
-}
-
-std::vector<std::string> fetch_artifacts(Driver& driver, std::size_t job,
-                                         const std::filesystem::path& folder) {
-  const auto listing = driver.list_artifacts(job);
-  const std::filesystem::path job_folder =
-      text::file_name_for(driver.folder().plan().jobs[job].name);
-  std::error_code ignored;
-  if (!listing.files.empty()) std::filesystem::create_directories(folder, ignored);
-  for (const auto& name : listing.files) {
-    if (!is_inner_path(name))
-      throw ClusterError(fmt::format(
-          "the cluster listed the artifact {}, which is outside the job's folder", name));
-    ArtifactFile file(folder, (job_folder / name).lexically_normal());
-    driver.read_file(listing.folder + "/" + name, 0,
-                     [&](std::string_view piece) { file.append(piece); });
-    file.publish();
-  }
-  return listing.unmatched;
+  return store::RunFolder::read_artifacts(
+      call(artifact_listing_of(*this, job), std::chrono::minutes(5)));
 }
 
 }  // namespace hpclaunch::run
@@ -104,16 +95,25 @@ namespace hpclaunch {
 
 void Run::fetch_artifacts(const std::filesystem::path& folder, const WaitOptions& options) {
   auto& driver = impl_->driver;
+  const auto& plan = driver.folder().plan();
   driver.bound(options.stop);
-  const auto persist = [&](auto attempt) {
-    return run::persist(driver.remote(), driver.cluster().reconnect_for, options.stop, attempt);
-  };
-  persist([&] { driver.read_files(); });
+  run::persist(driver.remote(), driver.cluster().reconnect_for, options.stop,
+               [&] { driver.read_files(); });
   for (std::size_t i = 0; i < driver.state().jobs.size(); ++i) {
-    const auto& planned = driver.folder().plan().jobs[i];
+    const auto& planned = plan.jobs[i];
     const auto& done = driver.state().jobs[i].outcome;
+    // Also for a job that never ran, whose copies from an earlier run must go.
+    store::ArtifactFolder target(folder, plan.suite, planned.name, plan.token);
     if (planned.artifacts.empty() || !done || done->outcome.nodes.empty()) continue;
-    for (const auto& pattern : persist([&] { return run::fetch_artifacts(driver, i, folder); })) {
+    std::vector<std::string> unmatched;
+    try {
+      unmatched = run::ArtifactCopier(driver, target, options.stop).copy(i);
+    } catch (const Error&) {
+      target.save_list();
+      throw;
+    }
+    target.save_list();
+    for (const auto& pattern : unmatched) {
       if (!options.on_event) continue;
       options.on_event(
           {.message = fmt::format("job {} {} artifact that matches {}", in_quotes(planned.name),

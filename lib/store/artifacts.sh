@@ -1,24 +1,28 @@
 # shellcheck shell=bash
-# Finding a job's artifacts.
+# Finding and reading a job's artifacts, with a few processes however many files there are.
 
 # list_artifacts FOLDER GLOB...: plain files only, and no link to a folder is followed downwards.
+# Each glob's reply is followed by the size and name of each of its files.
 list_artifacts() {
-  local folder=$1 glob match file found IFS=
+  local folder=$1 glob IFS=
   [[ $folder != \~/* ]] || folder=$HOME${folder:1}
   shopt -s globstar dotglob
   reply artifact-folder "$folder"
   for glob in "${@:2}"; do
-    found=''
-    if cd -- "$folder"; then
-      # With an empty IFS, the glob is matched and nothing else is done to it.
-      for match in ./$glob; do
-        [[ -e $match ]] || continue
-        while read -r -d '' file; do
-          reply artifact "${file#./}"
-          found=yes
-        done < <(find "$match" -xtype f -print0)
-      done
-    fi
-    [[ -n $found ]] || reply unmatched "$glob"
+    reply artifact-glob "$glob"
+    cd -- "$folder" || continue
+    # With an empty IFS, the glob is matched and nothing else is done to it.
+    # shellcheck disable=SC2086
+    printf '%s\0' ./$glob | xargs -0 sh -c 'exec find "$@" -xtype f -print0' sh | LC_ALL=C sort -zu |
+      xargs -0r stat -L --printf '3\0artifact\0%s\0%n\0' >&3
   done
+}
+
+# send_artifacts FOLDER MOST_BYTES FILE...: the files' bytes, and then a line with each one's size,
+# which shows whether they can be cut apart by the sizes that were listed.
+send_artifacts() {
+  cd -- "$1" || return
+  {
+    printf './%s\0' "${@:3}" | xargs -0 cat && printf './%s\0' "${@:3}" | xargs -0 stat -Lc %s
+  } | head -c "$2" >&3
 }

@@ -15,24 +15,6 @@
 
 namespace hpclaunch::store {
 
-namespace {
-
-std::string encode_base64(std::string_view bytes) {
-  std::string text(4 * ((bytes.size() + 2) / 3), '=');
-  constexpr const char* digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::size_t length = 0;
-  unsigned bits = 0;
-  int count = 0;
-  for (const char byte : bytes) {
-    bits = (bits << 8) | static_cast<unsigned char>(byte);
-    for (count += 8; count >= 6;) text[length++] = digits[(bits >> (count -= 6)) & 63];
-  }
-  if (count > 0) text[length] = digits[(bits << (6 - count)) & 63];
-  return text;
-}
-
-}  // namespace
-
 std::string index_time(std::int64_t ms) { return fmt::format("{:013}", ms); }
 
 std::string run_entry(std::int64_t created_ms, const std::string& folder) {
@@ -94,32 +76,42 @@ FoundRun RunRoot::create(const StoredPlan& plan) {
 }
 
 void RunRoot::stage(const StoredPlan& plan, const std::map<std::string, Blob>& blobs) {
-  constexpr std::size_t bytes_per_trip = 1 << 20;
-  constexpr std::size_t cost_of_a_file = 8 << 10;
+  constexpr std::size_t bytes_per_trip = 4 << 20;
+  constexpr std::size_t cost_of_a_call = 16 << 10;
   std::optional<remote::Program> calls;
   std::size_t load = 0;
   const auto send = [&] {
-    if (calls) remote_.run(*std::exchange(calls, std::nullopt), stop_, std::chrono::minutes(2));
+    if (calls) remote_.run(*std::exchange(calls, std::nullopt), stop_, std::chrono::minutes(10));
     load = 0;
   };
-  const auto add = [&](const std::vector<std::string>& words) {
-    if (load >= bytes_per_trip) send();
+  const auto add = [&](const std::vector<std::string>& words, std::string_view data = {}) {
+    if (load + data.size() > bytes_per_trip) send();
     if (!calls) make_folder(calls.emplace(program()), plan.run);
     calls->call(words);
-    load += words.back().size() + cost_of_a_file;
+    calls->attach(data);
+    load += data.size() + cost_of_a_call;
   };
-  for (const auto& [blob_name, blob] : blobs) {
-    const auto& name = blob_name;
+  std::map<std::string, std::string> lists;
+  for (const auto& entry : blobs) lists[entry.first];
+  for (const auto& shared : share_files(blobs)) {
+    const auto name = shared.blob.archive_name();
     std::size_t offset = 0;
-    const auto sent = blob.read([&](std::string_view piece) {
-      add({"stage_piece", plan.token, name, std::to_string(offset), encode_base64(piece)});
+    std::string piece;
+    const auto add_piece = [&] {
+      add({"stage_piece", plan.token, name, std::to_string(offset), std::to_string(piece.size())},
+          piece);
       offset += piece.size();
+      piece.clear();
+    };
+    shared.blob.write_archive([&](std::string_view bytes) {
+      if (piece.size() + bytes.size() > bytes_per_trip) add_piece();
+      piece += bytes;
     });
-    if (sent != name)
-      throw InputError(
-          fmt::format("{} changed while it was being sent; submit again", blob.file.string()));
+    add_piece();
     add({"finish_blob", plan.token, name});
+    for (const auto& user : shared.users) lists[user] += name + "\n";
   }
+  for (const auto& [manifest, list] : lists) add({"list_blobs", manifest, list});
   send();
 }
 

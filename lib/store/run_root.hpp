@@ -52,7 +52,7 @@ class RunRoot {
   FoundRun create(const StoredPlan& plan);
   FoundRun record_choice(const std::string& name, const Choice& choice);
 
-  /// Sends a run's files, before it is created. Takes a round trip for each mebibyte. Throws
+  /// Sends a run's files, before it is created. Takes a round trip for each 4 MiB. Throws
   /// `InputError` for a file that has changed since it was named.
   void stage(const StoredPlan& plan, const std::map<std::string, Blob>& blobs);
 

@@ -61,13 +61,12 @@ join_group() {
 # leave_group GROUP_FOLDER_NAME RUN_FOLDER
 leave_group() { rm -f -- "$root/.groups/$1/${2##*/}"; }
 
-# stage_piece UPLOADER BLOB OFFSET BASE64: safe to repeat.
+# stage_piece UPLOADER BLOB OFFSET BYTES: takes them from the program's data. Safe to repeat.
 stage_piece() {
-  local said
-  [[ ! -e $run/files/$2 ]] || return 0
-  said=$({ printf %s "$4" | base64 -d |
-    dd of="$run/tmp/$1.$2" bs=1M seek="$3" oflag=seek_bytes conv=notrunc status=none; } 2>&1) ||
-    cannot_write "in $run" "$said"
+  local said upload=$run/tmp/$1.$2
+  [[ ! -e $run/files/$2 ]] || upload=/dev/null
+  said=$(dd of="$upload" bs=1M count="$4" seek="$3" iflag=count_bytes,fullblock oflag=seek_bytes \
+    conv=notrunc status=none <&4 2>&1) || cannot_write "in $run" "$said"
 }
 
 # finish_blob UPLOADER BLOB: its name ends in its size.
@@ -79,6 +78,9 @@ finish_blob() {
   fi
   rm -f -- "$upload"
 }
+
+# list_blobs MANIFEST LINES: the blobs that hold the files of a job.
+list_blobs() { publish "$run/files/$1.list" "$2"; }
 
 # add_to_index SUITE_FOLDER_NAME ENTRY: the index is a cache, so a failure only marks it as partial.
 add_to_index() {

@@ -1,5 +1,6 @@
 hpclaunch_sources(hpclaunch store
   artifacts blob documents job_programs line_records run_folder run_root submission)
+hpclaunch_sources(hpclaunch store artifact_folder)
 hpclaunch_embed(hpclaunch store_artifacts store/artifacts.sh)
 hpclaunch_embed(hpclaunch job_staging store/staging.sh)
 hpclaunch_embed(hpclaunch store_files store/files.sh)

@@ -1,0 +1,178 @@
+#include "host/checkout.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <fstream>
+#include <optional>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include "host/gitignore.hpp"
+#include "hpclaunch/host.hpp"
+#include "text/strings.hpp"
+
+namespace hpclaunch::host {
+namespace {
+
+namespace fs = std::filesystem;
+using Paths = std::vector<fs::path>;
+
+bool is_private_name(std::string_view name) {
+  constexpr std::array names{".git",
+                             ".hg",
+                             ".svn",
+                             ".env",
+                             ".envrc",
+                             ".git-credentials",
+                             ".netrc",
+                             ".ssh",
+                             ".aws",
+                             ".pypirc",
+                             "hpclaunch-artifacts"};
+  constexpr std::array prefixes{".env.", ".env-", ".env_", ".env~", ".hpclaunch-"};
+  // Projects commit these to show which variables there are.
+  constexpr std::array samples{".example", ".sample", ".template", ".dist"};
+  return std::ranges::any_of(names, [&](const char* one) { return name == one; }) ||
+         (std::ranges::any_of(prefixes, [&](const char* one) { return name.starts_with(one); }) &&
+          std::ranges::none_of(samples, [&](const char* one) { return name.ends_with(one); }));
+}
+
+bool is_private(const fs::path& path) {
+  return std::any_of(path.begin(), path.end(),
+                     [](const fs::path& part) { return is_private_name(part.native()); });
+}
+
+/// In a submodule or a worktree, `.git` is a file.
+bool is_checkout_root(const fs::path& folder) {
+  std::error_code ignored;
+  return fs::exists(folder / ".git", ignored);
+}
+
+/// Empty when it cannot be read.
+std::string content_of(const fs::path& file) {
+  std::ostringstream content;
+  std::error_code ignored;
+  if (fs::is_regular_file(file, ignored)) content << std::ifstream(file).rdbuf();
+  return content.str();
+}
+
+CommandResult ask_git(const fs::path& folder, std::vector<std::string> words) {
+  // In a git hook these variables name the hook's repository, whatever the folder.
+  words.insert(words.begin(), {"env", "-u", "GIT_DIR", "-u", "GIT_WORK_TREE", "-u",
+                               "GIT_INDEX_FILE", "git", "-C", folder});
+  return local_host()->run({.argv = std::move(words), .timeout = std::chrono::minutes(5)});
+}
+
+/// What git does not ignore, with a nested checkout as one entry. Nothing for an ignored folder,
+/// and no value when git is missing, refuses the checkout, or warns that it could not read all.
+std::optional<Paths> listed_by_git(const fs::path& folder, const fs::path& root) {
+  if (folder != root && ask_git(folder.parent_path(), {"check-ignore", "--quiet", "--no-index",
+                                                       "./" + folder.filename().string()})
+                            .succeeded())
+    return Paths();
+  const auto result =
+      ask_git(folder, {"ls-files", "-z", "--cached", "--others", "--exclude-standard"});
+  if (!result.succeeded() || !result.err.empty()) return std::nullopt;
+  Paths paths;
+  for (auto name : text::split(result.out, '\0')) {
+    if (name.ends_with('/')) name.remove_suffix(1);
+    // A submodule that is not checked out lists itself.
+    if (!name.empty() && name != ".") paths.emplace_back(name);
+  }
+  return paths;
+}
+
+/// The user's ignore file at its default place, and the checkout's `info/exclude`.
+IgnoreRules rules_of_checkout(const fs::path& root) {
+  IgnoreRules rules;
+  if (const char* config = std::getenv("XDG_CONFIG_HOME"); config != nullptr && *config != 0) {
+    rules.add(content_of(fs::path(config) / "git/ignore"), {});
+  } else if (const char* home = std::getenv("HOME")) {
+    rules.add(content_of(fs::path(home) / ".config/git/ignore"), {});
+  }
+  auto git_folder = root / ".git";
+  if (const auto pointer = content_of(git_folder); pointer.starts_with("gitdir:"))
+    git_folder = root / text::trim(std::string_view(pointer).substr(7));
+  git_folder /= text::trim(content_of(git_folder / "commondir"));
+  rules.add(content_of(git_folder / "info/exclude"), {});
+  return rules;
+}
+
+void walk_by_rules(const fs::path& root, const fs::path& below, const fs::path& shown,
+                   IgnoreRules& rules, Paths& paths) {
+  rules.add(content_of(root / below / ".gitignore"), below);
+  for (const auto& entry : fs::directory_iterator(root / below)) {
+    const auto name = entry.path().filename();
+    const bool is_folder = !entry.is_symlink() && entry.is_directory();
+    if (is_private(name) || rules.ignores(below / name, is_folder)) continue;
+    if (is_folder && !is_checkout_root(entry.path())) {
+      walk_by_rules(root, below / name, shown / name, rules, paths);
+    } else {
+      paths.push_back(shown / name);
+    }
+  }
+}
+
+/// As `listed_by_git`, from the ignore files alone: it cannot know of a file added by force.
+Paths listed_by_rules(const fs::path& folder, const fs::path& root) {
+  auto rules = rules_of_checkout(root);
+  fs::path below;
+  for (const auto& part : folder == root ? fs::path() : folder.lexically_relative(root)) {
+    rules.add(content_of(root / below / ".gitignore"), below);
+    if (rules.ignores(below /= part, true)) return {};
+  }
+  Paths paths;
+  walk_by_rules(root, below, {}, rules, paths);
+  return paths;
+}
+
+/// No value when git has no say: outside a checkout, or where it ignores the whole folder.
+std::optional<Paths> not_ignored_in(const fs::path& folder) {
+  const auto real = fs::canonical(folder);
+  auto root = real;
+  for (; !is_checkout_root(root); root = root.parent_path()) {
+    if (!root.has_relative_path()) return std::nullopt;
+  }
+  auto paths = listed_by_git(real, root);
+  if (!paths) paths = listed_by_rules(real, root);
+  const auto only_keeps_folder = [](const fs::path& path) {
+    return path == ".gitignore" || path == ".gitkeep" || path == ".keep";
+  };
+  if (real != root && std::ranges::all_of(*paths, only_keeps_folder)) return std::nullopt;
+  return paths;
+}
+
+using Visitor = std::function<void(const fs::path&)>;
+
+/// A link back to a folder above ends with the system's error on too many links.
+void walk_project(const fs::path& top, const fs::path& below, bool asks_git, const Visitor& visit) {
+  const auto folder = top / below;
+  auto paths = asks_git ? not_ignored_in(folder) : std::nullopt;
+  if (!paths) {
+    paths.emplace();
+    for (const auto& entry : fs::directory_iterator(folder))
+      paths->push_back(entry.path().filename());
+  }
+  for (const auto& path : *paths) {
+    if (is_private(path)) continue;
+    const auto full = folder / path;
+    const auto status = fs::symlink_status(full);
+    // Git lists a deleted file until the deletion is staged.
+    if (!fs::exists(status)) continue;
+    if (fs::is_directory(status) || (fs::is_symlink(status) && fs::is_directory(full))) {
+      walk_project(top, below / path, fs::is_symlink(status) || is_checkout_root(full), visit);
+    } else {
+      visit(below / path);
+    }
+  }
+}
+
+}  // namespace
+
+void for_each_project_file(const fs::path& folder, const Visitor& visit) {
+  walk_project(folder, {}, true, visit);
+}
+
+}  // namespace hpclaunch::host
