@@ -157,6 +157,28 @@ struct NodeCheckOptions {
 /// cluster cannot be used before the first round; later trouble is among the report's notes.
 NodeReport check_nodes(const Cluster& cluster, const NodeCheckOptions& options = {});
 
+/// What the cluster holds of a check.
+struct StoredNodeCheck {
+  /// As its launcher last gave it. While there is none, it has no nodes, and a note says why.
+  NodeReport report{};
+  bool is_finished = false;
+  /// The run of the round that has begun and not been judged, if any.
+  std::string open_round{};
+  /// The Slurm job that its launcher ran in, if it tested that job's own nodes.
+  std::string job_id{};
+};
+
+/// Reads the check of that name, or with an empty name the latest if no run began after it. No
+/// value when there is none. Submits and writes nothing. Throws `ClusterError`.
+std::optional<StoredNodeCheck> find_node_check(const Cluster& cluster, const std::string& name = {},
+                                               const std::stop_token& stop = {});
+
+/// The name of the check that a run is a round of; empty for any other run.
+std::string node_check_of(const Report& run);
+
+/// A job for each node and for each fault of the fabric, with the check's exit code.
+Report as_run_report(const NodeReport& report);
+
 /// What a check would cost.
 struct NodeCheckEstimate {
   HostList nodes{};

@@ -169,10 +169,11 @@ class Search {
   Search(Layout& layout, const Campaign& campaign, NodeReport& report)
       : rounds_(layout.rounds), layout_(layout), campaign_(campaign), report_(report) {}
 
-  void run(bool is_resumed) {
+  /// False when it stopped before the search was over.
+  bool run(bool is_resumed) {
     while (take_stored_round()) {
     }
-    if (campaign_.ledger.is_finished()) return;
+    if (campaign_.ledger.is_finished()) return true;
     const auto& scope = layout_.scope;
     notify(fmt::format("{} check {} on {}: {}{}", is_resumed ? "resuming" : "starting", report_.run,
                        report_.cluster, text::count_of(std::ssize(scope.fleet.nodes), "node"),
@@ -193,6 +194,7 @@ class Search {
       report_.notes.push_back(text::one_line(
           fmt::format("the check is unfinished: {}; --run {} resumes it", trouble, report_.run)));
     }
+    return trouble.empty();
   }
 
  private:
@@ -230,7 +232,6 @@ class Search {
       take_stored_round();
       announce_end(round);
     }
-    ledger.finish(campaign_.later_stop);
     return {};
   }
 
@@ -266,6 +267,23 @@ class Search {
   NodeReport& report_;
   bool was_stopped_ = false;
 };
+
+/// For `find_node_check`. A finished check keeps its first report, whatever a later one is judged
+/// by.
+void store_report(const Campaign& campaign, NodeReport& report, bool is_over) {
+  auto& ledger = campaign.ledger;
+  // A check that was cut short may have waited long for the cluster already.
+  const auto limit =
+      Alarm::at_latest(campaign.later_stop, is_over ? std::nullopt : std::optional(first_patience));
+  try {
+    if (ledger.is_finished() && ledger.report()) return;
+    ledger.keep(report, is_over, limit.token());
+    if (is_over) ledger.finish(limit.token());
+  } catch (const ClusterError& error) {
+    report.notes.push_back(
+        text::one_line(fmt::format("the report is not stored: {}", error.what())));
+  }
+}
 
 }  // namespace
 }  // namespace nodes
@@ -320,8 +338,9 @@ NodeReport check_nodes(const Cluster& cluster, const NodeCheckOptions& options) 
   const Campaign campaign{
       connected, options,       layout.scope, layout.protocol,       remote, ledger,
       name,      charter.token, stop,         end_of_reading.token()};
-  Search(layout, campaign, report).run(charter.token != wanted.token);
+  const bool is_over = Search(layout, campaign, report).run(charter.token != wanted.token);
   layout.rounds.report_on(report);
+  store_report(campaign, report, is_over);
   return report;
 }
 

@@ -6,6 +6,7 @@
 #include "embedded/nodes_ledger.hpp"
 #include "embedded/store_files.hpp"
 #include "embedded/store_runs.hpp"
+#include "nodes/report.hpp"
 #include "report/json.hpp"
 #include "run/reconnect.hpp"
 #include "text/strings.hpp"
@@ -15,11 +16,13 @@ namespace {
 
 constexpr const char* charter_file = "check.json";
 constexpr const char* finished_file = "finished.json";
+constexpr const char* final_report_file = "report.json";
 /// Far from overflowing a clock.
 constexpr std::int64_t most_seconds = 8'000'000'000;
 
 std::string batches_file(int round) { return fmt::format("round{}.json", round); }
 std::string results_file(int round) { return fmt::format("round{}-results.json", round); }
+std::string report_file(int round) { return fmt::format("round{}-report.json", round); }
 
 std::string compact(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
@@ -56,6 +59,7 @@ remote::Reply Ledger::run(const remote::Program& program, const std::stop_token&
 
 void Ledger::load(const std::stop_token& stop) {
   auto calls = program();
+  if (name_.empty()) calls.call({"use_latest_check"});
   calls.call({"send_records"});
   const auto reply = run(calls, stop);
   folder_ = reply.get("folder").at(1);
@@ -94,6 +98,7 @@ void Ledger::keep(const Charter& charter, const std::stop_token& stop) {
   const auto& [nodes, topology, job, reservation] = charter.survey;
   keep_record(charter_file,
               compact({{"schema", 1},
+                       {"name", name_},
                        {"token", charter.token},
                        {"created", created.count()},
                        {"settings", charter.settings},
@@ -116,6 +121,12 @@ std::optional<Charter> Ledger::charter() const {
                    {text_at("nodes"), text_at("topology"), text_at("job"), text_at("reservation")},
                    {text_at("own_job"), text_at("own_nodes")}};
   });
+}
+
+std::string Ledger::stored_name() const {
+  const auto folder_name = folder_.substr(folder_.rfind('/') + 1);
+  const auto name_in = [&](const Json& json) { return json.value("name", folder_name); };
+  return decode(charter_file, name_in).value_or(folder_name);
 }
 
 void Ledger::keep(int round, const std::vector<Batch>& batches, const std::stop_token& stop) {
@@ -177,6 +188,28 @@ std::optional<RoundResults> Ledger::results(int round, const Fleet& fleet) const
     }
     return results;
   });
+}
+
+void Ledger::keep(const NodeReport& report, bool is_final, const std::stop_token& stop) {
+  keep_record(is_final ? final_report_file : report_file(rounds_ended()),
+              compact(report_json(report)), stop);
+}
+
+std::optional<NodeReport> Ledger::report() const {
+  if (is_finished()) return decode(final_report_file, report_from);
+  return decode(report_file(rounds_begun()), report_from);
+}
+
+int Ledger::rounds_begun() const {
+  int count = 0;
+  while (records_.contains(batches_file(count + 1))) ++count;
+  return count;
+}
+
+int Ledger::rounds_ended() const {
+  int count = 0;
+  while (records_.contains(results_file(count + 1))) ++count;
+  return count;
 }
 
 void Ledger::finish(const std::stop_token& stop) {

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "hpclaunch/nodes.hpp"
 #include "nodes/results.hpp"
 #include "nodes/survey.hpp"
 #include "remote/remote.hpp"
@@ -44,18 +45,27 @@ class Ledger {
   Ledger(remote::Remote& remote, const Cluster& cluster, std::string name)
       : remote_(remote), cluster_(cluster), name_(std::move(name)) {}
 
-  /// Fetches all records; the functions that take no stop token look only at those.
+  /// Fetches all records; the functions that take no stop token look only at those. With an empty
+  /// name, they are the latest check's, if no run began after it.
   void load(const std::stop_token& stop);
   [[nodiscard]] const std::string& folder() const { return folder_; }
   [[nodiscard]] std::optional<Charter> charter() const;
+  /// Its folder's, when the records do not say.
+  [[nodiscard]] std::string stored_name() const;
   /// Rounds count from 1.
   [[nodiscard]] std::optional<std::vector<Batch>> batches(int round, const Fleet& fleet) const;
   [[nodiscard]] std::optional<RoundResults> results(int round, const Fleet& fleet) const;
   [[nodiscard]] bool is_finished() const;
+  /// How many rounds have been chosen, and how many of them have their results.
+  [[nodiscard]] int rounds_begun() const;
+  [[nodiscard]] int rounds_ended() const;
+  /// The final report, or else one that a launcher gave after the last round that has begun.
+  [[nodiscard]] std::optional<NodeReport> report() const;
 
   void keep(const Charter& charter, const std::stop_token& stop);
   void keep(int round, const std::vector<Batch>& batches, const std::stop_token& stop);
   void keep(int round, const RoundResults& results, const std::stop_token& stop);
+  void keep(const NodeReport& report, bool is_final, const std::stop_token& stop);
   void finish(const std::stop_token& stop);
 
   /// Has the functions of ledger.sh, aimed at this check.

@@ -4,6 +4,19 @@
 # use_check FOLDER_NAME
 use_check() { run=$root/.checks/$1; }
 
+# use_latest_check: only one that began after every run.
+use_latest_check() {
+  local file latest=''
+  for file in "$root"/.checks/*/check.json; do
+    if [[ -r $file && (-z $latest || $file -nt $latest) ]]; then latest=$file; fi
+  done
+  [[ -n $latest ]] || return 0
+  for file in "$root"/*/plan.json; do
+    [[ ! $file -nt $latest ]] || return 0
+  done
+  run=${latest%/*}
+}
+
 # make_check_folder private|open
 make_check_folder() {
   make_folders -- "${run%/*}"

@@ -1,13 +1,18 @@
 // A `NodeReport`'s own functions, and its JSON.
+#include "nodes/report.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
+#include <climits>
 
 #include "hpclaunch/nodes.hpp"
+#include "nodes/method.hpp"
 #include "report/json.hpp"
 #include "text/file.hpp"
 #include "text/shell.hpp"
+#include "text/strings.hpp"
 #include "text/time.hpp"
 #include "text/unicode.hpp"
 
@@ -57,7 +62,36 @@ int NodeReport::exit_code() const {
   return !nodes.empty() && std::all_of(nodes.begin(), nodes.end(), is_healthy) ? 0 : 3;
 }
 
-std::string to_json(const NodeReport& report) {
+Report as_run_report(const NodeReport& report) {
+  Report run{.run = report.run,
+             .suite = nodes::suite_name,
+             .cluster = report.cluster,
+             .created = report.created};
+  const auto add = [&](const std::string& name, Outcome outcome) {
+    outcome.drill = !report.injected.empty();
+    run.jobs.push_back({.name = name, .attempts = {std::move(outcome)}});
+  };
+  for (const auto& node : report.nodes) {
+    Outcome outcome{.verdict = Verdict::passed, .nodes = {node.name}, .metrics = node.metrics};
+    if (node.verdict != NodeVerdict::healthy) {
+      outcome.verdict = verdict_named(to_string(node.verdict)).value_or(Verdict::error);
+      outcome.reason = node.reason;
+    }
+    if (is_bad(node.verdict)) outcome.suspect_nodes = {node.name};
+    add(node.name, std::move(outcome));
+  }
+  for (const auto& fault : report.fabric) {
+    add("fabric " + text::join(fault.switches, ","),
+        {.verdict = Verdict::failed, .reason = fault.reason, .nodes = fault.nodes});
+  }
+  if (report.nodes.empty())
+    add(run.suite, {.verdict = Verdict::error, .reason = text::join(report.notes, "; ")});
+  return run;
+}
+
+std::string to_json(const NodeReport& report) { return dump(nodes::report_json(report)); }
+
+Json nodes::report_json(const NodeReport& report) {
   Json json{{"schema", 1},
             {"run", report.run},
             {"cluster", report.cluster},
@@ -97,7 +131,57 @@ std::string to_json(const NodeReport& report) {
         {"reason", test.reason}, {"metrics", test.metrics}, {"suspect_gpus", test.suspect_gpus},
         {"log", test.log}};
   });
-  return dump(json);
+  return json;
+}
+
+NodeReport nodes::report_from(const Json& json) {
+  NodeReport report{.run = json.at("run"), .cluster = json.at("cluster")};
+  json.at("injected").get_to(report.injected);
+  json.at("notes").get_to(report.notes);
+  for (const auto& entry : json.at("nodes")) {
+    NodeResult node{.name = entry.at("name"),
+                    .reason = entry.at("reason"),
+                    .type = entry.at("type"),
+                    .leaf_switch = entry.at("switch"),
+                    .gpu = entry.at("gpu")};
+    for (int i = 0; i <= static_cast<int>(NodeVerdict::inconclusive); ++i) {
+      const auto verdict = static_cast<NodeVerdict>(i);
+      if (entry.at("verdict").get<std::string>() == to_string(verdict)) node.verdict = verdict;
+    }
+    entry.at("metrics").get_to(node.metrics);
+    entry.at("tests").get_to(node.tests);
+    report.nodes.push_back(std::move(node));
+  }
+  for (const auto& entry : json.at("fabric")) {
+    auto& fault = report.fabric.emplace_back(FabricFault{.reason = entry.at("reason")});
+    entry.at("switches").get_to(fault.switches);
+    entry.at("nodes").get_to(fault.nodes);
+    entry.at("tests").get_to(fault.tests);
+  }
+  for (const auto& entry : json.at("types")) {
+    auto& type = report.types.emplace_back(NodeType{entry.at("name"), entry.at("method")});
+    entry.at("metrics").get_to(type.metrics);
+  }
+  for (const auto& entry : json.at("rounds")) {
+    report.rounds.push_back({entry.at("run"), static_cast<int>(count_at(entry, "jobs", INT_MAX)),
+                             std::chrono::seconds(count_at(entry, "elapsed_seconds", INT_MAX))});
+  }
+  for (const auto& entry : json.at("tests")) {
+    NodeTest test{
+        .round = static_cast<int>(count_at(entry, "round", std::ssize(report.rounds))),
+        .verdict = verdict_named(entry.at("verdict").get<std::string>()).value_or(Verdict::error),
+        .reason = entry.at("reason"),
+        .log = entry.at("log")};
+    entry.at("nodes").get_to(test.nodes);
+    entry.at("metrics").get_to(test.metrics);
+    entry.at("suspect_gpus").get_to(test.suspect_gpus);
+    report.tests.push_back(std::move(test));
+  }
+  // The places in `tests` that a damaged file names may not be there.
+  const auto is_past_end = [&](std::size_t place) { return place >= report.tests.size(); };
+  for (auto& node : report.nodes) std::erase_if(node.tests, is_past_end);
+  for (auto& fault : report.fabric) std::erase_if(fault.tests, is_past_end);
+  return report;
 }
 
 std::string to_json(const NodeCheckEstimate& estimate) {

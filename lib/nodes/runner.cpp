@@ -217,7 +217,11 @@ class RoundRunner {
 
 }  // namespace
 
-std::string Campaign::run_of(int round) const { return fmt::format("{}-round{}", name, round); }
+std::string run_of_round(const std::string& check, int round) {
+  return fmt::format("{}{}{}", check, round_infix, round);
+}
+
+std::string Campaign::run_of(int round) const { return run_of_round(name, round); }
 
 std::string Campaign::why_stopped() const {
   if (options.stop.stop_requested()) return "the check was interrupted";

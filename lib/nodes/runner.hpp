@@ -3,11 +3,17 @@
 
 #include <stop_token>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "nodes/ledger.hpp"
 
 namespace hpclaunch::nodes {
+
+inline constexpr std::string_view round_infix = "-round";
+
+/// The name of the run that holds a round's jobs.
+std::string run_of_round(const std::string& check, int round);
 
 /// What all rounds of a check share.
 struct Campaign {

@@ -1,0 +1,53 @@
+// Reading a check that the cluster holds, without the options that it was started with.
+#include <fmt/format.h>
+
+#include "hpclaunch/nodes.hpp"
+#include "nodes/ledger.hpp"
+#include "nodes/runner.hpp"
+#include "run/reconnect.hpp"
+#include "text/shell.hpp"
+#include "text/strings.hpp"
+#include "text/time.hpp"
+
+namespace hpclaunch {
+
+std::string node_check_of(const Report& run) {
+  const auto name = run.run.substr(0, run.run.rfind(nodes::round_infix));
+  const bool is_round = run.suite == nodes::suite_name && name != run.run &&
+                        text::parse_digits(run.run.substr(name.size() + nodes::round_infix.size()));
+  return is_round ? name : "";
+}
+
+std::optional<StoredNodeCheck> find_node_check(const Cluster& cluster, const std::string& name,
+                                               const std::stop_token& stop) {
+  auto impatient = cluster;
+  impatient.reconnect_for = run::brief_patience;
+  remote::Remote remote(impatient);
+  auto check_name = text::replace_all(name, "{date}", text::local_time("%F"));
+  nodes::Ledger ledger(remote, impatient, check_name);
+  ledger.load(stop);
+  const auto charter = ledger.charter();
+  if (!charter) return std::nullopt;
+  if (name.empty()) check_name = ledger.stored_name();
+
+  StoredNodeCheck check{.is_finished = ledger.is_finished(), .job_id = charter->own_job.id};
+  if (ledger.rounds_begun() > ledger.rounds_ended())
+    check.open_round = nodes::run_of_round(check_name, ledger.rounds_begun());
+  // The verdicts depend on floors and a baseline, which only the check's own command has.
+  const auto note =
+      check.is_finished
+          ? fmt::format(
+                "the check is finished, but has no stored report; repeat its check-nodes "
+                "command with --run {} --resume",
+                text::shell_quote(check_name))
+          : fmt::format(
+                "the check is unfinished, in round {}; if its launcher is gone, repeat its "
+                "check-nodes command with --run {}",
+                ledger.rounds_ended() + 1, text::shell_quote(check_name));
+  check.report = ledger.report().value_or(
+      NodeReport{.run = check_name, .cluster = cluster.name, .notes = {note}});
+  check.report.created = charter->created;
+  return check;
+}
+
+}  // namespace hpclaunch
