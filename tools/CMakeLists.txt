@@ -9,9 +9,10 @@ hpclaunch_sources(hpclaunch_commands cli
   arguments cancel cron crontab follow inputs logs output progress render revision sandbox session
   status submit terminal wait)
 hpclaunch_sources(hpclaunch_commands cli
-  dispatch import report help/completion help/help help/manual setup/deploy setup/doctor setup/init)
+  dispatch import report report_paths
+  help/completion help/help help/manual setup/deploy setup/doctor setup/init)
 hpclaunch_sources(hpclaunch_commands cli/history accept common compare history plot prune runs)
-hpclaunch_sources(hpclaunch_commands cli/nodes check_nodes node_summary)
+hpclaunch_sources(hpclaunch_commands cli/nodes check_nodes node_summary stored_check)
 target_include_directories(hpclaunch_commands PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
 target_link_libraries(hpclaunch_commands PUBLIC hpclaunch::hpclaunch
   PRIVATE Boost::program_options fmt::fmt)

@@ -5,7 +5,6 @@ name: cluster
 
 on:
   pull_request:
-    paths: ["src/**", "ci/**", CMakeLists.txt]
   schedule:
     - cron: "0 2 * * *"
 

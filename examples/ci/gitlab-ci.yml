@@ -19,7 +19,6 @@ cluster-tests:
   extends: .cluster
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
-      changes: ["src/**/*", "ci/**/*", CMakeLists.txt]
   script:
     - hpclaunch submit ci/suite.yaml --cluster east --cluster west --var "IMAGE=$IMAGE"
       --tag merge_request --changed-since "$CI_MERGE_REQUEST_DIFF_BASE_SHA"

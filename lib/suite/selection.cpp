@@ -77,6 +77,7 @@ bool Selection::wants(const std::string& name, const std::string& name_without_c
         tags.end())
       return false;
   }
+  matched_any_ = true;
   if (options_.changed_paths) {
     const auto globs = list_of("changes");
     if (!globs.empty() && std::none_of(globs.begin(), globs.end(),
@@ -107,12 +108,8 @@ void Selection::check(const std::vector<std::string>& all_names, Diagnostics& di
         diagnostics.warning({}, fmt::format("the suite no longer has a job {}", in_quotes(name)));
     }
   }
-  if (!wanted_any_ && !diagnostics.has_errors()) {
-    diagnostics.error({},
-                      options_.changed_paths
-                          ? "no job is selected, since none has changes that match a changed path"
-                          : "no job is selected; loosen the selection");
-  }
+  if (!matched_any_ && !diagnostics.has_errors())
+    diagnostics.error({}, "no job is selected; loosen the selection");
 }
 
 }  // namespace hpclaunch::suite

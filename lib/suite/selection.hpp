@@ -21,7 +21,8 @@ class Selection {
   bool wants(const std::string& name, const std::string& name_without_cell,
              const std::function<std::vector<std::string>(const char* key)>& list_of);
 
-  /// A selector that matches nothing would silently shrink what was tested.
+  /// A selector that matches nothing would silently shrink what was tested. Only the changed
+  /// paths may leave no job.
   void check(const std::vector<std::string>& all_names, Diagnostics& diagnostics) const;
 
  private:
@@ -31,6 +32,8 @@ class Selection {
   std::set<std::string> matched_patterns_;
   std::set<std::string> seen_tags_;
   std::map<std::string, bool> changed_;
+  /// Some job has met every selector but, perhaps, the changed paths.
+  bool matched_any_ = false;
   bool wanted_any_ = false;
 };
 

@@ -92,7 +92,7 @@ jobs: {base: {changes: none}, other: {changes: "docs/*"}, flaky: {needs: base, c
       "cd repo && git init -q && mkdir src && echo x >'src/é b' && git add . && "
       "git -c user.name=test -c user.email=test@localhost commit -qm first");
   const Words changed{"submit", suite, "--dry-run", "--changed-since", "HEAD"};
-  EXPECT_EQ(site.run(changed).code, 2);
+  EXPECT_THAT(site.run(changed).out, HasSubstr("0 jobs"));
   site.sh("cd repo && git mv src elsewhere");
   EXPECT_THAT(site.run(changed).out,
               AllOf(HasSubstr("flaky"), HasSubstr("base"), Not(HasSubstr("other"))));

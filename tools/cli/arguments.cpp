@@ -129,6 +129,37 @@ Arguments parse_arguments(const Subcommand& command, const std::vector<std::stri
   return arguments;
 }
 
+Arguments salvage_arguments(const Subcommand& command, const std::vector<std::string>& words) {
+  Arguments arguments;
+  // They may be the values of options that are not known, so they come last.
+  std::vector<std::string> doubtful;
+  const auto known = options_of(command);
+  const auto dashes = std::find(words.begin(), words.end(), "--");
+  for (auto word = words.begin(); word != dashes; ++word) {
+    if (!word->starts_with('-')) {
+      arguments.positional.push_back(*word);
+      continue;
+    }
+    const auto sides = text::split(*word, '=', 2);
+    const auto option =
+        word->starts_with("--") ? known.find(std::string(sides.front().substr(2))) : known.end();
+    if (option != known.end() && option->second.value == nullptr) {
+      arguments.options.emplace_back(option->first, "");
+      continue;
+    }
+    std::string value(sides.size() > 1 ? sides.back() : "");
+    if (sides.size() == 1 && word + 1 != dashes && !word[1].starts_with("--")) value = *++word;
+    if (value.empty()) continue;
+    if (option == known.end()) {
+      doubtful.push_back(std::move(value));
+    } else {
+      arguments.options.emplace_back(option->first, std::move(value));
+    }
+  }
+  arguments.positional.insert(arguments.positional.end(), doubtful.begin(), doubtful.end());
+  return arguments;
+}
+
 std::vector<std::string> words_for(const std::string& name, const std::string& value) {
   if (value.empty()) return {"--" + name};
   if (value.starts_with('-')) return {"--" + name + "=" + value};

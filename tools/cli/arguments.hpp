@@ -46,6 +46,12 @@ struct Arguments {
 
 struct Session;
 
+/// Why a command ended with no result.
+struct Trouble {
+  std::string message;
+  int exit_code;
+};
+
 struct Subcommand {
   const char* name;
   const char* summary;
@@ -57,10 +63,15 @@ struct Subcommand {
   int (*run)(const Arguments&, Session&);
   /// Whether `--` starts a command line of the user's, and not more positional words.
   bool takes_trailing = false;
+  /// Called when the command throws, even for its own flags, so that no earlier report stays.
+  void (*report_trouble)(const Arguments&, Session&, const Trouble&) = nullptr;
 };
 
 /// Throws `InputError`.
 Arguments parse_arguments(const Subcommand& command, const std::vector<std::string>& words);
+
+/// What can be made out of words that `parse_arguments` refuses. Short options are left out.
+Arguments salvage_arguments(const Subcommand& command, const std::vector<std::string>& words);
 
 /// As it was called, so that a site's launcher speaks of itself.
 std::string program_name();

@@ -167,8 +167,11 @@ int run_cron(const Arguments& arguments, Session& session) {
     throw InputError(removing ? "name the suite file, or the entry with --entry"
                               : "name the suite file to run");
   }
+  // Today's changes say nothing of the jobs, and so of the secrets, that a later night needs.
+  auto any_night = arguments;
+  std::erase_if(any_night.options, [](const auto& flag) { return flag.first == "changed-since"; });
   const auto candidates = removing && arguments.has("entry") ? std::vector<Candidate>{}
-                                                             : candidates_from(arguments, session);
+                                                             : candidates_from(any_night, session);
   const auto name =
       arguments.has("entry") ? arguments.value("entry") : candidates.front().plan.name();
   const auto entry = removing ? "" : entry_for(arguments, session, candidates, entry_tag(name));

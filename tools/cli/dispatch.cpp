@@ -5,6 +5,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/help/help.hpp"
+#include "cli/report_paths.hpp"
 #include "cli/session.hpp"
 #include "cli/terminal.hpp"
 #include "hpclaunch/cli.hpp"
@@ -30,6 +31,35 @@ void add_default_clusters(Arguments& arguments, const Subcommand& command,
     arguments.options.emplace_back("cluster", cluster);
 }
 
+/// Prints the error, and says how the program ends.
+Trouble announce(const std::exception& error, const Session& session) {
+  if (const auto* mistakes = dynamic_cast<const InputError*>(&error)) {
+    print_diagnostics(mistakes->diagnostics());
+    return {error.what(), 2};
+  }
+  if (const auto code = session.signal_exit_code()) return {"the launcher was interrupted", *code};
+  print_message(error.what());
+  return {error.what(), 3};
+}
+
+int run_command(const Subcommand& command, const std::vector<std::string>& words,
+                const Launcher& launcher, Session& session) {
+  auto arguments = with_date(salvage_arguments(command, words));
+  try {
+    auto typed = parse_arguments(command, words);
+    if (typed.has("help")) return write_to(stdout, help_for(command)) ? 0 : 3;
+    add_default_clusters(typed, command, launcher);
+    // Cron's date is that of each night.
+    arguments = command.name == std::string_view("cron") ? typed : with_date(typed);
+    return command.run(arguments, session);
+  } catch (const std::exception& error) {
+    const auto trouble = announce(error, session);
+    if (command.report_trouble != nullptr && !arguments.has("dry-run") && !arguments.has("help"))
+      command.report_trouble(arguments, session, trouble);
+    return trouble.exit_code;
+  }
+}
+
 int dispatch(std::vector<std::string> words, const Launcher& launcher, Session& session) {
   const auto commands = all_commands();
   const auto print = [](const std::string& text) { return write_to(stdout, text) ? 0 : 3; };
@@ -46,11 +76,8 @@ int dispatch(std::vector<std::string> words, const Launcher& launcher, Session& 
   std::vector<std::string> names;
   for (const auto& command : commands) {
     names.emplace_back(command.name);
-    if (name != command.name) continue;
-    auto arguments = parse_arguments(command, {words.begin() + 1, words.end()});
-    if (arguments.has("help")) return print(help_for(command));
-    add_default_clusters(arguments, command, launcher);
-    return command.run(arguments, session);
+    if (name == command.name)
+      return run_command(command, {words.begin() + 1, words.end()}, launcher, session);
   }
   throw InputError(fmt::format("there is no command \"{}\"; {}", name, text::suggest(name, names)));
 }
@@ -77,12 +104,8 @@ int run(int argc, char** argv, const Launcher& launcher) {
   session.prepare_cluster = launcher.prepare_cluster;
   try {
     return dispatch({argv + std::min(argc, 1), argv + argc}, launcher, session);
-  } catch (const InputError& error) {
-    print_diagnostics(error.diagnostics());
-    return 2;
   } catch (const std::exception& error) {
-    if (!session.signal_exit_code()) print_message(error.what());
-    return session.signal_exit_code().value_or(3);
+    return announce(error, session).exit_code;
   }
 }
 

@@ -37,7 +37,7 @@ OptionGroup report_options() {
   group.options.insert(
       group.options.end(),
       {{"artifacts", "DIR", "where artifacts go; hpclaunch-artifacts/RUN by default"},
-       {"notify", "COMMAND", "run this with the JSON report on its input"}});
+       notify_option});
   return group;
 }
 
@@ -51,6 +51,7 @@ WaitOptions wait_options_from(const Arguments& arguments) {
 int follow(Run& run, WaitOptions options, const Arguments& arguments, Session& session) {
   const bool detach = arguments.has("detach");
   options.stop = session.catch_signals();
+  write_interim_reports(run.report(), arguments, session);
   std::string trouble;
   {
     std::optional<Progress> progress;
@@ -89,7 +90,8 @@ int follow(Run& run, WaitOptions options, const Arguments& arguments, Session& s
     };
     exit_code = std::any_of(report.jobs.begin(), report.jobs.end(), refused) ? 3 : 0;
   }
-  return deliver(report, arguments, session.signal_exit_code().value_or(exit_code), background);
+  return deliver(report, arguments, session, session.signal_exit_code().value_or(exit_code),
+                 background);
 }
 
 }  // namespace hpclaunch::cli

@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <fstream>
 #include <set>
 
 #include "cli/terminal.hpp"
+#include "plan/plan_data.hpp"
 #include "text/shell.hpp"
 #include "text/strings.hpp"
 
@@ -181,6 +183,7 @@ std::vector<Cluster> clusters_from(const Arguments& arguments, Session& session)
   if (clusters.empty()) clusters.emplace_back();
   if (session.prepare_cluster)
     std::for_each(clusters.begin(), clusters.end(), session.prepare_cluster);
+  session.cluster = clusters.front().name;
   return clusters;
 }
 
@@ -224,8 +227,16 @@ std::vector<Candidate> candidates_from(const Arguments& arguments, Session& sess
   for (auto& cluster : clusters) {
     const auto suite = file.empty() ? single_job_suite(single_job_name(arguments), cluster, options)
                                     : load_suite(file, cluster, options);
-    auto plan = make_plan(suite, cluster);
+    if (candidates.empty()) session.suite = suite.name;
+    auto plan = suite.jobs.empty() ? PlanData{suite.name, {}, {}, suite.warnings}.freeze()
+                                   : make_plan(suite, cluster);
     candidates.push_back({std::move(cluster), std::move(plan)});
+  }
+  const auto is_idle = [](const Candidate& candidate) { return candidate.plan.jobs().empty(); };
+  if (std::all_of(candidates.begin(), candidates.end(), is_idle)) {
+    candidates.erase(candidates.begin() + 1, candidates.end());
+  } else {
+    std::erase_if(candidates, is_idle);
   }
   std::set<std::string> shown;
   for (const auto& candidate : candidates) {
@@ -235,6 +246,32 @@ std::vector<Candidate> candidates_from(const Arguments& arguments, Session& sess
     }
   }
   return candidates;
+}
+
+std::string guess_cluster_name(const Arguments& arguments, const Session& session) {
+  if (!session.cluster.empty() || !arguments.has("cluster")) return session.cluster;
+  return fs::path(arguments.values("cluster").front()).stem();
+}
+
+std::string guess_suite_name(const Arguments& arguments) {
+  const fs::path file = arguments.word(0);
+  if (file.empty()) return single_job_name(arguments);
+  // By line, since the file may not be YAML at all. A pipe can be read only once.
+  std::ifstream stream;
+  if (std::error_code ignored; fs::is_regular_file(file, ignored)) stream.open(file);
+  for (std::string line; std::getline(stream, line);) {
+    if (!line.starts_with("name:")) continue;
+    std::string name(text::trim(line.substr(0, line.find(" #")).substr(line.find(':') + 1)));
+    if (name.size() > 1 && (name.front() == '"' || name.front() == '\''))
+      name = name.substr(1, name.size() - 2);
+    for (const auto& assignment : arguments.values("var")) {
+      const auto sides = text::split(assignment, '=', 2);
+      name = text::replace_all(name, fmt::format("${{{}}}", sides.front()), sides.back());
+      name = text::replace_all(name, fmt::format("${}", sides.front()), sides.back());
+    }
+    return text::contains(name, "$") ? "" : name;
+  }
+  return file.stem();
 }
 
 std::vector<std::string> cluster_words(const Arguments& arguments,
@@ -266,12 +303,16 @@ std::vector<std::string> rerun_words(const Arguments& arguments, const Session& 
   return words;
 }
 
-Run open_run(const Arguments& arguments, Session& session) {
+std::string run_name_from(const Arguments& arguments) {
   if (arguments.has("run") && !arguments.positional.empty())
     throw InputError("the run is named twice; keep one");
+  return arguments.has("run") ? arguments.value("run") : arguments.word(0);
+}
+
+Run open_run(const Arguments& arguments, Session& session) {
+  const auto name = run_name_from(arguments);
   const auto clusters = clusters_from(arguments, session);
-  return Run::open(clusters, arguments.has("run") ? arguments.value("run") : arguments.word(0),
-                   session.catch_signals());
+  return Run::open(clusters, name, session.catch_signals());
 }
 
 std::vector<std::string> selected_jobs(const Report& report,

@@ -26,8 +26,13 @@ Cluster only_cluster_from(const Arguments& arguments, Session& session);
 /// The job keys given as flags, over the cluster's defaults. It need have nothing to run.
 Job job_from_flags(const Arguments& arguments, const Cluster& cluster);
 
-/// A plan for each cluster, from the suite file or from the flags alone. Prints the warnings.
+/// A plan for each cluster, from the suite file or from the flags alone. Prints the warnings, and
+/// sets the session's suite. When `--changed-since` selects nothing, the one plan has no job.
 std::vector<Candidate> candidates_from(const Arguments& arguments, Session& session);
+
+/// The names that these most likely have, even if their files have mistakes.
+std::string guess_cluster_name(const Arguments& arguments, const Session& session);
+std::string guess_suite_name(const Arguments& arguments);
 
 /// The `--cluster` and `--var` words of a command that works from any folder. Secrets are left out.
 std::vector<std::string> cluster_words(const Arguments& arguments,
@@ -37,7 +42,10 @@ std::vector<std::string> cluster_words(const Arguments& arguments,
 std::vector<std::string> rerun_words(const Arguments& arguments, const Session& session,
                                      const std::vector<Candidate>& candidates);
 
-/// The run named by the first word or by `--run`, or the latest. Starts catching signals.
+/// The first word or `--run`; empty for the latest.
+std::string run_name_from(const Arguments& arguments);
+
+/// The run of that name. Starts catching signals.
 Run open_run(const Arguments& arguments, Session& session);
 
 /// The run's jobs that match one of the globs, or all. Throws `InputError` for a glob that matches

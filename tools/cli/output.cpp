@@ -6,14 +6,19 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <fstream>
 #include <map>
 #include <random>
 #include <system_error>
 
+#include "cli/inputs.hpp"
+#include "cli/nodes/node_summary.hpp"
+#include "cli/report_paths.hpp"
 #include "cli/terminal.hpp"
 #include "hpclaunch/formats.hpp"
 #include "hpclaunch/host.hpp"
 #include "text/strings.hpp"
+#include "text/unicode.hpp"
 
 namespace hpclaunch::cli {
 namespace {
@@ -39,7 +44,9 @@ constexpr std::array<Format, 6> file_formats{{
        return to_junit(report, more.test_files);
      }},
     {{"html", "FILE", "as one web page, with charts and trends"},
-     [](const Report& report, const Background& more) { return to_html(report, more.history); }},
+     [](const Report& report, const Background& more) {
+       return more.check ? to_html(*more.check) : to_html(report, more.history);
+     }},
     {{"markdown", "FILE", "as Markdown, for a merge request or step summary"},
      [](const Report& report, const Background& more) {
        return to_markdown(report, more.history);
@@ -59,8 +66,9 @@ bool write_stream(const fs::path& path, const std::string& text) {
   return std::fclose(file) == 0 && written;
 }
 
-/// The draft is on disk before it gets the name, and has the mode of the file that it replaces.
-bool replace_file(const fs::path& target, const std::string& text) {
+/// The draft is on disk before it gets the name, and has the mode of the file that it replaces,
+/// or else `mode`.
+bool replace_file(const fs::path& target, const std::string& text, std::optional<fs::perms> mode) {
   // Process ids repeat among the containers and hosts that share a folder.
   const auto draft = target.parent_path() /
                      fmt::format(".hpclaunch-draft-{}-{:x}", getpid(), std::random_device()());
@@ -68,7 +76,8 @@ bool replace_file(const fs::path& target, const std::string& text) {
   if (file == nullptr) return false;
   std::error_code ignored;
   if (const auto old = fs::status(target, ignored); fs::is_regular_file(old))
-    fs::permissions(draft, old.permissions(), ignored);
+    mode = old.permissions();
+  if (mode) fs::permissions(draft, *mode, ignored);
   const bool written = write_to(file, text) && (fsync(fileno(file)) == 0 || errno == EINVAL);
   if (std::fclose(file) == 0 && written && std::rename(draft.c_str(), target.c_str()) == 0)
     return true;
@@ -78,23 +87,20 @@ bool replace_file(const fs::path& target, const std::string& text) {
   return false;
 }
 
-/// A pipe or a device, which cannot be replaced.
-bool is_stream(const fs::path& path) {
-  std::error_code ignored;
-  return is_standard_output(path) || fs::is_other(path, ignored) || path == "/dev/stderr" ||
-         path.string().starts_with("/dev/fd/");
-}
-
 /// Where links lead, so that a link stays one.
-fs::path real_path(const fs::path& path) {
+fs::path real_path(fs::path path) {
+  constexpr int most_links = 40;
   std::error_code error;
+  // weakly_canonical stops at a link whose file is not there.
+  for (int links = 0; links < most_links && fs::is_symlink(path, error); ++links)
+    path = path.parent_path() / fs::read_symlink(path, error);
   auto real = fs::weakly_canonical(fs::absolute(path), error);
   return error ? path : real;
 }
 
 void check_output(const char* flag, const fs::path& path) {
   if (path.empty()) throw InputError(fmt::format("--{} is empty; name a file", flag));
-  if (is_stream(path)) return;
+  if (is_stream(path) || has_placeholder(path)) return;
   std::error_code ignored;
   const auto folder = real_path(path).parent_path();
   fs::create_directories(folder, ignored);
@@ -106,24 +112,105 @@ void check_output(const char* flag, const fs::path& path) {
   }
 }
 
-void print_summary(const Report& report, const Arguments& arguments, const History& history) {
+void write_with_mode(const fs::path& path, const std::string& text, std::optional<fs::perms> mode) {
+  if (!(is_stream(path) ? write_stream(path, text) : replace_file(real_path(path), text, mode)))
+    throw Error(fmt::format("cannot write {}: {}", path.string(), last_error()));
+}
+
+/// In a folder that cannot be changed, the file is emptied.
+void remove_report(const fs::path& path, Session& session) {
+  std::error_code error;
+  const auto real = real_path(path);
+  const auto status = fs::status(real, error);
+  if (is_stream(path) || !fs::is_regular_file(status)) return;
+  session.report_modes[real] = status.permissions();
+  if (!fs::remove(real, error)) fs::resize_file(real, 0, error);
+}
+
+/// Says why when it fails, and leaves no earlier report there.
+bool write_report(const fs::path& path, const std::string& text, Session& session) {
+  const auto mode = session.report_modes.find(real_path(path));
+  try {
+    write_with_mode(
+        path, text,
+        mode != session.report_modes.end() ? std::optional(mode->second) : std::nullopt);
+    return true;
+  } catch (const Error& error) {
+    print_message(error.what());
+    remove_report(path, session);
+    return false;
+  }
+}
+
+/// The files of `--flag` that may be changed before the command is known to be right. A flag whose
+/// value was forgotten takes the next word, which may be the suite or a script.
+std::vector<std::string> safe_paths_of(const Arguments& arguments, const std::string& flag) {
+  auto inputs = arguments.positional;
+  for (const auto& [name, value] : arguments.options) {
+    if (name == "cluster" || name == "script") inputs.push_back(value);
+  }
+  auto paths = arguments.values(flag);
+  std::erase_if(paths, [&](const std::string& path) {
+    std::error_code ignored;
+    const auto is_same = [&](const auto& input) { return fs::equivalent(path, input, ignored); };
+    const auto is_its_ending = [&](const char* ending) { return path.ends_with(ending); };
+    return has_placeholder(path) || std::ranges::any_of(inputs, is_same) ||
+           std::ranges::any_of(std::array{".yaml", ".yml", ".sh", ".sub", ".sbatch"},
+                               is_its_ending);
+  });
+  return paths;
+}
+
+/// Alerts read this file all the time, and a run that is under way must not set one off or end one.
+/// So a failure stays, and of a pass only the time stays, which the alert on age reads.
+void withdraw_prometheus_file(const fs::path& path, Session& session) {
+  if (std::error_code ignored; is_stream(path) || !fs::is_regular_file(path, ignored)) return;
+  std::ifstream file(path);
+  std::string kept;
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with("hpclaunch_run_exit_code") && !line.ends_with(" 0")) return;
+    if (text::contains(line.substr(0, line.find('{')), "hpclaunch_run_start_time_seconds"))
+      kept += line + "\n";
+  }
+  write_report(path, kept, session);
+}
+
+void print_summary(const Report& report, const Arguments& arguments, const Background& background) {
   const bool stdout_is_taken =
       std::any_of(file_formats.begin(), file_formats.end(), [&](const Format& format) {
         return is_standard_output(arguments.value(format.option.name));
       });
   std::FILE* stream = stdout_is_taken ? stderr : stdout;
-  write_to(stream, to_text(report, history,
-                           {.columns = size_of(stream).columns,
+  const TextOptions options{.columns = size_of(stream).columns,
                             .colour = has_colour(stream),
-                            .full = arguments.has("full")}));
+                            .full = arguments.has("full")};
+  write_to(stream, background.check ? summary_of(*background.check, options.colour, options.full)
+                                    : to_text(report, background.history, options));
 }
 
-bool notify(const std::string& command, const Report& report, int exit_code) {
+}  // namespace
+
+bool is_stream(const fs::path& path) {
+  std::error_code ignored;
+  return is_standard_output(path) || fs::is_other(path, ignored) || path == "/dev/stderr" ||
+         path.string().starts_with("/dev/fd/");
+}
+
+void write_output(const fs::path& path, const std::string& text) {
+  write_with_mode(path, text, std::nullopt);
+}
+
+bool notify(const Arguments& arguments, const Report& report, const std::string& json,
+            int exit_code, const std::string& error) {
+  constexpr std::size_t longest_error = 4000;
+  if (!arguments.has("notify")) return true;
   const auto result = local_host()->run(
       {.argv = {"env", "HPCLAUNCH_RUN=" + report.run,
                 fmt::format("HPCLAUNCH_VERDICT={}", to_string(report.verdict())),
-                fmt::format("HPCLAUNCH_EXIT_CODE={}", exit_code), "bash", "-c", command},
-       .input = to_json(report),
+                fmt::format("HPCLAUNCH_EXIT_CODE={}", exit_code),
+                "HPCLAUNCH_ERROR=" + text::printable(error.substr(0, longest_error)), "bash", "-c",
+                arguments.value("notify")},
+       .input = json,
        .timeout = std::chrono::minutes(5)});
   write_to(stderr, result.out + result.err);
   if (!result.succeeded()) {
@@ -131,13 +218,6 @@ bool notify(const std::string& command, const Report& report, int exit_code) {
                   (result.problem.empty() ? fmt::format("code {}", result.code) : result.problem));
   }
   return result.succeeded();
-}
-
-}  // namespace
-
-void write_output(const fs::path& path, const std::string& text) {
-  if (!(is_stream(path) ? write_stream(path, text) : replace_file(real_path(path), text)))
-    throw Error(fmt::format("cannot write {}: {}", path.string(), last_error()));
 }
 
 OptionGroup format_options() {
@@ -184,23 +264,63 @@ Background read_background(Run& run, const Report& report, const Arguments& argu
   return background;
 }
 
-int deliver(const Report& report, const Arguments& arguments, int exit_code,
+int deliver(const Report& report, const Arguments& arguments, Session& session, int exit_code,
             const Background& background) {
   bool delivered = !background.lacks_cases;
   for (const auto& [option, write] : file_formats) {
+    if (!arguments.has(option.name)) continue;
+    delivered =
+        write_report(arguments.value(option.name), write(report, background), session) && delivered;
+  }
+  if (!arguments.has("quiet") || exit_code != 0) print_summary(report, arguments, background);
+  if (arguments.has("notify"))
+    delivered = notify(arguments, report, to_json(report), exit_code) && delivered;
+  return delivered || exit_code != 0 ? exit_code : 3;
+}
+
+void withdraw_reports(const Arguments& arguments, Session& session) {
+  for (const auto& format : file_formats) {
+    const std::string flag = format.option.name;
+    for (const auto& path : safe_paths_of(arguments, flag))
+      flag == "prometheus" ? withdraw_prometheus_file(path, session) : remove_report(path, session);
+  }
+}
+
+void write_interim_reports(const Report& report, const Arguments& arguments, Session& session) {
+  withdraw_reports(arguments, session);
+  for (const auto& [option, write] : file_formats) {
+    const std::string flag = option.name;
+    if (arguments.has(flag) && flag != "prometheus" && !is_stream(arguments.value(flag)))
+      write_report(arguments.value(flag), write(report, {}), session);
+  }
+}
+
+void write_stand_in(const Arguments& arguments, Session& session, const std::string& flag,
+                    const std::string& text) {
+  for (const auto& path : safe_paths_of(arguments, flag)) {
     try {
-      if (arguments.has(option.name))
-        write_output(arguments.value(option.name), write(report, background));
-    } catch (const Error& error) {
-      print_message(error.what());
-      delivered = false;
+      check_output(flag.c_str(), path);
+      write_report(path, text, session);
+    } catch (const InputError&) {
+      remove_report(path, session);
     }
   }
-  if (!arguments.has("quiet") || exit_code != 0)
-    print_summary(report, arguments, background.history);
-  if (arguments.has("notify"))
-    delivered = notify(arguments.value("notify"), report, exit_code) && delivered;
-  return delivered || exit_code != 0 ? exit_code : 3;
+}
+
+void deliver_trouble(const Arguments& arguments, Session& session, const Trouble& trouble) {
+  constexpr std::size_t longest_reason = 1000;
+  const Outcome outcome{.verdict = trouble.exit_code > 128 ? Verdict::cancelled : Verdict::error,
+                        .reason = text::shorten(text::one_line(trouble.message), longest_reason)};
+  const Report report{.suite = session.suite,
+                      .cluster = guess_cluster_name(arguments, session),
+                      .created = std::chrono::system_clock::now(),
+                      .jobs = {{.name = program_name(), .attempts = {outcome}}}};
+  const auto expanded = with_suite(arguments, session.suite);
+  for (const auto& [option, write] : file_formats) {
+    if (expanded.has(option.name))
+      write_stand_in(expanded, session, option.name, write(report, {}));
+  }
+  notify(arguments, report, to_json(report), trouble.exit_code, trouble.message);
 }
 
 }  // namespace hpclaunch::cli

@@ -3,18 +3,22 @@
 #include "cli/commands.hpp"
 #include "cli/inputs.hpp"
 #include "cli/output.hpp"
+#include "cli/report_paths.hpp"
 #include "cli/terminal.hpp"
 #include "text/unicode.hpp"
 
 namespace hpclaunch::cli {
 namespace {
 
-int run_render(const Arguments& arguments, Session& session) {
+int run_render(const Arguments& typed, Session& session) {
+  const auto candidates = candidates_from(typed, session);
+  const auto arguments = with_suite(typed, session.suite);
   check_outputs(arguments);
-  const auto candidates = candidates_from(arguments, session);
   if (candidates.size() > 1)
     throw InputError("scripts are rendered for one cluster; give one --cluster");
   const auto& plan = candidates.front().plan;
+  if (plan.jobs().empty())
+    print_message("nothing to render: no job's changes match a changed path");
   const auto scripts = render(plan);
   const bool explains = arguments.has("explain");
   if (explains) write_to(arguments.value("json") == "-" ? stderr : stdout, explain(plan));

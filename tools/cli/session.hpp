@@ -2,6 +2,8 @@
 #pragma once
 
 #include <atomic>
+#include <filesystem>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <stop_token>
@@ -25,6 +27,12 @@ struct Session {
   std::mutex terminal;
   /// Lines of live table that stand below the cursor's last message.
   int live_lines = 0;
+
+  /// The names of the suite and the first cluster that the command is about; empty until known.
+  std::string suite;
+  std::string cluster;
+  /// Of the earlier reports that the command has removed, for the files that take their place.
+  std::map<std::filesystem::path, std::filesystem::perms> report_modes;
 
   explicit Session(std::string program_word) : program(std::move(program_word)) {}
   ~Session();

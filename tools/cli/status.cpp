@@ -1,14 +1,20 @@
 #include "cli/commands.hpp"
 #include "cli/inputs.hpp"
+#include "cli/nodes/stored_check.hpp"
 #include "cli/output.hpp"
+#include "cli/report_paths.hpp"
 
 namespace hpclaunch::cli {
 namespace {
 
-int run_status(const Arguments& arguments, Session& session) {
+int run_status(const Arguments& typed, Session& session) {
+  check_outputs(typed);
+  auto found = open_run_or_check(typed, session);
+  const auto arguments = with_suite(typed, session.suite);
   check_outputs(arguments);
-  auto run = open_run(arguments, session);
-  return deliver(run.status(session.catch_signals()), arguments, 0);
+  if (const auto* check = std::get_if<FoundCheck>(&found))
+    return deliver_check(*check, arguments, session, 0);
+  return deliver(std::get<Run>(found).status(session.catch_signals()), arguments, session, 0);
 }
 
 }  // namespace
@@ -24,7 +30,9 @@ Subcommand status_command() {
              {"json", "FILE", "write the report as JSON; - is standard output"},
              full_option}}},
           1,
-          run_status};
+          run_status,
+          false,
+          deliver_trouble};
 }
 
 }  // namespace hpclaunch::cli

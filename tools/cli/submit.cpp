@@ -4,8 +4,10 @@
 #include "cli/follow.hpp"
 #include "cli/inputs.hpp"
 #include "cli/output.hpp"
+#include "cli/report_paths.hpp"
 #include "cli/revision.hpp"
 #include "cli/terminal.hpp"
+#include "store/artifact_folder.hpp"
 #include "text/shell.hpp"
 #include "text/strings.hpp"
 #include "text/unicode.hpp"
@@ -44,21 +46,65 @@ int report_no_run(const std::vector<Candidate>& candidates, const std::string& w
       .verdict = interrupted ? Verdict::cancelled : Verdict::error,
       .reason = interrupted ? "the launcher was interrupted" : text::one_line(why)};
   for (const auto& job : plan.jobs()) report.jobs.push_back({job.name, false, {outcome}});
-  return deliver(report, arguments, interrupted.value_or(3));
+  return deliver(report, arguments, session, interrupted.value_or(3));
 }
 
-int run_submit(const Arguments& arguments, Session& session) {
-  auto waiting = wait_options_from(arguments);
-  const bool detach = arguments.has("detach");
-  if (arguments.has("resume") && !arguments.has("run"))
-    throw InputError("--resume needs --run NAME");
+/// The suite's copies in `--artifacts`. Those of a run that is only reported again may be the last.
+void withdraw_artifacts(const Arguments& arguments, const Session& session) {
+  if (!arguments.has("artifacts") || arguments.has("resume")) return;
+  store::ArtifactFolder::remove_copies(with_suite(arguments, session.suite).value("artifacts"),
+                                       session.suite);
+}
+
+void report_submit_trouble(const Arguments& arguments, Session& session, const Trouble& trouble) {
+  if (session.suite.empty()) session.suite = guess_suite_name(arguments);
+  try {
+    withdraw_artifacts(arguments, session);
+  } catch (const Error& error) {
+    print_message(error.what());
+  }
+  deliver_trouble(arguments, session, trouble);
+}
+
+/// Before the plan is made, since a job's `files` may hold these.
+void withdraw_earlier_results(const Arguments& arguments, Session& session) {
+  session.suite = guess_suite_name(arguments);
+  withdraw_reports(with_suite(arguments, session.suite), session);
+  // Parts of a suite may share a folder, in which each job's copies are replaced as it ends.
+  if (!arguments.has("job") && !arguments.has("tag") && !arguments.has("failed-in"))
+    withdraw_artifacts(arguments, session);
+}
+
+int report_nothing_to_run(const Candidate& candidate, const Arguments& arguments,
+                          Session& session) {
+  if (!arguments.has("quiet")) {
+    print_message("nothing to run: no job's changes match a path that differs since " +
+                  arguments.value("changed-since"));
+  }
+  return deliver({.suite = candidate.plan.name(),
+                  .cluster = candidate.cluster.name,
+                  .created = std::chrono::system_clock::now(),
+                  .commit = with_revision({}, arguments).commit,
+                  .nothing_to_run = true},
+                 arguments, session, 0);
+}
+
+int run_submit(const Arguments& typed, Session& session) {
+  auto waiting = wait_options_from(typed);
+  const bool detach = typed.has("detach");
+  if (typed.has("resume") && !typed.has("run")) throw InputError("--resume needs --run NAME");
   if (detach && (waiting.fail_fast || waiting.max_pending || waiting.deadline)) {
     throw InputError(
         "--detach leaves nobody to give up on jobs; give --fail-fast, --max-pending and --deadline "
         "to wait");
   }
-  const auto candidates = candidates_from(arguments, session);
+  if (!typed.has("dry-run")) withdraw_earlier_results(typed, session);
+  const auto candidates = candidates_from(typed, session);
+  const auto arguments = with_suite(typed, session.suite);
+  check_outputs(arguments);
   if (arguments.has("dry-run")) return show_dry_run(candidates.front(), arguments);
+  if (candidates.front().plan.jobs().empty())
+    return report_nothing_to_run(candidates.front(), arguments, session);
 
   std::optional<Run> run;
   try {
@@ -119,7 +165,8 @@ Subcommand submit_command() {
        report_options(), job_options()},
       1,
       run_submit,
-      true};
+      true,
+      report_submit_trouble};
 }
 
 }  // namespace hpclaunch::cli

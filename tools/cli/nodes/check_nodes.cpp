@@ -6,6 +6,7 @@
 #include "cli/inputs.hpp"
 #include "cli/nodes/node_summary.hpp"
 #include "cli/output.hpp"
+#include "cli/report_paths.hpp"
 #include "cli/setup/events.hpp"
 #include "cli/terminal.hpp"
 #include "hpclaunch/formats.hpp"
@@ -75,7 +76,36 @@ bool write_node_report(const NodeReport& report, const Arguments& arguments) {
   return is_written;
 }
 
-int run_check_nodes(const Arguments& arguments, Session& session) {
+Arguments with_check_suite(const Arguments& arguments) {
+  return with_suite(arguments, as_run_report({}).suite);
+}
+
+/// Takes the place of an earlier report. A file that is also the baseline keeps its figures.
+NodeReport write_report_without_nodes(const Arguments& arguments, Session& session,
+                                      const std::string& note) {
+  NodeReport report{.cluster = guess_cluster_name(arguments, session),
+                    .created = std::chrono::system_clock::now(),
+                    .notes = {note}};
+  std::error_code ignored;
+  try {
+    if (std::filesystem::equivalent(arguments.value("baseline"), arguments.value("json"), ignored))
+      report.types = load_node_baseline(arguments.value("baseline"));
+  } catch (const InputError&) {
+    report.types.clear();
+  }
+  write_stand_in(arguments, session, "json", to_json(report));
+  write_stand_in(arguments, session, "html", to_html(report));
+  return report;
+}
+
+void report_check_trouble(const Arguments& arguments, Session& session, const Trouble& trouble) {
+  const auto report =
+      write_report_without_nodes(with_check_suite(arguments), session, trouble.message);
+  notify(arguments, as_run_report(report), to_json(report), trouble.exit_code, trouble.message);
+}
+
+int run_check_nodes(const Arguments& typed, Session& session) {
+  const auto arguments = with_check_suite(typed);
   check_outputs(arguments);
   const auto cluster = only_cluster_from(arguments, session);
   auto options = check_options_from(arguments, cluster);
@@ -89,24 +119,19 @@ int run_check_nodes(const Arguments& arguments, Session& session) {
     return write_to(stream, summary_of(estimate)) ? 0 : 3;
   }
 
-  NodeReport report;
-  try {
-    report = check_nodes(cluster, options);
-  } catch (const ClusterError& error) {
-    // Still a report, so that no reader of the files is left with last night's.
-    write_node_report({.cluster = cluster.name,
-                       .created = std::chrono::system_clock::now(),
-                       .notes = {error.what()}},
-                      arguments);
-    throw;
-  }
+  auto files_only = arguments;
+  std::erase_if(files_only.options, [](const auto& flag) { return is_stream(flag.second); });
+  write_report_without_nodes(files_only, session,
+                             "the check is under way, or its launcher was killed");
+  const auto report = check_nodes(cluster, options);
   const bool is_written = write_node_report(report, arguments);
   const int exit_code = session.signal_exit_code().value_or(
       report.exit_code() == 0 && !is_written ? 3 : report.exit_code());
   if (!arguments.has("quiet")) write_to(stderr, "\n");
   if (!arguments.has("quiet") || exit_code != 0)
     write_to(stream, summary_of(report, has_colour(stream), arguments.has("full")));
-  return exit_code;
+  const bool is_told = notify(arguments, as_run_report(report), to_json(report), exit_code);
+  return is_told || exit_code != 0 ? exit_code : 3;
 }
 
 }  // namespace
@@ -135,6 +160,7 @@ Subcommand check_nodes_command() {
   const OptionGroup report{"Report",
                            {{"json", "FILE", "write the report as JSON; - is standard output"},
                             {"html", "FILE", "write it as a page, with a map of the nodes"},
+                            notify_option,
                             {"full", nullptr, "give the reason of every node that was not judged"},
                             {"quiet", nullptr, "print nothing when all are healthy", false, 'q'}}};
   const auto keys = job_options(
@@ -149,7 +175,9 @@ Subcommand check_nodes_command() {
            "check-nodes --nodelist 'gpu[001-256]' --baseline good.json --json nodes.json"},
           {cluster_options(), which, judging, running, report, keys},
           0,
-          run_check_nodes};
+          run_check_nodes,
+          false,
+          report_check_trouble};
 }
 
 }  // namespace hpclaunch::cli

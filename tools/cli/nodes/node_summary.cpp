@@ -85,6 +85,9 @@ std::string closing_line(const NodeReport& report) {
   parts.reserve(counts.size() + 1);
   for (const auto& [verdict, count] : counts)
     parts.push_back(fmt::format("{} {}", count, to_string(verdict)));
+  if (report.nodes.empty())
+    return text::one_line(fmt::format("Check {} on {}: no verdict", report.run, report.cluster)) +
+           "\n";
   if (!report.fabric.empty())
     parts.push_back(text::count_of(std::ssize(report.fabric), "fabric fault"));
   std::chrono::seconds elapsed{0};

@@ -71,7 +71,11 @@ Subcommand doctor_command() {
                        {"account", "partition", "qos", "reservation", "constraint", "gpus-per-node",
                         "container", "workload-dir"})},
           0,
-          run_doctor};
+          run_doctor,
+          false,
+          [](const Arguments& arguments, Session& session, const Trouble&) {
+            withdraw_reports(arguments, session);
+          }};
 }
 
 }  // namespace hpclaunch::cli
