@@ -141,8 +141,9 @@ Arguments salvage_arguments(const Subcommand& command, const std::vector<std::st
       continue;
     }
     const auto sides = text::split(*word, '=', 2);
-    const auto option =
-        word->starts_with("--") ? known.find(std::string(sides.front().substr(2))) : known.end();
+    const auto option = std::find_if(known.begin(), known.end(), [&](const auto& entry) {
+      return sides.front() == "--" + entry.first || *word == std::string{'-', entry.second.letter};
+    });
     if (option != known.end() && option->second.value == nullptr) {
       arguments.options.emplace_back(option->first, "");
       continue;

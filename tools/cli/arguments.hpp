@@ -70,7 +70,7 @@ struct Subcommand {
 /// Throws `InputError`.
 Arguments parse_arguments(const Subcommand& command, const std::vector<std::string>& words);
 
-/// What can be made out of words that `parse_arguments` refuses. Short options are left out.
+/// What can be made out of words that `parse_arguments` refuses.
 Arguments salvage_arguments(const Subcommand& command, const std::vector<std::string>& words);
 
 /// As it was called, so that a site's launcher speaks of itself.

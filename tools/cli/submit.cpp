@@ -34,11 +34,23 @@ int show_dry_run(const Candidate& candidate, const Arguments& arguments) {
   return 0;
 }
 
+/// The suite's copies in `--artifacts`, unless the command goes back to the run that left them.
+void withdraw_artifacts(const Arguments& arguments, const Session& session) {
+  if (!arguments.has("artifacts") || arguments.has("resume") || arguments.has("failed-in")) return;
+  try {
+    store::ArtifactFolder::remove_copies(with_suite(arguments, session.suite).value("artifacts"),
+                                         session.suite);
+  } catch (const Error& error) {
+    print_message(error.what());
+  }
+}
+
 /// Still a report, so that no reader of the files is left with last night's.
 int report_no_run(const std::vector<Candidate>& candidates, const std::string& why,
                   const Arguments& arguments, Session& session) {
   const auto interrupted = session.signal_exit_code();
   if (!interrupted) print_message(why);
+  withdraw_artifacts(arguments, session);
   const auto& [cluster, plan] = candidates.front();
   Report report{
       .suite = plan.name(), .cluster = cluster.name, .created = std::chrono::system_clock::now()};
@@ -49,20 +61,9 @@ int report_no_run(const std::vector<Candidate>& candidates, const std::string& w
   return deliver(report, arguments, session, interrupted.value_or(3));
 }
 
-/// The suite's copies in `--artifacts`. Those of a run that is only reported again may be the last.
-void withdraw_artifacts(const Arguments& arguments, const Session& session) {
-  if (!arguments.has("artifacts") || arguments.has("resume")) return;
-  store::ArtifactFolder::remove_copies(with_suite(arguments, session.suite).value("artifacts"),
-                                       session.suite);
-}
-
 void report_submit_trouble(const Arguments& arguments, Session& session, const Trouble& trouble) {
   if (session.suite.empty()) session.suite = guess_suite_name(arguments);
-  try {
-    withdraw_artifacts(arguments, session);
-  } catch (const Error& error) {
-    print_message(error.what());
-  }
+  withdraw_artifacts(arguments, session);
   deliver_trouble(arguments, session, trouble);
 }
 
@@ -71,8 +72,7 @@ void withdraw_earlier_results(const Arguments& arguments, Session& session) {
   session.suite = guess_suite_name(arguments);
   withdraw_reports(with_suite(arguments, session.suite), session);
   // Parts of a suite may share a folder, in which each job's copies are replaced as it ends.
-  if (!arguments.has("job") && !arguments.has("tag") && !arguments.has("failed-in"))
-    withdraw_artifacts(arguments, session);
+  if (!arguments.has("job") && !arguments.has("tag")) withdraw_artifacts(arguments, session);
 }
 
 int report_nothing_to_run(const Candidate& candidate, const Arguments& arguments,

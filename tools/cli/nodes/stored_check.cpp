@@ -1,6 +1,9 @@
 #include "cli/nodes/stored_check.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <chrono>
 #include <exception>
 #include <optional>
 #include <thread>
@@ -64,6 +67,16 @@ bool is_under_way(const StoredNodeCheck& check) {
   return !check.is_finished && check.report.nodes.empty();
 }
 
+/// No value when its run is about to be created, or its tests are steps of another job.
+std::optional<Run> open_round_of(const FoundCheck& check, const std::stop_token& stop) {
+  if (check.stored.open_round.empty()) return std::nullopt;
+  try {
+    return Run::open({check.cluster}, check.stored.open_round, stop);
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
 }  // namespace
 
 std::variant<Run, FoundCheck> open_run_or_check(const Arguments& arguments, Session& session) {
@@ -75,8 +88,7 @@ std::variant<Run, FoundCheck> open_run_or_check(const Arguments& arguments, Sess
   }
   auto found = find_run_or_check(clusters, name, session.catch_signals());
   const auto* run = std::get_if<Run>(&found);
-  const auto report = run != nullptr ? run->report() : as_run_report({});
-  session.suite = report.suite;
+  session.suite = (run != nullptr ? run->report() : as_run_report({})).suite;
   return found;
 }
 
@@ -92,19 +104,11 @@ void wait_for_check(FoundCheck& check, WaitOptions options, const Arguments& arg
   std::string followed;
   auto due = Clock::now() + pause_between_rounds;
   while (is_under_way(stored) && Clock::now() < due) {
-    if (!stored.open_round.empty() && stored.open_round != followed) {
-      std::optional<Run> round;
-      try {
-        round = Run::open({check.cluster}, stored.open_round, options.stop);
-      } catch (const InputError&) {
-        // Its run is about to be created, or its tests are steps of another job.
-        round.reset();
-      }
-      if (round) {
-        round->wait(options);
-        followed = stored.open_round;
-        due = Clock::now() + pause_between_rounds;
-      }
+    auto round = stored.open_round == followed ? std::nullopt : open_round_of(check, options.stop);
+    if (round) {
+      round->wait(options);
+      followed = stored.open_round;
+      due = Clock::now() + pause_between_rounds;
     }
     std::this_thread::sleep_for(500ms);
     if (options.stop.stop_requested()) return;
@@ -114,10 +118,21 @@ void wait_for_check(FoundCheck& check, WaitOptions options, const Arguments& arg
 
 int deliver_check(const FoundCheck& check, const Arguments& arguments, Session& session,
                   int exit_code) {
-  auto report = as_run_report(check.stored.report);
+  const auto stop = session.catch_signals();
+  auto nodes = check.stored.report;
+  if (auto round = stop.stop_requested() ? std::nullopt : open_round_of(check, stop)) {
+    for (const auto& job : round->status(stop).jobs) {
+      const auto& now = job.outcome();
+      if (is_final(now.verdict)) continue;
+      nodes.notes.push_back(fmt::format("job {} of run {} is {}{}{}", job.name, round->name(),
+                                        to_string(now.verdict), now.reason.empty() ? "" : ": ",
+                                        now.reason));
+    }
+  }
+  auto report = as_run_report(nodes);
   if (is_under_way(check.stored)) report.jobs.front().attempts.front().verdict = Verdict::running;
   return deliver(report, arguments, session, session.signal_exit_code().value_or(exit_code),
-                 {.check = check.stored.report});
+                 {.check = std::move(nodes)});
 }
 
 }  // namespace hpclaunch::cli
