@@ -7,6 +7,8 @@
 #include <optional>
 #include <sstream>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "host/gitignore.hpp"
@@ -144,18 +146,19 @@ std::optional<Paths> not_ignored_in(const fs::path& folder) {
   return paths;
 }
 
+Paths names_in(const fs::path& folder) {
+  Paths names;
+  for (const auto& entry : fs::directory_iterator(folder)) names.push_back(entry.path().filename());
+  return names;
+}
+
 using Visitor = std::function<void(const fs::path&)>;
 
 /// A link back to a folder above ends with the system's error on too many links.
 void walk_project(const fs::path& top, const fs::path& below, bool asks_git, const Visitor& visit) {
   const auto folder = top / below;
-  auto paths = asks_git ? not_ignored_in(folder) : std::nullopt;
-  if (!paths) {
-    paths.emplace();
-    for (const auto& entry : fs::directory_iterator(folder))
-      paths->push_back(entry.path().filename());
-  }
-  for (const auto& path : *paths) {
+  const auto listed = asks_git ? not_ignored_in(folder) : std::nullopt;
+  for (const auto& path : listed ? *listed : names_in(folder)) {
     if (is_private(path)) continue;
     const auto full = folder / path;
     const auto status = fs::symlink_status(full);
