@@ -71,6 +71,7 @@ TEST_F(NoResult, EveryMistakeIsReportedAndNotified) {
       {"submit good.yaml -c east.yaml --account", "needs a value"},
       {"submit good.yaml -c east.yaml --tag ''", "empty value"},
       {"submit good.yaml -c east.yaml --deadline 5", "with its unit"},
+      {"sumbit good.yaml", "there is no command"},
       {"wait gone -c east.yaml", "there is no run"},
       {"report -c east.yaml", "there is no run"},
       {"report a b", "one word too many"},

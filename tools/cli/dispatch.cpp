@@ -42,6 +42,14 @@ Trouble announce(const std::exception& error, const Session& session) {
   return {error.what(), 3};
 }
 
+int end_in_trouble(const std::exception& error, const Subcommand& command,
+                   const Arguments& arguments, Session& session) {
+  const auto trouble = announce(error, session);
+  if (command.report_trouble != nullptr && !arguments.has("dry-run") && !arguments.has("help"))
+    command.report_trouble(arguments, session, trouble);
+  return trouble.exit_code;
+}
+
 int run_command(const Subcommand& command, const std::vector<std::string>& words,
                 const Launcher& launcher, Session& session) {
   auto arguments = with_date(salvage_arguments(command, words));
@@ -53,10 +61,7 @@ int run_command(const Subcommand& command, const std::vector<std::string>& words
     arguments = command.name == std::string_view("cron") ? typed : with_date(typed);
     return command.run(arguments, session);
   } catch (const std::exception& error) {
-    const auto trouble = announce(error, session);
-    if (command.report_trouble != nullptr && !arguments.has("dry-run") && !arguments.has("help"))
-      command.report_trouble(arguments, session, trouble);
-    return trouble.exit_code;
+    return end_in_trouble(error, command, arguments, session);
   }
 }
 
@@ -79,7 +84,12 @@ int dispatch(std::vector<std::string> words, const Launcher& launcher, Session& 
     if (name == command.name)
       return run_command(command, {words.begin() + 1, words.end()}, launcher, session);
   }
-  throw InputError(fmt::format("there is no command \"{}\"; {}", name, text::suggest(name, names)));
+  const InputError error(
+      fmt::format("there is no command \"{}\"; {}", name, text::suggest(name, names)));
+  // The flags for reports are the same in every command that has them.
+  const auto submit = submit_command();
+  const auto arguments = salvage_arguments(submit, {words.begin() + 1, words.end()});
+  return end_in_trouble(error, submit, with_date(arguments), session);
 }
 
 }  // namespace
