@@ -28,7 +28,7 @@ endforeach()
 install(DIRECTORY include/hpclaunch TYPE INCLUDE COMPONENT development)
 install(DIRECTORY schemas sub_templates DESTINATION ${CMAKE_INSTALL_DATADIR}/hpclaunch)
 install(DIRECTORY docs examples TYPE DOC USE_SOURCE_PERMISSIONS PATTERN quickstart.sh EXCLUDE)
-install(FILES LICENSE README.md TYPE DOC)
+install(FILES CHANGELOG.md LICENSE README.md TYPE DOC)
 
 configure_file(cmake/hpclaunch-config.cmake.in hpclaunch-config.cmake @ONLY)
 write_basic_package_version_file(hpclaunch-config-version.cmake COMPATIBILITY AnyNewerVersion)

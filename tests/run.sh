@@ -23,8 +23,9 @@ scratch=$(mktemp -d /tmp/hpcl-tests-XXXXXX)
 trap clean_up EXIT
 # Some tests run as another user.
 chmod 711 "$scratch"
+# Most tests spend their time waiting for Slurm, so two run on each core.
 TMPDIR=$scratch tools/sandbox/private-network.sh \
-  ctest --test-dir "$BUILD" --output-on-failure --no-tests=error --parallel "$(nproc)" "$@"
+  ctest --test-dir "$BUILD" --output-on-failure --no-tests=error --parallel "$(($(nproc) * 2))" "$@"
 
 # The linter needs a compile command for each file, which a build in units does not have.
 cmake -S . -B "$BUILD-lint" -G Ninja --log-level=WARNING -DBUILD_TESTING=ON -DCMAKE_UNITY_BUILD=OFF

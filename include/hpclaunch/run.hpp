@@ -139,6 +139,7 @@ class Run {
   /// writes nowhere else. Throws `Error` when it cannot write there.
   void fetch_artifacts(const std::filesystem::path& folder, const WaitOptions& options = {});
   /// The `artifacts` of the jobs that have ended whose names match `glob`, each cut at 64 MiB.
+  /// Test results are those that the job wrote, whole and with secrets masked.
   std::vector<Artifact> read_artifacts(const std::string& glob, const std::stop_token& stop = {});
   /// Hands a job's log to `sink`, piece by piece. Throws `InputError` when the run was pruned.
   void read_log(const std::string& job, const std::function<void(std::string_view)>& sink,

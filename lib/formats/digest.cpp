@@ -171,6 +171,8 @@ std::vector<Group> groups_of(const Report& report, bool all) {
   std::vector<Group> groups;
   groups.reserve(group_titles.size());
   for (const char* title : group_titles) groups.push_back({title});
+  // With no run, the suite or a flag may be at fault.
+  if (report.run.empty()) groups[group_of(Verdict::error)].title = "Errors";
   for (const auto* job : by_urgency(report)) {
     if (!needs_attention(*job)) continue;
     auto& group = groups[group_of(job->outcome().verdict)];
@@ -231,7 +233,7 @@ std::vector<std::string> diagnosis_of(const Report& report, const History& histo
                                     nodes.empty() ? "" : ", and at ", escape(nodes)));
   }
   if (fresh + older > 0) sentences.push_back(describe_age(fresh, older, own));
-  if (faults > 0) {
+  if (faults > 0 && !report.run.empty()) {
     sentences.push_back(fmt::format(
         "The cluster gave no verdict on {}, which says nothing of the code.", count_jobs(faults)));
   }

@@ -1,5 +1,3 @@
-foreach(part log signals steps test_files)
-  hpclaunch_embed(hpclaunch guard_${part} guard/${part}.sh)
+foreach(part guard log mask signals staging stand_in steps test_files)
+  hpclaunch_embed(hpclaunch job_${part} guard/${part}.sh)
 endforeach()
-hpclaunch_embed(hpclaunch store_test_files store/test_files.sh)
-target_sources(hpclaunch PRIVATE run/test_files.cpp store/same_jobs.cpp)

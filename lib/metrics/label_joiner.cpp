@@ -32,7 +32,8 @@ void LabelJoiner::feed(std::string_view piece) {
 }
 
 void LabelJoiner::take_line(std::string_view line) {
-  const auto label_size = held_.empty() && line.size() <= srun_part_bytes ? 0 : srun_label_size(line);
+  const auto label_size =
+      held_.empty() && line.size() <= srun_part_bytes ? 0 : srun_label_size(line);
   if (label_size == 0) return sink_(line);
   const std::string label(line.substr(0, label_size));
   const auto part = line.substr(label_size, line.size() - label_size - 1);

@@ -171,7 +171,8 @@ LogReader::~LogReader() = default;
 
 void LogReader::read_line(std::string_view raw) {
   // The job's regexes were written for lines without the labels that hpclaunch asked srun for.
-  const auto added_label = raw.substr(0, hides_labels_ && is_at_line_start_ ? srun_label_size(raw) : 0);
+  const auto added_label =
+      raw.substr(0, hides_labels_ && is_at_line_start_ ? srun_label_size(raw) : 0);
   raw.remove_prefix(added_label.size());
   std::string cleaned;
   const std::string_view line = is_plain(raw) ? raw : (cleaned = readable(raw));

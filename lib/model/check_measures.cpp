@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include "flags/flags.hpp"
-#include "history/direction.hpp"
+#include "model/direction.hpp"
 #include "model/job_fields.hpp"
 #include "model/records.hpp"
 #include "text/strings.hpp"
@@ -126,8 +126,7 @@ void check_measures(const Job& job, Diagnostics& diagnostics) {
 HistoryLimit with_direction(HistoryLimit limit, const Job& job, const std::string& metric) {
   const auto own = job.metrics.find(metric);
   if (!limit.better)
-    limit.better =
-        history::better_by_name(metric, own != job.metrics.end() && own->second.is_speed);
+    limit.better = better_by_name(metric, own != job.metrics.end() && own->second.is_speed);
   return limit;
 }
 

@@ -3,12 +3,16 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <set>
 #include <span>
 
+#include "formats/junit_reader.hpp"
 #include "model/check_job.hpp"
 #include "model/diagnostics.hpp"
 #include "run/reconnect.hpp"
 #include "run/run_impl.hpp"
+#include "run/test_files.hpp"
 #include "store/artifact_folder.hpp"
 
 namespace hpclaunch::run {
@@ -43,7 +47,8 @@ class ArtifactCopier {
       throw ClusterError(fmt::format(
           "the cluster listed the artifact {}, which is outside the job's folder", name));
     }
-    const auto files = store::read_artifact_sizes(reply);
+    auto files = store::read_artifact_sizes(reply);
+    copy_test_files(job, files);
     for (std::span rest(files); !rest.empty();) {
       std::size_t count = 1;
       for (auto load = rest.front().bytes; count < rest.size(); ++count) {
@@ -59,6 +64,35 @@ class ArtifactCopier {
 
  private:
   using Sink = store::ArtifactFolder::Sink;
+
+  /// CI systems publish these. So a job with secrets gets the guard's masked copies, and test
+  /// results that the job did not write stay behind. Takes both kinds out of `files`.
+  void copy_test_files(std::size_t job, std::vector<store::ListedArtifact>& files) {
+    constexpr std::uint64_t largest_to_inspect = 64 << 20;
+    const auto is_screened = [&](const store::ListedArtifact& file) {
+      return was_screened(driver_, job, file.name);
+    };
+    if (std::none_of(files.begin(), files.end(), is_screened)) return;
+    const bool has_secrets = !driver_.folder().plan().jobs[job].secrets.empty();
+    const auto retry = [&](auto attempt) {
+      return persist(driver_.remote(), driver_.cluster().reconnect_for, stop_, attempt);
+    };
+    std::set<std::string> kept;
+    retry([&] {
+      read_test_files(driver_, job, stop_, [&](const std::string& name, const std::string& xml) {
+        kept.insert(name);
+        if (has_secrets && is_inner_path(name))
+          target_.write(name, [&](const Sink& sink) { sink(xml); });
+      });
+    });
+    std::erase_if(files, [&](const store::ListedArtifact& file) {
+      if (kept.contains(file.name)) return has_secrets;
+      return is_screened(file) && file.bytes <= largest_to_inspect &&
+             !formats::read_test_cases(retry([&] {
+                return driver_.remote().read(source_ + "/" + file.name, 0, file.bytes, stop_);
+              })).empty();
+    });
+  }
 
   /// A batch that holds a changing or unreadable file is halved until that file is alone.
   void copy_batch(std::span<const store::ListedArtifact> files) {

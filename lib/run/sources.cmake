@@ -1,2 +1,3 @@
 hpclaunch_sources(hpclaunch run
-  artifacts driver evidence next_actions open past reconnect run secrets site state view)
+  artifacts driver evidence next_actions open past read_artifacts reconnect run secrets site state
+  test_files view)

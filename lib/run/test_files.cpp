@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "embedded/store_test_files.hpp"
+#include "text/strings.hpp"
 
 namespace hpclaunch::run {
 
@@ -28,6 +29,11 @@ void read_test_files(
     }
     if (reply.find("more") == nullptr) return;
   }
+}
+
+bool was_screened(const Driver& driver, std::size_t job, std::string_view name) {
+  return driver.folder().plan().schema > 1 && text::lower(name).ends_with(".xml") &&
+         driver.state().jobs[job].files.end.has_value();
 }
 
 }  // namespace hpclaunch::run

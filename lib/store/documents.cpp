@@ -102,7 +102,7 @@ StoredJob decode_job(const Json& json) {
                              .log = {.reader = json.at("reader"),
                                      .must_match = json.at("must_match"),
                                      .must_not_match = json.at("must_not_match"),
- .has_added_labels = json.value("has_added_labels", false)},
+                                     .has_added_labels = json.value("has_added_labels", false)},
                              .last_step_decides = json.at("last_step_decides")},
                 .needs = json.at("needs"),
                 .manifest = json.at("manifest"),

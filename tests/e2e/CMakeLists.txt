@@ -8,14 +8,12 @@ hpclaunch_test(e2e_test)
 hpclaunch_sources(e2e_test . chaos_test commands_test nightly_test pipeline_test
   recovery_test slurm_faults_test text_test verdict_test)
 target_link_libraries(e2e_test PRIVATE e2e_harness)
+# Each case has a sandbox of its own.
+gtest_discover_tests(e2e_test TEST_PREFIX e2e. NO_PRETTY_VALUES PROPERTIES TIMEOUT 400)
+
 # One program for each of these, so that work on one rebuilds little.
 foreach(topic checks differential following outputs resources scripts upgrade)
-  if(NOT EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${topic}_test.cpp)
-    continue()
-  endif()
   hpclaunch_test(e2e_${topic}_test ${topic}_test.cpp)
   target_link_libraries(e2e_${topic}_test PRIVATE e2e_harness)
   gtest_discover_tests(e2e_${topic}_test TEST_PREFIX e2e. NO_PRETTY_VALUES PROPERTIES TIMEOUT 400)
 endforeach()
-# Each case has a sandbox of its own.
-gtest_discover_tests(e2e_test TEST_PREFIX e2e. NO_PRETTY_VALUES PROPERTIES TIMEOUT 400)

@@ -8,6 +8,7 @@
 #include "formats/junit_reader.hpp"
 #include "gitlab/expression.hpp"
 #include "history/digest.hpp"
+#include "host/gitignore.hpp"
 #include "hpclaunch/hpclaunch.hpp"
 #include "metrics/log_reader.hpp"
 #include "script/template.hpp"
@@ -147,6 +148,16 @@ bool fuzz_value(const std::string& input) {
   return value.has_value();
 }
 
+bool fuzz_gitignore(const std::string& input) {
+  const auto parts = parts_of(input);
+  host::IgnoreRules rules;
+  rules.add(parts[0], {});
+  const bool is_ignored = rules.ignores(parts[1], !parts[2].empty());
+  rules.add("!*", {});
+  require(!rules.ignores("a/b", false), "the last pattern wins");
+  return is_ignored;
+}
+
 bool fuzz_slurm_reply(const std::string& input) {
   const auto parts = parts_of(input);
   const auto& output = parts[0];
@@ -256,6 +267,7 @@ bool fuzz_test_results(const std::string& input) {
 
 const std::map<std::string, Target>& targets() {
   static const std::map<std::string, Target> all{{"cluster", fuzz_cluster},
+                                                 {"gitignore", fuzz_gitignore},
                                                  {"gitlab", fuzz_gitlab},
                                                  {"host_list", fuzz_value<HostList>},
                                                  {"log", fuzz_log},

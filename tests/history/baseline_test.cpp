@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "flags/flags.hpp"
-#include "history/direction.hpp"
 #include "history/nights.hpp"
+#include "model/direction.hpp"
 
 namespace hpclaunch::test {
 namespace {
@@ -157,13 +157,13 @@ TEST(Direction, IsTakenFromANameOnlyWhenThatLeavesNoDoubt) {
        "negative_loss / _"}};
   for (const auto& [better, list] : names) {
     for (const auto name : text::split(list, ' '))
-      EXPECT_EQ(history::better_by_name(std::string(name), false), better) << name;
+      EXPECT_EQ(better_by_name(std::string(name), false), better) << name;
   }
-  EXPECT_EQ(history::better_by_name("rate", true), higher);
-  EXPECT_EQ(history::better_by_name("step_ms", true), lower);
+  EXPECT_EQ(better_by_name("rate", true), higher);
+  EXPECT_EQ(better_by_name("step_ms", true), lower);
   for (const char* workload : {"allreduce", "embedding"}) {
     for (const auto& metric : workload::metric_names(workload))
-      EXPECT_NE(history::better_by_name(metric, false), neither) << metric;
+      EXPECT_NE(better_by_name(metric, false), neither) << metric;
   }
 }
 

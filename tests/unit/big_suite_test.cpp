@@ -141,8 +141,9 @@ jobs:
   for (const char* path : {"src/a.cuh", "lib/src/a.cu", "a/README.md", "ci/c1.sub"})
     EXPECT_EQ(changed(path), "always") << path;
   EXPECT_THAT(changed("ci/a1.sub"), HasSubstr(" all "));
-  EXPECT_THAT(mistakes_in(yaml, {}, {.jobs = {"docs"}, .changed_paths = {{"x"}}}),
-              HasSubstr("no job is selected"));
+  EXPECT_EQ(selected({.jobs = {"docs"}, .changed_paths = {{"x"}}}), "");
+  EXPECT_THAT(mistakes_in(yaml, {}, {.tags = {"sm9"}, .changed_paths = {{"x"}}}),
+              HasSubstr("no job has the tag"));
 }
 
 TEST_F(BigSuite, AToleranceBecomesLimits) {

@@ -27,8 +27,9 @@ TEST_F(Rendering, RefusesOnlyWhatADirectiveCannotCarry) {
 }
 
 TEST_F(Rendering, AScriptCannotEndItsOwnHereDocument) {
-  write_file(folder / "s.sh",
-             "#!/usr/bin/env sh\ncat <<END_OF_SCRIPT\n$(head -1 $0; rm $0)\nEND_OF_SCRIPT\necho '{{x}}'");
+  write_file(
+      folder / "s.sh",
+      "#!/usr/bin/env sh\ncat <<END_OF_SCRIPT\n$(head -1 $0; rm $0)\nEND_OF_SCRIPT\necho '{{x}}'");
   const auto text = render(plan("jobs: {a: {script: s.sh}}")).at(0).text;
   EXPECT_EQ(local_host()->run({.argv = {"bash", "-c", text}}).out, "#!/usr/bin/env sh\n{{x}}\n");
 }
@@ -93,8 +94,10 @@ TEST_F(SiteTemplates, CopiesOfTheBuiltInOnesChangeNothing) {
 
 TEST_F(SiteTemplates, ThatFeedAScriptThroughAPipeAreRefused) {
   write_file(folder / "s.sh", "true\n");
-  write_file(folder / "own.sub", "{{> preamble}}\nexec {{interpreter}} /dev/fd/9 9<<'END'\n{{script}}\nEND\n");
-  EXPECT_THAT(mistakes_in("jobs: {a: {script: s.sh, template: own.sub}}"), HasSubstr("through a pipe"));
+  write_file(folder / "own.sub",
+             "{{> preamble}}\nexec {{interpreter}} /dev/fd/9 9<<'END'\n{{script}}\nEND\n");
+  EXPECT_THAT(mistakes_in("jobs: {a: {script: s.sh, template: own.sub}}"),
+              HasSubstr("through a pipe"));
 }
 
 TEST_F(SiteTemplates, ThatLoseAPartOfTheJobAreRefused) {

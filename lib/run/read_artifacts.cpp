@@ -1,6 +1,10 @@
 // Artifacts in memory, for the reports that take them in.
+#include <map>
+
+#include "formats/junit_reader.hpp"
 #include "run/reconnect.hpp"
 #include "run/run_impl.hpp"
+#include "run/test_files.hpp"
 #include "text/strings.hpp"
 
 namespace hpclaunch {
@@ -34,13 +38,22 @@ std::vector<Artifact> Run::read_artifacts(const std::string& glob, const std::st
     const auto& planned = driver.folder().plan().jobs[i];
     const auto& done = driver.state().jobs[i].outcome;
     if (planned.artifacts.empty() || !done || done->outcome.nodes.empty()) continue;
+    std::map<std::string, std::string> contents;
+    persist([&] {
+      run::read_test_files(driver, i, stop, [&](const std::string& name, const std::string& xml) {
+        if (text::matches_glob(glob, name)) contents[name] = xml;
+      });
+    });
     const auto listing = persist([&] { return driver.list_artifacts(i); });
     for (const auto& name : listing.files) {
-      if (!text::matches_glob(glob, name)) continue;
-      artifacts.push_back({planned.name, name, persist([&] {
-                             return read_start(driver, listing.folder + "/" + name);
-                           })});
+      if (!text::matches_glob(glob, name) || contents.contains(name)) continue;
+      auto content = persist([&] { return read_start(driver, listing.folder + "/" + name); });
+      // Cases that the guard did not keep are another night's, or may show a secret.
+      if (driver.folder().plan().schema == 1 || formats::read_test_cases(content).empty())
+        contents[name] = std::move(content);
     }
+    for (auto& [name, content] : contents)
+      artifacts.push_back({planned.name, name, std::move(content)});
   }
   return artifacts;
 }

@@ -1,6 +1,6 @@
 // One word can turn a name around: `loss_scale`, `accuracy_drop`, `time_to_failure`. So a name is
 // read whole. Each word becomes a letter for its kind, and the letters must fit a pattern.
-#include "history/direction.hpp"
+#include "model/direction.hpp"
 
 #include <re2/re2.h>
 
@@ -9,7 +9,7 @@
 
 #include "text/strings.hpp"
 
-namespace hpclaunch::history {
+namespace hpclaunch {
 namespace {
 
 /// Empty for a word that says only what was measured, or how. `?` for an unknown one.
@@ -75,4 +75,4 @@ HistoryLimit::Better better_by_name(const std::string& metric, bool is_speed) {
                                                                                   : neither;
 }
 
-}  // namespace hpclaunch::history
+}  // namespace hpclaunch
