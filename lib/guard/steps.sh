@@ -3,6 +3,9 @@
 # alone knows of every refused call, and of the steps that the script stopped on purpose. For a call
 # that went past it, the witnesses are the controller, srun's words in the log, and accounting.
 
+# Slurm ends a stopped step's tasks with INT, TERM or KILL, whatever srun then returns.
+guard_stop_codes=' 130 137 143'
+
 # Sets the environment that leads the script's srun calls to the stand-in.
 guard_watch_steps() {
   local guard_name
@@ -62,8 +65,7 @@ guard_read_steps() {
   for guard_word in "${guard_ends[@]}"; do
     guard_code=${guard_word#* }
     if [[ $guard_word == stopped* ]]; then
-      # Slurm ends a step's tasks with INT, TERM or KILL, whatever srun then returns.
-      guard_excused=${guard_excused:- 130 137 143}
+      guard_excused=${guard_excused:-$guard_stop_codes}
       ((guard_code <= 128)) || [[ "$guard_excused " == *" $guard_code "* ]] || guard_excused+=" $guard_code"
     elif [[ $guard_kind == last ]] || ((guard_failed_step == 0)); then
       guard_failed_step=$guard_code
@@ -86,6 +88,11 @@ guard_search_for_unseen_steps() {
   local guard_worst=${guard_slurm#*/} guard_code guard_id guard_start
   # Under `last`, a failure that the stand-in saw and a later step made good is in all records too.
   [[ $guard_kind != step ]] && ((!guard_saw_failure)) || return 0
+  # srun says this when it gets SIGTERM. Who sent that is not known, so `timeout` must be ruled out.
+  if [[ -z $guard_excused ]] && guard_search_log -q 'srun: forcing job termination$' &&
+    ! grep -qw timeout -- "$guard_script"; then
+    guard_excused=$guard_stop_codes
+  fi
   [[ -z $guard_worst || $guard_worst == "$guard_earlier_step" ]] || guard_witness "$guard_worst"
   if guard_search_log -e "srun: error: Unable to create step for job $SLURM_JOB_ID: " \
     -e '^[^ ]*srun: ((unrecognized|invalid) option|option .* (requires an|is ambiguous|doesn.t allow))' \

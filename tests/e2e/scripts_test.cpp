@@ -109,6 +109,8 @@ TEST(ScriptJobs, CannotHideAFailedStep) {
 srun sh -c 'trap "exit 5" TERM; echo $$ >pid; mv pid ready; while :; do sleep 0.1; done' &
 until [ -e ready ]; do sleep 0.1; done
 kill $(cat ready); wait; echo done)"},
+       {"bad-timeout", "#!/bin/sh\ntimeout 2 $REAL sleep 300\necho done"},
+       {"unseen-server", "#!/bin/sh\nPATH=/usr/bin:/bin\n" + server + "kill $!; wait $!\nexit 0"},
        {"retry-last", "#!/bin/bash\nsrun false || srun true"},
        {"server", "#!/bin/sh\n" + server + "srun --overlap true\nkill $!; wait $!\nexit 0"},
        {"server-last", "#!/bin/bash\n" + server + "srun --overlap true\nkill %1; wait $!\nexit 0"},
