@@ -7,7 +7,7 @@
 #   guard_job_name   what the job is to see as SLURM_JOB_NAME
 #   guard_chdir      the job's own --chdir, when that is relative
 #   guard_artifacts  the job's `artifacts`, one glob to a line
-#   guard_workdir    the folder that they are relative to
+#   guard_workdir    the folder that the job starts in
 # The job's environment passes through here, so each variable of the guard starts with `guard_`.
 set +euxv
 export -n guard_job_name guard_chdir guard_artifacts guard_workdir
@@ -82,6 +82,7 @@ guard_run_body() {
   set -m
   (
     export SLURM_JOB_NAME=${guard_job_name:-$SLURM_JOB_NAME} HPCLAUNCH_SCRIPT=$guard_attempt/slurm_script
+    export CTEST_NO_TESTS_ACTION=${CTEST_NO_TESTS_ACTION:-error}
     [[ $guard_kind == step ]] || guard_watch_steps
     exec bash "$guard_script" --guarded
   ) >&8 2>&8 8>&- 9<&- &
@@ -99,7 +100,7 @@ guard_record_end() {
   local guard_result=0 guard_no_tests=0 guard_log_to
   guard_log_to=$(wc -c <"$guard_attempt/log")
   [[ ! -s $HPCLAUNCH_RESULT ]] || guard_result=1
-  # ctest exits with 0 when it finds nothing to run.
+  # Before CMake 3.26, which reads the variable above, ctest exits with 0 when it finds nothing to run.
   if guard_search_log -q '^( *[0-9]+: )?No (tests were found!!!|test configuration file found!)$'; then
     guard_no_tests=1
   fi
@@ -135,7 +136,9 @@ guard_run_body
 # Slurm would do next. The steps are read before that, so that the killing counts as no failure.
 guard_await_log 1
 if kill -0 -- "-$guard_body" 2>/dev/null || [[ -z $guard_log_bytes ]]; then guard_left_running=1; fi
+guard_stop_steps
 guard_read_steps
+guard_drain_filters
 kill -KILL -- "-$guard_body" 2>/dev/null
 guard_close_log
 guard_search_for_unseen_steps

@@ -36,6 +36,23 @@ guard_await_log() {
   [[ -n $guard_log_bytes ]]
 }
 
+# A filter, as in `exec > >(add-timestamps)`, may still hold the script's last lines. It reads a pipe,
+# so it ends by itself once the processes that read none are gone.
+guard_drain_filters() {
+  local guard_process guard_size guard_was='' guard_try
+  [[ -z $guard_log_bytes ]] || return 0
+  for guard_process in $(pgrep -g "$guard_body"); do
+    [[ -p /proc/$guard_process/fd/0 ]] || kill -KILL "$guard_process"
+  done 2>/dev/null
+  for ((guard_try = 0; guard_try < 60; guard_try++)); do
+    guard_size=$(stat -c %s -- "$guard_attempt/log")
+    if [[ $guard_size == "$guard_was" ]] || ! kill -0 -- "-$guard_body" 2>/dev/null; then return; fi
+    guard_was=$guard_size
+    ! guard_await_log 2 || return 0
+  done
+  guard_write_error='a filter was still writing two minutes after the script had ended'
+}
+
 # Kills what still holds the pipe open, such as a daemon that the script started.
 guard_close_log() {
   local guard_try guard_writer

@@ -7,6 +7,9 @@
 guard_mask_rules() {
   local LC_ALL=C guard_name guard_value guard_quoted guard_line guard_whole='' guard_ends='' guard_halves=''
   local guard_parts guard_part guard_text guard_at guard_atoms guard_atom guard_head guard_tail guard_signs=''
+  local guard_byte='(%|\\x)[[:xdigit:]]{2}|\\[0-7]{3}'
+  # The escape character, also as XML writers and programming languages spell it.
+  local guard_escape='(\x1b|\[NON-XML-CHAR-0x1B\]|&?#(x1[bB]|27);?|\\(x1b|u001b|033))'
   for guard_name in "${@:2}"; do
     guard_value=${!guard_name}
     # The forms that `bash -x` prints.
@@ -22,9 +25,11 @@ guard_mask_rules() {
         guard_line=${guard_line:${#guard_text}}
         for ((guard_at = 0; guard_at < ${#guard_text}; guard_at++)); do
           guard_atom=${guard_text:guard_at:1}
-          # Punctuation may be escaped, as in a shell, JSON, XML or a URL.
+          # Punctuation and the bytes of other letters may be escaped, as in a shell, JSON, XML or a URL.
           case $guard_atom in
             [[:alnum:]_-]) ;;
+            [$'\x80'-$'\xbf']) guard_atom="($guard_atom|$guard_byte)?" ;;
+            [$'\xc0'-$'\xff']) guard_atom="($guard_atom|$guard_byte|(\\\\u[[:xdigit:]]{4}){1,2}|&#?[[:alnum:]]+;)" ;;
             \') guard_atom="('\\\\''|\\\\?'|&#?[[:alnum:]]+;|%27)" ;;
             [[:punct:]\ ])
               [[ $guard_atom != [][\\/.*^\$+?\(\)\{\}\|] ]] || guard_atom=\\$guard_atom
@@ -53,15 +58,19 @@ guard_mask_rules() {
   done
   [[ -n $guard_whole ]] || return 0
   # Most lines hold no start or end of a secret, and are done after this one quick search.
-  printf '%s\n' "/\\x1b$guard_signs/M!b"
+  printf '%s\n' "/$guard_escape$guard_signs/M!b"
   guard_whole="s/(${guard_whole:1})+/[MASKED]/g"
+  # pytest and others shorten a long value to its two ends.
+  if [[ -n $guard_halves ]]; then
+    guard_whole+=$'\n'"s/(${guard_halves:1})\\.\\.\\./[MASKED].../g; s/\\.\\.\\.(${guard_halves:1})/...[MASKED]/g"
+  fi
   if [[ $1 == cut && -n $guard_halves ]]; then
     printf '%s\n' '/^.{1000}/M!b short' "$guard_whole" "s/${guard_halves:1}/[MASKED]/g" ':short'
     guard_whole+=$'\n'"s/^( *[0-9]+: |\\[[0-9,]+\\]<std...>: ?)?(${guard_ends:1})/\\1[MASKED]/"
   fi
   # A line loses its colour codes only when they stand inside a secret.
-  printf '%s\n' "$guard_whole" '/\x1b/!b' h 's/\x1b(\[[0-9;?]*[A-Za-z]|\(B)//g' 't plain' ':plain' \
-    "$guard_whole" t g
+  printf '%s\n' "$guard_whole" "/$guard_escape/M!b" h \
+    "s/$guard_escape(\\[[0-9;?]*[A-Za-z]|\\(B)//g" 't plain' ':plain'  "$guard_whole" t g
 }
 
 # guard_mask [SECRET_NAME...]: becomes a filter that masks them. They are on no command line. It

@@ -4,9 +4,9 @@
 # Stands in for srun in a user's script, and notes how each call ends. It also stands in for kill,
 # pkill, killall and scancel, to learn which steps the script stops on purpose. It is used three ways:
 #   as a program on PATH, under each of those names;
-#   as bash's start-up file (BASH_ENV), where it makes a function of each name and of each full path
-#     of srun, so that a login shell or a new PATH does not lead past it;
-#   read by such a function, to make the call.
+#   as bash's start-up file (BASH_ENV), where it sees to it that a new PATH or a full path of srun
+#     does not lead past it;
+#   read by the functions that it defines there, to make the call.
 # It runs in the user's shell, so its names start with `hpclaunch_`. The notes are the lines of `calls`:
 #   start ID stopped|ended    how to take the call if it is killed and notes no end
 #   end ID stopped|ended EXIT_CODE
@@ -86,8 +86,10 @@ hpclaunch_srun() {
     rm -f -- "$HPCLAUNCH_STEP_RECORDS/stop.$hpclaunch_id"
   fi
   [[ -z $hpclaunch_stop ]] || hpclaunch_how=$1
-  # `timeout` passes on the script's own request to stop.
-  if [[ -n $hpclaunch_stop && -e $HPCLAUNCH_STEP_RECORDS/stop.$PPID ]]; then hpclaunch_how=stopped; fi
+  # Under `timeout` too, it is a stop when the script asked for it, or has ended.
+  if [[ -n $hpclaunch_stop && (-e $HPCLAUNCH_STEP_RECORDS/stop.$PPID || -e $HPCLAUNCH_STEP_RECORDS/stop.all) ]]; then
+    hpclaunch_how=stopped
+  fi
   ((hpclaunch_code != 0)) || [[ -n $hpclaunch_stop ]] || hpclaunch_how=ended
   hpclaunch_note end "$hpclaunch_id" "$hpclaunch_how" "$hpclaunch_code"
   return "$hpclaunch_code"
@@ -167,7 +169,7 @@ hpclaunch_note_stops() {
 hpclaunch_call() {
   local hpclaunch_as=$1 hpclaunch_name=$2 hpclaunch_real hpclaunch_stop='' hpclaunch_parent=''
   shift 2
-  if [[ $hpclaunch_name != kill ]] && ! hpclaunch_find "$hpclaunch_name"; then
+  if [[ $hpclaunch_as/$hpclaunch_name != function/kill ]] && ! hpclaunch_find "$hpclaunch_name"; then
     echo "$hpclaunch_name: command not found" >&2
     return 127
   fi
@@ -184,10 +186,10 @@ hpclaunch_call() {
         if [[ $hpclaunch_parent == timeout ]]; then hpclaunch_srun ended "$@"; else hpclaunch_srun stopped "$@"; fi
         return
         ;;
-      *) hpclaunch_note_stops "$hpclaunch_name" "$@" ;;
+      *kill | */killall | */scancel) hpclaunch_note_stops "$hpclaunch_name" "$@" ;;
     esac
   fi
-  if [[ $hpclaunch_name == kill ]]; then
+  if [[ $hpclaunch_as/$hpclaunch_name == function/kill ]]; then
     builtin kill "$@"
   elif [[ $hpclaunch_as == program ]]; then
     exec "$hpclaunch_real" "$@"
@@ -200,10 +202,23 @@ hpclaunch_call() {
 # itself from `set -x`, and its `||` keeps `set -e` and an ERR trap out of this file.
 hpclaunch_define() {
   declare -F -- "$1" >/dev/null || eval "function $1 {
-    { local hpclaunch_flags=\$- hpclaunch_status=0; set +aeuxv; } 2>/dev/null
+    { local hpclaunch_flags=\$- hpclaunch_status=0 hpclaunch_posix=+o; set +aeuxv; } 2>/dev/null
+    if [[ -o posix ]]; then set +o posix; hpclaunch_posix=-o; fi
     . $hpclaunch_self $1 \"\$@\" || hpclaunch_status=\$?
+    [[ \$hpclaunch_posix == +o ]] || set -o posix
     { set \"-\${hpclaunch_flags//[^aeuxv]/}\"; return \$hpclaunch_status; } 2>/dev/null
   }"
+}
+
+# Runs before a command of the script when PATH has changed. Under `set -v` bash would print the
+# trap before every command, so a function named srun takes over. Its argument only keeps `$_`.
+hpclaunch_stay_first() {
+  local hpclaunch_self
+  [[ -z ${PATH-} || $PATH == "$hpclaunch_bin":* ]] || PATH=$hpclaunch_bin:$PATH
+  [[ $- == *v* ]] || return 0
+  printf -v hpclaunch_self %q "$hpclaunch_bin/srun"
+  hpclaunch_define srun
+  trap - DEBUG
 }
 
 hpclaunch_install() {
@@ -220,13 +235,19 @@ hpclaunch_install() {
       hpclaunch_define "$hpclaunch_name"
     fi
   done
-  for hpclaunch_name in srun scancel pkill killall; do
-    ! hpclaunch_find "$hpclaunch_name" || hpclaunch_define "$hpclaunch_name"
-  done
   hpclaunch_define kill
-  # For a login shell whose profile sets BASH_ENV, as Lmod's does.
-  export -f srun 2>/dev/null
-  [[ $PATH == "${HPCLAUNCH_STAND_IN%/*}":* ]] || PATH=${HPCLAUNCH_STAND_IN%/*}:$PATH
+  hpclaunch_bin=${HPCLAUNCH_STAND_IN%/*}
+  hpclaunch_stay_first
+  if [[ -n ${hpclaunch_script-} ]]; then
+    # The script is about to start, perhaps in a bash that will not read this file: one that runs as
+    # sh, or whose profile sets BASH_ENV, as Lmod's does.
+    hpclaunch_define srun
+    export -f srun
+  else
+    [[ $(declare -f srun) != *hpclaunch_* ]] || unset -f srun
+    set -T
+    trap '{ [[ ${PATH-} == "$hpclaunch_bin":* && $- != *v* ]] || hpclaunch_stay_first "$_"; } 2>/dev/null' DEBUG
+  fi
 }
 
 if [[ $0 -ef ${BASH_SOURCE[0]} ]]; then

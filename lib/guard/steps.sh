@@ -12,7 +12,8 @@ guard_watch_steps() {
   export HPCLAUNCH_STEP_RECORDS=$guard_records/steps HPCLAUNCH_STEPS_OF_JOB=$SLURM_JOB_ID
   export HPCLAUNCH_STAND_IN=$guard_run/bin/srun HPCLAUNCH_BASH_ENV=${BASH_ENV-}
   mkdir -p -- "$HPCLAUNCH_STEP_RECORDS" || guard_quit "cannot write in $guard_records"
-  for guard_name in scancel pkill killall; do
+  # Scripts look for Slurm's other commands beside srun. The stand-in just passes those on.
+  for guard_name in kill pkill killall scancel sacct salloc sbatch sbcast scontrol sinfo squeue sstat; do
     [[ -e $guard_run/bin/$guard_name ]] || ! type -P "$guard_name" >/dev/null ||
       ln -s srun "$guard_run/bin/$guard_name" 2>/dev/null
   done
@@ -43,6 +44,29 @@ guard_witness() {
   fi
 }
 
+# Stops the calls that the script left running. Slurm tells of a task that has crashed in one only
+# once its step is over.
+guard_stop_steps() {
+  local guard_what guard_id guard_tenths=0
+  local -A guard_open=()
+  [[ -e $guard_records/steps/calls ]] || return 0
+  while read -r guard_what guard_id _; do
+    if [[ $guard_what == start ]]; then guard_open[$guard_id]=1; else unset "guard_open[$guard_id]"; fi
+  done <"$guard_records/steps/calls"
+  for guard_id in "${!guard_open[@]}"; do
+    # The id of a call that was killed may be another process's by now.
+    if grep -qzxF "HPCLAUNCH_STEP_RECORDS=$guard_records/steps" "/proc/$guard_id/environ"; then
+      : >"$guard_records/steps/stop.all"
+      kill -TERM "$guard_id"
+    else
+      unset "guard_open[$guard_id]"
+    fi
+  done
+  for guard_id in "${!guard_open[@]}"; do
+    while kill -0 "$guard_id" && ((guard_tenths++ < 300)); do sleep 0.1; done
+  done
+} 2>/dev/null
+
 # Sets guard_failed_step to the exit code that counts, or 0, and guard_excused to those that do not.
 guard_read_steps() {
   local guard_what guard_id guard_word guard_code guard_order=() guard_ends=()
@@ -54,8 +78,7 @@ guard_read_steps() {
       if [[ $guard_what == start ]]; then
         guard_place_of[$guard_id]=${#guard_order[@]}
         guard_order+=("$guard_id")
-        # A call that records no end was killed, or is still running.
-        if kill -0 "$guard_id" 2>/dev/null; then guard_word=stopped; fi
+        # A call that records no end was killed, or would not stop.
         guard_ends+=("$guard_word 137")
       elif [[ -n ${guard_place_of[$guard_id]-} ]]; then
         guard_ends[${guard_place_of[$guard_id]}]="$guard_word $guard_code"
@@ -98,6 +121,13 @@ guard_search_for_unseen_steps() {
     -e '^[^ ]*srun: ((unrecognized|invalid) option|option .* (requires an|is ambiguous|doesn.t allow))' \
     -e '^srun: (fatal: |error: (Invalid |invalid |Only allocated |Unable to (allocate|confirm) ))' |
     grep -a -v -q 'already completing'; then
+    guard_witness 1:0
+  fi
+  # The script may have sent srun's words to a file. After a requeue, those could be old.
+  if [[ -z ${SLURM_RESTART_COUNT-} ]] && (guard_enter_workdir &&
+    timeout 10 find . -maxdepth 2 -type f -newer "$guard_attempt/started" -size -65536k -exec \
+      grep -I -h -F "srun: error: Unable to create step for job $SLURM_JOB_ID: " {} +) 2>/dev/null |
+    grep -v -q 'already completing'; then
     guard_witness 1:0
   fi
   # The controller keeps only the worst step of all starts, and under stepmgr none.

@@ -22,17 +22,9 @@ namespace fs = std::filesystem;
 using Paths = std::vector<fs::path>;
 
 bool is_private_name(std::string_view name) {
-  constexpr std::array names{".git",
-                             ".hg",
-                             ".svn",
-                             ".env",
-                             ".envrc",
-                             ".git-credentials",
-                             ".netrc",
-                             ".ssh",
-                             ".aws",
-                             ".pypirc",
-                             "hpclaunch-artifacts"};
+  constexpr std::array names{
+      ".git", ".hg",  ".svn",    ".env",   ".envrc", ".git-credentials",   ".netrc",
+      ".ssh", ".aws", ".pypirc", ".npmrc", ".kube",  "hpclaunch-artifacts"};
   constexpr std::array prefixes{".env.", ".env-", ".env_", ".env~", ".hpclaunch-"};
   // Projects commit these to show which variables there are.
   constexpr std::array samples{".example", ".sample", ".template", ".dist"};
@@ -164,6 +156,7 @@ void walk_project(const fs::path& top, const fs::path& below, bool asks_git, con
     const auto status = fs::symlink_status(full);
     // Git lists a deleted file until the deletion is staged.
     if (!fs::exists(status)) continue;
+    if (fs::is_symlink(status) && is_private(fs::read_symlink(full).filename())) continue;
     if (fs::is_directory(status) || (fs::is_symlink(status) && fs::is_directory(full))) {
       walk_project(top, below / path, fs::is_symlink(status) || is_checkout_root(full), visit);
     } else {

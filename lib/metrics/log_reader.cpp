@@ -28,6 +28,15 @@ bool is_tied_to_start(std::string_view pattern) {
          text::contains(pattern, "\\A");
 }
 
+bool touches_mask(std::string_view line, const Reading& reading) {
+  constexpr std::string_view mask = "[MASKED]";
+  auto before = line.substr(0, reading.begin);
+  auto after = line.substr(std::min(reading.end, line.size()));
+  if (before.ends_with('.')) before.remove_suffix(1);
+  if (after.starts_with('.')) after.remove_prefix(1);
+  return before.ends_with(mask) || after.starts_with(mask);
+}
+
 struct PatternWatcher {
   PatternWatcher(const std::string& pattern, bool must)
       : regex(pattern, RE2::Quiet), wanted(must), skips_prefix(is_tied_to_start(pattern)) {}
@@ -69,6 +78,11 @@ struct MetricWatcher {
         const auto written = text::trim(line.substr(reading.begin, reading.end - reading.begin));
         problem = fmt::format("the metric {} is {} in the log, which {}", name,
                               in_quotes(written.substr(0, 1000)), reading.problem);
+        return;
+      }
+      if (touches_mask(line, reading)) {
+        problem =
+            fmt::format("part of the metric {} is masked as a secret; use a longer secret", name);
         return;
       }
       series.add(reading.value);

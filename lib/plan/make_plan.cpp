@@ -176,14 +176,19 @@ store::StoredJob stored_form(Job job, const Request& request, const Cluster& clu
   return stored;
 }
 
+/// Empty when it is not set.
+std::string value_of(const Secret& secret) {
+  const char* exported = std::getenv(secret.name.c_str());
+  return secret.value.value_or(exported != nullptr ? exported : "");
+}
+
 /// Catches a secret that got into a script by a way that expansion cannot see, such as a flag.
 void check_for_leaks(const PlanData& plan, Diagnostics& diagnostics) {
   constexpr std::size_t shortest_telling_secret = 8;
   std::map<std::string, std::string> name_of_value;
   for (const auto& job : plan.jobs) {
     for (const auto& secret : job.secrets) {
-      const char* exported = std::getenv(secret.name.c_str());
-      const auto value = secret.value.value_or(exported != nullptr ? exported : "");
+      const auto value = value_of(secret);
       if (value.size() >= shortest_telling_secret) name_of_value[value] = secret.name;
     }
   }
@@ -196,6 +201,28 @@ void check_for_leaks(const PlanData& plan, Diagnostics& diagnostics) {
                       "the command read ${} instead",
                       in_quotes(plan.jobs[i].name), name, name));
     }
+  }
+}
+
+/// Checks read the log after masking, so a secret that is also ordinary text would blind them.
+void check_secrets_hide_nothing(const Job& job, Diagnostics& diagnostics) {
+  auto patterns = job.must_not_match;
+  for (const auto& metric : job.metrics) patterns.push_back(metric.second.regex);
+  for (const auto& secret : job.secrets) {
+    const auto value = value_of(secret);
+    const auto holds_it = [&](const std::string& pattern) {
+      return pattern != value && text::contains(pattern, value);
+    };
+    const bool hides_numbers = (!job.metrics.empty() || !job.reader.empty()) && value.size() < 8 &&
+                               text::parse_number(value).has_value();
+    if (value.empty() ||
+        (!hides_numbers && std::none_of(patterns.begin(), patterns.end(), holds_it)))
+      continue;
+    diagnostics.error(
+        origin_of(job, "secrets"),
+        fmt::format("masking the secret {} would hide text that the checks of job {} look "
+                    "for; give it a longer value, or make it a plain variable",
+                    secret.name, in_quotes(job.name)));
   }
 }
 
@@ -222,6 +249,7 @@ Plan make_plan(const Suite& suite, const Cluster& cluster) {
     fill_in_size(job, cluster, diagnostics);
     check_job(job, diagnostics);
     check_reader(job, cluster, diagnostics);
+    check_secrets_hide_nothing(job, diagnostics);
 
     if (!names.insert(job.name).second) {
       diagnostics.error(origin_of(job, ""),

@@ -48,7 +48,8 @@ class ArtifactCopier {
           "the cluster listed the artifact {}, which is outside the job's folder", name));
     }
     auto files = store::read_artifact_sizes(reply);
-    copy_test_files(job, files);
+    auto unmatched = listing.unmatched;
+    for (auto& name : copy_test_files(job, files)) unmatched.push_back(std::move(name));
     for (std::span rest(files); !rest.empty();) {
       std::size_t count = 1;
       for (auto load = rest.front().bytes; count < rest.size(); ++count) {
@@ -59,20 +60,22 @@ class ArtifactCopier {
               [&] { copy_batch(rest.first(count)); });
       rest = rest.subspan(count);
     }
-    return listing.unmatched;
+    return unmatched;
   }
 
  private:
   using Sink = store::ArtifactFolder::Sink;
 
   /// CI systems publish these. So a job with secrets gets the guard's masked copies, and test
-  /// results that the job did not write stay behind. Takes both kinds out of `files`.
-  void copy_test_files(std::size_t job, std::vector<store::ListedArtifact>& files) {
+  /// results that the job did not write stay behind. Takes both kinds out of `files`, and returns
+  /// the names of the latter.
+  std::vector<std::string> copy_test_files(std::size_t job,
+                                           std::vector<store::ListedArtifact>& files) {
     constexpr std::uint64_t largest_to_inspect = 64 << 20;
     const auto is_screened = [&](const store::ListedArtifact& file) {
       return was_screened(driver_, job, file.name);
     };
-    if (std::none_of(files.begin(), files.end(), is_screened)) return;
+    if (std::none_of(files.begin(), files.end(), is_screened)) return {};
     const bool has_secrets = !driver_.folder().plan().jobs[job].secrets.empty();
     const auto retry = [&](auto attempt) {
       return persist(driver_.remote(), driver_.cluster().reconnect_for, stop_, attempt);
@@ -85,13 +88,17 @@ class ArtifactCopier {
           target_.write(name, [&](const Sink& sink) { sink(xml); });
       });
     });
+    std::vector<std::string> old;
     std::erase_if(files, [&](const store::ListedArtifact& file) {
       if (kept.contains(file.name)) return has_secrets;
-      return is_screened(file) && file.bytes <= largest_to_inspect &&
-             !formats::read_test_cases(retry([&] {
-                return driver_.remote().read(source_ + "/" + file.name, 0, file.bytes, stop_);
-              })).empty();
+      if (!is_screened(file) || file.bytes > largest_to_inspect) return false;
+      const auto xml = retry(
+          [&] { return driver_.remote().read(source_ + "/" + file.name, 0, file.bytes, stop_); });
+      if (formats::read_test_cases(xml).empty()) return false;
+      old.push_back(file.name);
+      return true;
     });
+    return old;
   }
 
   /// A batch that holds a changing or unreadable file is halved until that file is alone.

@@ -14,7 +14,7 @@ std::string without_own_lines(std::string script) {
   static const RE2 mask(R"((?s)# Keeps secrets out of a log\..*?# The tests of one job)");
   static const RE2 own_line(
       // Comments, and what a command list, a workdir and a judged metric add.
-      R"(# .*|\(exit \$\?\)|export SLURM_SUBMIT_DIR=\$PWD|  --label \\|)"
+      R"(# .*|(eval "set -e; )?\(exit \$\?\)\x22?|export SLURM_SUBMIT_DIR=\$PWD|  --label \\|)"
       // The way a user's script is started, then and now.
       R"(exec .* /dev/fd/9 9<<.*|unset HPCLAUNCH_SCRIPT|.*(hpclaunch_script|HPCLAUNCH_STAND_IN).*)");
   RE2::Replace(&script, mask, "");

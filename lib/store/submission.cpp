@@ -1,5 +1,6 @@
 // What sbatch is given for an attempt: the job's script under the guard, and the arguments.
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 
@@ -42,6 +43,16 @@ std::string own_job_name(const std::vector<SbatchOption>& options) {
   return names.empty() ? "" : names.back();
 }
 
+/// Whether the job seems to count on being requeued: it asks for that, does it itself, or wants a
+/// signal before its time is up. Other jobs are not requeued, so that `retries` decides.
+bool may_requeue(const StoredJob& job, const std::vector<SbatchOption>& options) {
+  static const RE2 requeues_itself(R"(scontrol\b.*\brequeue)");
+  return RE2::PartialMatch(job.script, requeues_itself) ||
+         std::any_of(options.begin(), options.end(), [](const SbatchOption& option) {
+           return option.is("requeue") || option.is("signal");
+         });
+}
+
 /// The job's `--export`, widened to let its secrets through; empty when it does already.
 std::string export_with_secrets(const std::string& own, const std::vector<StoredSecret>& secrets) {
   const auto mode = text::lower(text::split(own, ',').front());
@@ -65,7 +76,7 @@ std::string RunFolder::guarded_script(AttemptId id) const {
   set("guard_job_name", own_job_name(own));
   if (!folder.starts_with('/')) set("guard_chdir", folder);
   set("guard_artifacts", text::join(job.artifacts, "\n"));
-  if (!job.artifacts.empty()) set("guard_workdir", job.workdir);
+  set("guard_workdir", job.workdir);
 
   const char* kind = !job.is_script ? "step" : job.criteria.last_step_decides ? "last" : "worst";
   std::vector<std::string> extras;
@@ -104,9 +115,7 @@ std::vector<std::string> RunFolder::sbatch_arguments(const Submission& submissio
   };
   const auto dependencies = listed("dependency", 'd');
   const auto excluded = listed("exclude", 'x');
-  if (std::none_of(own.begin(), own.end(),
-                   [](const SbatchOption& option) { return option.is("requeue"); }))
-    arguments.emplace_back("--no-requeue");
+  if (!may_requeue(job, own)) arguments.emplace_back("--no-requeue");
   if (const auto exported = export_with_secrets(last_value(own, "export"), job.secrets);
       !exported.empty())
     arguments.push_back("--export=" + exported);

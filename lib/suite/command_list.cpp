@@ -1,6 +1,7 @@
 #include "suite/command_list.hpp"
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <deque>
@@ -16,6 +17,8 @@ namespace {
 // `bash -e` goes on after a failed `a && b`, `! a` or compound command. This line fails in their
 // place. It keeps `$?`, and obeys `set +e`.
 constexpr std::string_view status_check = "(exit $?)";
+// A file that the list sources, such as a site's environment, may leave `set +e` behind.
+constexpr std::string_view status_check_after_source = R"sh(eval "set -e; (exit $?)")sh";
 
 constexpr std::string_view word_ends = " \t\n;&|<>()";
 
@@ -330,8 +333,21 @@ std::string join_commands(const std::vector<std::string>& entries) {
   if (entries.size() < 2) return text::join(entries, "");
   CommandScanner scanner;
   std::vector<std::string> lines;
+  static const RE2 sources_a_file(R"((?m)(^|[;&|])\s*(\.|source)\s)");
+  static const RE2 turns_checks_off(R"(\bset\s+\+(\w*e|o\s+errexit))");
+  static const RE2 replaces_shell(R"(^\s*exec\s+[A-Za-z./$~"'][^\n]*\s*$)");
+  bool has_sourced = false;
+  bool wants_checks = true;
   for (const auto& entry : entries) {
-    if (scanner.missing().empty() && scanner.take_unchecked()) lines.emplace_back(status_check);
+    if (scanner.missing().empty()) {
+      if (scanner.take_unchecked() && !has_sourced) lines.emplace_back(status_check);
+      if (std::exchange(has_sourced, false)) lines.emplace_back(status_check_after_source);
+      if (&entry != &entries.back() && RE2::PartialMatch(entry, replaces_shell))
+        throw InputError(
+            "the entries after an exec would never run; remove the exec, or make it the last");
+    }
+    wants_checks = wants_checks && !RE2::PartialMatch(entry, turns_checks_off);
+    has_sourced = wants_checks && (has_sourced || RE2::PartialMatch(entry, sources_a_file));
     for (const auto line : text::split(entry, '\n')) scanner.read(fmt::format("{}\n", line));
     lines.push_back(entry);
   }

@@ -234,8 +234,8 @@ class Judge {
     const auto end = evidence_.end.value_or(End{});
     // A full disk may well be why the job failed, so it comes before the exit code.
     if (!end.write_error.empty()) {
-      rule(Verdict::error, fmt::format("part of its output was lost ({}); check run_dir for space",
-                                       end.write_error));
+      rule(Verdict::error,
+           fmt::format("part of its output did not reach run_dir: {}", end.write_error));
       return;
     }
     // Slurm's worst step also covers those that a requeue killed, or the script stopped.

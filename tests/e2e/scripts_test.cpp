@@ -57,6 +57,10 @@ if __name__ == "__main__":
     child.join()
     raise SystemExit(child.exitcode))"},
        {"input", "#!/bin/sh\n#SBATCH --input=/etc/passwd\ngrep -q root"},
+       {"bad-second-half", R"(#!/bin/bash
+[ -z "$SLURM_RESTART_COUNT" ] || exit 1
+scontrol requeue $SLURM_JOB_ID && sleep 60
+exit 0)"},
        {"whole-group", R"(#!/bin/bash
 trap 'n=$((n + 1))' USR1
 bash -c 'trap "touch child; exit" USR1; touch ready; while :; do sleep 0.1; done' &
@@ -111,6 +115,20 @@ until [ -e ready ]; do sleep 0.1; done
 kill $(cat ready); wait; echo done)"},
        {"bad-timeout", "#!/bin/sh\ntimeout 2 $REAL sleep 300\necho done"},
        {"unseen-server", "#!/bin/sh\nPATH=/usr/bin:/bin\n" + server + "kill $!; wait $!\nexit 0"},
+       {"bad-wrapped",
+        "#!/bin/bash\nf() { PATH=/usr/bin; timeout 60 srun -n99 true 2>/dev/null; }; f\necho done"},
+       {"bad-verbose", "#!/bin/bash\nset -v\nPATH=/usr/bin\nsrun -n99 true 2>/dev/null\necho done"},
+       {"bad-in-file", "#!/bin/sh\n$REAL -n99 true >step.log 2>&1\necho done"},
+       {"bad-posix", "#!/bin/bash --posix\nPATH=/usr/bin\nsrun -n99 true 2>/dev/null\necho done"},
+       {"posix", "#!/bin/bash --posix\nset -e\nsrun true\nshopt -qo posix"},
+       {"bad-left-crashed", R"(#!/bin/bash
+#SBATCH --ntasks=2
+srun sh -c '[ $SLURM_PROCID = 0 ] && exec sleep 300; touch ready; exit 3' 2>/dev/null &
+until [ -e ready ]; do sleep 0.1; done)"},
+       {"left-running", "#!/bin/bash\ntimeout 1h " + server},
+       {"found",
+        "#!/bin/bash -e\ntest -x $(command -v srun)\n$(dirname $(which srun))/sinfo\necho a b; "
+        "test $_ = b"},
        {"retry-last", "#!/bin/bash\nsrun false || srun true"},
        {"server", "#!/bin/sh\n" + server + "srun --overlap true\nkill $!; wait $!\nexit 0"},
        {"server-last", "#!/bin/bash\n" + server + "srun --overlap true\nkill %1; wait $!\nexit 0"},
@@ -156,6 +174,9 @@ TEST(Evidence, ALogStaysWholeOrTheJobDoesNotPass) {
       jobs_of(
           site,
           {{"bad-stderr", "#!/bin/bash\nsrun echo ERROR\necho finished >/dev/stderr"},
+           {"bad-filtered",
+            "#!/bin/bash\nexec > >(while read -r l; do sleep 0.1; echo $l; done)\nsleep 300 &\nseq "
+            "40; echo ERROR"},
            {"bad-truncated",
             "#!/bin/bash\necho ERROR\nuntil grep -q ERR ../log; do sleep 0.1; done\n: >../log"}}) +
       R"(
@@ -232,13 +253,15 @@ TEST(Secrets, ArriveWhateverIsExportedAndReachNoLogOrReport) {
     command: echo "<testsuite><testcase name='login'><failure message='401 for ${TOKEN/&/\&amp;}'/></testcase></testsuite>" >u.xml
     artifacts: u.xml
   bad-label: {srun: --label, nodes: 2, command: 'printf "%01015d%s\n" 0 "$TOKEN"; exit 1'}
+  bad-shortened: {command: 'echo "${TOKEN:0:8}...${TOKEN: -7}"; exit 1'}
   bad-colour: {command: 'echo "key=$TOKEN" | grep --color=always 1111; exit 1'}
 )",
       {"--junit", junit, "--artifacts", site.dir() / "artifacts"}, {"TOKEN=tokAAAA1111&qzqzq"});
   expect_verdicts_by_name(result);
   for (const auto& shown :
        {read_file(junit), result.out, result.report.dump(), log_of(result, "bad-label"),
-        log_of(result, "bad-colour"), read_file(site.dir() / "artifacts/bad-junit/u.xml")}) {
+        log_of(result, "bad-shortened"), log_of(result, "bad-colour"),
+        read_file(site.dir() / "artifacts/bad-junit/u.xml")}) {
     EXPECT_THAT(shown,
                 AllOf(HasSubstr("[MASKED]"), Not(HasSubstr("tokAAAA")), Not(HasSubstr("qzqzq"))));
   }
