@@ -16,7 +16,7 @@ std::string without_own_lines(std::string script) {
       // Comments, and what a command list, a workdir and a judged metric add.
       R"(# .*|(eval "set -e; )?\(exit \$\?\)\x22?|export SLURM_SUBMIT_DIR=\$PWD|  --label \\|)"
       // The way a user's script is started, then and now.
-      R"(exec .* /dev/fd/9 9<<.*|unset HPCLAUNCH_SCRIPT|.*(hpclaunch_script|HPCLAUNCH_STAND_IN).*)");
+      R"(exec .* /dev/fd/9 9<<.*|unset HPCLAUNCH_SCRIPT|.*(hpclaunch_(script|started)|HPCLAUNCH_STAND_IN).*)");
   RE2::Replace(&script, mask, "");
   std::string kept;
   for (const auto line : text::split(script, '\n')) {

@@ -76,6 +76,22 @@ TEST(CommandList, RunsAsItsLinesUntilAnEntryFails) {
   }
 }
 
+TEST(CommandList, AnEntryInTheBackgroundMustSucceedUnlessItIsStopped) {
+  EXPECT_EQ(run_bash(suite::join_commands({"(exit 3) &", "true &", "wait", "true"})).code, 3);
+  EXPECT_EQ(
+      run_bash(suite::join_commands({"for i in 4 0; do", "(exit $i) &", "done", "wait"})).code, 4);
+  EXPECT_EQ(run_bash(suite::join_commands({"false &", "sleep 99 &", "kill $!", "wait"})).code, 1);
+  EXPECT_EQ(
+      run_bash(suite::join_commands({"sleep 99 &", "kill $!", "wait", "true &", "wait"})).code, 0);
+  EXPECT_EQ(run_bash(suite::join_commands({"false &", "wait $! || true", "wait"})).code, 0);
+}
+
+TEST(CommandList, ASourcedFileDoesNotTurnTheChecksOff) {
+  EXPECT_EQ(run_bash(suite::join_commands({". <(echo set {+,+}e)", "(exit 3)", "true"})).code, 3);
+  EXPECT_EQ(run_bash(suite::join_commands({". <(echo set {+,+}e; echo false)", "true"})).code, 1);
+  EXPECT_EQ(run_bash(suite::join_commands({"set +e", ". /dev/null", "false", "true"})).code, 0);
+}
+
 TEST(CommandList, OfPlainCommandsIsItsLines) {
   EXPECT_EQ(suite::join_commands({"cd a", "b 'c && d' | e", "f || g", "h && i"}),
             "cd a\nb 'c && d' | e\nf || g\nh && i");
@@ -86,6 +102,8 @@ using CommandFile = Files;
 TEST_F(CommandFile, RefusesAListThatWouldLoseAnEntryOrItsNegation) {
   EXPECT_THAT(mistakes_in("jobs: {a: {command: ['cat <<EOF', x, ' EOF', ctest]}}"),
               HasSubstr("suite.yaml:1:21: error: the command list lacks the line EOF"));
+  EXPECT_THAT(mistakes_in("jobs: {a: {command: [exec a, b]}}"), HasSubstr("would never run"));
+  EXPECT_THAT(plan("jobs: {a: {command: [exec 2>&1, exec b]}}").jobs(), testing::SizeIs(1));
   EXPECT_THAT(mistakes_in("jobs: {a: {command: ['if a; then', b]}}"), HasSubstr("a closing fi"));
   EXPECT_THAT(mistakes_in("jobs:\n  a:\n    command:\n      - ! grep ERROR log\n"),
               HasSubstr("suite.yaml:4:9: error: YAML drops a !"));

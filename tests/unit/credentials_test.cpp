@@ -113,6 +113,16 @@ TEST_F(Credentials, ThatAJobListsReachOnlyTheJobsThatAsk) {
   }
 }
 
+TEST_F(Credentials, WhoseMaskWouldHideEvidenceAreRefused) {
+  const auto suite = [](const std::string& value, const std::string& check) {
+    return "jobs: {a: {command: x, secrets: S, variables: {S: " + value + "}, " + check + "}}";
+  };
+  EXPECT_THAT(mistakes_in(suite("postgres", "must_not_match: 'postgres: FATAL'")),
+              HasSubstr("would hide"));
+  EXPECT_THAT(mistakes_in(suite("1234", "metrics: {loss: 'loss (.*)'}")), HasSubstr("would hide"));
+  EXPECT_THAT(plan(suite("1234", "must_not_match: FATAL")).jobs(), testing::SizeIs(1));
+}
+
 TEST_F(Credentials, OfJobsThatAreNotSelectedAreKnown) {
   const auto suite = load(R"(
 jobs:
