@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -15,6 +16,20 @@ constexpr bool is_letter(char c) { return (c | 0x20) >= 'a' && (c | 0x20) <= 'z'
 /// NUL outside the text, so that a caller can look at neighbours without checking bounds.
 constexpr char char_at(std::string_view text, std::size_t at) {
   return at < text.size() ? text[at] : '\0';
+}
+
+/// `word` has only letters, in either case.
+inline bool is_one_of(std::string_view word, std::initializer_list<std::string_view> names) {
+  return std::any_of(names.begin(), names.end(), [&](std::string_view name) {
+    return std::equal(word.begin(), word.end(), name.begin(), name.end(),
+                      [](char a, char b) { return (a | 0x20) == b; });
+  });
+}
+
+/// Whether the digits that end at `end` go on as a date or a time of day.
+constexpr bool is_date_or_time(std::string_view line, std::size_t end) {
+  const char next = char_at(line, end);
+  return (next == '-' || next == ':' || next == '/') && is_digit(char_at(line, end + 1));
 }
 
 /// Whether `test(i)` is not 0 for some `i` below `count`. It runs on every byte of a log, so it

@@ -6,9 +6,13 @@
 #include <algorithm>
 #include <cmath>
 #include <list>
+#include <map>
+#include <tuple>
 
+#include "metrics/line_origin.hpp"
 #include "metrics/log_line.hpp"
 #include "metrics/metric_regex.hpp"
+#include "metrics/missed_lines.hpp"
 #include "metrics/nccl_tests.hpp"
 #include "metrics/rank_values.hpp"
 #include "metrics/series.hpp"
@@ -61,9 +65,11 @@ struct MetricWatcher {
       : name(std::move(metric_name)),
         regex(metric.regex),
         skips_prefix(is_tied_to_start(metric.regex)),
+        reduce(metric.reduce),
         series(metric.reduce) {}
 
-  void read(std::string_view line, const RankPrefix& prefix, const std::vector<Span>& non_finite) {
+  void read(std::string_view line, const RankPrefix& prefix, const std::vector<Span>& non_finite,
+            std::uint64_t line_number) {
     if (!problem.empty()) return;
     readings.clear();
     // The prefix goes first, or `^(\d+)` would read srun's label.
@@ -73,11 +79,23 @@ struct MetricWatcher {
       if (!readings.empty()) line = text;
     }
     if (readings.empty()) regex.read(line, non_finite, readings);
+    if (!readings.empty()) {
+      if (readings.back().problem.empty()) missed_lines.learn(line, readings.back());
+    } else {
+      if (skips_prefix) line.remove_prefix(prefix.size);
+      const auto missed = missed_lines.check(line, non_finite.size());
+      if (!missed) return;
+      if (!missed->reading.problem.empty() && !missed->is_about_number)
+        return note_gap(*missed, line, prefix);
+      readings.push_back(missed->reading);
+    }
     for (const auto& reading : readings) {
       if (!reading.problem.empty()) {
         const auto written = text::trim(line.substr(reading.begin, reading.end - reading.begin));
         problem = fmt::format("the metric {} is {} in the log, which {}", name,
                               in_quotes(written.substr(0, 1000)), reading.problem);
+        if (series.empty() && !non_finite.empty())
+          problem += "; if that is usual at the start, have the regex match only later steps";
         return;
       }
       if (touches_mask(line, reading)) {
@@ -86,13 +104,43 @@ struct MetricWatcher {
         return;
       }
       series.add(reading.value);
-      if (by_rank) by_rank->add(reading, line, prefix);
+      if (!by_rank && gaps.empty()) continue;
+      const auto origin = origin_of(line, reading);
+      if (by_rank) by_rank->add(reading.value, origin, prefix, line_number);
+      const auto gap = gaps.empty() ? gaps.end() : gaps.find(writer_of(origin, prefix));
+      // A value for the same step may be another worker's.
+      if (gap != gaps.end() && (origin.step == 0 || origin.step != gap->second.step))
+        gaps.erase(gap);
     }
+  }
+
+  /// A line that should have had a value fails the job, unless a later value takes its place.
+  void note_gap(const MissedLine& missed, std::string_view line, const RankPrefix& prefix) {
+    constexpr std::size_t most_gaps = 1 << 12;
+    if (reduce == Metric::Reduce::first) return;
+    auto reason = fmt::format(
+        "the metric {} cannot be read from a line like those that matched, which {}: {}; if the "
+        "line should not count, have the regex pick its lines by their step or other words",
+        name, missed.reading.problem, in_quotes(text::trim(line.substr(0, 1000))));
+    if ((reduce != Metric::Reduce::last && !missed.is_left_out) || gaps.size() >= most_gaps) {
+      problem = std::move(reason);
+      return;
+    }
+    const auto origin = origin_of(line, missed.reading);
+    gaps[writer_of(origin, prefix)] = {origin.step, std::move(reason)};
+  }
+
+  using Writer = std::tuple<std::int64_t, std::int64_t, std::int64_t, std::string>;
+  static Writer writer_of(const LineOrigin& origin, const RankPrefix& prefix) {
+    return {prefix.label.value_or(-1), prefix.rank.value_or(origin.rank.value_or(-1)),
+            prefix.local_rank.value_or(origin.local_rank.value_or(-1)), origin.worker};
   }
 
   void add_to(LogFindings& findings) const {
     if (!problem.empty()) {
       findings.failures.push_back(problem);
+    } else if (!gaps.empty()) {
+      findings.failures.push_back(gaps.begin()->second.reason);
     } else if (series.empty()) {
       findings.failures.push_back(
           fmt::format("the metric {} is missing: no line of the log matches {}", name,
@@ -110,7 +158,14 @@ struct MetricWatcher {
   std::string name;
   MetricRegex regex;
   bool skips_prefix;
+  Metric::Reduce reduce;
   Series series;
+  MissedLines missed_lines{regex};
+  struct Gap {
+    std::uint64_t step = 0;
+    std::string reason{};
+  };
+  std::map<Writer, Gap> gaps;
   std::optional<RankValues> by_rank;
   std::string problem;
   /// Of one line. A member, so that its memory is used again.
@@ -154,6 +209,7 @@ struct LogReader::Watchers {
   std::optional<SiteReaderWatcher> site;
   /// Of the latest line.
   RankPrefix prefix;
+  std::uint64_t line_number = 0;
 };
 
 LogReader::LogReader(const Criteria& criteria, const MetricReaders& readers, std::size_t nodes)
@@ -208,7 +264,8 @@ void LogReader::read_line(std::string_view raw) {
   if (line.empty()) return;
   if (!watchers_->metrics.empty()) {
     const auto non_finite = find_non_finite_words(line);
-    for (auto& metric : watchers_->metrics) metric.read(line, prefix, non_finite);
+    for (auto& metric : watchers_->metrics)
+      metric.read(line, prefix, non_finite, watchers_->line_number);
   }
   if (watchers_->nccl_tests) watchers_->nccl_tests->read_line(line.substr(prefix.size));
   if (watchers_->site) watchers_->site->read(line);
@@ -231,7 +288,10 @@ void LogReader::split_into_lines(std::string_view piece) {
       read_line(line);
     }
     is_at_line_start_ = end == next_feed;
-    if (is_at_line_start_) watchers_->prefix = {};
+    if (is_at_line_start_) {
+      watchers_->prefix = {};
+      ++watchers_->line_number;
+    }
     start = end + 1;
     (end == next_feed ? next_feed : next_return) = piece.find(piece[end], start);
   }

@@ -138,7 +138,7 @@ MetricRegex::MetricRegex(const std::string& pattern) : own_(pattern, RE2::Quiet)
 /// holds for any regex, and also where other fields of the line are not finite.
 const Span* MetricRegex::word_in_place_of_number(std::string_view line,
                                                  const std::vector<Span>& words) const {
-  for (const std::string_view stand_in : {"1.0", "1", "1.0e+00"}) {
+  for (const std::string_view stand_in : {"1.0", "1", "1.0e+00", "1.0E+00"}) {
     std::string changed;
     std::vector<std::size_t> ends;
     std::size_t copied = 0;
@@ -174,7 +174,14 @@ void MetricRegex::read(std::string_view line, const std::vector<Span>& non_finit
   }
   std::size_t from = 0;
   const auto take = [&](const Capture& found) {
-    const auto& reading = readings.emplace_back(read_whole_number(found));
+    // A progress bar shows `?` until it has a figure.
+    if (line.substr(found.begin, found.end - found.begin) == "?") {
+      from = found.match_end;
+      return true;
+    }
+    auto& reading = readings.emplace_back(read_whole_number(found));
+    reading.match_begin = found.match_begin;
+    reading.match_end = found.match_end;
     from = std::max({from + 1, found.match_end, reading.end});
     return reading.problem.empty();
   };
@@ -190,8 +197,7 @@ void MetricRegex::read(std::string_view line, const std::vector<Span>& non_finit
     while (const auto other = wider_ && from < gap_end ? find_capture(*wider_, line, from, gap_end)
                                                        : std::nullopt) {
       // After `time: `, a date or a time of day is not a value that the regex forgot.
-      const char next = char_at(line, other->end);
-      if ((next == '-' || next == ':' || next == '/') && is_digit(char_at(line, other->end + 1))) {
+      if (is_date_or_time(line, other->end)) {
         from = std::max(from + 1, other->match_end);
       } else if (!take(*other)) {
         return;

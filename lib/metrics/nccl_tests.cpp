@@ -8,6 +8,7 @@
 
 #include "flags/values.hpp"
 #include "metrics/log_line.hpp"
+#include "metrics/metric_regex.hpp"
 #include "model/diagnostics.hpp"
 #include "text/strings.hpp"
 #include "text/unicode.hpp"
@@ -157,6 +158,11 @@ bool NcclTestsReader::read_row(std::vector<std::string_view> words) {
     const auto& column = columns_[i + missing];
     const auto value = text::parse_number(words[i]);
     const bool is_figure = column == "time" || column == "cputime" || column.ends_with("bw");
+    if (const auto odd = value ? std::vector<Span>() : find_non_finite_words(words[i]);
+        is_figure && !odd.empty() && odd[0].end - odd[0].begin == words[i].size()) {
+      fail(fmt::format("nccl-tests' row for {} bytes has {} for {}, which {}", *bytes,
+                       in_quotes(words[i]), column, not_finite));
+    }
     if (!value && (is_figure || (column == "#wrong" && words[i] != "N/A"))) return false;
     if (!value) continue;
     row.emplace(column == "cputime" ? "time" : column, *value);

@@ -4,12 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
-#include <initializer_list>
 #include <iterator>
 #include <set>
-
-#include "text/strings.hpp"
 
 namespace hpclaunch::metrics {
 namespace {
@@ -18,64 +14,11 @@ namespace {
 constexpr std::size_t most_sources = 1 << 16;
 constexpr std::int64_t most_local_ranks = 64;
 constexpr std::size_t most_kept_values = 1 << 14;
+constexpr std::size_t most_kept_of_one_rank = 64;
+/// More numbered names than this, or more lines in an epoch, are one worker's progress.
+constexpr std::size_t most_workers_per_task = 16;
 /// A script's task count is not known, and is commonly one for each GPU.
 constexpr std::size_t usual_tasks_per_node = 8;
-
-/// What a program's own words say of a line, as in `rank 3, step 20: loss 1.5`.
-struct LineCounters {
-  std::optional<std::int64_t> rank;
-  std::optional<std::int64_t> local_rank;
-  std::uint64_t step = 0;
-};
-
-bool is_gap_before_counter(char c) {
-  return c == ' ' || c == '=' || c == ':' || c == '#' || c == '[' || c == '(' || c == '"' ||
-         c == '\'' || c == '\t';
-}
-
-/// `word` has only letters, in either case.
-bool is_one_of(std::string_view word, std::initializer_list<std::string_view> names) {
-  return std::any_of(names.begin(), names.end(), [&](std::string_view name) {
-    return std::equal(word.begin(), word.end(), name.begin(), name.end(),
-                      [](char a, char b) { return (a | 0x20) == b; });
-  });
-}
-
-/// `value` is the metric's own number, which is no counter.
-LineCounters counters_in(std::string_view line, const Reading& value) {
-  constexpr std::size_t searched = 400;
-  line = line.substr(0, searched);
-  LineCounters found;
-  for (std::size_t at = 0; at < line.size(); ++at) {
-    if (!is_digit(line[at])) continue;
-    const auto begin = at;
-    while (is_digit(char_at(line, at)) ||
-           (char_at(line, at) == '.' && is_digit(char_at(line, at + 1))))
-      ++at;
-    if (begin >= value.begin && begin < value.end) continue;
-    auto word_end = begin;
-    while (is_gap_before_counter(char_at(line, word_end - 1))) --word_end;
-    auto word_begin = word_end;
-    while (is_letter(char_at(line, word_begin - 1))) --word_begin;
-    const bool is_fraction = char_at(line, at) == '/' && is_digit(char_at(line, at + 1));
-    if (word_begin == word_end && !is_fraction) continue;
-    const auto digits = line.substr(begin, at - begin);
-    const auto word = line.substr(word_begin, word_end - word_begin);
-    const auto lead = line.substr(0, word_begin);
-    if (is_one_of(word, {"rank", "worker"})) {
-      const bool is_local = lead.ends_with("local_") || lead.ends_with("local ");
-      auto& rank = is_local ? found.local_rank : found.rank;
-      if (!rank) rank = text::parse_digits(digits);
-    } else if (word.empty() ||
-               (is_one_of(word, {"step", "steps", "iter", "iteration", "it", "epoch", "batch",
-                                 "update"}) &&
-                // `ms/step: 12` is a time.
-                !lead.ends_with('/') && !lead.ends_with("per ") && !lead.ends_with("per_"))) {
-      found.step = (found.step * 31 + std::hash<std::string_view>()(digits)) | 1U;
-    }
-  }
-  return found;
-}
 
 }  // namespace
 
@@ -85,12 +28,17 @@ RankValues::RankValues(Metric::Reduce reduce, const Expectation& limits, JobSize
       size_(size),
       writers_(std::max({size.tasks, size.nodes, std::size_t{1}})) {}
 
-void RankValues::add(const Reading& reading, std::string_view line, const RankPrefix& prefix) {
-  const auto counters = counters_in(line, reading);
-  const auto rank = prefix.rank.value_or(counters.rank.value_or(-1));
-  auto local_rank = prefix.local_rank.value_or(counters.local_rank.value_or(-1));
+void RankValues::add(double number, const LineOrigin& origin, const RankPrefix& prefix,
+                     std::uint64_t line) {
+  const auto rank = prefix.rank.value_or(origin.rank.value_or(-1));
+  auto local_rank = prefix.local_rank.value_or(origin.local_rank.value_or(-1));
   if (local_rank >= most_local_ranks) local_rank = -1;
-  const Value value{reading.value, counters.step};
+  const Value value{number, origin.step, origin.is_finer_than_epoch, line};
+  if (!wants_first_ || !end_) end_ = value;
+  if (!origin.worker.empty() && workers_.size() <= writers_ * most_workers_per_task) {
+    const auto kept = workers_.try_emplace(origin.worker, value).first;
+    if (!wants_first_) kept->second = value;
+  }
   if (prefix.label && highest_label_ < 0) with_labels_ = without_labels_;
   add_to(without_labels_, {rank, local_rank}, value);
   if (prefix.label) {
@@ -106,13 +54,17 @@ void RankValues::add(const Reading& reading, std::string_view line, const RankPr
 void RankValues::add_to(Sources& sources, Sources::key_type key, Value value) const {
   if (sources.size() >= most_sources && !sources.contains(key)) key = {-1, -1};
   auto& source = sources[key];
-  const auto most = key.first >= 0 || writers_ == 1 ? 1 : std::max(most_kept_values, writers_);
-  if (wants_first_ && source.size() >= most) return;
+  const auto most = key.first >= 0 ? most_kept_of_one_rank : std::max(most_kept_values, writers_);
+  // Of one line's values for a step, only one is its worker's first or last.
+  const bool is_redrawn = !source.empty() && source.back().line == value.line &&
+                          source.back().step == value.step && value.step != 0;
+  if (wants_first_ && (is_redrawn || source.size() >= most)) return;
+  if (is_redrawn) source.pop_back();
   // Old values go in bulk, a whole number for each task.
-  if (most == 1) source.clear();
   if (source.size() >= 2 * most)
     source.erase(source.begin(),
-                 source.begin() + static_cast<std::ptrdiff_t>(most - most % writers_));
+                 source.begin() +
+                     static_cast<std::ptrdiff_t>(key.first >= 0 ? most : most - most % writers_));
   source.push_back(value);
 }
 
@@ -139,15 +91,34 @@ double RankValues::badness(double value, double usual) const {
 }
 
 /// The values that may be some task's first or last.
-std::vector<double> RankValues::ends_of(const Source& source) const {
+std::vector<double> RankValues::ends_of(const Source& source, std::size_t writers) const {
   // The last line is some task's last, so the others' have the same step number.
   const auto& end = wants_first_ ? source.front() : source.back();
   std::vector<double> values;
   for (const auto& one : source) {
     if (one.step == end.step) values.push_back(one.value);
   }
-  if (values.size() <= writers_) return values;
-  return wants_first_ ? std::vector{end.value} : last_of_each_task(values);
+  // One task may have many workers, as under torchrun.
+  const auto most = end.step == 0 ? writers : writers * most_workers_per_task;
+  if (end.is_finer_than_epoch || values.size() <= most) return values;
+  return wants_first_ || writers == 1 ? std::vector{end.value} : last_of_each_task(values);
+}
+
+/// Whether this is the only rank that the log names, and the lines that name none are its later
+/// ones. That holds for rank 0, which reports for all, and for a number too high to be a rank.
+bool RankValues::goes_on_unnamed(const Sources& sources, Sources::key_type key) const {
+  const bool is_in_task = &sources == &with_labels_ || key.first < 0;
+  const auto rank = is_in_task ? key.second : key.first;
+  const auto unnamed = sources.find({is_in_task ? key.first : -1, -1});
+  if (rank < 0 || unnamed == sources.end()) return false;
+  if (rank > 0 && static_cast<std::size_t>(rank) < writers_ * usual_tasks_per_node) return false;
+  const auto own = sources.find(key);
+  const auto after = std::next(own);
+  if (std::next(unnamed) != own ||
+      (after != sources.end() && (!is_in_task || after->first.first == key.first)))
+    return false;
+  return !wants_first_ && unnamed->second.back().line > own->second.back().line &&
+         (own->second.back().step == 0 || own->second.back().step != unnamed->second.back().step);
 }
 
 /// Nothing in the lines tells whose they are, and there are more of them than tasks. The order of
@@ -202,9 +173,28 @@ std::vector<double> RankValues::last_of_each_task(const std::vector<double>& val
 }
 
 RankValues::Worst RankValues::worst() const {
-  std::vector<std::pair<double, Sources::key_type>> ends;
-  for (const auto& [key, source] : labels_are_ranks() ? with_labels_ : without_labels_) {
-    for (const double value : ends_of(source)) ends.emplace_back(value, key);
+  std::vector<std::pair<double, std::string>> ends;
+  const auto& sources = labels_are_ranks() ? with_labels_ : without_labels_;
+  for (const auto& [key, source] : sources) {
+    if (goes_on_unnamed(sources, key)) continue;
+    const auto whose = key.first >= 0    ? fmt::format("rank {}", key.first)
+                       : key.second >= 0 ? fmt::format("local rank {}", key.second)
+                                         : "";
+    for (const double value : ends_of(source, key.first >= 0 ? 1 : writers_))
+      ends.emplace_back(value, whose);
+  }
+  if (end_ && workers_.size() > 1 && workers_.size() <= writers_ * most_workers_per_task) {
+    for (const auto& [name, kept] : workers_) {
+      if (kept.step != end_->step) continue;
+      const auto same =
+          std::find_if(ends.begin(), ends.end(),
+                       [number = kept.value](const auto& end) { return end.first == number; });
+      if (same == ends.end()) {
+        ends.emplace_back(kept.value, name);
+      } else if (same->second.empty()) {
+        same->second = name;
+      }
+    }
   }
   std::sort(ends.begin(), ends.end());
   const double median = ends[(ends.size() - 1) / 2].first;
@@ -216,13 +206,13 @@ RankValues::Worst RankValues::worst() const {
     if (!misses && better == HistoryLimit::Better::higher) return std::pair(false, -value);
     return std::pair(misses, badness(value, median));
   };
-  const auto& [value, key] = *std::max_element(
+  const auto& [value, whose] = *std::max_element(
       ends.begin(), ends.end(),
       [&](const auto& a, const auto& b) { return order(a.first) < order(b.first); });
   if (!misses_limit(value) || ends.front().first == ends.back().first) return {value};
-  if (key.first >= 0) return {value, fmt::format("rank {}", key.first)};
-  return {value, key.second >= 0 ? fmt::format("local rank {}", key.second)
-                                 : "the worst of several tasks; srun --label tells which"};
+  if (!whose.empty()) return {value, whose};
+  return {value, writers_ > 1 ? "the worst of several tasks; srun --label tells which"
+                              : "the worst of several lines with the same step"};
 }
 
 }  // namespace hpclaunch::metrics

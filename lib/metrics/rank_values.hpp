@@ -7,13 +7,12 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "hpclaunch/job.hpp"
+#include "metrics/line_origin.hpp"
 #include "metrics/log_line.hpp"
-#include "metrics/whole_number.hpp"
 
 namespace hpclaunch::metrics {
 
@@ -28,8 +27,8 @@ class RankValues {
   /// `reduce` is `first` or `last`, and `limits` tell which values are the worse ones.
   RankValues(Metric::Reduce reduce, const Expectation& limits, JobSize size);
 
-  /// `reading` is a place in `line`.
-  void add(const Reading& reading, std::string_view line, const RankPrefix& prefix);
+  /// `line` counts line feeds, so that it stays the same while a progress bar is redrawn.
+  void add(double number, const LineOrigin& origin, const RankPrefix& prefix, std::uint64_t line);
 
   struct Worst {
     double value = 0;
@@ -42,8 +41,10 @@ class RankValues {
  private:
   struct Value {
     double value = 0;
-    /// A hash of the step, iteration and epoch numbers in the line; 0 when it has none.
+    /// These two are `LineOrigin`'s.
     std::uint64_t step = 0;
+    bool is_finer_than_epoch = false;
+    std::uint64_t line = 0;
   };
   /// The values of the lines that name one rank, or of those that name none.
   using Source = std::vector<Value>;
@@ -52,7 +53,8 @@ class RankValues {
 
   void add_to(Sources& sources, Sources::key_type key, Value value) const;
   [[nodiscard]] bool labels_are_ranks() const;
-  [[nodiscard]] std::vector<double> ends_of(const Source& source) const;
+  [[nodiscard]] std::vector<double> ends_of(const Source& source, std::size_t writers) const;
+  [[nodiscard]] bool goes_on_unnamed(const Sources& sources, Sources::key_type key) const;
   [[nodiscard]] std::vector<double> last_of_each_task(const std::vector<double>& values) const;
   [[nodiscard]] bool misses_limit(double value) const;
   [[nodiscard]] double badness(double value, double usual) const;
@@ -65,6 +67,9 @@ class RankValues {
   /// Only the whole log shows whether `12: ` is srun's label or a step, so both readings are kept.
   Sources with_labels_;
   Sources without_labels_;
+  /// The first or last value under each name such as `node1`, and that of the whole log.
+  std::map<std::string, Value> workers_;
+  std::optional<Value> end_;
   std::int64_t highest_label_ = -1;
   bool labels_only_rise_ = true;
 };

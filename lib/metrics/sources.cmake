@@ -1,2 +1,2 @@
-hpclaunch_sources(hpclaunch metrics label_joiner log_line log_reader metric_regex nccl_tests rank_values series
-  whole_number)
+hpclaunch_sources(hpclaunch metrics label_joiner line_origin log_line log_reader metric_regex
+  missed_lines nccl_tests rank_values series whole_number)

@@ -31,6 +31,9 @@ struct Reading {
   double value = 0;
   /// Why there is no value, as words that follow "which". Empty when there is one.
   std::string_view problem{};
+  /// The place of the regex's whole match.
+  std::size_t match_begin = 0;
+  std::size_t match_end = 0;
 };
 
 constexpr std::string_view not_finite = "is not a finite number";

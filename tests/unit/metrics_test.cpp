@@ -332,6 +332,8 @@ TEST(NcclTests, NoRowIsDropped) {
                                  {"91.75", "inf"}}) {
     EXPECT_THAT(nccl_findings(from, to).failures, ElementsAre(HasSubstr("row for 1048576"))) << to;
   }
+  EXPECT_THAT(nccl_findings("91.75", "-nan").failures,
+              ElementsAre(HasSubstr("has \"-nan\" for busbw, which is not a finite number")));
   const auto with_options = [](const std::string& options) {
     return nccl_findings("#  Rank  0", "# nThread 1 nGpus 1 " + options + "\n#  Rank  0").failures;
   };
