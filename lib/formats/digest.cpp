@@ -8,6 +8,7 @@
 #include <map>
 #include <set>
 
+#include "history/branches.hpp"
 #include "text/figures.hpp"
 #include "text/layout.hpp"
 #include "text/strings.hpp"
@@ -141,6 +142,17 @@ std::vector<std::string> accept_command(const Report& report) {
     if (rerun[i] == "--cluster" || rerun[i] == "--var") add_option(words, rerun[i], rerun[i + 1]);
   }
   return words;
+}
+
+std::string why_off_main_line(const std::string& branch) {
+  if (branch.ends_with(history::with_edits))
+    return "tracked files have uncommitted edits; commit them, or give --branch NAME to count the "
+           "run as that branch's";
+  if (branch == history::unmerged_commit)
+    return "the commit is not on the main branch; if it has been merged, run git fetch first";
+  if (branch.starts_with("merge-request")) return "it is a merge request's run";
+  return fmt::format("{0} is not the main branch; if it should be, give --main-branch {0}",
+                     text::shorten(branch, 100));
 }
 
 }  // namespace
@@ -279,9 +291,7 @@ std::vector<Note> warnings_of(const Report& report, const History& history) {
   if (report.older_commit) {
     warnings.push_back({"Kept out of history", "the main line has run a later commit"});
   } else if (!report.branch.empty() && has_baselines) {
-    warnings.push_back({"Kept out of history",
-                        fmt::format("{} is judged against the main line, which --main-branch names",
-                                    text::shorten(report.branch, 100))});
+    warnings.push_back({"Kept out of history", why_off_main_line(report.branch)});
   }
   return warnings;
 }

@@ -34,16 +34,26 @@ bool missed_baseline(const JobDigest& job, const std::string& metric, const Hist
          misses(figure->second, baseline->second, limit);
 }
 
-class Tracker {
- public:
-  Tracker(const store::StoredPlan& plan, Archive& archive, const Listing& listing)
-      : plan_(plan), archive_(archive), listing_(listing) {
-    for (const auto& job : plan.jobs) {
-      for (const auto& [metric, limits] : job.criteria.expect) {
-        if (limits.history && !job.is_drill) subjects_.push_back({&job, metric, *limits.history});
-      }
+std::vector<Subject> subjects_of(const store::StoredPlan& plan) {
+  std::vector<Subject> subjects;
+  for (const auto& job : plan.jobs) {
+    for (const auto& [metric, limits] : job.criteria.expect) {
+      if (limits.history && !job.is_drill) subjects.push_back({&job, metric, *limits.history});
     }
   }
+  return subjects;
+}
+
+/// Makes tracks from the runs of one branch, or with an empty name from those of the main line.
+class Tracker {
+ public:
+  Tracker(const store::StoredPlan& plan, Archive& archive, const Listing& listing,
+          std::string branch, std::vector<Subject> subjects)
+      : plan_(plan),
+        archive_(archive),
+        listing_(listing),
+        branch_(std::move(branch)),
+        subjects_(std::move(subjects)) {}
 
   std::map<std::string, Tracks> tracks() {
     if (subjects_.empty()) return {};
@@ -76,6 +86,10 @@ class Tracker {
     return run.find(subject.job->name, plan_.cluster, subject.job->shape, plan_.default_partition);
   }
 
+  [[nodiscard]] bool is_fed_by(const Digest& run, const JobDigest& job) const {
+    return run.summary.branch == branch_ && !job.is_older;
+  }
+
   std::set<std::string> jobs_to_read_further() {
     std::set<std::string> jobs;
     for (auto& subject : subjects_) {
@@ -88,7 +102,7 @@ class Tracker {
   /// Without those of a branch that has its own idea of which way is better.
   std::map<std::string, Tracks> tracks_in(const Digest& run) {
     auto plan = archive_.read_plan(run.folder).value_or(store::StoredPlan{});
-    if (plan.branch.empty()) return std::move(plan.tracks);
+    if (plan.branch == branch_) return std::move(plan.tracks);
     std::map<std::string, const Criteria*> criteria;
     for (const auto& job : plan.jobs) criteria[job.name] = &job.criteria;
     for (const auto& subject : subjects_) {
@@ -105,19 +119,21 @@ class Tracker {
   void look_for_track(Subject& subject) {
     for (const auto& run : runs_) {
       const auto* job = job_in(run, subject);
-      if (job == nullptr ||
+      if (job == nullptr || (!branch_.empty() && run.summary.branch != branch_) ||
           std::count(job->tracked.begin(), job->tracked.end(), subject.metric) == 0)
         continue;
       auto [stored, is_new] = stored_.try_emplace(run.folder);
       if (is_new) stored->second = tracks_in(run);
       const auto& tracks = stored->second[subject.job->name];
       const auto track = tracks.find(subject.metric);
-      if (track == tracks.end()) continue;
+      if (track == tracks.end() || (!branch_.empty() && track->second.of_branch.empty())) continue;
+      auto found = branch_.empty() ? track->second : track->second.of_branch.front();
+      found.of_branch.clear();
       // A track with no baseline may have missed earlier runs that can be found now.
-      const bool saw_less = !track->second.unreadable.empty() ||
+      const bool saw_less = !found.unreadable.empty() ||
                             (run.default_partition.empty() && !plan_.default_partition.empty());
-      if (saw_less && !baseline_of(track->second, subject.limit).value) continue;
-      subject.carried = track->second;
+      if (saw_less && !baseline_of(found, subject.limit).value) continue;
+      subject.carried = std::move(found);
       return;
     }
   }
@@ -129,7 +145,7 @@ class Tracker {
       if (subject.carried) {
         if (store::ms_of(runs_[i].summary.created) <= subject.carried->through_ms) return i;
       } else if (const auto* job = job_in(runs_[i], subject);
-                 job != nullptr && runs_[i].feeds_history(*job) && job->is_real &&
+                 job != nullptr && is_fed_by(runs_[i], *job) && job->is_real &&
                  job->verdict() == Verdict::passed) {
         if (++passed == runs_in_basis) return i + 1;
       }
@@ -155,7 +171,7 @@ class Tracker {
     return last;
   }
 
-  /// Gives the track a run of the main line in which the job has ended.
+  /// Gives the track a run in which the job has ended.
   static void take_in(const RunSummary& run, const JobDigest& job, const Subject& subject,
                       Track& track) {
     if (!job.is_real || !job.metrics.contains(subject.metric)) return;
@@ -212,14 +228,14 @@ class Tracker {
     const auto take_in_until = [&](std::int64_t time_ms) {
       for (; next > 0 && store::ms_of(runs_[next - 1].summary.created) <= time_ms; --next) {
         const auto& run = runs_[next - 1];
-        if (const auto* job = job_in(run, subject); job != nullptr && run.feeds_history(*job)) {
+        if (const auto* job = job_in(run, subject); job != nullptr && is_fed_by(run, *job)) {
           is_waiting = !is_final(job->verdict());
           if (!is_waiting) take_in(run.summary, *job, subject, track);
         }
         if (!is_waiting) track.through_ms = store::ms_of(run.summary.created);
       }
     };
-    if (const auto accepted = accepted_figure(subject, track, "")) {
+    if (const auto accepted = accepted_figure(subject, track, branch_)) {
       take_in_until(accepted->second);
       accept_figure(track, accepted->first, accepted->second);
     }
@@ -235,12 +251,27 @@ class Tracker {
   const store::StoredPlan& plan_;
   Archive& archive_;
   const Listing& listing_;
+  std::string branch_;
   std::vector<Subject> subjects_;
   /// Newest first.
   std::vector<Digest> runs_;
   /// By folder and job.
   std::map<std::string, std::map<std::string, Tracks>> stored_;
 };
+
+/// Without these, a nightly on a branch other than the main one would never be judged.
+void add_tracks_of_branch(store::StoredPlan& plan, Archive& archive, const Listing& listing) {
+  auto subjects = subjects_of(plan);
+  std::erase_if(subjects, [&](const Subject& subject) {
+    const auto& main = plan.tracks.at(subject.job->name).at(subject.metric);
+    return main.baseline_is_unreadable || baseline_of(main, subject.limit).value;
+  });
+  for (auto& [job, tracks] :
+       Tracker(plan, archive, listing, plan.branch, std::move(subjects)).tracks()) {
+    for (auto& [metric, track] : tracks)
+      plan.tracks.at(job).at(metric).of_branch.push_back(std::move(track));
+  }
+}
 
 /// Empty when it can be.
 std::string why_unacceptable(const store::StoredJob& planned, const JobDigest& job) {
@@ -267,7 +298,8 @@ void place_in_history(store::StoredPlan& plan, const OpenOptions& options, Archi
   Listing listing;
   if (has_baselines || (!plan.commit.empty() && plan.branch.empty()))
     listing = archive.list_recent(plan.suite, end_of_history(plan));
-  plan.tracks = Tracker(plan, archive, listing).tracks();
+  plan.tracks = Tracker(plan, archive, listing, "", subjects_of(plan)).tracks();
+  if (!plan.branch.empty()) add_tracks_of_branch(plan, archive, listing);
   plan.older_jobs = older_jobs(plan, options, archive, listing);
 }
 

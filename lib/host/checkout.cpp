@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <deque>
 #include <fstream>
+#include <map>
 #include <optional>
+#include <set>
 #include <sstream>
 #include <string>
 #include <string_view>
@@ -122,13 +125,19 @@ Paths listed_by_rules(const fs::path& folder, const fs::path& root) {
   return paths;
 }
 
+/// Empty outside a checkout. `real` has no links in it.
+fs::path checkout_of(fs::path real) {
+  for (; !is_checkout_root(real); real = real.parent_path()) {
+    if (!real.has_relative_path()) return {};
+  }
+  return real;
+}
+
 /// No value when git has no say: outside a checkout, or where it ignores the whole folder.
 std::optional<Paths> not_ignored_in(const fs::path& folder) {
   const auto real = fs::canonical(folder);
-  auto root = real;
-  for (; !is_checkout_root(root); root = root.parent_path()) {
-    if (!root.has_relative_path()) return std::nullopt;
-  }
+  const auto root = checkout_of(real);
+  if (root.empty()) return std::nullopt;
   auto paths = listed_by_git(real, root);
   if (!paths) paths = listed_by_rules(real, root);
   const auto only_keeps_folder = [](const fs::path& path) {
@@ -146,29 +155,114 @@ Paths names_in(const fs::path& folder) {
 
 using Visitor = std::function<void(const fs::path&)>;
 
-/// A link back to a folder above ends with the system's error on too many links.
-void walk_project(const fs::path& top, const fs::path& below, bool asks_git, const Visitor& visit) {
-  const auto folder = top / below;
-  const auto listed = asks_git ? not_ignored_in(folder) : std::nullopt;
-  for (const auto& path : listed ? *listed : names_in(folder)) {
-    if (is_private(path)) continue;
-    const auto full = folder / path;
-    const auto status = fs::symlink_status(full);
-    // Git lists a deleted file until the deletion is staged.
-    if (!fs::exists(status)) continue;
-    if (fs::is_symlink(status) && is_private(fs::read_symlink(full).filename())) continue;
-    if (fs::is_directory(status) || (fs::is_symlink(status) && fs::is_directory(full))) {
-      walk_project(top, below / path, fs::is_symlink(status) || is_checkout_root(full), visit);
-    } else {
-      visit(below / path);
+bool holds(const fs::path& folder, const fs::path& path) {
+  return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first ==
+         folder.end();
+}
+
+class ProjectWalk {
+ public:
+  explicit ProjectWalk(const Visitor& visit) : visit_(visit) {}
+
+  /// `folder` has no links in it, and `shown` is its path as the visitor sees it.
+  void walk(const fs::path& folder, const fs::path& shown, bool asks_git) {
+    open_.push_back(folder);
+    const auto listed = asks_git ? not_ignored_in(folder) : std::nullopt;
+    for (const auto& path : listed ? *listed : names_in(folder)) {
+      if (is_private(path)) continue;
+      const auto full = folder / path;
+      const auto status = fs::symlink_status(full);
+      // Git lists a deleted file until the deletion is staged.
+      if (!fs::exists(status)) continue;
+      if (leads_through_private(folder, path)) continue;
+      if (fs::is_symlink(status)) {
+        follow(full, shown / path, listed.has_value());
+      } else if (fs::is_directory(status)) {
+        walk(fs::canonical(full), shown / path, is_checkout_root(full));
+      } else {
+        visit_(shown / path);
+      }
+    }
+    open_.pop_back();
+  }
+
+ private:
+  void follow(const fs::path& link, const fs::path& shown, bool git_has_say) {
+    std::error_code is_broken;
+    const auto target = fs::canonical(link, is_broken);
+    if (!is_broken && git_has_say && is_ignored_target(link, target)) return;
+    if (is_broken || !fs::is_directory(target)) {
+      visit_(shown);
+    } else if (!leads_back(link, target)) {
+      walk(target, shown, true);
     }
   }
-}
+
+  /// Whether any step on the way has a private name, however many links it takes. The folders
+  /// above the walk's first do not count, since the user named that.
+  [[nodiscard]] bool leads_through_private(fs::path place, const fs::path& path) const {
+    constexpr int most_links = 40;
+    std::deque<fs::path> parts(path.begin(), path.end());
+    for (int links = 0; !parts.empty() && links <= most_links;) {
+      const auto part = std::move(parts.front());
+      parts.pop_front();
+      if (part.empty() || part == ".") continue;
+      place = part == ".." ? place.parent_path() : place / part;
+      if (is_private_name(part.native()) && !holds(place, open_.front())) return true;
+      if (std::error_code ignored; fs::is_symlink(place, ignored)) {
+        const auto target = fs::read_symlink(place);
+        parts.insert(parts.begin(), target.begin(), target.end());
+        place = place.parent_path();
+        ++links;
+      }
+    }
+    return false;
+  }
+
+  /// Whether the target is a folder that the walk is inside, so that its files are visited anyway.
+  [[nodiscard]] bool leads_back(const fs::path& link, const fs::path& target) const {
+    return std::ranges::any_of(open_, [&](const fs::path& open) {
+      return open == target || (holds(open, target) && holds(target, link));
+    });
+  }
+
+  /// Whether the link's checkout ignores the target. A link that git tracks is there on purpose,
+  /// and so is taken to be each one when git cannot be asked.
+  bool is_ignored_target(const fs::path& link, const fs::path& target) {
+    const auto root = checkout_of(link.parent_path());
+    if (root.empty() || checkout_of(target) != root) return false;
+    const auto [tracked, is_new] = tracked_.try_emplace(root);
+    if (is_new) {
+      if (const auto files = ask_git(root, {"ls-files", "-z"}); files.succeeded()) {
+        const auto names = text::split(files.out, '\0');
+        tracked->second.insert(names.begin(), names.end());
+        // Tells a checkout that tracks nothing from one that git refuses.
+        tracked->second.emplace();
+      }
+    }
+    if (tracked->second.empty() || tracked->second.contains(link.lexically_relative(root)))
+      return false;
+    if (fs::is_directory(target)) return !not_ignored_in(target);
+    const auto [listed, is_first] = not_ignored_.try_emplace(root);
+    if (is_first) {
+      for (auto& path : not_ignored_in(root).value_or(Paths()))
+        listed->second.insert(std::move(path));
+    }
+    return !listed->second.contains(target.lexically_relative(root));
+  }
+
+  const Visitor& visit_;
+  /// The folders that are being walked, the outermost first.
+  Paths open_;
+  /// Both by checkout.
+  std::map<fs::path, std::set<fs::path>> tracked_;
+  std::map<fs::path, std::set<fs::path>> not_ignored_;
+};
 
 }  // namespace
 
 void for_each_project_file(const fs::path& folder, const Visitor& visit) {
-  walk_project(folder, {}, true, visit);
+  ProjectWalk(visit).walk(fs::canonical(folder), {}, true);
 }
 
 }  // namespace hpclaunch::host

@@ -34,6 +34,8 @@ struct Track {
   std::string unreadable{};
   /// There is no baseline, and those runs may well hold one.
   bool baseline_is_unreadable = false;
+  /// In a branch's run while the main line has no baseline: one track, of the branch's own runs.
+  std::vector<Track> of_branch{};
 };
 
 /// By metric.

@@ -15,6 +15,12 @@ std::shared_ptr<const store::BlobFile> Stager::file_for(const std::filesystem::p
   const auto name = target.lexically_normal().string();
   auto& file = files_[{source.string(), name}];
   if (file) return file;
+  if (std::error_code ignored; fs::is_symlink(source) && !fs::exists(source, ignored)) {
+    throw InputError(fmt::format(
+        "{} is a link to {}, which leads to no file on this machine; mend or remove the link, or "
+        "have the job make it",
+        source.string(), fs::read_symlink(source).string()));
+  }
   const auto status = fs::status(source);
   if (!fs::is_regular_file(status))
     throw InputError(fmt::format("{} is not a plain file; leave it out", source.string()));

@@ -32,15 +32,15 @@ class ArtifactCopier {
   ArtifactCopier(Driver& driver, store::ArtifactFolder& target, std::stop_token stop)
       : driver_(driver), target_(target), stop_(std::move(stop)) {}
 
-  /// Returns the job's globs that matched nothing.
-  std::vector<std::string> copy(std::size_t job) {
+  /// Returns the listing, which says what was not copied.
+  store::ArtifactListing copy(std::size_t job) {
     constexpr std::uint64_t bytes_per_trip = 8 << 20;
     constexpr std::uint64_t cost_of_a_file = 1 << 10;
     const auto reply = persist(driver_.remote(), driver_.cluster().reconnect_for, stop_, [&] {
       return driver_.remote().run(artifact_listing_of(driver_, job), stop_,
                                   std::chrono::minutes(5));
     });
-    const auto listing = store::RunFolder::read_artifacts(reply);
+    auto listing = store::RunFolder::read_artifacts(reply);
     source_ = listing.folder;
     for (const auto& name : listing.files) {
       if (is_inner_path(name)) continue;
@@ -48,8 +48,7 @@ class ArtifactCopier {
           "the cluster listed the artifact {}, which is outside the job's folder", name));
     }
     auto files = store::read_artifact_sizes(reply);
-    auto unmatched = listing.unmatched;
-    for (auto& name : copy_test_files(job, files)) unmatched.push_back(std::move(name));
+    for (auto& name : copy_test_files(job, files)) listing.unmatched.push_back(std::move(name));
     for (std::span rest(files); !rest.empty();) {
       std::size_t count = 1;
       for (auto load = rest.front().bytes; count < rest.size(); ++count) {
@@ -60,7 +59,7 @@ class ArtifactCopier {
               [&] { copy_batch(rest.first(count)); });
       rest = rest.subspan(count);
     }
-    return unmatched;
+    return listing;
   }
 
  private:
@@ -146,16 +145,25 @@ void Run::fetch_artifacts(const std::filesystem::path& folder, const WaitOptions
     // Also for a job that never ran, whose copies from an earlier run must go.
     store::ArtifactFolder target(folder, plan.suite, planned.name, plan.token);
     if (planned.artifacts.empty() || !done || done->outcome.nodes.empty()) continue;
-    std::vector<std::string> unmatched;
+    store::ArtifactListing listing;
     try {
-      unmatched = run::ArtifactCopier(driver, target, options.stop).copy(i);
+      listing = run::ArtifactCopier(driver, target, options.stop).copy(i);
     } catch (const Error&) {
       target.save_list();
       throw;
     }
     target.save_list();
-    for (const auto& pattern : unmatched) {
-      if (!options.on_event) continue;
+    if (!options.on_event) continue;
+    if (const auto& links = listing.skipped_links; !links.empty()) {
+      options.on_event(
+          {.message =
+               fmt::format("job {}: {} is a link to a folder and was not copied{}; to copy its "
+                           "files, add {} to artifacts",
+                           in_quotes(planned.name), in_quotes(*links.begin()),
+                           links.size() == 1 ? "" : fmt::format(", like {} more", links.size() - 1),
+                           in_quotes(*links.begin() + "/*"))});
+    }
+    for (const auto& pattern : listing.unmatched) {
       options.on_event(
           {.message = fmt::format("job {} {} artifact that matches {}", in_quotes(planned.name),
                                   driver.state().pruned ? "was pruned, and has no" : "left no",

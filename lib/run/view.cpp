@@ -98,6 +98,10 @@ verdict::Evidence evidence_for(const RunState& state, const store::StoredPlan& p
   if (const auto tracks = plan.tracks.find(plan.jobs[index].name); tracks != plan.tracks.end())
     evidence.tracks = tracks->second;
   for (auto& [metric, track] : evidence.tracks) {
+    if (!track.of_branch.empty()) {
+      auto own = std::move(track.of_branch.front());
+      if (own.baseline.value || own.baseline.runs > track.baseline.runs) track = std::move(own);
+    }
     if (plan.older_jobs.contains(plan.jobs[index].name)) {
       // The main line's first bad run may be of a later commit than this one.
       track.first_bad_run.clear();

@@ -40,6 +40,13 @@ ArtifactListing RunFolder::read_artifacts(const remote::Reply& reply) {
     if (records[i].front() == "artifact-glob" && !has_files)
       listing.unmatched.push_back(records[i].at(1));
   }
+  for (const auto& record : records) {
+    if (record.front() != "artifact-link") continue;
+    const auto link = std::filesystem::path(record.at(1)).lexically_normal().string();
+    const auto below = listing.files.lower_bound(link + "/");
+    if (below == listing.files.end() || !below->starts_with(link + "/"))
+      listing.skipped_links.insert(link);
+  }
   return listing;
 }
 

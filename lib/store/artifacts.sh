@@ -2,7 +2,8 @@
 # Finding and reading a job's artifacts, with a few processes however many files there are.
 
 # list_artifacts FOLDER GLOB...: plain files only, and no link to a folder is followed downwards.
-# Each glob's reply is followed by the size and name of each of its files.
+# Each glob's reply is followed by the size and name of each of its files, and then by the links to
+# folders that were passed over.
 list_artifacts() {
   local folder=$1 glob IFS=
   [[ $folder != \~/* ]] || folder=$HOME${folder:1}
@@ -15,6 +16,9 @@ list_artifacts() {
     # shellcheck disable=SC2086
     printf '%s\0' ./$glob | xargs -0 sh -c 'exec find "$@" -xtype f -print0' sh | LC_ALL=C sort -zu |
       xargs -0r stat -L --printf '3\0artifact\0%s\0%n\0' >&3
+    # shellcheck disable=SC2086
+    printf '%s\0' ./$glob |
+      xargs -0 sh -c 'exec find "$@" -type l -xtype d -printf "2\0artifact-link\0%p\0"' sh >&3
   done
 }
 

@@ -139,22 +139,27 @@ StoredJob decode_job(const Json& json) {
   return job;
 }
 
+Json encode_track(const Track& track) {
+  return {{"baseline", baseline_json(track.baseline)},
+          {"basis", track.basis},
+          {"recent", track.recent},
+          {"through_ms", track.through_ms},
+          {"accepted_ms", track.accepted_ms},
+          {"first_bad_run", track.first_bad_run},
+          {"first_bad_commit", track.first_bad_commit},
+          {"disagreement", track.disagreement},
+          {"unreadable", track.unreadable},
+          {"baseline_is_unreadable", track.baseline_is_unreadable}};
+}
+
 Json encode_tracks(const StoredPlan& plan) {
   auto list = Json::array();
   for (const auto& [job, tracks] : plan.tracks) {
     for (const auto& [metric, track] : tracks) {
-      list.push_back({{"job", job},
-                      {"metric", metric},
-                      {"baseline", baseline_json(track.baseline)},
-                      {"basis", track.basis},
-                      {"recent", track.recent},
-                      {"through_ms", track.through_ms},
-                      {"accepted_ms", track.accepted_ms},
-                      {"first_bad_run", track.first_bad_run},
-                      {"first_bad_commit", track.first_bad_commit},
-                      {"disagreement", track.disagreement},
-                      {"unreadable", track.unreadable},
-                      {"baseline_is_unreadable", track.baseline_is_unreadable}});
+      Json entry{{"job", job}, {"metric", metric}};
+      entry.update(encode_track(track));
+      if (!track.of_branch.empty()) entry["of_branch"] = encode_track(track.of_branch.front());
+      list.push_back(std::move(entry));
     }
   }
   return list;
@@ -237,8 +242,10 @@ StoredPlan decode_plan(const std::string& text, const std::string& path) {
                     .older_jobs = json.value("older_jobs", std::set<std::string>{}),
                     .default_partition = json.value("default_partition", "")};
     plan.created = time_of_ms(count_at(json, "created_ms", latest_time_ms));
-    for (const auto& track : json.at("tracks"))
-      plan.tracks[track.at("job")][track.at("metric")] = decode_track(track);
+    for (const auto& track : json.at("tracks")) {
+      auto& decoded = plan.tracks[track.at("job")][track.at("metric")] = decode_track(track);
+      if (track.contains("of_branch")) decoded.of_branch = {decode_track(track.at("of_branch"))};
+    }
     // First, so that no damaged number is converted.
     if (json.at("hash") == hash_of_stored(json.at("jobs"))) {
       for (const auto& job : json.at("jobs")) plan.jobs.push_back(decode_job(job));

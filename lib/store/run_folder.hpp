@@ -75,6 +75,8 @@ struct ArtifactListing {
   /// Relative to it.
   std::set<std::string> files{};
   std::vector<std::string> unmatched{};
+  /// Links to folders, of which no file is listed.
+  std::set<std::string> skipped_links{};
 };
 
 /// What the names of all the run's Slurm jobs hold.

@@ -4,6 +4,7 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "text/strings.hpp"
 
@@ -11,18 +12,35 @@ namespace hpclaunch::suite {
 namespace {
 
 /// As GitLab reads `changes`: only `**/` crosses folders, and `{a,b}` is either. Beyond that, a
-/// path that ends in `/` or `/**` is all that is below it, since selecting too much is the safe
-/// side.
-std::string regex_for_glob(std::string_view glob) {
-  if (glob.starts_with("./")) glob.remove_prefix(2);
+/// folder stands for all that is below it, and a path may start with `/` or `./`, since selecting
+/// too much is the safe side.
+std::string regex_for_glob(const std::string& written) {
+  const auto normal = std::filesystem::path(written).lexically_normal().relative_path().string();
+  const std::string_view glob = normal.empty() || normal == "." ? "**" : std::string_view(normal);
+  if (glob == ".." || glob.starts_with("../")) {
+    throw InputError(fmt::format(
+        "{} under changes can match nothing; start at the repository's root", in_quotes(written)));
+  }
   std::string regex = "(?s)";
   int open_braces = 0;
+  // Whether the glob, or one of its alternatives, ends before this place.
+  const auto ends_at = [&](std::size_t i) {
+    return i == glob.size() || (open_braces > 0 && (glob[i] == ',' || glob[i] == '}'));
+  };
   for (std::size_t i = 0; i < glob.size(); ++i) {
     const char c = glob[i];
+    const auto rest = glob.substr(i);
     const bool starts_part = i == 0 || text::contains("/{,", glob.substr(i - 1, 1));
-    if (starts_part && (glob.substr(i).starts_with("**/") || glob.substr(i) == "**")) {
-      regex += glob.substr(i) == "**" ? ".*" : "(?:.*/)?";
-      i += 2;
+    if (starts_part && rest.starts_with("**") && (ends_at(i + 2) || rest[2] == '/')) {
+      regex += ends_at(i + 2) ? ".*" : "(?:.*/)?";
+      i += ends_at(i + 2) ? 1U : 2U;
+    } else if (starts_part && (c == '/' || rest.starts_with("./"))) {
+      regex += "/?";
+      i += c == '/' ? 0U : 1U;
+    } else if (c == '/' && (ends_at(i + 1) || rest == "/**")) {
+      // Git names a changed submodule by its folder alone.
+      regex += open_braces > 0 ? "/?" : "";
+      if (rest == "/**") break;
     } else if (c == '*' || c == '?') {
       regex += c == '*' ? "[^/]*" : "[^/]";
     } else if (const auto close = c == '[' ? glob.find(']', i + 2) : std::string_view::npos;
@@ -42,7 +60,8 @@ std::string regex_for_glob(std::string_view glob) {
       regex += RE2::QuoteMeta(std::string(1, glob[i]));
     }
   }
-  return regex + (glob.ends_with('/') ? ".*" : "");
+  // As in GitLab, `dir/*` is the folder's own files alone.
+  return regex + (glob.ends_with('*') && !glob.ends_with("**") ? "" : "(?:/.*)?");
 }
 
 }  // namespace

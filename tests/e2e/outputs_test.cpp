@@ -174,6 +174,22 @@ TEST_P(ProjectFiles, LeaveOutWhatIsPrivateOrIgnored) {
   EXPECT_THAT(files_in("plain"), UnorderedElementsAre(".gitignore", "a.log"));
 }
 
+TEST_P(ProjectFiles, LinksLeadToNothingPrivateAndNotInCircles) {
+  prepare(R"(
+    git init -q repo; cd repo; mkdir in data ../vault; touch in/a data/x key ../vault/prod
+    printf '%s\n' /data /key >.gitignore; ln -s ../vault/prod .env; cd in
+    ln -s ../.git repo; ln -s ../.git/config config; ln -s repo/HEAD head; ln -s ../.env one
+    ln -s one two; ln -s "$PWD/../.git/" absolute; ln -s . self; ln -s ../data tracked; git add .
+    ln -s ../data folder; ln -s ../key file; ln -s a b)");
+  Words expected{"a", "b", "tracked/x"};
+  if (!GetParam()) expected.insert(expected.end(), {"folder/x", "file"});
+  EXPECT_THAT(files_in("repo/in"), UnorderedElementsAreArray(expected));
+  prepare("cd repo; ln -s gone in/broken; echo 'jobs: {a: {command: x, files: [in]}}' >s.yaml");
+  const Cluster cluster;
+  EXPECT_THAT([&] { make_plan(load_suite(dir / "repo/s.yaml", cluster), cluster); },
+              testing::ThrowsMessage<InputError>(HasSubstr("in/broken is a link to gone")));
+}
+
 TEST_P(ProjectFiles, AreThoseThatGitListsForRandomPatterns) {
   prepare("git init -q r; mkdir -p r/{a,b}/{a,b}; touch r/{,{a,b}/{,{a,b}/}}{x,y.o,'#z','s '}");
   const Words parts{"a", "b", "x", "*", "**", "*.o", "?", "[ax]", "[!a]", "\\#z", "s\\ ", "x "};
@@ -277,7 +293,7 @@ TEST(Streams, ManyOddFilesGoOutAndComeBackThroughLostContact) {
   const auto host = std::make_shared<UnsteadyHost>(cluster.ssh);
   cluster.host = host;
   const auto suite = site.suite(R"(
-jobs: {a: {files: [in, .env], command: 'in/tool && test ! -x in/big', artifacts: ["in/**", .env]}})");
+jobs: {a: {files: [in, .env], command: 'in/tool && test ! -x in/big && mkdir out && ln -s ../in out/best', artifacts: ["in/**", .env, out]}})");
   auto run = Run::open_or_create(cluster, "r", make_plan(load_suite(suite, cluster), cluster));
   EXPECT_LT(host->calls, 20);
   ASSERT_EQ(run.wait().exit_code(), 0) << to_json(run.report());
@@ -287,7 +303,10 @@ jobs: {a: {files: [in, .env], command: 'in/tool && test ! -x in/big', artifacts:
     site.sh("for d in in runs/r/jobs/a/1/output/in; do echo 1234 >$d/many/1; : >$d/many/10; done");
   };
   host->calls = 0;
-  run.fetch_artifacts(site.dir() / "back");
+  std::string said;
+  run.fetch_artifacts(site.dir() / "back",
+                      {.on_event = [&](const Event& event) { said += event.message; }});
+  EXPECT_THAT(said, HasSubstr("\"out/best\" is a link to a folder and was not copied;"));
   EXPECT_LT(host->calls, 60);
   EXPECT_EQ(site.shell("diff -r in back/a/in").out, "Only in in: .env\n");
   EXPECT_EQ(read_file(site.dir() / "back/a/.env"), "KEY=y\n");

@@ -80,6 +80,8 @@ jobs: {j10: {}, j2: {}}
   const auto bad = run(200, {"--run", "bad", "--partition", "batch"});
   EXPECT_THAT(bad.reason("j2"),
               HasSubstr("above its baseline of 100 (the limit is 107.8); first bad run bad"));
+  for (const char* age : {"1w", "2 years"})
+    EXPECT_THAT(site.run({"prune", "--older-than", age}).err, HasSubstr("as days"));
   site.sh("git checkout -q t2");
   EXPECT_EQ(run(100, {}).report.at("older_commit"), true);
   EXPECT_THAT(site.run({"history"}).out,

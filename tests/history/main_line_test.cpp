@@ -48,7 +48,28 @@ TEST_F(MainLine, ABranchThatEndsFirstDoesNotHideTheNightly) {
   options.branch = "quick";
   rates({1, 1});
   finish(nightly, {{"train", {{{"rate", 100}}}}});
+  options.branch = "other";
   EXPECT_EQ(rates({1}).baselines.at("rate").runs, 1);
+}
+
+TEST_F(MainLine, WithoutItsBaselineABranchIsJudgedAgainstItsOwnRuns) {
+  options.branch = "develop";
+  rates(steady);
+  EXPECT_THAT(rates({10, 10}).reason,
+              HasSubstr("baseline of 100 (the limit is 97); first bad run n6"));
+  for (const char* branch : {"other", ""}) {
+    options.branch = branch;
+    EXPECT_EQ(rates({50}).baselines.at("rate").runs, 0) << branch;
+  }
+  options.branch = "develop";
+  for (const char* run : {"n1", "n2", "n3"}) std::filesystem::remove_all(root / run);
+  EXPECT_EQ(rates({80}).verdict, Verdict::slow);
+  open("n10").accept();
+  EXPECT_THAT(rates({80, 60}).reason, HasSubstr("baseline of 80"));
+  options.branch = "";
+  rates({50, 50, 50, 50});
+  options.branch = "develop";
+  EXPECT_EQ(rates({80}).baselines.at("rate").value, 50);
 }
 
 TEST_F(MainLine, ABisectChangesNeitherTheFirstBadRunNorFlakiness) {

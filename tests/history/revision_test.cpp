@@ -62,6 +62,8 @@ TEST_F(Revision, EachCiSystemTellsTheBranch) {
              {"BRANCH_NAME=dev BRANCH_IS_PRIMARY=true", ""},
              {"BRANCH_NAME=dev HPCLAUNCH_MAIN_BRANCH=dev", ""},
              {"BRANCH_NAME=PR-7 CHANGE_ID=7", "PR-7"},
+             {"GIT_BRANCH=origin/main GERRIT_CHANGE_NUMBER=3", "merge-request-3"},
+             {"GIT_BRANCH=main GERRIT_CHANGE_NUMBER=3 GERRIT_EVENT_TYPE=change-merged", ""},
              {"BUILDKITE_BRANCH=main BUILDKITE_PULL_REQUEST=false", ""}})
     EXPECT_EQ(found_with(variables).branch, branch) << variables;
 }
@@ -98,6 +100,41 @@ TEST_F(Revision, GitTellsTheBranchAndTheOrderOfCommits) {
   EXPECT_EQ(bisect.is_ancestor_of(second), true);
   for (const char* unknown : {"0123456789abcdef", "--all"})
     EXPECT_EQ(bisect.is_ancestor_of(unknown), std::nullopt);
+}
+
+TEST_F(Revision, AnUnmergedCommitStaysOutAndAStaleMainBranchDoesNot) {
+  const auto main = git("git init -q -b main; commit one; git rev-parse HEAD");
+  const auto next = git("git checkout -q --detach; commit two; git rev-parse HEAD");
+  EXPECT_EQ(found_with("").branch, "unmerged commit");
+  EXPECT_EQ(found_with("CI=true").branch, "");
+  git("git branch feature");
+  EXPECT_EQ(found_with("CI=true").branch, "unmerged commit");
+  EXPECT_EQ(found_with("GITHUB_REF_NAME=main GITHUB_SHA=" + next).branch, "");
+  EXPECT_EQ(found_with("GITHUB_REF_NAME=main GITHUB_SHA=" + main).branch, "unmerged commit");
+  git("git checkout -q main");
+  EXPECT_EQ(found_with("", {{"commit", "feature"}}).branch, "unmerged commit");
+  git("git checkout -q --detach feature; git update-ref refs/remotes/origin/main HEAD");
+  EXPECT_EQ(found_with("").branch, "");
+  git("git branch -qD main; git update-ref -d refs/remotes/origin/main");
+  EXPECT_EQ(found_with("").branch, "");
+}
+
+TEST_F(Revision, UncommittedEditsStayOutExceptInCi) {
+  git("git init -q -b main; touch file untracked; git add file; commit one");
+  EXPECT_EQ(found_with("").branch, "");
+  git("echo edit >file");
+  EXPECT_EQ(found_with("").branch, "main with uncommitted edits");
+  EXPECT_EQ(found_with("CI=true").branch, "");
+  EXPECT_EQ(found_with("", {{"branch", "main"}}).branch, "");
+}
+
+TEST_F(Revision, NamesThatGitKnowsAreStoredAsHashes) {
+  EXPECT_EQ(found_with("BUILDKITE_COMMIT=HEAD").commit, "");
+  const auto hash = git("git init -q -b main; commit one; git tag v1; git rev-parse HEAD");
+  EXPECT_EQ(found_with("BUILDKITE_COMMIT=HEAD").commit, hash);
+  for (const char* name : {"HEAD", "main", "v1", "@~0"})
+    EXPECT_EQ(found_with("", {{"commit", name}}).commit, hash) << name;
+  EXPECT_EQ(found_with("", {{"commit", "r12"}}).commit, "r12");
 }
 
 }  // namespace

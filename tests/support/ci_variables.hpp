@@ -14,7 +14,8 @@ inline void clear_ci_variables() {
   std::vector<std::string> names;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string text = *entry;
-    for (const char* start : {"CI_", "GITHUB_", "GIT_", "BRANCH_", "CHANGE_", "TAG_NAME=", "ghprb",
+    for (const char* start : {"CI=", "JENKINS_URL=", "TEAMCITY_VERSION=", "TF_BUILD=", "GERRIT_",
+                              "CI_", "GITHUB_", "GIT_", "BRANCH_", "CHANGE_", "TAG_NAME=", "ghprb",
                               "gitlab", "BUILDKITE_", "CIRCLE_", "HPCLAUNCH_MAIN_BRANCH="}) {
       if (text.starts_with(start)) names.push_back(text.substr(0, text.find('=')));
     }

@@ -115,6 +115,26 @@ TEST_F(BigSuite, ASmallFileCannotAskForGigabytes) {
       HasSubstr("limit of 200 MiB"));
 }
 
+TEST_F(BigSuite, AFolderUnderChangesMayBeWrittenInAnyWay) {
+  const auto yaml = [](const std::string& glob) {
+    return "jobs: {a: {command: x, changes: ['" + glob + "']}}";
+  };
+  const auto selects = [&](const char* glob, const char* path) {
+    return !names_in(load(yaml(glob), {}, {.changed_paths = {{path}}})).empty();
+  };
+  for (const char* glob :
+       {"src", "src/", "./src", "/src", "/src/**", ".//src/.", "**/src", "{lib,src}",
+        "{./src/,lib/}", "{/src/**,*.md}", "src/a", "*/a", "{src,lib}/a"}) {
+    EXPECT_TRUE(selects(glob, "src/a/b.c")) << glob;
+    EXPECT_FALSE(selects(glob, "src2/ab/b.c")) << glob;
+  }
+  for (const char* glob : {".", "/", "./", "**"}) EXPECT_TRUE(selects(glob, "a/b")) << glob;
+  EXPECT_TRUE(selects("module/**", "module"));
+  EXPECT_TRUE(selects("{src,*.md}", "src/a/b.c"));
+  EXPECT_FALSE(selects("src/*", "src/a/b.c"));
+  EXPECT_THAT(mistakes_in(yaml("../src"), {}, {.changed_paths = {{"x"}}}), HasSubstr("root"));
+}
+
 TEST_F(BigSuite, SelectionBringsInWhatIsNeeded) {
   const std::string yaml = R"(
 defaults: {command: x}

@@ -7,6 +7,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "history/branches.hpp"
 #include "text/strings.hpp"
 
 namespace hpclaunch::cli {
@@ -48,6 +49,13 @@ struct Checkout {
     if (base != other && base != hash) return std::nullopt;
     return base != other;
   }
+
+  [[nodiscard]] bool has_uncommitted_edits() const {
+    return !ask({"--no-optional-locks", "status", "--porcelain", "--untracked-files=no",
+                 "--ignore-submodules=untracked"})
+                .value_or("")
+                .empty();
+  }
 };
 
 /// Jenkins's git plug-in puts the remote's name in front, and GitHub the kind of reference.
@@ -67,12 +75,27 @@ std::string branch_in_ci() {
        "BUILDKITE_BRANCH", "CIRCLE_BRANCH", "CIRCLE_TAG"}));
 }
 
+std::string commit_in_ci() {
+  return first_variable(
+      {"CI_COMMIT_SHA", "GITHUB_SHA", "GIT_COMMIT", "BUILDKITE_COMMIT", "CIRCLE_SHA1"});
+}
+
+bool is_in_ci() {
+  const auto said =
+      text::lower(first_variable({"CI", "JENKINS_URL", "TEAMCITY_VERSION", "TF_BUILD"}));
+  return (!said.empty() && said != "false" && said != "0") || !commit_in_ci().empty() ||
+         !branch_in_ci().empty();
+}
+
 /// The request's number where CI gives one. No value when this is no merge request's pipeline.
 std::optional<std::string> merge_request_in_ci() {
   const auto number = first_variable(
       {"CI_MERGE_REQUEST_IID", "CI_MERGE_REQUEST_ID", "CI_EXTERNAL_PULL_REQUEST_IID", "CHANGE_ID",
        "ghprbPullId", "gitlabMergeRequestIid", "BUILDKITE_PULL_REQUEST", "CIRCLE_PR_NUMBER"});
   if (!number.empty() && number != "false") return number;
+  if (const auto change = first_variable({"GERRIT_CHANGE_NUMBER"});
+      !change.empty() && first_variable({"GERRIT_EVENT_TYPE"}) != "change-merged")
+    return change;
   const auto event = first_variable({"CI_PIPELINE_SOURCE", "GITHUB_EVENT_NAME"});
   if (event == "merge_request_event" || event.starts_with("pull_request") ||
       !first_variable({"CI_MERGE_REQUEST_SOURCE_BRANCH_NAME", "GITHUB_HEAD_REF"}).empty())
@@ -105,27 +128,65 @@ std::string main_branch(const Arguments& arguments, const Checkout& checkout) {
   return plain_branch(name);
 }
 
-/// Empty for the main line. `tests_head` says that the commit is the checkout's own.
+/// Whether git shows that none of the main branches, local or origin's, holds the commit.
+bool is_unmerged(const std::string& hash, const std::vector<std::string>& mains,
+                 const Checkout& checkout) {
+  std::vector<std::string> tips;
+  for (const auto& main : mains) {
+    for (const char* place : {"refs/heads/", "refs/remotes/origin/"}) {
+      if (auto tip = checkout.hash_of(place + main); !tip.empty()) tips.push_back(std::move(tip));
+    }
+  }
+  if (tips.empty()) return false;
+  const bool is_shallow = checkout.ask({"rev-parse", "--is-shallow-repository"}) == "true";
+  bool is_in_doubt = false;
+  for (const auto& tip : tips) {
+    const auto base = checkout.ask({"merge-base", hash, tip});
+    if (base == hash) return false;
+    // CI often fetches the commit alone, which leaves the main branch behind it.
+    is_in_doubt = is_in_doubt || (base ? base == tip && is_in_ci() : is_shallow);
+  }
+  return !is_in_doubt ||
+         !checkout
+              .ask({"for-each-ref", "--count=1", "--contains", hash, "refs/heads", "refs/remotes"})
+              .value_or("")
+              .empty();
+}
+
+/// Empty for the main line. `hash` and `head` are empty when the checkout lacks them.
 std::string branch_under_test(const Arguments& arguments, const Checkout& checkout,
-                              bool tests_head) {
+                              const std::string& hash, const std::string& head) {
   const bool is_given = arguments.has("branch");
+  const bool tests_head = !head.empty() && hash == head;
   const auto request = is_given ? std::nullopt : merge_request_in_ci();
   auto name = is_given ? plain_branch(arguments.value("branch")) : branch_in_ci();
-  const bool asks_git = !is_given && !request && name.empty() && tests_head;
-  if (asks_git) name = plain_branch(checkout.ask({"symbolic-ref", "--quiet", "HEAD"}).value_or(""));
-  if (name.empty() && !request) return {};
+  const bool is_named = is_given || request || !name.empty();
+  if (!is_named && tests_head)
+    name = plain_branch(checkout.ask({"symbolic-ref", "--quiet", "HEAD"}).value_or(""));
+  if (!is_given && tests_head && !request && !is_in_ci() && checkout.has_uncommitted_edits())
+    return (name.empty() ? "HEAD" : name).append(history::with_edits);
 
   const auto main = main_branch(arguments, checkout);
   const std::vector<std::string> mains =
       main.empty() ? std::vector<std::string>{"main", "master", "trunk"} : std::vector{main};
-  const bool is_main = name.empty() || std::find(mains.begin(), mains.end(), name) != mains.end();
+  if (!name.empty() && std::find(mains.begin(), mains.end(), name) == mains.end()) {
+    const auto exists = [&](const std::string& branch) {
+      return !checkout.hash_of("refs/heads/" + branch).empty();
+    };
+    // In a repository with no main branch by any known name, the one that is checked out may be it.
+    return !is_named && main.empty() && std::none_of(mains.begin(), mains.end(), exists) ? ""
+                                                                                         : name;
+  }
   // A request can come from a fork's own main branch.
-  if (is_main) return request ? "merge-request" + (request->empty() ? "" : "-" + *request) : "";
-  const auto exists = [&](const std::string& branch) {
-    return !checkout.hash_of("refs/heads/" + branch).empty();
-  };
-  // In a repository with no main branch by any known name, the one that is checked out may be it.
-  return asks_git && main.empty() && std::none_of(mains.begin(), mains.end(), exists) ? "" : name;
+  if (request) return "merge-request" + (request->empty() ? "" : "-" + *request);
+  if (is_given || hash.empty()) return {};
+
+  // A pipeline of the main branch may check out other code, as one that a comment starts does.
+  const auto& tested = arguments.has("commit") ? hash : head;
+  // CI knows better than the checkout's refs which branch its own commit is on.
+  const auto of_ci = commit_in_ci();
+  if (is_named && tested == (of_ci.empty() ? head : checkout.hash_of(of_ci))) return {};
+  return is_unmerged(tested, mains, checkout) ? std::string(history::unmerged_commit) : "";
 }
 
 std::optional<std::chrono::system_clock::time_point> time_of_commit(const std::string& commit,
@@ -176,16 +237,16 @@ OpenOptions with_revision(OpenOptions options, const Arguments& arguments) {
   const Checkout checkout{arguments.word(0).empty()
                               ? std::filesystem::path()
                               : std::filesystem::absolute(arguments.word(0)).parent_path()};
-  options.commit = arguments.has("commit")
-                       ? arguments.value("commit")
-                       : first_variable({"CI_COMMIT_SHA", "GITHUB_SHA", "GIT_COMMIT",
-                                         "BUILDKITE_COMMIT", "CIRCLE_SHA1"});
+  options.commit = arguments.has("commit") ? arguments.value("commit") : commit_in_ci();
   const auto head = checkout.hash_of("HEAD");
-  if (options.commit.empty() && !arguments.has("commit")) options.commit = head;
+  if (options.commit == "HEAD" || (options.commit.empty() && !arguments.has("commit")))
+    options.commit = head;
   const auto hash =
       head.empty() || options.commit == head ? head : checkout.hash_of(options.commit);
+  // A name may stand for another commit tomorrow.
+  if (!hash.empty() && !hash.starts_with(options.commit)) options.commit = hash;
 
-  options.branch = branch_under_test(arguments, checkout, !head.empty() && hash == head);
+  options.branch = branch_under_test(arguments, checkout, hash, head);
   options.commit_time = time_of_commit(options.commit, hash, checkout);
   if (!hash.empty()) {
     options.is_ancestor_of = [checkout, hash](const std::string& other) {

@@ -42,7 +42,7 @@ std::string format_pruned(const std::vector<PrunedRun>& runs, bool dry_run) {
 }
 
 /// Someone who writes `6M` for an age most likely means months. As minutes, it would prune all.
-void refuse_months(const std::string& age) {
+void refuse_calendar_units(const std::string& age) {
   std::string units;
   for (const char c : text::lower(age)) units += c >= 'a' && c <= 'z' ? c : ' ';
   std::string_view previous;
@@ -52,12 +52,16 @@ void refuse_months(const std::string& age) {
       throw InputError(fmt::format(
           "--older-than is \"{}\"; write months as days, such as 180d, and minutes as min", age));
     }
+    if (unit.starts_with('w') || unit.starts_with('y')) {
+      throw InputError(fmt::format(
+          "--older-than is \"{}\"; write weeks and years as days, such as 7d or 365d", age));
+    }
     previous = unit;
   }
 }
 
 int run_prune(const Arguments& arguments, Session& session) {
-  if (arguments.has("older-than")) refuse_months(arguments.value("older-than"));
+  if (arguments.has("older-than")) refuse_calendar_units(arguments.value("older-than"));
   const auto age = arguments.duration("older-than");
   if (!age) throw InputError("say which runs to prune, such as --older-than 30d");
   check_outputs(arguments);
