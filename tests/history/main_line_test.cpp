@@ -66,8 +66,13 @@ TEST_F(MainLine, WithoutItsBaselineABranchIsJudgedAgainstItsOwnRuns) {
   EXPECT_EQ(rates({80}).verdict, Verdict::slow);
   open("n10").accept();
   EXPECT_THAT(rates({80, 60}).reason, HasSubstr("baseline of 80"));
+}
+
+TEST_F(MainLine, ItsFirstBaselineReplacesABranchsOwn) {
+  options.branch = "develop";
+  rates(steady);
   options.branch = "";
-  rates({50, 50, 50, 50});
+  rates({50, 50, 50, 50, 50});
   options.branch = "develop";
   EXPECT_EQ(rates({80}).baselines.at("rate").value, 50);
 }
