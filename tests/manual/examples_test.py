@@ -23,6 +23,7 @@ def as_file(text):
 class Examples(InFolder):
     def test_yaml_loads_and_fits_its_schema(self):
         shutil.copytree(ROOT / "sub_templates", self.folder / "site-templates")
+        (self.folder / "train.sub").write_text("srun true\n")
         found = list(blocks("yaml"))
         self.assertGreater(len(found), 8)
         for place, text in found:
