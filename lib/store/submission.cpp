@@ -81,6 +81,7 @@ std::string RunFolder::guarded_script(AttemptId id) const {
   const char* kind = !job.is_script ? "step" : job.criteria.last_step_decides ? "last" : "worst";
   std::vector<std::string> extras;
   if (needed_.contains(id.job)) extras.emplace_back("link");
+  // The guard of a schema 1 run measures the log only when it is told to.
   if (!job.criteria.log.empty()) extras.emplace_back("log");
   std::string guard = fmt::format(
       "# The guard claims this attempt, runs this script again, and records how it ended.\n"

@@ -2,6 +2,7 @@
 #include <cstdlib>
 
 #include "model/secret_names.hpp"
+#include "text/strings.hpp"
 #include "unit/checks.hpp"
 
 namespace hpclaunch::test {
@@ -61,7 +62,7 @@ TEST_F(Credentials, FromTheEnvironmentAreNeverStored) {
     const std::string map = "variables: {" + variables + "}";
     const std::string bare = "jobs: {a: {command: x}}";
     for (const auto& planned :
-         {plan(map + "\n" + bare), plan("jobs: {a: {command: x, " + map + "}}"),
+         {plan(text::join({map, bare}, "\n")), plan("jobs: {a: {command: x, " + map + "}}"),
           plan(bare, cluster(map)), plan(bare, cluster("defaults: {" + map + "}")),
           make_plan({.jobs = {{.name = "a", .body = ShellCommand{"x"}}}}, cluster(map))}) {
       EXPECT_THAT(to_json(planned) + explain(planned), Not(HasSubstr("abc123"))) << variables;
