@@ -4,13 +4,14 @@
 # KIND is `step` for a single srun call; for a script, `worst` or `last` says which step decides.
 # EXTRAS holds `link` when other jobs use the output folder. Later settings come in the environment,
 # since a run of an earlier release keeps the guard that it began with:
-#   guard_job_name   what the job is to see as SLURM_JOB_NAME
-#   guard_chdir      the job's own --chdir, when that is relative
-#   guard_artifacts  the job's `artifacts`, one glob to a line
-#   guard_workdir    the folder that the job starts in
+#   guard_job_name       what the job is to see as SLURM_JOB_NAME
+#   guard_default_tasks  set when the task count is not the script's own, but one for each node
+#   guard_chdir          the job's own --chdir, when that is relative
+#   guard_artifacts      the job's `artifacts`, one glob to a line
+#   guard_workdir        the folder that the job starts in
 # The job's environment passes through here, so each variable of the guard starts with `guard_`.
 set +euxv
-export -n guard_job_name guard_chdir guard_artifacts guard_workdir
+export -n guard_default_tasks guard_job_name guard_chdir guard_artifacts guard_workdir
 guard_script=$1 guard_attempt=$2 guard_event=$3 guard_kind=$4 guard_extras=$5 guard_manifest=$6
 guard_secrets=("${@:7}")
 guard_run=${guard_attempt%/*/*/*}

@@ -54,6 +54,8 @@ hpclaunch_srun() {
   (
     export HPCLAUNCH_SRUN_CALL=$hpclaunch_id BASH_ENV=${HPCLAUNCH_BASH_ENV-}
     [[ -n $BASH_ENV ]] || unset BASH_ENV
+    # With a task count that the script never asked for, `srun -N9` would shrink to fit and succeed.
+    [[ ${SLURM_NTASKS-} != "${HPCLAUNCH_DEFAULT_TASKS-}" ]] || unset SLURM_NTASKS SLURM_NPROCS
     [[ $(declare -f srun) != *hpclaunch_* ]] || unset -f srun
     exec -a "$hpclaunch_name" "$hpclaunch_real" "${@:2}"
   ) <&0 &

@@ -11,6 +11,7 @@ guard_watch_steps() {
   local guard_name
   export HPCLAUNCH_STEP_RECORDS=$guard_records/steps HPCLAUNCH_STEPS_OF_JOB=$SLURM_JOB_ID
   export HPCLAUNCH_STAND_IN=$guard_run/bin/srun HPCLAUNCH_BASH_ENV=${BASH_ENV-}
+  export HPCLAUNCH_DEFAULT_TASKS=${guard_default_tasks:+${SLURM_NTASKS-}}
   mkdir -p -- "$HPCLAUNCH_STEP_RECORDS" || guard_quit "cannot write in $guard_records"
   # Scripts look for Slurm's other commands beside srun. The stand-in just passes those on.
   for guard_name in kill pkill killall scancel sacct salloc sbatch sbcast scontrol sinfo squeue sstat; do
@@ -87,7 +88,8 @@ guard_read_steps() {
   fi
   for guard_word in "${guard_ends[@]}"; do
     guard_code=${guard_word#* }
-    if [[ $guard_word == stopped* ]]; then
+    # A task that had crashed before the stop shows in srun's exit code: SIGILL to SIGFPE, or SIGSEGV.
+    if [[ $guard_word == stopped* && $guard_code != 13[2-69] ]]; then
       guard_excused=${guard_excused:-$guard_stop_codes}
       ((guard_code <= 128)) || [[ "$guard_excused " == *" $guard_code "* ]] || guard_excused+=" $guard_code"
     elif [[ $guard_kind == last ]] || ((guard_failed_step == 0)); then

@@ -43,6 +43,18 @@ std::string own_job_name(const std::vector<SbatchOption>& options) {
   return names.empty() ? "" : names.back();
 }
 
+/// Whether a script has one task for each node without asking for that. Its own directives would
+/// stand before the rendered name.
+bool has_default_tasks(const std::vector<SbatchOption>& options) {
+  const auto count = [&](std::string_view name, char letter = 0) {
+    return std::count_if(options.begin(), options.end(),
+                         [&](const SbatchOption& option) { return option.is(name, letter); });
+  };
+  return count("job-name", 'J') == 1 && options.front().is("job-name") &&
+         last_value(options, "ntasks-per-node") == "1" && count("ntasks", 'n') == 0 &&
+         count("gpus-per-task") == 0;
+}
+
 /// Whether the job seems to count on being requeued: it asks for that, does it itself, or wants a
 /// signal before its time is up. Other jobs are not requeued, so that `retries` decides.
 bool may_requeue(const StoredJob& job, const std::vector<SbatchOption>& options) {
@@ -74,6 +86,7 @@ std::string RunFolder::guarded_script(AttemptId id) const {
     if (!value.empty()) settings += fmt::format("{}={} ", name, script::bash_word(value));
   };
   set("guard_job_name", own_job_name(own));
+  if (job.is_script && has_default_tasks(own)) set("guard_default_tasks", "1");
   if (!folder.starts_with('/')) set("guard_chdir", folder);
   set("guard_artifacts", text::join(job.artifacts, "\n"));
   set("guard_workdir", job.workdir);

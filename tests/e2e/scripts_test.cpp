@@ -45,6 +45,7 @@ until [ -e ready ]; do sleep 0.1; done
 TEST(ScriptJobs, RunFromAFileInTheirOwnFolder) {
   const Site site;
   write_file(site.dir() / "inner/input.txt", "");
+  write_file(site.dir() / "tasks.sub", "[ $SLURM_NTASKS = 2 ] && [ $(srun echo | wc -l) = 2 ]\n");
   const auto jobs = jobs_of(
       site,
       {{"bad-cat", "#!/bin/bash\ncat \"$0\"\nexit 1"},
@@ -71,6 +72,7 @@ sleep 1; [ -e child ] && [ "$n" = 1 ])"}});
   write_file(site.dir() / "moved.sub",
              "#!/bin/sh\n[ \"$SLURM_SUBMIT_DIR\" -ef . ] && ls input.txt\n");
   expect_verdicts_by_name(site.submit(jobs + R"(
+  tasks: {script: tasks.sub, nodes: 2, cpus_per_task: 2}
   workdir: {script: moved.sub, workdir: $BOX/inner}
   chdir: {script: moved.sub, files: inner, sbatch: --chdir=inner}
 )"));
@@ -129,6 +131,11 @@ until [ -e ready ]; do sleep 0.1; done)"},
        {"found",
         "#!/bin/bash -e\ntest -x $(command -v srun)\n$(dirname $(which srun))/sinfo\necho a b; "
         "test $_ = b"},
+       {"bad-more-nodes", "#!/bin/bash\nsrun -N9 true\necho done"},
+       {"bad-left-segv", R"(#!/bin/bash
+#SBATCH --ntasks=2
+srun sh -c '[ $SLURM_PROCID = 0 ] && exec sleep 300; touch ready; kill -SEGV $$' 2>/dev/null &
+until [ -e ready ]; do sleep 0.1; done)"},
        {"retry-last", "#!/bin/bash\nsrun false || srun true"},
        {"server", "#!/bin/sh\n" + server + "srun --overlap true\nkill $!; wait $!\nexit 0"},
        {"server-last", "#!/bin/bash\n" + server + "srun --overlap true\nkill %1; wait $!\nexit 0"},
