@@ -54,7 +54,8 @@ guard_claim() {
 # own, so that the result of an earlier one never decides.
 guard_prepare_folders() {
   export HPCLAUNCH_OUTPUT_DIR=$guard_attempt/output HPCLAUNCH_RESULT=$guard_attempt/output/result.json
-  mkdir -p -- "$HPCLAUNCH_OUTPUT_DIR" "$guard_records" || guard_quit "cannot write in $guard_attempt"
+  [[ -d $HPCLAUNCH_OUTPUT_DIR && -d $guard_records ]] ||
+    mkdir -p -- "$HPCLAUNCH_OUTPUT_DIR" "$guard_records" || guard_quit "cannot write in $guard_attempt"
   if [[ $guard_records != "$guard_attempt" ]]; then
     rm -f -- "$HPCLAUNCH_RESULT"
     ln -sfn ../output "$guard_records/output"
@@ -101,7 +102,7 @@ guard_record_end() {
   local guard_result=0 guard_no_tests=0 guard_log_to
   guard_log_to=$(wc -c <"$guard_attempt/log")
   [[ ! -s $HPCLAUNCH_RESULT ]] || guard_result=1
-  # Before CMake 3.26, which reads the variable above, ctest exits with 0 when it finds nothing to run.
+  # Before CMake 3.26, which reads CTEST_NO_TESTS_ACTION, ctest exits with 0 when it finds nothing to run.
   if guard_search_log -q '^( *[0-9]+: )?No (tests were found!!!|test configuration file found!)$'; then
     guard_no_tests=1
   fi

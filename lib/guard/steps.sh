@@ -70,15 +70,14 @@ guard_stop_steps() {
 
 # Sets guard_failed_step to the exit code that counts, or 0, and guard_excused to those that do not.
 guard_read_steps() {
-  local guard_what guard_id guard_word guard_code guard_order=() guard_ends=()
+  local guard_what guard_id guard_word guard_code guard_ends=()
   local -A guard_place_of=()
   guard_failed_step=0 guard_excused='' guard_slurm='' guard_saw_failure=0
   [[ $guard_kind != step ]] || return 0
   if [[ -e $guard_records/steps/calls ]]; then
     while read -r guard_what guard_id guard_word guard_code; do
       if [[ $guard_what == start ]]; then
-        guard_place_of[$guard_id]=${#guard_order[@]}
-        guard_order+=("$guard_id")
+        guard_place_of[$guard_id]=${#guard_ends[@]}
         # A call that records no end was killed, or would not stop.
         guard_ends+=("$guard_word 137")
       elif [[ -n ${guard_place_of[$guard_id]-} ]]; then
