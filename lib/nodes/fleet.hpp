@@ -62,6 +62,8 @@ struct Fleet {
 struct Trial {
   int first = none;
   int second = none;
+  /// Only `first` sends, which tells the direction of a slow link.
+  bool is_one_way = false;
 
   [[nodiscard]] bool is_pair() const { return second != none; }
   [[nodiscard]] int partner_of(int node) const { return node == first ? second : first; }
@@ -80,6 +82,14 @@ struct Test : Trial {
   /// By node name.
   std::map<std::string, std::string> suspect_gpus{};
   std::string log{};
+  /// As `figures`, which go by the median iteration, but by the mean and by the 99th percentile.
+  ByFigure<double> means{};
+  ByFigure<double> tails{};
+  /// The node that a failure is known to come from, as when its Prolog failed or it went silent.
+  int culprit = none;
+  /// What nodes of one type should have in common, such as the workload's version: by node name,
+  /// then by the property's name.
+  std::map<std::string, std::map<std::string, std::string>> properties{};
 };
 
 /// The figure that every passing test of this kind gives.
