@@ -2,8 +2,10 @@
 # shellcheck disable=SC2030,SC2031  # The changes in a subshell are meant for srun alone.
 # The -p keeps bash from reading BASH_ENV, which is this file.
 # Stands in for srun in a user's script, and notes how each call ends. It also stands in for kill,
-# pkill, killall and scancel, to learn which steps the script stops on purpose. It is used three ways:
-#   as a program on PATH, under each of those names;
+# pkill, killall and scancel, to learn which steps the script stops on purpose, and for programs such
+# as timeout, which may be given srun's full path. It is used three ways:
+#   as a program on PATH, under each of those names, or under that of a first argument
+#     --hpclaunch-as=NAME;
 #   as bash's start-up file (BASH_ENV), where it sees to it that a new PATH or a full path of srun
 #     does not lead past it;
 #   read by the functions that it defines there, to make the call.
@@ -167,6 +169,20 @@ hpclaunch_note_stops() {
   done <<<"$(hpclaunch_targets "$@")"
 } 2>/dev/null
 
+# hpclaunch_run_wrapper ARGUMENT...: for a program that runs a command, which is the first of its
+# arguments that names one.
+hpclaunch_run_wrapper() {
+  local hpclaunch_before=()
+  while (($# > 0)) && [[ $1 != srun ]] && ! type -P -- "$1" >/dev/null; do
+    hpclaunch_before+=("$1")
+    shift
+  done
+  if [[ /${1-} == */srun && ! $1 -ef $HPCLAUNCH_STAND_IN ]]; then
+    set -- "$HPCLAUNCH_STAND_IN" "--hpclaunch-as=$1" "${@:2}"
+  fi
+  exec -a "$hpclaunch_name" "$hpclaunch_real" "${hpclaunch_before[@]}" "$@"
+}
+
 # hpclaunch_call program|function NAME ARGUMENT...
 hpclaunch_call() {
   local hpclaunch_as=$1 hpclaunch_name=$2 hpclaunch_real hpclaunch_stop='' hpclaunch_parent=''
@@ -182,13 +198,14 @@ hpclaunch_call() {
         hpclaunch_srun_in_shell "$@"
         return
         ;;
-      program/srun)
+      program*/srun)
         # A step that `timeout` ends has run out of time.
         read -r hpclaunch_parent 2>/dev/null <"/proc/$PPID/comm"
         if [[ $hpclaunch_parent == timeout ]]; then hpclaunch_srun ended "$@"; else hpclaunch_srun stopped "$@"; fi
         return
         ;;
       *kill | */killall | */scancel) hpclaunch_note_stops "$hpclaunch_name" "$@" ;;
+      program/*) [[ " ${HPCLAUNCH_WRAPPERS-} " != *" $hpclaunch_name "* ]] || hpclaunch_run_wrapper "$@" ;;
     esac
   fi
   if [[ $hpclaunch_as/$hpclaunch_name == function/kill ]]; then
@@ -223,8 +240,17 @@ hpclaunch_stay_first() {
   trap - DEBUG
 }
 
+# Whether the script is for dash or zsh. They read no BASH_ENV, but an alias can have a path as its name.
+hpclaunch_takes_aliases() {
+  local hpclaunch_line
+  read -r hpclaunch_line <"$hpclaunch_script"
+  [[ $hpclaunch_line =~ ^#!\ *([^ ]*/env\ +)?([^ ]*sh)(\ +-[a-z]+)?$ ]] &&
+    [[ $(realpath -- "$(type -P -- "${BASH_REMATCH[2]}")") =~ /(dash|zsh)[^/]*$ ]]
+} 2>/dev/null
+
 hpclaunch_install() {
-  local hpclaunch_self hpclaunch_name hpclaunch_real hpclaunch_rest=${HPCLAUNCH_SRUN_PATHS-}/bin:/usr/bin:$PATH:
+  local hpclaunch_self hpclaunch_name hpclaunch_real hpclaunch_aliases=''
+  local hpclaunch_rest=${HPCLAUNCH_SRUN_PATHS-}/bin:/usr/bin:$PATH:
   printf -v hpclaunch_self %q "$HPCLAUNCH_STAND_IN"
   # shellcheck disable=SC2016  # Bash expands it as it starts.
   if [[ ${BASH_ENV-} != '${HPCLAUNCH_STAND_IN-}' ]]; then
@@ -235,6 +261,7 @@ hpclaunch_install() {
     hpclaunch_name=${hpclaunch_name%/srun}/srun
     if [[ $hpclaunch_name =~ ^/[[:alnum:]/_.+-]+$ && -x $hpclaunch_name && ! -e ${hpclaunch_name%/*}/../guard.sh ]]; then
       hpclaunch_define "$hpclaunch_name"
+      hpclaunch_aliases+="alias $hpclaunch_name='\"\$HPCLAUNCH_STAND_IN\" --hpclaunch-as=$hpclaunch_name'; "
     fi
   done
   hpclaunch_define kill
@@ -245,6 +272,10 @@ hpclaunch_install() {
     # sh, or whose profile sets BASH_ENV, as Lmod's does.
     hpclaunch_define srun
     export -f srun
+    if [[ -n ${HPCLAUNCH_SRUN_PATHS-} ]] && hpclaunch_takes_aliases; then
+      # shellcheck disable=SC2034  # For script.sub.
+      hpclaunch_script_flags=(-c "$hpclaunch_aliases. \"\$0\"")
+    fi
   else
     [[ $(declare -f srun) != *hpclaunch_* ]] || unset -f srun
     set -T
@@ -252,7 +283,9 @@ hpclaunch_install() {
   fi
 }
 
-if [[ $0 -ef ${BASH_SOURCE[0]} ]]; then
+if [[ $0 -ef ${BASH_SOURCE[0]} && ${1-} == --hpclaunch-as=* ]]; then
+  hpclaunch_call program "${1#*=}" "${@:2}"
+elif [[ $0 -ef ${BASH_SOURCE[0]} ]]; then
   hpclaunch_call program "${0##*/}" "$@"
 elif [[ -n ${hpclaunch_flags-} ]]; then
   hpclaunch_call function "$@"

@@ -8,17 +8,22 @@ guard_stop_codes=' 130 137 143'
 
 # Sets the environment that leads the script's srun calls to the stand-in.
 guard_watch_steps() {
-  local guard_name
+  local guard_name guard_bin=${0%/*}/bin
   export HPCLAUNCH_STEP_RECORDS=$guard_records/steps HPCLAUNCH_STEPS_OF_JOB=$SLURM_JOB_ID
-  export HPCLAUNCH_STAND_IN=$guard_run/bin/srun HPCLAUNCH_BASH_ENV=${BASH_ENV-}
-  export HPCLAUNCH_DEFAULT_TASKS=${guard_default_tasks:+${SLURM_NTASKS-}}
+  export HPCLAUNCH_DEFAULT_TASKS=${guard_default_tasks:+${SLURM_NTASKS-}} HPCLAUNCH_WRAPPERS=''
   mkdir -p -- "$HPCLAUNCH_STEP_RECORDS" || guard_quit "cannot write in $guard_records"
+  HPCLAUNCH_SRUN_PATHS=$(LC_ALL=C grep -aoE '(/[[:alnum:]_.+-]+)*/srun\b' -- "$guard_script" | sort -u | tr '\n' :)
+  # Only a script that names srun by a path gets stand-ins for these, since each costs a start of bash.
+  if [[ -n $HPCLAUNCH_SRUN_PATHS ]]; then
+    guard_bin+=-wrappers HPCLAUNCH_WRAPPERS='env timeout time nice ionice nohup setsid stdbuf taskset numactl xargs'
+  fi
+  export HPCLAUNCH_STAND_IN=$guard_bin/srun HPCLAUNCH_BASH_ENV=${BASH_ENV-}
   # Scripts look for Slurm's other commands beside srun. The stand-in just passes those on.
-  for guard_name in kill pkill killall scancel sacct salloc sbatch sbcast scontrol sinfo squeue sstat; do
-    [[ -e $guard_run/bin/$guard_name ]] || ! type -P "$guard_name" >/dev/null ||
-      ln -s srun "$guard_run/bin/$guard_name" 2>/dev/null
+  for guard_name in kill pkill killall scancel sacct salloc sbatch sbcast scontrol sinfo squeue sstat \
+    $HPCLAUNCH_WRAPPERS; do
+    [[ -e $guard_bin/$guard_name ]] || ! type -P "$guard_name" >/dev/null ||
+      ln -s srun "$guard_bin/$guard_name" 2>/dev/null
   done
-  HPCLAUNCH_SRUN_PATHS=$(LC_ALL=C grep -aoE '(/[[:alnum:]_.+-]+)+/srun\b' -- "$guard_script" | sort -u | tr '\n' :)
   # Bash expands the value of BASH_ENV, so the path itself could not be trusted there.
   # shellcheck disable=SC2016
   export HPCLAUNCH_SRUN_PATHS BASH_ENV='${HPCLAUNCH_STAND_IN-}'

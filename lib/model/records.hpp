@@ -105,6 +105,8 @@ struct End {
   bool no_tests = false;
   /// How many XML artifacts the job wrote, of which the guard kept a copy.
   std::size_t test_files = 0;
+  /// False for the guard of release 0.1.0, which kept none.
+  bool kept_test_files = false;
   /// Something in the job shortened the log.
   bool log_truncated = false;
   /// Why the log or those copies are not whole, in the system's words.

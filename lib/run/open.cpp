@@ -12,7 +12,7 @@
 #include "plan/plan_data.hpp"
 #include "run/run_impl.hpp"
 #include "run/site.hpp"
-#include "store/same_jobs.hpp"
+#include "store/schema_1.hpp"
 #include "text/figures.hpp"
 #include "text/strings.hpp"
 #include "text/time.hpp"

@@ -49,7 +49,8 @@ std::vector<Artifact> Run::read_artifacts(const std::string& glob, const std::st
       if (!text::matches_glob(glob, name) || contents.contains(name)) continue;
       auto content = persist([&] { return read_start(driver, listing.folder + "/" + name); });
       // Cases that the guard did not keep are another night's, or may show a secret.
-      if (driver.folder().plan().schema == 1 || formats::read_test_cases(content).empty())
+      const auto& end = driver.state().jobs[i].files.end;
+      if ((end && !end->kept_test_files) || formats::read_test_cases(content).empty())
         contents[name] = std::move(content);
     }
     for (auto& [name, content] : contents)

@@ -32,8 +32,8 @@ void read_test_files(
 }
 
 bool was_screened(const Driver& driver, std::size_t job, std::string_view name) {
-  return driver.folder().plan().schema > 1 && text::lower(name).ends_with(".xml") &&
-         driver.state().jobs[job].files.end.has_value();
+  const auto& end = driver.state().jobs[job].files.end;
+  return end && end->kept_test_files && text::lower(name).ends_with(".xml");
 }
 
 }  // namespace hpclaunch::run

@@ -8,8 +8,11 @@
 #include "embedded/job_stand_in.hpp"
 #include "embedded/job_steps.hpp"
 #include "embedded/job_test_files.hpp"
+#include "embedded/store_job_programs.hpp"
+#include "text/strings.hpp"
 
 namespace hpclaunch::store {
+namespace {
 
 std::string guard_program() {
   using namespace embedded;
@@ -20,6 +23,19 @@ std::string guard_program() {
   return program;
 }
 
-std::string stand_in_program() { return std::string(embedded::job_stand_in); }
+std::string guard_folder(const std::string& run_path) {
+  static const auto version = text::fingerprint(guard_program().append(embedded::job_stand_in));
+  return run_path + "/guard/" + version;
+}
+
+}  // namespace
+
+std::string guard_path(const std::string& run_path) { return guard_folder(run_path) + "/guard.sh"; }
+
+void publish_guard(remote::Program& program, const std::string& run_path) {
+  program.use(embedded::store_job_programs);
+  program.call({"publish_guard", guard_folder(run_path), guard_program(),
+                std::string(embedded::job_stand_in)});
+}
 
 }  // namespace hpclaunch::store

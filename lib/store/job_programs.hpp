@@ -1,13 +1,17 @@
-// The shell programs that run inside each job. A run keeps the ones that it began with.
+// The guard and the stand-in for srun, which run inside each job. A run holds those of each release
+// that submitted a job of it, so that a new launcher's jobs never run under an old guard.
 #pragma once
 
 #include <string>
 
+#include "remote/remote.hpp"
+
 namespace hpclaunch::store {
 
-/// The text of `guard.sh`.
-std::string guard_program();
-/// The text of `bin/srun`.
-std::string stand_in_program();
+/// Of this release's guard.
+std::string guard_path(const std::string& run_path);
+
+/// Puts them in the run's folder, unless they are there. `program` must be using that run.
+void publish_guard(remote::Program& program, const std::string& run_path);
 
 }  // namespace hpclaunch::store

@@ -8,7 +8,6 @@
 #include "embedded/store_files.hpp"
 #include "embedded/store_runs.hpp"
 #include "slurm/client.hpp"
-#include "store/job_programs.hpp"
 #include "store/line_records.hpp"
 #include "store/run_folder.hpp"
 #include "text/strings.hpp"
@@ -69,8 +68,7 @@ FoundRun RunRoot::create(const StoredPlan& plan) {
   auto calls = program();
   slurm::prepare(calls, cluster_);
   make_folder(calls, plan.run);
-  calls.call({"publish_plan", encode_plan(plan), guard_program(), stand_in_program(),
-              text::file_name_for(plan.suite),
+  calls.call({"publish_plan", encode_plan(plan), text::file_name_for(plan.suite),
               run_entry(ms_of(plan.created), text::file_name_for(plan.run))});
   return finish_finding(calls, plan.run);
 }

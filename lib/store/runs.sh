@@ -31,20 +31,15 @@ make_run_folder() {
   run=$root/$1
   make_folders -- "$root"
   [[ $2 != private ]] || make_folders -m 700 -- "$run"
-  make_folders -- "$run"/{tmp,events,bin,files,jobs}
+  make_folders -- "$run"/{tmp,events,files,jobs}
 }
 
 publish_choice() { publish "$run/cluster" "$1"; }
 
-# publish_plan PLAN GUARD SRUN SUITE_FOLDER_NAME INDEX_ENTRY: the plan comes last, so a run that
-# exists is whole.
+# publish_plan PLAN SUITE_FOLDER_NAME INDEX_ENTRY: the plan comes last, so a run that exists is whole.
 publish_plan() {
-  publish "$run/guard.sh" "$2"
-  write_draft "$3"
-  chmod +x -- "$draft"
-  link_draft "$draft" "$run/bin/srun"
   write_draft "$1"
-  add_to_index "$4" "$5"
+  add_to_index "$2" "$3"
   link_draft "$draft" "$run/plan.json"
 }
 

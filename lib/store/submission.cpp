@@ -8,7 +8,9 @@
 #include "model/sbatch_options.hpp"
 #include "script/batch_script.hpp"
 #include "slurm/client.hpp"
+#include "store/job_programs.hpp"
 #include "store/run_folder.hpp"
+#include "store/schema_1.hpp"
 #include "text/shell.hpp"
 #include "text/strings.hpp"
 
@@ -94,12 +96,11 @@ std::string RunFolder::guarded_script(AttemptId id) const {
   const char* kind = !job.is_script ? "step" : job.criteria.last_step_decides ? "last" : "worst";
   std::vector<std::string> extras;
   if (needed_.contains(id.job)) extras.emplace_back("link");
-  // The guard of a schema 1 run measures the log only when it is told to.
-  if (!job.criteria.log.empty()) extras.emplace_back("log");
+  if (plan_.schema == 1) extras.emplace_back("unpacked");
   std::string guard = fmt::format(
       "# The guard claims this attempt, runs this script again, and records how it ended.\n"
       "[[ ${{1-}} == --guarded ]] || {}exec bash {} \"$0\" \\\n  {} {}.{} {} {} {}",
-      settings, script::bash_word(path_ + "/guard.sh"),
+      settings, script::bash_word(guard_path(path_)),
       script::bash_word(path_ + "/jobs/" + folder_of(id)), id.job, id.attempt, kind,
       text::shell_quote(text::join(extras, ",")), text::shell_quote(job.manifest));
   for (const auto& secret : job.secrets) guard.append(" ").append(secret.name);
@@ -110,7 +111,8 @@ std::string RunFolder::guarded_script(AttemptId id) const {
         "export {}={}\n", output_variable(name),
         script::bash_word(fmt::format("{}/jobs/{}/output", path_, text::file_name_for(name))));
   }
-  return std::string(job.script).insert(header_length(job.script), guard + "\n");
+  auto script = plan_.schema == 1 && job.is_script ? migrate_script(job.script) : job.script;
+  return script.insert(header_length(script), guard + "\n");
 }
 
 std::vector<std::string> RunFolder::sbatch_arguments(const Submission& submission) const {
@@ -156,6 +158,7 @@ void RunFolder::submit(remote::Program& program, const std::vector<Submission>& 
                                  text::join({secret_names.begin(), secret_names.end()}, " ")};
   for (const auto& submission : batch) begin.push_back(folder_of(submission.id));
   program.call(begin);
+  publish_guard(program, path_);
 
   for (const auto& submission : batch) {
     std::vector<std::string> words{"submit",

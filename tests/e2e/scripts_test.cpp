@@ -121,6 +121,17 @@ kill $(cat ready); wait; echo done)"},
         "#!/bin/bash\nf() { PATH=/usr/bin; timeout 60 srun -n99 true 2>/dev/null; }; f\necho done"},
        {"bad-verbose", "#!/bin/bash\nset -v\nPATH=/usr/bin\nsrun -n99 true 2>/dev/null\necho done"},
        {"bad-in-file", "#!/bin/sh\n$REAL -n99 true >step.log 2>&1\necho done"},
+       {"bad-sh-quiet", "#!/bin/sh -u\n$REAL -n99 true 2>/dev/null\necho done"},
+       {"bad-env", "#!/bin/bash\nenv A=1 $REAL -n99 true 2>/dev/null\necho done"},
+       {"bad-nested",
+        "#!/bin/sh\nS=$REAL\ntimeout -k 5 60 nice $S -n99 true 2>/dev/null\necho done"},
+       {"wrapped", R"sh(#!/bin/sh -e
+[ "$(timeout 60 echo $REAL)" = "$(echo $REAL)" ]
+[ "$(env A=b $REAL printenv A)" = b ]
+[ $# = 0 ]; grep -q 'my own text' "$0"
+nohup $REAL sh -c 'touch ready; exec sleep 300' &
+until [ -e ready ]; do sleep 0.1; done
+kill $!; wait $! || true)sh"},
        {"bad-posix", "#!/bin/bash --posix\nPATH=/usr/bin\nsrun -n99 true 2>/dev/null\necho done"},
        {"posix", "#!/bin/bash --posix\nset -e\nsrun true\nshopt -qo posix"},
        {"bad-left-crashed", R"(#!/bin/bash

@@ -143,6 +143,18 @@ TEST_P(Upgrade, CheckNodesReportsAndResumesItsChecks) {
   EXPECT_LT(site.submitted(), resumed.report.at("rounds").size()) << "round 1 is not run again";
 }
 
+TEST(UpgradeFrom010, JobsThatWereNotYetSubmittedGetTheNewGuard) {
+  const Site site;
+  site.sh("tar --no-same-owner -xzf " +
+          text::shell_quote(HPCLAUNCH_SOURCE_DIR
+                            "/tests/history/releases/unfinished/0.1.0-unsent.tar.gz"));
+  const auto run = site.run({"wait", "unsent"});
+  for (const char* job : {"first", "good"}) EXPECT_EQ(run.verdict(job), "passed") << job << run;
+  for (const char* job : {"self", "login", "junit"})
+    EXPECT_EQ(run.verdict(job), "failed") << job << run;
+  EXPECT_EQ(site.submitted(), 4);
+}
+
 INSTANTIATE_TEST_SUITE_P(From, Upgrade, testing::Values("0.1.0"), [](const auto& release) {
   return text::replace_all(release.param, ".", "_");
 });

@@ -1,7 +1,9 @@
-#include "store/same_jobs.hpp"
+#include "store/schema_1.hpp"
 
 #include <re2/re2.h>
 
+#include "embedded/script_template.hpp"
+#include "script/template.hpp"
 #include "store/documents.hpp"
 #include "text/strings.hpp"
 
@@ -15,6 +17,8 @@ std::string without_own_lines(std::string script) {
   static const RE2 own_line(
       // Comments, and what a command list, a workdir and a judged metric add.
       R"(# .*|(eval "set -e; )?\(exit \$\?\)\x22?|export SLURM_SUBMIT_DIR=\$PWD|  --label \\|)"
+      // The cure for a crash in MPI_Init.
+      R"(export SLURM_PMIX_FENCE=.*|)"
       // The way a user's script is started, then and now.
       R"(exec .* /dev/fd/9 9<<.*|unset HPCLAUNCH_SCRIPT|.*(hpclaunch_(script|started)|HPCLAUNCH_STAND_IN).*)");
   RE2::Replace(&script, mask, "");
@@ -46,6 +50,19 @@ StoredPlan common_part(const StoredPlan& plan) {
 bool has_same_jobs(const StoredPlan& stored, const StoredPlan& wanted) {
   if (stored.schema == wanted.schema) return plan_hash(stored) == plan_hash(wanted);
   return plan_hash(common_part(stored)) == plan_hash(common_part(wanted));
+}
+
+std::string migrate_script(const std::string& script) {
+  static const RE2 from_pipe(R"((?s)(.*?\n)exec ([^\n]*) /dev/fd/9 9<<'(\w+)'\n(.*)\n\w+\n)",
+                             RE2::Latin1);
+  std::string preamble;
+  script::TemplateValues values;
+  if (!RE2::FullMatch(script, from_pipe, &preamble, &values["interpreter"], &values["delimiter"],
+                      &values["script"]))
+    return script;
+  const script::Templates templates{{"script", {embedded::script_template}},
+                                    {"preamble", {"export SLURM_SUBMIT_DIR=$PWD\n"}}};
+  return preamble + script::render_template("script", templates, values).text;
 }
 
 }  // namespace hpclaunch::store
