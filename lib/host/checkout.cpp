@@ -14,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "host/git.hpp"
 #include "host/gitignore.hpp"
 #include "hpclaunch/host.hpp"
 #include "text/strings.hpp"
@@ -53,13 +54,6 @@ std::string content_of(const fs::path& file) {
   std::error_code ignored;
   if (fs::is_regular_file(file, ignored)) content << std::ifstream(file).rdbuf();
   return content.str();
-}
-
-CommandResult ask_git(const fs::path& folder, std::vector<std::string> words) {
-  // In a git hook these variables name the hook's repository, whatever the folder.
-  words.insert(words.begin(), {"env", "-u", "GIT_DIR", "-u", "GIT_WORK_TREE", "-u",
-                               "GIT_INDEX_FILE", "git", "-C", folder});
-  return local_host()->run({.argv = std::move(words), .timeout = std::chrono::minutes(5)});
 }
 
 /// What git does not ignore, with a nested checkout as one entry. Nothing for an ignored folder,

@@ -68,6 +68,13 @@ TEST_F(Revision, EachCiSystemTellsTheBranch) {
     EXPECT_EQ(found_with(variables).branch, branch) << variables;
 }
 
+TEST_F(Revision, TheVariablesOfAGitHookDoNotLeadToAnotherCheckout) {
+  const auto head = git("git init -q -b main; commit one; git rev-parse HEAD");
+  const auto found = found_with("GIT_DIR=/nowhere/.git");
+  unsetenv("GIT_DIR");
+  EXPECT_EQ(found.commit, head);
+}
+
 TEST_F(Revision, FlagsWinAndReachTheRerunCommand) {
   EXPECT_EQ(found_with("CHANGE_ID=7", {{"branch", "main"}}).branch, "");
   EXPECT_EQ(

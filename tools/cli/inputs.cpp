@@ -8,6 +8,7 @@
 #include <set>
 
 #include "cli/terminal.hpp"
+#include "host/git.hpp"
 #include "plan/plan_data.hpp"
 #include "text/shell.hpp"
 #include "text/strings.hpp"
@@ -79,8 +80,7 @@ std::vector<std::pair<std::string, std::string>> job_flags_in(const Arguments& a
 std::vector<std::string> paths_changed_since(const std::string& reference,
                                              const fs::path& suite_file) {
   const auto git = [&](std::vector<std::string> words) {
-    words.insert(words.begin(), {"git", "-C", fs::absolute(suite_file).parent_path()});
-    const auto result = local_host()->run({.argv = words});
+    const auto result = ask_git(fs::absolute(suite_file).parent_path(), std::move(words));
     if (result.succeeded()) return result.out;
     throw InputError(fmt::format(
         "--changed-since cannot compare with {}: {}; in a shallow clone, fetch it with its history",

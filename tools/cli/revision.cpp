@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "history/branches.hpp"
+#include "host/git.hpp"
 #include "text/strings.hpp"
 
 namespace hpclaunch::cli {
@@ -29,8 +30,7 @@ struct Checkout {
   /// No value when git fails.
   [[nodiscard]] std::optional<std::string> ask(std::vector<std::string> words) const {
     if (folder.empty()) return std::nullopt;
-    words.insert(words.begin(), {"git", "-C", folder});
-    const auto result = local_host()->run({.argv = std::move(words)});
+    const auto result = ask_git(folder, std::move(words));
     if (!result.succeeded()) return std::nullopt;
     return std::string(text::trim(result.out));
   }
