@@ -10,8 +10,12 @@ namespace {
 // The script as the CLI runs it.
 std::string joined_script() {
   const std::filesystem::path source = HPCLAUNCH_SOURCE_DIR "/tools/sandbox";
-  return read_file(source / "config.sh") + read_file(source / "daemons.sh") +
-         read_file(source / "sandbox.sh");
+  std::string text;
+  for (const auto* file :
+       {"config.sh", "daemons.sh", "hosts.sh", "network.sh", "faults.sh", "sandbox.sh"}) {
+    text += read_file(source / file);
+  }
+  return text;
 }
 
 // Runs `prepare` with its own mounts and host name, and then `script` as an ordinary user. For

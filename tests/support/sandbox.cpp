@@ -54,6 +54,19 @@ void Sandbox::start(const std::string& daemon) const {
   run_sandbox_script_or_throw({"start", dir(), daemon});
 }
 
+void Sandbox::fault(const std::vector<std::string>& words) const {
+  std::vector<std::string> arguments{"fault", dir()};
+  arguments.insert(arguments.end(), words.begin(), words.end());
+  run_sandbox_script_or_throw(arguments);
+}
+
+CommandResult Sandbox::exec(const std::string& host,
+                            const std::vector<std::string>& command) const {
+  std::vector<std::string> arguments{"exec", dir(), host};
+  arguments.insert(arguments.end(), command.begin(), command.end());
+  return run_sandbox_script(arguments);
+}
+
 pid_t Sandbox::pid(const std::string& daemon) const {
   return std::stoi(read_file(dir_ / "pids" / daemon));
 }

@@ -16,7 +16,7 @@ namespace hpclaunch::test {
 CommandResult run_sandbox_script(const std::vector<std::string>& arguments);
 
 /// A daemon is `sshd`, `munged`, `slurmctld`, a node such as `n1`, or with accounting `slurmdbd` or
-/// `mariadbd`. Everything but `shell` throws when it fails.
+/// `mariadbd`. Everything but `shell` and `exec` throws when it fails.
 class Sandbox {
  public:
   /// Takes further arguments for `up`, such as `{"--accounting", "--nodes", "2"}`. The variable
@@ -37,6 +37,11 @@ class Sandbox {
   /// Returns when the daemon listens.
   void start(const std::string& daemon) const;
   [[nodiscard]] pid_t pid(const std::string& daemon) const;
+
+  /// With `--network`: plants a fault such as `{"rate", "n2", "50"}`, or heals with `{"heal"}`.
+  void fault(const std::vector<std::string>& words) const;
+  /// With `--network`: runs a command on `login` or a node, with a login's environment.
+  CommandResult exec(const std::string& host, const std::vector<std::string>& command) const;
 
  private:
   TempDir dir_;

@@ -2,12 +2,20 @@
 # Writes a sandbox's configuration files. Daemons are given paths under $short_dir, which need no
 # quoting in any of their formats.
 
-# All nodes share one host name and /dev/shm, and there are more ranks than cores.
-readonly MPI_VARIABLES=(
-  OMPI_MCA_pml=ob1 "OMPI_MCA_btl=self,tcp" OMPI_MCA_btl_tcp_if_include=lo
-  OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_mpi_yield_when_idle=1
-)
 readonly GPUS_PER_NODE=8
+
+mpi_variables() {
+  # There are more ranks than cores.
+  printf 'OMPI_MCA_%s\n' pml=ob1 mpi_yield_when_idle=1
+  if ((!network)); then
+    # Nodes that share a host name and /dev/shm cannot use shared memory.
+    printf 'OMPI_MCA_%s\n' btl=self,tcp {btl,oob}_tcp_if_include=lo
+    return
+  fi
+  printf 'OMPI_MCA_%s\n' btl=self,vader,tcp btl_tcp_if_include=fab0 oob_tcp_if_include=mgmt0
+  # Open MPI's rendezvous replies queue behind data on a slow link, which costs 20% to 40% by chance.
+  ((uneven)) || printf 'OMPI_MCA_btl_tcp_%s=4194304\n' eager_limit rndv_eager_limit max_send_size
+}
 
 port_of() {
   case $1 in
@@ -20,12 +28,12 @@ port_of() {
 }
 
 default_slurm_conf() {
-  local node
+  local node place="NodeHostname=$host NodeAddr=127.0.0.1"
+  ((network)) || echo CommunicationParameters=NoInAddrAny,NoCtldInAddrAny
   cat <<END
 ClusterName=sandbox
-SlurmctldHost=$host(127.0.0.1)
+SlurmctldHost=$host($login_address)
 SlurmctldPort=$(port_of slurmctld)
-CommunicationParameters=NoInAddrAny,NoCtldInAddrAny
 SlurmUser=$user
 SlurmdUser=$user
 AuthType=auth/munge
@@ -56,7 +64,7 @@ END
   if ((accounting)); then
     cat <<END
 AccountingStorageType=accounting_storage/slurmdbd
-AccountingStorageHost=127.0.0.1
+AccountingStorageHost=$login_address
 AccountingStoragePort=$(port_of slurmdbd)
 AccountingStoragePass=$short_dir/private/munge.sock
 AccountingStorageEnforce=associations,limits,qos
@@ -64,11 +72,11 @@ AccountingStorageTRES=gres/gpu
 AccountingStoreFlags=job_comment
 END
   fi
-  if ((switch_count > 0)); then echo TopologyPlugin=topology/tree; fi
+  if ((topology)); then echo TopologyPlugin=topology/tree; fi
   echo "NodeName=DEFAULT Sockets=1 CoresPerSocket=8 ThreadsPerCore=1 RealMemory=16000"
   for node in "${nodes[@]}"; do
-    echo "NodeName=$node NodeHostname=$host NodeAddr=127.0.0.1 Port=$(port_of "$node")" \
-      "Gres=gpu:$GPUS_PER_NODE"
+    if ((network)); then place="NodeAddr=$(address_of "$node")"; fi
+    echo "NodeName=$node $place Port=$(port_of "$node") Gres=gpu:$GPUS_PER_NODE"
   done
   echo "PartitionName=batch Nodes=ALL Default=YES MaxTime=04:00:00 State=UP"
   echo "PartitionName=short Nodes=ALL MaxTime=00:10:00 State=UP"
@@ -113,7 +121,7 @@ write_node_files() {
   mkdir -p "${nodes[@]/#/$short_dir/spool/}" "${nodes[@]/#/$short_dir/tmp/}"
   for ((gpu = 0; gpu < GPUS_PER_NODE; gpu++)); do ln -s /dev/null "$dir/etc/gpu$gpu"; done
   echo "Name=gpu File=$short_dir/etc/gpu[0-$((GPUS_PER_NODE - 1))]" >"$dir/etc/gres.conf"
-  if ((switch_count > 0)); then topology_conf >"$dir/etc/topology.conf"; fi
+  if ((topology)); then topology_conf >"$dir/etc/topology.conf"; fi
   # Newer versions set up cgroups even when no plugin uses them; older ones refuse this value.
   version=$(in_sandbox slurmd -V)
   if [[ $version =~ ([0-9]+)\. ]] && ((BASH_REMATCH[1] >= 24)); then
@@ -153,7 +161,7 @@ END
 AuthType=auth/munge
 AuthInfo=socket=$short_dir/private/munge.sock
 DbdHost=$host
-DbdAddr=127.0.0.1
+DbdAddr=$login_address
 DbdPort=$(port_of slurmdbd)
 CommunicationParameters=NoInAddrAny
 SlurmUser=$user
@@ -173,14 +181,15 @@ write_keys() {
   cp "$dir/ssh/client_key.pub" "$dir/ssh/authorized_keys"
 }
 
-# These two listen for the nodes' answers, so they need the daemons' host name too.
-write_host_name_wrappers() {
-  local program
+# write_wrappers "PROGRAM..." WORD...: for the env file, runs each of the programs after the words.
+write_wrappers() {
+  local program path
   mkdir "$dir/etc/wrappers"
-  for program in srun salloc; do
+  for program in $1; do
+    path=$(command -v "$program") || continue
     {
       echo '#!/usr/bin/env bash'
-      printf '%q ' exec "${host_wrapper[@]}" "$(command -v "$program")"
+      printf '%q ' exec "${@:2}" "$path"
       echo '"$@"'
     } >"$dir/etc/wrappers/$program"
     chmod +x "$dir/etc/wrappers/$program"
@@ -196,9 +205,13 @@ write_ssh_conf() {
     path=$short_dir/etc/slurm-bin:$path
   fi
   if [[ $pyxis_prefix ]]; then path=$short_dir/etc/with-pyxis/login:$path; fi
-  echo "[127.0.0.1]:$base_port $(<"$dir/ssh/host_key.pub")" >"$dir/ssh/known_hosts"
+  {
+    printf '%s\n' "HOME=$short_dir/home" "PATH=$short_dir/home/bin:$path" "SLURM_CONF=$short_dir/etc/slurm.conf"
+    mpi_variables
+  } >"$dir/etc/environment"
+  echo "[$login_address]:$base_port $(<"$dir/ssh/host_key.pub")" >"$dir/ssh/known_hosts"
   cat >"$dir/ssh/sshd_config" <<END
-ListenAddress 127.0.0.1:$base_port
+ListenAddress $login_address:$base_port
 HostKey $short_dir/ssh/host_key
 AuthorizedKeysFile $short_dir/ssh/authorized_keys
 AllowUsers $user
@@ -210,11 +223,11 @@ KbdInteractiveAuthentication no
 PermitUserRC no
 MaxStartups 100
 Subsystem sftp internal-sftp
-SetEnv HOME=$short_dir/home PATH=$short_dir/home/bin:$path SLURM_CONF=$short_dir/etc/slurm.conf ${MPI_VARIABLES[*]}
+SetEnv $(paste -sd ' ' "$dir/etc/environment")
 END
   cat >"$dir/ssh/config" <<END
 Host sandbox
-  HostName 127.0.0.1
+  HostName $login_address
   Port $base_port
   User $user
   IdentityFile $short_dir/ssh/client_key
@@ -223,6 +236,10 @@ Host sandbox
   StrictHostKeyChecking yes
   BatchMode yes
 END
+  if ((network)); then
+    write_ssh_proxy
+    echo "  ProxyCommand $short_dir/etc/on-login $short_dir/ssh/proxy" >>"$dir/ssh/config"
+  fi
 }
 
 # A cluster file expands `$`, so it is doubled.
@@ -248,13 +265,20 @@ write_cluster_file() {
 
 write_env_file() {
   local folder
-  if ((private_host_name)); then write_host_name_wrappers; fi
+  if ((network)); then
+    write_wrappers "sacct sacctmgr salloc sattach sbatch sbcast scancel scontrol scrontab sdiag sinfo
+      sprio squeue sreport srun sshare sstat strigger" "$short_dir/etc/on-login"
+  elif ((private_host_name)); then
+    # These two listen for the nodes' answers, so they need the daemons' host name too.
+    write_wrappers "srun salloc" "${host_wrapper[@]}"
+  fi
   {
     cat <<'END'
 # Source this to aim Slurm's commands at the sandbox. Settings meant for another cluster go first.
 unset SLURM_CONF $(env | sed -nE 's/^(S(LURMD?|BATCH|RUN|ALLOC|QUEUE|ACCT|CANCEL|CONTROL|INFO)_\w*)=.*/\1/p')
 END
-    printf 'export %s\n' "SLURM_CONF=$short_dir/etc/slurm.conf" "${MPI_VARIABLES[@]}"
+    echo "export SLURM_CONF=$short_dir/etc/slurm.conf"
+    mpi_variables | sed 's/^/export /'
     for folder in "$short_dir"/etc/{slurm-bin,wrappers,with-pyxis/login}; do
       if [[ -e $folder ]]; then echo "export PATH=\"$folder:\$PATH\""; fi
     done

@@ -18,7 +18,9 @@ is_ours() {
   # Not $(<file): under `set -e` that ends the shell, even here, if the process has just gone.
   { read -r stat <"/proc/$1/stat"; } 2>/dev/null || return 1
   read -ra fields <<<"${stat##*) }"
-  # A zombie holds nothing once its other threads are gone.
+  # A zombie holds nothing once its other threads are gone. Nor does a host's process 1 that has
+  # exited (flag 4) and left its namespaces, and sleeps until a stranger reaps the host's last zombie.
+  if [[ ${fields[0]:-Z} == S && ! -e /proc/$1/ns/net ]] && ((fields[6] & 4)); then fields[0]=Z; fi
   [[ ${fields[0]:-Z} != Z || ${fields[17]:-1} -gt 1 ]]
 }
 
@@ -31,16 +33,19 @@ our_processes() {
 
 is_running() { [[ -s $dir/pids/$1 ]] && is_ours "$(<"$dir/pids/$1")"; }
 
-# In hexadecimal.
+# listening_ports [PID]: in hexadecimal, on that process's network.
 listening_ports() {
-  { cat /proc/net/tcp /proc/net/tcp6 2>/dev/null || true; } |
+  { cat "/proc/${1:-self}"/net/tcp{,6} 2>/dev/null || true; } |
     awk '$4 == "0A" { sub(/.*:/, "", $2); print $2 }'
 }
 
-is_listening() { [[ $(listening_ports) == *$(printf %04X "$(port_of "$1")")* ]]; }
+is_listening() { [[ $(listening_ports "$(cat "$dir/pids/$1")") == *$(printf %04X "$(port_of "$1")")* ]]; }
 
 # Nothing of the caller's environment gets through, so nothing can aim a command at another cluster.
-in_sandbox() { env -i "PATH=$PATH" "SLURM_CONF=$short_dir/etc/slurm.conf" "$@"; }
+in_sandbox() {
+  if ((network)); then set -- "$short_dir/etc/on-login" "$@"; fi
+  env -i "PATH=$PATH" "SLURM_CONF=$short_dir/etc/slurm.conf" "$@"
+}
 
 # Sets $host_wrapper to the words that give a daemon the host name $host.
 choose_host_wrapper() {
@@ -51,17 +56,28 @@ choose_host_wrapper() {
   host_wrapper+=("${AS_LOCALHOST[@]}")
 }
 
-spawn() (
-  name=$1
-  shift
+# detach LOG: makes this subshell fit to start something that outlives the script.
+detach() {
+  local fd
   ulimit -S -x "$mark"
   cd /
-  exec </dev/null >>"$dir/log/$name.log" 2>&1
+  exec </dev/null >>"$dir/log/$1.log" 2>&1
   # A daemon must not hold our lock, or a pipe whose end the caller waits for.
   for fd in /proc/self/fd/*; do
     fd=${fd##*/}
     if ((fd > 2)); then exec {fd}>&-; fi
   done
+}
+
+# spawn DAEMON COMMAND...
+spawn() (
+  name=$1
+  shift
+  if ((network)); then
+    if [[ $name == n[0-9]* ]]; then spawn_on "$name" "$name" "$@"; else spawn_on login "$name" "$@"; fi
+    return
+  fi
+  detach "$name"
   {
     # Bash starts background commands with these ignored, and jobs would inherit that.
     trap - INT QUIT
@@ -76,6 +92,7 @@ database_options() {
   if ((EUID == 0)); then echo "--user=$user"; fi
 }
 
+# launch DAEMON [SLURMD_OPTION]...
 launch() {
   local options private=$short_dir/private with_pyxis=$short_dir/etc/with-pyxis/$1
   # Only this start's lines count as a sign of life.
@@ -99,7 +116,7 @@ launch() {
       if [[ -d $with_pyxis ]]; then
         options=(env "PATH=$with_pyxis:$PATH" "SLURM_CONF=$with_pyxis/slurm.conf")
       fi
-      spawn "$1" "${options[@]}" slurmd -D -N "$1"
+      spawn "$1" "${options[@]}" slurmd -D -N "$1" "${@:2}"
       ;;
   esac
 }
@@ -135,12 +152,13 @@ start_daemon() {
   wait_until_ready "$1"
 }
 
+# stop_daemon DAEMON [SIGNAL]
 stop_daemon() {
   local pid deadline=$((SECONDS + STOP_SECONDS))
   if is_running "$1"; then
     pid=$(<"$dir/pids/$1")
     # A test may have frozen it.
-    { kill -TERM "$pid" && kill -CONT "$pid"; } 2>/dev/null || true
+    { kill "-${2:-TERM}" "$pid" && kill -CONT "$pid"; } 2>/dev/null || true
     while is_ours "$pid"; do
       if ((SECONDS >= deadline)); then kill -KILL "$pid" 2>/dev/null || true; fi
       sleep 0.03

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# A throw-away Slurm cluster behind an sshd, on loopback and under one folder: see docs/sandbox.md.
+# A throw-away Slurm cluster behind an sshd, under one folder: see docs/sandbox.md. It is on
+# loopback, or with --network on hosts and switches of its own.
 #
-# Run this file, or join config.sh, daemons.sh and sandbox.sh, in that order, and run
+# Run this file, or join the files that it sources and then itself, and run
 #   bash -c TEXT hpclaunch-sandbox ARGUMENTS...
 set -euo pipefail
 export LC_ALL=C
@@ -12,15 +13,28 @@ if ! declare -F spawn >/dev/null; then
   source "$(dirname "${BASH_SOURCE[0]}")/config.sh"
   # shellcheck source-path=SCRIPTDIR source=daemons.sh
   source "$(dirname "${BASH_SOURCE[0]}")/daemons.sh"
+  # shellcheck source-path=SCRIPTDIR source=hosts.sh
+  source "$(dirname "${BASH_SOURCE[0]}")/hosts.sh"
+  # shellcheck source-path=SCRIPTDIR source=network.sh
+  source "$(dirname "${BASH_SOURCE[0]}")/network.sh"
+  # shellcheck source-path=SCRIPTDIR source=faults.sh
+  source "$(dirname "${BASH_SOURCE[0]}")/faults.sh"
 fi
 
 readonly USAGE="usage: hpclaunch sandbox up DIR [--nodes N] [--switches N] [--accounting] [--port BASE]
                             [--slurm-prefix PREFIX] [--pyxis-prefix PREFIX] [--slurm-conf LINE]...
+                            [--network [--rate MBIT] [--uplink MBIT] [--no-topology] [--uneven]
+                                       [--boot-script FILE]]
+       hpclaunch sandbox exec DIR HOST COMMAND...
+       hpclaunch sandbox fault DIR [FAULT]
        hpclaunch sandbox down DIR"
 readonly MARKER=.hpclaunch-sandbox
-readonly MAX_NODES=64 PORTS_PER_SANDBOX=100
-# What `stop`, `start` and `down` need to know of `up`.
+readonly MAX_NODES=64 MAX_MBIT=100000 PORTS_PER_SANDBOX=100
+# What the other commands need to know of `up`. Only a sandbox with --network has the second list.
 readonly SETTINGS=(dir_identity mark short_dir base_port node_count accounting private_host_name PATH)
+readonly NETWORK_SETTINGS=(
+  login_address leaf_count link_rate uplink_rate boot_script workload_dir slurm_prefix pyxis_prefix
+)
 
 fail() {
   printf 'sandbox: %s\n' "$2" >&2
@@ -39,10 +53,17 @@ number_in_range() {
   echo $((10#$2))
 }
 
+# require_one_of WHAT VALUE CHOICE...
+require_one_of() {
+  local choice
+  for choice in "${@:3}"; do [[ $choice != "$2" ]] || return 0; done
+  bad_usage "there is no $1 '$2'; choose from: ${*:3}"
+}
+
 # absolute_path WHAT PATH
 absolute_path() {
   local path
-  [[ $2 ]] || bad_usage "$1 is empty; give a folder"
+  [[ $2 ]] || bad_usage "$1 is empty; give a path"
   path=$(realpath -m -- "$2") || bad_usage "$1 is not a usable path"
   [[ $2$path != *[[:cntrl:]]* ]] ||
     bad_usage "$1 holds a newline or another control character; choose a path without one"
@@ -52,15 +73,18 @@ absolute_path() {
 parse_up_options() {
   node_count=4 accounting=0 requested_port='' workload_dir='' slurm_prefix='' pyxis_prefix=''
   switch_count=0 slurm_conf_lines=()
+  network=0 topology=1 uneven=0 link_rate=100 uplink_rate='' boot_script=''
+  local needs_network=''
   while (($# > 0)); do
     if [[ $1 == --*=* ]]; then set -- "${1%%=*}" "${1#*=}" "${@:2}"; fi
+    case $1 in --rate | --uplink | --no-topology | --uneven | --boot-script) needs_network=$1 ;; esac
     case $1 in
-      --accounting)
-        accounting=1
-        shift
-        continue
-        ;;
-      --nodes | --switches | --port | --workload-dir | --slurm-prefix | --pyxis-prefix | --slurm-conf)
+      --accounting) accounting=1 && shift && continue ;;
+      --network) network=1 && shift && continue ;;
+      --no-topology) topology=0 && shift && continue ;;
+      --uneven) uneven=1 && shift && continue ;;
+      --nodes | --switches | --port | --workload-dir | --slurm-prefix | --pyxis-prefix | --slurm-conf | \
+        --rate | --uplink | --boot-script)
         (($# > 1)) || bad_usage "$1 needs a value"
         ;;
       *) bad_usage "unknown argument '$1'"$'\n'"$USAGE" ;;
@@ -72,6 +96,13 @@ parse_up_options() {
       --workload-dir) workload_dir=$(absolute_path "$1" "$2") ;;
       --slurm-prefix) slurm_prefix=$(absolute_path "$1" "$2") ;;
       --pyxis-prefix) pyxis_prefix=$(absolute_path "$1" "$2") ;;
+      --rate) link_rate=$(number_in_range "$1" "$2" 1 "$MAX_MBIT") ;;
+      --uplink) uplink_rate=$(number_in_range "$1" "$2" 1 "$MAX_MBIT") ;;
+      --boot-script)
+        boot_script=$(absolute_path "$1" "$2")
+        [[ -f $boot_script && -r $boot_script ]] ||
+          bad_usage "--boot-script takes a file that you can read, and $boot_script is not one"
+        ;;
       --slurm-conf)
         [[ $2 =~ ^[A-Za-z]+=[^[:cntrl:]]*$ ]] ||
           bad_usage "--slurm-conf takes one line of slurm.conf, such as MinJobAge=2, not '$2'"
@@ -82,6 +113,13 @@ parse_up_options() {
   done
   ((switch_count <= node_count)) ||
     bad_usage "--switches is $switch_count, but there are only $node_count nodes; raise --nodes"
+  ((network)) || [[ -z $needs_network ]] || bad_usage "$needs_network is for separate hosts; add --network"
+  ((switch_count > 1)) || [[ -z $uplink_rate ]] ||
+    bad_usage "nothing crosses the uplink of a sandbox's only switch; add --switches 2"
+  ((switch_count > 0)) || topology=0
+  leaf_count=$((switch_count > 0 ? switch_count : 1))
+  # By default an uplink carries all that its leaf's nodes can send.
+  : "${uplink_rate:=$((link_rate * ((node_count + leaf_count - 1) / leaf_count)))}"
 }
 
 require_programs() {
@@ -93,6 +131,10 @@ require_programs() {
   if ((accounting)); then
     needed+=(slurmdbd:slurmdbd sacctmgr:slurm-client mariadbd:mariadb-server-core
       mariadb-install-db:mariadb-server-core my_print_defaults:mariadb-client-core)
+  fi
+  if ((network)); then
+    needed+=(ip:iproute2 tc:iproute2 unshare:util-linux nsenter:util-linux setpriv:util-linux
+      mount:mount hostname:hostname)
   fi
   if [[ $slurm_prefix ]]; then
     [[ $slurm_prefix != *:* ]] || bad_usage "--slurm-prefix goes on PATH, so it cannot hold a colon"
@@ -118,7 +160,12 @@ require_programs() {
 # usual 127.0.1.1) either is not loopback or hangs srun. The daemons then get a name of their own.
 choose_host_name() {
   local problem name
-  name=$(uname -n)
+  if ((network)); then
+    require_namespaces
+    host=login private_host_name=0 login_address=$(address_of login)
+    return
+  fi
+  name=$(uname -n) login_address=127.0.0.1
   getent ahostsv4 localhost >/dev/null ||
     cannot_start "Slurm cannot resolve localhost while 127.0.0.1 is this machine's only address.
 Connect to a network, or run as root: ip addr add 127.0.0.2/8 dev lo"
@@ -152,7 +199,11 @@ claim_dir() {
 
 save_settings() {
   local name
-  for name in "${SETTINGS[@]}"; do printf '%s\0' "${!name}"; done >"$dir/private/settings"
+  if ((network)); then
+    for name in "${NETWORK_SETTINGS[@]}"; do printf '%s\0' "${!name}"; done >"$dir/private/network"
+  fi
+  for name in "${SETTINGS[@]}"; do printf '%s\0' "${!name}"; done >"$dir/private/settings.new"
+  mv "$dir/private/settings.new" "$dir/private/settings"
 }
 
 # Fails when the sandbox is down. A copy of a sandbox's folder has no claim on its processes.
@@ -162,9 +213,19 @@ load_settings() {
   mapfile -d '' values <"$dir/private/settings"
   [[ ${#values[@]} == "${#SETTINGS[@]}" && ${values[0]} == "$(stat -c %d:%i "$dir")" ]] || return 1
   for index in "${!SETTINGS[@]}"; do printf -v "${SETTINGS[index]}" %s "${values[index]}"; done
+  network=0
+  [[ -f $dir/private/network ]] || return 0
+  network=1
+  mapfile -d '' values <"$dir/private/network"
+  for index in "${!NETWORK_SETTINGS[@]}"; do printf -v "${NETWORK_SETTINGS[index]}" %s "${values[index]}"; done
+  # A host sees only its own processes.
+  [[ $callers_mark != "$mark" ]] || bad_usage "run this outside the sandbox, not on one of its hosts"
 }
 
-list_nodes() { mapfile -t nodes < <(seq -f n%g "$node_count"); }
+list_nodes() {
+  mapfile -t nodes < <(seq -f n%g "$node_count")
+  if ((network)); then mapfile -t leaves < <(seq -f s%g "$leaf_count"); fi
+}
 
 # Socket paths hold 107 bytes, and slurm.conf has no quoting, so an awkward folder gets a link.
 choose_short_dir() {
@@ -190,7 +251,7 @@ start_sshd_on_free_ports() {
   if ((EUID == 0)); then mkdir -p /run/sshd; fi
   for ((attempt = 0; attempt < 50; attempt++)); do
     base_port=${requested_port:-$((12000 + RANDOM % 200 * PORTS_PER_SANDBOX))}
-    if ports_are_free; then
+    if ((network)) || ports_are_free; then
       write_ssh_conf
       launch sshd
       if wait_for sshd is_ready sshd; then return; fi
@@ -226,6 +287,7 @@ has_registered() { [[ $(in_sandbox sinfo --noheader --nodes="$1" --format=%t) ==
 
 start_cluster() {
   local node
+  if ((network)); then start_hosts; fi
   start_sshd_on_free_ports
   save_settings
   launch munged
@@ -243,6 +305,7 @@ start_cluster() {
 
 tear_down() {
   kill_all
+  if ((network)); then remove_cpu_limits; fi
   if [[ $short_dir != "$dir" && -L $short_dir ]]; then rm -f "$short_dir"; fi
   rm -rf "$dir"/{env,cluster.yaml,pids,private/settings}
 }
@@ -293,18 +356,32 @@ down() {
   if load_settings; then tear_down; fi
 }
 
-# control stop|start DAEMON
-control() {
-  local daemons=(sshd munged slurmctld)
-  (($# == 2)) || bad_usage "$1 takes a folder and one daemon"
+open_running_sandbox() {
   open_sandbox
   load_settings || cannot_start "$dir is not up"
   user=$(id -un)
   list_nodes
+}
+
+# open_network COMMAND
+open_network() {
+  open_running_sandbox
+  ((network)) ||
+    bad_usage "$1 needs separate hosts; take $dir down, and bring it up again with --network"
+  if [[ ! -e $dir/cluster.yaml ]] || ! is_on switches || ! is_on login; then
+    cannot_start "$dir is not up, or only in part; take it down and bring it up again"
+  fi
+}
+
+# control stop|start DAEMON
+control() {
+  local daemons=(sshd munged slurmctld)
+  (($# == 2)) || bad_usage "$1 takes a folder and one daemon"
+  open_running_sandbox
   if ((accounting)); then daemons+=(slurmdbd mariadbd); fi
   daemons+=("${nodes[@]}")
-  [[ $2 != *' '* && " ${daemons[*]} " == *" $2 "* ]] ||
-    bad_usage "there is no daemon '$2'; choose from: ${daemons[*]}"
+  require_one_of daemon "$2" "${daemons[@]}"
+  if ((network)) && [[ $1 == start && $2 == n[0-9]* ]]; then require_on "$2"; fi
   choose_host_wrapper
   "$1_daemon" "$2"
 }
@@ -313,9 +390,11 @@ control() {
 dir=$(absolute_path DIR "$2")
 umask 022
 # When run from one of the sandbox's own logins, this script is not among what it must end.
+callers_mark=$(ulimit -S -x)
 ulimit -S -x hard
 case $1 in
-  up | down) "$1" "${@:3}" ;;
+  up | down | fault) "$1" "${@:3}" ;;
+  exec) exec_on "${@:3}" ;;
   stop | start) control "$1" "${@:3}" ;;
   *) bad_usage "unknown command '$1'"$'\n'"$USAGE" ;;
 esac

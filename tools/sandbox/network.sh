@@ -1,0 +1,93 @@
+# shellcheck shell=bash disable=SC2154 # The settings are sandbox.sh's.
+# The two networks of a sandbox with --network, made of bridges and veth pairs on the host `switches`.
+#
+# Slurm, PMIx and ssh use mgmt0, on one unshaped bridge. MPI uses fab0, which goes through a leaf
+# and the spine. A node's port on its leaf has the node's name, and its other port is NODE-mgmt.
+# No interface leads to the machine's own network.
+
+readonly MGMT_NETWORK=77 FABRIC_NETWORK=78 FABRIC_MTU=9000
+# The kernel has one ARP table for all namespaces, of 1024 entries by default. Permanent entries do
+# not count, so a fabric of more nodes than this gets those.
+readonly MAX_NODES_WITH_ARP=16
+
+number_of() { if [[ $1 == login ]]; then echo 250; else echo "${1#n}"; fi; }
+
+# Both take HOST [NETWORK]. A host keeps its addresses when it boots again.
+address_of() { echo "10.${2:-$MGMT_NETWORK}.0.$(number_of "$1")"; }
+mac_of() { printf '02:00:00:00:%02x:%02x\n' "${2:-$MGMT_NETWORK}" "$(number_of "$1")"; }
+
+# As topology_conf deals them.
+leaf_of() { echo "s$(((${1#n} * leaf_count + node_count - 1) / node_count))"; }
+
+# in_network_of HOST COMMAND...: with the machine's programs and process ids.
+in_network_of() { nsenter --target "$(pid_of_host "$1")" "${JOIN_USERS[@]}" --net "${@:2}"; }
+
+# shape HOST DEVICE MBIT: limits what leaves the device. The bucket holds 2 ms, or a few packets.
+shape() {
+  in_network_of "$1" tc qdisc replace dev "$2" root tbf rate "$3mbit" \
+    burst $(($3 * 250 > 32768 ? $3 * 250 : 32768)) limit 4m
+}
+
+# shape_link NODE MBIT in|out
+shape_link() { if [[ $3 == in ]]; then shape switches "$1" "$2"; else shape "$1" fab0 "$2"; fi; }
+
+shape_uplink() {
+  shape switches "$1-up" "$2"
+  shape switches "$1-down" "$2"
+}
+
+set_port() { in_network_of switches ip link set dev "$@"; }
+
+create_switches() {
+  local leaf
+  create_host switches
+  {
+    printf 'link add name %s up type bridge\n' mgmt spine "${leaves[@]}"
+    for leaf in "${leaves[@]}"; do
+      echo "link add $leaf-up mtu $FABRIC_MTU type veth peer name $leaf-down mtu $FABRIC_MTU"
+      echo "link set $leaf-up master $leaf up"
+      echo "link set $leaf-down master spine up"
+    done
+  } | in_network_of switches ip -batch -
+  for leaf in "${leaves[@]}"; do shape_uplink "$leaf" "$uplink_rate"; done
+}
+
+# cable HOST DEVICE NETWORK PORT BRIDGE MTU
+cable() {
+  in_network_of switches ip -batch - <<END
+link add $4 mtu $6 type veth peer name $2 mtu $6 address $(mac_of "$1" "$3") netns $(pid_of_host "$1")
+link set $4 master $5 up
+END
+  # Without segmentation offload a packet is as on a wire, both for loss and against an MTU.
+  in_network_of "$1" ip -batch - <<END
+link set lo up
+link set $2 addrgenmode none gso_max_segs 1
+address add $(address_of "$1" "$3")/24 dev $2
+link set $2 up
+END
+}
+
+plug_in() {
+  local node
+  cable "$1" mgmt0 "$MGMT_NETWORK" "$1-mgmt" mgmt 1500
+  if [[ $1 == login ]]; then
+    # ssh/proxy cannot turn Nagle's algorithm off, so a delayed ACK would hold it up for 40 ms.
+    in_network_of login ip route replace table local local "$login_address" dev mgmt0 quickack 1
+    return
+  fi
+  cable "$1" fab0 "$FABRIC_NETWORK" "$1" "$(leaf_of "$1")" "$FABRIC_MTU"
+  shape_link "$1" "$link_rate" in
+  shape_link "$1" "$link_rate" out
+  # The one congestion control that every kernel has, so that loss costs the same everywhere.
+  as_root "$1" sh -c 'echo reno >/proc/sys/net/ipv4/tcp_congestion_control'
+  ((node_count > MAX_NODES_WITH_ARP)) || return 0
+  for ((node = 1; node <= node_count; node++)); do
+    printf 'neighbour add 10.%d.0.%d lladdr 02:00:00:00:%02x:%02x dev fab0\n' \
+      "$FABRIC_NETWORK" "$node" "$FABRIC_NETWORK" "$node"
+  done | in_network_of "$1" ip -batch -
+}
+
+# A boot that was cut short may have left a cable out.
+unplug() {
+  printf 'link delete %s\n' "$1" "$1-mgmt" | in_network_of switches ip -force -batch - 2>/dev/null || true
+}
