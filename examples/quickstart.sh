@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # From a fresh checkout to a finished run: installs what is missing, builds, starts a four-node
 # Slurm cluster on this machine, submits nightly.yaml to it over SSH, and takes the cluster down.
+# With --network, the nodes are separate hosts on links of 100 Mbit/s: see docs/sandbox.md.
 # Exits with the code of `hpclaunch submit`.
 set -euo pipefail
 cd -P "$(dirname "$0")/.."
@@ -46,20 +47,22 @@ run_suite() {
   trap 'exit 130' INT
   trap 'exit 143' TERM
   step "Starting four Slurm nodes behind an sshd"
-  show_and_run hpclaunch sandbox up "$SANDBOX"
+  show_and_run hpclaunch sandbox up "$SANDBOX" "$@"
   step "Running the suite"
   show_and_run hpclaunch submit examples/nightly.yaml --cluster "$SANDBOX/cluster.yaml"
 }
 
-if [[ $* == --already-built ]]; then
-  run_suite
-elif (($# == 0)); then
+if [[ ${1:-} == --already-built ]]; then
+  run_suite "${@:2}"
+elif [[ $# == 0 || $* == --network ]]; then
   step "Checking for the packages needed"
   tools/setup.sh run
   step "Building in $BUILD (a few minutes the first time)"
   build
+  # Separate hosts have a private network already.
+  if (($# > 0)); then exec bash examples/quickstart.sh --already-built "$@"; fi
   exec tools/sandbox/private-network.sh bash examples/quickstart.sh --already-built
 else
-  echo "usage: $0" >&2
+  echo "usage: $0 [--network]" >&2
   exit 2
 fi

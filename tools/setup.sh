@@ -13,7 +13,7 @@ readonly RUN_PACKAGES=(
   libboost-program-options-dev:boost/program_options.hpp nlohmann-json3-dev:nlohmann/json.hpp
   libre2-dev:re2/re2.h libpugixml-dev:pugixml.hpp libopenmpi-dev:mpicxx openmpi-bin:mpirun
   munge:munged slurmctld:slurmctld slurmd:slurmd slurm-client:sbatch
-  openssh-server:sshd openssh-client:ssh-keygen iproute2:ip
+  openssh-server:sshd openssh-client:ssh-keygen iproute2:ip nftables:nft
 )
 readonly PACKAGING_PACKAGES=(dpkg-dev:dpkg-shlibdeps file:file git:git jq:jq man-db:man python3-venv:python3)
 # MariaDB's -core packages hold the programs without the system service.
@@ -24,6 +24,7 @@ readonly TEST_PACKAGES=(
   zsh:zsh tcsh:tcsh tmux:tmux procps:ps pkgconf:pkg-config groff-base:groff
   python3-jsonschema:jsonschema python3-junitparser:junitparser python3-yaml:python3
   chromium-headless-shell:chromium-headless-shell cmark-gfm:cmark-gfm fonts-dejavu-core:fc-list
+  fuse3:fusermount3 libfuse3-dev:fuse3/fuse_opt.h
 )
 readonly PYTHON_LINTERS=(ruff==0.6.9 mypy==1.11.2)
 readonly APPTAINER=apptainer=1.4.5 CONDA_CLIENT=py-rattler==0.28.0

@@ -28,6 +28,21 @@ inline CommandResult login(const std::filesystem::path& dir, const std::string& 
   return local_host()->run({.argv = {"ssh", "-F", dir / "ssh/config", "sandbox", command}});
 }
 
+/// The script as the CLI runs it.
+inline std::string joined_script() {
+  const std::filesystem::path source = HPCLAUNCH_SOURCE_DIR "/tools/sandbox";
+  std::string text;
+  for (const auto* file :
+       {"config.sh", "daemons.sh", "hosts.sh", "network.sh", "faults.sh", "sandbox.sh"}) {
+    text += read_file(source / file);
+  }
+  return text;
+}
+
+inline std::string planted_in(const Sandbox& sandbox) {
+  return output_of(run_sandbox_script({"fault", sandbox.dir()}));
+}
+
 inline bool is_alive(pid_t pid) {
   std::string stat;
   std::getline(std::ifstream("/proc/" + std::to_string(pid) + "/stat"), stat);

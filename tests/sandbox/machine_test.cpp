@@ -7,17 +7,6 @@
 namespace hpclaunch::test {
 namespace {
 
-// The script as the CLI runs it.
-std::string joined_script() {
-  const std::filesystem::path source = HPCLAUNCH_SOURCE_DIR "/tools/sandbox";
-  std::string text;
-  for (const auto* file :
-       {"config.sh", "daemons.sh", "hosts.sh", "network.sh", "faults.sh", "sandbox.sh"}) {
-    text += read_file(source / file);
-  }
-  return text;
-}
-
 // Runs `prepare` with its own mounts and host name, and then `script` as an ordinary user. For
 // root, that is a user who exists only under those mounts. Both start in an empty folder, and
 // `script` can call `sandbox`.
@@ -54,6 +43,38 @@ constexpr const char* run_two_nodes = R"sh(
 
 TEST(SandboxMachine, WorksForAnOrdinaryUser) {
   EXPECT_EQ(output_of(as_ordinary_user("", run_two_nodes)), "ran\nran\ninteractive\nlocal\n");
+}
+
+TEST(SandboxMachine, SeparateHostsWorkForAnOrdinaryUser) {
+  const auto* script = R"sh(
+      sandbox up box --network --nodes 2 --switches 2
+      [ "$(sandbox exec box n1 id -u)" = "$(id -u)" ]
+      touch box/runs/file
+      for fault in 'rate n1 5' 'uplink s1 5' 'loss n1 5' 'mtu n1 1500' 'flap n1 1 2' 'link n2 down' \
+          'hide n1 box/runs' 'replace n2 box/runs/file box/env' 'slurmd n1 kill' 'power n2 off' \
+          'power n2 on'; do
+        sandbox fault box $fault
+      done
+      sandbox exec box n1 test ! -e box/runs/file
+      sandbox exec box n2 test -s box/runs/file
+      sandbox fault box heal
+      ssh -F box/ssh/config sandbox 'srun --mpi=pmix -N2 hostname | sort'
+      . box/env
+      srun -w n2 hostname)sh";
+  EXPECT_EQ(output_of(as_ordinary_user("", script)), "n1\nn2\nn2\n");
+}
+
+TEST(SandboxMachine, SaysSoWhereNamespacesAreForbidden) {
+  const TempDir parent;
+  const DownAtExit guard(parent / "box");
+  // The limit is that of the new user namespace alone.
+  const auto result = local_host()->run({.argv = {"unshare", "--map-root-user", "bash", "-ec",
+                                                  R"sh(echo 0 >/proc/sys/user/max_net_namespaces
+                     bash -c "$1" hpclaunch-sandbox up "$2" --network)sh",
+                                                  "bash", joined_script(), parent / "box"}});
+  EXPECT_EQ(result.code, 3);
+  EXPECT_THAT(result.err, HasSubstr("--network needs namespaces, and this system forbids them"));
+  EXPECT_TRUE(std::filesystem::is_empty(parent.path()));
 }
 
 TEST(SandboxMachine, WorksWhereTheHostNameIsDebiansUsualAddress) {
@@ -98,10 +119,12 @@ TEST(SandboxMachine, APrefixComesFirstForDaemonsLoginsAndTheEnvFile) {
   write_program(prefix / "bin/sbatch", "#!/bin/sh\necho from the prefix\n");
   write_program(prefix / "sbin/slurmctld",
                 "#!/bin/sh\ntouch \"$0.ran\"\nPATH=${PATH#*:*:}\nexec slurmctld \"$@\"\n");
-  const Sandbox sandbox({"--nodes", "1", "--slurm-prefix", prefix});
-  EXPECT_TRUE(std::filesystem::exists(prefix / "sbin/slurmctld.ran"));
-  EXPECT_EQ(output_of(login(sandbox.dir(), "sbatch")), "from the prefix\n");
-  EXPECT_EQ(output_of(sandbox.shell("sbatch")), "from the prefix\n");
+  for (const auto* kind : {"--switches=1", "--network"}) {
+    const Sandbox sandbox({"--nodes", "1", "--slurm-prefix", prefix, kind});
+    EXPECT_TRUE(std::filesystem::remove(prefix / "sbin/slurmctld.ran")) << kind;
+    EXPECT_EQ(output_of(login(sandbox.dir(), "sbatch")), "from the prefix\n") << kind;
+    EXPECT_EQ(output_of(sandbox.shell("sbatch")), "from the prefix\n") << kind;
+  }
 }
 
 }  // namespace

@@ -230,9 +230,8 @@ apply_hide() { as_root "$1" mount -n -t tmpfs -o "${3:-ro},mode=755" hidden "$2"
 
 # A node that has lost `umount` itself to the fault is mended by a reboot.
 undo_hide() {
-  local status=0
-  as_root "$1" umount -n --lazy "$2" 2>/dev/null || status=$?
-  if ((status >= 126)) || ! as_root "$1" umount --version &>/dev/null; then halt "$1"; fi
+  if as_root "$1" umount -n --lazy "$2" 2>/dev/null; then return; fi
+  if findmnt --task "$(pid_of_host "$1")" --mountpoint "$2" >/dev/null; then halt "$1"; fi
 }
 
 # The node gets a copy of OTHER, which may be in a /tmp that it does not see.
@@ -277,10 +276,7 @@ check_power() {
     plant "$1 power" power "$@"
   fi
 }
-apply_power() {
-  stop_daemon "flap-$1"
-  halt "$1"
-}
+apply_power() { halt "$1"; }
 # `heal` boots the node once its other faults are forgotten. This ends a boot that failed half way.
 undo_power() { halt "$1"; }
 
@@ -305,29 +301,44 @@ power_on() {
 
 nodes_in() { in_sandbox sinfo --noheader --Node --format=%N "$@" | sort -u; }
 
+# registered_since TIME NODE...: Slurm has heard from a slurmd that started then or later.
+registered_since() {
+  local node
+  for node in "${@:2}"; do
+    [[ $(in_sandbox env SLURM_TIME_FORMAT=%s scontrol show node "$node") =~ SlurmdStartTime=([0-9]+) ]] &&
+      ((BASH_REMATCH[1] >= $1)) || return 1
+  done
+}
+
 # A node registers when its slurmd starts, which spares the wait for slurmctld's next ping.
+restart_slurmd() {
+  stop_daemon "$1"
+  start_daemon "$1"
+}
+
+# Succeeds once no node is left to resume.
 resume_nodes() {
   local node
   for node in $(nodes_in --states=down,drain,fail); do
-    in_sandbox scontrol update "nodename=$node" state=resume 2>/dev/null || true
+    in_sandbox scontrol update "nodename=$node" state=resume
+    restart_slurmd "$node"
   done
-  for node in $(nodes_in --dead); do
-    stop_daemon "$node"
-    start_daemon "$node"
-  done
-  wait_for slurmctld all_respond || fail_with_log slurmctld "Slurm did not take all nodes back"
+  [[ -z $(nodes_in --states=down,drain,fail,no_respond) ]]
 }
 
-all_respond() { [[ -z $(nodes_in --states=down,no_respond) ]]; }
-
 heal() {
-  local node
+  local node began=$EPOCHSECONDS restarted=()
+  for node in "${nodes[@]}"; do is_running "$node" || restarted+=("$node"); done
   each_fault undo tac
   for node in "${nodes[@]}"; do
     power_on "$node"
     is_running "$node" || start_daemon "$node"
   done
-  if is_running slurmctld; then resume_nodes; fi
+  is_running slurmctld || return 0
+  for node in $(nodes_in --dead); do restart_slurmd "$node"; done
+  if ! wait_for slurmctld registered_since "$began" "${restarted[@]}" || ! wait_for slurmctld resume_nodes; then
+    fail_with_log slurmctld "the faults are gone, but Slurm did not take all nodes back"
+  fi
 }
 
 fault() {

@@ -111,10 +111,11 @@ set_up_host() {
 
 # Everything that comes before a host's daemons.
 boot() {
-  local run=()
+  local on_path run=()
+  IFS=: read -ra on_path <<<"$PATH"
   create_host "$1"
   as_root "$1" bash -ec "$(declare -f set_up_host); set_up_host \"\$@\"" - "$1" "$dir/etc" \
-    "$dir" "$short_dir" "$workload_dir" "$slurm_prefix" "$pyxis_prefix" "$boot_script" \
+    "$dir" "$short_dir" "$workload_dir" "$pyxis_prefix" "$boot_script" "${on_path[@]}" \
     2>>"$dir/log/host-$1.log" || fail_with_log "host-$1" "the folders of $1 could not be mounted"
   plug_in "$1"
   [[ $boot_script ]] || return 0
@@ -128,6 +129,7 @@ boot() {
 
 halt() {
   local pid deadline=$((SECONDS + STOP_SECONDS))
+  stop_daemon "flap-$1"
   is_on "$1" || return 0
   pid=$(pid_of_host "$1")
   # The cables go first, so that no peer hears a connection close.

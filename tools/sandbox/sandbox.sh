@@ -32,9 +32,7 @@ readonly MARKER=.hpclaunch-sandbox
 readonly MAX_NODES=64 MAX_MBIT=100000 PORTS_PER_SANDBOX=100
 # What the other commands need to know of `up`. Only a sandbox with --network has the second list.
 readonly SETTINGS=(dir_identity mark short_dir base_port node_count accounting private_host_name PATH)
-readonly NETWORK_SETTINGS=(
-  login_address leaf_count link_rate uplink_rate boot_script workload_dir slurm_prefix pyxis_prefix
-)
+readonly NETWORK_SETTINGS=(login_address leaf_count link_rate uplink_rate boot_script workload_dir pyxis_prefix)
 
 fail() {
   printf 'sandbox: %s\n' "$2" >&2
@@ -134,7 +132,7 @@ require_programs() {
   fi
   if ((network)); then
     needed+=(ip:iproute2 tc:iproute2 unshare:util-linux nsenter:util-linux setpriv:util-linux
-      mount:mount hostname:hostname)
+      findmnt:util-linux mount:mount hostname:hostname)
   fi
   if [[ $slurm_prefix ]]; then
     [[ $slurm_prefix != *:* ]] || bad_usage "--slurm-prefix goes on PATH, so it cannot hold a colon"
