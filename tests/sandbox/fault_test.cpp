@@ -149,6 +149,20 @@ TEST_F(SandboxFault, AJobOutlivesItsSlurmdButNotThePower) {
   EXPECT_EQ(planted_in(sandbox), "rate n2 5 in\n");
 }
 
+TEST_F(SandboxFault, ThePowerGoesOffUnderACommandThatWasSuspended) {
+  const std::string script = HPCLAUNCH_SOURCE_DIR "/tools/sandbox/sandbox.sh";
+  // As after Ctrl-Z: its dead child is not reaped, which keeps the host's process 1 from ending.
+  output_of(local_host()->run({.argv = {"bash", "-ec", R"sh(
+      "$1" exec "$2" n2 sh -c 'touch "$0"; exec sleep 600' "$2/started" >/dev/null 2>&1 &
+      trap 'kill -KILL $!' EXIT
+      until [ -e "$2/started" ]; do sleep 0.05; done
+      kill -STOP $!
+      "$1" fault "$2" power n2 off
+      "$1" fault "$2" power n2 on)sh",
+                                        "bash", script, sandbox.dir()}}));
+  EXPECT_EQ(on("n2", "hostname"), "n2\n");
+}
+
 TEST_F(SandboxFault, HealingGivesSlurmAllItsNodesBack) {
   sandbox.fault({"flap", "n1", "1", "2"});
   sandbox.fault({"power", "n1", "off"});

@@ -138,10 +138,10 @@ TEST(SandboxNetwork, TheProgramRunsTheQuickStartsSuiteOnSeparateHosts) {
   const TempDir dir;
   const DownAtExit guard(dir.path());
   const std::string cluster = dir / "cluster.yaml";
+  const std::string suite = HPCLAUNCH_SOURCE_DIR "/examples/nightly.yaml";
   output_of(run_cli({"sandbox", "up", dir.path(), "--network", "--rate", "1000"}));
   const auto report = nlohmann::json::parse(
-      output_of(run_cli({"submit", HPCLAUNCH_SOURCE_DIR "/examples/nightly.yaml", "--cluster",
-                         cluster, "--json", "-"})));
+      output_of(run_cli({"submit", suite, "--cluster", cluster, "--json", "-"})));
   // No faster than the link, so it did cross the fabric.
   EXPECT_LT(report.at("jobs").at(0).at("metrics").at("busbw").get<double>(), 0.125 * 1.1);
   write_file(cluster, read_file(cluster) + "transport: openssh\n");

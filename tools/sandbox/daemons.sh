@@ -20,7 +20,7 @@ is_ours() {
   read -ra fields <<<"${stat##*) }"
   # A zombie holds nothing once its other threads are gone. Nor does a host's process 1 that has
   # exited (flag 4) and left its namespaces, and sleeps until a stranger reaps the host's last zombie.
-  if [[ ${fields[0]:-Z} == S && ! -e /proc/$1/ns/net ]] && ((fields[6] & 4)); then fields[0]=Z; fi
+  if [[ ${fields[0]:-Z} == [SI] && ! -e /proc/$1/ns/net ]] && ((fields[6] & 4)); then fields[0]=Z; fi
   [[ ${fields[0]:-Z} != Z || ${fields[17]:-1} -gt 1 ]]
 }
 

@@ -288,6 +288,8 @@ power_on() {
   clear_faults "$1 power"
   if is_on "$1"; then return; fi
   printf '%s\t%s\t%s\t%s\n' "$1 power" power "$1" off >>"$dir/private/faults"
+  # The kernel takes its time over the cables of a host that died by itself.
+  unplug "$1"
   boot "$1"
   [[ ! -d $(cpu_groups)$1 ]] || set_quota "$1" max
   each_fault apply_if_booted

@@ -145,15 +145,17 @@ halt() {
 # etc/on-login runs a command of this machine on the login host's network. What has the mark is on
 # the sandbox's network already.
 write_login_wrapper() {
+  local pid
+  pid=$(pid_of_host login)
   cat >"$dir/etc/on-login" <<END
 #!/usr/bin/env bash
 [[ \$(ulimit -S -x) != $mark ]] || exec "\$@"
-if ! grep -qs '^Max file locks  *$mark ' /proc/$(pid_of_host login)/limits; then
+if [[ ! -e /proc/$pid/ns/net ]] || ! grep -qs '^Max file locks  *$mark ' /proc/$pid/limits; then
   echo 'sandbox: the login host is not up' >&2
   exit 3
 fi
 ulimit -S -x $mark
-exec nsenter --target $(pid_of_host login) ${JOIN_USERS[*]} --net --uts ${AS_CALLER[*]} "\$@"
+exec nsenter --target $pid ${JOIN_USERS[*]} --net --uts ${AS_CALLER[*]} "\$@"
 END
   chmod +x "$dir/etc/on-login"
 }

@@ -87,7 +87,7 @@ plug_in() {
   done | in_network_of "$1" ip -batch -
 }
 
-# A boot that was cut short may have left a cable out.
+# Either cable may be out already.
 unplug() {
   printf 'link delete %s\n' "$1" "$1-mgmt" | in_network_of switches ip -force -batch - 2>/dev/null || true
 }
