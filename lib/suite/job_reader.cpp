@@ -155,6 +155,9 @@ class FieldReader {
       job_.body = Workload{text()};
     } else if (key_ == "command") {
       job_.body = ShellCommand{join_commands(raw_texts(node_, key_))};
+    } else if (const auto& written = raw_text(*node_, key_);
+               written.starts_with("#!") && written.find('\n') != std::string::npos) {
+      job_.body = Script{written};
     } else {
       job_.body = Script{text::read_text_file(local_path(*node_, text()), largest_script_mib)};
     }
