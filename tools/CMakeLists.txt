@@ -17,8 +17,9 @@ hpclaunch_sources(hpclaunch_commands cli/nodes check_nodes node_summary stored_c
 target_include_directories(hpclaunch_commands PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
 target_link_libraries(hpclaunch_commands PUBLIC hpclaunch::hpclaunch
   PRIVATE Boost::program_options fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
-hpclaunch_embed(hpclaunch_commands sandbox_config sandbox/config.sh)
-hpclaunch_embed(hpclaunch_commands sandbox_daemons sandbox/daemons.sh)
+foreach(part config daemons faults hosts network)
+  hpclaunch_embed(hpclaunch_commands sandbox_${part} sandbox/${part}.sh)
+endforeach()
 hpclaunch_embed(hpclaunch_commands sandbox_main sandbox/sandbox.sh)
 hpclaunch_embed(hpclaunch_commands bash_completion cli/help/completion.sh)
 hpclaunch_embed(hpclaunch_commands zsh_completion cli/help/completion.zsh)

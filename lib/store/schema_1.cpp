@@ -20,7 +20,7 @@ std::string without_own_lines(std::string script) {
       // The cure for a crash in MPI_Init.
       R"(export SLURM_PMIX_FENCE=.*|)"
       // The way a user's script is started, then and now.
-      R"(exec .* /dev/fd/9 9<<.*|unset HPCLAUNCH_SCRIPT|.*(hpclaunch_(script|started)|HPCLAUNCH_STAND_IN).*)");
+      R"(exec .* /dev/fd/9 9<<.*|unset HPCLAUNCH_SCRIPT|.*(hpclaunch_(script|started|setup_)|HPCLAUNCH_STAND_IN).*)");
   RE2::Replace(&script, mask, "");
   std::string kept;
   for (const auto line : text::split(script, '\n')) {

@@ -91,7 +91,9 @@ std::string Arguments::word(std::size_t index) const {
 Arguments parse_arguments(const Subcommand& command, const std::vector<std::string>& words) {
   Arguments arguments;
   const auto known = options_of(command);
-  const auto dashes = std::find(words.begin(), words.end(), "--");
+  const auto own = command.count_own_words ? command.count_own_words(words) : words.size();
+  const auto dashes =
+      std::find(words.begin(), words.begin() + static_cast<std::ptrdiff_t>(own), "--");
   for (const auto& token : tokenize(known, {words.begin(), dashes})) {
     const auto value = token.value.empty() ? "" : token.value.front();
     if (token.string_key.empty()) {
@@ -114,7 +116,7 @@ Arguments parse_arguments(const Subcommand& command, const std::vector<std::stri
   }
   if (dashes != words.end()) {
     auto& rest = command.takes_trailing ? arguments.trailing : arguments.positional;
-    rest.insert(rest.end(), dashes + 1, words.end());
+    rest.insert(rest.end(), *dashes == "--" ? dashes + 1 : dashes, words.end());
   }
   if (arguments.positional.size() > command.most_positional) {
     throw InputError(fmt::format("\"{}\" is one word too many; usage: {} {}",

@@ -65,6 +65,8 @@ struct Subcommand {
   bool takes_trailing = false;
   /// Called when the command throws, even for its own flags, so that no earlier report stays.
   void (*report_trouble)(const Arguments&, Session&, const Trouble&) = nullptr;
+  /// How many words come before a command line of the user's that needs no `--`.
+  std::size_t (*count_own_words)(const std::vector<std::string>& words) = nullptr;
 };
 
 /// Throws `InputError`.
