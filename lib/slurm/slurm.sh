@@ -29,16 +29,19 @@ run_login_setup() {
   done
 }
 
+# Jobs inherit only exported functions, and not every site exports these.
+export_module_functions() { export -f module ml _module_raw 2>/dev/null || true; }
+
 load_bash_profile() {
-  local file own_path=$PATH
-  for file in /etc/profile "$HOME"/.{bash_profile,bash_login,profile}; do
-    [[ -r $file ]] || continue
+  local login_file
+  for login_file in /etc/profile "$HOME"/.{bash_profile,bash_login,profile}; do
+    [[ -r $login_file ]] || continue
     # shellcheck source=/dev/null
-    source "$file" 3>&-
+    source "$login_file" 3>&-
     set +euxv
-    [[ $file == /etc/profile ]] || break
+    [[ $login_file == /etc/profile ]] || break
   done
-  PATH=$PATH:$own_path
+  export_module_functions
 }
 
 # For a login shell that is not bash: takes over where it finds Slurm. The NUL ends its banner.
@@ -55,12 +58,16 @@ import_login_shell_path() {
 
 # find_slurm SETUP_LINE...: a login shell's start-up files are slow, so they are the second try.
 find_slurm() {
-  local said
+  local said own_path
+  login_setup_lines=("$@") has_read_login_files=''
   # A module may choose the cluster with this variable; the caller's environment may not.
   unset SLURM_CLUSTERS
   [[ -z ${SLURM_JOB_ID-} ]] || unset CUDA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES GPU_DEVICE_ORDINAL
   if ! run_login_setup "$@" || ! have_slurm; then
+    # /etc/profile may set PATH afresh.
+    own_path=$PATH
     load_bash_profile
+    PATH=$PATH:$own_path has_read_login_files=yes
     have_slurm || import_login_shell_path
     unset SLURM_CLUSTERS
     if ! run_login_setup "$@"; then
@@ -73,6 +80,74 @@ Name a login node with --cluster and ssh:, or load Slurm in the cluster file's l
   fi
   clear_slurm_variables
   if has_several_clusters; then reply several-clusters; fi
+}
+
+# print_login_environment SETUP_LINE...: reads the login files, and writes what a job would then
+# inherit to descriptor 3. Each entry is a function's text or NAME=VALUE, and an empty one ends them.
+print_login_environment() {
+  local name
+  load_bash_profile
+  unset IFS
+  run_login_setup "$@"
+  export_module_functions
+  for name in $(declare -Fx); do
+    [[ $name == declare || $name == -* ]] || printf '%s\0' "$(declare -f -- "$name")"
+  done >&3
+  for name in $(compgen -e); do printf '%s=%s\0' "$name" "${!name}"; done >&3
+  printf '\0' >&3
+}
+
+# merge_search_path NAME LOGIN_VALUE: the folders that only this shell has stay in front.
+merge_search_path() {
+  local folder folders merged=''
+  IFS=: read -ra folders <<<"${!1}"
+  for folder in "${folders[@]}"; do
+    [[ :$2: == *":$folder:"* ]] || merged+=$folder:
+  done
+  export "$1=$merged$2"
+}
+
+# take_login_variable NAME VALUE local|remote: a local launcher's own values win. Slurm's variables
+# are left out, since a job must go to the cluster that squeue is asked about. So are credentials,
+# which jobs get only as secrets.
+take_login_variable() {
+  local credential='(TOKEN|SECRET|PASSW(OR)?D|PASSPHRASE|(API|ACCESS|PRIVATE|_)KEY|(^|_)(PWD?|PASS|PAT|AUTH|JWT|CREDS|CREDENTIALS?|WEBHOOK))([0-9_]|$)'
+  if [[ $1 == SLURM* || $1 == SHLVL || $1 == OLDPWD || ${1^^} =~ $credential ]]; then return; fi
+  if [[ -z ${!1+set} ]]; then
+    export "$1=$2"
+  elif [[ $2 == "${!1}" ]]; then
+    return
+  elif [[ $1 == *PATH && -n $2 ]]; then
+    merge_search_path "$1" "$2"
+  elif [[ $3 == remote && $(declare -p "$1") == 'declare -x '* ]]; then
+    export "$1=$2"
+  fi
+}
+
+# use_login_environment local|remote: gives the jobs that are submitted next what they would inherit
+# from a login, such as `module`. A launcher that was started from a login has that already, along
+# with its user's choice of modules. The files are read in a process of their own, which they may
+# replace, end or hold up.
+use_login_environment() {
+  local login_entry login_name
+  export_module_functions
+  if [[ -n $has_read_login_files || ($1 == local && $(type -t module) == function) ]]; then return; fi
+  has_read_login_files=yes
+  local -A slurm_programs=()
+  for login_name in sbatch squeue scancel; do slurm_programs[$login_name]=$(type -P "$login_name"); done
+  while IFS= read -r -d '' login_entry && [[ -n $login_entry ]]; do
+    login_name=${login_entry%%[ =]*}
+    if [[ $login_entry == "$login_name="* ]]; then
+      take_login_variable "$login_name" "${login_entry#*=}" "$1"
+    elif [[ $login_name == ml ]] || ! type -t -- "$login_name" >/dev/null; then
+      # No function may take the place of a command that this program calls.
+      eval "$login_entry" && export -f -- "${login_name?}"
+    fi
+  done < <(timeout --kill-after=1 20 bash -c "$(declare -f export_module_functions load_bash_profile \
+    run_login_setup print_login_environment)"'; print_login_environment "$@"' \
+    bash "${login_setup_lines[@]}" 3>&1 >/dev/null 2>&1)
+  clear_slurm_variables
+  for login_name in "${!slurm_programs[@]}"; do hash -p "${slurm_programs[$login_name]}" "$login_name"; done
 }
 
 has_several_clusters() { [[ ${SLURM_CLUSTERS-} == *,* || ${SLURM_CLUSTERS-} == all ]]; }
@@ -113,4 +188,14 @@ ask_start_time() {
   local said
   said=$(printf %s "$1" | SLURM_TIME_FORMAT=%s command sbatch --test-only 2>&1 3>&-)
   reply start-time "$(date +%s)" "$said"
+}
+
+# ask_whose_jobs_show: replies when PrivateData keeps other users' jobs from this one. Slurm shows
+# them to root, to its own user and to operators.
+ask_whose_jobs_show() {
+  local config hides=$'\nPrivateData *= [^\n]*jobs' is_slurm_user=$'\nSlurmUser *= [^\n]*\\('$UID'\\)'
+  config=$(timeout 30 scontrol show config 2>&1 3>&-)
+  [[ $UID != 0 && $config =~ $hides && ! $config =~ $is_slurm_user ]] || return 0
+  timeout 30 sacctmgr --noheader --parsable2 show user "$(id -un)" format=AdminLevel 2>&1 3>&- |
+    grep -qE '^(Operator|Administrator)' || reply only-own-jobs
 }
