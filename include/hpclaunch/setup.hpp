@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -24,7 +25,7 @@ struct StarterFiles {
 };
 
 /// Looks at the cluster, and submits nothing. Its connection, folders, set-up lines, back end,
-/// pace, account, partition and qos are kept. Throws `ClusterError`.
+/// pace, account, partition, qos and reservation are kept. Throws `ClusterError`.
 StarterFiles starter_files(const Cluster& cluster, const std::stop_token& stop = {});
 
 struct SiteCheck {
@@ -66,6 +67,8 @@ struct CheckSiteOptions {
   EventHandler on_event{};
   /// Cancels them, and makes the call return soon.
   std::stop_token stop{};
+  /// The most nodes to look at. No value: all that Slurm gives to one job at once.
+  std::optional<int> max_nodes{};
 };
 
 /// What is wrong with the cluster is a result. Throws `InputError` when its defaults or rules allow

@@ -11,6 +11,7 @@
 #include "model/diagnostics.hpp"
 #include "plan/plan_data.hpp"
 #include "slurm/client.hpp"
+#include "slurm/login.hpp"
 #include "text/duration.hpp"
 #include "text/file.hpp"
 #include "text/strings.hpp"
@@ -64,8 +65,15 @@ Site& site_named(std::vector<Site>& sites, const store::Choice& choice, const st
   return *site;
 }
 
-/// Empty when the cluster is not busy. Throws `ClusterError` when Slurm does not answer.
-std::string why_busy(Site& site) {
+struct QueueLoad {
+  /// Empty when the cluster is not busy.
+  std::string why_busy{};
+  /// `busy.pending_jobs` could count only this user's jobs.
+  bool is_undercounted = false;
+};
+
+/// Throws `ClusterError` when Slurm does not answer.
+QueueLoad load_of(Site& site) {
   const auto& plan = PlanData::of(*site.plan);
   const auto& limits = site.cluster->busy;
   std::set<std::string> partitions;
@@ -82,20 +90,21 @@ std::string why_busy(Site& site) {
   remote::Program program;
   slurm::prepare(program, *site.cluster);
   slurm::ask_pending_count(program, text::join({partitions.begin(), partitions.end()}, ","));
+  if (limits.pending_jobs) slurm::ask_whose_jobs_show(program);
   if (limits.start_delay) slurm::ask_start_delay(program, plan.stored[largest].script);
   const auto reply = site.remote->run(program, site.stop);
 
   if (const int pending = slurm::read_pending_count(reply);
       pending > limits.pending_jobs.value_or(pending)) {
-    return fmt::format("{} pending, and its limit is {}", text::count_of(pending, "job"),
-                       limits.pending_jobs.value_or(0));
+    return {fmt::format("{} pending, and its limit is {}", text::count_of(pending, "job"),
+                        limits.pending_jobs.value_or(0))};
   }
   const auto delay = limits.start_delay ? slurm::read_start_delay(reply) : std::nullopt;
   if (delay && limits.start_delay && *delay > *limits.start_delay) {
-    return fmt::format("a start in {}, and its limit is {}", text::format_duration(*delay),
-                       text::format_duration(*limits.start_delay));
+    return {fmt::format("a start in {}, and its limit is {}", text::format_duration(*delay),
+                        text::format_duration(*limits.start_delay))};
   }
-  return {};
+  return {.is_undercounted = slurm::shows_only_own_jobs(reply)};
 }
 
 store::Choice pick(std::vector<Site>& sites) {
@@ -107,9 +116,15 @@ store::Choice pick(std::vector<Site>& sites) {
     std::string problem = site.problem;
     try {
       if (problem.empty()) {
-        const auto busy = why_busy(site);
-        if (busy.empty())
-          return {name, passed_over.empty() ? "the first choice" : text::join(passed_over, "; ")};
+        const auto [busy, is_undercounted] = load_of(site);
+        if (busy.empty()) {
+          if (passed_over.empty()) passed_over.emplace_back("the first choice");
+          if (is_undercounted) {
+            passed_over.push_back(
+                name + " hides other users' jobs, so busy.pending_jobs counted only yours");
+          }
+          return {name, text::join(passed_over, "; ")};
+        }
         passed_over.push_back(fmt::format("{} is busy: {}", name, busy));
         if (first_busy == nullptr) first_busy = &site;
         continue;

@@ -4,10 +4,11 @@
 #include <array>
 
 #include "hpclaunch/hpclaunch.hpp"
+#include "model/request.hpp"
 #include "script/runtime.hpp"
+#include "setup/node_probe.hpp"
 #include "setup/survey.hpp"
 #include "setup/workload_program.hpp"
-#include "text/shell.hpp"
 #include "text/strings.hpp"
 #include "verdict/slurm_words.hpp"
 
@@ -17,12 +18,9 @@ namespace {
 using Result = SiteCheck::Result;
 
 constexpr int oldest_slurm = 2011;
-constexpr std::array check_names{"connection", "slurm", "accounting", "partition",
-                                 "account",    "mpi",   "containers", "run_dir",
-                                 "workload",   "nodes", "allreduce"};
-
-constexpr const char* write_and_link =
-    R"(cd "$HPCLAUNCH_OUTPUT_DIR"; echo x >"draft.$SLURM_PROCID"; ln "draft.$SLURM_PROCID" "link.$SLURM_PROCID")";
+constexpr std::array check_names{"connection", "slurm",     "accounting", "partition", "account",
+                                 "busy",       "mpi",       "containers", "run_dir",   "workload",
+                                 "nodes",      "job_names", "allreduce"};
 
 class Doctor {
  public:
@@ -43,6 +41,7 @@ class Doctor {
         check_partition();
         current = "account";
         check_account();
+        check_busy();
         current = "run_dir";
         check_run_dir();
         current = "workload";
@@ -122,30 +121,76 @@ class Doctor {
     }
   }
 
+  /// Named as a key or as an option. Empty when there is none.
+  [[nodiscard]] std::string reservation() const { return request_of(user_).value("reservation"); }
+
+  /// Empty means the default one.
+  [[nodiscard]] std::string partitions() const {
+    auto names = request_of(user_).value("partition");
+    for (const auto& each : survey_.reservations) {
+      if (names.empty() && each.name == reservation()) names = each.partition;
+    }
+    return names;
+  }
+
+  [[nodiscard]] std::string fix_for_reserved_nodes() const {
+    return fmt::format(
+        "nodes are reserved{}; set reservation under defaults in the cluster file if you may use "
+        "one, or try again after its end",
+        survey_.reservations.empty() ? "" : " by " + survey_.describe_reservations());
+  }
+
   void check_partition() {
+    if (!survey_.sinfo_failure.empty()) {
+      // The trial job decides.
+      nodes_ = 2;
+      const auto said = "sinfo says: " + survey_.sinfo_failure;
+      if (text::contains(said, "denied")) return note("partition", Result::skipped, said);
+      return note("partition", Result::unknown, said,
+                  "try sinfo there, and tell the administrators");
+    }
     std::vector<std::string> names;
     for (const auto& partition : survey_.partitions) names.push_back(partition.name);
+    const bool counts_reserved =
+        !reservation().empty() ||
+        std::any_of(survey_.reservations.begin(), survey_.reservations.end(),
+                    [](const auto& each) { return each.is_magnetic; });
     std::vector<std::string> found;
-    for (const auto name : text::split(user_.partition, ',')) {
+    bool has_reserved = false;
+    const auto wanted = partitions();
+    for (const auto name : text::split(wanted, ',')) {
       const auto* partition = survey_.partition(std::string(name));
       if (partition == nullptr) {
         note("partition", Result::failed,
              name.empty() ? "there is no default partition"
                           : fmt::format("there is no partition {}", name),
              "set partition under defaults in the cluster file; " + text::suggest(name, names));
+        nodes_ = 0;
         return;
       }
       found.push_back(fmt::format("{}: {}", partition->name, partition->describe()));
-      if (partition->is_up) nodes_ = std::max(nodes_, std::min(partition->usable_nodes, 2));
+      if (!partition->is_up) continue;
+      const int usable =
+          partition->usable_nodes + (counts_reserved ? partition->reserved_nodes : 0);
+      nodes_ = std::max(nodes_, std::min(usable, 2));
+      listed_nodes_ = std::max(listed_nodes_, partition->nodes);
+      has_reserved = has_reserved || partition->reserved_nodes > 0;
     }
-    nodes_ = std::min(nodes_, cluster_.max_nodes.value_or(nodes_));
-    note("partition", nodes_ > 0 ? Result::ok : Result::failed, text::join(found, "; "),
-         nodes_ > 0 ? ""
-                    : "no node there can run a job; see `sinfo -R`, or choose another partition");
+    if (nodes_ > 0) return note("partition", Result::ok, text::join(found, "; "));
+    note("partition", Result::failed, text::join(found, "; "),
+         has_reserved ? fix_for_reserved_nodes()
+                      : "no node there can run a job; see `sinfo -R`, or choose another partition");
+  }
+
+  /// The count, or less where the cluster or the caller sets a limit.
+  [[nodiscard]] int capped(int nodes) const {
+    return std::min({nodes, cluster_.max_nodes.value_or(nodes),
+                     std::max(options_.max_nodes.value_or(nodes), 1)});
   }
 
   void check_account() {
-    if (!is_ok("partition")) return;
+    if (nodes_ == 0) return;
+    nodes_ = capped(nodes_);
     const auto trial = bench_.try_jobs(
         {bench_.command_job("nodes", "true", nodes_), bench_.command_job("nodes", "true", 1)});
     const auto account =
@@ -157,11 +202,33 @@ class Doctor {
     }
     const auto& refusal = trial.refusals.back();
     std::string fix(verdict::fix_for_refusal(refusal));
-    if (text::contains(refusal, "Invalid account") && !survey_.accounts.empty())
+    if (text::contains(refusal, "Invalid account") && !survey_.accounts.empty()) {
       fix = "set account under defaults in the cluster file; yours are: " +
             text::join(survey_.accounts, ", ");
+    } else if (text::contains(refusal, "reservation")) {
+      fix = fmt::format("name a reservation that you may use, or none; in force now: {}",
+                        survey_.reservations.empty() ? "none" : survey_.describe_reservations());
+    } else if (text::contains(refusal, "not available") && reservation().empty() &&
+               !survey_.reservations.empty()) {
+      fix = fix_for_reserved_nodes();
+    }
     note("account", Result::failed,
          fmt::format("Slurm refuses a job from {}: {}", account, refusal), fix);
+  }
+
+  void check_busy() {
+    const auto& limits = cluster_.busy;
+    constexpr const char* hidden =
+        "PrivateData hides other users' jobs, so pending_jobs counts only yours";
+    if (!limits.pending_jobs && !limits.start_delay) {
+      note("busy", Result::absent, "no limit; only a choice among clusters needs one");
+    } else if (!limits.pending_jobs || !survey_.shows_only_own_jobs) {
+      note("busy", Result::ok, "Slurm shows what its limits need");
+    } else if (limits.start_delay) {
+      note("busy", Result::ok, fmt::format("start_delay decides; {}", hidden));
+    } else {
+      note("busy", Result::failed, hidden, "use busy: {start_delay: 1h} in the cluster file");
+    }
   }
 
   void check_run_dir() {
@@ -208,91 +275,95 @@ class Doctor {
     }
   }
 
+  [[nodiscard]] std::string mpi_plugin() const {
+    return cluster_.mpi.empty() ? "pmix" : cluster_.mpi;
+  }
+
+  /// Words on the site's `MpiDefault` when jobs get another kind of plugin; else empty.
+  [[nodiscard]] std::string about_mpi_default() const {
+    const auto kind = [](const std::string& plugin) { return plugin.substr(0, plugin.find("_v")); };
+    if (survey_.default_mpi.empty() || kind(survey_.default_mpi) == kind(mpi_plugin())) return {};
+    return fmt::format(" (the site's MpiDefault is {})", survey_.default_mpi);
+  }
+
   void check_mpi() {
-    const auto wanted = cluster_.mpi.empty() ? "pmix" : cluster_.mpi;
-    if (survey_.mpi_plugins.contains(wanted)) {
-      note("mpi", Result::ok, "srun has --mpi=" + wanted);
-      return;
-    }
+    const auto wanted = mpi_plugin();
+    if (survey_.mpi_plugins.contains(wanted))
+      return note("mpi", Result::ok, "srun has --mpi=" + wanted + about_mpi_default());
     const bool needed = !cluster_.mpi.empty() || !program_.path.empty();
     note("mpi", needed ? Result::failed : Result::absent, "srun has no --mpi=" + wanted,
-         fmt::format("set mpi in the cluster file to the one that the site's MPI uses, of: {}",
-                     text::join({survey_.mpi_plugins.begin(), survey_.mpi_plugins.end()}, ", ")));
+         fmt::format("set mpi in the cluster file to the one that the site's MPI uses, of: {}{}",
+                     text::join({survey_.mpi_plugins.begin(), survey_.mpi_plugins.end()}, ", "),
+                     about_mpi_default()));
   }
 
   void check_containers() {
     if (cluster_.container_runtime.kind == ContainerRuntime::Kind::pyxis) {
+      if (survey_.has_pyxis && survey_.has_container_env)
+        return note("containers", Result::ok, "srun has pyxis's options");
       const bool needed = user_.container || !cluster_.image_cache.folder.empty();
-      if (survey_.has_pyxis) return note("containers", Result::ok, "srun has pyxis's options");
       return note("containers", needed ? Result::failed : Result::absent,
-                  "srun has no pyxis; only jobs with a container need it",
+                  fmt::format("{}; only jobs with a container need it",
+                              survey_.has_pyxis ? "pyxis is older than 0.15" : "srun has no pyxis"),
                   survey_.programs.contains("apptainer")
                       ? "add container_runtime: apptainer to the cluster file"
-                      : "ask for pyxis, or load apptainer in job_setup and set container_runtime: "
-                        "apptainer");
+                      : "ask for pyxis 0.15 or later, or load apptainer in job_setup and set "
+                        "container_runtime: apptainer");
     }
     const auto& runner = script::described(cluster_.container_runtime).run.front();
     if (runner.starts_with('-'))
       return note("containers", Result::skipped, "it is a part of srun; try --container IMAGE");
-    if (survey_.programs.contains(runner))
-      return note("containers", Result::ok, "jobs find " + runner);
-    note("containers", Result::failed, runner + " is not on a job's PATH",
-         "load it in job_setup, or correct container_runtime");
-    runner_to_seek_ = runner;
+    runner_ = runner;
+    if (!survey_.programs.contains(runner)) {
+      note("containers", Result::failed, runner + " is not on a job's PATH",
+           "load it in job_setup, or correct container_runtime");
+    } else if (cluster_.container_runtime.kind == ContainerRuntime::Kind::apptainer &&
+               setup::is_old_apptainer(survey_.apptainer_version)) {
+      note("containers", Result::failed, "jobs find " + survey_.apptainer_version,
+           setup::apptainer_fix);
+    } else {
+      note("containers", Result::ok, "jobs find " + runner);
+    }
   }
 
   void run_probes() {
     if (!options_.submit_jobs) {
-      for (const char* name : {"nodes", "allreduce"})
+      for (const char* name : {"nodes", "job_names", "allreduce"})
         note(name, Result::skipped, "no job was wanted");
       return;
     }
     if (!is_ok("account") || !is_ok("run_dir")) return;
-    std::vector<Job> jobs{bench_.command_job("nodes", write_and_link, nodes_)};
-    // Many sites install it on the compute nodes alone.
-    if (!runner_to_seek_.empty())
-      jobs.push_back(
-          bench_.command_job("containers", "type -P " + text::shell_quote(runner_to_seek_)));
-    if (is_ok("workload") && is_ok("mpi")) {
-      if (program_.has_backend(user_.options.at("backend"))) {
-        jobs.push_back(bench_.workload_job(nodes_));
-      } else {
-        note("allreduce", Result::skipped, "the program runs only on GPUs; try --gpus-per-node 1");
-      }
-    }
-    const auto report = bench_.run_jobs(
-        "doctor", jobs, {.on_event = options_.on_event, .max_pending = options_.max_pending});
-    for (const auto& job : report.jobs) {
-      if (job.name == "nodes" || is_ok("nodes")) judge_probe(job.name, job.outcome());
-    }
+    constexpr int any_number = 16384;
+    const WaitOptions wait{.on_event = options_.on_event, .max_pending = options_.max_pending};
+    const setup::NodeProbe probe{
+        .least_nodes = nodes_,
+        .most_nodes = capped(listed_nodes_ > 0 ? listed_nodes_ : any_number),
+        .listed_nodes = listed_nodes_,
+        .program = is_ok("workload") ? program_.path : "",
+        .is_in_container = user_.container.has_value(),
+        .runner = runner_};
+    for (const auto& check : setup::probe_nodes(bench_, probe, wait)) checks_[check.name] = check;
+    if (!is_ok("nodes") || !is_ok("workload") || !is_ok("mpi")) return;
+    if (!program_.has_backend(user_.options.at("backend")))
+      return note("allreduce", Result::skipped,
+                  "the program runs only on GPUs; try --gpus-per-node 1");
+    judge_allreduce(
+        bench_.run_jobs("doctor", {bench_.workload_job(nodes_)}, wait).jobs.at(0).outcome());
   }
 
-  void judge_probe(const std::string& name, const Outcome& outcome) {
+  void judge_allreduce(const Outcome& outcome) {
     const auto nodes = HostList{outcome.nodes}.to_string();
-    if (name == "containers") {
-      if (outcome.verdict == Verdict::passed)
-        note(name, Result::ok, fmt::format("{} has {}", nodes, runner_to_seek_));
-    } else if (outcome.verdict == Verdict::passed) {
-      note(name, Result::ok,
-           name == "nodes" ? nodes + " can write and link in run_dir"
-                           : fmt::format("passed on {}, over {}", nodes, outcome.backend));
+    if (outcome.verdict == Verdict::passed) {
+      note("allreduce", Result::ok, fmt::format("passed on {}, over {}", nodes, outcome.backend));
     } else if (outcome.nodes.empty() || outcome.verdict == Verdict::cancelled) {
-      note(name, Result::unknown, outcome.reason,
-           "try again when the queue is shorter, with another partition, or with a longer "
-           "--max-pending");
+      note("allreduce", Result::unknown, outcome.reason, setup::long_queue_fix);
     } else {
-      const auto lines = text::lines(outcome.log_tail);
-      const auto shown = lines.end() - std::min<std::ptrdiff_t>(std::ssize(lines), 6);
-      note(name, Result::failed,
-           fmt::format("on {}: {}\n{}\nLog: {}", nodes, outcome.reason,
-                       text::join({shown, lines.end()}, "\n"), outcome.log),
-           name == "nodes" ? "put run_dir on storage that the compute nodes mount at the same "
-                             "path, with hard links; "
-                             "and check that each line of job_setup works there"
-                           : "load the MPI that the program was built with in job_setup, and set "
-                             "mpi to the plugin "
-                             "that it uses; if the nodes differ from the login node, run deploy "
-                             "--as-job --force");
+      note("allreduce", Result::failed,
+           fmt::format("on {}: {}", nodes, setup::describe_failure(outcome)),
+           fmt::format("load the MPI that the program was built with in job_setup, and set mpi to "
+                       "the plugin that it uses{}; if the nodes differ from the login node, run "
+                       "deploy --as-job --force",
+                       about_mpi_default()));
     }
   }
 
@@ -303,9 +374,12 @@ class Doctor {
   Job user_;
   setup::Survey survey_;
   setup::WorkloadProgram program_;
-  /// How many nodes the probes get.
+  /// How many nodes a job gets at least: 2 where Slurm allows that, and 0 where none can run.
   int nodes_ = 0;
-  std::string runner_to_seek_;
+  /// Of the largest partition that jobs use; 0 when sinfo does not tell.
+  int listed_nodes_ = 0;
+  /// The container runtime's program; empty when that is a part of srun.
+  std::string runner_;
   std::map<std::string, SiteCheck> checks_;
 };
 

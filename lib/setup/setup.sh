@@ -39,6 +39,12 @@ find_programs() {
   reply programs "$(as_in_a_job bash -c 'for name; do type -P "$name" >/dev/null && echo "$name"; done' - "$@")"
 }
 
+# ask_apptainer_version: as a job would find it, were it to run here.
+ask_apptainer_version() { reply apptainer "$(as_in_a_job timeout 30 apptainer --version 2>&1)"; }
+
+# send_probe_lines LOG: what probe.sh wrote about the nodes.
+send_probe_lines() { reply probe "$(grep -a '^hpclaunch-probe|' -- "$1")"; }
+
 # try_run_dir PATH: replies with what goes wrong when a file is written and linked there.
 try_run_dir() {
   local said

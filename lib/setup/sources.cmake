@@ -1,5 +1,6 @@
-hpclaunch_sources(hpclaunch setup check_site deploy site_report starter_files survey workbench
-  workload_program)
+hpclaunch_sources(hpclaunch setup check_site deploy node_probe site_report starter_files survey
+  workbench workload_program)
+hpclaunch_embed(hpclaunch node_probe_script setup/probe.sh)
 hpclaunch_embed(hpclaunch setup_functions setup/setup.sh)
 hpclaunch_embed(hpclaunch workload_build setup/build.sh)
 hpclaunch_embed_folder(hpclaunch workload_sources ${PROJECT_SOURCE_DIR}/kernels)

@@ -31,7 +31,10 @@ class StarterWriter {
   StarterWriter(const Cluster& cluster, const std::stop_token& stop)
       : given_(cluster),
         bench_(without_defaults(cluster),
-               {.account = cluster.defaults.account, .qos = cluster.defaults.qos}, stop),
+               {.account = cluster.defaults.account,
+                .qos = cluster.defaults.qos,
+                .reservation = cluster.defaults.reservation},
+               stop),
         survey_(setup::survey_site(bench_)) {}
 
   StarterFiles write() {
@@ -52,27 +55,21 @@ class StarterWriter {
   }
 
   /// Some partitions take only jobs with a GPU.
-  [[nodiscard]] std::vector<Job> placements() const {
+  [[nodiscard]] std::vector<Job> placements(const std::vector<setup::Partition>& candidates,
+                                            const std::string& reservation) const {
     constexpr std::size_t most_trials = 60;
     auto accounts = survey_.accounts;
     accounts.emplace_back();
     if (!given_.defaults.account.empty()) accounts = {given_.defaults.account};
-    std::vector<setup::Partition> partitions;
-    std::copy_if(
-        survey_.partitions.begin(), survey_.partitions.end(), std::back_inserter(partitions),
-        [](const auto& partition) { return partition.is_up && partition.usable_nodes > 0; });
-    if (const auto& name = given_.defaults.partition; !name.empty()) {
-      const auto* known = survey_.partition(name);
-      partitions = {known != nullptr ? *known : setup::Partition{name}};
-    }
     std::vector<Job> jobs;
-    for (const auto& partition : partitions) {
+    for (const auto& partition : candidates) {
+      const int most_gpus = partition.nodes == 0 ? 1 : std::min(partition.gpus, 1);
       for (const auto& account : accounts) {
-        for (int gpus = 0; gpus <= std::min(partition.gpus, 1) && jobs.size() < most_trials;
-             ++gpus) {
+        for (int gpus = 0; gpus <= most_gpus && jobs.size() < most_trials; ++gpus) {
           auto& job = jobs.emplace_back(bench_.command_job("hello", "true"));
           job.partition = partition.name;
           job.account = account;
+          job.reservation = reservation;
           if (gpus > 0) job.gpus_per_node = gpus;
         }
       }
@@ -80,24 +77,70 @@ class StarterWriter {
     return jobs;
   }
 
-  void choose_placement() {
-    const auto jobs = placements();
-    if (jobs.empty())
-      throw ClusterError("no partition has a node that can run a job; see `sinfo -R`");
-    const auto trial = bench_.try_jobs(jobs);
-    if (!trial.accepted) {
-      throw ClusterError(fmt::format(
-          "Slurm would take no job: {}\nName an account and a partition that you may use. It lists "
-          "the accounts [{}].",
-          trial.refusals.front(), text::join(survey_.accounts, ", ")));
+  /// Where sinfo shows nothing, Slurm's default partition stands for all, with an empty name.
+  [[nodiscard]] std::vector<setup::Partition> partitions(bool counts_reserved) const {
+    const auto& name = given_.defaults.partition;
+    if (!name.empty() || !survey_.sinfo_failure.empty()) {
+      const auto* known = survey_.partition(name);
+      return {known != nullptr ? *known : setup::Partition{name}};
     }
-    placed_ = jobs[*trial.accepted];
-    const auto* partition = survey_.partition(placed_.partition);
-    if (partition == nullptr) return;
-    gpus_ = partition->gpus;
+    auto found = survey_.partitions;
+    std::erase_if(found, [&](const setup::Partition& each) {
+      return !each.is_up || each.usable_nodes + (counts_reserved ? each.reserved_nodes : 0) == 0;
+    });
+    return found;
+  }
+
+  /// Free nodes come first, then the user's own reservations, and then a wait for the others' end.
+  void find_place() {
+    const auto& named = given_.defaults.reservation;
+    std::vector<std::vector<Job>> choices{placements(partitions(!named.empty()), named)};
+    if (named.empty() && !survey_.reservations.empty()) {
+      for (const auto& reservation : survey_.reservations)
+        choices.push_back(placements(partitions(true), reservation.name));
+      choices.push_back(placements(partitions(true), ""));
+    }
+    std::string refusal;
+    for (const auto& jobs : choices) {
+      if (jobs.empty()) continue;
+      const auto trial = bench_.try_jobs(jobs);
+      if (trial.accepted) {
+        placed_ = jobs[*trial.accepted];
+        return;
+      }
+      if (jobs.front().reservation == named) refusal = trial.refusals.front();
+    }
+    if (refusal.empty())
+      throw ClusterError("no partition has a node that can run a job; see `sinfo -R`");
+    throw ClusterError(fmt::format(
+        "Slurm would take no job: {}\n{}Name an account and a partition that you may use. It lists "
+        "the accounts [{}].",
+        refusal,
+        survey_.reservations.empty()
+            ? ""
+            : fmt::format("Nodes are reserved by {}.\n", survey_.describe_reservations()),
+        text::join(survey_.accounts, ", ")));
+  }
+
+  void choose_placement() {
+    find_place();
+    if (placed_.reservation != given_.defaults.reservation) {
+      files_.notes.push_back(fmt::format(
+          "jobs can run only in the reservation {}; remove it from the cluster file when it ends",
+          placed_.reservation));
+    }
+    if (!survey_.sinfo_failure.empty()) {
+      files_.notes.push_back(fmt::format("partitions and GPUs are not listed, since sinfo says: {}",
+                                         survey_.sinfo_failure));
+    }
+    if (const auto* partition = survey_.partition(placed_.partition)) {
+      gpus_ = partition->gpus;
+      const bool is_inside = !placed_.reservation.empty();
+      if (partition->usable_nodes + (is_inside ? partition->reserved_nodes : 0) < 2) return;
+    }
     auto wider = placed_;
     wider.nodes = 2;
-    if (partition->usable_nodes > 1 && bench_.try_jobs({wider}).accepted) placed_ = wider;
+    if (bench_.try_jobs({wider}).accepted) placed_ = wider;
   }
 
   void choose_workload_dir() {
@@ -180,17 +223,24 @@ class StarterWriter {
   }
 
   [[nodiscard]] std::string defaults_part() const {
-    std::string yaml = "\n# Any job key; a suite's own win.\ndefaults:\n";
+    std::string yaml;
     for (const auto& partition : survey_.partitions)
       yaml += fmt::format("  # {}: {}\n", partition.name, partition.describe());
-    yaml += fmt::format("  partition: {}\n", field(placed_.partition));
+    if (!placed_.partition.empty())
+      yaml += fmt::format("  partition: {}\n", field(placed_.partition));
+    if (!placed_.reservation.empty())
+      yaml += fmt::format("  reservation: {}\n", field(placed_.reservation));
     if (!survey_.accounts.empty())
       yaml += fmt::format("  # Your accounts: {}\n", text::join(survey_.accounts, ", "));
     if (!placed_.account.empty()) yaml += fmt::format("  account: {}\n", field(placed_.account));
     if (!placed_.qos.empty()) yaml += fmt::format("  qos: {}\n", field(placed_.qos));
     if (placed_.gpus_per_node)
       yaml += "  # Slurm refuses a job without a GPU here.\n  gpus_per_node: 1\n";
-    return yaml;
+    // A key with no value is an error.
+    const bool is_empty = placed_.partition.empty() && placed_.reservation.empty() &&
+                          placed_.account.empty() && placed_.qos.empty() && !placed_.gpus_per_node;
+    return fmt::format("\n# Any job key; a suite's own win.\ndefaults:{}\n{}",
+                       is_empty ? " {}" : "", yaml);
   }
 
   [[nodiscard]] std::string suite() const {

@@ -4,8 +4,10 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "slurm/client.hpp"
+#include "slurm/login.hpp"
 #include "text/strings.hpp"
 #include "text/unicode.hpp"
 
@@ -14,8 +16,32 @@ namespace {
 
 /// sinfo's short states, where `*` marks a node that does not answer.
 bool is_usable(std::string_view state) {
-  static const RE2 usable(R"((?:idle|mix|alloc|comp|plnd)[~#%!@^+-]*)");
+  static const RE2 usable(R"((?:idle|mix|alloc|comp|plnd|block|npc|pow_up|pow_dn)[~#%!@^+-]*)");
   return RE2::FullMatch(std::string(state), usable);
+}
+
+/// `$` marks a node in a reservation for maintenance.
+bool is_reserved(std::string_view state) {
+  static const RE2 reserved(R"((?:resv|maint)[~#%!@^+$-]*|(?:idle|mix|alloc|comp|plnd)\$)");
+  return RE2::FullMatch(std::string(state), reserved);
+}
+
+/// From `scontrol --oneliner show reservation`.
+std::vector<Reservation> reservations_in(std::string_view output) {
+  std::vector<Reservation> reservations;
+  for (const auto line : text::lines(output)) {
+    const auto value_of = [&](const char* key) {
+      std::string value;
+      RE2::PartialMatch(std::string(line), fmt::format(R"(\b{}=(\S+))", key), &value);
+      return value == "(null)" ? "" : text::one_line(value);
+    };
+    if (value_of("State") != "ACTIVE" || value_of("Nodes").empty()) continue;
+    const auto flags = value_of("Flags");
+    reservations.push_back({value_of("ReservationName"), value_of("PartitionName"),
+                            value_of("EndTime"), text::contains(flags, "MAINT"),
+                            text::contains(flags, "MAGNETIC")});
+  }
+  return reservations;
 }
 
 /// From generic resources such as `gpu:a100:4(S:0-1),nic:2`.
@@ -44,6 +70,7 @@ std::vector<Partition> partitions_in(std::string_view output) {
     const auto nodes = static_cast<int>(text::parse_digits(fields[4]).value_or(0));
     partition->nodes += nodes;
     if (is_usable(fields[5])) partition->usable_nodes += nodes;
+    if (is_reserved(fields[5])) partition->reserved_nodes += nodes;
     partition->gpus = std::max(partition->gpus, gpus_in(fields[6]));
   }
   return partitions;
@@ -80,7 +107,10 @@ std::set<std::string> mpi_plugins_in(std::string_view output) {
 
 std::string Partition::describe() const {
   auto words = text::count_of(nodes, "node");
-  if (usable_nodes < nodes) words += fmt::format(" ({} usable)", usable_nodes);
+  if (usable_nodes < nodes) {
+    words += fmt::format(" ({} usable{})", usable_nodes,
+                         reserved_nodes > 0 ? fmt::format(", {} reserved", reserved_nodes) : "");
+  }
   if (gpus > 0) words += fmt::format(", {} each", text::count_of(gpus, "GPU"));
   words += time_limit == "infinite" ? ", no time limit" : ", up to " + time_limit;
   return is_up ? words : words + ", not up";
@@ -91,6 +121,24 @@ const Partition* Survey::partition(const std::string& name) const {
     return name.empty() ? each.is_default : each.name == name;
   });
   return found == partitions.end() ? nullptr : &*found;
+}
+
+std::string Survey::describe_reservations() const {
+  std::vector<std::string> words;
+  words.reserve(reservations.size());
+  for (const auto& each : reservations) {
+    words.push_back(fmt::format("{}{} until {}", each.name,
+                                each.is_maintenance ? " (maintenance)" : "", each.end));
+  }
+  return text::shorten(text::join(words, ", "), 400);
+}
+
+bool is_old_apptainer(const std::string& version_line) {
+  int first = 0;
+  int second = 0;
+  return RE2::PartialMatch(version_line, R"(apptainer version (\d{1,4})\.(\d{1,4}))", &first,
+                           &second) &&
+         std::pair(first, second) < std::pair(1, 1);
 }
 
 Survey survey_site(Workbench& bench) {
@@ -118,7 +166,10 @@ Survey survey_site(Workbench& bench) {
   calls = bench.program();
   calls.call({"ask_briefly", "partitions", "sinfo", "--noheader", "--all",
               "--format=<|%P|%a|%l|%D|%t|%G"});
+  calls.call({"ask_briefly", "reservations", "scontrol", "--oneliner", "show", "reservation"});
   calls.call({"ask_accounts"});
+  calls.call({"ask_apptainer_version"});
+  slurm::ask_whose_jobs_show(calls);
   calls.call({"ask_briefly", "mpi", "srun", "--mpi=list"});
   calls.call({"ask_briefly", "srun", "srun", "--help"});
   slurm::ask_accounting(calls, {}, std::chrono::minutes(1));
@@ -131,7 +182,17 @@ Survey survey_site(Workbench& bench) {
 
   if (const auto accounting = slurm::read_accounting(reply))
     survey.accounting_failure = accounting->failure;
-  survey.partitions = partitions_in(reply.get("partitions").at(2));
+  if (const auto& listing = reply.get("partitions"); listing.at(1) == "0") {
+    survey.partitions = partitions_in(listing.at(2));
+  } else {
+    survey.sinfo_failure = text::trim(listing.at(2)).empty()
+                               ? "it exited with code " + listing.at(1)
+                               : slurm::read_sbatch_reply(1, listing.at(2)).message;
+  }
+  survey.reservations = reservations_in(reply.get("reservations").at(2));
+  survey.shows_only_own_jobs = slurm::shows_only_own_jobs(reply);
+  survey.apptainer_version = text::one_line(reply.get("apptainer").at(1));
+  survey.has_container_env = text::contains(reply.get("srun").at(2), "--container-env");
   survey.accounts = accounts_in(reply.get("accounts"));
   survey.mpi_plugins = mpi_plugins_in(reply.get("mpi").at(2));
   survey.has_pyxis = text::contains(reply.get("srun").at(2), "--container-image");

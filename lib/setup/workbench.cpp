@@ -6,6 +6,7 @@
 #include "model/job_fields.hpp"
 #include "model/request.hpp"
 #include "slurm/client.hpp"
+#include "slurm/login.hpp"
 #include "text/shell.hpp"
 #include "text/strings.hpp"
 
@@ -93,6 +94,7 @@ Job Workbench::planned(const Job& job) const {
 remote::Program Workbench::program() const {
   remote::Program program;
   slurm::prepare(program, cluster_);
+  slurm::use_login_environment(program, cluster_);
   program.use(embedded::setup_functions);
   std::vector<std::string> lines;
   for (const auto& [name, value] : planned(command_job("setup", "true")).variables)
@@ -146,13 +148,14 @@ Trial Workbench::try_jobs(const std::vector<Job>& jobs) {
 }
 
 Report Workbench::run_jobs(const std::string& purpose, const std::vector<Job>& jobs,
-                           WaitOptions options) {
+                           WaitOptions options, const std::function<void(const Report&)>& inspect) {
   Cluster apart = cluster_;
   apart.run_dir += "/.setup";
   options.stop = stop_;
   options.cancel_on_stop = true;
   const auto plan = make_plan({.name = purpose, .jobs = jobs}, apart);
   auto report = Run::open_or_create(apart, "", plan, {.stop = stop_}).wait(options);
+  if (inspect) inspect(report);
   if (report.exit_code() == 0) {
     auto calls = program();
     calls.call({"remove_setup_run", apart.run_dir, text::file_name_for(report.run)});

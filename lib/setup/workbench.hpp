@@ -1,6 +1,7 @@
 // One connection to a cluster, and the small jobs that the set-up commands run on it.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -46,7 +47,9 @@ class Workbench {
   /// Submits nothing.
   Trial try_jobs(const std::vector<Job>& jobs);
   /// Runs them apart from the user's runs, and leaves files only when one did not pass.
-  Report run_jobs(const std::string& purpose, const std::vector<Job>& jobs, WaitOptions options);
+  /// `inspect` is called while the files are still there.
+  Report run_jobs(const std::string& purpose, const std::vector<Job>& jobs, WaitOptions options,
+                  const std::function<void(const Report&)>& inspect = {});
 
  private:
   Cluster cluster_;

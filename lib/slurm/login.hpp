@@ -1,4 +1,4 @@
-// What the login node's settings mean for jobs.
+// What a user's login means for Slurm: the environment of jobs, and whose jobs can be seen.
 #pragma once
 
 #include "remote/remote.hpp"
@@ -10,6 +10,12 @@ namespace hpclaunch::slurm {
 /// `prepare`, and before any secret is exported or withheld.
 inline void use_login_environment(remote::Program& program, const Cluster& cluster) {
   program.call({"use_login_environment", cluster.ssh.destination.empty() ? "local" : "remote"});
+}
+
+inline void ask_whose_jobs_show(remote::Program& program) { program.call({"ask_whose_jobs_show"}); }
+/// Whether `PrivateData` keeps other users' jobs out of this user's squeue.
+inline bool shows_only_own_jobs(const remote::Reply& reply) {
+  return reply.find("only-own-jobs") != nullptr;
 }
 
 }  // namespace hpclaunch::slurm

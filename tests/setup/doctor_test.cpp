@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include "e2e/harness.hpp"
 #include "hpclaunch/hpclaunch.hpp"
 
@@ -38,7 +40,8 @@ TEST(Doctor, PassesAReadyClusterAndLeavesNoRun) {
   EXPECT_THAT(found.checks["accounting"], is("absent", "none"));
   EXPECT_THAT(found.checks["containers"], is("absent", "pyxis"));
   EXPECT_THAT(found.checks["partition"], is("ok", "batch: 4 nodes, 8 GPUs each, up to 4:00:00"));
-  EXPECT_THAT(found.checks["nodes"], is("ok", "can write and link"));
+  EXPECT_THAT(found.checks["nodes"], is("ok", "n[1-4] can write and link"));
+  EXPECT_THAT(found.checks["job_names"], is("ok", "keep"));
   EXPECT_THAT(found.checks["allreduce"], is("ok", "over mpi"));
   EXPECT_EQ(site.submitted(), 2);
   EXPECT_EQ(site.sh("find runs -name plan.json"), "");
@@ -113,6 +116,120 @@ TEST(Doctor, FindsNodesThatCannotUseTheRunFolder) {
   found = doctor(site, {});
   EXPECT_EQ(found.code, 1);
   EXPECT_THAT(found.checks["nodes"], is("failed", "the compute nodes mount"));
+}
+
+TEST(Doctor, NamesEachHostThatLacksSomething) {
+  const TempDir programs;
+  std::filesystem::copy(HPCLAUNCH_BINARY_DIR "/bin/hpclaunch-workload", programs.path());
+  const auto old = write_program(programs / "old", "#!/bin/sh\necho hpclaunch-workload 0.0.1\n");
+  const Site site({"--network", "--nodes", "5", "--workload-dir", programs.path()});
+  site.fault({"replace", "n3", programs / "hpclaunch-workload", old});
+  site.fault({"hide", "n5", programs.path()});
+  auto found = doctor(site, {});
+  EXPECT_EQ(found.code, 1);
+  EXPECT_THAT(found.checks["nodes"], is("ok", "n[1-5]"));
+  EXPECT_THAT(found.checks["workload"], AllOf(is("failed", "on n5: there is no program"),
+                                              testing::ContainsRegex("on n3: [^\n]* 0.0.1")));
+
+  // The first node runs the batch script.
+  site.fault({"hide", "n1", site.dir() / "runs"});
+  site.fault({"hide", "n4", site.dir() / "runs", "rw"});
+  found = doctor(site, {});
+  EXPECT_THAT(found.checks["nodes"],
+              AllOf(is("failed", "on n1: "), HasSubstr("on n4: run_dir cannot be used"),
+                    Not(testing::ContainsRegex("n[235]:|n\\["))));
+  EXPECT_THAT(found.checks["workload"], is("failed", "on n5"));
+}
+
+TEST(Doctor, LooksAtTheNodesThatAreFreeWithinTheLimits) {
+  const Site site({"--slurm-conf", "PartitionName=narrow Nodes=ALL MaxNodes=2"});
+  site.configure("workload_dir", "/no/where");
+  const auto blocker = site.sh("sbatch --parsable --exclusive -w n2 --wrap 'sleep 600'");
+  await("the blocker", [&] { return site.jobs_in("running") == Words{blocker}; });
+  EXPECT_THAT(doctor(site, {}).checks["nodes"],
+              is("ok", "n[1,3-4] can write and link in run_dir; 1 node"));
+  EXPECT_THAT(doctor(site, {"--partition", "narrow"}).checks["nodes"], is("ok", "; 2 nodes"));
+  EXPECT_THAT(doctor(site, {"--max-nodes", "1"}).checks["nodes"], is("ok", "; 3 nodes"));
+}
+
+TEST(Doctor, CountsTheNodesOfAReservationThatJobsCanUse) {
+  const Site site({"--nodes", "2"});
+  const auto reserve = [&](const std::string& flags) {
+    site.sh(
+        "scontrol delete reservation=r1; scontrol create reservation reservationname=r1 "
+        "start=now duration=60 nodes=ALL users=$(id -un) " +
+        flags);
+    await("the reservation", [&] {
+      return site.sh("scontrol update nodename=n[1-2] comment=x; sinfo -h -p batch -o %t") !=
+             "idle";
+    });
+  };
+  reserve("flags=maint");
+  EXPECT_THAT(doctor(site).checks["partition"], is("failed", "reserved by r1 (maintenance) until"));
+  const auto inside = doctor(site, {"--reservation", "r1"});
+  EXPECT_EQ(inside.code, 0) << testing::PrintToString(inside.checks);
+  EXPECT_THAT(doctor(site, {"--no-job", "--reservation", "r2"}).checks["account"],
+              is("failed", "now: r1"));
+
+  const auto made =
+      Process({cli_path(), "init", "-c", site.cluster_file(), "--out", site.dir() / "new"})
+          .finish();
+  EXPECT_EQ(made.code, 0) << made;
+  EXPECT_THAT(read_file(site.dir() / "new/cluster.yaml"), HasSubstr("\n  reservation: r1\n"));
+  EXPECT_THAT(read_file(site.dir() / "new/suite.yaml"), HasSubstr("nodes: 2"));
+
+  reserve("flags=magnetic");
+  EXPECT_EQ(doctor(site).code, 0);
+}
+
+TEST(Doctor, WorksForAUserFromWhomSlurmHidesItsData) {
+  if (geteuid() != 0) GTEST_SKIP() << "only root can act as a second user";
+  const Site site(
+      {"--nodes", "2", "--slurm-conf", "PrivateData=jobs,nodes,partitions,reservations"});
+  site.sh("chmod 755 . private spool spool/*; mkdir -m 777 second; cp '" + cli_path() +
+          R"(' launcher
+printf '%s\n' "run_dir: $PWD/second/runs" 'poll_interval: 1s' \
+  "login_setup: export SLURM_CONF=$SLURM_CONF PATH=$PATH" >second.yaml
+{ cat second.yaml; echo 'busy: {pending_jobs: 5}'; } >busy.yaml)");
+  const auto second = [&](const std::string& words) {
+    return site.sh(
+        "HOME=$PWD/second setpriv --reuid=nobody --regid=65534 --clear-groups ./launcher " + words +
+        " 2>&1; echo \"exit $?\"");
+  };
+  using testing::ContainsRegex;
+  EXPECT_THAT(second("init -c second.yaml -o second"), ContainsRegex("denied.*exit 0$"));
+  site.sh("sed -i /^workload_dir/d second/cluster.yaml");
+  EXPECT_THAT(
+      second("doctor -c second/cluster.yaml"),
+      ContainsRegex("partition +skipped +sinfo says[^\n]*denied.*n\\[1-2\\] can write.*exit 0$"));
+  EXPECT_THAT(second("doctor --no-job -c busy.yaml"),
+              ContainsRegex("busy +failed.*start_delay.*exit 1$"));
+  site.configure("busy", "{pending_jobs: 5}");
+  EXPECT_THAT(doctor(site).checks["busy"], is("ok", "shows"));
+}
+
+TEST(Doctor, TellsWhatASitesOwnSoftwareChanges) {
+  const Site site({"--nodes", "2", "--slurm-conf", "MpiDefault=cray_shasta"});
+  EXPECT_THAT(doctor(site).checks["mpi"], is("ok", "MpiDefault is cray_shasta"));
+  site.configure("workload_dir", "/no/where");
+
+  site.wrap("srun", R"(real "$@"; [[ $1 != --help ]] || echo ' --container-image=IMAGE')");
+  EXPECT_THAT(doctor(site, {"--no-job", "--container", "a"}).checks["containers"],
+              is("failed", "older than 0.15"));
+  site.sh("rm home/bin/srun");
+  site.configure("container_runtime", "apptainer");
+  write_program(
+      site.dir() / "home/bin/apptainer",
+      "#!/bin/sh\n[ x$SLURMD_NODENAME = xn2 ] && v=1.0.3\necho apptainer version ${v:-1.10.0}\n");
+  site.wrap("sbatch", R"(real "${@/#--job-name=*/--job-name=renamed}")");
+  auto found = doctor(site, {});
+  EXPECT_THAT(found.checks["containers"], is("failed", "on n2: jobs find apptainer version 1.0.3"));
+  EXPECT_THAT(found.checks["job_names"], is("ok", "as to renamed"));
+
+  site.wrap("sbatch", R"([[ -f ${!#} ]] || { real "$@"; exit; }
+set -- "${@/#--job-name=*/--job-name=renamed}"
+real "${@:1:$#-1}" <"${!#}")");
+  EXPECT_THAT(doctor(site, {}).checks["job_names"], is("failed", "--no-overlap"));
 }
 
 TEST(Doctor, GivesUpOnAFullQueueAndCancelsItsJobs) {

@@ -42,6 +42,11 @@ int run_doctor(const Arguments& arguments, Session& session) {
   CheckSiteOptions options{.submit_jobs = !arguments.has("no-job"),
                            .on_event = event_printer(session)};
   options.max_pending = arguments.duration("max-pending").value_or(options.max_pending);
+  if (arguments.has("max-nodes")) {
+    const auto most = text::parse_digits(arguments.value("max-nodes")).value_or(0);
+    if (most < 1 || most > 1'000'000) throw InputError("--max-nodes takes a count, such as 16");
+    options.max_nodes = static_cast<int>(most);
+  }
   check_outputs(arguments);
   auto cluster = only_cluster_from(arguments, session);
   print_diagnostics(cluster.warnings);
@@ -58,10 +63,12 @@ int run_doctor(const Arguments& arguments, Session& session) {
 }  // namespace
 
 Subcommand doctor_command() {
-  const OptionGroup options{"Options",
-                            {{"no-job", nullptr, "submit nothing; check only from the login node"},
-                             {"max-pending", "TIME", "how long its jobs may queue; 5m by default"},
-                             {"json", "FILE", "write the checks as JSON; - is standard output"}}};
+  const OptionGroup options{
+      "Options",
+      {{"no-job", nullptr, "submit nothing; check only from the login node"},
+       {"max-pending", "TIME", "how long its jobs may queue; 5m by default"},
+       {"max-nodes", "N", "check at most N nodes; by default, all that are free"},
+       {"json", "FILE", "write the checks as JSON; - is standard output"}}};
   return {"doctor",
           "Check that a cluster is ready, and say how to mend it",
           {"doctor [options]"},

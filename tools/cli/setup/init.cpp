@@ -24,6 +24,7 @@ Cluster cluster_to_look_at(const Arguments& arguments, Session& session) {
   if (arguments.has("openssh")) cluster.ssh.transport = Transport::openssh;
   if (arguments.has("account")) cluster.defaults.account = arguments.value("account");
   if (arguments.has("partition")) cluster.defaults.partition = arguments.value("partition");
+  if (arguments.has("reservation")) cluster.defaults.reservation = arguments.value("reservation");
   for (const auto& line : arguments.values("login-setup")) cluster.login_setup.push_back(line);
   for (const auto& line : arguments.values("job-setup")) cluster.job_setup.push_back(line);
   for (const auto& [flag, folder] :
@@ -101,6 +102,7 @@ Subcommand init_command() {
       {{"out", "DIR", "where cluster.yaml and suite.yaml go", false, 'o'},
        {"account", "NAME", "the account; by default, one that works", false, 'A'},
        {"partition", "NAME", "the partition; likewise", false, 'p'},
+       {"reservation", "NAME", "a reservation to run in"},
        {"run-dir", "DIR", "a shared folder for runs"},
        {"workload-dir", "DIR", "a shared folder for hpclaunch-workload"},
        {"job-setup", "LINE", "a shell line to run in each job", true},
