@@ -4,7 +4,10 @@
 
 #include <algorithm>
 
+#include "gitlab/artifacts.hpp"
 #include "gitlab/job_variables.hpp"
+#include "gitlab/open_variables.hpp"
+#include "gitlab/runner_jobs.hpp"
 #include "gitlab/suite_text.hpp"
 #include "hpclaunch/gitlab.hpp"
 #include "text/shell.hpp"
@@ -31,8 +34,12 @@ class Importer {
     find_kinds();
     find_globals();
     for (auto& job : jobs_) translate_cells(job);
-    leave_out_dependents(jobs_, notes_);
+    do {
+      leave_out_dependents(jobs_, notes_);
+    } while (leave_out_jobs_that_lack_artifacts(jobs_, context_, notes_));
+    name_open_variables(jobs_, context_, notes_);
     add_needs(jobs_, context_, notes_);
+    pass_artifacts(jobs_, context_, notes_);
 
     ImportedSuite result;
     for (const auto& job : jobs_) {
@@ -67,7 +74,8 @@ class Importer {
         {.where = {file_.string()},
          .message = jobs_.empty()
                         ? fmt::format("no job sets {}; name the variable that holds a job's "
-                                      "batch script with --map script=NAME",
+                                      "batch script with --map script=NAME, or the one that holds "
+                                      "its runner's sbatch options with --map scheduler=NAME",
                                       body_variable())
                         : "every cluster job is left out; mend what the warnings name"});
     throw InputError(notes);
@@ -101,13 +109,8 @@ class Importer {
 
   /// A global script alone does not make a cluster job: every build job would be one.
   [[nodiscard]] bool is_for_cluster(const Stanza& job) const {
-    Notes unused;
-    auto own = read_variables(job.find("variables"), unused);
-    for (const auto& block : read_parallel(job.find("parallel"))) {
-      for (const auto& axis : block) own[axis.name] = axis.values.front();
-    }
-    for (const auto& rule : flat_items(job.find("rules")))
-      own.merge(read_variables(rule->find("variables"), unused));
+    if (!scheduler_variables(job, context_).empty()) return true;
+    const auto own = own_variables(job);
     if (own.contains(body_variable())) return !own.at(body_variable()).text.empty();
     const auto shell = shell_effects(job, {body_variable()});
     if (shell.constants.contains(body_variable()) || shell.computed.contains(body_variable()))

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "gitlab/job_variables.hpp"
+#include "gitlab/runner_jobs.hpp"
 #include "gitlab/shell_checks.hpp"
 #include "hpclaunch/resources.hpp"
 #include "model/settings.hpp"
@@ -41,20 +42,26 @@ class JobTranslator {
         selection_(std::move(selection)),
         context_(context),
         notes_(notes),
-        variables_(variables_of(job, cell, selection_.overrides["variables"], context, notes)),
+        scheduler_variables_(scheduler_variables(job, context)),
+        variables_(variables_of(job, cell, selection_.overrides["variables"],
+                                scheduler_variables_.empty(), context, notes)),
         scope_(variables_.scope) {}
 
   Translation translate() {
-    find_script();
-    for (const auto& [key, variable] : context_.mapping) add_mapped(key, variable);
+    const Mapping none;
+    const auto& mapping = scheduler_variables_.empty() ? context_.mapping : none;
+    scheduler_variables_.empty() ? find_script() : add_runner_job();
+    for (const auto& [key, variable] : mapping) add_mapped(key, variable);
     add_selection();
     add_failure_keys();
     add_variables();
-    for (auto& obstacle : check_runner_code(variables_, script_, context_.mapping, notes_))
+    for (auto& obstacle : check_runner_code(variables_, script_, result_.open, mapping, notes_))
       result_.obstacles.push_back(std::move(obstacle));
-    if (script_ != nullptr) check_batch_script(*script_, variables_, context_.mapping, notes_);
+    if (script_ != nullptr) check_batch_script(*script_, variables_, mapping, notes_);
     for (const auto& entry : job_.keys->entries) {
-      if (carried_keys.contains(entry.key) || !has_value(*entry.value)) continue;
+      if (carried_keys.contains(entry.key) || also_carried_.contains(entry.key) ||
+          !has_value(*entry.value))
+        continue;
       const auto advice = advice_on_keys.find(entry.key);
       notes_.add(entry.mark.location(),
                  fmt::format("{} is not carried over; {}", in_quotes(entry.key),
@@ -120,6 +127,51 @@ class JobTranslator {
     }
   }
 
+  void add_runner_job() {
+    const auto& name = scheduler_variables_.front();
+    const auto* definition = definition_of(name);
+    if (scheduler_variables_.size() > 1 || definition == nullptr) {
+      return block(
+          job_.where,
+          definition == nullptr
+              ? name + " has a value in only some of this job's runs; set it under variables"
+              : fmt::format("the runner could read any of {}; choose with --map scheduler=NAME",
+                            some_of(scheduler_variables_)));
+    }
+    auto where = definition->where;
+    if (!variables_.own.contains(name) && scope_.find(name) != nullptr) {
+      notes_.add(job_.where,
+                 fmt::format("this is taken for a cluster job, as it inherits {}; remove "
+                             "it from the suite if its runner does not use Slurm",
+                             name));
+    }
+    if (const auto after = job_.find("after_script"))
+      notes_.add(*after, "after_script is dropped; it never decides whether a job passes");
+    note_undefined_names(*definition, variables_, notes_);
+    try {
+      const auto value = scope_.spell(*definition);
+      const auto filled = scope_.fill(value, where);
+      const auto options =
+          runner_options(job_, sbatch_words(value, filled, where), shell_words(filled));
+      set("sbatch", options.sbatch);
+      if (!options.walltime.empty()) set("walltime", {options.walltime});
+      if (options.keeps_timeout) also_carried_.insert("timeout");
+      where = job_.where;
+      runner_script_ = runner_script(job_, variables_, context_);
+    } catch (const InputError& error) {
+      return block(where, error.diagnostics().front().message);
+    }
+    script_ = &runner_script_.facts;
+    also_carried_.insert("dependencies");
+    if (!script_->read.contains(name) && !scope_.is_referred_to(name)) moved_.insert(name);
+    // The programs that the code calls may choose their work by these.
+    used_.emplace_back("CI_JOB_NAME");
+    if (scope_.find("CI_NODE_TOTAL") != nullptr) used_.emplace_back("CI_NODE_TOTAL");
+    set("files", runner_script_.files);
+    result_.keys.fields["script"] = {runner_script_.prologue + runner_script_.code};
+    result_.prologue_size = runner_script_.prologue.size();
+  }
+
   /// Whether the job needs the variable even though a key has its value.
   [[nodiscard]] bool stays_variable(const std::string& key, const std::string& name) const {
     if (is_count_key(key) || key == "command" || is_axis(name) || scope_.is_referred_to(name) ||
@@ -133,9 +185,15 @@ class JobTranslator {
   }
 
   void add_mapped(const std::string& key, const std::string& name) {
+    if (key == "scheduler") return;
     const auto* definition = definition_of(name);
     if (key != "output" && variables_.shell.computed.contains(name)) {
-      // The job is left out, but its base stays for the user to supply the value.
+      // A definition that stays in the suite would stand in for the computed value. A job that is
+      // left out still has its base, for the user to supply the value.
+      if (can_stay_open(key) && scope_.find(name) == nullptr && !is_axis(name)) {
+        result_.open.push_back(
+            {name, key, variables_.shell.computed.at(name), variables_.computations.at(name)});
+      }
       return set(key, {"${" + name + "}"});
     }
     if (definition == nullptr) return;
@@ -294,9 +352,13 @@ class JobTranslator {
   Selection selection_;
   Context& context_;
   Notes& notes_;
+  /// Empty unless the runner submits the job's own code.
+  std::vector<std::string> scheduler_variables_;
   JobVariables variables_;
   Scope& scope_;
+  RunnerScript runner_script_;
   const ScriptFacts* script_ = nullptr;
+  std::set<std::string> also_carried_;
   /// The variables whose value is now in a key alone.
   std::set<std::string> moved_;
   std::vector<std::string> used_;

@@ -45,6 +45,15 @@ struct MountedFolder {
   Location where{};
 };
 
+/// A mapped variable that shell code computes, and that is left for the user to give.
+struct OpenVariable {
+  std::string name{};
+  std::string key{};
+  Location where{};
+  /// Equal for the jobs that get the same value.
+  std::string computation{};
+};
+
 struct Translation {
   SuiteKeys keys{};
   /// GitLab's own variables that it uses.
@@ -60,6 +69,9 @@ struct Translation {
   std::vector<MountedFolder> mounts{};
   /// Why the job cannot be carried over; empty when it can.
   std::vector<Diagnostic> obstacles{};
+  std::vector<OpenVariable> open{};
+  /// Where the job's own code starts in its `script`; 0 when that code is not carried over.
+  std::size_t prologue_size = 0;
 };
 
 /// `cell` is empty for a job with no matrix. The keys hold neither `needs` nor the cell's

@@ -44,7 +44,44 @@ Definitions variables_about(const Stanza& job, const Cell& cell) {
   return about;
 }
 
+/// Equal for two jobs when their code, as far as its text tells, gives the variable one value.
+std::string computation_of(const std::string& name, const ShellEffects& shell, Scope& scope,
+                           const Location& where) {
+  auto text = shell.sourcing_lines;
+  std::set<std::string> seen;
+  std::vector<std::string> pending;
+  const auto follow = [&](const std::string& code) {
+    for (const auto& entry : script_facts("", code).read) {
+      if (!seen.insert(entry.first).second) continue;
+      pending.push_back(entry.first);
+      text += fmt::format("{}={}\n", entry.first, scope.fill("${" + entry.first + "}", where));
+    }
+  };
+  follow(shell.sourcing_lines);
+  // The job's own value stands where the code sets it only in some cases.
+  follow("$" + name);
+  while (!pending.empty()) {
+    const auto lines = shell.setting_lines.find(pending.back());
+    pending.pop_back();
+    if (lines == shell.setting_lines.end()) continue;
+    text += lines->second;
+    follow(lines->second);
+  }
+  return text::fingerprint(text);
+}
+
 }  // namespace
+
+Definitions own_variables(const Stanza& job) {
+  Notes unused;
+  auto own = read_variables(job.find("variables"), unused);
+  for (const auto& block : read_parallel(job.find("parallel"))) {
+    for (const auto& axis : block) own[axis.name] = axis.values.front();
+  }
+  for (const auto& rule : flat_items(job.find("rules")))
+    own.merge(read_variables(rule->find("variables"), unused));
+  return own;
+}
 
 Definitions written_variables(const Stanza& job, const Cell& cell, const Context& context,
                               Notes& notes) {
@@ -63,7 +100,7 @@ Definitions inherited_globals(const Stanza& job, const Context& context) {
 }
 
 JobVariables variables_of(const Stanza& job, const Cell& cell, const NodePtr& from_rules,
-                          const Context& context, Notes& notes) {
+                          bool is_dropped, const Context& context, Notes& notes) {
   auto own = written_variables(job, cell, context, notes);
   for (const auto& [name, definition] : read_variables(from_rules, notes)) {
     if (!context.given.contains(name)) own[name] = definition;
@@ -76,7 +113,7 @@ JobVariables variables_of(const Stanza& job, const Cell& cell, const NodePtr& fr
   std::set<std::string> exported;
   for (const auto& entry : all) exported.insert(entry.first);
   for (const auto& entry : context.mapping) exported.insert(entry.second);
-  auto shell = shell_effects(job, exported);
+  auto shell = is_dropped ? shell_effects(job, exported) : ShellEffects{};
   Scope scope(all);
   for (const auto& [name, definition] : shell.constants) {
     // GitLab expands its variables before the shell starts, so the others hold the earlier value.
@@ -90,6 +127,11 @@ JobVariables variables_of(const Stanza& job, const Cell& cell, const NodePtr& fr
       own[name] = all[name] = definition;
     }
   }
+  std::map<std::string, std::string> computations;
+  for (const auto& [key, name] : context.mapping) {
+    if (const auto found = shell.computed.find(name); found != shell.computed.end())
+      computations[name] = computation_of(name, shell, scope, found->second);
+  }
   auto removed = shell.computed;
   std::erase_if(removed, [&](const auto& entry) { return scope.is_referred_to(entry.first); });
   for (const auto& entry : removed) all.erase(entry.first);
@@ -99,7 +141,8 @@ JobVariables variables_of(const Stanza& job, const Cell& cell, const NodePtr& fr
     if (all.contains(entry.first)) own_names.insert(entry.first);
   }
   if (!shell.constants.empty() || !removed.empty()) scope = Scope(std::move(all));
-  return {std::move(scope), std::move(own_names), std::move(from_outside), std::move(shell)};
+  return {std::move(scope), std::move(own_names), std::move(from_outside), std::move(shell),
+          std::move(computations)};
 }
 
 void note_undefined_names(const Definition& definition, const JobVariables& variables,

@@ -13,6 +13,8 @@ struct JobVariables {
   /// Written in terms of themselves, which gives a value only when one comes from outside.
   Definitions from_outside{};
   ShellEffects shell{};
+  /// For each mapped variable that shell code computes, that code and the values that it reads.
+  std::map<std::string, std::string> computations{};
 
   /// Whether the pipeline sets it in any way.
   [[nodiscard]] bool has(const std::string& name) const {
@@ -21,14 +23,18 @@ struct JobVariables {
   }
 };
 
+/// All that the job may set: under `variables`, in its matrix and in its rules.
+Definitions own_variables(const Stanza& job);
+
 /// The job's `variables`, then the cell's, less those that the command line overrides.
 Definitions written_variables(const Stanza& job, const Cell& cell, const Context& context,
                               Notes& notes);
 Definitions inherited_globals(const Stanza& job, const Context& context);
 
-/// `from_rules` is the `variables` map of the rule that starts the job, and may be null.
+/// `from_rules` is the `variables` map of the rule that starts the job, and may be null. Shell code
+/// counts only when it `is_dropped`; otherwise it sets its variables as the job runs.
 JobVariables variables_of(const Stanza& job, const Cell& cell, const NodePtr& from_rules,
-                          const Context& context, Notes& notes);
+                          bool is_dropped, const Context& context, Notes& notes);
 
 /// Notes each name in the definition that is neither defined, computed nor GitLab's own.
 void note_undefined_names(const Definition& definition, const JobVariables& variables,

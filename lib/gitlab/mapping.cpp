@@ -47,10 +47,14 @@ const std::vector<std::string>& mapped_keys() {
       "script",     "command",  "nodes",   "tasks_per_node", "gpus_per_node", "cpus_per_task",
       "memory",     "walltime", "account", "partition",      "qos",           "reservation",
       "constraint", "nodelist", "exclude", "exclusive",      "comment",       "container",
-      "mounts",     "workdir",  "sbatch",  "gres",           "output"};
+      "mounts",     "workdir",  "sbatch",  "gres",           "output",        "scheduler"};
   return keys;
 }
 
 bool is_count_key(const std::string& key) { return key == "nodes" || text::contains(key, "_per_"); }
+
+bool can_stay_open(const std::string& key) {
+  return !is_count_key(key) && key != "script" && key != "command" && key != "sbatch";
+}
 
 }  // namespace hpclaunch::gitlab

@@ -52,6 +52,9 @@ class PipelineResolver {
     }
     for (std::size_t i = 0; i < pipeline.stanzas.size(); ++i)
       pipeline.index[pipeline.stanzas[i].name] = i;
+    pipeline.has_runner_tags =
+        std::any_of(pipeline.stanzas.begin(), pipeline.stanzas.end(),
+                    [](const Stanza& stanza) { return stanza.find("tags") != nullptr; });
     read_settings(pipeline);
     return pipeline;
   }

@@ -34,6 +34,8 @@ struct Pipeline {
   /// With `.pre` and `.post`.
   std::vector<std::string> stages{};
   bool is_partial = false;
+  /// Whether some job chooses its runner.
+  bool has_runner_tags = false;
 
   [[nodiscard]] const Stanza& at(const std::string& name) const { return stanzas[index.at(name)]; }
 };

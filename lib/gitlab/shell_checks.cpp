@@ -21,12 +21,15 @@ bool is_set_on_nodes(const std::string& name) {
 std::string key_held_by(const std::string& name, const Mapping& mapping) {
   const auto found = std::find_if(mapping.begin(), mapping.end(),
                                   [&](const auto& entry) { return entry.second == name; });
-  return found == mapping.end() || found->first == "output" ? "" : found->first;
+  return found == mapping.end() || found->first == "output" || found->first == "scheduler"
+             ? ""
+             : found->first;
 }
 
 }  // namespace
 
 std::vector<Diagnostic> check_runner_code(const JobVariables& variables, const ScriptFacts* script,
+                                          const std::vector<OpenVariable>& open,
                                           const Mapping& mapping, Notes& notes) {
   const auto& shell = variables.shell;
   for (const auto& code : shell.dropped) {
@@ -36,7 +39,10 @@ std::vector<Diagnostic> check_runner_code(const JobVariables& variables, const S
                           code.key));
   }
   std::vector<Diagnostic> obstacles;
+  std::set<std::string> open_names;
+  for (const auto& variable : open) open_names.insert(variable.name);
   for (const auto& [name, where] : shell.computed) {
+    if (open_names.contains(name)) continue;
     const auto key = key_held_by(name, mapping);
     const bool is_read = script != nullptr && script->read.contains(name) && !is_set_on_nodes(name);
     if (key.empty() && !is_read) {

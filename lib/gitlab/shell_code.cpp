@@ -74,6 +74,10 @@ std::optional<std::pair<std::string, Definition>> constant_in(std::string_view l
   return {{name, {value, where, literal}}};
 }
 
+// These bound the memory that `setting_lines` takes.
+constexpr std::size_t longest_compound = 16 << 10;
+constexpr std::size_t most_names = 1000;
+
 class EffectReader {
  public:
   explicit EffectReader(const std::set<std::string>& exported) : exported_(exported) {}
@@ -89,6 +93,7 @@ class EffectReader {
         const auto constant = at_top && !in_compound_ ? constant_in(line, where) : std::nullopt;
         if (constant && code.key != "after_script" && !names_assigned(line).empty()) {
           add_constant(constant->first, constant->second);
+          effects_.setting_lines[constant->first].append(line) += '\n';
           continue;
         }
         has_more = true;
@@ -128,10 +133,19 @@ class EffectReader {
   void read_command(std::string_view line, const Location& where) {
     static const RE2 opening(R"((?:^|[;&|])\s*(?:if|case|for|while|until)\s)");
     static const RE2 closing(R"(\b(?:fi|esac|done)\b)");
+    if (!in_compound_) compound_.clear();
+    if (compound_.size() < longest_compound) compound_.append(line) += '\n';
     in_compound_ = (in_compound_ || occurs_in(line, opening)) && !occurs_in(line, closing);
     for (const auto& name : names_exported(line)) exported_here_.insert(name);
-    for (const auto& name : names_assigned(line)) assigned_.emplace(name, where);
-    if (!effects_.sourced && sources_files(line)) effects_.sourced = where;
+    for (const auto& name : names_assigned(line)) {
+      assigned_.emplace(name, where);
+      auto& lines = effects_.setting_lines[name];
+      if (lines.size() < longest_compound && effects_.setting_lines.size() < most_names)
+        lines += compound_;
+    }
+    if (!sources_files(line)) return;
+    if (!effects_.sourced) effects_.sourced = where;
+    effects_.sourcing_lines.append(line) += '\n';
   }
 
   const std::set<std::string>& exported_;
@@ -139,6 +153,8 @@ class EffectReader {
   std::map<std::string, Location> assigned_;
   std::set<std::string> exported_here_;
   bool in_compound_ = false;
+  /// The last line, after those of the `if` or loop that it is in.
+  std::string compound_;
 };
 
 }  // namespace

@@ -18,6 +18,10 @@ struct ShellEffects {
   std::optional<Location> sourced{};
   /// The keys that hold more than the constants.
   std::vector<Entry> dropped{};
+  /// For each name, the lines that set it, with those of the `if` or loop that they are in.
+  std::map<std::string, std::string> setting_lines{};
+  /// The lines with `source` or `eval`.
+  std::string sourcing_lines{};
 };
 
 /// An assignment without `export` counts only for a name in `exported`.

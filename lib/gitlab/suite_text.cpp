@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "text/strings.hpp"
 #include "text/unicode.hpp"
 #include "text/yaml.hpp"
@@ -12,9 +14,10 @@ namespace {
 constexpr std::size_t line_width = 100;
 constexpr std::size_t longest_yaml_key = 1000;
 
-const std::vector<std::string> keys_after_the_mapped{"needs",   "retries", "allow_failure",
-                                                     "secrets", "tags",    "changes"};
-const std::set<std::string> list_keys{"changes", "mounts", "needs", "sbatch", "secrets", "tags"};
+const std::vector<std::string> keys_after_the_mapped{"files",   "needs", "retries", "allow_failure",
+                                                     "secrets", "tags",  "changes"};
+const std::set<std::string> list_keys{"changes", "files",   "mounts", "needs",
+                                      "sbatch",  "secrets", "tags"};
 
 std::string yaml_key(const std::string& name) {
   auto key = text::yaml_scalar(name);
@@ -68,6 +71,17 @@ class SuiteWriter {
     line(depth, fmt::format("{}: {}", yaml_key(key), value ? text::yaml_scalar(*value) : "null"));
   }
 
+  /// Lines of plain text, as a script has, are easier to read and change in a block.
+  void text_of_key(std::size_t depth, const std::string& key, const std::string& value) {
+    const auto is_plain = [](char c) { return c == '\n' || (c >= ' ' && c <= '~'); };
+    if (!value.starts_with("#!") || !value.ends_with('\n') || value.ends_with("\n\n") ||
+        !std::all_of(value.begin(), value.end(), is_plain))
+      return pair(depth, key, value);
+    line(depth, yaml_key(key) + ": |");
+    for (const auto each : text::split(std::string_view(value).substr(0, value.size() - 1), '\n'))
+      line(each.empty() ? 0 : depth + 1, each);
+  }
+
   void list(std::size_t depth, const std::string& key, const std::vector<std::string>& items) {
     std::vector<std::string> scalars;
     scalars.reserve(items.size());
@@ -88,7 +102,7 @@ class SuiteWriter {
         } else if (list_keys.contains(key)) {
           list(depth, key, items);
         } else {
-          pair(depth, key, items.front());
+          text_of_key(depth, key, items.front());
         }
       }
     }

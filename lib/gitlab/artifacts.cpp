@@ -1,0 +1,207 @@
+#include "gitlab/artifacts.hpp"
+
+#include <fmt/format.h>
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <iterator>
+
+#include "gitlab/job_variables.hpp"
+#include "model/outputs.hpp"
+#include "text/strings.hpp"
+
+namespace hpclaunch::gitlab {
+namespace {
+
+/// A job that leaves something to later ones.
+struct ArtifactSource {
+  std::string name{};
+  Location where{};
+  std::size_t stage = 0;
+  /// Null for a job that stays in GitLab.
+  const ClusterJob* job = nullptr;
+  /// Relative to the checkout, and safe as bare words of the shell.
+  std::vector<std::string> paths{};
+  /// Why they cannot be passed on; empty when they can.
+  std::string obstacle{};
+};
+
+class ArtifactSources {
+ public:
+  ArtifactSources(const std::vector<ClusterJob>& jobs, const Context& context) : context_(context) {
+    std::map<std::string, const ClusterJob*> by_name;
+    for (const auto& job : jobs) by_name[job.stanza.name] = &job;
+    for (const auto& written : context.pipeline.stanzas) {
+      if (written.name.starts_with('.')) continue;
+      const auto stanza = with_defaults(written, context.pipeline);
+      const auto artifacts = stanza.find("artifacts");
+      if (!artifacts) continue;
+      ArtifactSource source{stanza.name, artifacts->mark.location(), stage_number(stanza),
+                            by_name.contains(stanza.name) ? by_name.at(stanza.name) : nullptr};
+      read_paths(stanza, *artifacts, source);
+      if (!source.paths.empty() || !source.obstacle.empty()) sources_.push_back(std::move(source));
+    }
+  }
+
+  /// `dependencies` chooses them, else `needs`, and else a job gets those of all earlier stages.
+  [[nodiscard]] std::vector<ArtifactSource> of(const Stanza& job, const Translation& cell) const {
+    const auto list = job.find("dependencies") ? job.find("dependencies") : cell.needs;
+    std::vector<ArtifactSource> found;
+    if (!list) {
+      const auto stage = stage_number(job);
+      std::copy_if(sources_.begin(), sources_.end(), std::back_inserter(found),
+                   [&](const ArtifactSource& source) {
+                     return source.stage < stage && shares_a_pipeline(source, cell);
+                   });
+    }
+    for (const auto& item : flat_items(list)) {
+      const auto wanted = item->find("artifacts");
+      if (wanted && !is_true(*wanted, "artifacts")) continue;
+      const auto name = item->find("job") ? item->find("job")->text : item->text;
+      const auto whole = name.substr(0, name.find(": ["));
+      if (item->find("project") || item->find("pipeline")) {
+        found.push_back({.name = name, .obstacle = "it is in another pipeline"});
+        continue;
+      }
+      for (const auto& source : sources_) {
+        if (source.name != whole || (item->find("optional") && !shares_a_pipeline(source, cell)))
+          continue;
+        found.push_back(source);
+        if (source.job != nullptr && (name != whole || item->find("parallel")))
+          found.back().obstacle = "only some cells of its matrix are meant";
+      }
+    }
+    return found;
+  }
+
+ private:
+  [[nodiscard]] std::size_t stage_number(const Stanza& job) const {
+    const auto& stages = context_.pipeline.stages;
+    const auto stage = job.find("stage");
+    return static_cast<std::size_t>(
+        std::find(stages.begin(), stages.end(), stage ? stage->text : "test") - stages.begin());
+  }
+
+  static bool shares_a_pipeline(const ArtifactSource& source, const Translation& cell) {
+    if (source.job == nullptr) return true;
+    const auto& other = source.job->translations.front();
+    const auto ours = cell.keys.list("tags");
+    const auto theirs = other.keys.list("tags");
+    return !other.is_manual && (ours.empty() || theirs.empty() || cell.is_manual ||
+                                std::find_first_of(ours.begin(), ours.end(), theirs.begin(),
+                                                   theirs.end()) != ours.end());
+  }
+
+  void read_paths(const Stanza& job, const Node& artifacts, ArtifactSource& source) const {
+    static const RE2 plain(R"([\w.*?][\w.*?/+@=,-]*)");
+    const auto reports = artifacts.find("reports");
+    const auto untracked = artifacts.find("untracked");
+    if (reports && reports->find("dotenv")) source.obstacle = "they hold variables";
+    if (untracked && is_true(*untracked, "untracked")) source.obstacle = "they are not listed";
+    Notes unused;
+    auto definitions = read_variables(job.find("variables"), unused);
+    definitions.merge(inherited_globals(job, context_));
+    take_self_references(definitions, unused);
+    Scope scope(std::move(definitions));
+    for (const auto& item : flat_items(artifacts.find("paths"))) {
+      const auto path = text::replace_all(scope.fill(scope.spell({item->text}), source.where),
+                                          "${CI_PROJECT_DIR}/", "");
+      const bool is_glob = path.find_first_of("*?") != std::string::npos;
+      if (!RE2::FullMatch(path, plain) || text::contains(path, "..") ||
+          (is_glob && source.job == nullptr))
+        source.obstacle = fmt::format("{} is no plain path", in_quotes(path));
+      source.paths.push_back(path);
+    }
+    if (source.paths.empty() || !source.obstacle.empty()) return;
+    if (source.job == nullptr) {
+      if (context_.path_to_root.starts_with("../"))
+        source.obstacle = "the suite is not in the repository's top folder";
+    } else if (source.job->is_left_out) {
+      source.obstacle = "it is left out";
+    } else if (source.job->translations.front().prologue_size == 0) {
+      source.obstacle = "its own shell code is not carried over";
+    }
+  }
+
+  const Context& context_;
+  std::vector<ArtifactSource> sources_;
+};
+
+bool has_runner_job(const std::vector<ClusterJob>& jobs) {
+  return std::any_of(jobs.begin(), jobs.end(), [](const ClusterJob& job) {
+    return job.translations.front().prologue_size > 0;
+  });
+}
+
+void append_to(SuiteKeys& keys, const std::string& key, const std::string& item) {
+  auto items = keys.list(key);
+  if (std::find(items.begin(), items.end(), item) == items.end()) items.push_back(item);
+  keys.fields[key] = std::move(items);
+}
+
+/// As in GitLab, a path that matches nothing is passed over.
+std::string lines_that_copy(const std::string& job, const std::vector<std::string>& paths) {
+  return fmt::format(R"sh((
+  cd "${{{}:?}}${{PWD#"$HPCLAUNCH_OUTPUT_DIR"}}"
+  shopt -s globstar dotglob
+  for path in {}; do
+    [[ ! -e $path ]] || cp -RPf --preserve=mode,timestamps --parents -- "$path" "$CI_PROJECT_DIR"
+  done
+)
+)sh",
+                     output_variable(job), text::join(paths, " "));
+}
+
+}  // namespace
+
+bool leave_out_jobs_that_lack_artifacts(std::vector<ClusterJob>& jobs, const Context& context,
+                                        Notes& notes) {
+  if (!has_runner_job(jobs)) return false;
+  const ArtifactSources sources(jobs, context);
+  bool has_left_out = false;
+  for (auto& job : jobs) {
+    const auto& cell = job.translations.front();
+    if (job.is_left_out || cell.prologue_size == 0) continue;
+    for (const auto& source : sources.of(job.stanza, cell)) {
+      if (source.obstacle.empty()) continue;
+      job.is_left_out = has_left_out = true;
+      notes.leave_out(
+          job.stanza.name, job.stanza.where,
+          fmt::format("this job gets the artifacts of {}, which cannot be passed on, as "
+                      "{}; if it does not read them, give it dependencies: []",
+                      in_quotes(source.name), source.obstacle));
+    }
+  }
+  return has_left_out;
+}
+
+void pass_artifacts(std::vector<ClusterJob>& jobs, const Context& context, Notes& notes) {
+  if (!has_runner_job(jobs)) return;
+  const ArtifactSources sources(jobs, context);
+  for (auto& job : jobs) {
+    for (auto& cell : job.translations) {
+      if (job.is_left_out || cell.prologue_size == 0) continue;
+      std::string lines;
+      for (const auto& source : sources.of(job.stanza, cell)) {
+        if (source.job == nullptr) {
+          for (const auto& path : source.paths)
+            append_to(cell.keys, "files", context.path_to_root + path);
+          notes.add(source.where,
+                    fmt::format("cluster jobs get these artifacts as files; make the CI job that "
+                                "calls hpclaunch need {}",
+                                in_quotes(source.name)));
+          continue;
+        }
+        for (const auto& other : source.job->cells) {
+          const auto name = source.job->name_of(other);
+          append_to(cell.keys, "needs", source.job->is_split() ? name : source.name);
+          lines += lines_that_copy(name, source.paths);
+        }
+      }
+      cell.keys.fields["script"] = {
+          cell.keys.list("script").front().insert(cell.prologue_size, lines)};
+    }
+  }
+}
+
+}  // namespace hpclaunch::gitlab

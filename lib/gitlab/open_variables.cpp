@@ -1,0 +1,49 @@
+#include "gitlab/open_variables.hpp"
+
+#include <fmt/format.h>
+
+namespace hpclaunch::gitlab {
+
+void name_open_variables(std::vector<ClusterJob>& jobs, const Context& context, Notes& notes) {
+  std::vector<Translation*> cells;
+  for (auto& job : jobs) {
+    for (auto& cell : job.translations) {
+      if (!job.is_left_out) cells.push_back(&cell);
+    }
+  }
+  // From a variable, and then from a way to compute it, to that way's number.
+  std::map<std::string, std::map<std::string, std::size_t>> ways;
+  std::set<std::string> taken;
+  for (const auto& entry : context.pipeline.variables) taken.insert(entry.first);
+  for (const auto* cell : cells) {
+    for (const auto& entry : cell->keys.variables) taken.insert(entry.first);
+    for (const auto& open : cell->open) {
+      auto& known = ways[open.name];
+      known.emplace(open.computation, known.size() + 1);
+    }
+  }
+  for (auto* cell : cells) {
+    for (const auto& open : cell->open) {
+      const auto& known = ways.at(open.name);
+      auto name = open.name;
+      if (known.size() > 1) {
+        name += fmt::format("_{}", known.at(open.computation));
+        while (taken.contains(name)) name += '_';
+        cell->keys.fields[open.key] = {"${" + name + "}"};
+        cell->keys.variables[open.name] = "${" + name + "}";
+      } else if (context.given.contains(name)) {
+        cell->keys.variables.erase(name);
+      }
+      if (context.given.contains(name)) continue;
+      notes.add(
+          open.where,
+          fmt::format("shell code computes {}, which gives {}, and the import runs none, so it "
+                      "stays open{}; pass --var {}=VALUE now or when you submit",
+                      open.name, open.key,
+                      known.size() > 1 ? ", under one name for each value that jobs may get" : "",
+                      name));
+    }
+  }
+}
+
+}  // namespace hpclaunch::gitlab
