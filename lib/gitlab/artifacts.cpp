@@ -104,12 +104,17 @@ class ArtifactSources {
     take_self_references(definitions, unused);
     Scope scope(std::move(definitions));
     for (const auto& item : flat_items(artifacts.find("paths"))) {
-      const auto path = text::replace_all(scope.fill(scope.spell({item->text}), source.where),
-                                          "${CI_PROJECT_DIR}/", "");
-      const bool is_glob = path.find_first_of("*?") != std::string::npos;
-      if (!RE2::FullMatch(path, plain) || text::contains(path, "..") ||
-          (is_glob && source.job == nullptr))
+      auto path = text::replace_all(scope.fill(scope.spell({item->text}), source.where),
+                                    "${CI_PROJECT_DIR}/", "");
+      // `files` takes no glob, so it gets the whole folder that one lies in.
+      const auto glob = source.job == nullptr ? path.find_first_of("*?") : std::string::npos;
+      const auto folder_end = path.rfind('/', glob);
+      const bool is_plain = RE2::FullMatch(path, plain) && !text::contains(path, "..");
+      if (!is_plain || (glob != std::string::npos && folder_end == std::string::npos)) {
         source.obstacle = fmt::format("{} is no plain path", in_quotes(path));
+      } else if (glob != std::string::npos) {
+        path.erase(folder_end);
+      }
       source.paths.push_back(path);
     }
     if (source.paths.empty() || !source.obstacle.empty()) return;

@@ -108,7 +108,8 @@ JobVariables variables_of(const Stanza& job, const Cell& cell, const NodePtr& fr
   auto all = own;
   all.merge(inherited_globals(job, context));
   all.merge(variables_about(job, cell));
-  auto from_outside = take_self_references(all, notes);
+  Notes unused;
+  auto from_outside = take_self_references(all, is_dropped ? notes : unused);
 
   std::set<std::string> exported;
   for (const auto& entry : all) exported.insert(entry.first);

@@ -46,28 +46,48 @@ bool has_unread_part(const NodePtr& node) {
                   std::any_of(node->items.begin(), node->items.end(), has_unread_part));
 }
 
-/// The suite expands variables before there is a copy of the checkout, so the script sets those
-/// again that are made from its path. Each comes after those that it refers to.
-std::string exports_from_checkout(const JobVariables& variables, const Context& context) {
+std::string export_line(const std::string& name, const Definition& definition, const Scope& scope) {
+  std::string value;
+  for (const auto& piece : pieces_of(scope.spell(definition))) {
+    value += piece.written.starts_with("${")
+                 ? '"' + piece.written + '"'
+                 : text::shell_quote(piece.written == "$$" ? "$" : piece.written);
+  }
+  return fmt::format("export {}={}\n", name, value);
+}
+
+/// A suite expands its variables before the job starts. So the script sets those that are made from
+/// the checkout's path, or from their own value on the node, as `PATH: bin:$PATH` is. Each comes
+/// after those that it refers to.
+std::string late_exports(const JobVariables& variables, const Context& context) {
   const auto& scope = variables.scope;
-  if (!scope.is_referred_to(checkout_variable)) return {};
+  const auto& outside = variables.from_outside;
+  if (outside.empty() && !scope.is_referred_to(checkout_variable)) return {};
+  std::string exports;
+  std::multimap<std::size_t, std::string> lines;
+  for (const auto& [name, definition] : outside) {
+    if (context.suite_variables.contains(name) && !definition.is_unknown) {
+      throw InputError(fmt::format(
+          "{} refers to itself, and is a global variable too; write its value out", name));
+    }
+    if (definition.is_unknown) {
+      exports += fmt::format(": \"${{{}?is set in an include that was not read}}\"\n", name);
+    } else {
+      lines.emplace(scope.reach(names_in(definition.text)).size(),
+                    export_line(name, definition, scope));
+    }
+  }
   auto names = variables.own;
   for (const auto& entry : context.globals) names.insert(entry.first);
-  std::multimap<std::size_t, std::string> lines;
   for (const auto& name : names) {
     const auto* definition = scope.find(name);
+    if (definition == nullptr || name == checkout_variable) continue;
     const auto reached = scope.reach({name});
-    if (definition == nullptr || name == checkout_variable || !reached.contains(checkout_variable))
-      continue;
-    std::string value;
-    for (const auto& piece : pieces_of(scope.spell(*definition))) {
-      value += piece.written.starts_with("${")
-                   ? '"' + piece.written + '"'
-                   : text::shell_quote(piece.written == "$$" ? "$" : piece.written);
-    }
-    lines.emplace(reached.size(), fmt::format("export {}={}\n", name, value));
+    if (std::any_of(reached.begin(), reached.end(), [&](const std::string& other) {
+          return other == checkout_variable || outside.contains(other);
+        }))
+      lines.emplace(reached.size(), export_line(name, *definition, scope));
   }
-  std::string exports;
   for (const auto& entry : lines) exports += entry.second;
   return exports;
 }
@@ -172,10 +192,10 @@ RunnerScript runner_script(const Stanza& job, const JobVariables& variables,
     script.files.push_back(root + ".git");
     if (is_outside) script.prologue += "mv ../.git .\n";
   }
-  script.prologue += fmt::format("export CI=true {}=$PWD\n{}", checkout_variable,
-                                 exports_from_checkout(variables, context));
+  const auto exports = late_exports(variables, context);
+  script.prologue += fmt::format("export CI=true {}=$PWD\n{}", checkout_variable, exports);
 
-  script.facts = script_facts("", script.code);
+  script.facts = script_facts("", exports + script.code);
   script.facts.retry.reset();
   for (const char* name : {"CI", checkout_variable}) script.facts.read.erase(name);
   for (auto& entry : script.facts.read) entry.second = job.find("script")->mark.location();

@@ -97,14 +97,21 @@ print_login_environment() {
   printf '\0' >&3
 }
 
-# merge_search_path NAME LOGIN_VALUE: the folders that only this shell has stay in front.
+# merge_search_path NAME LOGIN_VALUE local|remote: the folders that only this shell has stay before
+# or behind the login's, as they were. So do all that a local launcher has before the system's.
 merge_search_path() {
-  local folder folders merged=''
+  local folder folders before='' behind='' is_behind=''
   IFS=: read -ra folders <<<"${!1}"
   for folder in "${folders[@]}"; do
-    [[ :$2: == *":$folder:"* ]] || merged+=$folder:
+    if [[ :$2: == *":$folder:"* && ($3 == remote || $folder =~ ^(/usr(/local)?)?/s?bin$) ]]; then
+      is_behind=yes
+    elif [[ -z $is_behind ]]; then
+      before+=$folder:
+    elif [[ :$2: != *":$folder:"* ]]; then
+      behind+=:$folder
+    fi
   done
-  export "$1=$merged$2"
+  export "$1=$before$2$behind"
 }
 
 # take_login_variable NAME VALUE local|remote: a local launcher's own values win. Slurm's variables
@@ -118,7 +125,7 @@ take_login_variable() {
   elif [[ $2 == "${!1}" ]]; then
     return
   elif [[ $1 == *PATH && -n $2 ]]; then
-    merge_search_path "$1" "$2"
+    merge_search_path "$@"
   elif [[ $3 == remote && $(declare -p "$1") == 'declare -x '* ]]; then
     export "$1=$2"
   fi

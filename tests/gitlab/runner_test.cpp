@@ -63,6 +63,13 @@ apart: {extends: .j, stage: .post, needs: [{job: env, artifacts: false}]})");
   EXPECT_THAT(names(), ElementsAre("good", "apart"));
 }
 
+TEST_F(RunnerJobs, TheArtifactsOfAJobThatStaysInGitLabMustBeThereToSubmit) {
+  import(R"(build: {stage: build, script: make, artifacts: {paths: [deps/*-install/, program]}}
+test: {variables: {SCHEDULER_PARAMETERS: -N1}, script: ./program})");
+  EXPECT_THAT(imported.text, HasSubstr("deps, program]"));
+  EXPECT_THAT([&] { return jobs(); }, testing::ThrowsMessage<InputError>(HasSubstr("deps")));
+}
+
 TEST_F(RunnerJobs, ATimeoutThatComesFirstIsTheWalltime) {
   import(R"(.j: {script: make, timeout: 1h 30m}
 none: {extends: .j, variables: {SCHEDULER_PARAMETERS: -N1}}

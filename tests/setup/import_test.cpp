@@ -16,8 +16,8 @@ build:
   script: [mkdir $OUT, echo built >$OUT/program, echo built >version]
   artifacts: {paths: [out/, "vers*"]}
 unit:
-  variables: {SCHEDULER_PARAMETERS: -N 2 -t 10}
-  script: [grep built out/program, echo once >>$BOX/ran, srun ci/unit $BOX]
+  variables: {SCHEDULER_PARAMETERS: -N 2 -t 10, PATH: "$CI_PROJECT_DIR/ci:$PATH"}
+  script: [grep built out/program, echo once >>$BOX/ran, srun unit $BOX]
 sees-artifact: {script: [grep committed version]}
 before: {needs: [], before_script: ["false"], script: ["true"]}
 pipe: {needs: [], script: ["false | cat", "true"], after_script: ["true"]}
