@@ -43,9 +43,13 @@ guard_claim() {
   rm -f -- "$guard_draft"
   IFS= read -r -d '' guard_claim <"$guard_attempt/started"
   if [[ $guard_claim != *$'\n'"job_id=$SLURM_JOB_ID"$'\n'* ]]; then
+    # Over NFS, an append from a second host can overwrite lines of the job that holds the claim.
+    [[ $guard_claim != *job_id=* || ! /dev/stdout -ef $guard_attempt/log ]] || exit 75
     guard_quit "job $SLURM_JOB_ID does not hold the claim to this attempt, and does nothing"
   fi
   for guard_stop in "$guard_run/stop" "${guard_attempt%/*}/stop" "$guard_attempt/outcome.json"; do
+    # An NFS client remembers that a name was missing, until its folder is opened.
+    : <"${guard_stop%/*}"
     [[ ! -e $guard_stop ]] || guard_quit "this attempt is over, so job $SLURM_JOB_ID does nothing"
   done
 }

@@ -11,12 +11,29 @@ guard_enter_workdir() {
   esac 2>/dev/null
 }
 
+# guard_refresh_folders GLOB: has an NFS client forget which names were missing on the glob's way,
+# since another node may have made them. Opening a folder does that, and under `nocto` setting its
+# access time does. IFS must be empty.
+# shellcheck disable=SC2086,SC2206
+guard_refresh_folders() {
+  local guard_at guard_folder guard_folders=("$PWD")
+  for ((guard_at = 1; guard_at < ${#1}; guard_at++)); do
+    [[ ${1:guard_at:1} != / ]] || guard_folders+=(./${1:0:guard_at}/)
+  done
+  for guard_folder in "${guard_folders[@]}"; do : <"$guard_folder"; done
+  ((${SLURM_JOB_NUM_NODES:-1} > 1)) || return 0
+  printf '%s\0' "${guard_folders[@]}" | xargs -0 touch -c -a --
+  printf '%s\0' ./.no-match ./$1 | xargs -0 sh -c 'find "$@" -type d -exec touch -c -a -- {} +' find
+}
+
 # Prints `INODE/BYTES/CHANGE_TIME PATH` and a NUL for each file, sorted.
 guard_list_xml() (
   local guard_glob guard_file IFS=
   guard_enter_workdir || exit 0
   shopt -s globstar dotglob nullglob
   while read -r guard_glob; do
+    # Before the job too: a file of an earlier job that is seen only later would pass for this one's.
+    guard_refresh_folders "$guard_glob"
     # With an empty IFS, the glob is matched and nothing else is done to it.
     # shellcheck disable=SC2086
     printf '%s\0' ./.no-match ./$guard_glob |

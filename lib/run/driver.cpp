@@ -73,6 +73,8 @@ void Driver::distrust_files() {
 }
 
 Actions Driver::step(Policy policy) {
+  const auto began = time_now();
+  for (const auto job : late_) mark_for_scan(state_, job);
   // Events are only hints, and another launcher's work leaves none.
   const bool rescans =
       time_now() >= scanned_all_at_ + std::max<Time::duration>(policy.poll_interval, 5s);
@@ -83,7 +85,11 @@ Actions Driver::step(Policy policy) {
   if (rescans) scanned_all_at_ = time_now();
   if (!state_.other_owner().empty()) policy.submits = policy.cancels = false;
   block_chains(state_, folder_.plan());
-  auto actions = next_actions(state_, folder_.plan(), policy, time_now());
+  // A file is given up on only after a look that began once file_delay had passed.
+  const auto now = time_now();
+  policy.file_delay += std::chrono::ceil<std::chrono::milliseconds>(now - began);
+  auto actions = next_actions(state_, folder_.plan(), policy, now);
+  late_ = actions.late;
   std::erase_if(actions.cancel, [&](const std::string& id) { return cancelled_.contains(id); });
 
   if (!actions.orders.empty()) give_orders(actions.orders);
@@ -115,7 +121,6 @@ void Driver::forget_old_events(remote::Program& program) const {
 }
 
 void Driver::await(const Actions& last) {
-  for (const auto job : last.late) mark_for_scan(state_, job);
   const auto wake_at = std::min(last.wake_at, limit_.value_or(Time::max()));
   // When events come in a stream, each look takes in several.
   sleep_for(std::min(wake_at, heard_at_ + 100ms) - time_now(), stop_);
@@ -268,6 +273,7 @@ void Driver::submit(const std::vector<std::size_t>& jobs) {
     }
     for (const auto need : folder_.plan().jobs[index].needs) {
       const auto& needed = state_.jobs[need];
+      batch.back().attempts_of_needs[need] = needed.attempt;
       if (needed.outcome) continue;
       batch.back().after.push_back(needed.was_sent ? needed.job_id()
                                                    : folder_.id_in_batch(attempt_of(need)));

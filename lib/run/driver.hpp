@@ -81,6 +81,8 @@ class Driver {
   store::RunFolder folder_;
   Secrets secrets_;
   RunState state_;
+  /// As `Actions::late`, of the last step.
+  std::vector<std::size_t> late_;
   std::set<std::string> events_;
   /// Ids already given to scancel since the queue last answered.
   std::set<std::string> cancelled_;

@@ -67,7 +67,10 @@ class Decider {
     for (const auto& other : job.queued) {
       const bool lost_claim = job.files.started && (&other != row || job.files.started->closed) &&
                               (job.files.started->closed || !job.files.started->job_id.empty());
-      if (policy_.cancels && other.is_active() && (stop || lost_claim))
+      // A loser that has started ends by itself. Cancelling it would have Slurm append to the log
+      // from a second host, which over NFS can overwrite the winner's lines.
+      const bool ends_by_itself = other.state == "RUNNING" && job.ran();
+      if (policy_.cancels && other.is_active() && (stop || (lost_claim && !ends_by_itself)))
         actions_.cancel.push_back(other.id);
     }
     const bool fresh = state_.queue.answered_after(job.changed_at);

@@ -63,6 +63,8 @@ struct Submission {
   std::vector<std::string> secrets{};
   /// Slurm's ids of needed jobs that have not yet passed, or their `id_in_batch`.
   std::vector<std::string> after{};
+  /// The last attempt at each needed job, whose output this one reads; 1 where there is no entry.
+  std::map<std::size_t, int> attempts_of_needs{};
 };
 
 struct AttemptOutput {

@@ -76,6 +76,8 @@ TEST_F(Protocol, TheClaimIsFollowedAndTheLoserCancelled) {
   EXPECT_THAT(next().cancel, IsEmpty());
   scan({.intents = 2, .receipt = accepted, .started = Started{"6"}});
   EXPECT_THAT(next().cancel, ElementsAre("7"));
+  queue({{.id = "6", .state = "RUNNING"}, {.id = "7", .state = "RUNNING"}});
+  EXPECT_THAT(next().cancel, IsEmpty());
   queue({{.id = "6", .state = "RUNNING"}, {.id = "7", .state = "FAILED"}});
   EXPECT_FALSE(next().changes_anything());
 }
