@@ -33,6 +33,11 @@ std::string_view to_string(Verdict verdict);
 /// Neither pending nor running.
 bool is_final(Verdict verdict);
 
+/// Whose fault a failure is, as far as the evidence tells.
+enum class Owner { unknown, job, node, network, site };
+
+std::string_view to_string(Owner owner);
+
 /// A collective's figures at one message size. Bandwidths are in GB/s.
 struct SizeResult {
   std::int64_t bytes = 0;
@@ -92,6 +97,12 @@ struct Outcome {
   /// A fault was injected, or the device was emulated. History leaves such figures out.
   bool drill = false;
   bool emulated = false;
+  /// Why it did not pass, as an id from docs/verdicts.md. Empty when the reason is all that is
+  /// known.
+  std::string cause{};
+  Owner owner = Owner::unknown;
+  /// The lines that lead up to the first failure; empty when `log_tail` shows them.
+  std::string log_excerpt{};
 };
 
 struct JobReport {

@@ -6,8 +6,8 @@
 #include <array>
 #include <iterator>
 #include <map>
-#include <set>
 
+#include "formats/advice.hpp"
 #include "history/branches.hpp"
 #include "text/figures.hpp"
 #include "text/layout.hpp"
@@ -86,62 +86,10 @@ std::string since_when(const JobHistory& past, const Report& report) {
   return since;
 }
 
-/// Slurm names the node of every task that exits with an error. When that is all of them, it says
-/// nothing against any.
-std::vector<std::string> suspects_of(const Outcome& outcome) {
-  const bool all_failed =
-      outcome.verdict == Verdict::failed && outcome.suspect_nodes.size() >= outcome.nodes.size();
-  return all_failed ? std::vector<std::string>{} : outcome.suspect_nodes;
-}
-
 std::string describe_age(std::size_t fresh, std::size_t older, std::size_t all) {
   if (fresh == all) return all == 1 ? "It is new in this run." : "All are new in this run.";
   if (older == all) return all == 1 ? "It was failing before." : "All were failing before.";
   return fmt::format("New in this run: {}. Failing before: {}.", fresh, older);
-}
-
-std::string nodes_blamed_by(const Report& report) {
-  std::set<std::string, text::NaturalOrder> nodes;
-  for (const auto& job : report.jobs) {
-    if (!failed_by_itself(job) || job.allow_failure) continue;
-    for (auto& node : suspects_of(job.outcome())) nodes.insert(std::move(node));
-  }
-  return text::shorten(HostList{{nodes.begin(), nodes.end()}}.to_string(), 200);
-}
-
-void add_option(std::vector<std::string>& words, const std::string& flag,
-                const std::string& value) {
-  if (value.starts_with('-')) {
-    words.push_back(flag + "=" + value);
-  } else {
-    words.insert(words.end(), {flag, value});
-  }
-}
-
-bool missed_a_baseline(const JobReport& job) {
-  const auto& outcome = job.outcome();
-  return std::any_of(outcome.metrics.begin(), outcome.metrics.end(), [&](const auto& metric) {
-    const auto limits = limits_of(job, metric.first);
-    if (!limits.baseline || !limits.baseline_limit) return false;
-    const double limit = *limits.baseline_limit;
-    return needs_attention(job) && (metric.second - limit) * (*limits.baseline - limit) < 0;
-  });
-}
-
-/// Made from the rerun command, if that is a `submit` of the command line.
-std::vector<std::string> accept_command(const Report& report) {
-  const auto& rerun = report.rerun_command;
-  if (rerun.size() < 2 || rerun[1] != "submit") return {};
-  std::vector<std::string> words{rerun[0], "accept"};
-  if (report.run.starts_with('-')) {
-    add_option(words, "--run", report.run);
-  } else {
-    words.push_back(report.run);
-  }
-  for (std::size_t i = 2; i + 1 < rerun.size(); ++i) {
-    if (rerun[i] == "--cluster" || rerun[i] == "--var") add_option(words, rerun[i], rerun[i + 1]);
-  }
-  return words;
 }
 
 std::string why_off_main_line(const std::string& branch) {
@@ -230,7 +178,7 @@ std::vector<std::string> diagnosis_of(const Report& report, const History& histo
   std::size_t older = 0;
   for (const auto& job : report.jobs) {
     if (job.allow_failure) continue;
-    if (job.outcome().verdict == Verdict::error) ++faults;
+    if (job.outcome().verdict == Verdict::error && job.outcome().owner != Owner::job) ++faults;
     if (job.outcome().verdict == Verdict::skipped) ++skipped;
     if (!failed_by_itself(job)) continue;
     ++own;
@@ -238,12 +186,7 @@ std::vector<std::string> diagnosis_of(const Report& report, const History& histo
     if (past != nullptr && !since_when(*past, report).empty())
       ++(past->first_bad_run == report.run ? fresh : older);
   }
-  std::vector<std::string> sentences;
-  if (own > 0) {
-    const auto nodes = nodes_blamed_by(report);
-    sentences.push_back(fmt::format("{} ran and went wrong: look at the code{}{}.", count_jobs(own),
-                                    nodes.empty() ? "" : ", and at ", escape(nodes)));
-  }
+  auto sentences = advice_on(report, escape);
   if (fresh + older > 0) sentences.push_back(describe_age(fresh, older, own));
   if (faults > 0 && !report.run.empty()) {
     sentences.push_back(fmt::format(
@@ -336,43 +279,16 @@ std::string some_of(const std::vector<std::string>& names) {
   return text::join(shown, ", ") + (rest == 0 ? "" : fmt::format(" and {} more", rest));
 }
 
-std::vector<std::string> selection_of(const std::string& job) {
-  std::string pattern;
-  for (const char c : job) {
-    if (text::contains("*?[\\", {&c, 1})) pattern += '\\';
-    pattern += static_cast<unsigned char>(c) < ' ' ? '?' : c;
-  }
-  // A character that cannot be shown is matched, not named.
-
-  pattern = text::replace_all(text::printable(pattern), "\uFFFD", "*");
-  std::vector<std::string> words;
-  add_option(words, "--job", pattern);
-  return words;
+const std::string& shown_log_of(const Outcome& outcome) {
+  return outcome.log_excerpt.empty() ? outcome.log_tail : outcome.log_excerpt;
 }
 
-std::vector<std::string> rerun_of(const Report& report, const JobReport& job) {
-  if (report.rerun_command.empty()) return {};
-  auto words = report.rerun_command;
-  for (auto& word : selection_of(job.name)) words.push_back(std::move(word));
-  return words;
-}
-
-std::vector<NextStep> next_steps_for(const Report& report) {
-  std::vector<NextStep> steps;
-  if (report.rerun_command.empty()) return steps;
-  if (names_where(report, needs_attention).size() > 1) {
-    steps.push_back({"To rerun all that did not pass", report.rerun_command});
-    add_option(steps.back().words, "--failed-in", report.run);
-  }
-  if (std::any_of(report.jobs.begin(), report.jobs.end(), missed_a_baseline)) {
-    if (auto words = accept_command(report); !words.empty())
-      steps.push_back({"To accept the new figures as the baseline", std::move(words)});
-  }
-  return steps;
+const char* log_title_of(const Outcome& outcome) {
+  return outcome.log_excerpt.empty() ? "End of the log" : "The log at the failure";
 }
 
 std::vector<std::string> log_end_of(const Outcome& outcome, std::size_t lines) {
-  const auto clean = text::printable(outcome.log_tail);
+  const auto clean = text::printable(shown_log_of(outcome));
   auto all = text::split(clean, '\n');
   if (all.back().empty()) all.pop_back();
   return {all.end() - static_cast<std::ptrdiff_t>(std::min(all.size(), lines)), all.end()};

@@ -73,7 +73,11 @@ struct NextStep {
 /// Commands for the run as a whole.
 std::vector<NextStep> next_steps_for(const Report& report);
 
-/// At most this many lines, each printable.
+/// What a report shows of the log: the first failure, or else the end.
+const std::string& shown_log_of(const Outcome& outcome);
+/// `End of the log`, or `The log at the failure`.
+const char* log_title_of(const Outcome& outcome);
+/// The end of `shown_log_of`: at most this many lines, each printable.
 std::vector<std::string> log_end_of(const Outcome& outcome, std::size_t lines);
 
 /// No value unless it is known to have started.

@@ -38,7 +38,7 @@ TestCase case_for(const JobReport& job, const Report& report) {
   // GitLab shows only the element's text, so the reason is there too.
   test.detail = test.message + "\n";
   for (const auto& note : notes_on(job, report, {})) test.detail += line(note.label, note.text);
-  test.detail += line("rerun", text::shell_join(rerun_of(report, job))) + outcome.log_tail;
+  test.detail += line("rerun", text::shell_join(rerun_of(report, job))) + shown_log_of(outcome);
   test.output = line("result", result_of(job)) + line("backend", text::source_of(outcome)) +
                 line("job", outcome.job_id) + line("nodes", HostList{outcome.nodes}.to_string()) +
                 line("image", job.image) + line("log", outcome.log);

@@ -81,7 +81,7 @@ std::string markdown_finding(const Finding& finding, const Report& report, const
                       code_block("sh", text::shell_join(rerun_of(report, job)));
   if (blocks.empty()) return out + "\n";
   return fmt::format("{}\n<details><summary>{}</summary>\n\n{}</details>\n\n", out,
-                     log.empty() ? "Rerun" : "End of the log", blocks);
+                     log.empty() ? "Rerun" : log_title_of(job.outcome()), blocks);
 }
 
 std::string markdown_row(const JobReport& job) {

@@ -31,7 +31,8 @@ std::string finding_html(const Finding& finding, const Report& report, const His
       log.empty() && rerun.empty()
           ? ""
           : fmt::format("<details{}><summary>{}</summary>{}{}</details>", is_open ? " open" : "",
-                        log.empty() ? "Rerun" : "End of the log, and rerun", log, rerun);
+                        log.empty() ? "Rerun" : log_title_of(outcome) + std::string(", and rerun"),
+                        log, rerun);
   return fmt::format(R"(<article class="finding"><h4>{} {}</h4>{}{}{}</article>)",
                      badge(to_string(outcome.verdict), verdict_of(job)), escaped(job.name),
                      element("p", outcome.reason), fact_list(notes), more);

@@ -2,7 +2,7 @@ find_package(pugixml REQUIRED)
 target_link_libraries(hpclaunch PRIVATE pugixml::pugixml)
 hpclaunch_sources(hpclaunch text layout verdicts)
 hpclaunch_sources(hpclaunch formats
-  csv digest html junit junit_reader markdown nodes_page prometheus run_data run_page
+  advice csv digest html junit junit_reader markdown nodes_page prometheus run_data run_page
   summary)
 hpclaunch_embed(hpclaunch page_charts formats/page/charts.js)
 hpclaunch_embed(hpclaunch page_run formats/page/run.js)

@@ -89,7 +89,13 @@ guard_run_body() {
   (
     export SLURM_JOB_NAME=${guard_job_name:-$SLURM_JOB_NAME} HPCLAUNCH_SCRIPT=$guard_attempt/slurm_script
     export CTEST_NO_TESTS_ACTION=${CTEST_NO_TESTS_ACTION:-error}
-    [[ $guard_kind == step ]] || guard_watch_steps
+    export HPCLAUNCH_SETUP_LINE=$guard_records/setup_line
+    if [[ $guard_kind == step ]]; then
+      # Under a site's WaitTime, srun would kill the tasks that outlast the first.
+      export SLURM_WAIT=${SLURM_WAIT:-0}
+    else
+      guard_watch_steps
+    fi
     exec bash "$guard_script" --guarded
   ) >&8 2>&8 8>&- 9<&- &
   guard_body=$!
@@ -102,8 +108,31 @@ guard_run_body() {
   guard_status=$?
 }
 
+# Prints the nodes that cannot open a file of the attempt. A lost mount fails a job in ways that
+# look like its own.
+guard_find_nodes_without_run_dir() {
+  local guard_nodes=${SLURM_JOB_NUM_NODES:-1}
+  ((guard_nodes > 1 && !guard_terminated)) || return 0
+  ((guard_status || guard_failed_step || guard_ran_elsewhere)) || return 0
+  # shellcheck disable=SC2016  # Each node expands these.
+  timeout -s KILL 10 srun --overlap --nodes="$guard_nodes" --ntasks="$guard_nodes" --ntasks-per-node=1 \
+    --job-name=hpclaunch-check --mpi=none --chdir=/ --wait=0 \
+    /bin/sh -c 'true <"$0" || echo "$SLURMD_NODENAME"' "$guard_attempt/started" | tr '\n' ' '
+} </dev/null 2>/dev/null
+
 guard_record_end() {
-  local guard_result=0 guard_no_tests=0 guard_log_to
+  local guard_result=0 guard_no_tests=0 guard_log_to guard_setup='' guard_ran_elsewhere=0
+  # The script empties this file once it is past job_setup.
+  if [[ -s $guard_records/setup_line ]]; then
+    guard_setup=$(sed -n "$(tr -cd 0-9 <"$guard_records/setup_line")p" -- "$guard_script")
+  fi
+  # Slurm runs a task in /tmp when it cannot enter the output folder, and what it writes there is lost.
+  if ((${SLURM_JOB_NUM_NODES:-1} > 1)) &&
+    [[ -n $guard_artifacts$guard_manifest || $guard_extras == *link* ]] &&
+    guard_search_log 'couldn.t chdir to .*going to /tmp instead' |
+    grep -q -F "/${guard_run##*/}/jobs/${guard_attempt#"$guard_run/jobs/"}/output"; then
+    guard_ran_elsewhere=1
+  fi
   guard_log_to=$(wc -c <"$guard_attempt/log")
   [[ ! -s $HPCLAUNCH_RESULT ]] || guard_result=1
   # Before CMake 3.26, which reads CTEST_NO_TESTS_ACTION, ctest exits with 0 when it finds nothing to run.
@@ -115,11 +144,13 @@ guard_record_end() {
     "left_running=$guard_left_running" "stepmgr=${SLURM_STEPMGR:+1}" "terminated=$guard_terminated" \
     "wrote_result=$guard_result" "no_tests=$guard_no_tests" "test_files=$guard_test_files" \
     "log_from=$guard_log_from" "log_to=$guard_log_to" "log_truncated=$guard_log_truncated" \
-    "write_error=$guard_write_error" "elapsed=$SECONDS"
+    "write_error=$guard_write_error" "elapsed=$SECONDS" "failed_setup=$guard_setup" \
+    "ran_elsewhere=$guard_ran_elsewhere" "without_run_dir=$(guard_find_nodes_without_run_dir)"
   guard_announce end
   # Slurm's dependencies go by the exit code alone.
   ((guard_status != 0)) || guard_status=$guard_failed_step
-  if ((guard_status == 0 && (guard_no_tests || guard_log_truncated || ${#guard_write_error}))); then
+  if ((guard_status == 0 && (guard_no_tests || guard_log_truncated || guard_ran_elsewhere ||
+    ${#guard_write_error} || ${#guard_setup}))); then
     guard_status=1
   fi
 }

@@ -43,6 +43,7 @@ JobDigest job_digest(const JobReport& report) {
   }
   job.missed = verdict::missed_metrics(report);
   if (job.missed.empty()) job.cause = cause_of(last);
+  job.owner = last.owner;
   return job;
 }
 
@@ -87,7 +88,8 @@ JobDigest decode_job_line(const Json& json) {
                 .tracked = json.at("tracked"),
                 .is_older = json.at("older"),
                 .missed = json.at("missed"),
-                .cause = json.at("cause")};
+                .cause = json.at("cause"),
+                .owner = owner_named(json.value("owner", ""))};
   for (const auto& each : json.at("tries"))
     job.tries.push_back({verdict_in(each.at(0)), each.at(1), each.at(2)});
   if (job.tries.empty()) throw Json::other_error::create(0, "no attempt", &json);
@@ -181,7 +183,8 @@ std::string encode_digest(const Digest& digest) {
                                             {"tracked", job.tracked},
                                             {"older", job.is_older},
                                             {"missed", job.missed},
-                                            {"cause", job.cause}});
+                                            {"cause", job.cause},
+                                            {"owner", to_string(job.owner)}});
   }
   return text + "end\n";
 }

@@ -38,6 +38,7 @@ struct JobDigest {
   /// that stay the same from night to night.
   std::set<std::string> missed{};
   std::string cause{};
+  Owner owner = Owner::unknown;
 
   [[nodiscard]] Verdict verdict() const { return tries.back().verdict; }
   /// It has a place in the job's history.

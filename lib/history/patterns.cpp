@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "text/layout.hpp"
+#include "verdict/causes.hpp"
 #include "verdict/judge.hpp"
 
 namespace hpclaunch::history {
@@ -17,12 +18,18 @@ bool is_fault_of_job(Verdict verdict) {
   return verdict >= Verdict::failed && verdict <= Verdict::timeout;
 }
 
-bool flips(std::span<const HistoryPoint> points) {
+/// `jobs` is in step with `points`.
+bool flips(std::span<const HistoryPoint> points, const std::vector<const JobDigest*>& jobs) {
   int runs = 0;
   int count = 0;
   bool later_failed = false;
-  for (auto point = points.rbegin(); point != points.rend() && runs < runs_for_flaky; ++point) {
-    if (point->verdict != Verdict::passed && !is_fault_of_job(point->verdict)) continue;
+  for (auto place = points.size(); place > 0 && runs < runs_for_flaky; --place) {
+    const auto* point = &points[place - 1];
+    const bool is_own =
+        is_fault_of_job(point->verdict) && !verdict::is_clusters(jobs[place - 1]->owner);
+    if (point->verdict != Verdict::passed && !is_own &&
+        !(point->accepted && is_fault_of_job(point->verdict)))
+      continue;
     const bool failed = point->verdict != Verdict::passed && !point->accepted;
     if (runs++ > 0 && failed != later_failed) ++count;
     later_failed = failed;
@@ -178,7 +185,8 @@ bool trace(JobHistory& history, std::span<const Digest> runs, const Listing& lis
   }
   std::reverse(points.begin(), points.end());
   std::reverse(jobs.begin(), jobs.end());
-  history.flaky = flips(std::span(points).first(points.size() - (ends_off_main_line ? 1 : 0)));
+  history.flaky =
+      flips(std::span(points).first(points.size() - (ends_off_main_line ? 1 : 0)), jobs);
   // The runs before it are of later commits, so they do not say since when it fails.
   if (!jobs.empty() && jobs.back()->is_older) return true;
 

@@ -42,6 +42,8 @@ struct SlurmJob {
   /// Its working folder, and from squeue also its script and its log. These tell whose job it is
   /// when the site has changed its name.
   std::vector<std::string> paths{};
+  /// Accounting says that someone other than root cancelled it.
+  bool cancelled_by_user = false;
 
   /// A state that we do not know counts as not ended.
   [[nodiscard]] bool has_ended() const {
@@ -54,6 +56,19 @@ struct SlurmJob {
   [[nodiscard]] bool is_completing() const { return state == "COMPLETING"; }
   /// It is running, or may yet run.
   [[nodiscard]] bool is_active() const { return !has_ended() && !is_completing(); }
+  /// For a job whose script never began: it had been given nodes by the time it was cancelled.
+  [[nodiscard]] bool was_cancelled_at_start() const {
+    return state == "CANCELLED" && !nodes.empty();
+  }
+};
+
+/// Why a node is out of service.
+struct NodeTrouble {
+  std::string reason{};
+  /// Down, failing or not responding. Otherwise it is only drained, and its jobs go on.
+  bool is_down = true;
+  /// By the controller's clock. No value for a silent node that Slurm has not yet given up on.
+  std::optional<std::chrono::seconds> since{};
 };
 
 /// What sbatch said.
@@ -113,6 +128,12 @@ struct End {
   std::uint64_t log_from = 0;
   std::uint64_t log_to = 0;
   std::chrono::seconds elapsed{0};
+  /// The line of `job_setup` in which the script ended.
+  std::string failed_setup{};
+  /// A task could not enter the output folder, which the job's files or results are in.
+  bool ran_elsewhere = false;
+  /// The nodes that could not open a file in run_dir once the job had failed.
+  std::vector<std::string> without_run_dir{};
 };
 
 /// Why a job or a run is to stop, and the verdict of what that cuts short.

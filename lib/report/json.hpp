@@ -37,5 +37,7 @@ Baseline baseline_in(const Json& json);
 std::map<std::string, Baseline> baselines_in(const Json& object);
 
 std::optional<Verdict> verdict_named(std::string_view name);
+/// `unknown` for a name that this release does not know.
+Owner owner_named(std::string_view name);
 
 }  // namespace hpclaunch

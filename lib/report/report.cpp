@@ -14,6 +14,8 @@ constexpr std::array<std::string_view, 11> verdict_names{
     "pending", "running", "passed", "failed",    "wrong",  "slow",
     "hung",    "timeout", "error",  "cancelled", "skipped"};
 
+constexpr std::array<std::string_view, 5> owner_names{"unknown", "job", "node", "network", "site"};
+
 int exit_code_of(const JobReport& job) {
   const auto verdict = job.outcome().verdict;
   if (verdict == Verdict::passed || (job.allow_failure && is_final(verdict))) return 0;
@@ -40,6 +42,14 @@ std::optional<Verdict> verdict_named(std::string_view name) {
   const auto* found = std::find(verdict_names.begin(), verdict_names.end(), name);
   if (found == verdict_names.end()) return std::nullopt;
   return static_cast<Verdict>(found - verdict_names.begin());
+}
+
+std::string_view to_string(Owner owner) { return owner_names.at(static_cast<std::size_t>(owner)); }
+
+Owner owner_named(std::string_view name) {
+  const auto* found = std::find(owner_names.begin(), owner_names.end(), name);
+  return found == owner_names.end() ? Owner::unknown
+                                    : static_cast<Owner>(found - owner_names.begin());
 }
 
 bool is_final(Verdict verdict) {
@@ -168,7 +178,10 @@ Json outcome_json(const Outcome& outcome) {
           {"log", outcome.log},
           {"log_tail", outcome.log_tail},
           {"retryable", outcome.retryable},
-          {"skipped_for", outcome.skipped_for}};
+          {"skipped_for", outcome.skipped_for},
+          {"cause", outcome.cause},
+          {"owner", to_string(outcome.owner)},
+          {"log_excerpt", outcome.log_excerpt}};
 }
 
 std::string to_json(const Report& report) {

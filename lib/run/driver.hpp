@@ -10,6 +10,7 @@
 #include "hpclaunch/run.hpp"
 #include "run/next_actions.hpp"
 #include "run/secrets.hpp"
+#include "verdict/evidence.hpp"
 
 namespace hpclaunch::run {
 
@@ -64,6 +65,8 @@ class Driver {
   void give_orders(const std::vector<Order>& orders);
   void cancel(const std::vector<std::string>& ids);
   LogFindings examine_log(std::size_t job, const End& end);
+  /// Adds what tells the cause of a failure, where the log's tail may not.
+  void search_log(std::size_t job, verdict::Evidence& evidence);
   void conclude(const std::vector<std::size_t>& jobs);
   /// As `conclude`, for another user's run: the verdicts are not stored.
   void conclude_in_memory(const std::vector<std::size_t>& jobs);

@@ -1,15 +1,32 @@
 // Fetches what an attempt left on the cluster, and has it judged.
+#include <algorithm>
+
 #include "formats/junit_reader.hpp"
 #include "metrics/log_reader.hpp"
 #include "run/driver.hpp"
 #include "run/test_files.hpp"
 #include "run/view.hpp"
 #include "text/strings.hpp"
+#include "verdict/ending.hpp"
 
 namespace hpclaunch::run {
 namespace {
 
 using namespace std::chrono_literals;
+
+/// A tail that is shorter than this is the whole log.
+constexpr std::size_t short_log = 4096;
+
+/// Whether the state of its nodes could explain how the job ended.
+bool may_have_lost_a_node(const RunState& state, const JobState& job) {
+  const auto* word = job.last_word();
+  const auto* end = job.end();
+  if (!job.held_for.empty()) return true;
+  if (!job.ran() && (word == nullptr || word->nodes.empty())) return false;
+  if (word != nullptr && word->state == "CANCELLED") return !state.stop_for(job);
+  return end == nullptr || end->exit_code != 0 || end->failed_srun != 0 || end->terminated ||
+         (word != nullptr && word->state != "COMPLETED");
+}
 
 void examine_test_files(Driver& driver, std::size_t job, const std::stop_token& stop,
                         verdict::Evidence& evidence) {
@@ -31,40 +48,68 @@ void examine_test_files(Driver& driver, std::size_t job, const std::stop_token& 
 
 std::map<std::size_t, store::StoredOutcome> Driver::judge(const std::vector<std::size_t>& jobs) {
   auto program = folder_.program();
-  bool lost_a_node = false;
+  bool asks_for_nodes = false;
+  bool asks_for_prolog = false;
   for (const auto index : jobs) {
     const auto& job = state_.jobs[index];
-    if (job.files.started || job.last_word() != nullptr)
-      folder_.fetch_output(program, attempt_of(index), job.restarts());
     const auto* word = job.last_word();
-    lost_a_node = lost_a_node ||
-                  (word != nullptr && (word->state == "NODE_FAIL" || word->state == "BOOT_FAIL"));
+    if (job.files.started || word != nullptr)
+      folder_.fetch_output(program, attempt_of(index), job.restarts());
+    asks_for_nodes = asks_for_nodes || may_have_lost_a_node(state_, job);
+    asks_for_prolog = asks_for_prolog || (!job.ran() && !state_.stop_for(job) && word != nullptr &&
+                                          word->was_cancelled_at_start());
   }
-  if (lost_a_node) {
+  if (asks_for_nodes) {
     slurm::prepare(program, cluster_);
     slurm::ask_down_nodes(program);
+    if (asks_for_prolog) slurm::ask_controller_prolog(program);
   }
   const auto reply = call(program, 45s + std::chrono::seconds(jobs.size() / 20));
   auto outputs = store::RunFolder::read_outputs(reply);
   const auto down_nodes =
-      lost_a_node ? slurm::read_down_nodes(reply) : std::map<std::string, std::string>{};
+      asks_for_nodes ? slurm::read_down_nodes(reply) : std::map<std::string, NodeTrouble>{};
 
   std::map<std::size_t, store::StoredOutcome> outcomes;
   for (const auto index : jobs) {
+    const auto& job = state_.jobs[index];
     auto evidence = evidence_for(state_, folder_.plan(), index);
     evidence.result = std::move(outputs[index].result);
     evidence.log_tail = std::move(outputs[index].log_tail);
-    evidence.down_nodes = down_nodes;
+    if (may_have_lost_a_node(state_, job)) evidence.down_nodes = down_nodes;
+    evidence.has_controller_prolog = slurm::read_controller_prolog(reply);
     if (evidence.end) evidence.log = examine_log(index, *evidence.end);
     if (evidence.end && evidence.end->test_files > 0)
       examine_test_files(*this, index, stop_, evidence);
-    const auto& accounted = state_.jobs[index].accounted;
-    if (evidence.end && evidence.end->stepmgr && evidence.slurm && accounted)
-      evidence.slurm->worst_step = accounted->worst_step;
-    outcomes[index] = {verdict::judge(folder_.plan().jobs[index].criteria, evidence),
-                       state_.jobs[index].restarts()};
+    if (evidence.end && evidence.end->stepmgr && evidence.slurm && job.accounted)
+      evidence.slurm->worst_step = job.accounted->worst_step;
+    const auto& criteria = folder_.plan().jobs[index].criteria;
+    auto outcome = verdict::judge(criteria, evidence);
+    const bool is_all = evidence.log_tail.size() < short_log && !evidence.was_requeued;
+    const bool was_stopped = evidence.stop && outcome.verdict == evidence.stop->verdict;
+    if (outcome.verdict != Verdict::passed && !is_all && !was_stopped) {
+      search_log(index, evidence);
+      auto closer = verdict::judge(criteria, evidence);
+      if (closer.verdict != Verdict::passed) outcome = std::move(closer);
+    }
+    outcomes[index] = {std::move(outcome), job.restarts()};
   }
   return outcomes;
+}
+
+void Driver::search_log(std::size_t job, verdict::Evidence& evidence) {
+  constexpr std::uint64_t bytes_before = 1 << 20;
+  constexpr std::uint64_t bytes_after = 16 << 10;
+  const auto log = folder_.log_path(attempt_of(job));
+  const auto from = evidence.end.value_or(End{}).log_from;
+  remote::Program program;
+  slurm::ask_log_lines(program, log, from);
+  auto found = slurm::read_log_lines(call(program, 2min));
+  evidence.slurm_lines = std::move(found.lines);
+  const auto ending = verdict::ending_of(folder_.plan().jobs[job].criteria, evidence);
+  if (!ending.failure) return;
+  const auto at = ending.first_failure ? found.offsets[ending.first_failure->line] : found.log_size;
+  const auto start = std::min(at, std::max(from, at - std::min(at, bytes_before)));
+  evidence.log_at_failure = remote_->read(log, start, at - start + bytes_after, stop_);
 }
 
 LogFindings Driver::examine_log(std::size_t job, const End& end) {

@@ -170,10 +170,15 @@ class Decider {
   void decide_pending(std::size_t index, const JobState& job, const SlurmJob& row) {
     // It has begun since Slurm was asked.
     if (job.ran() && job.files.restarts >= row.restarts) return;
-    if (const auto obstacle = verdict::obstacle_for(row)) {
+    if (const auto* obstacle = verdict::obstacle_for(row)) {
       if (state_.queue.answered_after(job.reason_at + obstacle->patience)) {
-        order_error(index, fmt::format("it can never start: {}; {}", row.reason, obstacle->fix));
-        return;
+        if (!obstacle->retryable) {
+          order_error(index, fmt::format("{}{}; {}", verdict::can_never_start, row.reason,
+                                         obstacle->next_step));
+          return;
+        }
+        // A stop order would also stop the next attempt.
+        if (policy_.cancels) actions_.cancel.push_back(row.id);
       }
       hurry(job.reason_at);
     }
@@ -192,11 +197,15 @@ class Decider {
                            (row == nullptr || row->state != "COMPLETED");
     // Slurm removes a job whose dependency failed; the verdict of that one says why.
     if (!cut_short && job.unmet_needs > 0 && !job.ran() && !is_in_doubt(job)) return;
-    if (cut_short || (receipt_is(job, Receipt::Kind::refused) && !is_known_to_slurm(job))) {
+    // Slurm keeps a record, with no node, of some jobs that it refuses.
+    const bool was_refused = receipt_is(job, Receipt::Kind::refused) && !job.ran() &&
+                             (job.last_word() == nullptr || job.last_word()->nodes.empty());
+    if (cut_short || was_refused) {
       actions_.judge.push_back(index);
       return;
     }
-    if (row != nullptr && row->is_completing() && now_ < left_at + longest_completing) {
+    if (row != nullptr && row->is_completing() && !state_.stop_for(job) &&
+        now_ < left_at + longest_completing) {
       hurry(left_at);
       return;
     }
@@ -204,8 +213,8 @@ class Decider {
     const bool in_doubt = is_in_doubt(job);
     const bool patient = now_ < left_at + policy_.file_delay;
     const auto* word = job.last_word();
-    if (state_.has_accounting &&
-        (word == nullptr || !word->has_ended() || job.lacks_accounted_steps())) {
+    if (state_.has_accounting && (word == nullptr || !word->has_ended() ||
+                                  job.lacks_accounted_steps() || job.lacks_canceller())) {
       const bool tried = state_.accounting.tried_at && *state_.accounting.tried_at > left_at;
       // Accounting may be late, so a job that Slurm is known to have had is waited for.
       if (!tried || (patient && !(in_doubt && state_.accounting.answered_after(left_at)))) {

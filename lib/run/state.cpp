@@ -6,6 +6,8 @@
 #include <numeric>
 #include <utility>
 
+#include "verdict/slurm_words.hpp"
+
 namespace hpclaunch::run {
 namespace {
 
@@ -143,6 +145,11 @@ bool JobState::lacks_accounted_steps() const {
   return row() != nullptr && row()->has_ended() && row()->state != accounted->state;
 }
 
+bool JobState::lacks_canceller() const {
+  return !ran() && row() != nullptr && row()->was_cancelled_at_start() &&
+         (!accounted || !accounted->has_ended());
+}
+
 bool JobState::has_known_end() const {
   if (lacks_accounted_steps()) return false;
   if (const auto* word = last_word(); word != nullptr && word->has_ended()) return true;
@@ -235,6 +242,8 @@ void absorb_queue(RunState& state, const store::RunFolder& folder, slurm::Listin
       job.seen_name = row->name;
       job.seen_restarts = row->restarts;
       if (row->reason != old_reasons[index]) job.reason_at = asked_at;
+      const auto* obstacle = verdict::obstacle_for(*row);
+      if (row->is_active()) job.held_for = obstacle && obstacle->retryable ? row->reason : "";
     }
     if (row != nullptr && row->is_active()) {
       job.left_at.reset();

@@ -48,6 +48,8 @@ struct JobState {
   std::string seen_name{};
   int seen_restarts = 0;
   int uncertain_submissions = 0;
+  /// Slurm's reason, while it holds the job after a failed launch and once that has been cancelled.
+  std::string held_for{};
 
   /// Answers to questions asked before this are out of date.
   Time changed_at{};
@@ -70,6 +72,8 @@ struct JobState {
   [[nodiscard]] std::string job_id() const;
   /// Only accounting knows the worst exit code of its steps, and has not yet told of its end.
   [[nodiscard]] bool lacks_accounted_steps() const;
+  /// It was cancelled just as it was to start. Only accounting can tell whether Slurm did that.
+  [[nodiscard]] bool lacks_canceller() const;
   /// Slurm or the job itself has said how it ended, so its verdict does not rest on its absence.
   [[nodiscard]] bool has_known_end() const;
 };

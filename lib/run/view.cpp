@@ -92,8 +92,16 @@ verdict::Evidence evidence_for(const RunState& state, const store::StoredPlan& p
                              .was_requeued = job.restarts() > 0,
                              .stop = state.stop_for(job),
                              .cluster_was_chosen = !plan.cluster_reason.empty(),
-                             .submitted = job.files.intent_time};
+                             .submitted = job.files.intent_time,
+                             .now = state.cluster_time,
+                             .is_script = plan.jobs[index].is_script,
+                             .end_is_damaged = job.files.end_is_damaged,
+                             .held_for = job.held_for};
+  if (!job.earlier.empty() && !job.earlier.back().outcome.suspect_nodes.empty())
+    evidence.earlier = job.earlier.back().outcome;
   if (const auto* word = job.last_word()) evidence.slurm = *word;
+  if (evidence.slurm && job.accounted)
+    evidence.slurm->cancelled_by_user = job.accounted->cancelled_by_user;
   if (const auto* end = job.end()) evidence.end = *end;
   if (const auto tracks = plan.tracks.find(plan.jobs[index].name); tracks != plan.tracks.end())
     evidence.tracks = tracks->second;

@@ -1,12 +1,14 @@
 #include "slurm/client.hpp"
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <map>
 #include <set>
 
 #include "embedded/slurm_functions.hpp"
+#include "embedded/slurm_log_functions.hpp"
 #include "text/duration.hpp"
 #include "text/strings.hpp"
 #include "text/unicode.hpp"
@@ -72,7 +74,8 @@ SlurmJob job_of(const Row& row) {
           .script = read_exit_status(row[6]),
           .worst_step = read_exit_status(row[7]),
           .elapsed = text::parse_slurm_duration(row[8]).value_or(std::chrono::seconds(0)),
-          .paths = {texts.begin() + 1, texts.end()}};
+          .paths = {texts.begin() + 1, texts.end()},
+          .cancelled_by_user = row[2].starts_with("CANCELLED by ") && row[2] != "CANCELLED by 0"};
 }
 
 /// A federation gives each cluster a copy of a job, and revokes all but the one that starts. The
@@ -191,14 +194,58 @@ std::optional<Listing> read_accounting(const remote::Reply& reply) {
 }
 
 void ask_down_nodes(remote::Program& program) {
-  program.call({"ask", "sinfo", "sinfo", "--all", "--Node", "--noheader",
-                "--states=down,fail,no_respond", fmt::format("--format={0}%N{0}%E", separator)});
+  program.call({"ask", "sinfo", "env", "SLURM_TIME_FORMAT=%s", "sinfo", "--all", "--Node",
+                "--noheader", "--states=down,drain,fail,no_respond",
+                fmt::format("--format={0}%N{0}%T{0}%H{0}%E", separator)});
 }
 
-std::map<std::string, std::string> read_down_nodes(const remote::Reply& reply) {
-  std::map<std::string, std::string> nodes;
-  for (const auto& row : rows_of(reply.get("sinfo").at(2), 3)) nodes[row[1]] = row[2];
+std::map<std::string, NodeTrouble> read_down_nodes(const remote::Reply& reply) {
+  std::map<std::string, NodeTrouble> nodes;
+  for (const auto& row : rows_of(reply.get("sinfo").at(2), 5)) {
+    const bool is_silent = text::contains(row[2], "*");
+    const bool is_drained = row[2].starts_with("drain");
+    NodeTrouble trouble{row[4], is_silent || !is_drained};
+    const auto since = text::parse_digits(row[3]);
+    if (is_silent && (row[4] == "none" || row[2].starts_with("draining"))) {
+      // Slurm has not yet given up on it, so any reason and time are those of an earlier drain.
+      trouble.reason = "Not responding";
+    } else if (since && *since < std::int64_t{1} << 40) {
+      trouble.since.emplace(*since);
+    }
+    nodes[row[1]] = std::move(trouble);
+  }
   return nodes;
+}
+
+void ask_controller_prolog(remote::Program& program) {
+  program.call({"ask", "config", "scontrol", "show", "config"});
+}
+
+bool read_controller_prolog(const remote::Reply& reply) {
+  static const RE2 setting(R"((?m)^PrologSlurmctld(\[\d+\])? *= */)");
+  const auto* record = reply.find("config");
+  return record != nullptr && RE2::PartialMatch(record->at(2), setting);
+}
+
+void ask_log_lines(remote::Program& program, const std::string& log, std::uint64_t from) {
+  program.use(embedded::slurm_log_functions);
+  program.call({"send_slurm_lines", log, std::to_string(from)});
+}
+
+LogLines read_log_lines(const remote::Reply& reply) {
+  const auto& record = reply.get("slurm-lines");
+  const auto number = [](std::string_view digits) {
+    return static_cast<std::uint64_t>(text::parse_digits(text::trim(digits)).value_or(0));
+  };
+  LogLines found{.log_size = number(record.at(2))};
+  const auto clean = text::printable(record.at(3));
+  for (const auto line : text::lines(clean)) {
+    const auto parts = text::split(line, ':', 2);
+    if (parts.size() < 2) continue;
+    found.offsets.push_back(number(record.at(1)) + number(parts[0]));
+    found.lines.emplace_back(parts[1]);
+  }
+  return found;
 }
 
 void ask_pending_count(remote::Program& program, const std::string& partitions) {
@@ -251,11 +298,14 @@ Receipt read_sbatch_reply(int status, std::string_view output) {
   Receipt receipt{.kind = Receipt::Kind::refused, .message = complaint_in(output)};
   if (receipt.message.empty()) receipt.message = fmt::format("sbatch exited with code {}", status);
   const bool killed = status == 124 || (status > 128 && status < 160);
+  // What a site's plugin or a verbose sbatch says before Slurm's own answer may hold any words.
+  const auto last_at = output.rfind("submission failed: ");
+  const auto answer = last_at == std::string_view::npos ? output : output.substr(last_at);
   if (mentions_any(output,
                    {"MaxSubmitJob", "GrpSubmitJob", "job queue full", "temporarily unable"})) {
     receipt.kind = Receipt::Kind::over_limit;
   } else if (killed ||
-             mentions_any(output, {"timed out", "Unable to contact", "Zero Bytes", "Connection re",
+             mentions_any(answer, {"timed out", "Unable to contact", "Zero Bytes", "Connection re",
                                    "Communication ", "Transport endpoint", "Broken pipe",
                                    "Unexpected message", "Unexpected missing socket",
                                    "Protocol authentication", "temporarily unavailable",

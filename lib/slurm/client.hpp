@@ -2,6 +2,8 @@
 // only options and fields that exist from Slurm 20.11 on.
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -36,8 +38,24 @@ void ask_accounting(remote::Program& program, const std::vector<std::string>& id
 std::optional<Listing> read_accounting(const remote::Reply& reply);
 
 void ask_down_nodes(remote::Program& program);
-/// Each node that is down or failing, with Slurm's reason.
-std::map<std::string, std::string> read_down_nodes(const remote::Reply& reply);
+/// Each node that is down, drained, failing or not responding.
+std::map<std::string, NodeTrouble> read_down_nodes(const remote::Reply& reply);
+
+void ask_controller_prolog(remote::Program& program);
+/// Whether the site has a PrologSlurmctld. False when that was not asked, or not answered.
+bool read_controller_prolog(const remote::Reply& reply);
+
+/// The lines that Slurm wrote in a job's log, oldest first.
+struct LogLines {
+  std::vector<std::string> lines{};
+  /// Where each of them starts in the log.
+  std::vector<std::uint64_t> offsets{};
+  std::uint64_t log_size = 0;
+};
+
+/// Searches the log from that offset. Needs no `prepare`.
+void ask_log_lines(remote::Program& program, const std::string& log, std::uint64_t from);
+LogLines read_log_lines(const remote::Reply& reply);
 
 /// Empty `partitions` means all.
 void ask_pending_count(remote::Program& program, const std::string& partitions);

@@ -303,7 +303,10 @@ std::optional<StoredOutcome> decode_outcome(const std::string& text, std::string
                     .retryable = json.at("retryable"),
                     .skipped_for = json.at("skipped_for"),
                     .drill = json.at("drill"),
-                    .emulated = json.at("emulated")},
+                    .emulated = json.at("emulated"),
+                    .cause = json.value("cause", ""),
+                    .owner = owner_named(json.value("owner", "")),
+                    .log_excerpt = json.value("log_excerpt", "")},
         .requeues = static_cast<int>(count_at(json, "requeues", most_requeues))};
     decode_figures(json, stored.outcome);
     return stored;

@@ -72,6 +72,7 @@ std::optional<End> decode_end(std::string_view text, std::string_view path) {
   for (const auto word : text::split(fields["excused"], ' ')) {
     if (const auto code = text::parse_digits(word)) excused.push_back(static_cast<int>(*code));
   }
+  const auto without_run_dir = text::split(fields["without_run_dir"], ' ');
   return End{
       .exit_code = static_cast<int>(*exit_code),
       .failed_srun = static_cast<int>(*failed_srun),
@@ -89,7 +90,10 @@ std::optional<End> decode_end(std::string_view text, std::string_view path) {
       .write_error = fields["write_error"],
       .log_from = static_cast<std::uint64_t>(text::parse_digits(fields["log_from"]).value_or(0)),
       .log_to = static_cast<std::uint64_t>(text::parse_digits(fields["log_to"]).value_or(0)),
-      .elapsed = std::chrono::seconds(text::parse_digits(fields["elapsed"]).value_or(0))};
+      .elapsed = std::chrono::seconds(text::parse_digits(fields["elapsed"]).value_or(0)),
+      .failed_setup = std::string(text::trim(fields["failed_setup"])),
+      .ran_elsewhere = fields["ran_elsewhere"] == "1",
+      .without_run_dir = {without_run_dir.begin(), without_run_dir.end()}};
 }
 
 }  // namespace hpclaunch::store

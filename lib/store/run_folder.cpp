@@ -130,6 +130,7 @@ Scan RunFolder::read_scan(const remote::Reply& reply) const {
       files->restarts = static_cast<int>(text::parse_digits(record.at(1)).value_or(0));
     } else if (kind == "end") {
       files->end = decode_end(record.at(1), path);
+      files->end_is_damaged = !files->end;
     } else if (kind == "log-size") {
       files->log_size = text::parse_digits(record.at(1)).value_or(0);
     } else if (kind == "has-result") {

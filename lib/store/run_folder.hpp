@@ -34,6 +34,8 @@ struct AttemptFiles {
   std::uint64_t log_size = 0;
   std::optional<StopOrder> stop{};
   std::optional<StoredOutcome> outcome{};
+  /// The file is there, but cut short, as on a full disk.
+  bool end_is_damaged = false;
 };
 
 struct RunUsers {

@@ -1,37 +1,23 @@
-// What Slurm's messages and reasons mean, and what to do about them.
+// What Slurm's refusals and pending reasons mean, from the table of causes.
 #pragma once
 
-#include <chrono>
-#include <optional>
-#include <string>
 #include <string_view>
 
 #include "model/records.hpp"
+#include "verdict/causes.hpp"
 
 namespace hpclaunch::verdict {
+
+/// How the reason of a stop order for such a job begins. Slurm's reason follows.
+inline constexpr std::string_view can_never_start = "it can never start: ";
+
+/// The last row of sbatch's refusals takes any message.
+const Cause& cause_of_refusal(std::string_view message);
 
 /// What to change after sbatch refused a job with this message.
 std::string_view fix_for_refusal(std::string_view message);
 
-/// The refusal says that the cluster is too small for the job.
-bool is_about_size(std::string_view message);
-
-struct Obstacle {
-  /// How long the reason must last before it is believed.
-  std::chrono::seconds patience;
-  std::string_view fix;
-};
-
-/// No value when the pending job may start in time.
-std::optional<Obstacle> obstacle_for(const SlurmJob& job);
-
-/// The state that Slurm's last message in a log tells of, such as `TIMEOUT`; empty without one.
-std::string state_told_by_log(std::string_view log_tail);
-
-/// The node that srun says it lost, or nothing.
-std::string node_lost_in_log(std::string_view log_tail);
-
-/// The nodes of the first task that srun says failed of its own accord, as a node list.
-std::string nodes_blamed_by_log(std::string_view log_tail);
+/// Why a pending job will not start; null when it may in time.
+const Cause* obstacle_for(const SlurmJob& job);
 
 }  // namespace hpclaunch::verdict

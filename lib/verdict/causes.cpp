@@ -1,0 +1,236 @@
+#include "verdict/causes.hpp"
+
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <deque>
+#include <string>
+#include <vector>
+
+namespace hpclaunch::verdict {
+namespace {
+
+Cause retried(Cause cause) {
+  cause.retryable = true;
+  return cause;
+}
+
+Cause refusal(std::string_view id, std::string_view signature, std::string_view sample,
+              std::string_view next_step) {
+  return {id, Owner::job, "got a refusal from Slurm", next_step, Source::sbatch, signature, sample};
+}
+
+Cause too_large(Cause cause) {
+  cause.about_size = true;
+  return cause;
+}
+
+Cause never_starts(std::string_view id, std::string_view signature, std::string_view sample,
+                   std::string_view next_step, std::chrono::seconds patience = Cause{}.patience) {
+  Cause cause{id, Owner::job, "could never start", next_step, Source::pending, signature, sample};
+  cause.patience = patience;
+  return cause;
+}
+
+/// Of two rows of one source that match, the earlier counts.
+std::vector<Cause> make_cause_table() {
+  using enum Owner;
+  using enum Source;
+  constexpr std::string_view went_wrong = "ran and went wrong";
+  constexpr std::string_view see_code = "look at the code";
+  constexpr std::string_view test_nodes =
+      "look at the cluster, and test the nodes with check-nodes";
+  return {
+      // The job's own.
+      {"exit-code", job, went_wrong, see_code},
+      {"check-failed", job, went_wrong, see_code},
+      {"wrong-value", job, went_wrong, see_code},
+      {"slowdown", job, went_wrong, see_code},
+      {"time-limit", job, "ran out of walltime", "look for a hang in the log, or raise walltime",
+       state, "^TIMEOUT$", "TIMEOUT"},
+      {"out-of-memory", job, "ran out of memory", "raise memory, or use less", slurm_line,
+       R"(: tasks? \S+: Out Of Memory|Detected \d+ oom.kill event)",
+       "slurmstepd: error: Detected 1 oom_kill event in StepId=7.0."},
+      {"gpu-out-of-memory", job, "ran out of GPU memory", "use less of it, or larger GPUs", output,
+       R"(CUDA out of memory|Cuda failure (\d+ )?'out of memory'|CUDA error: out of memory)",
+       "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB"},
+      {"wait-time", job, "had tasks killed for outlasting the others",
+       "give srun --wait=0, which lifts the site's WaitTime", slurm_line,
+       R"(srun: First task exited \d+s ago)", "srun: First task exited 5s ago"},
+      {"program-not-found", unknown, "did not find a program",
+       "check its name, and that those nodes have it on PATH"},
+
+      // A node.
+      retried({"node-failure", node, "lost a node", "see `sinfo -R`", state, "^(NODE|BOOT)_FAIL$",
+               "NODE_FAIL"}),
+      retried({"node-not-responding", node, "lost a node", "see `sinfo -R`", node_reason,
+               "Not responding|unexpectedly rebooted", "Not responding"}),
+      retried({"prolog-failed", node, "met a failed Prolog",
+               "ask the administrators, or see `sinfo -R`", slurm_line,
+               "Prolog failure on node|Job prolog failed|^Error running slurm prolog",
+               "slurmstepd: error: Prolog failure on node n2"}),
+      retried({"launch-failed", node, "had a step that srun could not launch",
+               "ask the administrators to look at slurmd there", slurm_line,
+               R"(srun: error: Task launch for \S+ failed on node)",
+               "srun: error: Task launch for StepId=7.0 failed on node n2: Communication "
+               "connection failure"}),
+      retried({"script-not-started", node, "ended before the script began",
+               "check that the node can write to run_dir"}),
+      retried({"run-dir-unreachable", node, "could not reach run_dir", "check the node's mounts"}),
+      retried({"workload-missing-on-node", node, "did not find hpclaunch-workload on a node",
+               "check the node's mounts, or install it there"}),
+      {"gpu-fault", node, "met a fault of a GPU or its driver", test_nodes, output,
+       "uncorrectable (ECC|NVLink) error|fallen off the bus|GPU is lost|Unable to determine the "
+       "device handle|system not yet initialized|(?i:driver/library version mismatch)|Failed to "
+       "bind NVLink SHARP",
+       "RuntimeError: CUDA error: uncorrectable ECC error encountered"},
+      retried({"workload-lost-rank", node, "lost a rank of the workload", test_nodes, workload,
+               "dead or cut off",
+               "rank 2 on n3 did not arrive at start-up within 60s, and does not answer: it is "
+               "stopped, dead or cut off"}),
+      {"workload-node", node, "went wrong in the workload", test_nodes},
+
+      // The network.
+      retried({"workload-stalled", network, "stalled between nodes", test_nodes, workload,
+               "suspect the network",
+               "rank 0 on n1 waited 60s in allreduce; every rank arrived and is waiting, so "
+               "suspect the network"}),
+      {"workload-slow", network, "ran slowly in the workload", test_nodes},
+      {"link-error", network, "met an error on the network", test_nodes, output,
+       R"(Got completion from peer .*(error 12|status=(\w+\()?12)|Got async .*port error|)"
+       R"(Transport retry count exceeded|Unresponsive receiver|InfiniBand retry count|)"
+       R"((NCCL WARN|[sS]ocket\w*:|gloo|btl_tcp|UCX).*(No route to host|Network is unreachable))",
+       "n1:7:9 [0] NCCL WARN NET/IB : Got completion from peer 10.0.0.2<4711> with status=12"},
+
+      // The site.
+      retried({"preempted", site, "got preempted", "set retries, or choose another qos", state,
+               "^PREEMPTED$", "PREEMPTED"}),
+      retried({"controller-prolog-failed", site, "got cancelled by Slurm at the start",
+               "ask the administrators whether PrologSlurmctld failed"}),
+      retried({"step-not-started", site, "had a step that srun could not launch",
+               "set retries, and tell the administrators if it goes on", slurm_line,
+               R"(srun: (error|fatal): (Application launch failed|.*all ports in range|)"
+               R"(unable to initialize .*socket|Unable to (confirm allocation|create step) for )"
+               R"(job \d+: (Socket timed out|Unable to contact|Communication|Zero Bytes|)"
+               R"(Connection |Address already|Protocol authentication|Rate limit)))",
+               "srun: fatal: unable to initialize stdio listen socket: Address already in use"}),
+      retried({"launch-held", site, "got held after a failed launch",
+               "ask the administrators, or see `sinfo -R`", pending, "requeued held",
+               "launch failed requeued held"}),
+      retried({"run-dir-full", site, "could not write to run_dir",
+               "free space on its disk, as with prune"}),
+      {"disk-full", site, "met a full disk", "free space, or check the quota", output,
+       "No space left on device|Disk quota exceeded", "OSError: [Errno 122] Disk quota exceeded"},
+      {"storage-error", site, "met an error of the file system", "ask the administrators", output,
+       "Stale file handle|Cannot send after transport endpoint shutdown",
+       "OSError: [Errno 116] Stale file handle: '/home/me/data'"},
+      {"job-setup-failed", site, "stopped in job_setup", "mend that line of the cluster file"},
+      {"workload-missing", site, "did not find hpclaunch-workload",
+       "set workload_dir to its folder, and run deploy"},
+      {"files-late", site, "left files that did not arrive", "raise file_delay"},
+
+      // Nobody's for certain.
+      {"workload-failed", unknown, "went wrong in the workload",
+       "read the reason, and test the nodes with check-nodes"},
+      {"no-end-record", unknown, "left no record of the end",
+       "check run_dir for space, or raise file_delay"},
+
+      // sbatch's refusals.
+      refusal("invalid-account", "Invalid account",
+              "Invalid account or account/partition combination specified",
+              "set account to one that `sacctmgr show assoc user=$USER` lists"),
+      refusal("invalid-partition", "nvalid partition|No partition specified",
+              "invalid partition specified: nowhere", "set partition to one that `sinfo` lists"),
+      refusal("invalid-qos", "Invalid qos", "Invalid qos specification",
+              "set qos to one that `sacctmgr show assoc user=$USER` lists"),
+      refusal("invalid-reservation", "reservation", "Requested reservation is invalid",
+              "set reservation to one that `scontrol show reservation` lists"),
+      too_large(refusal("invalid-feature", "Invalid feature", "Invalid feature specification",
+                        "set constraint to features that `sinfo -o %f` lists")),
+      refusal("invalid-node-name", "Invalid node name", "Invalid node name specified",
+              "check nodelist and exclude against `sinfo -N`"),
+      too_large(refusal("walltime-too-long", "time limit is invalid",
+                        "Requested time limit is invalid (missing or exceeds some limit)",
+                        "lower walltime to the limit that `sinfo` shows")),
+      too_large(refusal("walltime-over-qos", "WallDuration", "QOSMaxWallDurationPerJobLimit",
+                        "lower walltime, or choose another qos")),
+      too_large(refusal("too-many-nodes", "Node count specification",
+                        "Node count specification invalid",
+                        "lower nodes, or choose a larger partition")),
+      too_large(refusal("too-many-processors", "More processors requested",
+                        "More processors requested than permitted",
+                        "lower nodes, tasks_per_node or cpus_per_task")),
+      too_large(refusal("too-many-cpus-per-node", "CPU count",
+                        "CPU count per node can not be satisfied",
+                        "lower tasks_per_node or cpus_per_task")),
+      too_large(refusal("too-much-memory", "Memory specification",
+                        "Memory specification can not be satisfied",
+                        "lower memory to what `sinfo -o %m` shows")),
+      too_large(refusal("invalid-gres", "generic resource",
+                        "Invalid generic resource (gres) specification",
+                        "check gpus_per_node against `sinfo -o %G`")),
+      too_large(refusal("no-such-nodes", "node configuration is not available",
+                        "Requested node configuration is not available",
+                        "check nodes, gpus_per_node, memory and constraint against `sinfo -o '%P "
+                        "%D %c %m %G %f'`")),
+      too_large(refusal("over-job-limit", "PerJob", "QOSMaxGRESPerJob",
+                        "ask for less, or choose another qos")),
+      refusal("against-policy", "accounting/QOS policy", "Job violates accounting/QOS policy",
+              "check the job against `sacctmgr show qos` and your account's limits"),
+      refusal("unknown-option", "unrecognized option", "sbatch: unrecognized option '--nope'",
+              "remove it from sbatch, or from the script's #SBATCH lines"),
+      refusal("not-permitted", "permission denied|not permitted", "Access/permission denied",
+              "ask the administrators for access, or choose another partition"),
+      refusal("refused", "", "sbatch: error: jobs here need a project",
+              "see the job's options with `hpclaunch render`"),
+
+      // Reasons for which a pending job never starts.
+      never_starts("dependency-failed", "DependencyNeverSatisfied", "DependencyNeverSatisfied",
+                   "remove or mend the dependency"),
+      // These also show for a while after the controller or its database restarts.
+      never_starts("account-or-qos-invalid", "Invalid(Account|QOS)", "InvalidQOS",
+                   "check account and qos", std::chrono::minutes(10)),
+      never_starts("partition-time-limit", "PartitionTimeLimit", "PartitionTimeLimit",
+                   "lower walltime to the partition's limit"),
+      never_starts("partition-node-limit", "PartitionNodeLimit", "PartitionNodeLimit",
+                   "change nodes to fit the partition"),
+      never_starts("partition-config", "PartitionConfig|BadConstraints|MaxMemPerLimit",
+                   "BadConstraints",
+                   "check nodes, GPUs, memory and constraint against the partition"),
+      never_starts("partition-not-allowed", "(Account|QOS)NotAllowed", "QOSNotAllowed",
+                   "choose another partition, account or qos"),
+      never_starts("partition-qos-limit", R"(PerJob|PerNode\b|\bQOSMin)", "QOSMaxCpuPerNode",
+                   "keep the job within the limits of its qos and account"),
+  };
+}
+
+}  // namespace
+
+std::span<const Cause> all_causes() {
+  static const auto table = make_cause_table();
+  return table;
+}
+
+const Cause* cause_named(std::string_view id) {
+  const auto table = all_causes();
+  const auto found = std::ranges::find(table, id, &Cause::id);
+  return found == table.end() ? nullptr : &*found;
+}
+
+const Cause* cause_in(Source source, std::string_view text) {
+  const auto table = all_causes();
+  static const auto signatures = [&] {
+    std::deque<RE2> compiled;
+    for (const auto& cause : table) compiled.emplace_back(std::string(cause.signature));
+    return compiled;
+  }();
+  for (std::size_t i = 0; i < table.size(); ++i) {
+    if (table[i].source == source && RE2::PartialMatch({text.data(), text.size()}, signatures[i]))
+      return &table[i];
+  }
+  return nullptr;
+}
+
+bool is_clusters(Owner owner) { return owner != Owner::job && owner != Owner::unknown; }
+
+}  // namespace hpclaunch::verdict

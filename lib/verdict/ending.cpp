@@ -1,0 +1,130 @@
+#include "verdict/ending.hpp"
+
+#include <algorithm>
+
+#include "text/strings.hpp"
+#include "text/unicode.hpp"
+
+namespace hpclaunch::verdict {
+namespace {
+
+/// The state that Slurm's last message about the job tells of; empty without one.
+std::string state_told_by_log(const Ending& ending) {
+  std::string state;
+  for (const auto& line : ending.lines) {
+    if (!text::contains(line, "*** JOB " + (ending.job_id.empty() ? "" : ending.job_id + " ")) ||
+        !text::contains(line, " CANCELLED AT "))
+      continue;
+    state = text::contains(line, "TIME LIMIT")     ? "TIMEOUT"
+            : text::contains(line, "NODE FAILURE") ? "NODE_FAIL"
+            : text::contains(line, "PREEMPTION")   ? "PREEMPTED"
+            : text::contains(line, "REQUEUE")      ? "REQUEUED"
+                                                   : "CANCELLED";
+  }
+  return state;
+}
+
+std::string final_state(const Evidence& evidence, const Ending& ending) {
+  const auto& slurm = evidence.slurm;
+  if (slurm && slurm->has_ended()) return slurm->state;
+  const auto& end = evidence.end;
+  const bool stopped =
+      end && (end->terminated || (!end->slurm_state.empty() && end->slurm_state != "RUNNING"));
+  // After a requeue, the message in the log may be about the earlier start.
+  auto told = state_told_by_log(ending);
+  if (!told.empty() && (!evidence.was_requeued || !end || stopped)) return told;
+  if (!end) return {};
+  if (stopped) return "STOPPED";
+  // Accounting's word for an end that we do not know is no success.
+  if (slurm && !slurm->is_completing() && slurm->state != "RUNNING" && slurm->state != "PENDING")
+    return slurm->state;
+  return end->exit_code == 0 ? "COMPLETED" : "FAILED";
+}
+
+int shell_code_of(ExitStatus status) {
+  return status.signal != 0 ? 128 + status.signal : status.code;
+}
+
+/// The exit of a step that fails the job, or none.
+std::optional<ExitStatus> failed_step_of(const Criteria& criteria, const Evidence& evidence,
+                                         const End& end) {
+  // Slurm's worst step also covers those that a requeue killed, or the script stopped.
+  const auto counts = [&](const ExitStatus& step) {
+    return !step.ok() && step != end.earlier_step && !criteria.last_step_decides &&
+           std::ranges::find(end.excused, shell_code_of(step)) == end.excused.end();
+  };
+  if (end.failed_srun != 0) return ExitStatus{.code = end.failed_srun};
+  if (counts(end.worst_step)) return end.worst_step;
+  // A step's code can reach the controller after srun has returned, and after the job's record.
+  const bool knows_earlier_steps = !evidence.was_requeued || !end.slurm_state.empty();
+  if (evidence.slurm && counts(evidence.slurm->worst_step) && knows_earlier_steps &&
+      (!end.left_running || end.slurm_state.empty()))
+    return evidence.slurm->worst_step;
+  return std::nullopt;
+}
+
+/// A command has one step, so any before the last is only quoted. Of a script's, it is one in which
+/// a task ended with the code that srun returned.
+FailedStep step_behind(const Criteria& criteria, const Evidence& evidence, const Ending& ending,
+                       const std::optional<ExitStatus>& step_exit) {
+  auto steps = failed_steps_in(ending.lines, ending.nodes);
+  if (!evidence.is_script) return steps.empty() ? FailedStep{} : steps.back();
+  if (!step_exit) return {};
+  if (criteria.last_step_decides) std::reverse(steps.begin(), steps.end());
+  for (const auto& step : steps) {
+    if (std::ranges::find(step, shell_code_of(*step_exit), &TaskExit::code) != step.end())
+      return step;
+  }
+  return {};
+}
+
+}  // namespace
+
+Ending ending_of(const Criteria& criteria, const Evidence& evidence) {
+  const auto started = evidence.started.value_or(Started{});
+  const auto slurm = evidence.slurm.value_or(SlurmJob{});
+  const auto end = evidence.end.value_or(End{});
+  Ending ending{.job_id = !started.job_id.empty() ? started.job_id
+                          : evidence.slurm        ? slurm.id
+                                                  : evidence.receipt.value_or(Receipt{}).job_id,
+                // Slurm drops nodes from its list as they fail or finish.
+                .nodes = node_names(started.nodes.empty() ? slurm.nodes : started.nodes),
+                .elapsed = std::max(slurm.elapsed, end.elapsed),
+                .ran = evidence.started && !started.closed};
+  if (evidence.slurm_lines) {
+    ending.lines = *evidence.slurm_lines;
+  } else {
+    const auto clean = text::printable(evidence.log_tail);
+    for (const auto line : text::lines(clean)) ending.lines.emplace_back(line);
+  }
+  ending.state = final_state(evidence, ending);
+  ending.by_itself = evidence.end && (ending.state == "COMPLETED" || ending.state == "FAILED");
+  if (!ending.by_itself) return ending;
+
+  const auto step_exit = failed_step_of(criteria, evidence, end);
+  if (end.exit_code != 0) {
+    ending.failure = ExitStatus{.code = end.exit_code};
+  } else if (step_exit) {
+    ending.failure = step_exit;
+    ending.failed_part = "an srun step ";
+  } else if ((slurm.state == "FAILED" || !slurm.script.ok()) && !end.no_tests &&
+             !end.log_truncated) {
+    // For those two, the guard itself gave the job a failing exit code.
+    ending.failure = slurm.script;
+    ending.failed_part = "Slurm says that the job ";
+  }
+  if (!ending.failure) return ending;
+  ending.failed_step = step_behind(criteria, evidence, ending, step_exit);
+  if (const auto* first = first_to_fail(ending.failed_step)) ending.first_failure = *first;
+  return ending;
+}
+
+std::vector<std::string> node_names(const std::string& list) {
+  try {
+    return HostList::parse(list).names;
+  } catch (const InputError&) {
+    return {};
+  }
+}
+
+}  // namespace hpclaunch::verdict

@@ -1,0 +1,38 @@
+// How an attempt ended, from Slurm's word and the job's own records. It does not say why.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "verdict/evidence.hpp"
+#include "verdict/step_log.hpp"
+
+namespace hpclaunch::verdict {
+
+struct Ending {
+  std::string job_id{};
+  std::vector<std::string> nodes{};
+  std::chrono::seconds elapsed{0};
+  /// Its script began.
+  bool ran = false;
+  /// Slurm's state, or failing that the best witness of it. `STOPPED` when it is not known who
+  /// stopped the job, and empty when nothing is known.
+  std::string state{};
+  /// It recorded its end, and Slurm did not end it.
+  bool by_itself = false;
+
+  /// The exit that fails a job that ended by itself, and the words that come before it.
+  std::optional<ExitStatus> failure{};
+  const char* failed_part = "";
+  /// The log's lines in which to look for Slurm's words.
+  std::vector<std::string> lines{};
+  /// The step behind `failure`, if srun told of it; and the first of its tasks to fail.
+  FailedStep failed_step{};
+  std::optional<TaskExit> first_failure{};
+};
+
+Ending ending_of(const Criteria& criteria, const Evidence& evidence);
+
+}  // namespace hpclaunch::verdict

@@ -1,0 +1,31 @@
+// Why an attempt did not end well. Words in a log can be quoted, so they make a failure the
+// cluster's only together with what Slurm or the guard knows.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "verdict/causes.hpp"
+#include "verdict/evidence.hpp"
+
+namespace hpclaunch::verdict {
+
+struct FoundCause {
+  /// Null when the table has nothing to add to the reason, as for a cancellation.
+  const Cause* cause = nullptr;
+  /// Never `passed`.
+  Verdict verdict = Verdict::error;
+  std::string reason{};
+  /// The nodes to blame.
+  std::vector<std::string> nodes{};
+  /// As `Outcome::log_excerpt`.
+  std::string log_excerpt{};
+  /// It rests on the exit code alone, so a workload's own account says more.
+  bool is_exit = false;
+};
+
+/// The one that decides comes first, and its consequences follow. Empty only when the job ended
+/// well; its measurements are not looked at. Pure.
+std::vector<FoundCause> find_causes(const Criteria& criteria, const Evidence& evidence);
+
+}  // namespace hpclaunch::verdict

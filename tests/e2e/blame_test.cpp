@@ -1,0 +1,185 @@
+// On real Slurm, the cluster's faults are not blamed on the code, nor one node's on another.
+#include <fmt/format.h>
+
+#include "e2e/harness.hpp"
+
+namespace hpclaunch::test {
+namespace {
+
+/// `VERDICT CAUSE SUSPECTS...` of an attempt.
+std::string blame_of(const Json& outcome) {
+  auto words = fmt::format("{} {}", outcome.at("verdict").get<std::string>(),
+                           outcome.at("cause").get<std::string>());
+  for (const auto& node : outcome.at("suspect_nodes")) words += " " + node.get<std::string>();
+  return words;
+}
+
+Words attempts_of(const Finished& result, const std::string& job) {
+  Words attempts;
+  for (const auto& attempt : result.job(job).at("attempts")) attempts.push_back(blame_of(attempt));
+  return attempts;
+}
+
+/// What a terminal shows, with its line breaks undone.
+std::string unwrapped(const std::string& text) {
+  std::string flat;
+  for (const char c : text) {
+    const bool is_space = c == ' ' || c == '\n';
+    if (!is_space || !flat.ends_with(' ')) flat += is_space ? ' ' : c;
+  }
+  return flat;
+}
+
+class Prolog : public testing::TestWithParam<bool> {};
+
+INSTANTIATE_TEST_SUITE_P(Runs, Prolog, testing::Bool(),
+                         [](const auto& mode) { return mode.param ? "AtAllocation" : "AtLaunch"; });
+
+TEST_P(Prolog, AFailedOneIsAnErrorOfItsNode) {
+  const TempDir hooks;
+  write_program(hooks / "node", "#!/bin/sh\ncase $SLURMD_NODENAME in n[1467]) exit 1;; esac\n");
+  write_program(hooks / "controller", "#!/bin/sh\ncase $SLURM_JOB_NAME in early*) exit 1;; esac\n");
+  Words options{"--nodes",      "7",
+                "--slurm-conf", "Prolog=" + (hooks / "node").string(),
+                "--slurm-conf", "PrologSlurmctld=" + (hooks / "controller").string()};
+  if (GetParam()) options.insert(options.end(), {"--slurm-conf", "PrologFlags=Alloc"});
+  const Site site(options);
+  const auto result = site.submit(R"(
+defaults: {command: sleep 600, retries: 1}
+jobs:
+  first: {nodes: 2, nodelist: "n[1-2]"}
+  second: {nodes: 2, nodelist: "n[3-4]", retries: 0}
+  early: {nodelist: n5}
+  held: {nodelist: n6, sbatch: --requeue, retries: 0}
+)");
+  EXPECT_EQ(result.code, 3) << result;
+  // No other nodes will do for it, so Slurm refuses its second attempt.
+  EXPECT_THAT(attempts_of(result, "first"),
+              ElementsAre("error prolog-failed n1", "error prolog-failed n1"));
+  EXPECT_THAT(attempts_of(result, "second"), ElementsAre("error prolog-failed n4"));
+  EXPECT_THAT(attempts_of(result, "early"),
+              ElementsAre("error controller-prolog-failed", "error controller-prolog-failed"));
+  EXPECT_EQ(blame_of(result.job("held")), "error prolog-failed n6") << result;
+  EXPECT_THAT(site.jobs_in("pending,running"), IsEmpty());
+
+  // Slurm takes the lightest node first.
+  site.sh("scontrol update nodename=n[2,3,5] weight=9");
+  EXPECT_THAT(attempts_of(site.submit("jobs: {a: {command: 'true', retries: 1}}"), "a"),
+              ElementsAre("error prolog-failed n7", "passed "));
+}
+
+TEST(Blame, TheFirstFailureIsNamedAndShown) {
+  const Site site({"--slurm-conf", "WaitTime=1"});
+  site.configure("file_delay", "1h");
+  write_file(site.dir() / "rank.sh", R"(
+if ((SLURM_NODEID == 1)); then
+  until [[ -e ready ]]; do sleep 0.1; done
+  seq -f 'step %g' 3000
+  printf '[rank1]: %s\n' 'Traceback (most recent call last):' '  File "t.py"' 'IndexError: row 9'
+  echo 'W0101 api.py:1] Sending process 5 closing signal SIGTERM'
+  seq -f 'field %g' 40
+  exit 7
+fi
+trap 'seq -f "frame %g of a rank that was told to stop" 50000; exit 9' TERM
+sleep 600 & touch ready; wait
+)");
+  const auto result = site.submit(R"(
+defaults: {nodes: 2, nodelist: "n[1-2]", retries: 2, memory: 100M}
+jobs:
+  noisy: {command: exec bash $BOX/rank.sh}
+  uneven: {command: '((SLURM_NODEID == 1)) || sleep 4'}
+  quotes:
+    command: |
+      echo "srun: error: Task launch for StepId=$SLURM_JOB_ID.0 failed on node n2: Job prolog failed"
+      exit 1
+  huge: {memory: 1000G, command: 'true'}
+)",
+                                  {"--html", site.dir() / "r.html", "--junit", site.dir() / "r.xml",
+                                   "--markdown", site.dir() / "r.md"});
+  EXPECT_EQ(result.reason("noisy"), "exited with code 7 on n2, after IndexError: row 9") << result;
+  for (const auto& report : {result.out, read_file(site.dir() / "r.html"),
+                             read_file(site.dir() / "r.xml"), read_file(site.dir() / "r.md")}) {
+    EXPECT_THAT(report, AllOf(HasSubstr("[rank1]: IndexError: row 9"), Not(HasSubstr("told to"))));
+  }
+  EXPECT_EQ(result.verdict("uneven"), "passed");
+  EXPECT_THAT(attempts_of(result, "quotes"), ElementsAre(testing::StartsWith("failed exit-code")));
+  EXPECT_THAT(result.job("huge").at("attempts"), SizeIs(1));
+  EXPECT_THAT(result.reason("huge"),
+              AllOf(HasSubstr("Slurm refused it"), HasSubstr("configuration is not available")));
+  EXPECT_THAT(unwrapped(result.out), HasSubstr("2 jobs ran and went wrong: look at the code."));
+}
+
+TEST(Blame, TheLineOfJobSetupThatEndsAJobIsNamed) {
+  const Site site;
+  write_file(site.dir() / "site.sh", "[[ $AT != source ]]\nexport READY=1\n");
+  write_file(site.dir() / "job.sub", "srun true\n");
+  site.configure("job_setup", Json::array({"mkdir -p made && cd $_", "source $BOX/site.sh",
+                                           "if true; then", "[[ $AT != exit ]] || exit 0", "fi",
+                                           "(while sleep 0.1; do :; done) &"})
+                                  .dump());
+  const auto result = site.submit(R"(
+defaults: {retries: 1}
+jobs:
+  source: {variables: {AT: source}, command: 'true'}
+  exit: {variables: {AT: exit}, script: job.sub}
+  script: {script: job.sub}
+  own: {command: '[[ $PWD != */made ]] || exit 4'}
+)");
+  EXPECT_THAT(attempts_of(result, "source"), ElementsAre("error job-setup-failed")) << result;
+  EXPECT_THAT(result.reason("source"), testing::EndsWith("line: source $BOX/site.sh"));
+  EXPECT_THAT(result.reason("exit"), testing::EndsWith("line: [[ $AT != exit ]] || exit 0"));
+  EXPECT_EQ(result.verdict("script"), "passed");
+  EXPECT_THAT(result.reason("own"), testing::StartsWith("exited with code 4"));
+}
+
+TEST(Blame, AStepThatCannotStartIsRetriedAndMakesNoJobFlaky) {
+  // One srun takes all of these ports.
+  const Site site({"--nodes", "1", "--slurm-conf", "SrunPortRange=61001-61005"});
+  const auto night = [&](const std::string& command) {
+    return site.run({"submit", "--name", "train", "--retries", "1", "--", command});
+  };
+  EXPECT_EQ(night("true").code, 0);
+  const auto other =
+      site.sh("sbatch --parsable --mem=1 --wrap 'srun sh -c \"touch in; sleep 600\"'");
+  site.await_file("in");
+  const auto blocked = night("true");
+  EXPECT_EQ(blocked.code, 3) << blocked;
+  EXPECT_THAT(attempts_of(blocked, "train"),
+              ElementsAre("error step-not-started", "error step-not-started"));
+  EXPECT_THAT(unwrapped(blocked.out), Not(HasSubstr("look at the code")));
+  site.sh("scancel " + other);
+  site.await_empty_queue();
+  for (int i = 0; i < 2; ++i) {
+    EXPECT_EQ(night("true").code, 0);
+    const auto full = night("echo 'write: No space left on device'; exit 1");
+    EXPECT_THAT(attempts_of(full, "train"), ElementsAre("failed disk-full"));
+    EXPECT_THAT(full.out, Not(HasSubstr("laky")));
+  }
+}
+
+TEST(Blame, OnSeparateHostsTheNodeAtFaultIsNamed) {
+  const Site site({"--network", "--nodes", "6", "--slurm-conf", "SlurmdTimeout=15"});
+  write_program(site.dir() / "apps/hpclaunch-workload", "#!/bin/sh\nsleep 600\n");
+  write_file(site.dir() / "input", "");
+  site.fault({"hide", "n2", site.dir() / "runs"});
+  site.fault({"hide", "n4", site.dir() / "apps"});
+  const auto launcher = site.start({"submit", site.suite(R"(
+defaults: {nodes: 2, memory: 100M}
+jobs:
+  reads: {nodelist: "n[1-2]", files: [input], command: cat input}
+  writes: {nodelist: "n[1-2]", artifacts: ["*.xml"], command: 'true'}
+  program: {nodelist: "n[3-4]", workload: allreduce, workload_dir: $BOX/apps}
+  power: {nodelist: "n[5-6]", command: 'touch $BOX/in.$SLURMD_NODENAME; sleep 600'}
+)")});
+  site.await_file("in.n6");
+  site.fault({"power", "n6", "off"});
+  const auto result = launcher->finish();
+  EXPECT_EQ(result.code, 3) << result;
+  EXPECT_EQ(blame_of(result.job("reads")), "error run-dir-unreachable n2") << result;
+  EXPECT_EQ(blame_of(result.job("writes")), "error run-dir-unreachable n2");
+  EXPECT_EQ(blame_of(result.job("program")), "error workload-missing-on-node n4");
+  EXPECT_EQ(blame_of(result.job("power")), "error node-failure n6");
+}
+
+}  // namespace
+}  // namespace hpclaunch::test

@@ -1,0 +1,326 @@
+// Whose fault a failure is. The lines of Slurm are as release 22.05 writes them.
+#include "verdict/causes.hpp"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "hpclaunch/formats.hpp"
+#include "slurm/client.hpp"
+#include "store/documents.hpp"
+#include "unit/checks.hpp"
+#include "verdict/judge.hpp"
+
+namespace hpclaunch::test {
+namespace {
+
+constexpr auto job_began = 1'000'000s;
+
+/// Job 7 on three nodes, which ended so after a minute and is judged at once.
+verdict::Evidence ended_as(const std::string& state, int exit_code, const std::string& log) {
+  return {.slurm = SlurmJob{.id = "7", .state = state, .nodes = "n[1-3]", .elapsed = 60s},
+          .started = Started{"7", "n[1-3]", false, job_began},
+          .end = End{.exit_code = exit_code},
+          .log_tail = log,
+          .submitted = job_began - 5s,
+          .now = job_began + 61s};
+}
+
+verdict::Evidence never_began(const std::string& state) {
+  auto evidence = ended_as(state, 0, "");
+  evidence.started.reset();
+  evidence.end.reset();
+  return evidence;
+}
+
+/// `VERDICT CAUSE SUSPECTS`, and ` retry` if it may be.
+std::string blame_for(const verdict::Evidence& evidence, const Criteria& criteria = {}) {
+  const auto outcome = verdict::judge(criteria, evidence);
+  return fmt::format("{} {} {}{}", to_string(outcome.verdict), outcome.cause,
+                     HostList{outcome.suspect_nodes}.to_string(),
+                     outcome.retryable ? " retry" : "");
+}
+
+std::string task_ended(int node, const std::string& how) {
+  return fmt::format("srun: error: n{}: task {}: {}\n", node, node - 1, how);
+}
+
+std::string task_exited(int node, int code) {
+  return task_ended(node, fmt::format("Exited with exit code {}", code));
+}
+
+std::string many_lines(int count, const std::string& words) {
+  std::string lines;
+  for (int i = 0; i < count; ++i) lines += fmt::format("{} {}\n", words, i);
+  return lines;
+}
+
+const std::string srun_stops = "srun: launch/slurm: _step_signal: Terminating StepId=7.0\n";
+const std::string step_notice = "slurmstepd: error: *** STEP 7.0 ON n1 CANCELLED AT 2030 ***\n";
+const std::string no_launch =
+    "srun: error: Task launch for StepId=7.0 failed on node n2: Communication connection failure\n"
+    "srun: error: Application launch failed: Communication connection failure\n";
+const std::string no_port =
+    "srun: fatal: unable to initialize stdio listen socket: Address already in use\n";
+const Criteria an_allreduce{.workload = "allreduce"};
+
+std::string result_saying(const char* verdict, const char* reason, const char* suspect = nullptr) {
+  return fmt::format(
+      R"({{"schema": 1, "workload": "allreduce", "ranks": 3, "metrics": {{"busbw": 1}},
+           "verdict": "{}", "reason": "{}", "suspects": [{}]}})",
+      verdict, reason, suspect != nullptr ? fmt::format(R"({{"node": "{}"}})", suspect) : "");
+}
+
+TEST(Causes, EachRowFindsItsSampleAndIsInTheManual) {
+  const auto manual = read_file(HPCLAUNCH_SOURCE_DIR "/docs/verdicts.md");
+  std::set<std::string_view> ids;
+  for (const auto& cause : verdict::all_causes()) {
+    EXPECT_TRUE(ids.insert(cause.id).second) << cause.id;
+    EXPECT_THAT(manual, HasSubstr(fmt::format("`{}`", cause.id)));
+    EXPECT_FALSE(cause.meaning.empty() || cause.next_step.empty()) << cause.id;
+    EXPECT_TRUE(!cause.retryable || verdict::is_clusters(cause.owner)) << cause.id;
+    if (cause.source == verdict::Source::records) continue;
+    EXPECT_EQ(verdict::cause_in(cause.source, cause.sample), &cause) << cause.id;
+    EXPECT_FALSE(cause.retryable && cause.source == verdict::Source::output) << cause.id;
+  }
+}
+
+TEST(Causes, NoSampleInALogChangesAJobsOwnVerdict) {
+  for (const auto& cause : verdict::all_causes()) {
+    const auto quote = std::string(cause.sample) + "\n";
+    EXPECT_EQ(blame_for(ended_as("COMPLETED", 0, quote)), "passed  ") << cause.id;
+    auto command = ended_as("FAILED", 1, quote + task_exited(1, 1) + srun_stops);
+    auto script = ended_as("FAILED", 1, quote);
+    script.is_script = true;
+    // The guard takes srun's fatal words in a log for a failed call.
+    script.end = End{.exit_code = 1, .failed_srun = 1};
+    for (const auto& evidence : {command, script}) {
+      const auto outcome = verdict::judge({}, evidence);
+      EXPECT_EQ(outcome.verdict, Verdict::failed) << cause.id;
+      EXPECT_FALSE(outcome.retryable) << cause.id;
+    }
+    EXPECT_EQ(blame_for(ended_as("CANCELLED", 143, text::replace_all(quote, "=7.", "=6."))),
+              "cancelled  ");
+  }
+}
+
+TEST(Causes, TheFirstTaskToFailIsNamedWithItsOwnCode) {
+  const auto reason = [](int exit_code, const std::string& log) {
+    return verdict::judge({}, ended_as("FAILED", exit_code, log)).reason;
+  };
+  const auto first = task_exited(2, 7) + srun_stops + step_notice;
+  EXPECT_EQ(reason(143, first + task_ended(1, "Terminated")), "exited with code 7 on n2");
+  EXPECT_EQ(reason(9, first + task_exited(1, 9)), "exited with code 7 on n2");
+  // Another job's log, printed before.
+  EXPECT_EQ(reason(7, task_exited(3, 1) + srun_stops + first), "exited with code 7 on n2");
+  EXPECT_EQ(reason(137, task_ended(3, "Killed") + srun_stops + step_notice + task_exited(1, 1)),
+            "exited with code 137 (killed) on n3");
+  EXPECT_EQ(reason(143, task_ended(2, "Segmentation fault (core dumped)") + srun_stops +
+                            task_ended(1, "Terminated")),
+            "exited with code 139 (segmentation fault) on n2");
+  // MPI_Abort has the step killed before its own rank exits.
+  EXPECT_EQ(reason(137, step_notice + task_ended(1, "Killed") + srun_stops + task_exited(3, 5)),
+            "exited with code 5 on n3");
+  EXPECT_EQ(blame_for(ended_as("FAILED", 137,
+                               "srun: First task exited 5s ago\n" + srun_stops + step_notice +
+                                   task_ended(1, "Killed"))),
+            "failed wait-time ");
+
+  auto script = ended_as("FAILED", 143, first + task_ended(1, "Terminated"));
+  script.is_script = true;
+  script.end = End{.exit_code = 143, .failed_srun = 143};
+  EXPECT_EQ(verdict::judge({}, script).reason,
+            "exited with code 143 after a task exited with code 7 on n2");
+  // Its steps did not fail it.
+  script.end = End{.exit_code = 3};
+  EXPECT_EQ(blame_for(script, {.last_step_decides = true}), "failed exit-code ");
+}
+
+TEST(Causes, TheExceptionIsShownAndNotWhatFollowsIt) {
+  const auto raised = [](const std::string& label, const std::string& exception) {
+    return fmt::format(
+        "{0}Traceback (most recent call last):\n{0}  File \"a.py\", line 1\n{0}{1}\n", label,
+        exception);
+  };
+  const auto judged = [](const std::string& output) {
+    return verdict::judge({}, ended_as("FAILED", 1, output + task_exited(2, 1) + srun_stops));
+  };
+  const auto torchrun = "W0101 api.py:1] Sending process 5 closing signal SIGTERM\n" +
+                        raised("", "torch.errors.ChildFailedError: ") + many_lines(30, "  field");
+  auto outcome = judged(raised("[rank0]: ", "RuntimeError: Connection closed by peer") +
+                        raised("[rank3]: ", "KeyError: 'a'") +
+                        raised("[rank3]: ", "config.Invalid: no such layer") +
+                        raised("[rank1]: ", "ValueError: later") + torchrun);
+  EXPECT_EQ(outcome.reason, "exited with code 1 on n2, after config.Invalid: no such layer");
+  EXPECT_THAT(outcome.log_excerpt, testing::EndsWith("[rank3]: config.Invalid: no such layer\n"));
+
+  outcome = judged(raised("", "AssertionError") + many_lines(40, "uploading file"));
+  EXPECT_THAT(outcome.reason, testing::EndsWith("after AssertionError"));
+  EXPECT_THAT(outcome.log_excerpt, HasSubstr("AssertionError\n[...]\nuploading file 39\n"));
+  EXPECT_THAT(judged("terminate called\n  what():  bad size\n").reason, HasSubstr("bad size"));
+
+  // It was caught, and the job went on.
+  EXPECT_EQ(judged(raised("", "ImportError: apex") + many_lines(20, "step")).reason,
+            "exited with code 1 on n2");
+}
+
+TEST(Causes, ALaunchFailureIsTheClusters) {
+  EXPECT_EQ(blame_for(ended_as("FAILED", 233, no_launch)), "error launch-failed n2 retry");
+  EXPECT_EQ(blame_for(ended_as("FAILED", 233, no_launch + task_exited(1, 1))),
+            "error launch-failed n2 retry");
+  EXPECT_EQ(blame_for(ended_as("FAILED", 1, no_port)), "error step-not-started  retry");
+  // The caller's own link may be down.
+  EXPECT_EQ(
+      blame_for(ended_as("FAILED", 233, no_launch + text::replace_all(no_launch, "n2", "n3"))),
+      "error step-not-started  retry");
+  EXPECT_EQ(blame_for(ended_as("FAILED", 3,
+                               text::replace_all(no_launch, "Communication connection failure",
+                                                 "Unable to satisfy cpu bind request"))),
+            "failed exit-code ");
+
+  auto script = ended_as("FAILED", 0, no_port);
+  script.is_script = true;
+  script.end = End{.failed_srun = 1, .worst_step = {.code = -1}};
+  EXPECT_EQ(blame_for(script), "error step-not-started  retry");
+}
+
+TEST(Causes, AFailedPrologIsNoCancellation) {
+  const NodeTrouble drained{"Prolog error", false, job_began + 59s};
+  auto evidence = never_began("CANCELLED");
+  EXPECT_EQ(blame_for(evidence), "cancelled  ");
+  evidence.has_controller_prolog = true;
+  EXPECT_EQ(blame_for(evidence), "error controller-prolog-failed  retry");
+  evidence.slurm = SlurmJob{.state = "CANCELLED", .nodes = "n[1-3]", .cancelled_by_user = true};
+  EXPECT_EQ(blame_for(evidence), "cancelled  ");
+  evidence.down_nodes = {{"n3", drained}, {"n9", drained}};
+  EXPECT_EQ(blame_for(evidence), "error prolog-failed n3 retry");
+  evidence.down_nodes = {{"n3", {"GPU 5 is missing", false, job_began}}};
+  EXPECT_EQ(verdict::judge({}, evidence).reason, "the Prolog failed on n3 (GPU 5 is missing)");
+  evidence.stop = StopOrder{.reason = "by request"};
+  EXPECT_EQ(blame_for(evidence), "cancelled  ");
+
+  evidence = ended_as("CANCELLED", 1, "");
+  evidence.down_nodes = {{"n2", drained}};
+  EXPECT_EQ(blame_for(evidence), "error prolog-failed n2 retry");
+  // Other jobs' Prologs, before and after someone cancelled this one.
+  for (const auto since : {job_began + 5s, job_began + 500s}) {
+    evidence.down_nodes["n2"].since = since;
+    EXPECT_EQ(blame_for(evidence), "cancelled  ");
+  }
+}
+
+TEST(Causes, ALostNodeIsNamedAndItsVictimsAreNot) {
+  const NodeTrouble silent{"Not responding", true, job_began + 200s};
+  auto evidence = ended_as("NODE_FAIL", 143, "");
+  evidence.down_nodes = {{"n1", {"upgrade", false, job_began}},
+                         {"n2", {"Not responding", true, job_began + 60s}},
+                         {"n3", {"Not responding", true, job_began + 9000s}}};
+  EXPECT_EQ(blame_for(evidence), "error node-failure n2 retry");
+
+  evidence = ended_as("TIMEOUT", 143, "");
+  evidence.down_nodes = {{"n2", silent}};
+  EXPECT_EQ(blame_for(evidence), "error node-not-responding n2 retry");
+
+  evidence = ended_as("FAILED", 1, task_exited(1, 1) + srun_stops);
+  evidence.down_nodes = {{"n2", silent}};
+  EXPECT_EQ(blame_for(evidence), "failed exit-code n1");
+  evidence.log_tail += "srun: error: Timed out waiting for job step to complete\n";
+  EXPECT_EQ(blame_for(evidence), "error node-not-responding n2 retry");
+
+  evidence = ended_as("FAILED", 1, task_exited(1, 1));
+  evidence.end = End{.exit_code = 1, .without_run_dir = {"n3", ""}};
+  EXPECT_EQ(blame_for(evidence), "error run-dir-unreachable n3 retry");
+  evidence = ended_as("COMPLETED", 0, "");
+  evidence.end = End{.ran_elsewhere = true};
+  EXPECT_EQ(blame_for(evidence), "error run-dir-unreachable  retry");
+}
+
+TEST(Causes, AStepThatRanOutOfMemorySaysSo) {
+  auto evidence = ended_as("FAILED", 1, task_exited(1, 1) + task_ended(2, "Out Of Memory"));
+  EXPECT_EQ(blame_for(evidence), "failed out-of-memory ");
+  EXPECT_THAT(verdict::judge({}, evidence).reason, HasSubstr("out of memory on n2; raise memory"));
+  evidence.result = result_saying("failed", "rank 1 on n2 is dead or cut off", "n2");
+  EXPECT_EQ(blame_for(evidence, an_allreduce), "failed out-of-memory ");
+
+  evidence = ended_as("COMPLETED", 0, "");
+  evidence.end = End{.worst_step = slurm::read_exit_status("253")};
+  EXPECT_EQ(blame_for(evidence), "failed out-of-memory ");
+  EXPECT_EQ(blame_for(ended_as("OUT_OF_MEMORY", 137, "")), "failed out-of-memory ");
+}
+
+TEST(Causes, AFullDiskBlamesNoNode) {
+  for (auto evidence : {ended_as("FAILED", 0, ""), never_began("FAILED")}) {
+    evidence.end.reset();
+    evidence.slurm = SlurmJob{.state = "FAILED", .nodes = "n1", .script = {.code = 75}};
+    EXPECT_EQ(blame_for(evidence), "error run-dir-full  retry");
+  }
+  auto evidence = ended_as("FAILED", 1, "");
+  evidence.end = End{.exit_code = 1, .write_error = "Disk quota exceeded"};
+  EXPECT_EQ(blame_for(evidence), "error run-dir-full  retry");
+  EXPECT_EQ(blame_for(ended_as("FAILED", 1, "cp: No space left on device\n" + task_exited(2, 1))),
+            "failed disk-full ");
+  // A job may choose the guard's exit code for itself.
+  EXPECT_EQ(blame_for(ended_as("FAILED", 75, "")), "failed exit-code ");
+}
+
+TEST(Causes, AWorkloadsFailureIsNotTheCodes) {
+  const std::string no_file = "slurmstepd: error: execve(): /a/hpclaunch-workload: No such file\n";
+  auto evidence = ended_as("FAILED", 143,
+                           no_file + task_exited(3, 2) + srun_stops + task_ended(1, "Terminated"));
+  evidence.result = result_saying("failed", "rank 2 on n3 is dead or cut off", "n3");
+  EXPECT_EQ(blame_for(evidence, an_allreduce), "error workload-missing-on-node n3 retry");
+  EXPECT_EQ(blame_for(ended_as("FAILED", 2, no_file + task_exited(3, 2) + task_exited(1, 2)),
+                      an_allreduce),
+            "failed workload-missing ");
+
+  evidence = ended_as("FAILED", 3, task_exited(1, 3));
+  evidence.result = result_saying("hung", "all are waiting, so suspect the network");
+  EXPECT_EQ(blame_for(evidence, an_allreduce), "hung workload-stalled  retry");
+  evidence = ended_as("COMPLETED", 0, "");
+  evidence.result = result_saying("passed", "");
+  const Criteria fast{.workload = "allreduce", .expect = {{"busbw", {.min = 2}}}};
+  EXPECT_EQ(blame_for(evidence, fast), "slow workload-slow ");
+
+  Report report{.run = "r",
+                .cluster = "west",
+                .rerun_command = {"hpclaunch", "submit", "--cluster", "east", "--cluster", "west"},
+                .jobs = {{"a", false, {verdict::judge(fast, evidence)}}}};
+  EXPECT_THAT(to_markdown(report, {}),
+              testing::AllOf(HasSubstr("hpclaunch check-nodes --cluster west --nodelist 'n[1-3]'"),
+                             HasSubstr("look at the cluster"),
+                             testing::Not(HasSubstr("look at the code"))));
+}
+
+TEST(Causes, ARefusalComesInSbatchsWords) {
+  auto evidence = never_began("FAILED");
+  evidence.slurm = SlurmJob{.id = "7", .state = "FAILED", .script = {.signal = 1}};
+  evidence.receipt = slurm::read_sbatch_reply(
+      1,
+      "sbatch: error: your grant has timed out\n"
+      "sbatch: error: Batch job submission failed: Requested node configuration is not available");
+  EXPECT_EQ(blame_for(evidence), "error no-such-nodes ");
+  evidence.cluster_was_chosen = true;
+  EXPECT_EQ(blame_for(evidence), "skipped no-such-nodes ");
+  // The job fits the cluster, but not without the bad node.
+  evidence.earlier = verdict::judge({}, ended_as("FAILED", 233, no_launch));
+  EXPECT_EQ(blame_for(evidence), "error launch-failed n2");
+
+  const auto limited = slurm::read_sbatch_reply(
+      1, "sbatch: error: Batch job submission failed: Rate limit exceeded, please retry later");
+  EXPECT_EQ(limited.kind, Receipt::Kind::uncertain);
+}
+
+TEST(Causes, AreStoredAndAnOutcomeWithoutOneStillOpens) {
+  auto text = store::encode_outcome({verdict::judge({}, ended_as("FAILED", 233, no_launch))});
+  auto outcome = store::decode_outcome(text, "f").value_or(store::StoredOutcome{}).outcome;
+  EXPECT_EQ(outcome.cause, "launch-failed");
+  EXPECT_EQ(outcome.owner, Owner::node);
+  for (const char* key : {"\"cause", "\"owner", "\"log_excerpt"})
+    text = text::replace_all(text, key, std::string(key) + "_not");
+  outcome = store::decode_outcome(text, "f").value_or(store::StoredOutcome{}).outcome;
+  EXPECT_EQ(outcome.verdict, Verdict::error);
+  EXPECT_EQ(outcome.owner, Owner::unknown);
+}
+
+}  // namespace
+}  // namespace hpclaunch::test
