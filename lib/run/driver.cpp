@@ -6,6 +6,7 @@
 
 #include "model/diagnostics.hpp"
 #include "run/reconnect.hpp"
+#include "slurm/login.hpp"
 #include "text/strings.hpp"
 
 namespace hpclaunch::run {
@@ -282,6 +283,7 @@ void Driver::submit(const std::vector<std::size_t>& jobs) {
   }
   if (batch.empty()) return;
   auto program = slurm_program();
+  slurm::use_login_environment(program, cluster_);
   folder_.submit(program, batch, withheld_names(cluster_, folder_.plan()));
   call_and_scan(program);
 }
