@@ -35,6 +35,8 @@ struct NodeFindings {
   std::map<std::string, NodesByFault> faults{};
   /// Why the job told nothing, as when it never left the queue. Empty when it did.
   std::string no_answer{};
+  /// Of the last job that a node's fault ended; empty when it wrote nothing.
+  std::string log{};
   /// The job as squeue showed it.
   std::optional<SlurmJob> slurms_view{};
 };
@@ -119,9 +121,14 @@ class NodeProber {
     return std::nullopt;
   }
 
+  [[nodiscard]] bool tells_nothing(const Outcome& outcome) const {
+    return outcome.nodes.empty() || outcome.verdict == Verdict::cancelled ||
+           bench_.stop().stop_requested();
+  }
+
   /// The log of a job that passed may still be on its way to the login node.
   ProbeLines read_log(const Outcome& outcome) {
-    if (outcome.nodes.empty() || outcome.verdict == Verdict::cancelled) return {};
+    if (tells_nothing(outcome)) return {};
     const auto give_up = std::chrono::steady_clock::now() + bench_.cluster().file_delay;
     while (true) {
       auto calls = bench_.program();
@@ -143,7 +150,7 @@ class NodeProber {
 
   /// Whether another job, without the nodes at fault, could tell more.
   bool judge(const Outcome& outcome, const ProbeLines& lines) {
-    if (outcome.nodes.empty() || outcome.verdict == Verdict::cancelled) {
+    if (tells_nothing(outcome)) {
       found_.no_answer = outcome.reason;
       return false;
     }
@@ -151,11 +158,7 @@ class NodeProber {
       auto culprits = outcome.suspect_nodes;
       // The batch script runs on the job's first node.
       if (culprits.empty() && !lines.has_started) culprits = {outcome.nodes.front()};
-      // The reason may list all of the job's nodes, good ones too.
-      auto& nodes = found_.faults["nodes"][text::replace_all(
-          describe_failure(outcome), " began on " + HostList{outcome.nodes}.to_string(), " began")];
-      const auto& named = culprits.empty() ? outcome.nodes : culprits;
-      nodes.insert(nodes.end(), named.begin(), named.end());
+      add_failure(outcome, culprits);
       avoided_.insert(avoided_.end(), culprits.begin(), culprits.end());
       return !culprits.empty();
     }
@@ -166,14 +169,28 @@ class NodeProber {
       (lines.done.contains(node) ? found_.answered : silent).push_back(node);
     if (outcome.verdict != Verdict::passed && !lines.gave_up) {
       // A step that fails on one node is cut short on good ones too.
-      const auto& suspects = outcome.suspect_nodes;
-      found_.faults["nodes"][describe_failure(outcome)] = !suspects.empty() ? suspects
-                                                          : silent.empty()  ? outcome.nodes
-                                                                            : silent;
+      add_failure(outcome, outcome.suspect_nodes);
     } else if (!silent.empty()) {
       found_.faults["nodes"]["no answer to srun"] = silent;
     }
     return false;
+  }
+
+  /// Worded without the job's nodes, so that good ones go unnamed and equal failures become one.
+  void add_failure(Outcome outcome, const std::vector<std::string>& culprits) {
+    if (culprits.empty()) {
+      found_.faults["nodes"][describe_failure(outcome)];
+      return;
+    }
+    for (const auto& nodes : {outcome.nodes, culprits}) {
+      const RE2 place(
+          fmt::format(R"( on {}([^\w\[]|$))", RE2::QuoteMeta(HostList{nodes}.to_string())));
+      RE2::GlobalReplace(&outcome.reason, place, R"(\1)");
+    }
+    if (!outcome.log_tail.empty()) found_.log = outcome.log;
+    outcome.log.clear();
+    auto& nodes = found_.faults["nodes"][describe_failure(outcome)];
+    nodes.insert(nodes.end(), culprits.begin(), culprits.end());
   }
 
   Workbench& bench_;
@@ -191,7 +208,9 @@ std::string describe_faults(const NodesByFault& faults) {
     std::sort(nodes.begin(), nodes.end(), [](const std::string& a, const std::string& b) {
       return a.size() != b.size() ? a.size() < b.size() : a < b;
     });
-    if (lines.size() < most_lines) {
+    if (nodes.empty()) {
+      lines.push_back(fault);
+    } else if (lines.size() < most_lines) {
       lines.push_back(fmt::format("on {}: {}", HostList{nodes}.to_string(), fault));
     } else {
       rest.names.insert(rest.names.end(), nodes.begin(), nodes.end());
@@ -233,7 +252,8 @@ std::vector<SiteCheck> probe_nodes(Workbench& bench, const NodeProbe& probe,
   const auto nodes = HostList{found.answered}.to_string();
   if (!add_faults("nodes",
                   "put run_dir on storage that the compute nodes mount at the same path, with hard "
-                  "links; and check that each line of job_setup works there")) {
+                  "links; check that each line of job_setup works there; and drain a node that "
+                  "alone is at fault")) {
     if (nodes.empty()) return {{"nodes", Result::unknown, found.no_answer, long_queue_fix}};
     const auto unseen = probe.listed_nodes - std::ssize(found.answered);
     checks.push_back(
@@ -243,6 +263,7 @@ std::vector<SiteCheck> probe_nodes(Workbench& bench, const NodeProbe& probe,
                                               text::count_of(unseen, "node"))
                                 : "")});
   }
+  if (!found.log.empty()) checks.back().detail += "\nLog: " + found.log;
   if (nodes.empty())
     checks.back().detail += "\nNo node ran the checks, so the fault may be common to all.";
   add_faults("workload",
@@ -267,7 +288,7 @@ std::string describe_failure(const Outcome& outcome) {
   std::vector<std::string> parts{outcome.reason};
   parts.insert(parts.end(), lines.end() - std::min<std::ptrdiff_t>(std::ssize(lines), 6),
                lines.end());
-  if (!lines.empty()) parts.push_back("Log: " + outcome.log);
+  if (!lines.empty() && !outcome.log.empty()) parts.push_back("Log: " + outcome.log);
   return text::join(parts, "\n");
 }
 
