@@ -205,10 +205,11 @@ class CauseFinder {
     };
     if (nodes.empty()) nodes = nodes_down(drained_by_prolog);
     if (nodes.empty() && was_held && ending_.nodes.empty()) {
-      // Slurm forgets the nodes of a job that it requeues.
+      // Slurm forgets the nodes of a job that it requeues, so only a lone candidate is certain.
       for (const auto& [name, trouble] : evidence_.down_nodes) {
         if (drained_by_prolog(trouble)) nodes.push_back(name);
       }
+      if (nodes.size() > 1) nodes.clear();
     }
     if (!nodes.empty()) {
       add("prolog-failed", "the Prolog failed on " + with_reasons(nodes), nodes);
@@ -324,10 +325,14 @@ class CauseFinder {
   void find_missing_workload() {
     if (criteria_.workload.empty()) return;
     static const RE2 missing("hpclaunch-workload: (No such file|Permission denied|not found)");
-    const auto log = evidence_.log_at_failure.value_or(evidence_.log_tail);
-    if (!RE2::PartialMatch(log, missing) &&
-        !RE2::PartialMatch(text::join(ending_.lines, "\n"), missing))
-      return;
+    // The workload exits with 2 only for bad usage, and then says so in words of no fixed form.
+    static const RE2 own_verdict("hpclaunch-workload: (failed|hung): ");
+    auto log = evidence_.log_at_failure.value_or(evidence_.log_tail);
+    RE2::GlobalReplace(&log, own_verdict, "");
+    // slurmstepd's line about execve does not always reach the log.
+    const bool ended_mutely = ending_.first_failure && ending_.first_failure->code == ENOENT &&
+                              !text::contains(log, "hpclaunch-workload: ");
+    if (!ended_mutely && !RE2::PartialMatch(log + text::join(ending_.lines, "\n"), missing)) return;
     NodeNames without;
     bool others_started = evidence_.result.has_value();
     for (const auto& exit : ending_.failed_step) {

@@ -50,7 +50,6 @@ jobs:
   first: {nodes: 2, nodelist: "n[1-2]"}
   second: {nodes: 2, nodelist: "n[3-4]", retries: 0}
   early: {nodelist: n5}
-  held: {nodelist: n6, sbatch: --requeue, retries: 0}
 )");
   EXPECT_EQ(result.code, 3) << result;
   // No other nodes will do for it, so Slurm refuses its second attempt.
@@ -59,7 +58,11 @@ jobs:
   EXPECT_THAT(attempts_of(result, "second"), ElementsAre("error prolog-failed n4"));
   EXPECT_THAT(attempts_of(result, "early"),
               ElementsAre("error controller-prolog-failed", "error controller-prolog-failed"));
-  EXPECT_EQ(blame_of(result.job("held")), "error prolog-failed n6") << result;
+
+  // Slurm holds a job that it may requeue. Nodes that were drained before it are not blamed.
+  site.sh("sleep 4");
+  const auto held = site.submit("jobs: {a: {command: 'true', nodelist: n6, sbatch: --requeue}}");
+  EXPECT_EQ(blame_of(held.job("a")), "error prolog-failed n6") << held;
   EXPECT_THAT(site.jobs_in("pending,running"), IsEmpty());
 
   // Slurm takes the lightest node first.

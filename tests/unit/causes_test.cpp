@@ -269,6 +269,11 @@ TEST(Causes, AWorkloadsFailureIsNotTheCodes) {
                            no_file + task_exited(3, 2) + srun_stops + task_ended(1, "Terminated"));
   evidence.result = result_saying("failed", "rank 2 on n3 is dead or cut off", "n3");
   EXPECT_EQ(blame_for(evidence, an_allreduce), "error workload-missing-on-node n3 retry");
+  evidence.log_tail.erase(0, no_file.size());
+  EXPECT_EQ(blame_for(evidence, an_allreduce), "error workload-missing-on-node n3 retry");
+  evidence.log_tail += "hpclaunch-workload: --sizes is too large\n";
+  evidence.result.reset();
+  EXPECT_EQ(blame_for(evidence, an_allreduce), "failed workload-failed n3");
   EXPECT_EQ(blame_for(ended_as("FAILED", 2, no_file + task_exited(3, 2) + task_exited(1, 2)),
                       an_allreduce),
             "failed workload-missing ");
