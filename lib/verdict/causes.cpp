@@ -95,10 +95,10 @@ std::vector<Cause> make_cause_table() {
                "suspect the network",
                "rank 0 on n1 waited 60s in allreduce; every rank arrived and is waiting, so "
                "suspect the network"}),
-      {"workload-slow", network, "ran slowly in the workload", test_nodes},
+      {"workload-slow", network, "ran slowly between nodes", test_nodes},
       {"link-error", network, "met an error on the network", test_nodes, output,
        R"(Got completion from peer .*(error 12|status=(\w+\()?12)|Got async .*port error|)"
-       R"(Transport retry count exceeded|Unresponsive receiver|InfiniBand retry count|)"
+       R"(Transport retry count exceeded|Unresponsive receiver|InfiniBand retry count|Message: +connect\(\) to|)"
        R"((NCCL WARN|[sS]ocket\w*:|gloo|btl_tcp|UCX).*(No route to host|Network is unreachable))",
        "n1:7:9 [0] NCCL WARN NET/IB : Got completion from peer 10.0.0.2<4711> with status=12"},
 

@@ -400,8 +400,11 @@ class CauseFinder {
     const auto after = text::format_duration(ending_.elapsed);
     const auto* cause = cause_in(Source::state, state_);
     if (state_ == "TIMEOUT") {
-      add(cause->id, fmt::format("the walltime ran out after {}{}", after, on_nodes(ending_.nodes)),
-          {}, Verdict::timeout);
+      // A job that has lost a link, a GPU or its storage often says so, and then hangs.
+      const auto* told = cause_in(Source::output, last_lines(evidence_.log_tail));
+      add(told != nullptr && is_clusters(told->owner) ? told->id : cause->id,
+          fmt::format("the walltime ran out after {}{}", after, on_nodes(ending_.nodes)), {},
+          Verdict::timeout);
     } else if (state_ == "PREEMPTED") {
       add(cause->id, "preempted after " + after);
     } else if (cause != nullptr || state_ == "OUT_OF_MEMORY") {

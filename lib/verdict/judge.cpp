@@ -95,6 +95,9 @@ class Judge {
   [[nodiscard]] const Cause* cause_of_measurements() const {
     const auto verdict = outcome_.verdict;
     if (verdict == Verdict::passed || verdict == Verdict::error) return nullptr;
+    if (verdict == Verdict::slow && criteria_.log.reader == nccl_tests_reader &&
+        outcome_.nodes.size() > 1)
+      return cause_named("workload-slow");
     if (!result_ || (result_->verdict == Verdict::passed && verdict != Verdict::slow))
       return cause_named(verdict == Verdict::slow ? "slowdown" : "check-failed");
     if (const auto* told = cause_in(Source::workload, result_->reason)) return told;

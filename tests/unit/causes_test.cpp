@@ -259,6 +259,8 @@ TEST(Causes, AFullDiskBlamesNoNode) {
   EXPECT_EQ(blame_for(evidence), "error run-dir-full  retry");
   EXPECT_EQ(blame_for(ended_as("FAILED", 1, "cp: No space left on device\n" + task_exited(2, 1))),
             "failed disk-full ");
+  EXPECT_EQ(blame_for(ended_as("TIMEOUT", 143, "save: Disk quota exceeded\n")),
+            "timeout disk-full ");
   // A job may choose the guard's exit code for itself.
   EXPECT_EQ(blame_for(ended_as("FAILED", 75, "")), "failed exit-code ");
 }
