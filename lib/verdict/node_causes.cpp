@@ -1,0 +1,217 @@
+// The causes that name a node. A good node must never be among those named.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <set>
+
+#include "text/strings.hpp"
+#include "text/unicode.hpp"
+#include "verdict/cause_finder.hpp"
+
+namespace hpclaunch::verdict {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Between the clocks of the controller, the login node and a compute node.
+constexpr auto clock_slack = 30s;
+/// How long Slurm may take to give up on a silent node: twice the default SlurmdTimeout.
+constexpr auto time_to_notice = 10min;
+
+}  // namespace
+
+NodeNames CauseFinder::own_nodes_in(const NodeNames& names) const {
+  const std::set<std::string> wanted(names.begin(), names.end());
+  auto nodes = ending_.nodes;
+  std::erase_if(nodes, [&](const std::string& node) { return !wanted.contains(node); });
+  return nodes;
+}
+
+NodeNames CauseFinder::nodes_named(const std::vector<std::string>& lines,
+                                   const RE2& pattern) const {
+  NodeNames names;
+  for (const auto& line : lines) {
+    std::string list;
+    if (!RE2::PartialMatch(line, pattern, &list)) continue;
+    for (auto& name : node_names(list)) names.push_back(std::move(name));
+  }
+  return own_nodes_in(names);
+}
+
+NodeNames CauseFinder::nodes_down(const std::function<bool(const NodeTrouble&)>& counts) const {
+  NodeNames names;
+  for (const auto& [name, trouble] : evidence_.down_nodes) {
+    if (counts(trouble)) names.push_back(name);
+  }
+  return own_nodes_in(names);
+}
+
+std::string CauseFinder::with_reasons(NodeNames nodes) const {
+  for (auto& node : nodes) {
+    const auto down = evidence_.down_nodes.find(node);
+    if (down != evidence_.down_nodes.end()) node += fmt::format(" ({})", down->second.reason);
+  }
+  return text::shorten(text::join(nodes, ", "), 600);
+}
+
+bool CauseFinder::began_by_end(const NodeTrouble& trouble, std::chrono::seconds slack) const {
+  const auto began = evidence_.started.value_or(Started{}).time;
+  return !ending_.ran || !began ||
+         trouble.since.value_or(evidence_.now) <= *began + ending_.elapsed + slack;
+}
+
+/// Slurm cancels a job whose Prolog failed, or requeues and holds it if the job allows that.
+void CauseFinder::find_prolog_failure() {
+  const bool was_held = !evidence_.held_for.empty();
+  const bool may_be_slurms = state_ == "CANCELLED" || state_ == "STOPPED" || state_.empty() ||
+                             (state_ == "FAILED" && !ending_.ran);
+  if (!was_held && !may_be_slurms) return;
+  static const RE2 in_line(R"((?:Prolog failure|failed) on node ([^\s:]+))");
+  const auto& lines = signs_["prolog-failed"];
+  auto nodes = nodes_named(lines, in_line);
+  // A job that ran may only quote a line that has no job id, so Slurm must have drained the node.
+  if (ending_.ran && !text::contains(text::join(lines, "\n"), "StepId="))
+    std::erase_if(nodes, [&](const auto& node) { return !evidence_.down_nodes.contains(node); });
+  // slurmd writes this one, which names no node, in place of starting the script.
+  if (nodes.empty() && !lines.empty() && !ending_.ran) nodes = first_node();
+  const auto drained_by_prolog = [&](const NodeTrouble& trouble) {
+    if (!trouble.since || *trouble.since + 2s < evidence_.submitted.value_or(0s)) return false;
+    const bool says_so = text::contains(text::lower(trouble.reason), "prolog") ||
+                         text::contains(trouble.reason, "Job env setup error");
+    // A health check may drain its node with a reason of its own, and then fail.
+    if (was_held) return says_so;
+    if (!ending_.ran)
+      return says_so || (state_ == "CANCELLED" && *trouble.since + 5min > evidence_.now);
+    // Another job's Prolog may have drained it long before someone cancelled this one.
+    return says_so && began_by_end(trouble, clock_slack) && !began_by_end(trouble, -clock_slack);
+  };
+  if (nodes.empty()) nodes = nodes_down(drained_by_prolog);
+  if (nodes.empty() && was_held && ending_.nodes.empty()) {
+    // Slurm forgets the nodes of a job that it requeues, so only a lone candidate is certain.
+    for (const auto& [name, trouble] : evidence_.down_nodes) {
+      if (drained_by_prolog(trouble)) nodes.push_back(name);
+    }
+    if (nodes.size() > 1) nodes.clear();
+  }
+  if (!nodes.empty()) {
+    add("prolog-failed", "the Prolog failed on " + with_reasons(nodes), nodes);
+  } else if (was_held) {
+    add("launch-held", "Slurm could not launch it: " + evidence_.held_for);
+  } else if (slurm_.was_cancelled_at_start() && !ending_.ran && !slurm_.cancelled_by_user &&
+             evidence_.has_controller_prolog) {
+    add("controller-prolog-failed",
+        "Slurm cancelled it before its script began, as it does when PrologSlurmctld fails");
+  }
+}
+
+void CauseFinder::find_lost_nodes() {
+  static const RE2 in_line(R"(srun: error: Node failure on (\S+))");
+  const auto named = nodes_named(ending_.lines, in_line);
+  const auto is_silent = [&](const NodeTrouble& trouble) {
+    return trouble.is_down && cause_in(Source::node_reason, trouble.reason) != nullptr &&
+           began_by_end(trouble, time_to_notice);
+  };
+  if (const auto* cause = cause_in(Source::state, state_); cause && cause->owner == Owner::node) {
+    auto nodes = nodes_down([&](const NodeTrouble& trouble) {
+      return trouble.is_down && trouble.since && began_by_end(trouble, clock_slack);
+    });
+    if (nodes.empty()) nodes = named;
+    if (nodes.empty()) nodes = nodes_down(is_silent);
+    if (nodes.empty() && ending_.nodes.size() == 1) nodes = ending_.nodes;
+    add(cause->id,
+        nodes.empty() ? "node failure" + on_nodes(ending_.nodes)
+                      : "node failure: " + with_reasons(nodes),
+        nodes);
+    return;
+  }
+  // The job's other tasks, or its walltime, can end it before Slurm gives up on a node.
+  if (!ending_.ran || state_ == "CANCELLED" || state_ == "PREEMPTED") return;
+  const bool srun_gave_up = std::ranges::any_of(ending_.lines, [](const std::string& line) {
+    return text::contains(line, "srun: error: Timed out waiting for job step to complete");
+  });
+  // A node may also be lost just after the job has failed by itself.
+  const bool was_missed =
+      !ending_.by_itself || slurm_.is_completing() || srun_gave_up || !named.empty();
+  const auto nodes = nodes_down([&](const NodeTrouble& trouble) {
+    return is_silent(trouble) && (was_missed || (trouble.since && began_by_end(trouble, 0s)));
+  });
+  if (!nodes.empty()) add("node-not-responding", "node failure: " + with_reasons(nodes), nodes);
+}
+
+/// srun tells of every task that fails, so a failure that no such line explains is srun's own.
+void CauseFinder::find_launch_failure() {
+  const auto& step = ending_.failed_step;
+  const int srun_code = evidence_.is_script ? end_.failed_srun : end_.exit_code;
+  if (std::ranges::any_of(step, [&](const TaskExit& exit) {
+        return exit.code == srun_code && first_to_fail(step) != nullptr;
+      }))
+    return;
+  static const RE2 jobs_mistake("(?i)cpu.bind|gres|MPI plugin|memory limit|Argument list");
+  static const RE2 in_line(R"(failed on node ([^\s:]+))");
+  for (const std::string_view id : {"prolog-failed", "launch-failed", "step-not-started"}) {
+    const auto& lines = signs_[id];
+    if (lines.empty()) continue;
+    if (RE2::PartialMatch(lines.front(), jobs_mistake)) return;
+    // The guard takes srun's words in a script's log for a call that ended with 1.
+    const bool names_job = std::ranges::any_of(lines, [&](const std::string& line) {
+      return text::contains(line, "for job " + ending_.job_id + ":");
+    });
+    if (evidence_.is_script && srun_code <= 1 && !names_job && slurm_.worst_step.ok() &&
+        end_.worst_step.ok())
+      return;
+    const auto words = lines.front().substr(lines.front().rfind(": ") + 2);
+    const auto nodes = nodes_named(lines, in_line);
+    if (id == "step-not-started") {
+      add(id, fmt::format("srun could not launch a step from {}: {}",
+                          HostList{first_node()}.to_string(),
+                          text::shorten(lines.front().substr(lines.front().find("srun: ")), 300)));
+    } else if (id == "prolog-failed" && !nodes.empty()) {
+      add(id, "the Prolog failed on " + with_reasons(nodes), nodes);
+    } else if (!nodes.empty()) {
+      // When most cannot be reached, the fault may as well be the caller's, or the site's.
+      const bool are_few = nodes.size() == 1 || 2 * nodes.size() <= ending_.nodes.size();
+      add(are_few ? id : "step-not-started",
+          fmt::format("srun could not launch a step{}: {}", on_nodes(nodes), words),
+          are_few ? nodes : NodeNames{});
+    } else {
+      continue;
+    }
+    return;
+  }
+}
+
+void CauseFinder::find_missing_workload() {
+  if (criteria_.workload.empty()) return;
+  static const RE2 missing("hpclaunch-workload: (No such file|Permission denied|not found)");
+  // The workload exits with 2 only for bad usage, and then says so in words of no fixed form.
+  static const RE2 own_verdict("hpclaunch-workload: (failed|hung): ");
+  auto log = evidence_.log_at_failure.value_or(evidence_.log_tail);
+  RE2::GlobalReplace(&log, own_verdict, "");
+  // slurmstepd's line about execve does not always reach the log.
+  const bool ended_mutely = ending_.first_failure && ending_.first_failure->code == ENOENT &&
+                            !text::contains(log, "hpclaunch-workload: ");
+  if (!ended_mutely && !RE2::PartialMatch(log + text::join(ending_.lines, "\n"), missing)) return;
+  NodeNames without;
+  bool others_started = evidence_.result.has_value();
+  for (const auto& exit : ending_.failed_step) {
+    // slurmstepd exits with the errno of execve, and a shell in a container with 126 or 127.
+    if (exit.code == ENOENT || exit.code == EACCES || exit.code == command_not_found ||
+        exit.code == command_not_found - 1) {
+      without.insert(without.end(), exit.nodes.begin(), exit.nodes.end());
+    } else {
+      others_started = true;
+    }
+  }
+  without = own_nodes_in(without);
+  if (others_started && !without.empty() && without.size() < ending_.nodes.size()) {
+    advise("workload-missing-on-node",
+           "hpclaunch-workload is missing, or cannot be run," + on_nodes(without), without);
+  } else {
+    advise("workload-missing",
+           "hpclaunch-workload was not found" + on_nodes(without.empty() ? ending_.nodes : without),
+           {}, Verdict::failed);
+  }
+}
+
+}  // namespace hpclaunch::verdict
