@@ -90,7 +90,20 @@ std::vector<Cause> make_cause_table() {
                "stopped, dead or cut off"}),
       {"workload-node", node, "went wrong in the workload", test_nodes},
 
+      // What a workload finds out about the site.
+      {"nccl-sockets", site, "ran NCCL over TCP sockets",
+       "give the job libibverbs or the network's NCCL plugin, and check the nodes' ports", workload,
+       "fell back to TCP sockets",
+       "NCCL fell back to TCP sockets on n1, n2; the RDMA port mlx5_0:1 of n1 is active"},
+      {"nccl-path", site, "ran NCCL without a required path",
+       "read the reason, and test the nodes with check-nodes", workload,
+       "is required, and NCCL ran without it", "nvls is required, and NCCL ran without it on n1"},
+      {"workload-outdated", site, "found the workload too old", "run hpclaunch deploy", workload,
+       "too old for this job", "the workload on the cluster is too old for this job"},
+
       // The network.
+      retried({"workload-lost-link", network, "lost a link between nodes", test_nodes, workload,
+               "cannot reach ", "n1 cannot reach n2, and the fault may be at either end"}),
       retried({"workload-stalled", network, "stalled between nodes", test_nodes, workload,
                "suspect the network",
                "rank 0 on n1 waited 60s in allreduce; every rank arrived and is waiting, so "

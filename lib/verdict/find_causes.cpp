@@ -67,12 +67,13 @@ std::vector<FoundCause> CauseFinder::find() {
   } else if (end_.ran_elsewhere) {
     advise("run-dir-unreachable", "a task could not enter run_dir, and ran in /tmp");
   }
-  if (!ending_.failure) return std::move(found_);
+  const auto failure = ending_.failure;
+  if (!failure) return std::move(found_);
   find_launch_failure();
   find_lost_nodes();
   find_lack_of_memory();
   find_missing_workload();
-  find_exit(*ending_.failure);
+  find_exit(*failure);
   return std::move(found_);
 }
 
