@@ -51,6 +51,7 @@ class CauseFinder {
   void find_refusal();
   void find_prolog_failure();
   void find_lost_nodes();
+  void find_broken_step();
   void find_launch_failure();
   void find_lack_of_memory();
   void find_missing_workload();

@@ -74,6 +74,10 @@ std::vector<Cause> make_cause_table() {
                R"(srun: error: Task launch for \S+ failed on node)",
                "srun: error: Task launch for StepId=7.0 failed on node n2: Communication "
                "connection failure"}),
+      retried({"step-lost-node", node, "lost a node during a step", "see `sinfo -R`", slurm_line,
+               "srun: error: (.*[Aa]borting, (io error|step missing|can not test)|Cannot "
+               "communicate with node)",
+               "srun: error: Aborting, io error and missing step on node 1"}),
       retried({"script-not-started", node, "ended before the script began",
                "check that the node can write to run_dir"}),
       retried({"run-dir-unreachable", node, "could not reach run_dir", "check the node's mounts"}),
@@ -123,6 +127,7 @@ std::vector<Cause> make_cause_table() {
       retried({"step-not-started", site, "had a step that srun could not launch",
                "set retries, and tell the administrators if it goes on", slurm_line,
                R"(srun: (error|fatal): (Application launch failed|.*all ports in range|)"
+               R"(task \d+ launch failed: Slurmd could not connect IO|)"
                R"(unable to initialize .*socket|Unable to (confirm allocation|create step) for )"
                R"(job \d+: (Socket timed out|Unable to contact|Communication|Zero Bytes|)"
                R"(Connection |Address already|Protocol authentication|Rate limit)))",

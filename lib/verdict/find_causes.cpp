@@ -71,6 +71,7 @@ std::vector<FoundCause> CauseFinder::find() {
   if (!failure) return std::move(found_);
   find_launch_failure();
   find_lost_nodes();
+  find_broken_step();
   find_lack_of_memory();
   find_missing_workload();
   find_exit(*failure);
@@ -220,7 +221,8 @@ bool CauseFinder::find_guard_failure() {
   RE2::PartialMatch(log, own_line, &said);
   if (text::contains(said, "--chdir")) {
     add("exit-code", said, {}, Verdict::failed);
-  } else if (text::contains(said, "cannot write") && RE2::PartialMatch(log, not_mounted)) {
+  } else if ((text::contains(said, "cannot write") || text::contains(said, "the claim")) &&
+             RE2::PartialMatch(log, not_mounted)) {
     advise("run-dir-unreachable", "run_dir cannot be written" + on_nodes(first_node()),
            first_node());
   } else if (said.empty() || text::contains(said, "cannot write") || evidence_.end_is_damaged) {

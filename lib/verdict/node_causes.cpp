@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <csignal>
 #include <set>
 
 #include "text/strings.hpp"
@@ -137,6 +138,29 @@ void CauseFinder::find_lost_nodes() {
     return is_silent(trouble) && (was_missed || (trouble.since && began_by_end(trouble, 0s)));
   });
   if (!nodes.empty()) add("node-not-responding", "node failure: " + with_reasons(nodes), nodes);
+}
+
+void CauseFinder::find_broken_step() {
+  static const RE2 in_line(R"(node (\d+))");
+  const auto& lines = signs_["step-lost-node"];
+  std::size_t place = 0;
+  if (lines.empty() || !RE2::PartialMatch(lines.back(), in_line, &place)) return;
+  // srun kills the step after this line, so a job that then fails by itself has only quoted it.
+  const auto& first = ending_.first_failure;
+  const auto at = std::ranges::find(ending_.lines, lines.back()) - ending_.lines.begin();
+  if (first && first->code != 128 + SIGKILL && first->line > static_cast<std::size_t>(at)) return;
+  if (evidence_.is_script && end_.exit_code != 0 && end_.failed_srun <= 1 &&
+      slurm_.worst_step.ok() && nodes_down(&NodeTrouble::is_down).empty())
+    return;
+  // The line gives the node's place in the step, which in a script may have only some of the nodes.
+  const auto count = ending_.nodes.size();
+  const auto nodes = place + 1 == count || (place < count && !evidence_.is_script)
+                         ? NodeNames{ending_.nodes[place]}
+                         : NodeNames{};
+  add("step-lost-node",
+      fmt::format("srun lost contact with {} during a step",
+                  nodes.empty() ? "a node" : with_reasons(nodes)),
+      nodes);
 }
 
 /// srun tells of every task that fails, so a failure that no such line explains is srun's own.

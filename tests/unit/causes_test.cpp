@@ -71,6 +71,20 @@ std::string result_saying(const char* verdict, const char* reason, const char* s
       verdict, reason, suspect != nullptr ? fmt::format(R"({{"node": "{}"}})", suspect) : "");
 }
 
+TEST(Causes, ANodeThatSrunGaveUpOnIsNamedWhereItsPlaceIsCertain) {
+  for (const std::string words : {"Aborting, io error and missing step on node 1",
+                                  "Aborting, step missing and io error on node 1",
+                                  "io_failure: aborting, io error with slurmstepd on node 1",
+                                  "Aborting, can not test connection to node 1.",
+                                  "Cannot communicate with node 1.  Aborting job."}) {
+    auto evidence = ended_as("FAILED", 0, "srun: error: " + words + "\n");
+    evidence.end = End{.failed_srun = 1};
+    EXPECT_EQ(blame_for(evidence), "error step-lost-node n2 retry") << words;
+    evidence.is_script = true;
+    EXPECT_EQ(blame_for(evidence), "error step-lost-node  retry") << words;
+  }
+}
+
 TEST(Causes, EachRowFindsItsSampleAndIsInTheManual) {
   const auto manual = read_file(HPCLAUNCH_SOURCE_DIR "/docs/verdicts.md");
   std::set<std::string_view> ids;
