@@ -74,6 +74,10 @@ std::vector<Cause> make_cause_table() {
                R"(srun: error: Task launch for \S+ failed on node)",
                "srun: error: Task launch for StepId=7.0 failed on node n2: Communication "
                "connection failure"}),
+      retried({"step-lost-node", node, "lost a node during a step", "see `sinfo -R`", slurm_line,
+               "srun: error: (.*[Aa]borting, (io error|step missing|can not test)|Cannot "
+               "communicate with node)",
+               "srun: error: Aborting, io error and missing step on node 1"}),
       retried({"script-not-started", node, "ended before the script began",
                "check that the node can write to run_dir"}),
       retried({"run-dir-unreachable", node, "could not reach run_dir", "check the node's mounts"}),
@@ -90,15 +94,28 @@ std::vector<Cause> make_cause_table() {
                "stopped, dead or cut off"}),
       {"workload-node", node, "went wrong in the workload", test_nodes},
 
+      // What a workload finds out about the site.
+      {"nccl-sockets", site, "ran NCCL over TCP sockets",
+       "give the job libibverbs or the network's NCCL plugin, and check the nodes' ports", workload,
+       "fell back to TCP sockets",
+       "NCCL fell back to TCP sockets on n1, n2; the RDMA port mlx5_0:1 of n1 is active"},
+      {"nccl-path", site, "ran NCCL without a required path",
+       "read the reason, and test the nodes with check-nodes", workload,
+       "is required, and NCCL ran without it", "nvls is required, and NCCL ran without it on n1"},
+      {"workload-outdated", site, "found the workload too old", "run hpclaunch deploy", workload,
+       "too old for this job", "the workload on the cluster is too old for this job"},
+
       // The network.
+      retried({"workload-lost-link", network, "lost a link between nodes", test_nodes, workload,
+               "cannot reach ", "n1 cannot reach n2, and the fault may be at either end"}),
       retried({"workload-stalled", network, "stalled between nodes", test_nodes, workload,
                "suspect the network",
                "rank 0 on n1 waited 60s in allreduce; every rank arrived and is waiting, so "
                "suspect the network"}),
-      {"workload-slow", network, "ran slowly in the workload", test_nodes},
+      {"workload-slow", network, "ran slowly between nodes", test_nodes},
       {"link-error", network, "met an error on the network", test_nodes, output,
        R"(Got completion from peer .*(error 12|status=(\w+\()?12)|Got async .*port error|)"
-       R"(Transport retry count exceeded|Unresponsive receiver|InfiniBand retry count|)"
+       R"(Transport retry count exceeded|Unresponsive receiver|InfiniBand retry count|Message: +connect\(\) to|)"
        R"((NCCL WARN|[sS]ocket\w*:|gloo|btl_tcp|UCX).*(No route to host|Network is unreachable))",
        "n1:7:9 [0] NCCL WARN NET/IB : Got completion from peer 10.0.0.2<4711> with status=12"},
 
@@ -110,6 +127,7 @@ std::vector<Cause> make_cause_table() {
       retried({"step-not-started", site, "had a step that srun could not launch",
                "set retries, and tell the administrators if it goes on", slurm_line,
                R"(srun: (error|fatal): (Application launch failed|.*all ports in range|)"
+               R"(task \d+ launch failed: Slurmd could not connect IO|)"
                R"(unable to initialize .*socket|Unable to (confirm allocation|create step) for )"
                R"(job \d+: (Socket timed out|Unable to contact|Communication|Zero Bytes|)"
                R"(Connection |Address already|Protocol authentication|Rate limit)))",

@@ -71,6 +71,20 @@ std::string result_saying(const char* verdict, const char* reason, const char* s
       verdict, reason, suspect != nullptr ? fmt::format(R"({{"node": "{}"}})", suspect) : "");
 }
 
+TEST(Causes, ANodeThatSrunGaveUpOnIsNamedWhereItsPlaceIsCertain) {
+  for (const std::string words : {"Aborting, io error and missing step on node 1",
+                                  "Aborting, step missing and io error on node 1",
+                                  "io_failure: aborting, io error with slurmstepd on node 1",
+                                  "Aborting, can not test connection to node 1.",
+                                  "Cannot communicate with node 1.  Aborting job."}) {
+    auto evidence = ended_as("FAILED", 0, "srun: error: " + words + "\n");
+    evidence.end = End{.failed_srun = 1};
+    EXPECT_EQ(blame_for(evidence), "error step-lost-node n2 retry") << words;
+    evidence.is_script = true;
+    EXPECT_EQ(blame_for(evidence), "error step-lost-node  retry") << words;
+  }
+}
+
 TEST(Causes, EachRowFindsItsSampleAndIsInTheManual) {
   const auto manual = read_file(HPCLAUNCH_SOURCE_DIR "/docs/verdicts.md");
   std::set<std::string_view> ids;
@@ -259,6 +273,8 @@ TEST(Causes, AFullDiskBlamesNoNode) {
   EXPECT_EQ(blame_for(evidence), "error run-dir-full  retry");
   EXPECT_EQ(blame_for(ended_as("FAILED", 1, "cp: No space left on device\n" + task_exited(2, 1))),
             "failed disk-full ");
+  EXPECT_EQ(blame_for(ended_as("TIMEOUT", 143, "save: Disk quota exceeded\n")),
+            "timeout disk-full ");
   // A job may choose the guard's exit code for itself.
   EXPECT_EQ(blame_for(ended_as("FAILED", 75, "")), "failed exit-code ");
 }
@@ -269,6 +285,11 @@ TEST(Causes, AWorkloadsFailureIsNotTheCodes) {
                            no_file + task_exited(3, 2) + srun_stops + task_ended(1, "Terminated"));
   evidence.result = result_saying("failed", "rank 2 on n3 is dead or cut off", "n3");
   EXPECT_EQ(blame_for(evidence, an_allreduce), "error workload-missing-on-node n3 retry");
+  evidence.log_tail.erase(0, no_file.size());
+  EXPECT_EQ(blame_for(evidence, an_allreduce), "error workload-missing-on-node n3 retry");
+  evidence.log_tail += "hpclaunch-workload: --sizes is too large\n";
+  evidence.result.reset();
+  EXPECT_EQ(blame_for(evidence, an_allreduce), "failed workload-failed n3");
   EXPECT_EQ(blame_for(ended_as("FAILED", 2, no_file + task_exited(3, 2) + task_exited(1, 2)),
                       an_allreduce),
             "failed workload-missing ");
