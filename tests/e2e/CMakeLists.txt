@@ -12,7 +12,7 @@ target_link_libraries(e2e_test PRIVATE e2e_harness)
 gtest_discover_tests(e2e_test TEST_PREFIX e2e. NO_PRETTY_VALUES PROPERTIES TIMEOUT 400)
 
 # One program for each of these, so that work on one rebuilds little.
-foreach(topic checks differential following outputs resources scripts upgrade)
+foreach(topic blame checks differential following outputs resources scripts upgrade)
   hpclaunch_test(e2e_${topic}_test ${topic}_test.cpp)
   target_link_libraries(e2e_${topic}_test PRIVATE e2e_harness)
   gtest_discover_tests(e2e_${topic}_test TEST_PREFIX e2e. NO_PRETTY_VALUES PROPERTIES TIMEOUT 400)

@@ -167,6 +167,15 @@ bool fuzz_slurm_reply(const std::string& input) {
     records.push_back({kind, status, output});
   const remote::Reply reply(records);
   slurm::read_down_nodes(reply);
+  slurm::read_log_lines(remote::Reply({{"slurm-lines", parts[1], parts[2], output}}));
+  const verdict::Evidence failed{.started = Started{"7", "n[1-3]"},
+                                 .end = End{.exit_code = 1, .failed_srun = 1},
+                                 .log_tail = parts[2],
+                                 .is_script = status == "1"};
+  require(verdict::judge({}, failed).verdict != Verdict::passed,
+          "no log turns a failure into a pass");
+  require(verdict::judge({.workload = "allreduce"}, failed).verdict != Verdict::passed,
+          "no log turns a workload's failure into a pass");
   slurm::read_start_delay(reply);
   unless_refused<ClusterError>([&] { return slurm::read_pending_count(reply); });
   const auto receipt = slurm::read_sbatch_reply(status == "0" ? 0 : 1, output);
