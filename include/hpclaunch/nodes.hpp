@@ -18,12 +18,13 @@
 
 namespace hpclaunch {
 
-/// Later releases may add more at the end.
-enum class NodeVerdict { healthy, slow, wrong, hung, failed, untested, inconclusive };
+/// Later releases may add more at the end. `intermittent` is a fault that comes and goes: the node
+/// stalls within tests, or does well in some and badly in others.
+enum class NodeVerdict { healthy, slow, wrong, hung, failed, untested, inconclusive, intermittent };
 
 std::string_view to_string(NodeVerdict verdict);
 
-/// Slow, wrong, hung or failed.
+/// Slow, wrong, hung, failed or intermittent.
 bool is_bad(NodeVerdict verdict);
 
 /// One node alone, or a pair.
@@ -40,6 +41,11 @@ struct NodeTest {
   std::map<std::string, std::string> suspect_gpus{};
   /// Its path on the cluster.
   std::string log{};
+  /// As `metrics`, which go by the median iteration, but by the mean and by the 99th percentile.
+  std::map<std::string, double> means{};
+  std::map<std::string, double> tails{};
+  /// Only the first of `nodes` sent, to tell the direction of a slow link. It is not judged.
+  bool is_one_way = false;
 };
 
 struct NodeResult {
@@ -61,7 +67,8 @@ struct NodeResult {
 
 /// Pairs go badly because of where they are, and not because of their nodes.
 struct FabricFault {
-  /// Several when the tests cannot tell them apart.
+  /// Several when the tests cannot tell them apart. None when Slurm knows no topology, and `nodes`
+  /// are a group that the tests show to be cut off from the rest.
   std::vector<std::string> switches{};
   /// The checked nodes below them.
   std::vector<std::string> nodes{};
@@ -134,8 +141,9 @@ struct NodeCheckOptions {
   /// Faults to plant, as a drill: `slow:node=n3`.
   std::vector<std::string> inject{};
 
-  /// At least 2. Up to three more make up for rounds in which tests could not run.
-  int max_rounds = 5;
+  /// At least 2. Once all have their `min_passes`, rounds go on only for what is in doubt. Up to
+  /// three more make up for rounds in which tests could not run.
+  int max_rounds = 30;
   /// At least 2. The cluster's and the partition's limits hold too.
   int nodes_per_job = 256;
   /// A job that has not started by then gives way to smaller ones.
@@ -151,6 +159,10 @@ struct NodeCheckOptions {
   EventHandler on_event{};
   /// Cancels the round under way. What has finished is judged.
   std::stop_token stop{};
+
+  /// How many tests of each kind a node is to pass, a round each. Each halves the chance of missing
+  /// a fault that shows in every other test. 1 is enough for steady faults.
+  int min_passes = 5;
 };
 
 /// Changes no node. Throws `InputError` before anything is submitted, and `ClusterError` when the

@@ -66,8 +66,10 @@ std::string faults_html(const NodeReport& report) {
                         escaped(name), element("p", reason));
   };
   for (const auto& fault : report.fabric) {
+    const auto members = HostList{fault.nodes}.to_string();
     add(badge("failed", "fabric"),
-        fmt::format("{} ({})", text::join(fault.switches, ", "), HostList{fault.nodes}.to_string()),
+        fault.switches.empty() ? members
+                               : fmt::format("{} ({})", text::join(fault.switches, ", "), members),
         fault.reason);
   }
   std::size_t bad = 0;
@@ -255,7 +257,7 @@ std::string tests_html(const NodeReport& report) {
     if (test.verdict != Verdict::passed && !test.log.empty()) result.push_back("log: " + test.log);
     std::erase(result, "");
     const auto verdict = to_string(test.verdict);
-    table.add(verdict, {{escaped(text::join(test.nodes, ", "))},
+    table.add(verdict, {{escaped(text::join(test.nodes, test.is_one_way ? " to " : ", "))},
                         {badge(verdict, verdict)},
                         {std::to_string(test.round)},
                         {escaped(text::join(result, "; "))}});

@@ -12,6 +12,8 @@ struct RoundLimits {
   std::vector<bool> is_available{};
   /// No later round could follow up on a doubt that this one raises.
   bool is_last = false;
+  /// How many tests of each kind a node is to pass before it is left alone.
+  int min_passes = 1;
 };
 
 /// A node is tested at most once alone and in at most one pair. Empty when the search is over.

@@ -19,14 +19,15 @@
 namespace hpclaunch {
 
 std::string_view to_string(NodeVerdict verdict) {
-  constexpr std::array names{"healthy", "slow",     "wrong",       "hung",
-                             "failed",  "untested", "inconclusive"};
+  constexpr std::array names{"healthy", "slow",     "wrong",        "hung",
+                             "failed",  "untested", "inconclusive", "intermittent"};
   return names.at(static_cast<std::size_t>(verdict));
 }
 
 bool is_bad(NodeVerdict verdict) {
   return verdict == NodeVerdict::slow || verdict == NodeVerdict::wrong ||
-         verdict == NodeVerdict::hung || verdict == NodeVerdict::failed;
+         verdict == NodeVerdict::hung || verdict == NodeVerdict::failed ||
+         verdict == NodeVerdict::intermittent;
 }
 
 HostList NodeReport::bad_nodes() const {
@@ -38,7 +39,8 @@ HostList NodeReport::bad_nodes() const {
 }
 
 std::vector<std::string> NodeReport::drain_commands() const {
-  constexpr std::size_t longest_reason = 160;
+  // Room for a test's whole reason, whose end often holds the cause.
+  constexpr std::size_t longest_reason = 1000;
   std::vector<std::string> commands;
   for (const auto& node : nodes) {
     if (!is_bad(node.verdict) || !injected.empty()) continue;
@@ -74,14 +76,16 @@ Report as_run_report(const NodeReport& report) {
   for (const auto& node : report.nodes) {
     Outcome outcome{.verdict = Verdict::passed, .nodes = {node.name}, .metrics = node.metrics};
     if (node.verdict != NodeVerdict::healthy) {
-      outcome.verdict = verdict_named(to_string(node.verdict)).value_or(Verdict::error);
+      outcome.verdict = verdict_named(to_string(node.verdict))
+                            .value_or(is_bad(node.verdict) ? Verdict::failed : Verdict::error);
       outcome.reason = node.reason;
     }
     if (is_bad(node.verdict)) outcome.suspect_nodes = {node.name};
     add(node.name, std::move(outcome));
   }
   for (const auto& fault : report.fabric) {
-    add("fabric " + text::join(fault.switches, ","),
+    add("fabric " + (fault.switches.empty() ? HostList{fault.nodes}.to_string()
+                                            : text::join(fault.switches, ",")),
         {.verdict = Verdict::failed, .reason = fault.reason, .nodes = fault.nodes});
   }
   if (report.nodes.empty())
@@ -126,10 +130,16 @@ Json nodes::report_json(const NodeReport& report) {
         {"run", round.run}, {"jobs", round.jobs}, {"elapsed_seconds", round.elapsed.count()}};
   });
   list("tests", report.tests, [](const NodeTest& test) {
-    return Json{
-        {"round", test.round},   {"nodes", test.nodes},     {"verdict", to_string(test.verdict)},
-        {"reason", test.reason}, {"metrics", test.metrics}, {"suspect_gpus", test.suspect_gpus},
-        {"log", test.log}};
+    return Json{{"round", test.round},
+                {"nodes", test.nodes},
+                {"verdict", to_string(test.verdict)},
+                {"reason", test.reason},
+                {"metrics", test.metrics},
+                {"suspect_gpus", test.suspect_gpus},
+                {"log", test.log},
+                {"means", test.means},
+                {"tails", test.tails},
+                {"one_way", test.is_one_way}};
   });
   return json;
 }
@@ -144,7 +154,7 @@ NodeReport nodes::report_from(const Json& json) {
                     .type = entry.at("type"),
                     .leaf_switch = entry.at("switch"),
                     .gpu = entry.at("gpu")};
-    for (int i = 0; i <= static_cast<int>(NodeVerdict::inconclusive); ++i) {
+    for (int i = 0; i <= static_cast<int>(NodeVerdict::intermittent); ++i) {
       const auto verdict = static_cast<NodeVerdict>(i);
       if (entry.at("verdict").get<std::string>() == to_string(verdict)) node.verdict = verdict;
     }
@@ -171,7 +181,10 @@ NodeReport nodes::report_from(const Json& json) {
         .round = static_cast<int>(count_at(entry, "round", std::ssize(report.rounds))),
         .verdict = verdict_named(entry.at("verdict").get<std::string>()).value_or(Verdict::error),
         .reason = entry.at("reason"),
-        .log = entry.at("log")};
+        .log = entry.at("log"),
+        .is_one_way = entry.value("one_way", false)};
+    entry.value("means", Json::object()).get_to(test.means);
+    entry.value("tails", Json::object()).get_to(test.tails);
     entry.at("nodes").get_to(test.nodes);
     entry.at("metrics").get_to(test.metrics);
     entry.at("suspect_gpus").get_to(test.suspect_gpus);

@@ -52,6 +52,7 @@ NodeCheckOptions check_options_from(const Arguments& arguments, Cluster cluster)
       .accept_finished = arguments.has("resume")};
   if (arguments.has("baseline")) options.baseline = load_node_baseline(arguments.value("baseline"));
   options.max_rounds = count_from(arguments, "max-rounds", options.max_rounds);
+  options.min_passes = count_from(arguments, "min-passes", options.min_passes);
   options.nodes_per_job = count_from(arguments, "nodes-per-job", options.nodes_per_job);
   options.max_pending = arguments.duration("max-pending").value_or(options.max_pending);
   return options;
@@ -152,7 +153,8 @@ Subcommand check_nodes_command() {
       "Run",
       {{"budget", "TIME", "stop within this time, and judge what has finished"},
        {"dry-run", nullptr, "show the nodes, rounds, jobs and node-hours"},
-       {"max-rounds", "N", "5 by default"},
+       {"min-passes", "N", "tests for each node to pass; 5 by default, 1 for a quick check"},
+       {"max-rounds", "N", "30 by default; the later ones retest only what is in doubt"},
        {"nodes-per-job", "N", "256 by default"},
        {"max-pending", "TIME", "split a job that is pending this long; 2m by default"},
        {"run", "NAME", "name the check, or resume it; {date} expands"},

@@ -56,8 +56,9 @@ class NodeGroups {
 
 std::string verdict_entries(const NodeReport& report, bool colour, bool full) {
   std::string page;
-  for (const auto verdict : {NodeVerdict::wrong, NodeVerdict::hung, NodeVerdict::failed,
-                             NodeVerdict::slow, NodeVerdict::inconclusive, NodeVerdict::untested}) {
+  for (const auto verdict :
+       {NodeVerdict::wrong, NodeVerdict::hung, NodeVerdict::failed, NodeVerdict::slow,
+        NodeVerdict::intermittent, NodeVerdict::inconclusive, NodeVerdict::untested}) {
     NodeGroups groups;
     for (const auto& node : report.nodes) {
       if (node.verdict == verdict) groups.add(node.name, node.reason);
