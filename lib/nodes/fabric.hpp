@@ -15,9 +15,13 @@ struct SwitchVote {
   int voters = 0;
   int against = 0;
   std::vector<int> bad_tests{};
+  int good_tests = 0;
+  /// A good part of its tests went badly, for most of its voters, and no one node was in half of
+  /// those. An uplink that comes and goes looks so.
+  bool is_erratic = false;
 
   /// So many do badly that the switch may be the cause.
-  [[nodiscard]] bool is_doubtful() const { return (against > 1 ? 3 : 2) * against > voters; }
+  [[nodiscard]] bool is_doubtful() const { return is_erratic || (against > 1 ? 3 : 2) * against > voters; }
 };
 
 /// By switch. `testimony` goes by test.
@@ -38,5 +42,10 @@ struct SwitchFault {
 /// The fewest switches that explain the bad crossings.
 std::vector<SwitchFault> find_switch_faults(const Fleet& fleet, const std::vector<Test>& tests,
                                             const std::vector<Testimony>& testimony);
+
+/// The fleet, with a nameless switch over each group of nodes that Slurm puts on none, and whose
+/// pairs go well among themselves and badly with the rest. The largest group of a pool is the rest.
+Fleet with_inferred_switches(const Fleet& fleet, const std::vector<Test>& tests,
+                             const std::vector<Testimony>& testimony);
 
 }  // namespace hpclaunch::nodes

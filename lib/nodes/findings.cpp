@@ -3,16 +3,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
+#include "nodes/odd_nodes.hpp"
 #include "text/strings.hpp"
 #include "text/verdicts.hpp"
 
 namespace hpclaunch::nodes {
 namespace {
-
-/// A tolerance this wide could hide a node that matters.
-constexpr double widest_useful_ratio = 0.8;
 
 std::string rate(double figure) { return text::rounded(figure) + " GB/s"; }
 
@@ -34,6 +33,7 @@ class Reporter {
       spare_a_slow_majority(type);
     }
     note_unprobed_switches();
+    report_odd_nodes(fleet_, tests_, report_);
   }
 
  private:
@@ -57,10 +57,11 @@ class Reporter {
   }
 
   /// 0 when none of the tests has the figure.
-  [[nodiscard]] double median_of(const std::vector<int>& tests, Figure figure) const {
+  [[nodiscard]] double median_of(const std::vector<int>& tests, Figure figure,
+                                 Statistic statistic = &Test::figures) const {
     std::vector<double> values;
     for (const int test : tests) {
-      if (tests_[test].figures[figure] > 0) values.push_back(tests_[test].figures[figure]);
+      if (const double value = (tests_[test].*statistic)[figure]; value > 0) values.push_back(value);
     }
     return values.empty() ? 0 : quantile(std::move(values), 0.5);
   }
@@ -74,48 +75,99 @@ class Reporter {
                        100 * (1 - value / own.typical), rate(own.typical));
   }
 
+  [[nodiscard]] std::string stalls_in(const std::vector<int>& tests, Figure figure) const {
+    const int type = fleet_.nodes[tests_[tests.front()].first].type;
+    const double mean = median_of(tests, figure, &Test::means);
+    const double tail = median_of(tests, figure, &Test::tails);
+    const auto& usual = evidence_.mean_yardsticks[type][figure];
+    if (mean > 0 && (mean < usual.typical * usual.ratio || tail <= 0)) {
+      return fmt::format("stalls bring the mean {} to {}, {:.0f}% below the {} of its type",
+                         figure_names[figure], rate(mean), 100 * (1 - mean / usual.typical), rate(usual.typical));
+    }
+    return fmt::format("stalls make the slowest iterations of {} take {:.1f} times as long as in its type",
+                       figure_names[figure], evidence_.tail_yardsticks[type][figure].typical / tail);
+  }
+
+  /// What most of these bad tests have in common. `figure` is for those of a node alone.
+  [[nodiscard]] std::string symptom_of(const std::vector<int>& tests, Figure figure) const {
+    std::vector<int> broken;
+    ByFigure<std::vector<int>> slow;
+    ByFigure<std::vector<int>> stalled;
+    const auto* most = &broken;
+    Figure shown = figure;
+    for (const int index : tests) {
+      const auto& test = tests_[index];
+      const auto its = test.is_pair() ? main_figure(fleet_, test) : figure;
+      auto& alike = is_broken(test) ? broken : evidence_.marks[index][its].is_slow ? slow[its] : stalled[its];
+      alike.push_back(index);
+      if (alike.size() <= most->size()) continue;
+      most = &alike;
+      shown = its;
+    }
+    if (most == &broken) return tests_[broken.back()].reason;
+    if (most == &stalled[shown]) return stalls_in(*most, shown);
+    return shortfall(tests_[most->front()].first, shown, median_of(*most, shown));
+  }
+
   [[nodiscard]] NodeTest describe_test(int index) const {
     const auto& test = tests_[index];
     NodeTest told{.round = test.round,
                   .verdict = test.verdict,
                   .reason = test.reason,
                   .suspect_gpus = test.suspect_gpus,
-                  .log = test.log};
+                  .log = test.log,
+                  .is_one_way = test.is_one_way};
     for (const int node : test.members()) told.nodes.push_back(fleet_.nodes[node].name);
     for (const auto figure : all_figures) {
-      if (test.figures[figure] > 0) told.metrics[figure_names[figure]] = test.figures[figure];
-      if (!evidence_.is_slow[index][figure]) continue;
+      if (test.figures[figure] <= 0) continue;
+      told.metrics[figure_names[figure]] = test.figures[figure];
+      if (test.means[figure] > 0) told.means[figure_names[figure]] = test.means[figure];
+      if (test.tails[figure] > 0) told.tails[figure_names[figure]] = test.tails[figure];
+      if (!evidence_.marks[index][figure].is_bad()) continue;
       told.verdict = Verdict::slow;
-      told.reason = shortfall(test.first, figure, test.figures[figure]);
+      told.reason = symptom_of({index}, figure);
     }
     if (told.verdict == Verdict::passed) told.suspect_gpus.clear();
     return told;
   }
 
+  /// The nodes below them, where they were inferred.
   [[nodiscard]] std::string switch_names(const std::vector<int>& switches) const {
     std::vector<std::string> names;
-    names.reserve(switches.size());
-    for (const int top : switches) names.push_back(fleet_.switches[top].name);
-    return HostList{names}.to_string();
+    for (const int top : switches) {
+      if (!is_inferred(top)) names.push_back(fleet_.switches[top].name);
+    }
+    return names.empty() ? "the group " + HostList{nodes_below(switches)}.to_string() : HostList{names}.to_string();
+  }
+
+  [[nodiscard]] bool is_inferred(int top) const { return top >= std::ssize(fleet_.switches); }
+
+  [[nodiscard]] std::vector<std::string> nodes_below(const std::vector<int>& switches) const {
+    std::vector<std::string> names;
+    for (int node = 0; node < std::ssize(fleet_.nodes); ++node) {
+      if (is_below_any(node, switches)) names.push_back(fleet_.nodes[node].name);
+    }
+    return names;
   }
 
   [[nodiscard]] bool is_below_any(int node, const std::vector<int>& switches) const {
     return std::any_of(switches.begin(), switches.end(),
-                       [&](int top) { return fleet_.is_below(node, top); });
+                       [&](int top) { return evidence_.fleet.is_below(node, top); });
   }
 
   [[nodiscard]] FabricFault describe_fault(const SwitchFault& fault) const {
-    FabricFault told{.tests = {fault.tests.begin(), fault.tests.end()}};
-    for (const int top : fault.switches) told.switches.push_back(fleet_.switches[top].name);
-    for (int node = 0; node < std::ssize(fleet_.nodes); ++node) {
-      if (is_below_any(node, fault.switches)) told.nodes.push_back(fleet_.nodes[node].name);
+    FabricFault told{.nodes = nodes_below(fault.switches), .tests = {fault.tests.begin(), fault.tests.end()}};
+    for (const int top : fault.switches) {
+      if (!is_inferred(top)) told.switches.push_back(fleet_.switches[top].name);
     }
-    const auto& last = tests_[fault.tests.back()];
-    const double median = median_of(fault.tests, cross_busbw);
     told.reason = fmt::format(
         "{} {} {} went badly: {}", text::count_of(std::ssize(fault.tests), "pair"),
         fault.is_also_inside ? "within and out of" : "out of", switch_names(fault.switches),
-        median > 0 ? shortfall(last.first, cross_busbw, median) : last.reason);
+        symptom_of(fault.tests, cross_busbw));
+    if (const int good = evidence_.votes[fault.switches.front()].good_tests; 4 * good > std::ssize(fault.tests))
+      told.reason += fmt::format("; it comes and goes, for {} went well", good);
+    if (told.switches.empty())
+      told.reason += "; Slurm knows no topology, so look for the link between these nodes and the rest";
     if (fault.lone_node != none) {
       told.reason += fmt::format("; only {} was tested there, so it may be that node",
                                  fleet_.nodes[fault.lone_node].name);
@@ -128,8 +180,8 @@ class Reporter {
     const auto& bad = record.tallies[figure].bad;
     auto own = record.tests;
     std::erase_if(own, [&](int test) {
-      return tests_[test].verdict != Verdict::passed || tests_[test].figures[figure] <= 0 ||
-             (evidence_.is_slow[test][figure] && std::count(bad.begin(), bad.end(), test) == 0);
+      return tests_[test].verdict != Verdict::passed || tests_[test].figures[figure] <= 0 || tests_[test].is_one_way ||
+             (evidence_.marks[test][figure].is_bad() && std::count(bad.begin(), bad.end(), test) == 0);
     });
     return own;
   }
@@ -146,7 +198,7 @@ class Reporter {
       const auto own = own_tests(record, figure);
       if (!own.empty()) result.metrics[figure_names[figure]] = median_of(own, figure);
       std::copy_if(own.begin(), own.end(), std::back_inserter(passed),
-                   [&](int test) { return !evidence_.is_slow[test][figure]; });
+                   [&](int test) { return !evidence_.marks[test][figure].is_bad(); });
     }
     const auto did_not_run = [&](int test) { return tests_[test].verdict == Verdict::error; };
     if (record.is_accused()) {
@@ -172,16 +224,34 @@ class Reporter {
     return {};
   }
 
+  /// The cause comes first, since Slurm shows only the start of a drain reason.
   [[nodiscard]] std::string accusation_of(int node) const {
     const auto& record = evidence_.records[node];
-    const auto where = fmt::format("in {} {}", text::count_of(std::ssize(record.proof), "test"),
-                                   company(node, record.proof));
-    if (record.accusation == NodeVerdict::slow) {
-      const auto figure = record.slow_figure;
-      return fmt::format("{}, {}", shortfall(node, figure, median_of(record.proof, figure)), where);
+    const auto bad = std::ssize(record.proof);
+    const auto share =
+        record.accusation == NodeVerdict::intermittent
+            ? fmt::format("a fault that comes and goes, in {} of {}", bad, text::count_of(bad + record.good_despite_proof, "test"))
+            : "in " + text::count_of(bad, "test");
+    return fmt::format("{}{}; {} {}", direction_of(node), symptom_of(record.proof, record.slow_figure), share, company(node, record.proof));
+  }
+
+  /// One way must lose at least half as much against the other as the node's pairs lose.
+  [[nodiscard]] std::string direction_of(int node) const {
+    const auto& record = evidence_.records[node];
+    double sent = 0;
+    double received = 0;
+    for (const int index : record.tests) {
+      const auto& test = tests_[index];
+      if (test.is_one_way && test.verdict == Verdict::passed)
+        (test.first == node ? sent : received) = test.figures[main_figure(fleet_, test)];
     }
-    return fmt::format("{} {}: {}", to_string(record.accusation), where,
-                       tests_[record.proof.back()].reason);
+    const auto figure = record.slow_figure;
+    if (record.accusation != NodeVerdict::slow || figure < pair_busbw || sent <= 0 || received <= 0) return {};
+    const auto& usual = yardstick(node, figure);
+    const double share = median_of(record.proof, figure) / usual.typical;
+    const double limit = std::min(std::sqrt(share), usual.ratio);
+    if (std::min(sent, received) >= limit * std::max(sent, received)) return {};
+    return fmt::format("slow to {} ({} out, {} in): ", sent < received ? "send" : "receive", rate(sent), rate(received));
   }
 
   [[nodiscard]] std::string lapses(int node) const {
@@ -235,7 +305,7 @@ class Reporter {
         record.good_for(figure == cross_busbw ? pair_busbw : figure) == 0)
       return true;
     if (figure != cross_busbw) return false;
-    const auto way = fleet_.uplinks(node, first.partner_of(node));
+    const auto way = evidence_.fleet.uplinks(node, first.partner_of(node));
     return std::any_of(way.begin(), way.end(), [&](int top) {
       return evidence_.votes[top].is_doubtful() && evidence_.votes[top].against > 1;
     });
@@ -259,7 +329,7 @@ class Reporter {
 
   void describe_type(int type) {
     auto& told = report_.types[type];
-    double widest = 1;
+    std::vector<std::string> coarse;
     for (const auto figure : all_figures) {
       const auto& own = evidence_.yardsticks[type][figure];
       if (own.typical <= 0) continue;
@@ -272,12 +342,14 @@ class Reporter {
                         figure_names[figure], rate(own.typical), by_floor ? "floor" : "baseline",
                         rate(by_floor ? standard.floor[figure] : standard.baseline[figure])));
       }
-      widest = std::min(widest, std::max(own.ratio, own.floor / own.typical));
+      if (own.is_coarse()) {
+        coarse.push_back(fmt::format("{:.0f}% of its {}", 100 * (1 - std::max(own.ratio, own.floor / own.typical)), figure_names[figure]));
+      }
     }
-    if (widest >= widest_useful_ratio) return;
+    if (coarse.empty()) return;
     report_.notes.push_back(fmt::format(
-        "nodes of type {} {}, so one may have to lose {:.0f}% to count as slow", told.name,
-        fleet_.standards[type].is_crowded ? "share a machine" : "vary widely", 100 * (1 - widest)));
+        "nodes of type {} {}, so one may have to lose {} to count as slow", told.name,
+        fleet_.standards[type].is_crowded ? "share a machine" : "vary widely", text::join(coarse, ", or ")));
   }
 
   void note_if_nothing_works(int type) {
@@ -313,7 +385,7 @@ class Reporter {
         return record.is_in_doubt(figure) && !is_broken(tests_[record.tallies[figure].bad.back()]);
       };
       if (std::any_of(all_figures.begin(), all_figures.end(), lags_in)) ++behind;
-      if (verdict == NodeVerdict::slow &&
+      if ((verdict == NodeVerdict::slow || verdict == NodeVerdict::intermittent) &&
           !fleet_.standards[type].covers(evidence_.records[node].slow_figure))
         slow.push_back(node);
     }

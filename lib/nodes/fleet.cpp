@@ -17,6 +17,14 @@ std::vector<int> Fleet::uplinks(int node, int partner) const {
   return left;
 }
 
+std::vector<int> Fleet::places_in_pools() const {
+  std::map<int, int> sizes;
+  std::vector<int> places;
+  places.reserve(nodes.size());
+  for (const auto& node : nodes) places.push_back(sizes[node.pool]++);
+  return places;
+}
+
 Figure main_figure(const Fleet& fleet, const Trial& trial) {
   if (!trial.is_pair()) return lookup_bw;
   return fleet.nodes[trial.first].leaf == fleet.nodes[trial.second].leaf ? pair_busbw : cross_busbw;

@@ -37,10 +37,8 @@ struct Node {
 struct Standard {
   ByFigure<double> baseline{};
   ByFigure<double> floor{};
-  /// They share one machine, as in the sandbox, so small differences say nothing about them.
+  /// They share one machine, as in the plain sandbox, so their fastest iteration is what counts.
   bool is_crowded = false;
-  /// For those: what waiting for a CPU can bring an allreduce down to.
-  double busbw_by_chance = 0;
 
   [[nodiscard]] bool covers(Figure figure) const { return baseline[figure] + floor[figure] > 0; }
 };
@@ -56,6 +54,9 @@ struct Fleet {
   [[nodiscard]] bool is_below(int node, int top) const;
   /// The switches above `node` that its traffic leaves on the way to `partner`, lowest first.
   [[nodiscard]] std::vector<int> uplinks(int node, int partner) const;
+  /// By node: its place among those of its pool. Without a topology, near places are the best guess
+  /// at what shares a switch, as they are for Slurm.
+  [[nodiscard]] std::vector<int> places_in_pools() const;
 };
 
 /// One node alone, or a pair.

@@ -1,9 +1,11 @@
 #include "nodes/planner.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <limits>
 #include <map>
 #include <set>
+#include <utility>
 
 namespace hpclaunch::nodes {
 namespace {
@@ -12,44 +14,53 @@ namespace {
 constexpr int most_crossings = 4;
 /// Good nodes that run beside a retest for speed, to show what is normal at that moment.
 constexpr int controls = 8;
-/// Three slow tests accuse a node, but while there is time it gets a fourth.
-constexpr std::size_t confirmed_after = 4;
+/// Without a topology, this many nodes in a row are taken to share a switch.
+constexpr int guessed_leaf_size = 16;
+/// Bad tests that count against no one node, after which more of them will settle nothing. One that
+/// hangs or fails counts twice, since it may cost a time-out.
+constexpr int most_fruitless_tests = 8;
+/// A search for a partner looks this far for a better one than it has.
+constexpr int partners_compared = 128;
 constexpr int forbidden = std::numeric_limits<int>::max();
 
-/// Plans for the nodes of one pool. With `confirms`, all that are accused of being slow take part.
+/// Plans for the nodes of one pool.
 class PoolPlanner {
  public:
-  PoolPlanner(const Fleet& fleet, const std::vector<Test>& tests, const Evidence& evidence,
-              const std::vector<int>& members, const RoundLimits& limits, bool confirms)
-      : fleet_(fleet), tests_(tests), evidence_(evidence), is_last_(limits.is_last) {
-    for (const int node : members) {
-      note_history(node);
-      const auto& own = record(node);
-      const bool is_worth_confirming =
-          own.accusation == NodeVerdict::slow && (confirms || own.proof.size() < confirmed_after);
-      if (limits.is_available[node] && (!own.is_accused() || is_worth_confirming))
-        nodes_.push_back(node);
-    }
+  PoolPlanner(const std::vector<Test>& tests, const Evidence& evidence,
+              const std::vector<int>& members, const std::vector<int>& places, const RoundLimits& limits)
+      : fleet_(evidence.fleet), tests_(tests), evidence_(evidence), limits_(limits), places_(places),
+        stretch_(std::clamp(static_cast<int>(members.size() + 1) / 2, 2, guessed_leaf_size)) {
     for (const auto& fault : evidence.faults) {
       closed_switches_.insert(fault.switches.begin(), fault.switches.end());
       if (fault.is_also_inside) dead_leaves_.insert(fault.switches.front());
     }
-    std::stable_sort(nodes_.begin(), nodes_.end(), [&](int a, int b) { return leaf(a) < leaf(b); });
-    for (const int node : nodes_) {
+    for (const int node : members) {
+      note_history(node);
+      if (!limits.is_available[node]) continue;
       const auto& own = record(node);
       // One that breaks alone would only hold a partner up.
-      const bool breaks_alone = own.is_in_doubt(lookup_bw) && !is_slow_in(node, lookup_bw);
-      const bool is_free = !breaks_alone && !dead_leaves_.contains(leaf(node));
-      candidates_.push_back({node, is_free, own.is_clear(), has_no_pair(node), was_spoiled(node)});
+      const bool breaks_alone = own.is_in_doubt(lookup_bw) && is_broken(tests_[own.tallies[lookup_bw].bad.back()]);
+      const bool is_free = !own.is_accused() && !breaks_alone && !dead_leaves_.contains(leaf(node));
+      candidates_.push_back({node, is_free, own.is_clear(), has_no_pair(node), lacks_pairs(node)});
     }
+    std::ranges::stable_sort(candidates_, {}, [&](const Candidate& one) { return leaf(one.node); });
+    const auto are_neighbours = [&](const Candidate& a, const Candidate& b) {
+      return a.is_clear && b.is_clear && !crosses(a.node, b.node);
+    };
+    must_stay_local_ = last_crossing_ > last_local_pair_ &&
+                       std::ranges::adjacent_find(candidates_, are_neighbours) != candidates_.end();
   }
 
   void plan(std::vector<Trial>& trials) {
     // When nothing works, more rounds would only take more time-outs.
     if (pairs_.works || pairs_.rounds.size() < 3) {
-      pair_seekers();
+      follow_up_accusations();
+      seek_partners([](const Candidate& one) { return !one.is_clear && !one.is_fresh; }, true);
       probe_switches();
-      if (retests_pair_speed_) pair_controls();
+      pair_neighbours();
+      for (const bool may_go_far : {false, true})
+        seek_partners([](const Candidate&) { return true; }, may_go_far);
+      if (needs_controls_) pair_controls();
     }
     if (alone_.works || alone_.rounds.size() < 2) test_alone(trials);
     trials.insert(trials.end(), planned_.begin(), planned_.end());
@@ -61,7 +72,7 @@ class PoolPlanner {
     bool is_free;
     bool is_clear;
     bool is_fresh;
-    bool was_spoiled;
+    bool lacks_pairs;
   };
 
   struct History {
@@ -71,30 +82,77 @@ class PoolPlanner {
 
   [[nodiscard]] const Record& record(int node) const { return evidence_.records[node]; }
   [[nodiscard]] int leaf(int node) const { return fleet_.nodes[node].leaf; }
+  [[nodiscard]] const ByFigure<Yardstick>& yardsticks(int node) const {
+    return evidence_.yardsticks[fleet_.nodes[node].type];
+  }
+
+  /// Its leaf, or else a number below 0 for its stretch of the pool.
+  [[nodiscard]] int zone(int node) const {
+    return leaf(node) != none ? leaf(node) : -1 - places_[node] / stretch_;
+  }
+
+  [[nodiscard]] bool crosses(int node, int other) const {
+    if (leaf(node) != none || leaf(other) != none) return leaf(node) != leaf(other);
+    return zone(node) != zone(other) && std::abs(places_[node] - places_[other]) >= std::min(stretch_, 4);
+  }
 
   void note_history(int node) {
     for (const int index : record(node).tests) {
       const auto& test = tests_[index];
-      if (test.verdict == Verdict::error) continue;
+      if (test.verdict == Verdict::error || test.is_one_way) continue;
       auto& history = test.is_pair() ? pairs_ : alone_;
       history.works |= test.verdict == Verdict::passed;
       history.rounds.insert(test.round);
-      if (main_figure(fleet_, test) == cross_busbw && !record(node).is_accused() &&
-          !record(test.partner_of(node)).is_accused())
-        ++past_crossings_[leaf(node)];
+      if (!test.is_pair()) continue;
+      const bool is_crossing = crosses(test.first, test.second);
+      auto& last = is_crossing ? last_crossing_ : last_local_pair_;
+      last = std::max(last, test.round);
+      if (is_crossing && !record(test.first).is_accused() && !record(test.second).is_accused())
+        ++past_crossings_[zone(node)];
     }
-  }
-
-  [[nodiscard]] bool is_slow_in(int node, Figure figure) const {
-    const auto& bad = record(node).tallies[figure].bad;
-    return record(node).is_in_doubt(figure) &&
-           std::any_of(bad.begin(), bad.end(), [&](int test) { return !is_broken(tests_[test]); });
   }
 
   [[nodiscard]] bool has_no_pair(int node) const {
     const auto& own = record(node);
     return own.good_for(pair_busbw) == 0 && own.tallies[pair_busbw].bad.empty() &&
            own.tallies[cross_busbw].bad.empty();
+  }
+
+  [[nodiscard]] bool was_slow_in(int node, Figure figure) const {
+    return std::ranges::any_of(record(node).tallies[figure].bad,
+                               [&](int test) { return !is_broken(tests_[test]); });
+  }
+
+  /// More tests would settle nothing: it has no good partner, or no peers.
+  [[nodiscard]] bool is_stuck(int node, Figure figure) const {
+    const auto& own = record(node).tallies[figure];
+    int fruitless = 0;
+    for (const int test : own.bad) {
+      const bool broke = is_broken(tests_[test]);
+      if (!std::ranges::binary_search(own.firm, test) || !(broke || yardsticks(node)[figure].is_established))
+        fruitless += broke ? 2 : 1;
+    }
+    return fruitless >= most_fruitless_tests && record(node).is_in_doubt(figure);
+  }
+
+  /// It has not passed `passes` tests and made up for its bad ones.
+  [[nodiscard]] bool lacks(int node, Figure figure, int passes) const {
+    const auto& own = record(node).tallies[figure];
+    const bool is_unsettled = !own.was_wrong && record(node).is_in_doubt(figure);
+    return !is_stuck(node, figure) &&
+           (is_unsettled || record(node).good_for(figure) < std::max(passes, own.was_fast ? 2 : 0) + own.owed);
+  }
+
+  [[nodiscard]] bool lacks_pairs(int node) const {
+    return lacks(node, pair_busbw, limits_.min_passes) && !is_stuck(node, cross_busbw);
+  }
+
+  /// Only its crossings go badly. After one of them, any good pairs will make up for it.
+  [[nodiscard]] bool must_cross(int node) const {
+    const auto& own = record(node);
+    const auto bad = own.tallies[cross_busbw].bad.size();
+    return !own.is_in_doubt(pair_busbw) && bad > own.tallies[pair_busbw].bad.size() &&
+           (bad > 1 || own.is_in_doubt(cross_busbw)) && lacks(node, cross_busbw, 0);
   }
 
   /// If it is in doubt, then only about crossing.
@@ -104,26 +162,16 @@ class PoolPlanner {
            !own.is_in_doubt(pair_busbw) && !own.is_in_doubt(lookup_bw);
   }
 
-  [[nodiscard]] bool was_spoiled(int node) const {
-    const auto& own = record(node).tests;
-    return std::any_of(own.begin(), own.end(), [&](int test) {
-      const auto& slow = evidence_.is_slow[test];
-      return is_broken(tests_[test]) || slow[pair_busbw] || slow[cross_busbw];
-    });
-  }
-
-  [[nodiscard]] bool have_met(int node, int other) const {
-    const auto& own = record(node).tests;
-    return std::any_of(own.begin(), own.end(), [&](int test) {
+  [[nodiscard]] int meetings(int node, int other) const {
+    return static_cast<int>(std::ranges::count_if(record(node).tests, [&](int test) {
       return tests_[test].partner_of(node) == other && tests_[test].verdict != Verdict::error;
-    });
+    }));
   }
 
   /// Its pairs passed, but with no others to compare them to.
   [[nodiscard]] bool lacks_comparison(int node) const {
-    const auto& yardsticks = evidence_.yardsticks[fleet_.nodes[node].type];
     const auto counts = [&](Figure figure) {
-      return record(node).tallies[figure].good > 0 && yardsticks[figure].is_established;
+      return record(node).tallies[figure].good > 0 && yardsticks(node)[figure].is_established;
     };
     return !counts(pair_busbw) && !counts(cross_busbw);
   }
@@ -138,122 +186,179 @@ class PoolPlanner {
     return chosen;
   }
 
-  [[nodiscard]] bool may_cross(int node, int other) const {
+  [[nodiscard]] bool may_pair(int node, int other) const {
     const auto is_open = [&](int from, int to) {
-      const auto load = crossings_.find(leaf(from));
+      const auto load = crossings_.find(zone(from));
       if (load != crossings_.end() && load->second >= most_crossings) return false;
-      if (closed_switches_.empty()) return true;
-      const auto way = fleet_.uplinks(from, to);
-      return std::none_of(way.begin(), way.end(),
-                          [&](int top) { return closed_switches_.contains(top); });
+      return closed_switches_.empty() ||
+             std::ranges::none_of(fleet_.uplinks(from, to),
+                                  [&](int top) { return closed_switches_.contains(top); });
     };
-    return is_open(node, other) && is_open(other, node);
+    return !crosses(node, other) || (is_open(node, other) && is_open(other, node));
   }
 
-  /// Takes the free partner that costs least, looking first at those after `start`.
+  /// The free partner that costs least, and of those the nearest to `start`. Null if there is none.
   template <class Cost>
-  bool pair_up(Candidate& seeker, std::size_t start, Cost cost_of) {
+  Candidate* best_partner(int node, std::size_t start, Cost cost_of) {
     Candidate* best = nullptr;
     int least = forbidden;
-    for (std::size_t step = 0; step < candidates_.size() && least > 0; ++step) {
-      auto& other = candidates_[(start + step) % candidates_.size()];
-      if (!other.is_free || other.node == seeker.node) continue;
+    const auto size = candidates_.size();
+    for (std::size_t step = 0; step < size && least > (step < partners_compared ? 0 : 7); ++step) {
+      auto& other = candidates_[(step % 2 == 1 ? start + step / 2 + 1 : start + size - step / 2) % size];
+      if (!other.is_free || other.node == node) continue;
       const int cost = cost_of(other);
-      if (cost >= least ||
-          (leaf(other.node) != leaf(seeker.node) && !may_cross(seeker.node, other.node)))
-        continue;
+      if (cost >= least || !may_pair(node, other.node)) continue;
       least = cost;
       best = &other;
     }
-    if (best != nullptr) join(seeker, *best);
-    return best != nullptr;
+    return best;
   }
 
   void join(Candidate& a, Candidate& b) {
     a.is_free = b.is_free = false;
     planned_.push_back({std::min(a.node, b.node), std::max(a.node, b.node)});
-    if (leaf(a.node) == leaf(b.node)) return;
-    ++crossings_[leaf(a.node)];
-    ++crossings_[leaf(b.node)];
+    if (!crosses(a.node, b.node)) return;
+    ++crossings_[zone(a.node)];
+    ++crossings_[zone(b.node)];
   }
 
-  /// Best is a new partner that is known to be good, on the same switch unless a crossing is in
-  /// doubt.
-  void seek_partner(std::size_t place) {
+  /// A slow link sends to a good node and then receives from it. A node that
+  /// one known failure accuses gets a second chance.
+  void follow_up_accusations() {
+    for (std::size_t place = 0; place < candidates_.size(); ++place) {
+      auto& accused = candidates_[place];
+      const int node = accused.node;
+      const auto& own = record(node);
+      if (!own.is_accused() || !tests_[own.proof.back()].is_pair()) continue;
+      const bool lacks_direction =
+          own.accusation == NodeVerdict::slow &&
+          std::ranges::none_of(own.tests, [&](int test) { return tests_[test].is_one_way; });
+      if (!lacks_direction && !has_second_chance(node)) continue;
+      auto* partner = best_partner(node, place, [&](const Candidate& other) {
+        return !other.is_clear ? forbidden : crosses(node, other.node) == (own.slow_figure == cross_busbw) ? 0 : 4;
+      });
+      if (partner == nullptr) continue;
+      join(accused, *partner);
+      if (!lacks_direction) continue;
+      planned_.back() = {node, partner->node, true};
+      planned_.push_back({partner->node, node, true});
+    }
+  }
+
+  [[nodiscard]] bool has_second_chance(int node) const {
+    const auto& own = record(node);
+    return own.is_accused() && tests_[own.proof.front()].round == tests_[own.tests.back()].round;
+  }
+
+  /// Best is a new partner that is known to be good and needs a test too, on the same switch unless a
+  /// crossing is in doubt.
+  void seek_partner(std::size_t place, bool may_go_far) {
     auto& seeker = candidates_[place];
     const int node = seeker.node;
     const auto& own = record(node);
-    const bool must_cross = own.is_in_doubt(cross_busbw) && !own.is_in_doubt(pair_busbw);
-    const bool is_suspect = must_cross || own.is_in_doubt(pair_busbw);
-    if (!is_suspect && (own.is_accused() || !lacks_comparison(node))) return;
-    const int behind = must_cross ? switch_to_leave(node) : none;
+    const bool wants_to_cross = must_cross(node);
+    needs_controls_ |= wants_to_cross && must_stay_local_;
+    const int behind = wants_to_cross && !must_stay_local_ ? switch_to_leave(node) : none;
+    const bool needs_any = seeker.lacks_pairs || behind != none;
+    if (!needs_any && !lacks_comparison(node)) return;
     const auto cost_of = [&](const Candidate& other) {
-      if (must_cross && fleet_.is_below(other.node, behind)) return forbidden;
-      const bool met = have_met(node, other.node);
-      if (met && !is_suspect && !seeker.is_fresh) return forbidden;
-      const bool is_neighbour = leaf(other.node) == leaf(node);
+      const bool is_away = crosses(node, other.node);
+      if ((is_away && !may_go_far) || (behind != none && fleet_.is_below(other.node, behind))) return forbidden;
+      const int met = std::min(meetings(node, other.node), 2);
       const bool suits = other.is_clear || (seeker.is_fresh && other.is_fresh) ||
-                         (is_neighbour && is_good_within_switch(other.node));
-      const bool is_away = !must_cross && !is_neighbour;
-      return (suits ? 0 : 8) + (is_away ? 4 : 0) + (met ? 3 : 0) + (other.was_spoiled ? 1 : 0);
+                         (!is_away && is_good_within_switch(other.node));
+      if ((met > 0 && !needs_any) || (!suits && (!may_go_far || (seeker.is_clear && needs_any && !other.is_fresh))))
+        return forbidden;
+      // Two that both had a bad test could not tell whose the next one is.
+      const bool shares_doubt = own.tallies[pair_busbw].owed > 0 && record(other.node).tallies[pair_busbw].owed > 0;
+      return (suits ? 0 : 12) + (is_away && behind == none ? 4 : 0) + 3 * met +
+             (shares_doubt || !other.lacks_pairs ? 1 : 0);
     };
     // Crossings are spread out, so that no one far switch decides them all.
-    const auto start = must_cross ? place + planned_.size() * 7919 + tests_.size() : place;
-    if (pair_up(seeker, start, cost_of))
-      retests_pair_speed_ |= is_slow_in(node, pair_busbw) || is_slow_in(node, cross_busbw);
+    const auto start = behind != none ? place + planned_.size() * 7919 + tests_.size() : place;
+    if (auto* partner = best_partner(node, start, cost_of)) {
+      join(seeker, *partner);
+      needs_controls_ |= was_slow_in(node, pair_busbw) || was_slow_in(node, cross_busbw);
+    }
   }
 
-  void pair_seekers() {
+  /// Where partners are scarce, those go first that have had the fewest.
+  template <class Filter>
+  void seek_partners(Filter takes_part, bool may_go_far) {
+    std::vector<std::pair<std::size_t, std::size_t>> queue;
+    for (std::size_t i = 0; i < candidates_.size(); ++i) {
+      const auto& own = record(candidates_[i].node);
+      if (!takes_part(candidates_[i])) continue;
+      queue.emplace_back(own.good_for(pair_busbw) + own.tallies[pair_busbw].firm.size() + own.tallies[cross_busbw].firm.size(), i);
+    }
+    std::ranges::sort(queue);
+    for (const auto& entry : queue) {
+      if (candidates_[entry.second].is_free) seek_partner(entry.second, may_go_far);
+    }
+  }
+
+  /// Two rounds of this chain all together, which shows where an unknown topology is cut.
+  void pair_neighbours() {
     for (std::size_t i = 0; i + 1 < candidates_.size(); ++i) {
       auto& a = candidates_[i];
       auto& b = candidates_[i + 1];
-      if (a.is_free && b.is_free && a.is_fresh && b.is_fresh && leaf(a.node) == leaf(b.node) &&
-          !have_met(a.node, b.node))
-        join(a, b);
-    }
-    // Where good partners are scarce, those go first that have had the fewest.
-    std::vector<std::pair<std::size_t, std::size_t>> queue;
-    for (std::size_t i = 0; i < candidates_.size(); ++i) {
-      const auto& tallies = record(candidates_[i].node).tallies;
-      queue.emplace_back(tallies[pair_busbw].firm.size() + tallies[cross_busbw].firm.size(), i);
-    }
-    std::sort(queue.begin(), queue.end());
-    for (const auto& entry : queue) {
-      if (candidates_[entry.second].is_free) seek_partner(entry.second);
+      const auto is_ready = [&](const Candidate& one) {
+        return one.is_free && one.lacks_pairs && (one.is_fresh || one.is_clear) && !must_cross(one.node);
+      };
+      if (is_ready(a) && is_ready(b) && !crosses(a.node, b.node) && meetings(a.node, b.node) == 0) join(a, b);
     }
   }
 
-  /// Joins each leaf to its neighbour and to one half way round, which tests every level of a tree.
+  [[nodiscard]] bool is_zone_in_doubt(int node) const {
+    for (int top = leaf(node); top != none; top = fleet_.switches[top].parent) {
+      const auto& vote = evidence_.votes[top];
+      if (closed_switches_.contains(top) || std::ssize(vote.bad_tests) >= most_crossings * most_fruitless_tests) return false;
+      if (vote.is_doubtful()) return true;
+    }
+    return false;
+  }
+
+  /// Joins each zone to its neighbour and to one half way round, which tests every level of a tree.
   void probe_switches() {
+    const int enough = std::max(limits_.min_passes, 2);
     std::map<int, std::vector<Candidate*>> spare;
-    std::set<int> in_doubt;
-    for (auto& candidate : candidates_) {
-      const int own = leaf(candidate.node);
-      if (record(candidate.node).is_in_doubt(cross_busbw) && !is_last_) in_doubt.insert(own);
-      if (candidate.is_free && candidate.is_clear) spare[own].push_back(&candidate);
-    }
-    std::vector<int> leaves;
     std::set<int> wanted;
-    for (auto& [own, its_nodes] : spare) {
-      leaves.push_back(own);
-      if (past_crossings_[own] < 2 || in_doubt.contains(own)) wanted.insert(own);
-      // Taken from the back. One that has not crossed yet is a new voter.
-      std::stable_partition(its_nodes.begin(), its_nodes.end(), [&](const Candidate* candidate) {
-        return record(candidate->node).tallies[cross_busbw].good > 0;
-      });
+    for (auto& candidate : candidates_) {
+      const int node = candidate.node;
+      const bool awaits_chain = leaf(node) == none && enough > 2 && pairs_.rounds.size() < 2 && !limits_.is_last;
+      if (!candidate.is_free || awaits_chain || !(candidate.is_clear || is_good_within_switch(node))) continue;
+      spare[zone(node)].push_back(&candidate);
+      if (past_crossings_[zone(node)] < enough || (is_zone_in_doubt(node) && !limits_.is_last))
+        wanted.insert(zone(node));
     }
-    if (leaves.size() < 2) return;
-    for (const auto offset : {std::size_t{1}, leaves.size() / 2}) {
-      for (std::size_t i = 0; i < leaves.size(); ++i) {
-        const int far_leaf = leaves[(i + offset) % leaves.size()];
-        auto& near = spare[leaves[i]];
-        auto& far = spare[far_leaf];
-        if (near.empty() || far.empty() || wanted.count(leaves[i]) + wanted.count(far_leaf) == 0 ||
-            !may_cross(near.back()->node, far.back()->node))
-          continue;
-        join(*near.back(), *far.back());
+    std::vector<int> zones;
+    for (auto& [own, its_nodes] : spare) {
+      // Taken from the back. Each round has other pairs, and one that has not crossed is a new voter.
+      const auto shift = zones.size() * pairs_.rounds.size() / 2 % its_nodes.size();
+      if (own >= 0) std::rotate(its_nodes.begin(), its_nodes.begin() + static_cast<std::ptrdiff_t>(shift), its_nodes.end());
+      std::ranges::stable_partition(its_nodes, [&](const Candidate* one) {
+        return std::ranges::any_of(record(one->node).tests, [&](int test) {
+          return tests_[test].is_pair() && crosses(tests_[test].first, tests_[test].second);
+        });
+      });
+      zones.push_back(own);
+    }
+    for (const auto offset : {std::size_t{1}, zones.size() / 2}) {
+      for (std::size_t i = 0; i < zones.size(); ++i) {
+        const int far_zone = zones[(i + offset) % zones.size()];
+        auto& near = spare[zones[i]];
+        auto& far = spare[far_zone];
+        if (near.empty() || wanted.count(zones[i]) + wanted.count(far_zone) == 0) continue;
+        const int node = near.back()->node;
+        const auto partner = std::find_if(far.rbegin(), far.rend(), [&](const Candidate* other) {
+          return crosses(node, other->node) && may_pair(node, other->node);
+        });
+        if (partner == far.rend()) continue;
+        needs_controls_ |= must_stay_local_ || is_zone_in_doubt(node);
+        if (must_stay_local_) return;
+        join(*near.back(), **partner);
         near.pop_back();
-        far.pop_back();
+        std::erase(far, static_cast<Candidate*>(*partner));
       }
     }
   }
@@ -262,23 +367,34 @@ class PoolPlanner {
     int count = 0;
     for (std::size_t i = 0; i < candidates_.size() && count < controls; ++i) {
       auto& control = candidates_[i];
-      const auto cost_of = [&](const Candidate& other) {
-        return other.is_clear && leaf(other.node) == leaf(control.node) ? 0 : forbidden;
-      };
-      if (control.is_free && control.is_clear && pair_up(control, i, cost_of)) count += 2;
+      const auto is_good = [&](const Candidate& one) { return one.is_clear || is_good_within_switch(one.node); };
+      if (!control.is_free || !is_good(control)) continue;
+      auto* partner = best_partner(control.node, i, [&](const Candidate& other) {
+        return is_good(other) && !crosses(control.node, other.node) ? 0 : forbidden;
+      });
+      if (partner == nullptr) continue;
+      join(control, *partner);
+      count += 2;
     }
   }
 
   void test_alone(std::vector<Trial>& trials) const {
     std::vector<int> others;
     bool retests_speed = false;
-    for (const int node : nodes_) {
+    for (const auto& candidate : candidates_) {
+      const int node = candidate.node;
       const auto& own = record(node);
-      if (own.good_for(lookup_bw) == 0 || own.is_in_doubt(lookup_bw) ||
-          own.is_in_doubt(node_busbw)) {
+      if (own.is_accused()) {
+        if (!tests_[own.proof.front()].is_pair() && has_second_chance(node)) trials.push_back({node});
+        continue;
+      }
+      // Where the figures are this noisy, as on shared cores, repeats would find only luck.
+      const bool is_coarse = yardsticks(node)[lookup_bw].is_coarse() || yardsticks(node)[node_busbw].is_coarse();
+      if (lacks(node, lookup_bw, is_coarse ? 1 : limits_.min_passes) ||
+          (lacks(node, node_busbw, 0) && !is_stuck(node, lookup_bw))) {
         trials.push_back({node});
-        retests_speed |= is_slow_in(node, lookup_bw) || is_slow_in(node, node_busbw);
-      } else if (others.size() < controls) {
+        retests_speed |= was_slow_in(node, lookup_bw) || was_slow_in(node, node_busbw);
+      } else if (others.size() < controls && !own.is_in_doubt(lookup_bw)) {
         others.push_back(node);
       }
     }
@@ -289,19 +405,27 @@ class PoolPlanner {
   const Fleet& fleet_;
   const std::vector<Test>& tests_;
   const Evidence& evidence_;
-  bool is_last_;
-  /// Those that can be tested, by leaf; `candidates_` is in step.
-  std::vector<int> nodes_;
+  const RoundLimits& limits_;
+  const std::vector<int>& places_;
+  /// How many nodes in a row make a zone.
+  int stretch_;
+  /// Those that are available, by leaf.
   std::vector<Candidate> candidates_;
   History alone_;
   History pairs_;
   std::set<int> closed_switches_;
   std::set<int> dead_leaves_;
-  /// By leaf: in earlier rounds, and in this one.
+  /// By zone: in earlier rounds, and in this one.
   std::map<int, int> past_crossings_;
   std::map<int, int> crossings_;
+  /// Rounds.
+  int last_crossing_ = 0;
+  int last_local_pair_ = 0;
+  /// The last round had only crossings. Local pairs must follow, or a time in which all are slower
+  /// would look like a bad switch.
+  bool must_stay_local_ = false;
   std::vector<Trial> planned_;
-  bool retests_pair_speed_ = false;
+  bool needs_controls_ = false;
 };
 
 }  // namespace
@@ -311,14 +435,9 @@ std::vector<Trial> plan_round(const Fleet& fleet, const std::vector<Test>& tests
   std::map<int, std::vector<int>> pools;
   for (int node = 0; node < std::ssize(fleet.nodes); ++node)
     pools[fleet.nodes[node].pool].push_back(node);
+  const auto places = fleet.places_in_pools();
   std::vector<Trial> trials;
-  // A round that is needed anyway is a free chance to overturn an accusation.
-  for (const bool confirms : {false, true}) {
-    trials.clear();
-    for (const auto& entry : pools)
-      PoolPlanner(fleet, tests, evidence, entry.second, limits, confirms).plan(trials);
-    if (trials.empty()) break;
-  }
+  for (const auto& entry : pools) PoolPlanner(tests, evidence, entry.second, places, limits).plan(trials);
   return trials;
 }
 

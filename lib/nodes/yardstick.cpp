@@ -3,32 +3,44 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
+#include <limits>
 
 namespace hpclaunch::nodes {
 namespace {
 
-/// Half way to a node that is 15% slow.
-constexpr double least_tolerance = 0.08;
-/// On one machine, where the ranks are placed can cost a factor of four.
-constexpr double crowded_tolerance = 1.4;
 /// Noise beyond this comes from other work, and has a longer tail than measuring error has.
 constexpr double ordinary_noise = 0.15;
 /// What a further hop through the fabric may cost a large message.
 constexpr double cost_of_crossing = 0.98;
+/// A speed is the standard only when this many tests have repeated it.
+constexpr std::size_t least_repeats = 3;
+constexpr double unknown = -std::numeric_limits<double>::infinity();
 
 struct Sample {
   const Test* test;
   double value;
+  /// False for a pair that may have crossed switches that Slurm does not know of.
+  bool is_near;
 };
+
+/// The smallest loss that counts, however steady the figures are.
+double least_tolerance(Statistic statistic, Figure figure) {
+  // Three times as long. One such iteration in 20 costs the mean 10%.
+  if (statistic == &Test::tails) return 1.1;
+  if (statistic == &Test::means) return 0.12;
+  // Half of what must be found: 10% in a link, and 15% in GPUs, which differ more.
+  return figure >= pair_busbw ? 0.05 : 0.08;
+}
 
 /// About 2.6 standard deviations, by the smaller of two estimates: a few outliers among a few tests
 /// must not widen it.
-double tolerance_for(const std::vector<double>& values, double centre) {
+double noise_of(const std::vector<double>& values, double centre) {
   std::vector<double> distances;
   distances.reserve(values.size());
   for (const double value : values) distances.push_back(std::abs(value - centre));
-  const double noise = std::min(2 * quantile(distances, 0.8), 4 * quantile(distances, 0.5));
-  return std::max(noise + std::max(noise - ordinary_noise, 0.0), least_tolerance);
+  const double noise = std::min(2 * quantile(distances, 0.8), 4 * quantile(distances, 0.499));
+  return noise + std::max(noise - ordinary_noise, 0.0);
 }
 
 /// With a node in every test, all of them may be slow because of it.
@@ -42,25 +54,42 @@ bool has_independent_tests(const std::vector<Sample>& samples) {
   return std::none_of(members.begin(), members.end(), is_in_all);
 }
 
-/// By node: the upper median of its tests, but for those with a partner that is never as fast.
-std::map<int, double> usual_figures(const std::vector<Sample>& samples) {
-  std::map<int, double> best;
-  for (const auto& [test, value] : samples) {
-    for (const int node : test->members()) {
-      auto& known = best.try_emplace(node, value).first->second;
-      known = std::max(known, value);
+/// A node's two fastest tests.
+struct Fastest {
+  double first = unknown;
+  double second = unknown;
+
+  [[nodiscard]] double besides(double value) const { return value < first ? first : second; }
+};
+
+std::map<int, Fastest> fastest_by_node(const std::vector<Sample>& samples) {
+  std::map<int, Fastest> by_node;
+  for (const auto& sample : samples) {
+    for (const int node : sample.test->members()) {
+      auto& own = by_node[node];
+      own.second = std::max(own.second, std::min(own.first, sample.value));
+      own.first = std::max(own.first, sample.value);
     }
   }
-  std::map<int, std::vector<double>> by_node;
-  for (const auto& [test, value] : samples) {
-    for (const int node : test->members()) {
-      if (!test->is_pair() || best[test->partner_of(node)] > best[node] - least_tolerance)
-        by_node[node].push_back(value);
+  return by_node;
+}
+
+/// The values of the tests whose nodes reached `cut` in their other tests, or all if those are too
+/// few. A test never vouches for itself, so lucky ones are no commoner here than among all.
+std::vector<double> values_of_fast_nodes(const std::vector<Sample>& samples,
+                                         const std::vector<double>& elsewhere, double cut) {
+  std::vector<double> values;
+  for (const bool needs_speed : {true, false}) {
+    for (const bool needs_nearness : {true, false}) {
+      values.clear();
+      for (std::size_t i = 0; i < samples.size(); ++i) {
+        if ((!needs_speed || elsewhere[i] >= cut) && (!needs_nearness || samples[i].is_near))
+          values.push_back(samples[i].value);
+      }
+      if (values.size() >= least_repeats) return values;
     }
   }
-  std::map<int, double> usual;
-  for (auto& [node, values] : by_node) usual[node] = quantile(std::move(values), 0.5);
-  return usual;
+  return values;
 }
 
 /// Goes by the nodes that were good in an earlier round, whatever they give later.
@@ -68,8 +97,8 @@ std::map<int, double> find_dips(const std::vector<Sample>& samples, double centr
                                 double tolerance) {
   std::map<int, bool> began_well;
   std::map<int, std::vector<double>> by_round;
-  for (const auto& [test, value] : samples) {
-    bool is_control = true;
+  for (const auto& [test, value, is_near] : samples) {
+    bool is_control = is_near;
     for (const int node : test->members()) {
       const auto [known, is_new] = began_well.emplace(node, value >= centre - tolerance);
       is_control = is_control && !is_new && known->second;
@@ -79,63 +108,44 @@ std::map<int, double> find_dips(const std::vector<Sample>& samples, double centr
   std::map<int, double> dips;
   for (const auto& [round, values] : by_round) {
     const double dip = quantile(values, 0.5) - centre;
-    if (values.size() >= 4 && dip < -tolerance / 2) dips[round] = std::exp(dip);
+    if (values.size() >= 3 && dip < -tolerance / 2) dips[round] = std::exp(dip);
   }
   return dips;
 }
 
-/// Starts from the faster nodes and takes in those that are usually near them, so that slow nodes
-/// move neither the centre nor the tolerance, however often they are retested.
-///
-/// With few switches every crossing may be slow, so crossings are also held to `local` pairs.
-Yardstick compare_peers(const std::vector<Sample>& samples, const Standard& standard, Figure figure,
-                        const Yardstick* local) {
-  auto usual = usual_figures(samples);
+/// Starts from the faster nodes and takes in those that come near them, so that slow nodes move
+/// neither the centre nor the tolerance, however often they are retested.
+Yardstick compare_peers(const std::vector<Sample>& samples, double least) {
+  auto fastest = fastest_by_node(samples);
   std::vector<double> values;
-  values.reserve(samples.size());
-  for (const auto& entry : usual) values.push_back(entry.second);
+  values.reserve(fastest.size());
+  for (const auto& entry : fastest) values.push_back(entry.second.first);
   // One freak node must not set the pace. Pairs start higher, since a few nodes can spoil most.
-  const bool are_pairs = samples.front().test->is_pair();
-  double centre = quantile(values, are_pairs ? 0.97 : values.size() < 3 ? 1 : 0.74);
-  // The fastest pairs were also the luckiest.
-  if (are_pairs) centre -= least_tolerance / 2;
-  const auto tolerance_given = [&](double measured) {
-    if (local != nullptr) return -std::log(local->ratio);
-    if (!standard.is_crowded) return measured;
-    const double by_chance = figure == lookup_bw ? 0 : standard.busbw_by_chance;
-    return std::max(crowded_tolerance, by_chance > 0 ? centre - std::log(by_chance) : 0);
-  };
-  double tolerance = tolerance_given(least_tolerance);
-  std::vector<double> weaker_member;
-  weaker_member.reserve(samples.size());
-  for (const auto& [test, value] : samples) {
-    weaker_member.push_back(
-        std::min(usual[test->first], usual[test->is_pair() ? test->second : test->first]));
+  double centre = quantile(values, samples.front().test->is_pair() ? 0.97 : 0.74) - least / 2;
+  double tolerance = least;
+  std::vector<double> elsewhere;
+  elsewhere.reserve(samples.size());
+  for (const auto& [test, value, is_near] : samples) {
+    elsewhere.push_back(
+        std::min(fastest[test->first].besides(value),
+                 fastest[test->is_pair() ? test->second : test->first].besides(value)));
   }
-
   for (int pass = 0; pass < 4; ++pass) {
-    const double cut = std::min(centre - tolerance, quantile(weaker_member, 1));
-    values.clear();
-    for (std::size_t i = 0; i < samples.size(); ++i) {
-      if (weaker_member[i] >= cut) values.push_back(samples[i].value);
-    }
+    values = values_of_fast_nodes(samples, elsewhere, centre - tolerance);
     centre = quantile(values, 0.5);
-    tolerance = tolerance_given(tolerance_for(values, centre));
+    tolerance = std::max(noise_of(values, centre), least);
   }
+  return {.typical = std::exp(centre),
+          .ratio = std::exp(-tolerance),
+          .is_established = fastest.size() >= 3 && has_independent_tests(samples),
+          .dips = find_dips(samples, centre, tolerance)};
+}
 
-  // As if some more tests had gone well, or one outlier among a few would look like a habit.
-  constexpr double assumed_good = 40;
+/// With few switches every crossing may be slow, so crossings are held to the pairs within a switch.
+void hold_to(const Yardstick& local, Yardstick& crossing) {
   const double typical =
-      std::max(std::exp(centre), local != nullptr ? local->typical * cost_of_crossing : 0);
-  const auto alarms = std::count_if(values.begin(), values.end(),
-                                    [&](double value) { return value < centre - tolerance; });
-  return {
-      .typical = typical,
-      .ratio = std::exp(-tolerance),
-      .is_established = local != nullptr || (usual.size() >= 3 && has_independent_tests(samples)),
-      .false_alarms =
-          static_cast<double>(alarms) / (static_cast<double>(values.size()) + assumed_good),
-      .dips = local != nullptr ? local->dips : find_dips(samples, centre, tolerance)};
+      std::clamp(crossing.typical, local.typical * cost_of_crossing, local.typical);
+  crossing = {.typical = typical, .ratio = local.ratio, .is_established = true, .dips = local.dips};
 }
 
 /// A baseline judges the type as a whole. Held to each test, it would turn noise into accusations
@@ -161,27 +171,35 @@ double Yardstick::limit(int round) const {
   return std::max(typical * ratio, floor) * (dip == dips.end() ? 1 : dip->second);
 }
 
-std::vector<ByFigure<Yardstick>> make_yardsticks(const Fleet& fleet,
-                                                 const std::vector<Test>& tests) {
+bool Yardstick::is_coarse() const { return std::max(ratio * typical, floor) < 0.8 * typical; }
+
+Yardsticks make_yardsticks(const Fleet& fleet, const std::vector<Test>& tests, Statistic statistic) {
+  const auto places = fleet.places_in_pools();
+  const int reach = fleet.nodes.size() > 6 ? 2 : 1;
   std::vector<ByFigure<std::vector<Sample>>> samples(fleet.standards.size());
   for (const auto& test : tests) {
+    if (test.verdict != Verdict::passed || test.is_one_way) continue;
+    const auto& node = fleet.nodes[test.first];
+    const bool is_near = !test.is_pair() || node.leaf != none ||
+                         std::abs(places[test.first] - places[test.second]) <= reach;
     for (const auto figure : all_figures) {
-      if (test.verdict != Verdict::passed || test.figures[figure] <= 0) continue;
-      samples[fleet.nodes[test.first].type][figure].push_back(
-          {&test, std::log(test.figures[figure])});
+      if (const double value = (test.*statistic)[figure]; value > 0)
+        samples[node.type][figure].push_back({&test, std::log(value), is_near});
     }
   }
-  std::vector<ByFigure<Yardstick>> yardsticks(samples.size());
+  Yardsticks yardsticks(samples.size());
   for (std::size_t type = 0; type < samples.size(); ++type) {
     const auto& standard = fleet.standards[type];
     auto& own = yardsticks[type];
     for (const auto figure : all_figures) {
       if (samples[type][figure].empty()) continue;
-      const bool is_like_local = figure == cross_busbw && own[pair_busbw].is_established &&
-                                 !fleet.has_blocks && !standard.covers(figure);
-      own[figure] = compare_peers(samples[type][figure], standard, figure,
-                                  is_like_local ? &own[pair_busbw] : nullptr);
-      apply_standard(own[figure], standard.baseline[figure], standard.floor[figure]);
+      own[figure] = compare_peers(samples[type][figure], least_tolerance(statistic, figure));
+      if (const auto& local = own[pair_busbw]; figure == cross_busbw && local.is_established) {
+        const bool may_be_slower = fleet.has_blocks || standard.covers(figure);
+        if (!may_be_slower || own[figure].typical > local.typical) hold_to(local, own[figure]);
+      }
+      if (statistic == &Test::figures)
+        apply_standard(own[figure], standard.baseline[figure], standard.floor[figure]);
     }
   }
   return yardsticks;

@@ -15,8 +15,6 @@ struct Yardstick {
   double ratio = 1;
   /// The figures come from enough different nodes to judge speed by, or there is a standard.
   bool is_established = false;
-  /// The share of good nodes' tests that are slow all the same.
-  double false_alarms = 0;
   /// The floor, unless good nodes miss it too.
   double floor = 0;
   /// When even `typical` misses the floor or the baseline: the least that would have been good.
@@ -25,11 +23,17 @@ struct Yardstick {
   std::map<int, double> dips{};
 
   [[nodiscard]] double limit(int round) const;
+  /// Good nodes differ so much that one could lose 20% unseen.
+  [[nodiscard]] bool is_coarse() const;
 };
 
 /// By type.
-std::vector<ByFigure<Yardstick>> make_yardsticks(const Fleet& fleet,
-                                                 const std::vector<Test>& tests);
+using Yardsticks = std::vector<ByFigure<Yardstick>>;
+
+/// `&Test::figures`, `&Test::means` or `&Test::tails`.
+using Statistic = ByFigure<double> Test::*;
+
+Yardsticks make_yardsticks(const Fleet& fleet, const std::vector<Test>& tests, Statistic statistic);
 
 /// The value that `share` of the others lie below. `values` must not be empty.
 double quantile(std::vector<double> values, double share);

@@ -1,6 +1,7 @@
 // A made-up cluster for the planner to search. The same seed gives the same draws everywhere.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <functional>
 #include <numbers>
@@ -25,8 +26,12 @@ struct Ailment {
   double frequency = 1;
   /// For a switch: `link` is its uplink alone.
   Place place = Place::link;
+  /// The share of a test's time that it spends in one stall, which leaves the median as it is.
+  double stall = 0;
+  /// Traffic this way is not slowed.
+  enum class Way { neither, out, in } good_way = Way::neither;
 
-  [[nodiscard]] bool exists() const { return speed < 1 || verdict != Verdict::passed; }
+  [[nodiscard]] bool exists() const { return speed < 1 || stall > 0 || verdict != Verdict::passed; }
 };
 
 class Simulation {
@@ -54,28 +59,37 @@ class Simulation {
 
   /// A figure whose true value is `speed`.
   double measure(double speed) {
-    const double radius = std::sqrt(-2 * std::log(1 - uniform()));
-    const double error = noise * radius * std::cos(2 * std::numbers::pi * uniform());
-    return speed * std::exp(error) * (uniform() < outliers ? 0.5 + 0.4 * uniform() : 1);
+    return speed * scatter(noise) * (uniform() < outliers ? 0.5 + 0.4 * uniform() : 1);
   }
 
+  /// Slurm then knows no topology, though the switches are there.
+  void hide_topology() {
+    wiring_ = fleet;
+    fleet.switches.clear();
+    for (auto& node : fleet.nodes) node.leaf = nodes::none;
+  }
+  [[nodiscard]] const nodes::Fleet& wiring() const { return wiring_.nodes.empty() ? fleet : wiring_; }
+
   /// How a collective over these nodes goes: as its worst member or switch does.
-  Ailment outcome_of(const std::vector<int>& members) {
+  Ailment outcome_of(const std::vector<int>& members, bool is_one_way = false) {
     Ailment worst;
     const auto suffer = [&](const Ailment& ailment) {
       if (!ailment.exists() || uniform() >= ailment.frequency) return;
       worst.speed = std::min(worst.speed, ailment.speed);
+      worst.stall = std::max(worst.stall, ailment.stall);
       if (ailment.verdict != Verdict::passed) worst.verdict = ailment.verdict;
     };
     const auto spared = members.size() == 1 ? Ailment::Place::link : Ailment::Place::alone;
     for (const int node : members) {
+      const auto way = node == members.front() ? Ailment::Way::out : Ailment::Way::in;
+      if (is_one_way && node_ailments[node].good_way == way) continue;
       if (node_ailments[node].place != spared) suffer(node_ailments[node]);
     }
     for (int top = 0; members.size() > 1 && top < std::ssize(switch_ailments); ++top) {
       const auto& ailment = switch_ailments[top];
       if (!ailment.exists()) continue;
       const auto inside = std::count_if(members.begin(), members.end(),
-                                        [&](int node) { return fleet.is_below(node, top); });
+                                        [&](int node) { return wiring().is_below(node, top); });
       if (inside > 0 && (inside < std::ssize(members) || ailment.place != Ailment::Place::link))
         suffer(ailment);
     }
@@ -85,16 +99,17 @@ class Simulation {
   /// Returns false when the planner had nothing left to test.
   bool play_round(bool is_last) {
     const auto trials = plan_round(fleet, tests, weigh(fleet, tests),
-                                   {.is_available = available, .is_last = is_last});
+                                   {.is_available = available, .is_last = is_last, .min_passes = min_passes});
     rounds += trials.empty() ? 0 : 1;
     for (const auto& trial : trials) {
-      const auto outcome = outcome_of(trial.members());
+      const auto outcome = outcome_of(trial.members(), trial.is_one_way);
       nodes::Test test{trial, rounds, outcome.verdict};
       const double speed = outcome.speed * speed_of(trial.first);
       if (test.verdict == Verdict::passed) {
-        test.figures[main_figure(fleet, trial)] = measure(speed);
-        if (!trial.is_pair()) test.figures[nodes::node_busbw] = measure(speed);
+        fill(test, main_figure(fleet, trial), speed, outcome.stall);
+        if (!trial.is_pair()) fill(test, nodes::node_busbw, speed, outcome.stall);
       }
+      tamper(test);
       tests.push_back(std::move(test));
     }
     return !trials.empty();
@@ -116,11 +131,34 @@ class Simulation {
   /// The standard deviation of a figure, and the share of figures that lose 10% to 50% by chance.
   double noise = 0.03;
   double outliers = 0.02;
+  /// As on the sandbox's network: the share of pairs whose median falls into a second mode, 35%
+  /// faster, and the share of figures with a stall of 1 to 20 iterations by chance.
+  double fast_mode = 0.12;
+  double stalls = 0.01;
+  std::function<void(nodes::Test&)> tamper = [](nodes::Test& /*test*/) {};
+  int min_passes = NodeCheckOptions().min_passes;
   std::vector<nodes::Test> tests;
   int rounds = 0;
 
  private:
+  double scatter(double deviation) {
+    const double radius = std::sqrt(-2 * std::log(1 - uniform()));
+    return std::exp(deviation * radius * std::cos(2 * std::numbers::pi * uniform()));
+  }
+
+  /// As from 20 iterations.
+  void fill(nodes::Test& test, nodes::Figure figure, double speed, double stall) {
+    const double usual = measure(speed);
+    const bool is_fast = test.is_pair() && uniform() < fast_mode;
+    double longest = 1 + 20 * stall / (1 - stall);
+    if (uniform() < stalls) longest += std::pow(20, uniform());
+    test.figures[figure] = usual * (is_fast ? 1.35 : 1);
+    test.means[figure] = usual * (is_fast ? 1.2 : 1) * 20 / (19 + longest);
+    test.tails[figure] = usual / longest / (1 + std::abs(std::log(scatter(5 * noise))));
+  }
+
   std::mt19937_64 random_;
+  nodes::Fleet wiring_;
 };
 
 }  // namespace hpclaunch::test

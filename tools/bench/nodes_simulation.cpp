@@ -1,11 +1,13 @@
 // Prints the simulated figures of docs/check-nodes.md: the planner beside two simpler methods.
-//   nodes_simulation [NODES_PER_ROW]
+//   nodes_simulation [NODES_PER_ROW [PART_OF_A_ROWS_NAME [NODES]]]
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>
 #include <numeric>
 #include <set>
+#include <string_view>
+#include <utility>
 
 #include "nodes/simulation.hpp"
 #include "text/strings.hpp"
@@ -19,7 +21,9 @@ struct Findings {
   std::set<int> accused{};
   int rounds = 0;
   int undecided = 0;
-  std::vector<std::string> switches{};
+  /// The nodes below each switch or group that was named.
+  std::set<std::vector<std::string>> groups{};
+  int exit_code = 0;
 };
 
 /// Both simpler methods call a test slow when it is 10% below the true normal speed.
@@ -34,8 +38,8 @@ Findings by_planner(Simulation& cluster) {
     if (is_bad(report.nodes[node].verdict)) findings.accused.insert(node);
     if (report.nodes[node].verdict == NodeVerdict::inconclusive) ++findings.undecided;
   }
-  for (const auto& fault : report.fabric)
-    findings.switches.insert(findings.switches.end(), fault.switches.begin(), fault.switches.end());
+  for (const auto& fault : report.fabric) findings.groups.insert(fault.nodes);
+  findings.exit_code = report.exit_code();
   return findings;
 }
 
@@ -102,7 +106,21 @@ const std::vector<Scenario> scenarios{
     {"two in one pair", [](Simulation& cluster) { slow_some(cluster, 0.5, 1, 2); }},
     {"and a bad uplink", [](Simulation& cluster) { slow_a_leaf(cluster, Place::link); }},
     {"and a bad switch", [](Simulation& cluster) { slow_a_leaf(cluster, Place::everywhere); }},
-    {"in half of the tests", [](Simulation& cluster) { slow_some(cluster, 0.5, 0.5); }}};
+    {"in half of the tests", [](Simulation& cluster) { slow_some(cluster, 0.5, 0.5); }},
+    {"stalls in half of the tests", [](Simulation& cluster) {
+       slow_some(cluster, 0.5, 0.5);
+       for (auto& ailment : cluster.node_ailments) ailment.stall = 1 - std::exchange(ailment.speed, 1);
+     }},
+    {"10% slow, with 1% noise", [](Simulation& cluster) {
+       cluster.noise = 0.01;
+       slow_some(cluster, 0.85);
+       for (auto& ailment : cluster.node_ailments) ailment.speed = ailment.exists() ? 0.9 : 1;
+     }},
+    {"none, no topology", [](Simulation& cluster) { cluster.hide_topology(); }},
+    {"and a bad uplink, no topology", [](Simulation& cluster) {
+       slow_a_leaf(cluster, Place::link);
+       cluster.hide_topology();
+     }}};
 
 struct Score {
   double bad = 0;
@@ -113,33 +131,44 @@ struct Score {
   double bad_switches = 0;
   double found_switches = 0;
   double accused_switches = 0;
-  int rounds = 0;
+  double clean_exits = 0;
+  std::vector<double> rounds;
 
   void add(const Simulation& cluster, const Findings& findings) {
     for (int node = 0; node < std::ssize(cluster.fleet.nodes); ++node) {
       const bool is_sick = cluster.node_ailments[node].exists();
       // Behind a switch that is slow throughout, a node's own link cannot be measured.
-      const auto& leaf = cluster.switch_ailments[cluster.fleet.nodes[node].leaf];
+      const auto& leaf = cluster.switch_ailments[cluster.wiring().nodes[node].leaf];
       if (is_sick && leaf.place == Place::everywhere) continue;
       ++(is_sick ? bad : good);
       if (findings.accused.contains(node)) ++(is_sick ? found : accused);
     }
-    for (std::size_t top = 0; top < cluster.switch_ailments.size(); ++top) {
-      const bool is_sick = cluster.switch_ailments[top].exists();
-      bad_switches += is_sick ? 1 : 0;
-      if (std::count(findings.switches.begin(), findings.switches.end(),
-                     cluster.fleet.switches[top].name) > 0)
-        ++(is_sick ? found_switches : accused_switches);
+    auto named = findings.groups;
+    for (int top = 0; top < std::ssize(cluster.switch_ailments); ++top) {
+      if (!cluster.switch_ailments[top].exists()) continue;
+      ++bad_switches;
+      // Without a topology, nothing shows where a node with a bad link of its own belongs.
+      const auto is_its_own = [&](const std::vector<std::string>& group) {
+        for (int node = 0; node < std::ssize(cluster.fleet.nodes); ++node) {
+          if (!cluster.node_ailments[node].exists() &&
+              cluster.wiring().is_below(node, top) != (std::ranges::count(group, cluster.fleet.nodes[node].name) > 0))
+            return false;
+        }
+        return true;
+      };
+      found_switches += static_cast<double>(std::erase_if(named, is_its_own));
     }
+    accused_switches += static_cast<double>(named.size());
     undecided += findings.undecided;
-    rounds = std::max(rounds, findings.rounds);
+    clean_exits += findings.exit_code == 0 ? 1 : 0;
+    rounds.push_back(findings.rounds);
   }
 
-  /// Found, good nodes accused in 10,000, and the most rounds.
+  /// Found, good nodes accused in 10,000, and the median of the rounds.
   [[nodiscard]] std::string cells() const {
     return fmt::format("{} / {:.2f} / {}",
                        bad > 0 ? fmt::format("{:.1f}%", 100 * found / bad) : "-",
-                       1e4 * accused / good, rounds);
+                       1e4 * accused / good, nodes::quantile(rounds, 0.5));
   }
 };
 
@@ -156,8 +185,8 @@ void print_row(const Scenario& scenario, int size, std::int64_t nodes_per_row) {
     }
   }
   const auto& own = scores.front();
-  fmt::print("| {} | {} | {} | {} | {} | {:.2f}% | {} of {}, {} |\n", scenario.name, size,
-             own.cells(), scores[1].cells(), scores[2].cells(),
+  fmt::print("| {} | {} | {} | {} | {} | {:.0f} of {} | {:.3f}% | {} of {}, {} |\n", scenario.name, size,
+             own.cells(), scores[1].cells(), scores[2].cells(), own.clean_exits, own.rounds.size(),
              100 * own.undecided / (own.good + own.bad), own.found_switches, own.bad_switches,
              own.accused_switches);
   std::fflush(stdout);
@@ -169,18 +198,22 @@ void print_row(const Scenario& scenario, int size, std::int64_t nodes_per_row) {
 int main(int argc, char** argv) {
   using namespace hpclaunch::test;
   const auto nodes_per_row = hpclaunch::text::parse_digits(argc > 1 ? argv[1] : "300000");
-  if (!nodes_per_row || *nodes_per_row == 0 || argc > 2) {
-    fmt::print(stderr, "usage: nodes_simulation [NODES_PER_ROW]\n");
+  const std::string_view wanted = argc > 2 ? argv[2] : "";
+  if (!nodes_per_row || *nodes_per_row == 0 || argc > 4) {
+    fmt::print(stderr, "usage: nodes_simulation [NODES_PER_ROW [PART_OF_A_ROWS_NAME [NODES]]]\n");
     return 2;
   }
   fmt::print(
-      "Found / good nodes accused in 10,000 / most rounds\n\n"
-      "| Faults | Nodes | check-nodes | Fixed pairs | Bisection | Inconclusive | Switches found, "
-      "and "
-      "wrongly named |\n|---|---|---|---|---|---|---|\n");
+      "Found / good nodes accused in 10,000 / median rounds\n\n"
+      "| Faults | Nodes | check-nodes | Fixed pairs | Bisection | Exit 0 | Inconclusive "
+      "| Switches found, and wrongly named |\n|---|---|---|---|---|---|---|---|\n");
   for (const auto& scenario : scenarios) {
-    for (const int size : {16, 512, 4096}) print_row(scenario, size, *nodes_per_row);
+    for (const int size : {16, 512, 4096}) {
+      if (hpclaunch::text::contains(scenario.name, wanted) && (argc < 4 || argv[3] == std::to_string(size)))
+        print_row(scenario, size, *nodes_per_row);
+    }
   }
+  if (argc > 2) return 0;
   auto cluster = cluster_of(4096, 1);
   slow_a_leaf(cluster, Place::link);
   const auto start = std::chrono::steady_clock::now();

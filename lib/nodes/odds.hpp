@@ -1,0 +1,53 @@
+// Telling a fault from bad luck, by a sequential likelihood-ratio test. Odds are natural logarithms.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+namespace hpclaunch::nodes {
+
+/// 100,000 to 1. Luck takes a good node this far less than once in 100,000 checks, however often it
+/// is retested.
+inline constexpr double odds_to_accuse = 11.5;
+/// 300 to 1: too much to call a node healthy, or to learn from it what luck does.
+inline constexpr double odds_to_suspect = 5.7;
+
+struct Counts {
+  int good = 0;
+  int bad = 0;
+
+  void add(bool is_bad, int times = 1) { (is_bad ? bad : good) += times; }
+};
+
+/// How often the tests of good nodes go badly. It is learnt from the check's other tests, so a noisy
+/// cluster asks for more proof, and so does a small one.
+struct Luck {
+  /// A beta prior, in tests.
+  double bad = 0;
+  double all = 0;
+
+  static Luck of_slowness(Counts others) {
+    return {others.bad + 0.25, others.bad + others.good + 8.0};
+  }
+  static Luck of_breaking(Counts others) {
+    return {others.bad + 0.03, others.bad + others.good + 25.0};
+  }
+
+  /// For a fault against luck: one that shows in half of the tests or in nearly all, whichever fits.
+  [[nodiscard]] double odds(Counts own) const {
+    const auto given = [&](double shows) {
+      double sum = own.good * std::log(1 - shows);
+      for (int seen = 0; seen < own.bad; ++seen)
+        sum += std::log(1 - shows + shows * (all + seen) / (bad + seen));
+      return sum;
+    };
+    return std::max(given(0.5), given(0.9));
+  }
+
+  /// How many good tests make up for a bad one. More than 3 would find few more faults.
+  [[nodiscard]] double price_of_a_bad_test() const {
+    return std::min(std::log2(0.5 + 0.5 * all / bad), 3.0);
+  }
+};
+
+}  // namespace hpclaunch::nodes
