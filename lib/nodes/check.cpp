@@ -79,9 +79,9 @@ Survey first_survey(remote::Remote& remote, const Cluster& cluster, const NodeCh
 /// A check's nodes and how they are tested. Making one finds every mistake in the options.
 struct Layout {
   Layout(const Survey& survey, const OwnJob& own_job, const Cluster& cluster,
-         const NodeCheckOptions& options)
+         const NodeCheckOptions& options, int schema = record_schema)
       : scope(make_scope(survey, cluster, options, own_job)),
-        protocol(scope, cluster, options),
+        protocol(scope, cluster, options, schema),
         rounds(scope, options.max_rounds,
                scope.allocation.empty()
                    ? std::min(options.nodes_per_job, cluster.max_nodes.value_or(most_nodes_per_job))
@@ -105,22 +105,33 @@ struct Layout {
       }
       return figures;
     };
+    std::size_t unmatched = 0;
     for (int type = 0; type < std::ssize(types); ++type) {
       auto& standard = scope.fleet.standards[type];
-      standard.busbw_by_chance = protocol.method_of(type).largest_bytes() / time_slices.count();
+      const auto& method = protocol.method_of(type);
+      standard.busbw_by_chance = method.largest_bytes() / time_slices.count();
       standard.floor = by_figure(options.floors);
       const auto saved =
           std::find_if(options.baseline.begin(), options.baseline.end(), [&](const NodeType& one) {
-            return one.name == types[type].name && one.method == types[type].method;
+            return one.name == types[type].name && method.measures_alike(one.method, pair_busbw);
           });
       if (saved != options.baseline.end()) {
         standard.baseline = by_figure(saved->metrics);
+        if (standard.baseline[node_busbw] > 0 &&
+            !method.measures_alike(saved->method, node_busbw)) {
+          standard.baseline[node_busbw] = 0;
+          notes.push_back(fmt::format(
+              "the baseline's node_busbw for type {} is not used, since NCCL's choice of algorithm "
+              "was not the same; make a new baseline",
+              types[type].name));
+        }
       } else if (!options.baseline.empty()) {
+        ++unmatched;
         notes.push_back(fmt::format("the baseline has no figures for type {}, measured as \"{}\"",
                                     types[type].name, types[type].method));
       }
     }
-    if (notes.size() == types.size())
+    if (unmatched == types.size())
       throw InputError(notes.front() +
                        "; repeat the options that it was made with, or make a new one");
   }
@@ -328,7 +339,7 @@ NodeReport check_nodes(const Cluster& cluster, const NodeCheckOptions& options) 
         in_quotes(name)));
   }
 
-  Layout layout(charter.survey, charter.own_job, connected, options);
+  Layout layout(charter.survey, charter.own_job, connected, options, charter.schema);
   NodeReport report{.run = name,
                     .cluster = cluster.name,
                     .created = charter.created,

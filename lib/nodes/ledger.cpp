@@ -28,15 +28,19 @@ std::string compact(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-/// Its nodes' places in the check.
-Json trial_json(const Trial& trial) { return trial.members(); }
+/// Its nodes' places in the check, and then a mark if only the first sends.
+Json trial_json(const Trial& trial) {
+  Json json = trial.members();
+  if (trial.is_one_way) json.push_back("one-way");
+  return json;
+}
 
 Trial trial_from(const Json& json, const Fleet& fleet) {
   const auto place = [&](std::size_t index) {
     return static_cast<int>(
         count_at({{"node", json.at(index)}}, "node", std::ssize(fleet.nodes) - 1));
   };
-  return {place(0), json.size() > 1 ? place(1) : none};
+  return {place(0), json.size() > 1 ? place(1) : none, json.size() > 2};
 }
 
 }  // namespace
@@ -86,7 +90,8 @@ auto Ledger::decode(const std::string& file, Decode decode_json) const {
   if (found == records_.end()) return Result();
   try {
     const auto json = Json::parse(found->second);
-    if (json.at("schema") == 1) return Result(decode_json(json));
+    if (json.at("schema") == 1 || json.at("schema") == record_schema)
+      return Result(decode_json(json));
   } catch (const Json::exception&) {
     throw ClusterError(fmt::format("{}/{} is damaged; use another run name", folder_, file));
   }
@@ -97,7 +102,7 @@ void Ledger::keep(const Charter& charter, const std::stop_token& stop) {
   const auto created = std::chrono::floor<std::chrono::seconds>(charter.created.time_since_epoch());
   const auto& [nodes, topology, job, reservation] = charter.survey;
   keep_record(charter_file,
-              compact({{"schema", 1},
+              compact({{"schema", record_schema},
                        {"name", name_},
                        {"token", charter.token},
                        {"created", created.count()},
@@ -119,7 +124,8 @@ std::optional<Charter> Ledger::charter() const {
                        std::chrono::seconds(count_at(json, "created", most_seconds))),
                    text_at("settings"),
                    {text_at("nodes"), text_at("topology"), text_at("job"), text_at("reservation")},
-                   {text_at("own_job"), text_at("own_nodes")}};
+                   {text_at("own_job"), text_at("own_nodes")},
+                   json.at("schema").get<int>()};
   });
 }
 
@@ -136,7 +142,8 @@ void Ledger::keep(int round, const std::vector<Batch>& batches, const std::stop_
     for (const auto& trial : batch) trials.push_back(trial_json(trial));
     jobs.push_back(std::move(trials));
   }
-  keep_record(batches_file(round), compact({{"schema", 1}, {"jobs", std::move(jobs)}}), stop);
+  keep_record(batches_file(round), compact({{"schema", record_schema}, {"jobs", std::move(jobs)}}),
+              stop);
 }
 
 std::optional<std::vector<Batch>> Ledger::batches(int round, const Fleet& fleet) const {
@@ -158,15 +165,20 @@ void Ledger::keep(int round, const RoundResults& results, const std::stop_token&
                      {"figures", test.figures},
                      {"reason", test.reason},
                      {"suspect_gpus", test.suspect_gpus},
-                     {"log", test.log}});
+                     {"log", test.log},
+                     {"means", test.means},
+                     {"tails", test.tails},
+                     {"culprit", test.culprit == none ? Json() : Json(test.culprit)},
+                     {"properties", test.properties}});
   }
   keep_record(results_file(round),
-              compact({{"schema", 1},
+              compact({{"schema", record_schema},
                        {"elapsed", results.elapsed.count()},
                        {"stopped", results.was_stopped},
                        {"emulated", results.is_emulated},
                        {"obstacles", results.obstacles},
                        {"lost", results.lost},
+                       {"failed", results.failed},
                        {"tests", std::move(tests)}}),
               stop);
 }
@@ -178,13 +190,20 @@ std::optional<RoundResults> Ledger::results(int round, const Fleet& fleet) const
                          .was_stopped = json.at("stopped").get<bool>(),
                          .is_emulated = json.at("emulated").get<bool>(),
                          .obstacles = json.at("obstacles").get<ByName>(),
-                         .lost = json.at("lost").get<ByName>()};
+                         .lost = json.at("lost").get<ByName>(),
+                         .failed = json.value("failed", ByName())};
     for (const auto& test : json.at("tests")) {
       results.tests.push_back(
           {trial_from(test.at("nodes"), fleet), round,
            verdict_named(test.at("verdict").get<std::string>()).value_or(Verdict::error),
            test.at("figures").get<ByFigure<double>>(), test.at("reason").get<std::string>(),
-           test.at("suspect_gpus").get<ByName>(), test.at("log").get<std::string>()});
+           test.at("suspect_gpus").get<ByName>(), test.at("log").get<std::string>(),
+           test.value("means", ByFigure<double>()), test.value("tails", ByFigure<double>())});
+      auto& read = results.tests.back();
+      read.properties = test.value("properties", read.properties);
+      for (const int node : read.members()) {
+        if (test.value("culprit", Json()) == node) read.culprit = node;
+      }
     }
     return results;
   });
@@ -213,7 +232,7 @@ int Ledger::rounds_ended() const {
 }
 
 void Ledger::finish(const std::stop_token& stop) {
-  keep_record(finished_file, compact({{"schema", 1}}), stop);
+  keep_record(finished_file, compact({{"schema", record_schema}}), stop);
 }
 
 bool Ledger::is_finished() const { return records_.contains(finished_file); }

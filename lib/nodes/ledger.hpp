@@ -23,6 +23,8 @@ struct Charter {
   std::string settings{};
   Survey survey{};
   OwnJob own_job{};
+  /// The one that the check began under.
+  int schema = record_schema;
 };
 
 struct RoundResults {
@@ -36,6 +38,8 @@ struct RoundResults {
   /// service.
   std::map<std::string, std::string> obstacles{};
   std::map<std::string, std::string> lost{};
+  /// By name: those that broke in a way that allows no further test, as by going silent.
+  std::map<std::string, std::string> failed{};
 };
 
 /// Every function throws `ClusterError`, also for a record that is damaged or of a later release.

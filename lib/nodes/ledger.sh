@@ -47,6 +47,8 @@ send_steps() {
       reply status "$content" "${file##*/}" "$(tail -c 2000 -- "${file%.*.status}.log" | tr -d '\0')"
     fi
   done
+  # After the statuses, which are written after these.
+  for file in "$folder"/*.silent "$folder"/*.probe; do send "${file##*.}" "$file" "${file##*/}"; done
 }
 
 # watch_steps [SECRET_NAME...]: runs in a session of its own, so that the steps outlive a broken connection.

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "embedded/job_mask.hpp"
+#include "embedded/nodes_probe.hpp"
 #include "embedded/nodes_round.hpp"
 #include "embedded/nodes_round_template.hpp"
 #include "flags/flags.hpp"
@@ -24,8 +25,12 @@ namespace {
 using namespace std::chrono_literals;
 using Flags = std::map<std::string, std::string>;
 
-/// A node's tests are three steps in a row.
-constexpr int steps_per_round = 3;
+/// A node's tests alone are two steps in a row.
+constexpr int steps_alone = 2;
+/// A link that drops out every few seconds must do so at least once while a pair is timed.
+constexpr const char* least_pair_time = "3s";
+/// NCCL's network thread spins beside each rank's own.
+constexpr int cpus_per_gpu = 4;
 constexpr auto time_between_steps = 15s;
 /// Without the image cache, each step imports the image.
 constexpr auto time_for_container = 5min;
@@ -105,6 +110,8 @@ Method method_for(const Hardware& hardware, const Job& job, const Cluster& clust
   const bool on_gpus = method.backend == "nccl";
   method.ranks = std::max(job.tasks_per_node.value_or(on_gpus ? gpus : 1), 1);
   method.ranks_within = on_gpus ? method.ranks : std::max(method.ranks, 2);
+  if (on_gpus && !job.exclusive.value_or(true) && !job.cpus_per_task)
+    method.cpus_per_rank = std::clamp(hardware.cpus / method.ranks, 1, cpus_per_gpu);
   const Flags shared{{"backend", method.backend}, {"timeout", on_gpus ? "60s" : "30s"}};
   method.allreduce = {{"sizes", on_gpus ? "1GiB" : "1MiB"}, {"placement", "out-of-place"}};
   // A whole table for each rank, so that all do the same work and a slow one stands out.
@@ -125,6 +132,43 @@ std::string flag_words(const Flags& flags) {
   return text::join(words, " ");
 }
 
+/// Where nodes share a machine there is no link to watch.
+Flags flags_for_pairs(const Method& method, const char* workload) {
+  auto flags = method.allreduce;
+  if (!method.takes_fastest_iteration) flags.emplace("min-time", least_pair_time);
+  const auto known = workload::flag_names(workload);
+  std::erase_if(flags, [&](const auto& flag) {
+    return std::find(known.begin(), known.end(), flag.first) == known.end();
+  });
+  return flags;
+}
+
+std::chrono::seconds timeout_of(const Method& method) {
+  return std::chrono::ceil<std::chrono::seconds>(
+      text::parse_duration(method.allreduce.at("timeout")).value_or(60s));
+}
+
+/// The tests that run at once: first those alone, and then pairs that share no node.
+std::vector<Batch> stages_of(const Batch& batch) {
+  std::vector<Batch> stages(2);
+  std::map<int, std::size_t> last_stage;
+  for (const auto& trial : batch) {
+    std::size_t stage = 0;
+    if (trial.is_pair()) {
+      stage = std::max(last_stage[trial.first], last_stage[trial.second]) + 1;
+      last_stage[trial.first] = last_stage[trial.second] = stage;
+    }
+    if (stage == stages.size()) stages.emplace_back();
+    stages[stage].push_back(trial);
+  }
+  return stages;
+}
+
+/// The most steps in a row that a job's walltime must allow for.
+int steps_in(const Batch& batch) {
+  return steps_alone + static_cast<int>(stages_of(batch).size()) - 1;
+}
+
 }  // namespace
 
 double Method::largest_bytes() const {
@@ -138,12 +182,22 @@ double Method::largest_bytes() const {
 
 std::string Method::describe() const {
   const auto telling = [](Flags flags) {
-    for (const char* flag : {"backend", "timeout", "seed", "shared-dir"}) flags.erase(flag);
+    for (const char* flag : {"backend", "timeout", "min-time", "seed", "shared-dir"})
+      flags.erase(flag);
     return flag_words(flags);
   };
-  return fmt::format("{}, {} on each node; allreduce {}{}; embedding {}", backend,
-                     text::count_of(ranks, "rank"), telling(allreduce),
-                     takes_fastest_iteration ? ", fastest iteration" : "", telling(embedding));
+  return fmt::format("{}, {} on each node{}; allreduce {}{}{}; embedding {}", backend,
+                     text::count_of(ranks, "rank"),
+                     cpus_per_rank > 1 ? fmt::format(", {} CPUs each", cpus_per_rank) : "",
+                     telling(allreduce), takes_fastest_iteration ? ", fastest iteration" : "",
+                     backend == "nccl" && !pins_ring_within ? ", any algorithm within a node" : "",
+                     telling(embedding));
+}
+
+bool Method::measures_alike(const std::string& description, Figure figure) const {
+  auto other = *this;
+  other.pins_ring_within = !pins_ring_within;
+  return description == describe() || (figure != node_busbw && description == other.describe());
 }
 
 std::string label_of(const Fleet& fleet, const Trial& trial) {
@@ -159,15 +213,18 @@ std::vector<int> nodes_in(const Batch& batch) {
   return {nodes.begin(), nodes.end()};
 }
 
-Protocol::Protocol(const Scope& scope, const Cluster& cluster, const NodeCheckOptions& options)
+Protocol::Protocol(const Scope& scope, const Cluster& cluster, const NodeCheckOptions& options,
+                   int schema)
     : scope_(scope), cluster_(cluster), settings_(settings_from(options.job, cluster.defaults)) {
   cluster_.defaults = {};
   if (cluster_.mpi.empty()) cluster_.mpi = "pmix";
   if (!scope.allocation.empty()) cluster_.max_nodes = std::nullopt;
   if (settings_.workload_dir.empty()) settings_.workload_dir = cluster.workload_dir;
   for (std::size_t type = 0; type < scope.types.size(); ++type) {
-    methods_.push_back(method_for(scope.types[type], settings_, cluster));
-    methods_.back().takes_fastest_iteration = scope.fleet.standards[type].is_crowded;
+    auto& method = methods_.emplace_back(method_for(scope.types[type], settings_, cluster));
+    method.takes_fastest_iteration = scope.fleet.standards[type].is_crowded;
+    method.pins_ring_within = schema == 1;
+    if (schema == 1 || !scope.allocation.empty()) method.cpus_per_rank = 0;
   }
   for (const auto& text : options.inject) drills_.push_back(read_drill(text));
   // A test takes one drill, and these would hide a slow one anyway.
@@ -223,41 +280,63 @@ std::string Protocol::drill_for(const Trial& trial) const {
   return {};
 }
 
-std::chrono::seconds Protocol::walltime_in(int pool) const {
+std::chrono::seconds Protocol::walltime_for(int pool, int steps) const {
   const auto& own = scope_.pools[pool];
-  const auto timeout = std::chrono::ceil<std::chrono::seconds>(
-      text::parse_duration(methods_[own.type].allreduce.at("timeout")).value_or(60s));
-  const auto step = 2 * timeout + 45s + (settings_.container ? time_for_container : 0s);
+  const auto step =
+      2 * timeout_of(methods_[own.type]) + 45s + (settings_.container ? time_for_container : 0s);
   const auto wanted = settings_.walltime ? settings_.walltime->limit() : std::nullopt;
-  return std::min(wanted.value_or(steps_per_round * (step + time_between_steps)),
+  return std::min(wanted.value_or(steps * (step + time_between_steps)),
                   own.partition.time_limit.value_or(std::chrono::seconds::max()));
+}
+
+std::chrono::seconds Protocol::walltime_in(int pool) const {
+  return walltime_for(pool, steps_alone + 1);
+}
+
+std::chrono::seconds Protocol::walltime_of(const Batch& batch) const {
+  return walltime_for(scope_.fleet.nodes[batch.front().first].pool, steps_in(batch));
 }
 
 std::string Protocol::command_for(const Batch& batch, const Pool& pool) const {
   const auto& method = methods_[pool.type];
-  std::string alone;
-  std::string pairs;
-  for (const auto& trial : batch) {
-    (trial.is_pair() ? pairs : alone) +=
-        fmt::format(" \\\n  {} {}", script::bash_word(label_of(scope_.fleet, trial)),
-                    script::bash_word(drill_for(trial)));
-  }
-  const auto share = walltime_in(scope_.fleet.nodes[batch.front().first].pool) / steps_per_round;
-  const auto program = std::filesystem::path(settings_.workload_dir) / "hpclaunch-workload";
+  const auto share = walltime_of(batch) / steps_in(batch);
+  const auto program = script::BashWords().path(
+      (std::filesystem::path(settings_.workload_dir) / "hpclaunch-workload").string());
+  const bool is_in_image = settings_.container && settings_.workload_dir.empty();
   std::vector<std::string> secret_names;
   secret_names.reserve(settings_.secrets.size());
   for (const auto& secret : settings_.secrets)
     secret_names.push_back(script::bash_word(secret.name));
-  return fmt::format(
-      "{}{}\ncheck_secrets=({})\ncheck_program={}\n"
-      "check_seconds={} check_cpus={} check_ranks={} check_ranks_within={}\n"
-      "check_allreduce=({})\ncheck_embedding=({})\ncheck_all check_alone{}\ncheck_all "
-      "check_pair{}\n",
-      embedded::job_mask, embedded::nodes_round, text::join(secret_names, " "),
-      script::BashWords().path(program.string()),
-      std::max(share - time_between_steps, share / 2 + 1s).count(), scope_.types[pool.type].cpus,
+  auto command = fmt::format(
+      "{}{}{}\ncheck_secrets=({})\ncheck_program={}\ncheck_host_program={}\n"
+      "check_ring=({})\n"
+      "check_seconds={} check_patience={} check_cpus={} check_ranks={} check_ranks_within={}\n"
+      "check_within=({})\ncheck_embedding=({})\ncheck_between=({})\ncheck_broadcast=({})\n",
+      embedded::job_mask, embedded::nodes_probe, embedded::nodes_round,
+      text::join(secret_names, " "), program, is_in_image ? "" : program,
+      // A container's own variables may win over the step's.
+      settings_.container && method.backend == "nccl" ? "env NCCL_ALGO=RING" : "",
+      std::max(share - time_between_steps, share / 2 + 1s).count(),
+      std::clamp(timeout_of(method) / 2, 5s, 30s).count(), scope_.types[pool.type].cpus,
       method.ranks, method.ranks_within, flag_words(method.allreduce), flag_words(method.embedding),
-      alone, pairs);
+      flag_words(flags_for_pairs(method, "allreduce")),
+      flag_words(flags_for_pairs(method, "broadcast")));
+  for (const auto& stage : stages_of(batch)) {
+    if (stage.empty()) continue;
+    command += "check_all";
+    for (const auto& trial : stage) {
+      command += fmt::format(" \\\n  check_{} {} {}",
+                             !trial.is_pair()   ? "alone"
+                             : trial.is_one_way ? "one_way"
+                                                : "pair",
+                             script::bash_word(label_of(scope_.fleet, trial)),
+                             script::bash_word(drill_for(trial)));
+    }
+    command += "\n";
+  }
+  std::vector<std::string> names;
+  for (const int node : nodes_in(batch)) names.push_back(scope_.fleet.nodes[node].name);
+  return command + fmt::format("check_end {}\n", script::bash_word(text::join(names, ",")));
 }
 
 Job Protocol::job_for(const Batch& batch, const std::string& token) const {
@@ -275,14 +354,14 @@ Job Protocol::job_for(const Batch& batch, const std::string& token) const {
   job.nodes = static_cast<int>(job.nodelist.names.size());
   job.tasks_per_node = std::clamp(hardware.cpus, 1, method.ranks_within);
   if (method.backend == "nccl") job.gpus_per_node = job.gpus_per_node.value_or(hardware.gpus);
-  job.walltime = Walltime(walltime_in(pool_place));
+  if (method.cpus_per_rank > 1) job.cpus_per_task = method.cpus_per_rank;
+  job.walltime = Walltime(walltime_of(batch));
   job.exclusive = job.exclusive.value_or(true);
   job.partition = pool.partition.name;
   job.constraint = pool.constraint;
   // One dead node must not end the others' tests.
   job.sbatch.emplace_back("--no-kill");
-  // On two nodes, a tree reads higher than the network allows, and hides a slow link.
-  job.variables["NCCL_ALGO"] = "RING";
+  if (method.pins_ring_within) job.variables["NCCL_ALGO"] = "RING";
   if (job.container && !job.workload_dir.empty())
     job.mounts.push_back({.source = job.workload_dir, .flags = {"ro"}});
   return job;

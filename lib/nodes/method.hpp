@@ -12,6 +12,8 @@
 namespace hpclaunch::nodes {
 
 inline constexpr const char* suite_name = "check-nodes";
+/// Of the records that a check stores.
+inline constexpr int record_schema = 2;
 
 /// For one type of node.
 struct Method {
@@ -23,29 +25,44 @@ struct Method {
   std::map<std::string, std::string> embedding{};
   /// Where nodes share a machine, most iterations measure its scheduler.
   bool takes_fastest_iteration = false;
+  /// On GPUs: NCCL may not choose its algorithm within a node either, as in release 0.1.0.
+  bool pins_ring_within = false;
+  /// For each rank, where the job does not get whole nodes; 0 leaves it to Slurm.
+  int cpus_per_rank = 0;
 
   /// Of the allreduce whose figure counts.
   [[nodiscard]] double largest_bytes() const;
   /// All that decides the figures.
   [[nodiscard]] std::string describe() const;
+  /// Whether a baseline with that description measured `figure` in the same way.
+  [[nodiscard]] bool measures_alike(const std::string& description, Figure figure) const;
 };
 
-/// The tests of one job, all in one pool.
+/// The tests of one job, all in one pool. Pairs that share a node run one after another.
 using Batch = std::vector<Trial>;
 
 /// `n1`, or `n1+n2`: the start of the names of its files.
 std::string label_of(const Fleet& fleet, const Trial& trial);
+
+/// The workload of a pair's step.
+inline std::string workload_of(const Trial& pair) {
+  return pair.is_one_way ? "broadcast" : "allreduce";
+}
 
 /// In Slurm's order.
 std::vector<int> nodes_in(const Batch& batch);
 
 class Protocol {
  public:
-  /// Throws `InputError` for bad options and drills.
-  Protocol(const Scope& scope, const Cluster& cluster, const NodeCheckOptions& options);
+  /// Throws `InputError` for bad options and drills. A check whose records began under an earlier
+  /// `schema` goes on measuring as it did then, so that all its rounds compare.
+  Protocol(const Scope& scope, const Cluster& cluster, const NodeCheckOptions& options,
+           int schema = record_schema);
 
   [[nodiscard]] const Method& method_of(int type) const { return methods_[type]; }
+  /// Of a job that has each node in at most one pair.
   [[nodiscard]] std::chrono::seconds walltime_in(int pool) const;
+  [[nodiscard]] std::chrono::seconds walltime_of(const Batch& batch) const;
 
   /// A job for each batch. `token` ties the jobs to one check. Throws `InputError`.
   [[nodiscard]] Plan plan_for(const std::vector<Batch>& batches, const std::string& token) const;
@@ -64,6 +81,7 @@ class Protocol {
   [[nodiscard]] Drill read_drill(const std::string& text) const;
   /// The workload's `--inject` for this test; empty for none.
   [[nodiscard]] std::string drill_for(const Trial& trial) const;
+  [[nodiscard]] std::chrono::seconds walltime_for(int pool, int steps) const;
   [[nodiscard]] Job job_for(const Batch& batch, const std::string& token) const;
   [[nodiscard]] std::string command_for(const Batch& batch, const Pool& pool) const;
 

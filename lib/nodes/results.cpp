@@ -6,6 +6,7 @@
 #include <cmath>
 #include <set>
 
+#include "hpclaunch/hpclaunch.hpp"
 #include "nodes/yardstick.hpp"
 #include "report/json.hpp"
 #include "text/strings.hpp"
@@ -36,6 +37,22 @@ std::string complaint_in(const std::string& log_tail) {
          text::shorten(text::one_line(telling == lines.end() ? lines.back() : *telling), 300);
 }
 
+/// Another release's workload may not know this one's flags.
+std::string age_of(const Json& result) {
+  const auto theirs = result.value("version", "");
+  if (theirs.empty() || theirs == version()) return {};
+  return fmt::format(" (the workload is version {}, and the launcher {}; run hpclaunch deploy)",
+                     theirs, version());
+}
+
+/// In GB/s: by the median iteration, which one stall does not move, by the mean, and by the 99th
+/// percentile.
+struct Speed {
+  double usual = 0;
+  double mean = 0;
+  double tail = 0;
+};
+
 class TestReader {
  public:
   TestReader(const Fleet& fleet, const Method& method, const Trial& trial, const JobFiles& files)
@@ -43,12 +60,13 @@ class TestReader {
 
   ReadTest read() {
     if (test().is_pair()) {
-      read_step("allreduce", method_.ranks, main_figure(fleet_, test()));
+      read_step(workload_of(test()), method_.ranks, main_figure(fleet_, test()));
     } else {
       if (method_.ranks_within > 1) read_step("allreduce", method_.ranks_within, node_busbw);
       if (test().verdict == Verdict::passed) read_step("embedding", method_.ranks, lookup_bw);
     }
-    if (test().verdict != Verdict::passed) test().figures = {};
+    if (test().verdict != Verdict::passed) test().figures = test().means = test().tails = {};
+    if (test().verdict == Verdict::failed || test().verdict == Verdict::hung) find_culprit();
     return std::move(read_);
   }
 
@@ -61,8 +79,8 @@ class TestReader {
   }
 
   void read_step(const std::string& workload, int ranks_per_node, Figure figure) {
-    const auto found = files_.find(label_of(fleet_, test()) + "." + workload);
-    const auto step = found == files_.end() ? StepFiles{} : found->second;
+    const auto found = files_.steps.find(label_of(fleet_, test()) + "." + workload);
+    const auto step = found == files_.steps.end() ? StepFiles{} : found->second;
     const int status = step.status.value_or(0);
     read_.lacks_status = !step.status;
     read_.lacks_result = step.status == 0 && step.result.empty();
@@ -75,17 +93,16 @@ class TestReader {
     }
     try {
       const auto result = Json::parse(step.result);
+      if (!test().is_pair()) note_version(test().first, result.value("version", ""));
       read_.is_emulated |= result.value("emulated", false);
       const auto verdict = verdict_named(result.at("verdict").get<std::string>());
       // Ranks that are killed with their job report each other as dead.
       if (!step.status && verdict != Verdict::passed && verdict != Verdict::wrong)
         return rule(Verdict::error, "");
       note_suspect_gpus(result);
-      if (verdict != Verdict::passed) {
-        return rule(
-            verdict == Verdict::wrong || verdict == Verdict::hung ? *verdict : Verdict::failed,
-            result.at("reason").get<std::string>());
-      }
+      if (verdict == Verdict::wrong || verdict == Verdict::hung)
+        return rule(*verdict, result.at("reason").get<std::string>());
+      if (verdict != Verdict::passed) return read_failure(result);
       if (status != 0) {
         return rule(status == timed_out ? Verdict::hung : Verdict::failed,
                     fmt::format("{} passed, but srun exited with code {}{}", workload, status,
@@ -93,13 +110,91 @@ class TestReader {
       }
       if (const auto mismatch = find_mismatch(result, workload, ranks_per_node); !mismatch.empty())
         return rule(Verdict::failed, mismatch);
-      const double value = figure == lookup_bw ? lookup_figure(result) : bus_figure(result);
-      if (!std::isfinite(value) || value <= 0)
-        return rule(Verdict::error, workload + " measured nothing");
-      test().figures[figure] = value;
+      const auto speed = figure == lookup_bw ? lookup_speed(result) : bus_speed(result);
+      for (const double value : {speed.usual, speed.mean, speed.tail}) {
+        if (!std::isfinite(value) || value <= 0)
+          return rule(Verdict::error, workload + " measured nothing");
+      }
+      note_paths(result, figure);
+      test().figures[figure] = speed.usual;
+      test().means[figure] = speed.mean;
+      test().tails[figure] = speed.tail;
     } catch (const Json::exception&) {
       rule(Verdict::error, "the result of " + workload + " cannot be read");
     }
+  }
+
+  void note_version(int node, std::string_view its_version) {
+    if (its_version.empty()) return;
+    test().properties[fleet_.nodes[node].name]["workload version"] =
+        text::shorten(text::one_line(its_version), 80);
+  }
+
+  /// A step shows only some of what NCCL uses: NVLS within a node, and GPUDirect between two.
+  void note_paths(const Json& result, Figure figure) {
+    for (const auto& path : result.value("paths", Json::array())) {
+      const auto note = [&](const char* field, const char* property) {
+        if (!path.contains(field)) return;
+        const auto& value = path.at(field);
+        test().properties[path.at("node").get<std::string>()][property] =
+            value.is_boolean() ? (value == true ? "on" : "off")
+                               : text::one_line(value.get<std::string>());
+      };
+      if (figure == lookup_bw) {
+        note("network", "NCCL network");
+      } else if (figure == node_busbw) {
+        note("nvls", "NVLS");
+        note("p2p", "GPU peer access");
+      } else if (!test().is_one_way) {
+        note("gpudirect", "GPUDirect RDMA");
+      }
+    }
+  }
+
+  /// A wrong path or setting counts only against a node that the workload singles out.
+  void read_failure(const Json& result) {
+    rule(Verdict::failed, result.at("reason").get<std::string>() + age_of(result));
+    const auto cause = result.value("cause", "");
+    if (cause != "sockets" && cause != "path" && cause != "setup") return;
+    std::set<std::string> suspects;
+    for (const auto& suspect : result.at("suspects"))
+      suspects.insert(suspect.at("node").get<std::string>());
+    if (suspects.empty() && test().is_pair()) test().verdict = Verdict::error;
+    for (const int node : test().members()) {
+      if (suspects == std::set{fleet_.nodes[node].name}) test().culprit = node;
+    }
+  }
+
+  /// Why a node could not take part, by what it said after the failure; empty when it could.
+  std::string fault_of(int node) {
+    const auto& name = fleet_.nodes[node].name;
+    if (const auto silent = files_.silent.find(name); silent != files_.silent.end())
+      return silence_of(name, silent->second);
+    const auto probe = files_.probes.find(name);
+    if (probe == files_.probes.end()) return {};
+    constexpr std::string_view version_line = "hpclaunch-workload ";
+    constexpr std::string_view no_program = "no program ";
+    std::vector<std::string> faults;
+    for (const auto line : text::lines(probe->second)) {
+      if (line.starts_with(version_line)) note_version(node, line.substr(version_line.size()));
+      if (line == "no run_dir") faults.push_back(missing_run_dir_on(name));
+      if (line.starts_with(no_program)) {
+        faults.push_back(fmt::format("the program {} is missing on {}; install or mount it there",
+                                     line.substr(no_program.size()), name));
+      }
+    }
+    return text::join(faults, "; ");
+  }
+
+  void find_culprit() {
+    std::vector<std::string> faults;
+    for (const int node : test().members()) {
+      auto fault = fault_of(node);
+      if (fault.empty()) continue;
+      test().culprit = faults.empty() ? node : none;
+      faults.push_back(std::move(fault));
+    }
+    if (!faults.empty()) rule(Verdict::failed, text::join(faults, "; "));
   }
 
   /// A pass counts only for the test that was asked for, with a GPU for each rank.
@@ -137,19 +232,26 @@ class TestReader {
     }
   }
 
-  /// At the largest size, and by the median iteration, which one stall does not move.
-  [[nodiscard]] double bus_figure(const Json& result) const {
+  /// At the largest size.
+  Speed bus_speed(const Json& result) {
     const auto& sizes = result.at("sizes");
     const auto& largest = sizes.at(sizes.size() - 1);
-    return largest.at("busbw").get<double>() * largest.at("time_us").get<double>() /
-           largest.at(method_.takes_fastest_iteration ? "min_us" : "median_us").get<double>();
+    const double time = largest.at("time_us");
+    const double mean = largest.value("mean_us", time);
+    double speed = largest.at("busbw").get<double>() * time / mean;
+    if (test().is_one_way) {
+      // The sender's call may return while its data is still on the way.
+      speed *= mean / quantile(largest.at("rank_time_us").get<std::vector<double>>(), 1);
+    }
+    const double usual = largest.at(method_.takes_fastest_iteration ? "min_us" : "median_us");
+    return {speed * mean / usual, speed, speed * mean / largest.at("p99_us").get<double>()};
   }
 
-  /// By the median step and the slowest rank, since the mean of eight would hide one slow GPU.
-  double lookup_figure(const Json& result) {
+  /// By the slowest rank, since the mean of eight would hide one slow GPU.
+  Speed lookup_speed(const Json& result) {
     const auto& phase = result.at("phases").at("lookup");
     auto ranks = phase.at("rank_ms").get<std::vector<double>>();
-    if (ranks.empty()) return 0;
+    if (ranks.empty()) return {};
     const auto slowest = std::max_element(ranks.begin(), ranks.end());
     if (method_.backend == "nccl" && ranks.size() > 2 &&
         *slowest > straggling * quantile(ranks, 0.5)) {
@@ -157,8 +259,9 @@ class TestReader {
           gpu_name(result.at("gpus").at(slowest - ranks.begin()));
     }
     const double mean = phase.at("mean_ms");
-    return result.at("metrics").at("lookup_bw").get<double>() *
-           (mean / phase.at("median_ms").get<double>()) * (mean / *slowest);
+    const double speed = result.at("metrics").at("lookup_bw").get<double>() * (mean / *slowest);
+    return {speed * (mean / phase.at("median_ms").get<double>()), speed,
+            speed * (mean / phase.at("p99_ms").get<double>())};
   }
 
   const Fleet& fleet_;
@@ -168,6 +271,15 @@ class TestReader {
 };
 
 }  // namespace
+
+std::string silence_of(const std::string& node, const std::string& why) {
+  return fmt::format("{} does not answer: it is off or cut off, or its slurmd is dead (srun: {})",
+                     node, text::shorten(text::one_line(text::trim(why)), 200));
+}
+
+std::string missing_run_dir_on(const std::string& node) {
+  return fmt::format("run_dir is missing or not writable on {}; check its mount there", node);
+}
 
 ReadTest read_test(const Fleet& fleet, const Method& method, const Trial& trial,
                    const JobFiles& files) {

@@ -18,8 +18,18 @@ struct StepFiles {
   std::string log_tail{};
 };
 
-/// By `LABEL.WORKLOAD`.
-using JobFiles = std::map<std::string, StepFiles>;
+struct JobFiles {
+  /// By `LABEL.WORKLOAD`.
+  std::map<std::string, StepFiles> steps{};
+  /// By node: srun's words for why it could start nothing there.
+  std::map<std::string, std::string> silent{};
+  /// By node: the lines that round.sh's `check_diagnose` got from it.
+  std::map<std::string, std::string> probes{};
+};
+
+/// The reasons for a node that is silent, and for one that lacks its mount.
+std::string silence_of(const std::string& node, const std::string& why);
+std::string missing_run_dir_on(const std::string& node);
 
 struct ReadTest {
   Test test;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "nodes/findings.hpp"
@@ -87,14 +88,22 @@ std::vector<Batch> Rounds::next() const {
 
 std::vector<Batch> Rounds::pack(const std::vector<Trial>& trials) const {
   const auto& nodes = scope_.fleet.nodes;
-  // A pair goes in one job with its members' tests alone. Neighbours share a job.
-  std::map<int, int> first_of;
+  // Tests that share a node go in one job. Neighbours share a job.
+  std::vector<int> joined(nodes.size());
+  std::iota(joined.begin(), joined.end(), 0);
+  const auto first_of = [&](int node) {
+    while (joined[node] != node) node = joined[node];
+    return node;
+  };
   for (const auto& trial : trials) {
-    if (trial.is_pair()) first_of[trial.second] = trial.first;
+    if (!trial.is_pair()) continue;
+    const int one = first_of(trial.first);
+    const int other = first_of(trial.second);
+    joined[std::max(one, other)] = std::min(one, other);
   }
   std::map<std::tuple<int, int, int>, Batch> groups;
   for (const auto& trial : trials) {
-    const int first = first_of.contains(trial.first) ? first_of[trial.first] : trial.first;
+    const int first = first_of(trial.first);
     groups[{nodes[first].pool, nodes[first].leaf, first}].push_back(trial);
   }
   std::vector<Batch> batches;

@@ -104,8 +104,7 @@ class RoundRunner {
       words.insert(words.begin(),
                    {"start_steps", folders.back(), campaign_.scope.allocation, stored.script});
       starting.call(words);
-      longest = std::max(
-          longest, campaign_.protocol.walltime_in(fleet_.nodes[batches_[i].front().first].pool));
+      longest = std::max(longest, campaign_.protocol.walltime_of(batches_[i]));
     }
     ledger.run(starting, campaign_.later_stop);
     for (const auto due = steady_clock::now() + longest;;) {
@@ -135,13 +134,16 @@ class RoundRunner {
     output = reply.get("output").at(1);
     JobFiles files;
     for (const auto& record : reply.records()) {
-      if (record.front() != "result" && record.front() != "status") continue;
-      auto& step = files[record.at(2).substr(0, record.at(2).rfind('.'))];
-      if (record.front() == "result") {
-        step.result = record.at(1);
-      } else if (const auto status = text::parse_digits(text::trim(record.at(1)))) {
-        step.status = static_cast<int>(*status);
-        step.log_tail = record.at(3);
+      if (record.size() < 3) continue;
+      const auto& kind = record.front();
+      const auto name = record[2].substr(0, record[2].rfind('.'));
+      if (kind == "silent") files.silent[name] = record[1];
+      if (kind == "probe") files.probes[name] = record[1];
+      if (kind == "result") files.steps[name].result = record[1];
+      if (kind != "status") continue;
+      if (const auto status = text::parse_digits(text::trim(record[1]))) {
+        files.steps[name].status = static_cast<int>(*status);
+        files.steps[name].log_tail = record.at(3);
       }
     }
     return files;

@@ -112,13 +112,13 @@ class GpuResults : public testing::Test {
 
   [[nodiscard]] nodes::Test read(std::optional<int> status = 0) const {
     const nodes::Fleet fleet{.nodes = {{"a1"}}};
-    return read_test(fleet, {"nccl", 4, 1}, {0}, {{"a1.embedding", {status, result.dump()}}}).test;
+    return read_test(fleet, {"nccl", 4, 1}, {0}, {.steps = {{"a1.embedding", {status, result.dump()}}}}).test;
   }
 
   nlohmann::json result = nlohmann::json::parse(R"({
     "workload": "embedding", "backend": "nccl", "verdict": "passed", "reason": "why", "checked": true,
     "suspects": [], "metrics": {"lookup_bw": 800},
-    "phases": {"lookup": {"mean_ms": 1.25, "median_ms": 1.25, "rank_ms": [1, 1, 2, 1]}}})");
+    "phases": {"lookup": {"mean_ms": 1.25, "median_ms": 1.25, "p99_ms": 2.5, "rank_ms": [1, 1, 2, 1]}}})");
 };
 
 TEST_F(GpuResults, TheSlowestGpuSetsTheFigureAndIsNamed) {
