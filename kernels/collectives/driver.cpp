@@ -36,7 +36,7 @@ class Sweep {
         const CollectiveCall call = call_for(layout, placement);
         const Replay replay = size <= options_.graph_up_to ? record(call) : Replay();
         if (auto wrong = iterate(layout, call, replay, seconds)) return *wrong;
-        timings.push_back(summarise(session_, placement, std::move(seconds)));
+        timings.push_back(summarise(session_, placement, std::move(seconds), wall_seconds_));
         timings.back().from_graph = replay != nullptr;
       }
       report.add(size, layout, timings);
@@ -105,9 +105,16 @@ class Sweep {
     session_.progress.set_loop(context, "iteration", warmup);
     seconds.reserve(options_.iterations);
     bool output_is_verified = false;
-    for (int iteration = -warmup; iteration < options_.iterations; ++iteration) {
+    double start = 0;
+    const auto goes_on = [&](int iteration) {
+      if (iteration < options_.iterations) return true;
+      return options_.min_seconds > 0 && iteration < 10'000'000 &&
+             session_.any(monotonic_seconds() - start < options_.min_seconds);
+    };
+    for (int iteration = -warmup; goes_on(iteration); ++iteration) {
       session_.progress.set_iteration(iteration);
       if (iteration == 0) pace_.start();
+      if (iteration == 0) start = monotonic_seconds();
       const bool checked = session_.checks(iteration, options_.iterations);
       const bool drilled = iteration == session_.drill_iteration(options_.iterations);
       if (checked || iteration == -warmup) prepare(layout, call, !output_is_verified);
@@ -123,6 +130,7 @@ class Sweep {
         return diagnose(layout, call, sighting, context, iteration);
       }
     }
+    wall_seconds_ = monotonic_seconds() - start;
     pace_.stop();
     session_.progress.set_loop("", nullptr, 0);
     return std::nullopt;
@@ -211,6 +219,7 @@ class Sweep {
   Buffer output_;
   /// Counts the times that the data has changed.
   uint64_t round_ = 0;
+  double wall_seconds_ = 0;
   PaceMeter pace_;
 };
 

@@ -24,6 +24,9 @@ Json::Members timing_members(const Layout& layout, const Timing& timing) {
           {"min_us", Json::number(timing.least * 1e6)},
           {"median_us", Json::number(timing.median * 1e6)},
           {"p99_us", Json::number(timing.p99 * 1e6)},
+          {"max_us", Json::number(timing.most * 1e6)},
+          {"mean_us", Json::number(timing.mean * 1e6)},
+          {"wall_us", Json::number(timing.wall * 1e6)},
           {"rank_time_us", Json::array(ranks)}};
 }
 
@@ -50,7 +53,8 @@ std::vector<Placement> placements(Placement choice) {
   return {choice};
 }
 
-Timing summarise(const Session& session, Placement placement, std::vector<double> seconds) {
+Timing summarise(const Session& session, Placement placement, std::vector<double> seconds,
+                 double wall_seconds) {
   std::vector<double> rank_means = session.gather_values(mean(seconds));
   session.average(seconds);
   return {placement,
@@ -58,6 +62,8 @@ Timing summarise(const Session& session, Placement placement, std::vector<double
           percentile(seconds, 0),
           percentile(seconds, 0.5),
           percentile(seconds, 0.99),
+          percentile(seconds, 1),
+          wall_seconds / static_cast<double>(seconds.size()),
           std::move(rank_means)};
 }
 

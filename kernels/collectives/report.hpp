@@ -13,6 +13,9 @@ struct Timing {
   double least;
   double median;
   double p99;
+  double most;
+  /// For each iteration, with its barrier and checks.
+  double wall;
   std::vector<double> rank_means;
   bool from_graph = false;
 };
@@ -21,7 +24,8 @@ struct Timing {
 std::vector<Placement> placements(Placement choice);
 
 /// Every rank calls it, with its own time for each iteration.
-Timing summarise(const Session& session, Placement placement, std::vector<double> seconds);
+Timing summarise(const Session& session, Placement placement, std::vector<double> seconds,
+                 double wall_seconds);
 
 class CollectiveReport {
  public:

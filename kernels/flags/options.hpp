@@ -31,6 +31,7 @@ struct CollectiveOptions {
   Placement placement = Placement::both;
   int root = 0;
   int iterations = 0;
+  double min_seconds = 0;
 };
 
 struct EmbeddingOptions {

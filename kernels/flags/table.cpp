@@ -66,6 +66,9 @@ constexpr Flag flag_table[] = {
      [](Text v, Options& o) { o.collective.graph_up_to = read_bytes(v); }},
     {"iterations", 'n', for_collectives, "N", "20", "timed iterations of each size",
      [](Text v, Options& o) { o.collective.iterations = read_int(v, 1, most_repeats); }},
+    {"min-time", 0, for_collectives, "TIME", nullptr,
+     "adds timed iterations until each size has taken this long",
+     [](Text v, Options& o) { o.collective.min_seconds = read_seconds(v); }},
     {"warmup", 'w', for_collectives, "N", "5", "untimed iterations before them",
      [](Text v, Options& o) { o.warmup = read_int(v, 0, most_repeats); }},
 

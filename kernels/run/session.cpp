@@ -45,7 +45,7 @@ void Session::print(const std::string& line) const {
 
 bool Session::checks(int iteration, int iterations) const {
   return options.check == Check::all ||
-         (options.check == Check::last && iteration == iterations - 1);
+         (options.check == Check::last && iteration >= iterations - 1);
 }
 
 int Session::drill_iteration(int iterations) const {
