@@ -26,8 +26,6 @@ using namespace std::chrono_literals;
 
 /// The list of a job's tests must fit in one argument.
 constexpr int most_nodes_per_job = 512;
-/// What even the fastest iteration may wait for a CPU. Bytes over nanoseconds are GB/s.
-constexpr std::chrono::duration<double, std::nano> time_slices = 10ms;
 /// For a first question, which someone is waiting on.
 constexpr auto first_patience = 10s;
 
@@ -37,6 +35,7 @@ void check_options(const NodeCheckOptions& options) {
     if (!is_right) found.error({}, message);
   };
   require(options.max_rounds >= 2 && options.max_rounds <= 100, "give from 2 to 100 rounds");
+  require(options.min_passes >= 1 && options.min_passes <= 100, "give from 1 to 100 passes");
   require(options.nodes_per_job >= 2 && options.nodes_per_job <= most_nodes_per_job,
           fmt::format("give from 2 to {} nodes for each job", most_nodes_per_job));
   require(options.job_id.find_first_not_of("0123456789_+") == std::string::npos,
@@ -85,7 +84,8 @@ struct Layout {
         rounds(scope, options.max_rounds,
                scope.allocation.empty()
                    ? std::min(options.nodes_per_job, cluster.max_nodes.value_or(most_nodes_per_job))
-                   : options.nodes_per_job) {
+                   : options.nodes_per_job,
+               options.min_passes) {
     for (int type = 0; type < std::ssize(scope.types); ++type)
       types.push_back({scope.types[type].name, protocol.method_of(type).describe()});
     apply_standards(options);
@@ -109,7 +109,6 @@ struct Layout {
     for (int type = 0; type < std::ssize(types); ++type) {
       auto& standard = scope.fleet.standards[type];
       const auto& method = protocol.method_of(type);
-      standard.busbw_by_chance = method.largest_bytes() / time_slices.count();
       standard.floor = by_figure(options.floors);
       const auto saved =
           std::find_if(options.baseline.begin(), options.baseline.end(), [&](const NodeType& one) {

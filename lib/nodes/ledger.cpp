@@ -4,6 +4,7 @@
 
 #include "embedded/job_mask.hpp"
 #include "embedded/nodes_ledger.hpp"
+#include "embedded/nodes_probe.hpp"
 #include "embedded/store_files.hpp"
 #include "embedded/store_runs.hpp"
 #include "nodes/report.hpp"
@@ -50,6 +51,7 @@ remote::Program Ledger::program() const {
   calls.use(embedded::store_files);
   calls.use(embedded::store_runs);
   calls.use(embedded::job_mask);
+  calls.use(embedded::nodes_probe);
   calls.use(embedded::nodes_ledger);
   calls.call({"use_root", cluster_.run_dir});
   calls.call({"use_check", text::file_name_for(name_)});
@@ -100,7 +102,7 @@ auto Ledger::decode(const std::string& file, Decode decode_json) const {
 
 void Ledger::keep(const Charter& charter, const std::stop_token& stop) {
   const auto created = std::chrono::floor<std::chrono::seconds>(charter.created.time_since_epoch());
-  const auto& [nodes, topology, job, reservation] = charter.survey;
+  const auto& [nodes, topology, job, reservation, version, partition_topologies] = charter.survey;
   keep_record(charter_file,
               compact({{"schema", record_schema},
                        {"name", name_},
@@ -112,7 +114,9 @@ void Ledger::keep(const Charter& charter, const std::stop_token& stop) {
                        {"nodes", nodes},
                        {"topology", topology},
                        {"job", job},
-                       {"reservation", reservation}}),
+                       {"reservation", reservation},
+                       {"version", version},
+                       {"partition_topologies", partition_topologies}}),
               stop);
 }
 
@@ -123,7 +127,9 @@ std::optional<Charter> Ledger::charter() const {
                    std::chrono::system_clock::time_point(
                        std::chrono::seconds(count_at(json, "created", most_seconds))),
                    text_at("settings"),
-                   {text_at("nodes"), text_at("topology"), text_at("job"), text_at("reservation")},
+                   {text_at("nodes"), text_at("topology"), text_at("job"), text_at("reservation"),
+                    json.value("version", ""),
+                    json.value("partition_topologies", std::map<std::string, std::string>())},
                    {text_at("own_job"), text_at("own_nodes")},
                    json.at("schema").get<int>()};
   });

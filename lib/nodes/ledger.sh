@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154  # Comes after files.sh and runs.sh, which set the shared variables, and mask.sh.
+# shellcheck shell=bash disable=SC2154  # Comes after files.sh and runs.sh, which set the shared variables, mask.sh and probe.sh.
 # A check's folder, its tests' files, and tests that run as steps of an existing job.
 
 # use_check FOLDER_NAME
@@ -33,10 +33,40 @@ send_records() {
 # keep_record NAME TEXT: replies with the record only when another's came first.
 keep_record() { publish "$run/$1" "$2" || send record "$run/$1" "$1"; }
 
-# send_steps JOB_FOLDER: a job that Slurm restarted has its latest output in another folder.
+# find_output JOB_FOLDER: sets folder. A job that Slurm restarted has its latest output in another.
+find_output() {
+  local later
+  folder=$1/output
+  for later in "$1"/requeue.*/output; do folder=$later; done
+}
+
+# look_at_job JOB_FOLDER NAME: a job that has done its tests cannot end while one of its nodes is silent.
+look_at_job() {
+  local folder silent
+  find_output "$1"
+  silent=("$folder"/*.silent)
+  if [[ ! -e $folder/finished && ! -e $folder/abandoned ]]; then
+    slurp "$folder/heartbeat" || content=''
+    reply heartbeat "$2" "$content"
+  elif ((${#silent[@]} > 0)); then
+    : >"$folder/abandoned"
+    reply abandoned "$2"
+  fi
+}
+
+# probe_job JOB_FOLDER JOB_ID NODE[,NODE...] MOST_SILENT: for a job whose script gives no sign of life.
+probe_job() {
+  local folder
+  find_output "$1"
+  probe_silent "$folder" "${@:2}" || return 0
+  : >"$folder/abandoned"
+  reply abandoned
+}
+
+# send_steps JOB_FOLDER
 send_steps() {
-  local folder=$1/output file
-  for file in "$1"/requeue.*/output; do folder=$file; done
+  local folder file
+  find_output "$1"
   reply output "$folder"
   for file in "$folder"/*.json; do send result "$file" "${file##*/}"; done
   for file in "$folder"/*.status; do
@@ -49,6 +79,7 @@ send_steps() {
   done
   # After the statuses, which are written after these.
   for file in "$folder"/*.silent "$folder"/*.probe; do send "${file##*.}" "$file" "${file##*/}"; done
+  [[ ! -e $folder/abandoned ]] || reply abandoned
 }
 
 # watch_steps [SECRET_NAME...]: runs in a session of its own, so that the steps outlive a broken connection.
@@ -59,6 +90,8 @@ watch_steps() {
   # Or bash's notice of its end would be the log's last words.
   disown
   while kill -0 "$script" 2>/dev/null; do
+    # Opening a folder makes NFS forget the names that it found missing there.
+    : <..
     [[ ! -e ../stop ]] || kill -TERM -- "-$script"
     sleep 0.2
   done
@@ -85,7 +118,9 @@ await_steps() {
     if [[ $1 == stop && -d $run/$folder ]]; then : >"$run/$folder/stop"; fi
   done
   for folder in "${@:2}"; do
-    while [[ ! -e $run/$folder/end ]] && ((tenths++ < 20)); do sleep 0.1; done
+    until { : <"$run/$folder"; } 2>/dev/null && [[ -e $run/$folder/end ]] || ((tenths++ >= 20)); do
+      sleep 0.1
+    done
     [[ ! -e $run/$folder/end ]] || reply ended "$folder" "$(tail -c 600 -- "$run/$folder/log" | tr -d '\0')"
   done
 }

@@ -11,7 +11,6 @@
 #include "embedded/nodes_round.hpp"
 #include "embedded/nodes_round_template.hpp"
 #include "flags/flags.hpp"
-#include "flags/values.hpp"
 #include "model/diagnostics.hpp"
 #include "model/job_fields.hpp"
 #include "model/request.hpp"
@@ -171,15 +170,6 @@ int steps_in(const Batch& batch) {
 
 }  // namespace
 
-double Method::largest_bytes() const {
-  std::uint64_t largest = 0;
-  for (const auto& metric : workload::reported_metrics("allreduce", allreduce)) {
-    if (const auto at = metric.find('@'); at != std::string::npos)
-      largest = std::max(largest, workload::read_bytes(metric.substr(at + 1)));
-  }
-  return static_cast<double>(largest);
-}
-
 std::string Method::describe() const {
   const auto telling = [](Flags flags) {
     for (const char* flag : {"backend", "timeout", "min-time", "seed", "shared-dir"})
@@ -203,6 +193,12 @@ bool Method::measures_alike(const std::string& description, Figure figure) const
 std::string label_of(const Fleet& fleet, const Trial& trial) {
   const auto& first = fleet.nodes[trial.first].name;
   return trial.is_pair() ? first + "+" + fleet.nodes[trial.second].name : first;
+}
+
+bool crosses_blocks(const Scope& scope, const Trial& trial) {
+  const auto& first = scope.fleet.nodes[trial.first];
+  return scope.pools[first.pool].has_blocks && trial.is_pair() &&
+         scope.fleet.nodes[trial.second].leaf != first.leaf;
 }
 
 std::vector<int> nodes_in(const Batch& batch) {
@@ -359,6 +355,8 @@ Job Protocol::job_for(const Batch& batch, const std::string& token) const {
   job.exclusive = job.exclusive.value_or(true);
   job.partition = pool.partition.name;
   job.constraint = pool.constraint;
+  const auto leaves_block = [&](const Trial& trial) { return crosses_blocks(scope_, trial); };
+  if (std::any_of(batch.begin(), batch.end(), leaves_block)) job.sbatch.emplace_back("--segment=1");
   // One dead node must not end the others' tests.
   job.sbatch.emplace_back("--no-kill");
   if (method.pins_ring_within) job.variables["NCCL_ALGO"] = "RING";

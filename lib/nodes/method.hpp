@@ -30,8 +30,6 @@ struct Method {
   /// For each rank, where the job does not get whole nodes; 0 leaves it to Slurm.
   int cpus_per_rank = 0;
 
-  /// Of the allreduce whose figure counts.
-  [[nodiscard]] double largest_bytes() const;
   /// All that decides the figures.
   [[nodiscard]] std::string describe() const;
   /// Whether a baseline with that description measured `figure` in the same way.
@@ -48,6 +46,9 @@ std::string label_of(const Fleet& fleet, const Trial& trial);
 inline std::string workload_of(const Trial& pair) {
   return pair.is_one_way ? "broadcast" : "allreduce";
 }
+
+/// Its job needs a segment for each node.
+bool crosses_blocks(const Scope& scope, const Trial& trial);
 
 /// In Slurm's order.
 std::vector<int> nodes_in(const Batch& batch);

@@ -16,14 +16,17 @@ probe_unreached() {
   probe_run "$1" "$2" true | sed -n 's/.*Task launch for .* failed on node \([^ :]*\): /\1 /p'
 }
 
-# probe_silent FOLDER JOB_ID NODE[,NODE...]: asks twice, as a busy node may miss one call, and leaves
-# FOLDER/NODE.silent with the reason for each that missed both. Succeeds if there is such a node.
+# probe_silent FOLDER JOB_ID NODE[,NODE...] [MOST]: asks twice, as a busy node may miss one call, and
+# leaves FOLDER/NODE.silent with the reason for each that missed both. Succeeds if there is such a
+# node. More than MOST of them count as none.
 probe_silent() {
-  local missed node why status=1
+  local missed commas node why status=1
   missed=$(probe_unreached "$2" "$3" | cut -d' ' -f1 | sort -u | paste -sd,)
-  [[ -n $missed ]] || return 1
+  commas=${missed//[^,]/}
+  [[ -n $missed ]] && ((${#commas} < ${4:-${#missed}})) || return 1
   while read -r node why; do
     [[ ,$missed, == *,"$node",* ]] || continue
+    mkdir -p -- "$1"
     echo "$why" >"$1/$node.silent"
     status=0
   done < <(probe_unreached "$2" "$missed")

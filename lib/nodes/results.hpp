@@ -25,6 +25,8 @@ struct JobFiles {
   std::map<std::string, std::string> silent{};
   /// By node: the lines that round.sh's `check_diagnose` got from it.
   std::map<std::string, std::string> probes{};
+  /// The check cancelled the job because of a silent node.
+  bool was_abandoned = false;
 };
 
 /// The reasons for a node that is silent, and for one that lacks its mount.

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
-#include <set>
+#include <tuple>
 
 #include "nodes/findings.hpp"
 #include "nodes/planner.hpp"
@@ -19,10 +19,12 @@ bool did_not_run(const Test& test) { return test.verdict == Verdict::error; }
 
 }  // namespace
 
-Rounds::Rounds(const Scope& scope, int max_rounds, int largest_job)
+Rounds::Rounds(const Scope& scope, int max_rounds, int largest_job, int min_passes)
     : scope_(scope),
       max_rounds_(max_rounds),
+      min_passes_(min_passes),
       misses_(scope.fleet.nodes.size()),
+      is_kept_apart_(scope.fleet.nodes.size()),
       has_been_in_a_round_(scope.fleet.nodes.size()) {
   largest_job_.reserve(scope.fleet.nodes.size());
   for (const auto& node : scope.fleet.nodes) {
@@ -41,8 +43,7 @@ void Rounds::add(const std::vector<Batch>& batches, const RoundResults& results)
   auto first = results.tests.begin();
   for (const auto& batch : batches) {
     const auto end = first + std::min(std::ssize(batch), results.tests.end() - first);
-    if (first != end && !results.was_stopped && std::all_of(first, end, did_not_run))
-      note_job_that_never_ran(batch, first->reason);
+    if (first != end && !results.was_stopped) note_ending(batch, {first, end}, results);
     first = end;
     for (const int node : nodes_in(batch)) {
       earns_a_round |= count_ > 1 && !has_been_in_a_round_[node];
@@ -54,19 +55,36 @@ void Rounds::add(const std::vector<Batch>& batches, const RoundResults& results)
   obstacles_ = results.obstacles;
   for (const auto& [name, why] : results.lost)
     lost_.emplace(name, fmt::format("it was lost in round {}: {}", count_, why));
+  for (const auto& [name, why] : results.failed)
+    failed_.emplace(name, fmt::format("{}, in round {}", why, count_));
   is_emulated_ |= results.is_emulated;
 }
 
-/// One busy node, or a limit on a job's size, holds up a whole job; smaller ones get round both.
-void Rounds::note_job_that_never_ran(const Batch& batch, const std::string& reason) {
+void Rounds::note_ending(const Batch& batch, std::span<const Test> tests,
+                         const RoundResults& results) {
+  bool has_culprit = false;
+  bool has_run = false;
+  for (const auto& test : tests) {
+    if (test.culprit != none) has_culprit = is_kept_apart_[test.culprit] = true;
+    has_run |= test.culprit == none && !did_not_run(test);
+  }
   const auto members = nodes_in(batch);
+  const auto is_gone = [&](int node) {
+    const auto& name = scope_.fleet.nodes[node].name;
+    return results.failed.contains(name) || results.lost.contains(name);
+  };
+  if (has_run || std::any_of(members.begin(), members.end(), is_gone)) return;
+  // One busy or broken node, or a limit on a job's size, stops a whole job; smaller ones get round
+  // each of these.
   const int size = static_cast<int>(members.size());
+  const auto& reason = tests.front().reason;
   const bool has_too_many_jobs = text::contains(reason, "JobsPer") ||
                                  text::contains(reason, "JobsLimit") ||
                                  text::contains(reason, "JobLimit");
   for (const int node : members) {
-    misses_[node] += size > 2 || has_too_many_jobs ? 1 : most_misses;
-    if (!has_too_many_jobs) largest_job_[node] = std::max(size / 4, 2);
+    if (!has_culprit) misses_[node] += size > 2 || has_too_many_jobs ? 1 : most_misses;
+    if (!has_too_many_jobs)
+      largest_job_[node] = std::min(largest_job_[node], std::max(size / 4, 2));
   }
 }
 
@@ -75,10 +93,11 @@ std::vector<Batch> Rounds::next() const {
   const int rounds_left = max_rounds_ + extra_rounds_ - count_;
   if (rounds_left <= 0) return {};
   RoundLimits limits{.is_last = rounds_left == 1};
+  limits.min_passes = min_passes_;
   for (int node = 0; node < std::ssize(fleet.nodes); ++node) {
-    limits.is_available.push_back(misses_[node] < most_misses &&
-                                  !obstacles_.contains(fleet.nodes[node].name) &&
-                                  !lost_.contains(fleet.nodes[node].name));
+    limits.is_available.push_back(
+        misses_[node] < most_misses && !obstacles_.contains(fleet.nodes[node].name) &&
+        !lost_.contains(fleet.nodes[node].name) && !failed_.contains(fleet.nodes[node].name));
   }
   auto trials = plan_round(fleet, tests_, weigh(fleet, tests_), limits);
   std::erase_if(
@@ -101,12 +120,24 @@ std::vector<Batch> Rounds::pack(const std::vector<Trial>& trials) const {
     const int other = first_of(trial.second);
     joined[std::max(one, other)] = std::min(one, other);
   }
-  std::map<std::tuple<int, int, int>, Batch> groups;
-  for (const auto& trial : trials) {
-    const int first = first_of(trial.first);
-    groups[{nodes[first].pool, nodes[first].leaf, first}].push_back(trial);
+  std::map<int, Batch> by_first;
+  for (const auto& trial : trials) by_first[first_of(trial.first)].push_back(trial);
+  // Only groups with the same pool, block and node that is kept apart can share a job.
+  using Kind = std::tuple<int, int, int>;
+  std::map<std::tuple<Kind, int, int>, Batch> groups;
+  for (auto& [first, group] : by_first) {
+    const auto& node = nodes[first];
+    Kind kind{node.pool, scope_.pools[node.pool].has_blocks ? node.leaf : none, none};
+    for (const auto& trial : group) {
+      if (crosses_blocks(scope_, trial)) std::get<1>(kind) = none;
+      for (const int member : trial.members()) {
+        if (is_kept_apart_[member]) std::get<2>(kind) = member;
+      }
+    }
+    groups[{kind, node.leaf, first}] = std::move(group);
   }
   std::vector<Batch> batches;
+  Kind last_kind;
   int size = 0;
   int most = 0;
   for (const auto& [key, group] : groups) {
@@ -114,8 +145,9 @@ std::vector<Batch> Rounds::pack(const std::vector<Trial>& trials) const {
     const int its_most = std::min(largest_job_[members.front()], largest_job_[members.back()]);
     size += static_cast<int>(members.size());
     most = std::min(most, its_most);
-    if (size > most || nodes[batches.back().front().first].pool != std::get<0>(key)) {
+    if (size > most || std::get<0>(key) != last_kind) {
       batches.emplace_back();
+      last_kind = std::get<0>(key);
       size = static_cast<int>(members.size());
       most = its_most;
     }
@@ -131,8 +163,18 @@ std::string Rounds::why_unavailable(int node) const {
 
 void Rounds::report_on(NodeReport& report) const {
   report_findings(scope_.fleet, tests_, weigh(scope_.fleet, tests_), report);
+  // Where nothing works, as under a Prolog that fails everywhere, the fault is no one node's.
+  const bool has_a_pass = std::any_of(tests_.begin(), tests_.end(), [](const Test& test) {
+    return test.verdict == Verdict::passed;
+  });
   for (int node = 0; node < std::ssize(report.nodes); ++node) {
     auto& result = report.nodes[node];
+    if (const auto failed = failed_.find(result.name);
+        failed != failed_.end() && result.verdict != NodeVerdict::wrong) {
+      result.verdict = has_a_pass ? NodeVerdict::failed : NodeVerdict::inconclusive;
+      result.reason = failed->second;
+      continue;
+    }
     if (is_bad(result.verdict)) continue;
     const auto* last = result.tests.empty() ? nullptr : &tests_[result.tests.back()];
     auto hindrance = why_unavailable(node);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -16,7 +17,7 @@ inline constexpr int most_extra_rounds = 3;
 class Rounds {
  public:
   /// `largest_job` is in nodes.
-  Rounds(const Scope& scope, int max_rounds, int largest_job);
+  Rounds(const Scope& scope, int max_rounds, int largest_job, int min_passes = 1);
 
   void add(const std::vector<Batch>& batches, const RoundResults& results);
   /// Replaces those that the last round left.
@@ -30,20 +31,24 @@ class Rounds {
   void report_on(NodeReport& report) const;
 
  private:
-  void note_job_that_never_ran(const Batch& batch, const std::string& reason);
+  void note_ending(const Batch& batch, std::span<const Test> tests, const RoundResults& results);
   [[nodiscard]] std::vector<Batch> pack(const std::vector<Trial>& trials) const;
   [[nodiscard]] std::string why_unavailable(int node) const;
 
   const Scope& scope_;
   int max_rounds_;
+  int min_passes_;
   int count_ = 0;
   int extra_rounds_ = 0;
   std::vector<Test> tests_;
   std::map<std::string, std::string> obstacles_;
   std::map<std::string, std::string> lost_;
+  std::map<std::string, std::string> failed_;
   /// By node: the largest job to put it in, and how often its job never ran.
   std::vector<int> largest_job_;
   std::vector<int> misses_;
+  /// By node: it has been a test's culprit, so it might end a whole job.
+  std::vector<bool> is_kept_apart_;
   std::vector<bool> has_been_in_a_round_;
   bool is_emulated_ = false;
 };

@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <exception>
 #include <set>
 
+#include "nodes/watch.hpp"
 #include "plan/plan_data.hpp"
 #include "run/reconnect.hpp"
 #include "run/secrets.hpp"
@@ -25,6 +27,10 @@ struct EndedJob {
   std::string reason{};
   /// Its script went through to the end, so all files must come.
   bool is_complete = false;
+  bool was_cancelled = false;
+  /// The node that ran its script, when it may be why no test began, and what went wrong there.
+  std::string first_node{};
+  std::string start_failure{};
 };
 
 std::string last_words_in(const std::string& log_tail) {
@@ -61,32 +67,61 @@ class RoundRunner {
     return run::Secrets({plan_.jobs()[job]}).of(PlanData::of(plan_).stored[job]);
   }
 
+  [[nodiscard]] Run open_round(const Cluster& cluster) const {
+    const auto name = campaign_.run_of(round_);
+    try {
+      return Run::open_or_create(cluster, name, plan_,
+                                 {.accept_finished = true, .stop = campaign_.stop});
+    } catch (const InputError&) {
+      // A round that an earlier release began has that release's script.
+      const auto charter = campaign_.ledger.charter();
+      if (!charter || charter->schema == record_schema) throw;
+      const auto refusal = std::current_exception();
+      try {
+        auto begun = Run::open({cluster}, name, campaign_.stop);
+        const auto report = begun.report();
+        if (report.suite == suite_name && report.jobs.size() == batches_.size() &&
+            report.created >= charter->created)
+          return begun;
+      } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): the first refusal says more.
+      }
+      std::rethrow_exception(refusal);
+    }
+  }
+
   std::vector<EndedJob> run_as_jobs() {
-    auto round = Run::open_or_create(campaign_.cluster, campaign_.run_of(round_), plan_,
-                                     {.accept_finished = true, .stop = campaign_.stop});
-    const auto report = round.wait({.on_event = campaign_.options.on_event,
-                                    .stop = campaign_.stop,
-                                    .cancel_on_stop = true,
-                                    .max_pending = campaign_.options.max_pending});
+    Watch watch(campaign_);
+    auto round = open_round(watch.cluster());
+    const auto report = watch.wait(round);
     std::vector<EndedJob> jobs;
     jobs.reserve(report.jobs.size());
-    for (const auto& job : report.jobs) {
-      const auto& outcome = job.outcome();
-      results_.was_stopped |= outcome.verdict == Verdict::cancelled;
-      // It may be back in service already.
-      for (const auto& node : outcome.suspect_nodes) {
-        if (outcome.verdict == Verdict::error) results_.lost[node] = outcome.reason;
-      }
-      jobs.push_back(
-          {std::filesystem::path(outcome.log).parent_path(),
-           outcome.verdict == Verdict::passed
-               ? "its result did not reach the login node; raise file_delay"
-               : fmt::format(
-                     "its job gave no result: {}{}", outcome.reason,
-                     outcome.verdict == Verdict::failed ? last_words_in(outcome.log_tail) : ""),
-           outcome.verdict == Verdict::passed});
-    }
+    for (const auto& job : report.jobs) jobs.push_back(ending_of(job.outcome()));
     return jobs;
+  }
+
+  EndedJob ending_of(const Outcome& outcome) {
+    EndedJob job{.folder = std::filesystem::path(outcome.log).parent_path(),
+                 .reason = "its result did not reach the login node; raise file_delay",
+                 .is_complete = outcome.verdict == Verdict::passed,
+                 .was_cancelled = outcome.verdict == Verdict::cancelled};
+    if (job.is_complete) return job;
+    const auto why = outcome.reason +
+                     (outcome.verdict == Verdict::failed ? last_words_in(outcome.log_tail) : "");
+    job.reason = "its job gave no result: " + why;
+    for (const auto& node : outcome.suspect_nodes) {
+      if (outcome.cause == "prolog-failed") results_.failed[node] = outcome.reason;
+      // It may be back in service already.
+      if (outcome.cause == "node-failure") results_.lost[node] = outcome.reason;
+    }
+    const bool never_began = outcome.cause == "no-start";
+    if (!outcome.nodes.empty() && (never_began || outcome.cause == "job-setup-failed" ||
+                                   outcome.verdict == Verdict::failed)) {
+      job.first_node = outcome.nodes.front();
+      job.start_failure = never_began
+                              ? fmt::format("{} ({})", missing_run_dir_on(job.first_node), why)
+                              : fmt::format("no test could begin on {}: {}", job.first_node, why);
+    }
+    return job;
   }
 
   std::vector<EndedJob> run_as_steps() {
@@ -134,8 +169,9 @@ class RoundRunner {
     output = reply.get("output").at(1);
     JobFiles files;
     for (const auto& record : reply.records()) {
-      if (record.size() < 3) continue;
       const auto& kind = record.front();
+      files.was_abandoned |= kind == "abandoned";
+      if (record.size() < 3) continue;
       const auto name = record[2].substr(0, record[2].rfind('.'));
       if (kind == "silent") files.silent[name] = record[1];
       if (kind == "probe") files.probes[name] = record[1];
@@ -149,28 +185,46 @@ class RoundRunner {
     return files;
   }
 
+  /// For a test that did not run to its end.
+  void explain(Test& test, const EndedJob& job, const JobFiles& files) const {
+    test.reason = job.reason;
+    if (files.was_abandoned && !files.silent.empty())
+      test.reason = fmt::format("its job lost {}", files.silent.begin()->first);
+    if (!files.steps.empty() || !files.silent.empty()) return;
+    for (const int node : test.members()) {
+      if (fleet_.nodes[node].name != job.first_node) continue;
+      test.verdict = Verdict::failed;
+      test.reason = job.start_failure;
+      test.culprit = node;
+    }
+  }
+
   void read_job_results(std::size_t index, const EndedJob& job,
                         steady_clock::time_point files_due) {
     const auto& batch = batches_[index];
     const auto& method = campaign_.protocol.method_of(fleet_.nodes[batch.front().first].type);
     std::vector<ReadTest> read;
     std::string output;
+    JobFiles files;
     while (true) {
-      const auto files = job.folder.empty() ? JobFiles() : fetch_files(job.folder, output);
+      const bool is_last_look = steady_clock::now() > files_due;
+      files = job.folder.empty() ? JobFiles() : fetch_files(job.folder, output);
       read.clear();
       for (const auto& trial : batch) read.push_back(read_test(fleet_, method, trial, files));
       const bool is_late = std::any_of(read.begin(), read.end(), [&](const ReadTest& one) {
         return one.lacks_result || (job.is_complete && one.lacks_status);
       });
-      if (!is_late || steady_clock::now() > files_due || campaign_.stop.stop_requested()) break;
+      if (!is_late || is_last_look || campaign_.stop.stop_requested()) break;
       run::sleep_for(1s, campaign_.stop);
     }
+    results_.was_stopped |= job.was_cancelled && !files.was_abandoned;
+    for (const auto& [node, why] : files.silent) silent_[node] = silence_of(node, why);
     const auto secrets = secrets_of(index);
     for (auto& one : read) {
       auto& test = one.test;
       test.round = round_;
       if (!output.empty()) test.log = fmt::format("{}/{}.log", output, label_of(fleet_, test));
-      if (test.verdict == Verdict::error && test.reason.empty()) test.reason = job.reason;
+      if (test.verdict == Verdict::error && test.reason.empty()) explain(test, job, files);
       for (const auto& secret : secrets)
         test.reason =
             text::replace_all(test.reason, secret.substr(secret.find('=') + 1), "[MASKED]");
@@ -194,17 +248,25 @@ class RoundRunner {
       // In an allocation, one that is draining may have been so all along.
       if (scope.allocation.empty() ? node.is_out_of_service() : node.is_dead())
         results_.lost[node.name] = node.obstacle(true);
+      if (node.has_vanished()) results_.failed.emplace(node.name, node.obstacle(true));
+      // One that Slurm has freed since did answer, and so can be tested again.
+      if (const auto silent = silent_.find(node.name);
+          silent != silent_.end() && !node.state.starts_with("idle"))
+        results_.failed[node.name] = silent->second;
     }
     for (auto& test : results_.tests) {
       if (test.verdict != Verdict::hung && test.verdict != Verdict::failed) continue;
+      if (test.culprit != none) continue;
       for (const int node : test.members()) {
         const auto& name = fleet_.nodes[node].name;
         const auto obstacle = results_.obstacles.find(name);
-        if (obstacle == results_.obstacles.end() ||
-            (scope.allocation.empty() && !dead.contains(name)))
-          continue;
+        const auto failure = results_.failed.find(name);
+        const bool is_gone = obstacle != results_.obstacles.end() &&
+                             (!scope.allocation.empty() || dead.contains(name));
+        if (!is_gone && failure == results_.failed.end()) continue;
         test.verdict = Verdict::error;
-        test.reason = fmt::format("{} was lost: {}", name, obstacle->second);
+        test.reason =
+            fmt::format("{} was lost: {}", name, is_gone ? obstacle->second : failure->second);
       }
     }
   }
@@ -215,6 +277,8 @@ class RoundRunner {
   const std::vector<Batch>& batches_;
   Plan plan_;
   RoundResults results_;
+  /// By name: the reason.
+  std::map<std::string, std::string> silent_;
 };
 
 }  // namespace

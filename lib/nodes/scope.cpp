@@ -32,21 +32,24 @@ std::string about_memory(std::int64_t mebibytes) {
                            : fmt::format("about {:g} GiB", gibibytes);
 }
 
-/// Each node's leaf and network.
+/// Each node's leaf and network in one of Slurm's topologies, whose switches it adds to the fleet.
 class Wiring {
  public:
-  Wiring(const std::vector<SlurmSwitch>& described, Fleet& fleet) : network_(described.size()) {
+  Wiring(const std::vector<SlurmSwitch>& described, Fleet& fleet)
+      : network_(fleet.switches.size() + described.size()) {
+    const int first = static_cast<int>(fleet.switches.size());
     std::map<std::string, int> places;
     for (const auto& one : described) {
       const int place = static_cast<int>(fleet.switches.size());
       places.emplace(one.name, place);
       fleet.switches.push_back({one.name});
-      fleet.has_blocks |= one.is_block;
+      has_blocks_ |= one.is_block;
       for (const auto& node : one.nodes) leaves_.emplace(node, place);
     }
-    if (!fleet.has_blocks) std::iota(network_.begin(), network_.end(), 0);
-    for (int top = 0; top < std::ssize(described); ++top) {
-      for (const auto& name : described[top].switches) {
+    fleet.has_blocks |= has_blocks_;
+    std::iota(network_.begin(), network_.end(), 0);
+    for (int top = first; top < std::ssize(network_); ++top) {
+      for (const auto& name : described[top - first].switches) {
         const auto child = places.find(name);
         if (child == places.end()) continue;
         // Of a fat tree's several parents, the first stands for all.
@@ -58,12 +61,14 @@ class Wiring {
     }
   }
 
+  [[nodiscard]] bool has_blocks() const { return has_blocks_; }
+
   [[nodiscard]] int leaf_of(const std::string& node) const {
     const auto found = leaves_.find(node);
     return found == leaves_.end() ? none : found->second;
   }
 
-  /// Slurm gives no job nodes of two networks.
+  /// Slurm gives no job nodes of two networks. Each block is a network of its own.
   [[nodiscard]] int root_of(int top) const {
     while (top != none && network_[top] != top) top = network_[top];
     return top;
@@ -77,7 +82,13 @@ class Wiring {
 
   std::map<std::string, int> leaves_;
   std::vector<int> network_;
+  bool has_blocks_ = false;
 };
+
+/// The Slurm releases from which `srun --overlap` shares GPUs and memory, and from which a job that
+/// names its nodes may have several segments.
+constexpr int shares_everything = 2205;
+constexpr int names_segments = 2511;
 
 class Selector {
  public:
@@ -86,7 +97,8 @@ class Selector {
         options_(options),
         defaults_(cluster.defaults),
         all_(read_nodes(survey)),
-        job_(read_job(survey).value_or(Allocation{})) {
+        job_(read_job(survey).value_or(Allocation{})),
+        release_(read_release(survey)) {
     for (const auto& node : all_) ++nodes_on_host_[node.host];
   }
 
@@ -105,11 +117,10 @@ class Selector {
                                                                         : own.exclude.names);
     const auto& filter =
         is_named ? own.constraint : own_or_default(own.constraint, defaults_.constraint);
-    const Wiring wiring(read_topology(survey_), scope_.fleet);
     for (const auto& node : all_) {
       if (chosen_.contains(node.name) && !excluded.contains(node.name) &&
           meets_constraint(node.features, filter))
-        add(node, wiring);
+        add(node);
     }
     if (scope_.fleet.nodes.empty())
       throw InputError("no node is selected; check the node list, exclude and constraint");
@@ -140,6 +151,12 @@ class Selector {
               ? fmt::runtime("job {} is {}, so no step can join it; leave out --overlap")
               : fmt::runtime("job {} is {}; wait for its end, or give --overlap to test beside it"),
           id, text::lower(job_.state)));
+    }
+    if (options_.overlap && release_.value_or(shares_everything) < shares_everything) {
+      throw InputError(fmt::format(
+          "--overlap needs Slurm 22.05 or later: here a step cannot share a job's GPUs and memory; "
+          "wait for the end of job {}, and leave out --overlap",
+          id));
     }
     if (job_.state == "RUNNING") scope_.allocation = job_.id;
     narrow_to_named(job_.nodes);
@@ -234,7 +251,16 @@ class Selector {
     return hardware;
   }
 
-  void add(const SlurmNode& node, const Wiring& wiring) {
+  const Wiring& wiring_of(const std::string& partition) {
+    const auto own = survey_.partition_topologies.find(partition);
+    const auto& words = own == survey_.partition_topologies.end() ? survey_.topology : own->second;
+    auto& known = wirings_by_partition_[partition];
+    if (known == nullptr)
+      known = &wirings_.try_emplace(words, read_topology(words), scope_.fleet).first->second;
+    return *known;
+  }
+
+  void add(const SlurmNode& node) {
     auto& fleet = scope_.fleet;
     const auto hardware = hardware_of(node);
     const int type = type_places_.try_emplace(hardware.name, type_places_.size()).first->second;
@@ -246,10 +272,17 @@ class Selector {
     fleet.standards[type].is_crowded |= nodes_on_host_[node.host] > 1;
 
     const auto& constraint = own_or_default(options_.job.constraint, defaults_.constraint);
-    const Pool wanted{type, scope_.allocation.empty() ? partition_for(node) : Partition{},
-                      meets_constraint(node.features, constraint) ? constraint : ""};
+    const bool has_jobs = scope_.allocation.empty();
+    const auto partition = has_jobs ? partition_for(node) : Partition{};
+    const auto& wiring = wiring_of(has_jobs ? partition.name : job_.partition);
+    const Pool wanted{type, partition,
+                      meets_constraint(node.features, constraint) ? constraint : "",
+                      has_jobs && wiring.has_blocks()};
     const int leaf = wiring.leaf_of(node.name);
-    const std::tuple key(type, wanted.partition.name, wanted.constraint, wiring.root_of(leaf));
+    const bool joins_blocks = wiring.has_blocks() && leaf != none &&
+                              (!has_jobs || release_.value_or(0) >= names_segments);
+    const std::tuple key(type, partition.name, wanted.constraint,
+                         joins_blocks ? 0 : wiring.root_of(leaf));
     const int pool = pool_places_.try_emplace(key, pool_places_.size()).first->second;
     if (pool == std::ssize(scope_.pools)) scope_.pools.push_back(wanted);
     fleet.nodes.push_back({node.name, type, pool, leaf});
@@ -260,6 +293,10 @@ class Selector {
   const Job& defaults_;
   std::vector<SlurmNode> all_;
   Allocation job_;
+  std::optional<int> release_;
+  /// By Slurm's words for the topology.
+  std::map<std::string_view, Wiring> wirings_;
+  std::map<std::string, const Wiring*> wirings_by_partition_;
   std::map<std::string, int> nodes_on_host_;
   /// Empty until something selects.
   Names chosen_;

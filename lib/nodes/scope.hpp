@@ -23,6 +23,8 @@ struct Pool {
   Partition partition{};
   /// The job's constraint, if these nodes meet it.
   std::string constraint{};
+  /// Under `topology/block`, a job stays within one block unless it asks for segments.
+  bool has_blocks = false;
 };
 
 struct Scope {

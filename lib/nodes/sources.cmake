@@ -1,5 +1,5 @@
 hpclaunch_sources(hpclaunch nodes evidence fabric findings fleet planner rounds yardstick)
-hpclaunch_sources(hpclaunch nodes check ledger method report results runner scope stored survey)
+hpclaunch_sources(hpclaunch nodes check ledger method report results runner scope stored survey watch)
 hpclaunch_embed(hpclaunch nodes_ledger nodes/ledger.sh)
 hpclaunch_embed(hpclaunch nodes_probe nodes/probe.sh)
 hpclaunch_embed(hpclaunch nodes_round nodes/round.sh)

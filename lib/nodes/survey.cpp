@@ -1,6 +1,7 @@
 #include "nodes/survey.hpp"
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 
@@ -115,7 +116,11 @@ Survey take_survey(remote::Remote& remote, const Cluster& cluster, const SurveyQ
   std::vector<std::vector<std::string>> calls{
       {"ask", "sinfo", "sinfo", "--all", "--Node", "--noheader",
        "--format=~node|%N|%n|%T|%c|%m|%G|%f|%P|%a|%l|%s|%E"}};
-  if (question.wants_topology) calls.push_back({"ask", "topology", "scontrol", "show", "topology"});
+  if (question.wants_topology) {
+    calls.push_back({"ask", "topology", "scontrol", "show", "topology"});
+    calls.push_back({"ask", "version", "sinfo", "--version"});
+    calls.push_back({"ask", "partitions", "scontrol", "--all", "--oneliner", "show", "partition"});
+  }
   if (!question.job_id.empty())
     calls.push_back({"ask", "job", "scontrol", "--details", "show", "job", question.job_id});
   if (!question.reservation.empty()) {
@@ -124,7 +129,19 @@ Survey take_survey(remote::Remote& remote, const Cluster& cluster, const SurveyQ
   }
   const auto reply = ask(calls);
   Survey survey{answer_in(reply, "sinfo", cluster), answer_in(reply, "topology", cluster),
-                answer_in(reply, "job", cluster), answer_in(reply, "reservation", cluster)};
+                answer_in(reply, "job", cluster), answer_in(reply, "reservation", cluster),
+                answer_in(reply, "version", cluster)};
+  const auto partitions = answer_in(reply, "partitions", cluster);
+  std::map<std::string, std::string> topologies;
+  for (const auto line : text::lines(partitions)) {
+    const std::string name(value_in(line, "Topology"));
+    if (name.empty()) continue;
+    if (!topologies.contains(name)) {
+      topologies[name] = answer_in(ask({{"ask", "topology", "scontrol", "show", "topology", name}}),
+                                   "topology", cluster);
+    }
+    survey.partition_topologies.emplace(value_in(line, "PartitionName"), topologies[name]);
+  }
   // The controller forgets a job within minutes of its end.
   if (!question.job_id.empty() && survey.job.empty()) {
     survey.job = answer_in(
@@ -133,6 +150,19 @@ Survey take_survey(remote::Remote& remote, const Cluster& cluster, const SurveyQ
         "sacct", cluster);
   }
   return survey;
+}
+
+std::optional<int> read_release(const Survey& survey) {
+  static const RE2 release(R"(slurm\S* (\d\d)\.(\d\d?)\b)");
+  int year = 0;
+  int month = 0;
+  if (!RE2::PartialMatch(survey.version, release, &year, &month)) return std::nullopt;
+  return year * 100 + month;
+}
+
+bool SlurmNode::has_vanished() const {
+  return text::contains(state, "*") ||
+         (is_dead() && (reason == "Not responding" || reason == "Node unexpectedly rebooted"));
 }
 
 bool SlurmNode::is_dead() const {
@@ -184,9 +214,9 @@ std::vector<SlurmNode> read_nodes(const Survey& survey) {
   return nodes;
 }
 
-std::vector<SlurmSwitch> read_topology(const Survey& survey) {
+std::vector<SlurmSwitch> read_topology(std::string_view topology) {
   std::vector<SlurmSwitch> switches;
-  for (const auto line : text::lines(survey.topology)) {
+  for (const auto line : text::lines(topology)) {
     const auto block = value_in(line, "BlockName");
     SlurmSwitch found{.name = std::string(block.empty() ? value_in(line, "SwitchName") : block),
                       .is_block = !block.empty()};

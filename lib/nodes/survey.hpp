@@ -19,7 +19,14 @@ struct Survey {
   /// Empty when there is no such job or reservation, or none was asked about.
   std::string job{};
   std::string reservation{};
+  /// Empty unless the topology was asked for.
+  std::string version{};
+  /// By partition, for those that name a topology of their own (Slurm 25.05 on).
+  std::map<std::string, std::string> partition_topologies{};
 };
+
+/// Such as 2205 for Slurm 22.05; no value when the survey does not say.
+std::optional<int> read_release(const Survey& survey);
 
 struct SurveyQuestion {
   std::string job_id{};
@@ -55,6 +62,8 @@ struct SlurmNode {
 
   /// Down, failed or not responding.
   [[nodiscard]] bool is_dead() const;
+  /// Dead because it stopped answering or rebooted, and not by someone's order.
+  [[nodiscard]] bool has_vanished() const;
   /// Dead, drained or on its way there.
   [[nodiscard]] bool is_out_of_service() const;
   /// Why a new job could not have it now; empty when it could.
@@ -72,7 +81,7 @@ struct SlurmSwitch {
   std::vector<std::string> switches{};
 };
 
-std::vector<SlurmSwitch> read_topology(const Survey& survey);
+std::vector<SlurmSwitch> read_topology(std::string_view topology);
 
 struct Allocation {
   struct Share {

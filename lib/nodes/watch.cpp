@@ -1,0 +1,130 @@
+#include "nodes/watch.hpp"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <set>
+#include <utility>
+
+#include "slurm/client.hpp"
+
+namespace hpclaunch::nodes {
+namespace {
+
+constexpr std::chrono::seconds time_between_looks(3);
+/// A few of round.sh's heartbeats.
+constexpr std::chrono::seconds first_silence(6);
+/// For a job of one node, where no other can show that srun works from the login node.
+constexpr std::chrono::seconds lone_silence(20);
+
+/// A run keeps its connection busy while it waits, so other work goes between its commands.
+class SharedHost final : public Host {
+ public:
+  SharedHost(std::shared_ptr<Host> host, std::function<void()> other_work)
+      : host_(std::move(host)), other_work_(std::move(other_work)) {}
+
+  CommandResult run(const Command& command) override {
+    other_work_();
+    return host_->run(command);
+  }
+
+ private:
+  std::shared_ptr<Host> host_;
+  std::function<void()> other_work_;
+};
+
+std::string folder_of(const Outcome& job) { return std::filesystem::path(job.log).parent_path(); }
+
+}  // namespace
+
+Watch::Watch(const Campaign& campaign) : campaign_(campaign), cluster_(campaign.cluster) {
+  cluster_.host = std::make_shared<SharedHost>(remote::host_of(campaign.cluster), [this] {
+    if (running_.empty() || waiting_.stop_requested() ||
+        std::chrono::steady_clock::now() < looked_at_ + time_between_looks)
+      return;
+    try {
+      look();
+    } catch (const ClusterError&) {  // NOLINT(bugprone-empty-catch): the run meets it next.
+    }
+    looked_at_ = std::chrono::steady_clock::now();
+  });
+}
+
+Report Watch::wait(Run& round) {
+  const auto on_event = [this](const Event& event) { note(event); };
+  while (!campaign_.stop.stop_requested()) {
+    waiting_ = {};
+    const std::stop_callback on_stop(campaign_.stop, [this] { waiting_.request_stop(); });
+    auto report = round.wait({.on_event = on_event,
+                              .stop = waiting_.get_token(),
+                              .max_pending = campaign_.options.max_pending});
+    if (!waiting_.stop_requested()) return report;
+    if (!abandoned_.empty() && !campaign_.stop.stop_requested())
+      round.cancel(std::exchange(abandoned_, {}), campaign_.stop);
+  }
+  waiting_.request_stop();
+  return round.wait({.on_event = on_event, .stop = campaign_.stop, .cancel_on_stop = true});
+}
+
+void Watch::note(const Event& event) {
+  if (campaign_.options.on_event) campaign_.options.on_event(event);
+  if (event.kind != Event::Kind::job) return;
+  const auto& now = event.job.outcome();
+  if (now.verdict == Verdict::running && !now.job_id.empty() && !now.nodes.empty()) {
+    running_.try_emplace(event.job.name,
+                         RunningJob{now, "", std::chrono::steady_clock::now(), first_silence});
+  } else {
+    running_.erase(event.job.name);
+  }
+}
+
+void Watch::look() {
+  auto calls = campaign_.ledger.program();
+  for (const auto& [name, job] : running_)
+    calls.call({"look_at_job", folder_of(job.progress), name});
+  const auto reply = campaign_.remote.run(calls, campaign_.stop);
+  const auto now = std::chrono::steady_clock::now();
+  for (const auto& record : reply.records()) {
+    const auto& kind = record.front();
+    const auto found = record.size() > 1 ? running_.find(record[1]) : running_.end();
+    if (found == running_.end()) continue;
+    auto& job = found->second;
+    if (kind == "abandoned") {
+      abandon(record[1]);
+    } else if (kind == "heartbeat" && record.at(2) != job.heartbeat) {
+      job = {job.progress, record[2], now, first_silence};
+    } else if (kind == "heartbeat" && now > job.heard_at + job.patience) {
+      probe(record[1], job);
+    }
+  }
+}
+
+void Watch::probe(const std::string& name, RunningJob& job) {
+  const auto& nodes = job.progress.nodes;
+  // The first runs the script. One of the others must answer, or the fault may be the login node's.
+  const std::set sample{nodes.front(), nodes[nodes.size() / 2], nodes.back()};
+  const bool stands_alone = nodes.size() == 1 && !job.heartbeat.empty() &&
+                            std::chrono::steady_clock::now() > job.heard_at + lone_silence;
+  job.patience *= 2;
+  auto calls = campaign_.ledger.program();
+  slurm::prepare(calls, campaign_.cluster);
+  calls.call({"probe_job", folder_of(job.progress), job.progress.job_id,
+              fmt::to_string(fmt::join(sample, ",")),
+              std::to_string(stands_alone ? 1 : sample.size() - 1)});
+  if (campaign_.remote.run(calls, campaign_.stop, std::chrono::minutes(2)).find("abandoned"))
+    abandon(name);
+}
+
+void Watch::abandon(const std::string& name) {
+  if (campaign_.options.on_event) {
+    campaign_.options.on_event(
+        {.message = fmt::format("a node of job {} does not answer; cancelling that job", name)});
+  }
+  running_.erase(name);
+  abandoned_.push_back(name);
+  waiting_.request_stop();
+}
+
+}  // namespace hpclaunch::nodes

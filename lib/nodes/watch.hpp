@@ -1,0 +1,53 @@
+// Waits for a round's jobs, and gives up on one that a dead node holds up. Slurm takes minutes to
+// notice such a node.
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "nodes/runner.hpp"
+
+namespace hpclaunch::nodes {
+
+class Watch {
+ public:
+  explicit Watch(const Campaign& campaign);
+  Watch(const Watch&) = delete;
+  Watch& operator=(const Watch&) = delete;
+
+  /// The campaign's cluster. The round's run must be opened on this one, and end before the watch.
+  [[nodiscard]] const Cluster& cluster() const { return cluster_; }
+
+  /// As `Run::wait`. A job that it gave up on is cancelled, and has the file `abandoned` in its
+  /// output, beside a NODE.silent.
+  Report wait(Run& round);
+
+ private:
+  using Time = std::chrono::steady_clock::time_point;
+
+  struct RunningJob {
+    Outcome progress{};
+    /// The latest that its script wrote, and when that was first seen.
+    std::string heartbeat{};
+    Time heard_at{};
+    /// How long a silence leads to a probe. It doubles after each one that finds nothing.
+    std::chrono::seconds patience{};
+  };
+
+  void note(const Event& event);
+  void look();
+  void probe(const std::string& name, RunningJob& job);
+  void abandon(const std::string& name);
+
+  const Campaign& campaign_;
+  Cluster cluster_;
+  /// By name.
+  std::map<std::string, RunningJob> running_;
+  std::vector<std::string> abandoned_;
+  std::stop_source waiting_;
+  Time looked_at_{};
+};
+
+}  // namespace hpclaunch::nodes
