@@ -4,9 +4,11 @@
 #include <array>
 #include <cmath>
 #include <iterator>
+#include <optional>
 #include <set>
 #include <utility>
 
+#include "nodes/groups.hpp"
 #include "nodes/odds.hpp"
 
 namespace hpclaunch::nodes {
@@ -74,11 +76,12 @@ class Scales {
     const auto& own = evidence_.yardsticks[type][figure];
     const double value = test.figures[figure];
     const bool is_slow = falls_short(value, evidence_.yardsticks);
-    return {.is_slow = is_slow,
-            .is_very_slow = is_slow && value < own.limit(test.round) * own.ratio * own.ratio,
-            .has_stalled = !is_slow && (falls_short(test.means[figure], evidence_.mean_yardsticks) ||
-                                        falls_short(test.tails[figure], evidence_.tail_yardsticks)),
-            .is_fast = value * own.ratio > own.typical};
+    return {
+        .is_slow = is_slow,
+        .is_very_slow = is_slow && value < own.limit(test.round) * own.ratio * own.ratio,
+        .has_stalled = !is_slow && (falls_short(test.means[figure], evidence_.mean_yardsticks) ||
+                                    falls_short(test.tails[figure], evidence_.tail_yardsticks)),
+        .is_fast = value * own.ratio > own.typical};
   }
 
   void mark_tests() {
@@ -182,15 +185,43 @@ class Scales {
       }
     }
     measure_luck(is_suspect);
+    count_ailing_nodes();
     for (int node = 0; node < std::ssize(fleet_.nodes); ++node) {
       auto& tallies = evidence_.records[node].tallies;
       for (const auto figure : all_figures) {
         const auto bad = bad_tests_for(node, figure, &Tally::bad);
         tallies[figure].odds = odds_against(node, figure, bad);
         if (!bad.empty())
-          tallies[figure].owed = static_cast<double>(bad.size()) * luck_of(node, figure, any_flaw).price_of_a_bad_test();
+          tallies[figure].owed = static_cast<double>(bad.size()) *
+                                 luck_of(node, figure, any_flaw).price_of_a_bad_test();
       }
     }
+  }
+
+  /// A third of its pairs went badly. No value before it has had one.
+  [[nodiscard]] std::optional<bool> is_ailing(int node) const {
+    const auto& record = evidence_.records[node];
+    const auto bad =
+        std::ssize(record.tallies[pair_busbw].bad) + std::ssize(record.tallies[cross_busbw].bad);
+    if (bad + record.good_for(pair_busbw) == 0) return std::nullopt;
+    return 2 * bad >= record.good_for(pair_busbw);
+  }
+
+  void count_ailing_nodes() {
+    ailing_.assign(evidence_.fleet.switches.size(), {});
+    for (int node = 0; node < std::ssize(fleet_.nodes); ++node) {
+      const int leaf = evidence_.fleet.nodes[node].leaf;
+      if (const auto own = is_ailing(node); own && leaf != none) ailing_[leaf].add(*own);
+    }
+  }
+
+  /// More than three in four of the others on its switch do badly too.
+  [[nodiscard]] bool has_ailing_neighbours(int node) const {
+    const int leaf = evidence_.fleet.nodes[node].leaf;
+    if (leaf == none) return false;
+    auto others = ailing_[leaf];
+    if (const auto own = is_ailing(node)) others.add(*own, -1);
+    return others.bad > 3 * others.good;
   }
 
   /// Counts the flaws in the tests of those that are not suspects, or they would hide each other.
@@ -223,16 +254,19 @@ class Scales {
   }
 
   /// Those of `pair_busbw` take in the crossings.
-  [[nodiscard]] std::vector<int> bad_tests_for(int node, Figure figure, std::vector<int> Tally::*which) const {
+  [[nodiscard]] std::vector<int> bad_tests_for(int node, Figure figure,
+                                               std::vector<int> Tally::*which) const {
     const auto& tallies = evidence_.records[node].tallies;
     auto bad = tallies[figure].*which;
-    if (figure == pair_busbw) std::ranges::copy(tallies[cross_busbw].*which, std::back_inserter(bad));
+    if (figure == pair_busbw)
+      std::ranges::copy(tallies[cross_busbw].*which, std::back_inserter(bad));
     return bad;
   }
 
   [[nodiscard]] int count_flawed(const std::vector<int>& tests, Figure figure, Flaw flaw) const {
     return static_cast<int>(std::ranges::count_if(tests, [&](int test) {
-      return has_flaw(test, tests_[test].is_pair() ? main_figure(fleet_, tests_[test]) : figure, flaw);
+      return has_flaw(test, tests_[test].is_pair() ? main_figure(fleet_, tests_[test]) : figure,
+                      flaw);
     }));
   }
 
@@ -267,8 +301,11 @@ class Scales {
     for (int index = 0; index < std::ssize(tests_); ++index) {
       const auto& test = tests_[index];
       if (!test.is_pair() || !is_bad_test(index) || test.culprit != none) continue;
-      const double lead = suspicion(test.first, test.verdict) - suspicion(test.second, test.verdict);
-      blamed_[index] = std::abs(lead) < odds_to_take_blame ? none : lead > 0 ? test.first : test.second;
+      const double lead =
+          suspicion(test.first, test.verdict) - suspicion(test.second, test.verdict);
+      blamed_[index] = std::abs(lead) < odds_to_take_blame ? none
+                       : lead > 0                          ? test.first
+                                                           : test.second;
     }
   }
 
@@ -285,7 +322,7 @@ class Scales {
     const auto& other = evidence_.records[partner];
     const auto its_bad = std::max<std::ptrdiff_t>(std::ssize(other.tallies[pair_busbw].bad), 1);
     if (blamed_[index] != node || other.good_for(pair_busbw) < its_bad ||
-        other.tallies[pair_busbw].was_wrong)
+        other.tallies[pair_busbw].was_wrong || has_ailing_neighbours(node))
       return false;
     const auto is_doubtful = [&](int top) { return evidence_.votes[top].is_doubtful(); };
     // The far switches are judged by other tests than this one, which one bad node would decide.
@@ -312,15 +349,18 @@ class Scales {
   }
 
   /// Luck lets a steady fault through a test now and then.
-  [[nodiscard]] NodeVerdict verdict_for(const std::vector<int>& proof, Figure figure, int good) const {
+  [[nodiscard]] NodeVerdict verdict_for(const std::vector<int>& proof, Figure figure,
+                                        int good) const {
     const int all = static_cast<int>(proof.size());
     if (good > 1 && 4 * good > all) return NodeVerdict::intermittent;
     const int broken = count_flawed(proof, figure, breakage);
     if (2 * broken > all) {
       const auto is_hung = [&](int test) { return tests_[test].verdict == Verdict::hung; };
-      return 2 * std::ranges::count_if(proof, is_hung) >= broken ? NodeVerdict::hung : NodeVerdict::failed;
+      return 2 * std::ranges::count_if(proof, is_hung) >= broken ? NodeVerdict::hung
+                                                                 : NodeVerdict::failed;
     }
-    return 2 * count_flawed(proof, figure, stall) >= all ? NodeVerdict::intermittent : NodeVerdict::slow;
+    return 2 * count_flawed(proof, figure, stall) >= all ? NodeVerdict::intermittent
+                                                         : NodeVerdict::slow;
   }
 
   /// A failure that is known to be the node's own stands until it passes such a test again.
@@ -359,7 +399,8 @@ class Scales {
         luck = own;
     }
     if (wrong.size() >= 2 && accuse(node, NodeVerdict::wrong, wrong)) return true;
-    return broken.size() >= 3 && luck.odds({good, static_cast<int>(broken.size())}) >= odds_to_accuse &&
+    return broken.size() >= 3 &&
+           luck.odds({good, static_cast<int>(broken.size())}) >= odds_to_accuse &&
            accuse(node, verdict_for(broken, lookup_bw, good), broken, good);
   }
 
@@ -374,7 +415,8 @@ class Scales {
       });
       if (proof.size() < 3 || odds_against(node, figure, proof) < odds_to_accuse) continue;
       const int good = record.good_for(figure);
-      record.slow_figure = figure == pair_busbw && record.tallies[figure].firm.empty() ? cross_busbw : figure;
+      record.slow_figure =
+          figure == pair_busbw && record.tallies[figure].firm.empty() ? cross_busbw : figure;
       if (accuse(node, verdict_for(proof, figure, good), proof, good)) return;
     }
   }
@@ -391,6 +433,8 @@ class Scales {
   /// By type: how the tests went that show what luck does. And by test: whether it is among them.
   std::vector<ByFigure<ByFlaw<Counts>>> luck_;
   std::vector<ByFigure<bool>> shows_luck_;
+  /// By leaf: its nodes, by `is_ailing`.
+  std::vector<Counts> ailing_;
 };
 
 }  // namespace
@@ -401,8 +445,8 @@ int Record::good_for(Figure figure) const {
 
 bool Record::is_in_doubt(Figure figure) const {
   const auto& own = tallies[figure];
-  return own.was_wrong ||
-         (!own.bad.empty() && (std::ssize(own.bad) >= good_for(figure) || own.odds > odds_to_suspect));
+  return own.was_wrong || (!own.bad.empty() &&
+                           (std::ssize(own.bad) >= good_for(figure) || own.odds > odds_to_suspect));
 }
 
 bool Record::is_clear() const {

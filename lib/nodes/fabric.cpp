@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <map>
-#include <numeric>
 #include <set>
 
 #include "nodes/odds.hpp"
@@ -36,7 +34,9 @@ class FaultFinder {
       }
     }
     std::erase_if(suspects, [&](int top) { return is_accounted_for(top); });
-    if (suspects.size() > 1 && nearly_all_crossings_are_bad()) blame({.switches = suspects});
+    if (suspects.size() > 1 && !fleet_.switches[suspects.back()].name.empty() &&
+        nearly_all_crossings_are_bad())
+      blame({.switches = suspects});
     for (const int top : suspects) {
       if (is_accounted_for(top)) continue;
       SwitchFault fault;
@@ -60,10 +60,12 @@ class FaultFinder {
     // There are fewer switches than nodes for luck to pick from.
     const double needed = is_steady ? odds_to_accuse - std::log(10) : odds_to_accuse;
     return outside.size() > 1 && span_rounds(vote.bad_tests) &&
-           luck_beside(top, !is_steady).odds({vote.good_tests, static_cast<int>(vote.bad_tests.size())}) >= needed;
+           luck_beside(top, !is_steady)
+                   .odds({vote.good_tests, static_cast<int>(vote.bad_tests.size())}) >= needed;
   }
 
-  /// From the pairs that have no node below the switch. Crossings would hide a fault that they share.
+  /// From the pairs that have no node below the switch. Crossings would hide a fault that they
+  /// share.
   [[nodiscard]] Luck luck_beside(int top, bool with_crossings) const {
     Counts others;
     for (std::size_t i = 0; i < tests_.size(); ++i) {
@@ -140,116 +142,7 @@ class FaultFinder {
   std::vector<SwitchFault> faults_;
 };
 
-/// Joins nodes along their good pairs, the nearest first, unless more pairs between the two groups
-/// went badly than well. So one lucky test does not hide a cut.
-class Groups {
- public:
-  Groups(const std::vector<Test>& tests, const std::vector<Testimony>& testimony,
-         std::vector<int> pairs, const std::vector<int>& places)
-      : leader_(places.size()), balances_(places.size()) {
-    std::iota(leader_.begin(), leader_.end(), 0);
-    for (const int index : pairs) {
-      const auto& test = tests[index];
-      for (const int node : test.members())
-        balances_[node][test.partner_of(node)] += testimony[index] == Testimony::good ? 1 : -1;
-    }
-    std::ranges::stable_sort(pairs, {}, [&](int index) {
-      return std::abs(places[tests[index].first] - places[tests[index].second]);
-    });
-    for (int pass = 0; pass < 2; ++pass) {
-      for (const int index : pairs) {
-        if (testimony[index] == Testimony::good) join(of(tests[index].first), of(tests[index].second));
-      }
-    }
-  }
-
-  /// A group is known by one of its nodes.
-  [[nodiscard]] int of(int node) const {
-    while (leader_[node] != node) node = leader_[node];
-    return node;
-  }
-
- private:
-  void join(int kept, int gone) {
-    if (kept == gone || balances_[kept][gone] <= 0) return;
-    if (balances_[kept].size() < balances_[gone].size()) std::swap(kept, gone);
-    leader_[gone] = kept;
-    for (const auto& [other, balance] : balances_[gone]) {
-      balances_[other].erase(gone);
-      if (other != kept) balances_[other][kept] = balances_[kept][other] += balance;
-    }
-    balances_[gone].clear();
-  }
-
-  std::vector<int> leader_;
-  /// By two groups: the good tests between them, less the bad ones.
-  std::vector<std::map<int, int>> balances_;
-};
-
-/// What a group's bad pairs with outsiders have in them.
-struct Border {
-  std::vector<int> members{};
-  int bad_tests = 0;
-  std::set<int> inside{};
-  std::set<int> outside{};
-
-  /// Neither luck nor one bad node explains them.
-  [[nodiscard]] bool is_cut() const { return bad_tests >= 3 && inside.size() > 1 && outside.size() > 1; }
-};
-
 }  // namespace
-
-Fleet with_inferred_switches(const Fleet& fleet, const std::vector<Test>& tests,
-                             const std::vector<Testimony>& testimony) {
-  std::vector<int> pairs;
-  for (int index = 0; index < std::ssize(tests); ++index) {
-    if (testimony[index] != Testimony::nothing && fleet.nodes[tests[index].first].leaf == none)
-      pairs.push_back(index);
-  }
-  if (pairs.empty()) return fleet;
-  const Groups groups(tests, testimony, pairs, fleet.places_in_pools());
-  std::map<int, Border> borders;
-  for (int node = 0; node < std::ssize(fleet.nodes); ++node)
-    borders[groups.of(node)].members.push_back(node);
-  for (const int index : pairs) {
-    const auto& test = tests[index];
-    if (testimony[index] == Testimony::good || groups.of(test.first) == groups.of(test.second))
-      continue;
-    for (const int node : test.members()) {
-      auto& border = borders[groups.of(node)];
-      ++border.bad_tests;
-      border.inside.insert(node);
-      border.outside.insert(test.partner_of(node));
-    }
-  }
-  std::map<int, const Border*> largest_by_pool;
-  for (int node = 0; node < std::ssize(fleet.nodes); ++node) {
-    const auto& own = borders[groups.of(node)];
-    auto& largest = largest_by_pool[fleet.nodes[node].pool];
-    if (largest == nullptr || own.members.size() > largest->members.size()) largest = &own;
-  }
-  Fleet inferred = fleet;
-  for (const auto& [leader, border] : borders) {
-    if (!border.is_cut() || largest_by_pool[fleet.nodes[leader].pool] == &border) continue;
-    for (const int node : border.members)
-      inferred.nodes[node].leaf = static_cast<int>(inferred.switches.size());
-    inferred.switches.emplace_back();
-  }
-  // A node that has had only bad pairs goes on trial to a group that it has not met.
-  for (const auto& [node, border] : borders) {
-    if (border.members.size() > 1 || border.bad_tests < 2) continue;
-    std::set<int> met;
-    for (const int partner : border.outside) met.insert(inferred.nodes[partner].leaf);
-    int nearest = none;
-    for (int other = 0; met.contains(none) && other < std::ssize(fleet.nodes); ++other) {
-      if (fleet.nodes[other].pool == fleet.nodes[node].pool && !met.contains(inferred.nodes[other].leaf) &&
-          (nearest == none || std::abs(other - node) < std::abs(nearest - node)))
-        nearest = other;
-    }
-    if (nearest != none) inferred.nodes[node].leaf = inferred.nodes[nearest].leaf;
-  }
-  return inferred;
-}
 
 std::vector<SwitchVote> poll_switches(const Fleet& fleet, const std::vector<Test>& tests,
                                       const std::vector<Testimony>& testimony) {

@@ -21,7 +21,9 @@ struct SwitchVote {
   bool is_erratic = false;
 
   /// So many do badly that the switch may be the cause.
-  [[nodiscard]] bool is_doubtful() const { return is_erratic || (against > 1 ? 3 : 2) * against > voters; }
+  [[nodiscard]] bool is_doubtful() const {
+    return is_erratic || (against > 1 ? 3 : 2) * against > voters;
+  }
 };
 
 /// By switch. `testimony` goes by test.
@@ -42,10 +44,5 @@ struct SwitchFault {
 /// The fewest switches that explain the bad crossings.
 std::vector<SwitchFault> find_switch_faults(const Fleet& fleet, const std::vector<Test>& tests,
                                             const std::vector<Testimony>& testimony);
-
-/// The fleet, with a nameless switch over each group of nodes that Slurm puts on none, and whose
-/// pairs go well among themselves and badly with the rest. The largest group of a pool is the rest.
-Fleet with_inferred_switches(const Fleet& fleet, const std::vector<Test>& tests,
-                             const std::vector<Testimony>& testimony);
 
 }  // namespace hpclaunch::nodes

@@ -61,7 +61,8 @@ class Reporter {
                                  Statistic statistic = &Test::figures) const {
     std::vector<double> values;
     for (const int test : tests) {
-      if (const double value = (tests_[test].*statistic)[figure]; value > 0) values.push_back(value);
+      if (const double value = (tests_[test].*statistic)[figure]; value > 0)
+        values.push_back(value);
     }
     return values.empty() ? 0 : quantile(std::move(values), 0.5);
   }
@@ -82,10 +83,12 @@ class Reporter {
     const auto& usual = evidence_.mean_yardsticks[type][figure];
     if (mean > 0 && (mean < usual.typical * usual.ratio || tail <= 0)) {
       return fmt::format("stalls bring the mean {} to {}, {:.0f}% below the {} of its type",
-                         figure_names[figure], rate(mean), 100 * (1 - mean / usual.typical), rate(usual.typical));
+                         figure_names[figure], rate(mean), 100 * (1 - mean / usual.typical),
+                         rate(usual.typical));
     }
-    return fmt::format("stalls make the slowest iterations of {} take {:.1f} times as long as in its type",
-                       figure_names[figure], evidence_.tail_yardsticks[type][figure].typical / tail);
+    return fmt::format(
+        "stalls make the slowest iterations of {} take {:.1f} times as long as in its type",
+        figure_names[figure], evidence_.tail_yardsticks[type][figure].typical / tail);
   }
 
   /// What most of these bad tests have in common. `figure` is for those of a node alone.
@@ -98,7 +101,9 @@ class Reporter {
     for (const int index : tests) {
       const auto& test = tests_[index];
       const auto its = test.is_pair() ? main_figure(fleet_, test) : figure;
-      auto& alike = is_broken(test) ? broken : evidence_.marks[index][its].is_slow ? slow[its] : stalled[its];
+      auto& alike = is_broken(test)                       ? broken
+                    : evidence_.marks[index][its].is_slow ? slow[its]
+                                                          : stalled[its];
       alike.push_back(index);
       if (alike.size() <= most->size()) continue;
       most = &alike;
@@ -137,7 +142,8 @@ class Reporter {
     for (const int top : switches) {
       if (!is_inferred(top)) names.push_back(fleet_.switches[top].name);
     }
-    return names.empty() ? "the group " + HostList{nodes_below(switches)}.to_string() : HostList{names}.to_string();
+    return names.empty() ? "the group " + HostList{nodes_below(switches)}.to_string()
+                         : HostList{names}.to_string();
   }
 
   [[nodiscard]] bool is_inferred(int top) const { return top >= std::ssize(fleet_.switches); }
@@ -156,18 +162,21 @@ class Reporter {
   }
 
   [[nodiscard]] FabricFault describe_fault(const SwitchFault& fault) const {
-    FabricFault told{.nodes = nodes_below(fault.switches), .tests = {fault.tests.begin(), fault.tests.end()}};
+    FabricFault told{.nodes = nodes_below(fault.switches),
+                     .tests = {fault.tests.begin(), fault.tests.end()}};
     for (const int top : fault.switches) {
       if (!is_inferred(top)) told.switches.push_back(fleet_.switches[top].name);
     }
-    told.reason = fmt::format(
-        "{} {} {} went badly: {}", text::count_of(std::ssize(fault.tests), "pair"),
-        fault.is_also_inside ? "within and out of" : "out of", switch_names(fault.switches),
-        symptom_of(fault.tests, cross_busbw));
-    if (const int good = evidence_.votes[fault.switches.front()].good_tests; 4 * good > std::ssize(fault.tests))
+    told.reason =
+        fmt::format("{} {} {} went badly: {}", text::count_of(std::ssize(fault.tests), "pair"),
+                    fault.is_also_inside ? "within and out of" : "out of",
+                    switch_names(fault.switches), symptom_of(fault.tests, cross_busbw));
+    if (const int good = evidence_.votes[fault.switches.front()].good_tests;
+        4 * good > std::ssize(fault.tests))
       told.reason += fmt::format("; it comes and goes, for {} went well", good);
     if (told.switches.empty())
-      told.reason += "; Slurm knows no topology, so look for the link between these nodes and the rest";
+      told.reason +=
+          "; Slurm knows no topology, so look for the link between these nodes and the rest";
     if (fault.lone_node != none) {
       told.reason += fmt::format("; only {} was tested there, so it may be that node",
                                  fleet_.nodes[fault.lone_node].name);
@@ -180,8 +189,10 @@ class Reporter {
     const auto& bad = record.tallies[figure].bad;
     auto own = record.tests;
     std::erase_if(own, [&](int test) {
-      return tests_[test].verdict != Verdict::passed || tests_[test].figures[figure] <= 0 || tests_[test].is_one_way ||
-             (evidence_.marks[test][figure].is_bad() && std::count(bad.begin(), bad.end(), test) == 0);
+      return tests_[test].verdict != Verdict::passed || tests_[test].figures[figure] <= 0 ||
+             tests_[test].is_one_way ||
+             (evidence_.marks[test][figure].is_bad() &&
+              std::count(bad.begin(), bad.end(), test) == 0);
     });
     return own;
   }
@@ -228,11 +239,13 @@ class Reporter {
   [[nodiscard]] std::string accusation_of(int node) const {
     const auto& record = evidence_.records[node];
     const auto bad = std::ssize(record.proof);
-    const auto share =
-        record.accusation == NodeVerdict::intermittent
-            ? fmt::format("a fault that comes and goes, in {} of {}", bad, text::count_of(bad + record.good_despite_proof, "test"))
-            : "in " + text::count_of(bad, "test");
-    return fmt::format("{}{}; {} {}", direction_of(node), symptom_of(record.proof, record.slow_figure), share, company(node, record.proof));
+    const auto share = record.accusation == NodeVerdict::intermittent
+                           ? fmt::format("a fault that comes and goes, in {} of {}", bad,
+                                         text::count_of(bad + record.good_despite_proof, "test"))
+                           : "in " + text::count_of(bad, "test");
+    return fmt::format("{}{}; {} {}", direction_of(node),
+                       symptom_of(record.proof, record.slow_figure), share,
+                       company(node, record.proof));
   }
 
   /// One way must lose at least half as much against the other as the node's pairs lose.
@@ -246,12 +259,14 @@ class Reporter {
         (test.first == node ? sent : received) = test.figures[main_figure(fleet_, test)];
     }
     const auto figure = record.slow_figure;
-    if (record.accusation != NodeVerdict::slow || figure < pair_busbw || sent <= 0 || received <= 0) return {};
+    if (record.accusation != NodeVerdict::slow || figure < pair_busbw || sent <= 0 || received <= 0)
+      return {};
     const auto& usual = yardstick(node, figure);
     const double share = median_of(record.proof, figure) / usual.typical;
     const double limit = std::min(std::sqrt(share), usual.ratio);
     if (std::min(sent, received) >= limit * std::max(sent, received)) return {};
-    return fmt::format("slow to {} ({} out, {} in): ", sent < received ? "send" : "receive", rate(sent), rate(received));
+    return fmt::format("slow to {} ({} out, {} in): ", sent < received ? "send" : "receive",
+                       rate(sent), rate(received));
   }
 
   [[nodiscard]] std::string lapses(int node) const {
@@ -343,13 +358,16 @@ class Reporter {
                         rate(by_floor ? standard.floor[figure] : standard.baseline[figure])));
       }
       if (own.is_coarse()) {
-        coarse.push_back(fmt::format("{:.0f}% of its {}", 100 * (1 - std::max(own.ratio, own.floor / own.typical)), figure_names[figure]));
+        coarse.push_back(fmt::format("{:.0f}% of its {}",
+                                     100 * (1 - std::max(own.ratio, own.floor / own.typical)),
+                                     figure_names[figure]));
       }
     }
     if (coarse.empty()) return;
-    report_.notes.push_back(fmt::format(
-        "nodes of type {} {}, so one may have to lose {} to count as slow", told.name,
-        fleet_.standards[type].is_crowded ? "share a machine" : "vary widely", text::join(coarse, ", or ")));
+    report_.notes.push_back(
+        fmt::format("nodes of type {} {}, so one may have to lose {} to count as slow", told.name,
+                    fleet_.standards[type].is_crowded ? "share a machine" : "vary widely",
+                    text::join(coarse, ", or ")));
   }
 
   void note_if_nothing_works(int type) {

@@ -17,7 +17,8 @@ using NodesByValue = std::map<std::string, std::vector<int>>;
 
 /// By type and property. A node has the value that most of its tests gave, since a pair's may be
 /// its partner's doing.
-std::map<std::pair<int, std::string>, NodesByValue> sort_by_properties(const Fleet& fleet, const std::vector<Test>& tests) {
+std::map<std::pair<int, std::string>, NodesByValue> sort_by_properties(
+    const Fleet& fleet, const std::vector<Test>& tests) {
   std::map<std::pair<int, std::string>, std::map<std::string, int>> mentions;
   for (const auto& test : tests) {
     for (const int node : test.members()) {
@@ -28,7 +29,8 @@ std::map<std::pair<int, std::string>, NodesByValue> sort_by_properties(const Fle
   }
   std::map<std::pair<int, std::string>, NodesByValue> sorted;
   for (const auto& [key, counts] : mentions) {
-    const auto usual = std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; });
+    const auto usual =
+        std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; });
     sorted[{fleet.nodes[key.first].type, key.second}][usual->first].push_back(key.first);
   }
   return sorted;
@@ -41,7 +43,8 @@ void report_odd_nodes(const Fleet& fleet, const std::vector<Test>& tests, NodeRe
     const auto& [type, property] = key;
     std::size_t known = 0;
     for (const auto& entry : by_value) known += entry.second.size();
-    const auto& [usual, most] = *std::ranges::max_element(by_value, {}, [](const auto& entry) { return entry.second.size(); });
+    const auto& [usual, most] = *std::ranges::max_element(
+        by_value, {}, [](const auto& entry) { return entry.second.size(); });
     const bool has_majority = 2 * most.size() > known;
     std::vector<std::string> parts;
     for (const auto& [value, nodes] : by_value) {
@@ -50,14 +53,18 @@ void report_odd_nodes(const Fleet& fleet, const std::vector<Test>& tests, NodeRe
         auto& result = report.nodes[node];
         names.names.push_back(result.name);
         if (!has_majority || value == usual) continue;
-        result.reason = text::one_line(fmt::format("its {} is {}, where {} of its type have {}{}{}", property, value,
-                                    text::count_of(std::ssize(most), "node"), usual, result.reason.empty() ? "" : "; ", result.reason));
+        result.reason =
+            text::one_line(fmt::format("its {} is {}, where {} of its type have {}{}{}", property,
+                                       value, text::count_of(std::ssize(most), "node"), usual,
+                                       result.reason.empty() ? "" : "; ", result.reason));
         if (result.verdict == NodeVerdict::healthy) result.verdict = NodeVerdict::inconclusive;
       }
       parts.push_back(fmt::format("{} on {}", value, names.to_string()));
     }
     if (has_majority) continue;
-    report.notes.push_back(text::one_line(fmt::format("nodes of type {} differ in their {}: {}", report.types[type].name, property, text::join(parts, ", "))));
+    report.notes.push_back(
+        text::one_line(fmt::format("nodes of type {} differ in their {}: {}",
+                                   report.types[type].name, property, text::join(parts, ", "))));
   }
 }
 

@@ -1,4 +1,5 @@
-// Telling a fault from bad luck, by a sequential likelihood-ratio test. Odds are natural logarithms.
+// Telling a fault from bad luck, by a sequential likelihood-ratio test. Odds are natural
+// logarithms.
 #pragma once
 
 #include <algorithm>
@@ -19,8 +20,8 @@ struct Counts {
   void add(bool is_bad, int times = 1) { (is_bad ? bad : good) += times; }
 };
 
-/// How often the tests of good nodes go badly. It is learnt from the check's other tests, so a noisy
-/// cluster asks for more proof, and so does a small one.
+/// How often the tests of good nodes go badly. It is learnt from the check's other tests, so a
+/// noisy cluster asks for more proof, and so does a small one.
 struct Luck {
   /// A beta prior, in tests.
   double bad = 0;
@@ -33,7 +34,8 @@ struct Luck {
     return {others.bad + 0.03, others.bad + others.good + 25.0};
   }
 
-  /// For a fault against luck: one that shows in half of the tests or in nearly all, whichever fits.
+  /// For a fault against luck: one that shows in half of the tests or in nearly all, whichever
+  /// fits.
   [[nodiscard]] double odds(Counts own) const {
     const auto given = [&](double shows) {
       double sum = own.good * std::log(1 - shows);

@@ -21,14 +21,21 @@ constexpr int guessed_leaf_size = 16;
 constexpr int most_fruitless_tests = 8;
 /// A search for a partner looks this far for a better one than it has.
 constexpr int partners_compared = 128;
+/// A partner on another switch costs more than one met once before, and less than one met twice.
+constexpr int far_cost = 45;
 constexpr int forbidden = std::numeric_limits<int>::max();
 
 /// Plans for the nodes of one pool.
 class PoolPlanner {
  public:
   PoolPlanner(const std::vector<Test>& tests, const Evidence& evidence,
-              const std::vector<int>& members, const std::vector<int>& places, const RoundLimits& limits)
-      : fleet_(evidence.fleet), tests_(tests), evidence_(evidence), limits_(limits), places_(places),
+              const std::vector<int>& members, const std::vector<int>& places,
+              const RoundLimits& limits)
+      : fleet_(evidence.fleet),
+        tests_(tests),
+        evidence_(evidence),
+        limits_(limits),
+        places_(places),
         stretch_(std::clamp(static_cast<int>(members.size() + 1) / 2, 2, guessed_leaf_size)) {
     for (const auto& fault : evidence.faults) {
       closed_switches_.insert(fault.switches.begin(), fault.switches.end());
@@ -39,7 +46,8 @@ class PoolPlanner {
       if (!limits.is_available[node]) continue;
       const auto& own = record(node);
       // One that breaks alone would only hold a partner up.
-      const bool breaks_alone = own.is_in_doubt(lookup_bw) && is_broken(tests_[own.tallies[lookup_bw].bad.back()]);
+      const bool breaks_alone =
+          own.is_in_doubt(lookup_bw) && is_broken(tests_[own.tallies[lookup_bw].bad.back()]);
       const bool is_free = !own.is_accused() && !breaks_alone && !dead_leaves_.contains(leaf(node));
       candidates_.push_back({node, is_free, own.is_clear(), has_no_pair(node), lacks_pairs(node)});
     }
@@ -93,7 +101,8 @@ class PoolPlanner {
 
   [[nodiscard]] bool crosses(int node, int other) const {
     if (leaf(node) != none || leaf(other) != none) return leaf(node) != leaf(other);
-    return zone(node) != zone(other) && std::abs(places_[node] - places_[other]) >= std::min(stretch_, 4);
+    return zone(node) != zone(other) &&
+           std::abs(places_[node] - places_[other]) >= std::min(stretch_, 4);
   }
 
   void note_history(int node) {
@@ -129,7 +138,8 @@ class PoolPlanner {
     int fruitless = 0;
     for (const int test : own.bad) {
       const bool broke = is_broken(tests_[test]);
-      if (!std::ranges::binary_search(own.firm, test) || !(broke || yardsticks(node)[figure].is_established))
+      if (!std::ranges::binary_search(own.firm, test) ||
+          !(broke || yardsticks(node)[figure].is_established))
         fruitless += broke ? 2 : 1;
     }
     return fruitless >= most_fruitless_tests && record(node).is_in_doubt(figure);
@@ -140,7 +150,8 @@ class PoolPlanner {
     const auto& own = record(node).tallies[figure];
     const bool is_unsettled = !own.was_wrong && record(node).is_in_doubt(figure);
     return !is_stuck(node, figure) &&
-           (is_unsettled || record(node).good_for(figure) < std::max(passes, own.was_fast ? 2 : 0) + own.owed);
+           (is_unsettled ||
+            record(node).good_for(figure) < std::max(passes, own.was_fast ? 2 : 0) + own.owed);
   }
 
   [[nodiscard]] bool lacks_pairs(int node) const {
@@ -203,8 +214,10 @@ class PoolPlanner {
     Candidate* best = nullptr;
     int least = forbidden;
     const auto size = candidates_.size();
-    for (std::size_t step = 0; step < size && least > (step < partners_compared ? 0 : 7); ++step) {
-      auto& other = candidates_[(step % 2 == 1 ? start + step / 2 + 1 : start + size - step / 2) % size];
+    for (std::size_t step = 0; step < size && least > (step < partners_compared ? 0 : 2 * far_cost);
+         ++step) {
+      auto& other =
+          candidates_[(step % 2 == 1 ? start + step / 2 + 1 : start + size - step / 2) % size];
       if (!other.is_free || other.node == node) continue;
       const int cost = cost_of(other);
       if (cost >= least || !may_pair(node, other.node)) continue;
@@ -232,10 +245,13 @@ class PoolPlanner {
       if (!own.is_accused() || !tests_[own.proof.back()].is_pair()) continue;
       const bool lacks_direction =
           own.accusation == NodeVerdict::slow &&
+          !fleet_.standards[fleet_.nodes[node].type].is_crowded &&
           std::ranges::none_of(own.tests, [&](int test) { return tests_[test].is_one_way; });
       if (!lacks_direction && !has_second_chance(node)) continue;
       auto* partner = best_partner(node, place, [&](const Candidate& other) {
-        return !other.is_clear ? forbidden : crosses(node, other.node) == (own.slow_figure == cross_busbw) ? 0 : 4;
+        return !other.is_clear                                                 ? forbidden
+               : crosses(node, other.node) == (own.slow_figure == cross_busbw) ? 0
+                                                                               : far_cost;
       });
       if (partner == nullptr) continue;
       join(accused, *partner);
@@ -250,8 +266,8 @@ class PoolPlanner {
     return own.is_accused() && tests_[own.proof.front()].round == tests_[own.tests.back()].round;
   }
 
-  /// Best is a new partner that is known to be good and needs a test too, on the same switch unless a
-  /// crossing is in doubt.
+  /// Best is a new partner that is known to be good and needs a test too, on the same switch unless
+  /// a crossing is in doubt.
   void seek_partner(std::size_t place, bool may_go_far) {
     auto& seeker = candidates_[place];
     const int node = seeker.node;
@@ -263,16 +279,20 @@ class PoolPlanner {
     if (!needs_any && !lacks_comparison(node)) return;
     const auto cost_of = [&](const Candidate& other) {
       const bool is_away = crosses(node, other.node);
-      if ((is_away && !may_go_far) || (behind != none && fleet_.is_below(other.node, behind))) return forbidden;
-      const int met = std::min(meetings(node, other.node), 2);
+      if ((is_away && !may_go_far) || (behind != none && fleet_.is_below(other.node, behind)))
+        return forbidden;
+      const int met = meetings(node, other.node);
       const bool suits = other.is_clear || (seeker.is_fresh && other.is_fresh) ||
                          (!is_away && is_good_within_switch(other.node));
-      if ((met > 0 && !needs_any) || (!suits && (!may_go_far || (seeker.is_clear && needs_any && !other.is_fresh))))
+      if ((met > 0 && !needs_any) ||
+          (!suits && (!may_go_far || (seeker.is_clear && needs_any && !other.is_fresh))))
         return forbidden;
       // Two that both had a bad test could not tell whose the next one is.
-      const bool shares_doubt = own.tallies[pair_busbw].owed > 0 && record(other.node).tallies[pair_busbw].owed > 0;
-      return (suits ? 0 : 12) + (is_away && behind == none ? 4 : 0) + 3 * met +
-             (shares_doubt || !other.lacks_pairs ? 1 : 0);
+      const bool shares_doubt =
+          own.tallies[pair_busbw].owed > 0 && record(other.node).tallies[pair_busbw].owed > 0;
+      return (suits ? 0 : 3 * far_cost) + (is_away && behind == none ? far_cost : 0) +
+             30 * std::min(met, 2) + std::min(met, 15) + (shares_doubt ? 10 : 0) +
+             (other.lacks_pairs ? 0 : 1);
     };
     // Crossings are spread out, so that no one far switch decides them all.
     const auto start = behind != none ? place + planned_.size() * 7919 + tests_.size() : place;
@@ -289,7 +309,9 @@ class PoolPlanner {
     for (std::size_t i = 0; i < candidates_.size(); ++i) {
       const auto& own = record(candidates_[i].node);
       if (!takes_part(candidates_[i])) continue;
-      queue.emplace_back(own.good_for(pair_busbw) + own.tallies[pair_busbw].firm.size() + own.tallies[cross_busbw].firm.size(), i);
+      queue.emplace_back(own.good_for(pair_busbw) + own.tallies[pair_busbw].firm.size() +
+                             own.tallies[cross_busbw].firm.size(),
+                         i);
     }
     std::ranges::sort(queue);
     for (const auto& entry : queue) {
@@ -303,16 +325,20 @@ class PoolPlanner {
       auto& a = candidates_[i];
       auto& b = candidates_[i + 1];
       const auto is_ready = [&](const Candidate& one) {
-        return one.is_free && one.lacks_pairs && (one.is_fresh || one.is_clear) && !must_cross(one.node);
+        return one.is_free && one.lacks_pairs && (one.is_fresh || one.is_clear) &&
+               !must_cross(one.node);
       };
-      if (is_ready(a) && is_ready(b) && !crosses(a.node, b.node) && meetings(a.node, b.node) == 0) join(a, b);
+      if (is_ready(a) && is_ready(b) && !crosses(a.node, b.node) && meetings(a.node, b.node) == 0)
+        join(a, b);
     }
   }
 
   [[nodiscard]] bool is_zone_in_doubt(int node) const {
     for (int top = leaf(node); top != none; top = fleet_.switches[top].parent) {
       const auto& vote = evidence_.votes[top];
-      if (closed_switches_.contains(top) || std::ssize(vote.bad_tests) >= most_crossings * most_fruitless_tests) return false;
+      if (closed_switches_.contains(top) ||
+          std::ssize(vote.bad_tests) >= most_crossings * most_fruitless_tests)
+        return false;
       if (vote.is_doubtful()) return true;
     }
     return false;
@@ -325,18 +351,24 @@ class PoolPlanner {
     std::set<int> wanted;
     for (auto& candidate : candidates_) {
       const int node = candidate.node;
-      const bool awaits_chain = leaf(node) == none && enough > 2 && pairs_.rounds.size() < 2 && !limits_.is_last;
-      if (!candidate.is_free || awaits_chain || !(candidate.is_clear || is_good_within_switch(node))) continue;
+      const bool awaits_chain =
+          leaf(node) == none && enough > 2 && pairs_.rounds.size() < 2 && !limits_.is_last;
+      if (!candidate.is_free || awaits_chain ||
+          !(candidate.is_clear || is_good_within_switch(node)))
+        continue;
       spare[zone(node)].push_back(&candidate);
       if (past_crossings_[zone(node)] < enough || (is_zone_in_doubt(node) && !limits_.is_last))
         wanted.insert(zone(node));
     }
     std::vector<int> zones;
     for (auto& [own, its_nodes] : spare) {
-      // Taken from the back. Each round has other pairs, and one that has not crossed is a new voter.
+      // Taken from the back. Each round has other pairs, and one that has not crossed is a new
+      // voter.
       const auto shift = zones.size() * pairs_.rounds.size() / 2 % its_nodes.size();
-      if (own >= 0) std::rotate(its_nodes.begin(), its_nodes.begin() + static_cast<std::ptrdiff_t>(shift), its_nodes.end());
-      std::ranges::stable_partition(its_nodes, [&](const Candidate* one) {
+      if (own >= 0)
+        std::rotate(its_nodes.begin(), its_nodes.begin() + static_cast<std::ptrdiff_t>(shift),
+                    its_nodes.end());
+      std::stable_partition(its_nodes.begin(), its_nodes.end(), [&](const Candidate* one) {
         return std::ranges::any_of(record(one->node).tests, [&](int test) {
           return tests_[test].is_pair() && crosses(tests_[test].first, tests_[test].second);
         });
@@ -367,7 +399,9 @@ class PoolPlanner {
     int count = 0;
     for (std::size_t i = 0; i < candidates_.size() && count < controls; ++i) {
       auto& control = candidates_[i];
-      const auto is_good = [&](const Candidate& one) { return one.is_clear || is_good_within_switch(one.node); };
+      const auto is_good = [&](const Candidate& one) {
+        return one.is_clear || is_good_within_switch(one.node);
+      };
       if (!control.is_free || !is_good(control)) continue;
       auto* partner = best_partner(control.node, i, [&](const Candidate& other) {
         return is_good(other) && !crosses(control.node, other.node) ? 0 : forbidden;
@@ -385,11 +419,13 @@ class PoolPlanner {
       const int node = candidate.node;
       const auto& own = record(node);
       if (own.is_accused()) {
-        if (!tests_[own.proof.front()].is_pair() && has_second_chance(node)) trials.push_back({node});
+        if (!tests_[own.proof.front()].is_pair() && has_second_chance(node))
+          trials.push_back({node});
         continue;
       }
       // Where the figures are this noisy, as on shared cores, repeats would find only luck.
-      const bool is_coarse = yardsticks(node)[lookup_bw].is_coarse() || yardsticks(node)[node_busbw].is_coarse();
+      const bool is_coarse =
+          yardsticks(node)[lookup_bw].is_coarse() || yardsticks(node)[node_busbw].is_coarse();
       if (lacks(node, lookup_bw, is_coarse ? 1 : limits_.min_passes) ||
           (lacks(node, node_busbw, 0) && !is_stuck(node, lookup_bw))) {
         trials.push_back({node});
@@ -437,7 +473,8 @@ std::vector<Trial> plan_round(const Fleet& fleet, const std::vector<Test>& tests
     pools[fleet.nodes[node].pool].push_back(node);
   const auto places = fleet.places_in_pools();
   std::vector<Trial> trials;
-  for (const auto& entry : pools) PoolPlanner(tests, evidence, entry.second, places, limits).plan(trials);
+  for (const auto& entry : pools)
+    PoolPlanner(tests, evidence, entry.second, places, limits).plan(trials);
   return trials;
 }
 

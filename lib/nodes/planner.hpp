@@ -16,7 +16,8 @@ struct RoundLimits {
   int min_passes = 1;
 };
 
-/// A node is tested at most once alone, and with at most one partner. Empty when the search is over.
+/// A node is tested at most once alone, and with at most one partner. Empty when the search is
+/// over.
 std::vector<Trial> plan_round(const Fleet& fleet, const std::vector<Test>& tests,
                               const Evidence& evidence, const RoundLimits& limits);
 

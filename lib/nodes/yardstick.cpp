@@ -4,7 +4,10 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <functional>
 #include <limits>
+#include <set>
+#include <utility>
 
 namespace hpclaunch::nodes {
 namespace {
@@ -13,8 +16,6 @@ namespace {
 constexpr double ordinary_noise = 0.15;
 /// What a further hop through the fabric may cost a large message.
 constexpr double cost_of_crossing = 0.98;
-/// A speed is the standard only when this many tests have repeated it.
-constexpr std::size_t least_repeats = 3;
 constexpr double unknown = -std::numeric_limits<double>::infinity();
 
 struct Sample {
@@ -33,14 +34,46 @@ double least_tolerance(Statistic statistic, Figure figure) {
   return figure >= pair_busbw ? 0.05 : 0.08;
 }
 
-/// About 2.6 standard deviations, by the smaller of two estimates: a few outliers among a few tests
-/// must not widen it.
-double noise_of(const std::vector<double>& values, double centre) {
-  std::vector<double> distances;
-  distances.reserve(values.size());
-  for (const double value : values) distances.push_back(std::abs(value - centre));
-  const double noise = std::min(2 * quantile(distances, 0.8), 4 * quantile(distances, 0.499));
-  return noise + std::max(noise - ordinary_noise, 0.0);
+struct Band {
+  double centre;
+  double tolerance;
+};
+
+/// Around the densest half of the values, which neither slow nor lucky ones can move.
+Band densest_half(std::vector<double> values) {
+  std::ranges::sort(values);
+  const auto span = values.size() / 2;
+  std::size_t best = 0;
+  for (std::size_t first = 0; first + span < values.size(); ++first) {
+    if (values[first + span] - values[first] <= values[best + span] - values[best]) best = first;
+  }
+  return {values[best + (span + 1) / 2], 1.5 * (values[best + span] - values[best])};
+}
+
+/// The median and about 2.6 standard deviations of the values in and near the band.
+Band refit(const std::vector<double>& values, Band band, double least) {
+  for (int pass = 0; pass < 4; ++pass) {
+    const double reach = 1.3 * std::max(band.tolerance, least);
+    auto near = values;
+    std::erase_if(near, [&](double value) { return std::abs(value - band.centre) > reach; });
+    if (near.empty()) break;
+    band.centre = quantile(near, 0.5);
+    for (double& value : near) value = std::abs(value - band.centre);
+    band.tolerance = std::min(2 * quantile(near, 0.8), 4 * quantile(near, 0.5));
+  }
+  return band;
+}
+
+/// The same width, by how a node alone differs from one test to the next. On shared cores it jumps
+/// between modes, of which the densest half would show only one.
+double unsteadiness(const std::vector<Sample>& samples) {
+  std::map<int, double> last;
+  std::vector<double> steps;
+  for (const auto& [test, value, is_near] : samples) {
+    const auto [earlier, is_first] = last.try_emplace(test->first, value);
+    if (!is_first) steps.push_back(std::abs(value - std::exchange(earlier->second, value)));
+  }
+  return steps.size() < 4 ? 0 : 1.7 * quantile(steps, 0.7);
 }
 
 /// With a node in every test, all of them may be slow because of it.
@@ -54,41 +87,51 @@ bool has_independent_tests(const std::vector<Sample>& samples) {
   return std::none_of(members.begin(), members.end(), is_in_all);
 }
 
-/// A node's two fastest tests.
-struct Fastest {
-  double first = unknown;
-  double second = unknown;
+/// A node's values, the fastest first.
+struct Speeds {
+  std::vector<double> values{};
 
-  [[nodiscard]] double besides(double value) const { return value < first ? first : second; }
+  /// What it reached in a third of its other tests.
+  [[nodiscard]] double besides(double value) const {
+    if (values.size() < 2) return unknown;
+    const auto place = (values.size() - 2) / 3;
+    return value < values[place] ? values[place] : values[place + 1];
+  }
 };
 
-std::map<int, Fastest> fastest_by_node(const std::vector<Sample>& samples) {
-  std::map<int, Fastest> by_node;
+std::map<int, Speeds> speeds_by_node(const std::vector<Sample>& samples) {
+  std::map<int, Speeds> by_node;
   for (const auto& sample : samples) {
-    for (const int node : sample.test->members()) {
-      auto& own = by_node[node];
-      own.second = std::max(own.second, std::min(own.first, sample.value));
-      own.first = std::max(own.first, sample.value);
-    }
+    for (const int node : sample.test->members()) by_node[node].values.push_back(sample.value);
   }
+  for (auto& entry : by_node) std::ranges::sort(entry.second.values, std::greater{});
   return by_node;
 }
 
-/// The values of the tests whose nodes reached `cut` in their other tests, or all if those are too
-/// few. A test never vouches for itself, so lucky ones are no commoner here than among all.
-std::vector<double> values_of_fast_nodes(const std::vector<Sample>& samples,
-                                         const std::vector<double>& elsewhere, double cut) {
+/// The tests among the nodes that reached `level` in their other tests, if they reached it again.
+/// A test never vouches for itself, so lucky ones are no commoner there than among all.
+std::vector<double> repeats_of(double level, const std::vector<Sample>& samples,
+                               const std::map<int, Speeds>& speeds) {
   std::vector<double> values;
-  for (const bool needs_speed : {true, false}) {
-    for (const bool needs_nearness : {true, false}) {
-      values.clear();
-      for (std::size_t i = 0; i < samples.size(); ++i) {
-        if ((!needs_speed || elsewhere[i] >= cut) && (!needs_nearness || samples[i].is_near))
-          values.push_back(samples[i].value);
-      }
-      if (values.size() >= least_repeats) return values;
-    }
+  std::set<int> nodes;
+  std::size_t reached = 0;
+  std::size_t repeated = 0;
+  for (const auto& [test, value, is_near] : samples) {
+    reached += value >= level ? 1 : 0;
+    const int other = test->is_pair() ? test->second : test->first;
+    if (std::min(speeds.at(test->first).besides(value), speeds.at(other).besides(value)) < level)
+      continue;
+    values.push_back(value);
+    if (value < level) continue;
+    ++repeated;
+    nodes.insert({test->first, other});
   }
+  // A few freak nodes must not set the pace, and a rare speed takes more proof.
+  const bool is_common = 5 * reached >= 2 * samples.size();
+  const bool is_proven =
+      is_common ? repeated >= 2
+                : repeated >= 5 && nodes.size() >= 3 && 5 * nodes.size() > speeds.size();
+  if (!is_proven || 4 * repeated < 3 * values.size()) values.clear();
   return values;
 }
 
@@ -113,35 +156,31 @@ std::map<int, double> find_dips(const std::vector<Sample>& samples, double centr
   return dips;
 }
 
-/// Starts from the faster nodes and takes in those that come near them, so that slow nodes move
-/// neither the centre nor the tolerance, however often they are retested.
+/// Starts from the highest speed that repeats, so that slow nodes move neither the centre nor the
+/// tolerance, however many they are and however often they are retested.
 Yardstick compare_peers(const std::vector<Sample>& samples, double least) {
-  auto fastest = fastest_by_node(samples);
+  const auto speeds = speeds_by_node(samples);
+  auto near = samples;
+  std::erase_if(near, [](const Sample& sample) { return !sample.is_near; });
+  if (near.size() < 3) near = samples;
   std::vector<double> values;
-  values.reserve(fastest.size());
-  for (const auto& entry : fastest) values.push_back(entry.second.first);
-  // One freak node must not set the pace. Pairs start higher, since a few nodes can spoil most.
-  double centre = quantile(values, samples.front().test->is_pair() ? 0.97 : 0.74) - least / 2;
-  double tolerance = least;
-  std::vector<double> elsewhere;
-  elsewhere.reserve(samples.size());
-  for (const auto& [test, value, is_near] : samples) {
-    elsewhere.push_back(
-        std::min(fastest[test->first].besides(value),
-                 fastest[test->is_pair() ? test->second : test->first].besides(value)));
+  values.reserve(near.size());
+  for (const auto& sample : near) values.push_back(sample.value);
+  std::vector<double> start;
+  for (const double share : {0.95, 0.85, 0.7, 0.5}) {
+    if (start.empty()) start = repeats_of(quantile(values, share) - 1.3 * least, near, speeds);
   }
-  for (int pass = 0; pass < 4; ++pass) {
-    values = values_of_fast_nodes(samples, elsewhere, centre - tolerance);
-    centre = quantile(values, 0.5);
-    tolerance = std::max(noise_of(values, centre), least);
-  }
+  auto [centre, tolerance] = refit(values, densest_half(start.empty() ? values : start), least);
+  if (!samples.front().test->is_pair()) tolerance = std::max(tolerance, unsteadiness(samples));
+  tolerance = std::max(tolerance + std::max(tolerance - ordinary_noise, 0.0), least);
   return {.typical = std::exp(centre),
           .ratio = std::exp(-tolerance),
-          .is_established = fastest.size() >= 3 && has_independent_tests(samples),
+          .is_established = speeds.size() >= 3 && has_independent_tests(samples),
           .dips = find_dips(samples, centre, tolerance)};
 }
 
-/// With few switches every crossing may be slow, so crossings are held to the pairs within a switch.
+/// With few switches every crossing may be slow, so crossings are held to the pairs within a
+/// switch.
 void hold_to(const Yardstick& local, Yardstick& crossing) {
   const double typical =
       std::clamp(crossing.typical, local.typical * cost_of_crossing, local.typical);
@@ -173,7 +212,8 @@ double Yardstick::limit(int round) const {
 
 bool Yardstick::is_coarse() const { return std::max(ratio * typical, floor) < 0.8 * typical; }
 
-Yardsticks make_yardsticks(const Fleet& fleet, const std::vector<Test>& tests, Statistic statistic) {
+Yardsticks make_yardsticks(const Fleet& fleet, const std::vector<Test>& tests,
+                           Statistic statistic) {
   const auto places = fleet.places_in_pools();
   const int reach = fleet.nodes.size() > 6 ? 2 : 1;
   std::vector<ByFigure<std::vector<Sample>>> samples(fleet.standards.size());

@@ -68,7 +68,9 @@ class Simulation {
     fleet.switches.clear();
     for (auto& node : fleet.nodes) node.leaf = nodes::none;
   }
-  [[nodiscard]] const nodes::Fleet& wiring() const { return wiring_.nodes.empty() ? fleet : wiring_; }
+  [[nodiscard]] const nodes::Fleet& wiring() const {
+    return wiring_.nodes.empty() ? fleet : wiring_;
+  }
 
   /// How a collective over these nodes goes: as its worst member or switch does.
   Ailment outcome_of(const std::vector<int>& members, bool is_one_way = false) {
@@ -98,8 +100,9 @@ class Simulation {
 
   /// Returns false when the planner had nothing left to test.
   bool play_round(bool is_last) {
-    const auto trials = plan_round(fleet, tests, weigh(fleet, tests),
-                                   {.is_available = available, .is_last = is_last, .min_passes = min_passes});
+    const auto trials =
+        plan_round(fleet, tests, weigh(fleet, tests),
+                   {.is_available = available, .is_last = is_last, .min_passes = min_passes});
     rounds += trials.empty() ? 0 : 1;
     for (const auto& trial : trials) {
       const auto outcome = outcome_of(trial.members(), trial.is_one_way);

@@ -107,11 +107,14 @@ const std::vector<Scenario> scenarios{
     {"and a bad uplink", [](Simulation& cluster) { slow_a_leaf(cluster, Place::link); }},
     {"and a bad switch", [](Simulation& cluster) { slow_a_leaf(cluster, Place::everywhere); }},
     {"in half of the tests", [](Simulation& cluster) { slow_some(cluster, 0.5, 0.5); }},
-    {"stalls in half of the tests", [](Simulation& cluster) {
+    {"stalls in half of the tests",
+     [](Simulation& cluster) {
        slow_some(cluster, 0.5, 0.5);
-       for (auto& ailment : cluster.node_ailments) ailment.stall = 1 - std::exchange(ailment.speed, 1);
+       for (auto& ailment : cluster.node_ailments)
+         ailment.stall = 1 - std::exchange(ailment.speed, 1);
      }},
-    {"10% slow, with 1% noise", [](Simulation& cluster) {
+    {"10% slow, with 1% noise",
+     [](Simulation& cluster) {
        cluster.noise = 0.01;
        slow_some(cluster, 0.85);
        for (auto& ailment : cluster.node_ailments) ailment.speed = ailment.exists() ? 0.9 : 1;
@@ -151,7 +154,8 @@ struct Score {
       const auto is_its_own = [&](const std::vector<std::string>& group) {
         for (int node = 0; node < std::ssize(cluster.fleet.nodes); ++node) {
           if (!cluster.node_ailments[node].exists() &&
-              cluster.wiring().is_below(node, top) != (std::ranges::count(group, cluster.fleet.nodes[node].name) > 0))
+              cluster.wiring().is_below(node, top) !=
+                  (std::ranges::count(group, cluster.fleet.nodes[node].name) > 0))
             return false;
         }
         return true;
@@ -185,10 +189,10 @@ void print_row(const Scenario& scenario, int size, std::int64_t nodes_per_row) {
     }
   }
   const auto& own = scores.front();
-  fmt::print("| {} | {} | {} | {} | {} | {:.0f} of {} | {:.3f}% | {} of {}, {} |\n", scenario.name, size,
-             own.cells(), scores[1].cells(), scores[2].cells(), own.clean_exits, own.rounds.size(),
-             100 * own.undecided / (own.good + own.bad), own.found_switches, own.bad_switches,
-             own.accused_switches);
+  fmt::print("| {} | {} | {} | {} | {} | {:.0f} of {} | {:.3f}% | {} of {}, {} |\n", scenario.name,
+             size, own.cells(), scores[1].cells(), scores[2].cells(), own.clean_exits,
+             own.rounds.size(), 100 * own.undecided / (own.good + own.bad), own.found_switches,
+             own.bad_switches, own.accused_switches);
   std::fflush(stdout);
 }
 
@@ -209,7 +213,8 @@ int main(int argc, char** argv) {
       "| Switches found, and wrongly named |\n|---|---|---|---|---|---|---|---|\n");
   for (const auto& scenario : scenarios) {
     for (const int size : {16, 512, 4096}) {
-      if (hpclaunch::text::contains(scenario.name, wanted) && (argc < 4 || argv[3] == std::to_string(size)))
+      if (hpclaunch::text::contains(scenario.name, wanted) &&
+          (argc < 4 || argv[3] == std::to_string(size)))
         print_row(scenario, size, *nodes_per_row);
     }
   }

@@ -1,0 +1,259 @@
+#!/usr/bin/env python3
+"""Scores check-nodes on the sandbox's network, against real faults that it is not told of.
+
+    nodes_network.py run BIN_DIR RESULTS [--checks 104] [--seed 1] [--parallel 3]
+    nodes_network.py summary RESULTS
+
+`run` appends a line for each check to RESULTS/results.jsonl, beside the check's JSON and output. It
+passes over the checks that are there, so it can be interrupted and repeated. Both commands print the
+table of docs/check-nodes.md, and exit with 1 when a target is missed.
+"""
+
+import argparse
+import json
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+NODES = 8
+RATE = 100
+# The hosts share the machine's cores, so a node alone gets little work, and a hang ends early.
+LIGHT = ["rows=1000", "batch=64", "warmup=1", "timeout=15s"]
+# One cycle of the draw.
+KINDS = (
+    ["healthy", "healthy, uneven"] * 3
+    + ["slow link", "slow link, one way"] * 2
+    + ["flapping cable"] * 5
+    + ["slow uplink", "slow uplink, no topology", "healthy, no topology"]
+    + ["packet loss", "MTU", "pulled cable", "missing mount", "dead daemon", "power off"]
+    + ["slow link", "slow link, one way"]
+)
+BAD = {"slow", "wrong", "hung", "failed", "intermittent"}
+
+
+def draw(seed, number):
+    """The check of this number: its sandbox's flags, its fault, and what is to be named."""
+    kind = KINDS[number % len(KINDS)]
+    dice = random.Random(f"{seed}/{number}")
+    node = f"n{dice.randint(1, NODES)}"
+    leaf = dice.randint(1, 2)
+    # Half are at the edge of what must be found.
+    slow = str(
+        RATE * 9 // 10 if dice.random() < 0.5 else dice.randint(RATE * 3 // 10, RATE * 9 // 10)
+    )
+    fault = {
+        "slow link": ["rate", node, slow],
+        "slow link, one way": ["rate", node, slow, dice.choice(["in", "out"])],
+        "flapping cable": [
+            "flap",
+            node,
+            dice.choice(["0.3", "0.5", "1"]),
+            dice.choice(["2", "3", "5"]),
+        ],
+        "slow uplink": ["uplink", f"s{leaf}", slow],
+        "slow uplink, no topology": ["uplink", f"s{leaf}", slow],
+        "packet loss": ["loss", node, str(dice.randint(5, 10))],
+        "MTU": ["mtu", node, "1500"],
+        "pulled cable": ["link", node, "down"],
+        "missing mount": ["hide", node, "{box}/runs"],
+        "dead daemon": ["slurmd", node, "kill"],
+        "power off": ["power", node, "off"],
+    }.get(kind, [])
+    return {
+        "seed": seed,
+        "number": number,
+        "kind": kind,
+        "flags": ["--uneven"] * ("uneven" in kind) + ["--no-topology"] * ("no topology" in kind),
+        "fault": fault,
+        "after": round(dice.uniform(1, 10), 1) if kind in ("dead daemon", "power off") else 0,
+    }
+
+
+def score(case, report):
+    fault = case["fault"]
+    is_uplink = fault[:1] == ["uplink"]
+    sick = {fault[1]} if fault and not is_uplink else set()
+    accused = {node["name"]: node["reason"] for node in report["nodes"] if node["verdict"] in BAD}
+    # With two leaves, either side of the cut is the right answer.
+    sides = [{f"n{first + i}" for i in range(NODES // 2)} for first in (1, NODES // 2 + 1)]
+    right = [
+        found
+        for found in report["fabric"]
+        if is_uplink
+        and (
+            fault[1] in found["switches"]
+            or (not found["switches"] and set(found["nodes"]) in sides)
+        )
+    ]
+    told = next(
+        (
+            way
+            for way, words in [("in", "to receive"), ("out", "to send")]
+            for name in sick
+            if f"slow {words}" in accused.get(name, "")
+        ),
+        None,
+    )
+    return {
+        "exit_code": report["exit_code"],
+        "named": bool(right) if is_uplink else bool(sick & accused.keys()),
+        "wrongly_named": sorted(accused.keys() - sick)
+        + [found["reason"] for found in report["fabric"] if found not in right],
+        "direction": told,
+        "inconclusive": [
+            node["name"] for node in report["nodes"] if node["verdict"] == "inconclusive"
+        ],
+        "rounds": len(report["rounds"]),
+    }
+
+
+def run_check(case, program, results):
+    """On a sandbox of its own, so that no fault outlives its check."""
+    stem = results / f"{case['seed']}-{case['number']:03}"
+    report = stem.with_suffix(".json")
+    with tempfile.TemporaryDirectory() as box, stem.with_suffix(".log").open("w") as log:
+
+        def sandbox(verb, *words):
+            subprocess.run(
+                [program, "sandbox", verb, box, *words], check=True, stdout=log, stderr=log
+            )
+
+        fault = [word.format(box=box) for word in case["fault"]]
+        try:
+            sandbox(
+                "up",
+                "--network",
+                f"--nodes={NODES}",
+                "--switches=2",
+                f"--rate={RATE}",
+                *case["flags"],
+            )
+            if fault and not case["after"]:
+                sandbox("fault", *fault)
+            start = time.monotonic()
+            command = [
+                program,
+                "check-nodes",
+                f"--cluster={box}/cluster.yaml",
+                "--budget=15m",
+                f"--json={report}",
+            ]
+            with subprocess.Popen(
+                command + [f"--option={one}" for one in LIGHT], stdout=log, stderr=log
+            ):
+                if case["after"]:
+                    time.sleep(case["after"])
+                    sandbox("fault", *fault)
+            seconds = round(time.monotonic() - start)
+        finally:
+            sandbox("down")
+    return (
+        case
+        | score(case, json.loads(report.read_text()))
+        | {"seconds": seconds, "load": round(os.getloadavg()[0], 1)}
+    )
+
+
+def read_results(results):
+    file = results / "results.jsonl"
+    return [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
+
+
+def run(arguments):
+    results = arguments.results
+    results.mkdir(parents=True, exist_ok=True)
+    done = {(row["seed"], row["number"]) for row in read_results(results)}
+    cases = [
+        draw(arguments.seed, number)
+        for number in range(arguments.checks)
+        if (arguments.seed, number) not in done
+    ]
+    lock = threading.Lock()
+
+    def run_and_keep(case):
+        line = json.dumps(run_check(case, arguments.bin_dir.resolve() / "hpclaunch", results))
+        with lock, (results / "results.jsonl").open("a") as file:
+            print(line, file=file)
+            print(line, file=sys.stderr)
+
+    with ThreadPoolExecutor(arguments.parallel) as pool:
+        list(
+            pool.map(
+                run_and_keep,
+                [case for case in cases if not arguments.kind or case["kind"] in arguments.kind],
+            )
+        )
+
+
+def is_right(row):
+    return row["named"] if row["fault"] else row["exit_code"] == 0
+
+
+def summarise(rows):
+    """True when every target is met."""
+    print(
+        "| Fault | Right | Good ones accused | Median rounds | Median seconds |\n|---|---|---|---|---|"
+    )
+    for kind in dict.fromkeys(KINDS):
+        if own := [row for row in rows if row["kind"] == kind]:
+            print(
+                f"| {kind} | {sum(map(is_right, own))} of {len(own)} | {sum(len(row['wrongly_named']) for row in own)}"
+                f" | {statistics.median_high(row['rounds'] for row in own)} | {statistics.median_high(row['seconds'] for row in own)} |"
+            )
+    print()
+    flaps = [row for row in rows if row["fault"][:1] == ["flap"]]
+    targets = [
+        ("checks that accused nothing good", [not row["wrongly_named"] for row in rows], 1),
+        (
+            "healthy checks that exited with 0",
+            [is_right(row) for row in rows if not row["fault"]],
+            0.95,
+        ),
+        (
+            "steady faults named",
+            [row["named"] for row in rows if row["fault"] and row not in flaps],
+            1,
+        ),
+        ("flapping links named", [row["named"] for row in flaps], 0.9),
+    ]
+    for title, marks, share in targets:
+        print(f"{title}: {sum(marks)} of {len(marks)} (target {share:.0%})")
+    links = [row for row in rows if row["fault"][:1] == ["rate"]]
+    right = sum(row["direction"] == (row["fault"][3:] or [None])[0] for row in links)
+    print(f"slow links with the right direction, or rightly none: {right} of {len(links)}")
+    for row in rows:
+        if row["wrongly_named"] or not is_right(row):
+            print(f"missed: {json.dumps(row)}")
+    return bool(rows) and all(sum(marks) >= share * len(marks) for _, marks, share in targets)
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+    running = commands.add_parser("run")
+    running.add_argument("bin_dir", type=Path, help="holds hpclaunch and hpclaunch-workload")
+    running.add_argument("results", type=Path)
+    running.add_argument("--checks", type=int, default=4 * len(KINDS))
+    running.add_argument("--seed", type=int, default=1)
+    running.add_argument("--parallel", type=int, default=3, help="sandboxes side by side")
+    running.add_argument(
+        "--kind", action="append", choices=sorted(set(KINDS)), help="only these of the checks"
+    )
+    commands.add_parser("summary").add_argument("results", type=Path)
+    arguments = parser.parse_args()
+    if arguments.command == "run":
+        run(arguments)
+    return 0 if summarise(read_results(arguments.results)) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
