@@ -313,7 +313,7 @@ std::string Protocol::command_for(const Batch& batch, const Pool& pool) const {
       // A container's own variables may win over the step's.
       settings_.container && method.backend == "nccl" ? "env NCCL_ALGO=RING" : "",
       std::max(share - time_between_steps, share / 2 + 1s).count(),
-      std::clamp(timeout_of(method) / 2, 5s, 30s).count(), scope_.types[pool.type].cpus,
+      std::clamp(timeout_of(method) / 3, 5s, 30s).count(), scope_.types[pool.type].cpus,
       method.ranks, method.ranks_within, flag_words(method.allreduce), flag_words(method.embedding),
       flag_words(flags_for_pairs(method, "allreduce")),
       flag_words(flags_for_pairs(method, "broadcast")));

@@ -16,19 +16,19 @@ probe_unreached() {
   probe_run "$1" "$2" true | sed -n 's/.*Task launch for .* failed on node \([^ :]*\): /\1 /p'
 }
 
-# probe_silent FOLDER JOB_ID NODE[,NODE...] [MOST]: asks twice, as a busy node may miss one call, and
-# leaves FOLDER/NODE.silent with the reason for each that missed both. Succeeds if there is such a
-# node. More than MOST of them count as none.
+# probe_silent FOLDER JOB_ID NODE[,NODE...] [MOST]: leaves FOLDER/NODE.silent, with the reason, for each
+# node that does not answer. Succeeds if there is one. More than MOST of them count as none.
 probe_silent() {
-  local missed commas node why status=1
-  missed=$(probe_unreached "$2" "$3" | cut -d' ' -f1 | sort -u | paste -sd,)
-  commas=${missed//[^,]/}
-  [[ -n $missed ]] && ((${#commas} < ${4:-${#missed}})) || return 1
-  while read -r node why; do
-    [[ ,$missed, == *,"$node",* ]] || continue
+  local missed entry node status=1
+  mapfile -t missed < <(probe_unreached "$2" "$3" | sort -u -k1,1)
+  ((${#missed[@]} <= ${4:-${#missed[@]}})) || return 1
+  for entry in "${missed[@]}"; do
+    node=${entry%% *}
+    # srun itself tries to connect for MessageTimeout. A node that is only busy may miss one call.
+    [[ $entry == *'connection failure' || -n $(probe_unreached "$2" "$node") ]] || continue
     mkdir -p -- "$1"
-    echo "$why" >"$1/$node.silent"
+    echo "${entry#* }" >"$1/$node.silent"
     status=0
-  done < <(probe_unreached "$2" "$missed")
+  done
   return "$status"
 }

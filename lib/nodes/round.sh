@@ -110,7 +110,8 @@ check_all() {
 
 # check_end NODE[,NODE...]: a node that went silent after its last test would hold up the job's end.
 check_end() {
-  probe_silent "$check_output" "$SLURM_JOB_ID" "$1"
+  local silent=("$check_output"/*.silent)
+  [[ -e ${silent[0]} ]] || probe_silent "$check_output" "$SLURM_JOB_ID" "$1"
   : >"$check_output/finished"
 }
 

@@ -61,8 +61,11 @@ Report Watch::wait(Run& round) {
                               .stop = waiting_.get_token(),
                               .max_pending = campaign_.options.max_pending});
     if (!waiting_.stop_requested()) return report;
-    if (!abandoned_.empty() && !campaign_.stop.stop_requested())
+    if (abandoned_.empty() || campaign_.stop.stop_requested()) continue;
+    try {
       round.cancel(std::exchange(abandoned_, {}), campaign_.stop);
+    } catch (const ClusterError&) {  // NOLINT(bugprone-empty-catch): waiting goes on cancelling.
+    }
   }
   waiting_.request_stop();
   return round.wait({.on_event = on_event, .stop = campaign_.stop, .cancel_on_stop = true});
