@@ -45,12 +45,12 @@ look_at_job() {
   local folder silent
   find_output "$1"
   silent=("$folder"/*.silent)
-  if [[ ! -e $folder/finished && ! -e $folder/abandoned ]]; then
-    slurp "$folder/heartbeat" || content=''
-    reply heartbeat "$2" "$content"
-  elif ((${#silent[@]} > 0)); then
+  if [[ ${#silent[@]} -gt 0 && (-e $folder/finished || -e $folder/abandoned) ]]; then
     : >"$folder/abandoned"
     reply abandoned "$2"
+  else
+    slurp "$folder/heartbeat" 2>/dev/null || content=''
+    reply heartbeat "$2" "$content"
   fi
 }
 

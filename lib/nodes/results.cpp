@@ -37,10 +37,18 @@ std::string complaint_in(const std::string& log_tail) {
          text::shorten(text::one_line(telling == lines.end() ? lines.back() : *telling), 300);
 }
 
+/// Slurm's controller refused the step or did not answer, so it never reached a node.
+bool was_refused(std::string_view log_tail) {
+  return text::contains(log_tail, "error: Unable to create step") ||
+         text::contains(log_tail, "error: Unable to confirm allocation");
+}
+
 /// Another release's workload may not know this one's flags.
 std::string age_of(const Json& result) {
   const auto theirs = result.value("version", "");
-  if (theirs.empty() || theirs == version()) return {};
+  if (theirs.empty() || theirs == version())
+    return text::contains(result.value("reason", ""), "has no flag") ? " (run hpclaunch deploy)"
+                                                                     : "";
   return fmt::format(" (the workload is version {}, and the launcher {}; run hpclaunch deploy)",
                      theirs, version());
 }
@@ -88,8 +96,9 @@ class TestReader {
       if (status == 0) return rule(Verdict::error, "");
       if (status == timed_out)
         return rule(Verdict::hung, workload + " did not end in time, and left no result");
-      return rule(Verdict::failed, fmt::format("{} exited with code {} and left no result{}",
-                                               workload, status, complaint_in(step.log_tail)));
+      return rule(was_refused(step.log_tail) ? Verdict::error : Verdict::failed,
+                  fmt::format("{} exited with code {} and left no result{}", workload, status,
+                              complaint_in(step.log_tail)));
     }
     try {
       const auto result = Json::parse(step.result);

@@ -11,9 +11,12 @@ check_pause() {
   (($? > 128))
 }
 
-# check_heartbeat: shows the launcher that this node is alive, until standard input ends.
+# check_heartbeat: shows the launcher that this node is alive and reaches Slurm, until standard input ends.
 check_heartbeat() {
-  while echo "$SECONDS" >"$check_output/heartbeat" && check_pause 2; do :; done
+  while :; do
+    [[ $(scontrol ping) != *UP* ]] || echo "$SECONDS" >"$check_output/heartbeat"
+    check_pause 3 || return
+  done
 }
 
 # check_watch PID NODES: ends a step that has lost a node, for which srun would wait on.

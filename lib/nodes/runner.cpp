@@ -28,7 +28,7 @@ struct EndedJob {
   /// Its script went through to the end, so all files must come.
   bool is_complete = false;
   bool was_cancelled = false;
-  /// The node that ran its script, when it may be why no test began, and what went wrong there.
+  /// The node that ran its script, and what went wrong there if that may be why no test began.
   std::string first_node{};
   std::string start_failure{};
 };
@@ -104,6 +104,7 @@ class RoundRunner {
                  .reason = "its result did not reach the login node; raise file_delay",
                  .is_complete = outcome.verdict == Verdict::passed,
                  .was_cancelled = outcome.verdict == Verdict::cancelled};
+    if (!outcome.nodes.empty()) job.first_node = outcome.nodes.front();
     if (job.is_complete) return job;
     const auto why = outcome.reason +
                      (outcome.verdict == Verdict::failed ? last_words_in(outcome.log_tail) : "");
@@ -114,9 +115,8 @@ class RoundRunner {
       if (outcome.cause == "node-failure") results_.lost[node] = outcome.reason;
     }
     const bool never_began = outcome.cause == "no-start";
-    if (!outcome.nodes.empty() && (never_began || outcome.cause == "job-setup-failed" ||
-                                   outcome.verdict == Verdict::failed)) {
-      job.first_node = outcome.nodes.front();
+    if (!job.first_node.empty() && (never_began || outcome.cause == "job-setup-failed" ||
+                                    outcome.verdict == Verdict::failed)) {
       job.start_failure = never_began
                               ? fmt::format("{} ({})", missing_run_dir_on(job.first_node), why)
                               : fmt::format("no test could begin on {}: {}", job.first_node, why);
@@ -188,9 +188,9 @@ class RoundRunner {
   /// For a test that did not run to its end.
   void explain(Test& test, const EndedJob& job, const JobFiles& files) const {
     test.reason = job.reason;
-    if (files.was_abandoned && !files.silent.empty())
+    if (!files.silent.empty())
       test.reason = fmt::format("its job lost {}", files.silent.begin()->first);
-    if (!files.steps.empty() || !files.silent.empty()) return;
+    if (job.start_failure.empty() || !files.steps.empty() || !files.silent.empty()) return;
     for (const int node : test.members()) {
       if (fleet_.nodes[node].name != job.first_node) continue;
       test.verdict = Verdict::failed;
@@ -224,6 +224,12 @@ class RoundRunner {
       auto& test = one.test;
       test.round = round_;
       if (!output.empty()) test.log = fmt::format("{}/{}.log", output, label_of(fleet_, test));
+      // Each step's srun runs on the first node, and breaks when that one is cut off.
+      if ((test.verdict == Verdict::failed || test.verdict == Verdict::hung) &&
+          test.culprit == none && files.silent.contains(job.first_node)) {
+        test.verdict = Verdict::error;
+        test.reason.clear();
+      }
       if (test.verdict == Verdict::error && test.reason.empty()) explain(test, job, files);
       for (const auto& secret : secrets)
         test.reason =

@@ -14,8 +14,8 @@ namespace hpclaunch::nodes {
 namespace {
 
 constexpr std::chrono::seconds time_between_looks(3);
-/// A few of round.sh's heartbeats.
-constexpr std::chrono::seconds first_silence(6);
+/// More than two of round.sh's heartbeats.
+constexpr std::chrono::seconds first_silence(7);
 /// For a job of one node, where no other can show that srun works from the login node.
 constexpr std::chrono::seconds lone_silence(20);
 

@@ -4,67 +4,10 @@
 #include <csignal>
 
 #include "containers/runtimes.hpp"
-#include "e2e/harness.hpp"
-#include "hpclaunch/resources.hpp"
+#include "nodes/rack.hpp"
 
 namespace hpclaunch::test {
 namespace {
-
-/// Little work, since the CPUs are shared.
-const Words light{"--option", "rows=1000",   "--option", "batch=64",
-                  "--option", "sizes=64KiB", "--option", "iterations=5"};
-
-class Rack : public Site {
- public:
-  using Site::Site;
-
-  [[nodiscard]] std::unique_ptr<Process> start_check(const Words& flags,
-                                                     const Words& environment = {}) const {
-    Words argv{cli_path(), "check-nodes", "--cluster", cluster_file()};
-    argv.insert(argv.end(), light.begin(), light.end());
-    argv.insert(argv.end(), flags.begin(), flags.end());
-    return std::make_unique<Process>(argv, environment, true);
-  }
-  Finished check(const Words& flags = {}) const { return start_check(flags)->finish(); }
-
-  /// Runs this bash before each rank. `$*` has the workload's arguments.
-  void before_each_rank(const std::string& script) const {
-    write_program(dir() / "wrapped/hpclaunch-workload",
-                  fmt::format("#!/bin/bash\n{}\nexec {}/bin/hpclaunch-workload \"$@\"\n", script,
-                              HPCLAUNCH_BINARY_DIR));
-    configure("workload_dir", dir() / "wrapped");
-  }
-
-  /// The ranks of this pair wait for the file `go`.
-  void gate_pair(const std::string& label) const {
-    before_each_rank(
-        fmt::format("if [[ $* == */{}.* ]]; then : >$BOX/waiting; until [[ -e $BOX/go ]]; do sleep "
-                    "0.1; done; fi",
-                    label));
-  }
-
-  /// Returns its id once it runs.
-  std::string occupy(const std::string& options) const {
-    auto id = sh("sbatch --parsable -o /dev/null " + options + " --wrap 'sleep 600'");
-    await("a running job", [&] { return sh("squeue -h -o %T -j " + id) == "RUNNING"; });
-    return id;
-  }
-};
-
-/// Such as `healthy n[1-3], slow n4`.
-std::string verdicts_of(const Json& report) {
-  std::map<std::string, HostList> by_verdict;
-  for (const auto& node : report.at("nodes"))
-    by_verdict[node.at("verdict")].names.push_back(node.at("name"));
-  std::string told;
-  for (const auto& [verdict, names] : by_verdict)
-    told += fmt::format("{}{} {}", told.empty() ? "" : ", ", verdict, names.to_string());
-  return told;
-}
-
-std::string reason_of(const Finished& finished, int number) {
-  return finished.report.at("nodes").at(number - 1).at("reason");
-}
 
 TEST(CheckNodes, FindsASlowAWrongAndAHangingNodeTogether) {
   const Rack rack({"--nodes", "8"});
@@ -82,6 +25,7 @@ TEST(CheckNodes, FindsASlowAWrongAndAHangingNodeTogether) {
   EXPECT_THAT(read_file(rack.dir() / "map.html"), HasSubstr("n7"));
   EXPECT_EQ(rack.sh("jq -r .settings.NCCL_ALGO runs/*1/jobs/*/1/output/n5+n6.allreduce.json"),
             "RING");
+  EXPECT_EQ(rack.sh("jq -r .settings.NCCL_ALGO runs/*1/jobs/*/1/output/n5.allreduce.json"), "null");
   EXPECT_EQ(rack.sh("sinfo -h -o %E | sort -u"), "none");
 }
 
@@ -263,7 +207,7 @@ TEST(CheckNodes, NamesACorruptingGpuAndAMissingOne) {
     [[ $SLURMD_NODENAME != n4 ]] || CUDA_VISIBLE_DEVICES=0
     [[ $SLURMD_NODENAME/$SLURM_LOCALID != n2/1 ]] || export EMULATED_FAULT='flipped bit'
     exec setarch -R )" EMULATED_WORKLOAD R"( "$@")");
-  Words flags{"check-nodes", "--gpus-per-node", "2", "--json", "-"};
+  Words flags{"check-nodes", "--min-passes", "1", "--gpus-per-node", "2", "--json", "-"};
   for (const char* option : {"backend=nccl", "sizes=256", "iterations=2", "warmup=0", "rows=20",
                              "batch=4", "steps=1", "dim=16", "pooling=2"})
     flags.insert(flags.end(), {"--option", option});
@@ -281,7 +225,8 @@ TEST(CheckNodes, NamesACorruptingGpuAndAMissingOne) {
 TEST(CheckNodes, ADryRunAndBadInputLeaveNoTrace) {
   const Rack rack({"--nodes", "6", "--switches", "2"});
   rack.sh("scontrol update nodename=n6 state=drain reason=fan");
-  const auto dry = rack.check({"--dry-run", "--nodes-per-job", "4", "--time", "3m"});
+  const auto dry =
+      rack.check({"--dry-run", "--nodes-per-job", "4", "--time", "3m", "--max-rounds", "5"});
   EXPECT_EQ(dry.report, Json::parse(R"json({"schema": 1, "nodes": ["n1", "n2", "n3", "n4", "n5"],
       "unavailable": {"n6": "drained (fan)"}, "least_rounds": 3, "most_rounds": 8,
       "jobs_per_round": 2, "most_node_hours": 2.0})json"));

@@ -1,9 +1,12 @@
 // Slurm's answers and the workload's results, in forms that the sandbox cannot produce.
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <nlohmann/json.hpp>
 
 #include "nodes/results.hpp"
+#include "nodes/rounds.hpp"
+#include "text/strings.hpp"
 
 namespace hpclaunch::test {
 namespace {
@@ -84,20 +87,150 @@ TEST(Scope, TakesAForgottenJobFromAccountingAndARunningOnesShare) {
   EXPECT_EQ(make_scope(survey, {}, {}, {"78", "elsewhere1"}).allocation, "");
 }
 
-TEST(Protocol, AGpuJobTakesWholeNodesAndPinsTheRing) {
-  const Cluster cluster{.workload_dir = "/opt/hpc",
-                        .defaults = {.walltime = Walltime::parse("4h"),
-                                     .account = "ml",
-                                     .container = Container{"/images/a.sqsh"},
-                                     .variables = {{"NCCL_ALGO", "TREE"}}}};
+std::string script_for(const nodes::Scope& scope, const Cluster& cluster, const nodes::Batch& batch,
+                       int schema = nodes::record_schema) {
+  return render(nodes::Protocol(scope, cluster, {}, schema).plan_for({batch}, "")).at(0).text;
+}
+
+TEST(Protocol, AGpuJobTakesWholeNodesAndPinsTheRingOnlyForPairs) {
+  Cluster cluster{.workload_dir = "/opt/hpc",
+                  .defaults = {.walltime = Walltime::parse("4h"),
+                               .account = "ml",
+                               .container = Container{"/images/a.sqsh"},
+                               .variables = {{"NCCL_ALGO", "NVLS"}}}};
   const auto scope = make_scope(mixed_site, cluster, {.ignored_features = {"rack*"}}, {});
-  const auto script =
-      render(nodes::Protocol(scope, cluster, {}).plan_for({{{0}, {0, 2}}}, "")).at(0).text;
+  const auto script = script_for(scope, cluster, {{0}, {0, 2}});
   for (const char* part :
        {"--gpus-per-node=8", "--ntasks-per-node=8", "--exclusive", "--no-kill", "--account=ml",
-        "--time=00:24:00", "export NCCL_ALGO=RING", "--backend=nccl", "--container-env=NCCL_ALGO",
-        "/opt/hpc:/opt/hpc:ro", "a1+a3"})
+        "--time=00:24:00", "export NCCL_ALGO=NVLS", "check_ring=(env NCCL_ALGO=RING)",
+        "--backend=nccl", "--min-time=3s", "/opt/hpc:/opt/hpc:ro", "a1+a3"})
     EXPECT_THAT(script, HasSubstr(part));
+  EXPECT_THAT(script, testing::Not(HasSubstr("--cpus-per-task")));
+  EXPECT_THAT(script_for(scope, cluster, {{0, 2}, {2, 0, true}}), HasSubstr("--time=00:32:00"));
+  // A check that began under 0.1.0 goes on as it began.
+  EXPECT_THAT(script_for(scope, cluster, {{0}}, 1), testing::Not(HasSubstr("NCCL_ALGO=NVLS")));
+  cluster.defaults.exclusive = false;
+  EXPECT_THAT(script_for(scope, cluster, {{0}}), HasSubstr("--cpus-per-task=4"));
+}
+
+TEST(Protocol, ABaselineOfTheFirstReleaseCountsForWhatIsStillMeasuredAlike) {
+  const auto scope =
+      make_scope(mixed_site, {}, {.job = {.nodelist = HostList::parse("a1,c1")}}, {});
+  const nodes::Protocol protocol(scope, {}, {});
+  const std::string on_gpus =
+      "nccl, 8 ranks on each node; allreduce --placement=out-of-place --sizes=1GiB; embedding "
+      "--batch=65536 --rows=2000000 --sharding=table --tables=8";
+  EXPECT_TRUE(protocol.method_of(0).measures_alike(on_gpus, nodes::pair_busbw));
+  EXPECT_TRUE(protocol.method_of(0).measures_alike(on_gpus, nodes::lookup_bw));
+  EXPECT_FALSE(protocol.method_of(0).measures_alike(on_gpus, nodes::node_busbw));
+  EXPECT_EQ(nodes::Protocol(scope, {}, {}, 1).method_of(0).describe(), on_gpus);
+  EXPECT_EQ(protocol.method_of(1).describe(),
+            "mpi, 1 rank on each node; allreduce --placement=out-of-place --sizes=1MiB; embedding "
+            "--batch=2048 --rows=200000 --sharding=table --tables=1");
+}
+
+nodes::Survey site_with_blocks(const std::string& version) {
+  nodes::Survey survey{.topology =
+                           "BlockName=b1 BlockIndex=0 Nodes=g[1-3] BlockSize=18\n"
+                           "BlockName=b2 BlockIndex=1 Nodes=g[4-6] BlockSize=18\n",
+                       .version = version};
+  for (int i = 1; i <= 6; ++i)
+    survey.nodes += fmt::format("~node|g{0}|g{0}|idle|8|1000|||gpu*|up|infinite|1-64|none\n", i);
+  return survey;
+}
+
+TEST(Scope, AJobLeavesItsBlockOnlyWhereSlurmAllowsSegments) {
+  for (const auto& [version, may_cross] : {std::pair{"slurm 25.05.8", false},
+                                           {"", false},
+                                           {"slurm-wlm 25.11.0", true},
+                                           {"slurm 26.05.3", true}}) {
+    const auto scope = make_scope(site_with_blocks(version), {}, {}, {});
+    nodes::Rounds rounds(scope, 8, 256);
+    int crossings = 0;
+    for (auto batches = rounds.next(); !batches.empty(); batches = rounds.next()) {
+      nodes::RoundResults results;
+      for (const auto& batch : batches) {
+        const auto members = nodes::nodes_in(batch);
+        const bool crosses = members.front() < 3 && members.back() >= 3;
+        crossings += crosses ? 1 : 0;
+        EXPECT_EQ(text::contains(script_for(scope, {}, batch), "--segment=1"), crosses);
+        for (const auto& trial : batch) {
+          results.tests.push_back({trial, rounds.count() + 1});
+          results.tests.back().figures[main_figure(scope.fleet, trial)] = 1;
+        }
+      }
+      rounds.add(batches, results);
+    }
+    EXPECT_EQ(crossings > 0, may_cross) << version;
+    NodeReport report{.types = {{}}};
+    rounds.report_on(report);
+    EXPECT_EQ(report.exit_code(), 0) << version;
+  }
+}
+
+TEST(Scope, OverlapNeedsAReleaseThatSharesGpus) {
+  auto survey = site_with_blocks("slurm 21.08.8-2");
+  survey.job = "JobId=78 JobState=RUNNING NodeList=g[1-6]\n";
+  const NodeCheckOptions beside{.job_id = "78", .overlap = true};
+  EXPECT_THAT([&] { make_scope(survey, {}, beside, {}); },
+              testing::ThrowsMessage<InputError>(HasSubstr("needs Slurm 22.05")));
+  EXPECT_EQ(make_scope(survey, {}, {}, {"78", "g[1-6]"}).allocation, "78");
+  survey.version = "slurm 22.05.0";
+  // Steps may join any of the job's blocks.
+  EXPECT_EQ(make_scope(survey, {}, beside, {}).pools.size(), 1);
+}
+
+class PairResults : public testing::Test {
+ protected:
+  [[nodiscard]] nodes::Test read(const nodes::Trial& trial = {0, 1}) {
+    const nodes::Fleet fleet{.nodes = {{"a1"}, {"a2"}}};
+    result["workload"] = workload_of(trial);
+    step.result = result.contains("verdict") ? result.dump() : "";
+    files.steps[label_of(fleet, trial) + "." + workload_of(trial)] = step;
+    return read_test(fleet, {"mpi"}, trial, files).test;
+  }
+
+  nodes::StepFiles step{0};
+  nodes::JobFiles files;
+  nlohmann::json result = nlohmann::json::parse(R"({
+    "backend": "mpi", "verdict": "passed", "reason": "why", "checked": true, "suspects": [],
+    "hosts": ["a1", "a2"],
+    "paths": [{"node": "a1", "gpudirect": true, "nvls": false}, {"node": "a2", "gpudirect": false}],
+    "sizes": [{"busbw": 10, "time_us": 200, "median_us": 100, "p99_us": 1000,
+               "rank_time_us": [0, 400]}]})");
+};
+
+TEST_F(PairResults, AStallShowsInTheMeanAndTheTail) {
+  const auto test = read();
+  EXPECT_DOUBLE_EQ(test.figures[nodes::pair_busbw], 20);
+  EXPECT_DOUBLE_EQ(test.means[nodes::pair_busbw], 10);
+  EXPECT_DOUBLE_EQ(test.tails[nodes::pair_busbw], 2);
+  EXPECT_THAT(test.properties, ElementsAre(Pair("a1", ElementsAre(Pair("GPUDirect RDMA", "on"))),
+                                           Pair("a2", ElementsAre(Pair("GPUDirect RDMA", "off")))));
+  EXPECT_DOUBLE_EQ(read({1, 0, true}).means[nodes::pair_busbw], 5);
+}
+
+TEST_F(PairResults, AFailureIsPutDownToTheNodeThatItsProbeShows) {
+  step.status = 1;
+  result.erase("verdict");
+  files.probes = {{"a1", "hpclaunch-workload 9.9\nbackends: mpi\n"}, {"a2", "no program /x/w\n"}};
+  EXPECT_EQ(read().culprit, 1);
+  EXPECT_THAT(read().reason, HasSubstr("/x/w is missing on a2"));
+  EXPECT_EQ(read().properties.at("a1").at("workload version"), "9.9");
+  files.silent["a1"] = "Communication connection failure\n";
+  EXPECT_EQ(read().culprit, nodes::none);
+  step.log_tail = "srun: error: Unable to confirm allocation for job 7: Socket timed out\n";
+  EXPECT_EQ(read().verdict, Verdict::error);
+}
+
+TEST_F(PairResults, AFallBackToSocketsCountsOnlyAgainstANodeThatStandsOut) {
+  step.status = 1;
+  result["verdict"] = "failed";
+  result["cause"] = "sockets";
+  EXPECT_EQ(read().verdict, Verdict::error);
+  result["suspects"].push_back({{"node", "a2"}});
+  EXPECT_EQ(read().verdict, Verdict::failed);
+  EXPECT_EQ(read().culprit, 1);
 }
 
 class GpuResults : public testing::Test {
@@ -112,7 +245,9 @@ class GpuResults : public testing::Test {
 
   [[nodiscard]] nodes::Test read(std::optional<int> status = 0) const {
     const nodes::Fleet fleet{.nodes = {{"a1"}}};
-    return read_test(fleet, {"nccl", 4, 1}, {0}, {.steps = {{"a1.embedding", {status, result.dump()}}}}).test;
+    return read_test(fleet, {"nccl", 4, 1}, {0},
+                     {.steps = {{"a1.embedding", {status, result.dump()}}}})
+        .test;
   }
 
   nlohmann::json result = nlohmann::json::parse(R"({

@@ -1,0 +1,71 @@
+// A sandbox to run check-nodes on.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "e2e/harness.hpp"
+#include "hpclaunch/resources.hpp"
+
+namespace hpclaunch::test {
+
+/// Little work, since the CPUs are shared.
+inline const Words light{"--min-passes", "1",        "--option",    "rows=1000", "--option",
+                         "batch=64",     "--option", "sizes=64KiB", "--option",  "iterations=5"};
+
+class Rack : public Site {
+ public:
+  using Site::Site;
+
+  [[nodiscard]] std::unique_ptr<Process> start_check(const Words& flags,
+                                                     const Words& environment = {}) const {
+    Words argv{cli_path(), "check-nodes", "--cluster", cluster_file()};
+    argv.insert(argv.end(), light.begin(), light.end());
+    argv.insert(argv.end(), flags.begin(), flags.end());
+    return std::make_unique<Process>(argv, environment, true);
+  }
+  Finished check(const Words& flags = {}) const { return start_check(flags)->finish(); }
+
+  /// Runs this bash before each rank. `$*` has the workload's arguments.
+  void before_each_rank(const std::string& script) const {
+    write_program(dir() / "wrapped/hpclaunch-workload",
+                  fmt::format("#!/bin/bash\n{}\nexec {}/bin/hpclaunch-workload \"$@\"\n", script,
+                              HPCLAUNCH_BINARY_DIR));
+    configure("workload_dir", dir() / "wrapped");
+  }
+
+  /// The ranks of this pair wait for the file `go`.
+  void gate_pair(const std::string& label) const {
+    before_each_rank(
+        fmt::format("if [[ $* == */{}.* ]]; then : >$BOX/waiting; until [[ -e $BOX/go ]]; do sleep "
+                    "0.1; done; fi",
+                    label));
+  }
+
+  /// Returns its id once it runs.
+  std::string occupy(const std::string& options) const {
+    auto id = sh("sbatch --parsable -o /dev/null " + options + " --wrap 'sleep 600'");
+    await("a running job", [&] { return sh("squeue -h -o %T -j " + id) == "RUNNING"; });
+    return id;
+  }
+};
+
+/// Such as `healthy n[1-3], slow n4`.
+inline std::string verdicts_of(const Json& report) {
+  std::map<std::string, HostList> by_verdict;
+  for (const auto& node : report.at("nodes"))
+    by_verdict[node.at("verdict")].names.push_back(node.at("name"));
+  std::string told;
+  for (const auto& [verdict, names] : by_verdict)
+    told += fmt::format("{}{} {}", told.empty() ? "" : ", ", verdict, names.to_string());
+  return told;
+}
+
+inline std::string reason_of(const Finished& finished, int number) {
+  return finished.report.at("nodes").at(number - 1).at("reason");
+}
+
+}  // namespace hpclaunch::test
