@@ -11,9 +11,12 @@ check_pause() {
   (($? > 128))
 }
 
-# check_heartbeat: shows the launcher that this node is alive, until standard input ends.
+# check_heartbeat: shows the launcher that this node is alive and reaches Slurm, until standard input ends.
 check_heartbeat() {
-  while echo "$SECONDS" >"$check_output/heartbeat" && check_pause 2; do :; done
+  while :; do
+    [[ $(scontrol ping) != *UP* ]] || echo "$SECONDS" >"$check_output/heartbeat"
+    check_pause 3 || return
+  done
 }
 
 # check_watch PID NODES: ends a step that has lost a node, for which srun would wait on.
@@ -110,7 +113,8 @@ check_all() {
 
 # check_end NODE[,NODE...]: a node that went silent after its last test would hold up the job's end.
 check_end() {
-  probe_silent "$check_output" "$SLURM_JOB_ID" "$1"
+  local silent=("$check_output"/*.silent)
+  [[ -e ${silent[0]} ]] || probe_silent "$check_output" "$SLURM_JOB_ID" "$1"
   : >"$check_output/finished"
 }
 
