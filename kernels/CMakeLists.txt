@@ -33,15 +33,16 @@ add_library(hpclaunch_workload_loops OBJECT
 add_library(hpclaunch_workload_core STATIC
   $<TARGET_OBJECTS:hpclaunch_workload_loops>
   backend/device_team.cpp backend/forecast.cpp
-  collectives/diagnosis.cpp collectives/driver.cpp collectives/layout.cpp collectives/report.cpp
+  collectives/diagnosis.cpp collectives/driver.cpp collectives/groups.cpp collectives/layout.cpp
+  collectives/report.cpp collectives/samples.cpp
   cpu/device.cpp cpu/memory.cpp cpu/simd.cpp cpu/threads.cpp
   embedding/checker.cpp embedding/driver.cpp embedding/layer.cpp embedding/plan.cpp
   embedding/report.cpp embedding/route.cpp
-  faults/board.cpp faults/drill.cpp faults/pace_meter.cpp faults/progress.cpp faults/roll_call.cpp
-  faults/stragglers.cpp faults/watchdog.cpp
+  faults/board.cpp faults/drill.cpp faults/lost_peers.cpp faults/pace_meter.cpp faults/progress.cpp
+  faults/roll_call.cpp faults/stragglers.cpp faults/watchdog.cpp
   flags/command_line.cpp
-  run/gpu_choice.cpp run/json.cpp run/launch.cpp run/outcome.cpp run/reporter.cpp run/session.cpp
-  run/system.cpp)
+  run/gpu_choice.cpp run/json.cpp run/launch.cpp run/nccl_log.cpp run/nccl_path.cpp run/outcome.cpp
+  run/reporter.cpp run/session.cpp run/system.cpp)
 target_link_libraries(hpclaunch_workload_core PUBLIC hpclaunch_workload_flags Threads::Threads)
 # Large units read the standard headers fewer times, which halves the build. Linters need the files.
 if(NOT BUILD_TESTING)

@@ -73,22 +73,31 @@ int finish(const Outcome& outcome, const Session& session, Watchdog& watchdog) {
 }
 
 int run_rank(const Options& options, const Launch& launch, Progress& progress, Reporter& reporter,
-             Watchdog& watchdog) {
+             Watchdog& watchdog, NcclLog* nccl_log) {
   const Connection connection = connect(options, launch, progress, reporter, watchdog.board());
   Team& team = *connection.team;
   const Drill drill(options.injection, team.rank(), launch.node);
   Session session{
       options, team,        *connection.device, *connection.communicator, progress, reporter, drill,
       {},      team.rank(), team.size()};
+  session.nccl_log = nccl_log;
+  session.sysfs = nccl_is_emulated() ? environment("EMULATED_SYSFS") : "/sys";
+  session.is_short_of_cpus = connection.is_short_of_cpus;
   session.hosts = meet(session, launch, watchdog);
   return finish(run_workload(session, connection.library), session, watchdog);
 }
 
 /// Exits and does not return, so that the watchdog's objects last as long as its thread.
-[[noreturn]] void run(const CommandLine& line) {
-  Options options = line.options;
-  const Launch launch = read_launch(options.ranks);
-  if (options.backend == Backend::automatic) options.backend = automatic_backend(launch);
+[[noreturn]] void run(std::vector<std::string> arguments, CommandLine line) {
+  const Launch launch = read_launch(line.options.ranks);
+  if (line.options.backend == Backend::automatic) {
+    const Backend backend = automatic_backend(launch);
+    // Some defaults and rules depend on the back end.
+    arguments.push_back(std::string("--backend=") + name_of(backend));
+    if (line.problems.empty()) line = parse_command_line(arguments);
+    line.options.backend = backend;
+  }
+  const Options& options = line.options;
   Reporter reporter(options, launch);
   reporter.set("version", Json::string(HPCLAUNCH_VERSION));
   if (options.backend == Backend::nccl && nccl_is_emulated()) {
@@ -107,9 +116,15 @@ int run_rank(const Options& options, const Launch& launch, Progress& progress, R
   if (const auto failure = refusal(options, launch))
     fail_before_meeting(*failure, launch, reporter);
   if (!launch.has_process_manager) keep_mpi_to_this_process();
+  std::unique_ptr<NcclLog> nccl_log;
+  if (options.backend == Backend::nccl) {
+    prepare_for_gpus(options);
+    nccl_log = std::make_unique<NcclLog>();
+  }
 
   Progress progress;
-  Watchdog watchdog(options, launch, progress, reporter, {abort_nccl, abort_mpi_job});
+  Watchdog watchdog(options, launch, progress, reporter, {abort_nccl, abort_mpi_job},
+                    nccl_log.get());
   try {
     // A faster rank may already have reported a failure of this launch.
     if (launch.rank == 0 && !watchdog.board().is_claimed()) {
@@ -117,9 +132,11 @@ int run_rank(const Options& options, const Launch& launch, Progress& progress, R
         fail_before_meeting(usage_error(*problem), launch, reporter);
       }
     }
-    std::exit(run_rank(options, launch, progress, reporter, watchdog));
+    const int code = run_rank(options, launch, progress, reporter, watchdog, nccl_log.get());
+    if (nccl_log) nccl_log->facts();  // Passes on its last lines.
+    std::exit(code);
   } catch (const CommunicationError& error) {
-    watchdog.fail_in_call(error.what());
+    watchdog.fail_in_call(error);
   } catch (const std::bad_alloc&) {
     watchdog.fail("out of memory; use a smaller size or ask for more memory");
   } catch (const std::exception& error) {
@@ -132,13 +149,14 @@ int run_rank(const Options& options, const Launch& launch, Progress& progress, R
 
 int main(int argc, char** argv) {
   using namespace hpclaunch::workload;
-  const CommandLine line = parse_command_line({argv + 1, argv + argc});
+  const std::vector<std::string> arguments(argv + 1, argv + argc);
+  const CommandLine line = parse_command_line(arguments);
   if (line.wants_help) {
     std::fputs(help_text(line.options.workload).c_str(), stdout);
   } else if (line.wants_version) {
     std::printf("hpclaunch-workload %s\nbackends:%s%s\n", HPCLAUNCH_VERSION,
                 has_mpi() ? " mpi" : "", has_nccl() ? " nccl" : "");
   } else {
-    run(line);
+    run(arguments, line);
   }
 }

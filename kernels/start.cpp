@@ -8,6 +8,7 @@
 #include "backend/nccl.hpp"
 #include "cpu/device.hpp"
 #include "faults/drill.hpp"
+#include "run/nccl_log.hpp"
 #include "run/system.hpp"
 
 namespace hpclaunch::workload {
@@ -83,44 +84,92 @@ Connection connect_cpus(const Options& options, const Launch& launch, Progress& 
   return connection;
 }
 
+/// Rank 0's part of the meeting: gives each rank a GPU, or reports those that cannot run. It
+/// reports before it answers, since the first rank to exit has the others killed.
+std::vector<std::string> assign_gpus(const std::vector<std::string>& texts, Reporter& reporter,
+                                     const Board& board) {
+  std::vector<GpuOffer> offers;
+  Hosts hosts;
+  for (const std::string& text : texts) hosts.push_back(offers.emplace_back(read_offer(text)).node);
+  reporter.set_hosts(hosts);
+  const GpuChoice choice = choose_gpus(offers);
+  if (!choice.suspects.empty()) {
+    if (offers.size() > 1 && board.claim_report()) board.set_reported();
+    reporter.publish({Verdict::failed, accusation(hosts, choice.suspects), choice.suspects});
+    return {offers.size(), "refused"};
+  }
+  for (const std::string& warning : choice.warnings(hosts)) reporter.warn(warning);
+  std::vector<std::string> answers;
+  std::vector<Json> cpus;
+  for (const GpuAssignment& assignment : choice.assignments) {
+    answers.push_back(assignment_text(assignment));
+    cpus.push_back(Json::number(assignment.cpus));
+  }
+  reporter.set("cpus", Json::array(cpus));
+  return answers;
+}
+
 Connection connect_gpus(const Options& options, const Launch& launch, Progress& progress,
                         Reporter& reporter, const Board& board) {
   std::unique_ptr<Team> team;
   if (meets_through_mpi(options, launch)) team = join_team(launch, progress, reporter);
   const int ranks = team ? team->size() : std::max(launch.ranks, 1);
   const int rank = team ? team->rank() : std::min(launch.rank, ranks - 1);
+  Hosts hosts(ranks);
+  hosts[rank] = launch.node;
+  reporter.set_hosts(hosts);
 
   // A rank that hangs in the driver is outside any Waiting, and so is blamed.
-  const GpuOffer mine = offer_gpus(launch.node, rank == 0);
-  report_versions(reporter, mine, team != nullptr);
-  std::vector<GpuOffer> offers;
-  Hosts hosts;
+  GpuOffer offer = offer_gpus(launch.node, rank == 0);
+  offer.cpus = allowed_cpus();
+  report_versions(reporter, offer, team != nullptr);
+  std::optional<GpuAssignment> mine;
   {
     const Waiting waiting(progress, "start-up");
-    const std::string text = offer_text(mine);
-    for (const std::string& other : team ? team->gather(text) : board.gather(rank, ranks, text)) {
-      hosts.push_back(offers.emplace_back(read_offer(other)).node);
-    }
+    const Answerer answerer = [&](const auto& texts) {
+      return assign_gpus(texts, reporter, board);
+    };
+    const std::string text = offer_text(offer);
+    mine = read_assignment(team ? ask_first_mpi_rank(text, answerer)
+                                : board.ask_first_rank(rank, ranks, text, answerer));
   }
-  reporter.set_hosts(hosts);
-  const GpuChoice choice = choose_gpus(offers);
-  if (!choice.suspects.empty()) {
-    fail_before_meeting({Verdict::failed, accusation(hosts, choice.suspects), choice.suspects},
-                        launch, reporter);
-  }
-  reporter.set_gpus(choice.names);
+  if (!mine) std::exit(1);
+  reporter.set_gpu(rank, mine->name);
 
-  GpuBackend gpu = open_gpu(choice.ordinals[rank], launch.node, choice.names[rank]);
+  GpuBackend gpu = open_gpu(*mine, launch.node);
   const Waiting waiting(progress, "NCCL's start-up");
-  Connection connection{std::move(gpu.device), gpu.join(offers.front().nccl_id, rank, ranks),
-                        std::move(team), "NCCL " + mine.nccl_version};
-  if (connection.team) return connection;
-  if (rank == 0 && ranks > 1) board.end_gather();
-  connection.team = device_team(*connection.device, *connection.communicator, rank, ranks);
+  Connection connection{std::move(gpu.device), gpu.join(mine->nccl_id, rank, ranks),
+                        std::move(team), "NCCL " + offer.nccl_version,
+                        mine->cpus > 0 && mine->cpus < least_cpus_for_gpu};
+  reporter.update_settings();
+  if (!connection.team) {
+    if (rank == 0 && ranks > 1) board.remove_answers();
+    connection.team = device_team(*connection.device, *connection.communicator, rank, ranks);
+  }
+  const std::vector<std::string> gpus = connection.team->gather(pack_gpu(mine->name));
+  for (int other = 0; other < ranks; ++other) {
+    reporter.set_gpu(other, unpack_gpu(gpus[other]).value_or(GpuName{}));
+  }
   return connection;
 }
 
 }  // namespace
+
+void prepare_for_gpus(const Options& options) {
+  // Loading a kernel at its first launch may wait for the GPU. Behind a call that hangs, every rank
+  // would then seem stuck in its own work, and none would see NCCL's error.
+  setenv("CUDA_MODULE_LOADING", "EAGER", 1);
+
+  // NCCL's nth retry of a connection waits n tenths of a second, and only after the last does it
+  // give its error. Its 34 take a minute, so make them end within half the time-out.
+  constexpr int nccl_retries = 34;
+  int retries = nccl_retries;
+  while (retries > 5 && 0.1 * retries * (retries + 1) / 2 > options.timeout_seconds / 2) --retries;
+  if (retries < nccl_retries && nccl_setting("NCCL_SOCKET_RETRY_CNT").empty() &&
+      nccl_setting("NCCL_SOCKET_RETRY_SLEEP_MSEC").empty()) {
+    setenv("NCCL_SOCKET_RETRY_CNT", std::to_string(retries).c_str(), 1);
+  }
+}
 
 Backend automatic_backend(const Launch& launch) {
   return launch.was_given_gpus || !has_mpi() ? Backend::nccl : Backend::mpi;

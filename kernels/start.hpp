@@ -25,7 +25,11 @@ struct Connection {
   std::unique_ptr<Team> team;
   /// The library that carries the measured traffic, with its version.
   std::string library;
+  bool is_short_of_cpus = false;
 };
+
+/// Sets the variables that CUDA and NCCL read as they start. Call it before any thread.
+void prepare_for_gpus(const Options& options);
 
 /// Returns when every rank has its device and has joined. If any cannot, all exit.
 Connection connect(const Options& options, const Launch& launch, Progress& progress,

@@ -14,10 +14,22 @@
 
 namespace hpclaunch::workload {
 
-/// Often only the echo of a failure on another rank.
-struct CommunicationError : std::runtime_error {
-  using std::runtime_error::runtime_error;
+/// Where the library says that an error lies.
+enum class ErrorOrigin {
+  local,   ///< In this rank, unless it is the echo of another rank's death.
+  remote,  ///< In another rank, or on the way to it. This rank is only a witness.
+  setup,   ///< In how the job was set up, and in no rank.
 };
+
+struct CommunicationError : std::runtime_error {
+  explicit CommunicationError(const std::string& text, ErrorOrigin where = ErrorOrigin::local)
+      : std::runtime_error(text), origin(where) {}
+
+  ErrorOrigin origin;
+};
+
+/// Runs on rank 0: from every rank's text to an answer for each. None of either is empty.
+using Answerer = std::function<std::vector<std::string>(const std::vector<std::string>& texts)>;
 
 struct CollectiveCall {
   Collective collective = Collective::allreduce;
@@ -46,17 +58,26 @@ class Communicator {
                         const std::vector<uint64_t>& output_counts, uint64_t most_words) = 0;
 
   /// Before timed work on a device that queues it: has all ranks' devices start it at one moment,
-  /// and not before it has all been queued.
-  virtual void line_up() {}
+  /// and not before it has all been queued. That work is so many `calls`.
+  virtual void line_up(int /*calls*/) {}
 
-  /// Returns a function that replays the call from a graph, or an empty one where there are no
-  /// graphs. It spoils the call's output, and the function must go before `close`.
-  virtual std::function<void()> record(const CollectiveCall& /*call*/) { return {}; }
+  /// Has a library that connects ranks on first use do so now, and take its memory for that.
+  virtual void connect(Collective /*collective*/) {}
+
+  /// Device memory that is registered with the library, or null where there is no such thing. All
+  /// ranks ask for the same size. It lasts until `free_registered`.
+  virtual std::byte* allocate_registered(size_t /*bytes*/, Registration /*how*/) { return nullptr; }
+  virtual void free_registered() {}
+
+  /// Returns a function that replays so many `calls` from a graph, or an empty one where there are
+  /// no graphs. It spoils the call's output, and the function must go before `close`.
+  virtual std::function<void()> record(const CollectiveCall& /*call*/, int /*calls*/) { return {}; }
 
   /// In place, the block of the buffer that is allgather's input or reduce-scatter's output.
   [[nodiscard]] virtual int in_place_block(Collective collective) const = 0;
 
-  /// An estimate of the memory that the library takes for itself, in a call on `bytes`.
+  /// An estimate of the memory that the library takes for itself, after `connect`, in a call on
+  /// `bytes`.
   [[nodiscard]] virtual uint64_t scratch_bytes(Collective collective, bool in_place,
                                                uint64_t bytes) const = 0;
 

@@ -110,6 +110,20 @@ class Device {
   virtual void fill(const Pattern& pattern, uint64_t first, uint64_t count, void* data) = 0;
   virtual Mismatch compare(const Pattern& pattern, uint64_t first, uint64_t count,
                            const void* data) = 0;
+  /// The same for so many `blocks` of `count` elements, end to end. Each has the pattern of the
+  /// rank after that of the one before.
+  virtual Mismatch compare_blocks(Pattern pattern, uint64_t first, uint64_t count, int blocks,
+                                  const void* data) {
+    Mismatch total;
+    for (uint64_t start = 0; start < blocks * count; start += count, ++pattern.rank) {
+      Mismatch mismatch =
+          compare(pattern, first, count,
+                  static_cast<const std::byte*>(data) + start * size_of(pattern.type));
+      mismatch.index += start;
+      total += mismatch;
+    }
+    return total;
+  }
 
   virtual EmbeddingKernels& embedding() = 0;
 };

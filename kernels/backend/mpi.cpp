@@ -39,8 +39,10 @@ class MpiTeam final : public Team {
     int provided = 0;
     HPCLAUNCH_MPI(MPI_Init_thread, nullptr, nullptr, MPI_THREAD_SINGLE, &provided);
     HPCLAUNCH_MPI(PMPI_Comm_set_errhandler, MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-    // In a step of fewer nodes than TreeWidth, Slurm's PMIx barrier holds nobody, and a message
-    // crashes an Open MPI rank that is still in MPI_Init. This gives such a rank time.
+    // In a step of fewer nodes than TreeWidth, the tree form of Slurm's PMIx fence holds nobody,
+    // and a message crashes an Open MPI rank that is still in MPI_Init. The cure is
+    // SLURM_PMIX_FENCE=ring in srun's environment, which hpclaunch sets. This pause is the fallback
+    // for a plain srun, and for sites that turn off PMIx's direct connections and so get the tree.
     if (!environment("SLURM_STEP_NODELIST").empty()) sleep_seconds(0.25);
     comm_ = duplicate_world();
     HPCLAUNCH_MPI(PMPI_Comm_rank, comm_, &rank_);
@@ -301,6 +303,40 @@ class MpiCommunicator final : public Communicator {
 bool has_mpi() { return true; }
 
 std::unique_ptr<Team> join_mpi_team() { return std::make_unique<MpiTeam>(); }
+
+std::string ask_first_mpi_rank(const std::string& text, const Answerer& answerer) {
+  int rank = 0;
+  int ranks = 0;
+  HPCLAUNCH_MPI(PMPI_Comm_rank, MPI_COMM_WORLD, &rank);
+  HPCLAUNCH_MPI(PMPI_Comm_size, MPI_COMM_WORLD, &ranks);
+  // These three are used on rank 0 only.
+  std::vector<int> lengths(rank == 0 ? ranks : 0);
+  std::vector<int> starts(lengths.size() + 1);
+  std::string joined;
+
+  int length = static_cast<int>(text.size());
+  HPCLAUNCH_MPI(PMPI_Gather, &length, 1, MPI_INT, lengths.data(), 1, MPI_INT, 0, MPI_COMM_WORLD);
+  std::partial_sum(lengths.begin(), lengths.end(), starts.begin() + 1);
+  joined.resize(starts.back());
+  HPCLAUNCH_MPI(PMPI_Gatherv, text.data(), length, MPI_CHAR, joined.data(), lengths.data(),
+                starts.data(), MPI_CHAR, 0, MPI_COMM_WORLD);
+  if (rank == 0) {
+    std::vector<std::string> texts(ranks);
+    for (int i = 0; i < ranks; ++i) texts[i] = joined.substr(starts[i], lengths[i]);
+    texts = answerer(texts);
+    joined.clear();
+    for (int i = 0; i < ranks; ++i) {
+      starts[i] = static_cast<int>(joined.size());
+      lengths[i] = static_cast<int>(texts[i].size());
+      joined += texts[i];
+    }
+  }
+  HPCLAUNCH_MPI(PMPI_Scatter, lengths.data(), 1, MPI_INT, &length, 1, MPI_INT, 0, MPI_COMM_WORLD);
+  std::string answer(length, '\0');
+  HPCLAUNCH_MPI(PMPI_Scatterv, joined.data(), lengths.data(), starts.data(), MPI_CHAR,
+                answer.data(), length, MPI_CHAR, 0, MPI_COMM_WORLD);
+  return answer;
+}
 
 std::unique_ptr<Communicator> mpi_communicator(const Options& options) {
   half_kernels = &simd_kernels(options.simd);

@@ -14,6 +14,9 @@ bool has_mpi();
 /// Starts MPI. Call it once.
 std::unique_ptr<Team> join_mpi_team();
 
+/// This rank's answer from rank 0. It needs the team.
+std::string ask_first_mpi_rank(const std::string& text, const Answerer& answerer);
+
 /// All ranks, over host memory. It needs the team, and must go before the team leaves.
 std::unique_ptr<Communicator> mpi_communicator(const Options& options);
 

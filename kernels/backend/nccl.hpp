@@ -22,8 +22,7 @@ struct GpuBackend {
       join;
 };
 
-/// Takes the GPU that has this place in the rank's offer.
-GpuBackend open_gpu(int ordinal, const std::string& node, const GpuName& name);
+GpuBackend open_gpu(const GpuAssignment& assignment, const std::string& node);
 
 /// Ends this rank's communicators and their kernels, from any thread, in bounded time.
 void abort_nccl();

@@ -12,6 +12,10 @@ void keep_mpi_to_this_process() {}
 
 std::unique_ptr<Team> join_mpi_team() { throw std::logic_error("this program has no MPI"); }
 
+std::string ask_first_mpi_rank(const std::string& /*text*/, const Answerer& /*answerer*/) {
+  throw std::logic_error("this program has no MPI");
+}
+
 std::unique_ptr<Communicator> mpi_communicator(const Options& /*options*/) {
   throw std::logic_error("this program has no MPI");
 }

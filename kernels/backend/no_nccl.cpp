@@ -12,7 +12,7 @@ GpuOffer offer_gpus(const std::string& /*node*/, bool /*is_first_rank*/) {
   throw std::logic_error("this program has no NCCL back end");
 }
 
-GpuBackend open_gpu(int /*ordinal*/, const std::string& /*node*/, const GpuName& /*name*/) {
+GpuBackend open_gpu(const GpuAssignment& /*assignment*/, const std::string& /*node*/) {
   throw std::logic_error("this program has no NCCL back end");
 }
 

@@ -9,6 +9,12 @@ Layout::Layout(const Options& options, uint64_t bytes, int rank, int ranks)
   if (alltoall || collective_ == Collective::allgather) output_blocks_ = ranks;
   count_ = std::max<uint64_t>(
       1, bytes / size_of(options.type) / std::max(input_blocks_, output_blocks_));
+  // As nccl-tests does, since NCCL copies more slowly from a block that is not aligned.
+  const uint64_t aligned = 16 / size_of(options.type);
+  if (options.backend == Backend::nccl && std::max(input_blocks_, output_blocks_) > 1 &&
+      count_ >= aligned) {
+    count_ -= count_ % aligned;
+  }
 }
 
 double Layout::bus_factor() const {

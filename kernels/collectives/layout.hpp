@@ -18,7 +18,8 @@ struct Span {
 
 class Layout {
  public:
-  /// `bytes` is rounded down to whole elements and equal blocks, but never to nothing.
+  /// `bytes` is rounded down to whole elements and equal blocks, but never to nothing. On GPUs,
+  /// blocks of 16 bytes or more are whole multiples of 16.
   Layout(const Options& options, uint64_t bytes, int rank, int ranks);
 
   /// The elements in each span: one rank's block, where the collective has blocks.

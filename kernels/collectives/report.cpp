@@ -9,7 +9,11 @@ namespace hpclaunch::workload {
 namespace {
 
 double algorithm_bandwidth(const Layout& layout, const Timing& timing) {
-  return static_cast<double>(layout.bytes()) / timing.mean * 1e-9;
+  return static_cast<double>(layout.bytes()) / timing.time * 1e-9;
+}
+
+double bus_bandwidth(const Layout& layout, double seconds) {
+  return static_cast<double>(layout.bytes()) / seconds * 1e-9 * layout.bus_factor();
 }
 
 Json::Members timing_members(const Layout& layout, const Timing& timing) {
@@ -18,7 +22,8 @@ Json::Members timing_members(const Layout& layout, const Timing& timing) {
   for (const double seconds : timing.rank_means) ranks.push_back(Json::number(seconds * 1e6));
   const double algbw = algorithm_bandwidth(layout, timing);
   return {{"placement", Json::string(name_of(timing.placement))},
-          {"time_us", Json::number(timing.mean * 1e6)},
+          {"timing", Json::string(timing.from_batches ? "batch" : "single")},
+          {"time_us", Json::number(timing.time * 1e6)},
           {"algbw", Json::number(algbw)},
           {"busbw", Json::number(algbw * layout.bus_factor())},
           {"min_us", Json::number(timing.least * 1e6)},
@@ -40,7 +45,7 @@ std::string table_row(const Options& options, const Layout& layout,
   for (const Timing& timing : timings) {
     const double algbw = algorithm_bandwidth(layout, timing);
     // A wrong value ends the run before its row is printed.
-    row += format(" %10.2f %7.2f %7.2f %6s", timing.mean * 1e6, algbw, algbw * layout.bus_factor(),
+    row += format(" %10.2f %7.2f %7.2f %6s", timing.time * 1e6, algbw, algbw * layout.bus_factor(),
                   options.check == Check::none ? "N/A" : "0");
   }
   return row + format(" %10.2f %10.2f", timings.front().median * 1e6, timings.front().p99 * 1e6);
@@ -51,20 +56,6 @@ std::string table_row(const Options& options, const Layout& layout,
 std::vector<Placement> placements(Placement choice) {
   if (choice == Placement::both) return {Placement::out_of_place, Placement::in_place};
   return {choice};
-}
-
-Timing summarise(const Session& session, Placement placement, std::vector<double> seconds,
-                 double wall_seconds) {
-  std::vector<double> rank_means = session.gather_values(mean(seconds));
-  session.average(seconds);
-  return {placement,
-          mean(seconds),
-          percentile(seconds, 0),
-          percentile(seconds, 0.5),
-          percentile(seconds, 0.99),
-          percentile(seconds, 1),
-          wall_seconds / static_cast<double>(seconds.size()),
-          std::move(rank_means)};
 }
 
 CollectiveReport::CollectiveReport(const Session& session) : session_(session) {
@@ -108,9 +99,37 @@ void CollectiveReport::add(uint64_t size, const Layout& layout,
   };
   add_metric("busbw", algorithm_bandwidth(layout, first) * layout.bus_factor(), sizes.back());
   add_metric("algbw", algorithm_bandwidth(layout, first), sizes.back());
-  add_metric("latency_us", first.mean * 1e6, sizes.front());
+  add_metric("latency_us", first.time * 1e6, sizes.front());
   add_metric("median_us", first.median * 1e6, sizes.front());
   add_metric("p99_us", first.p99 * 1e6, sizes.front());
+}
+
+void CollectiveReport::add_groups(const std::vector<RankGroup>& groups, const Layout& layout,
+                                  const Timing& timing) const {
+  const std::vector<double> times = group_means(groups, timing.rank_means);
+  std::vector<Json> entries;
+  for (size_t i = 0; i < groups.size(); ++i) {
+    const double busbw = bus_bandwidth(layout, times[i]);
+    std::vector<Json> ranks;
+    ranks.reserve(groups[i].ranks.size());
+    for (const int rank : groups[i].ranks) ranks.push_back(Json::number(rank));
+    entries.push_back(Json::object({{"name", Json::string(groups[i].name)},
+                                    {"ranks", Json::array(ranks)},
+                                    {"time_us", Json::number(times[i] * 1e6)},
+                                    {"busbw", Json::number(busbw)}}));
+    session_.print(format("# %s: busbw %.2f GB/s", groups[i].name.c_str(), busbw));
+  }
+  session_.reporter.set("groups", Json::array(entries));
+}
+
+void CollectiveReport::add_soak(uint64_t cycles, double seconds, const Layout& layout,
+                                const Timing& timing) const {
+  const double least = bus_bandwidth(layout, timing.slowest_cycle);
+  session_.print(format("# %" PRIu64 " cycles in %.1f s; busbw in the slowest was %.2f GB/s",
+                        cycles, seconds, least));
+  session_.reporter.set("soak", Json::object({{"cycles", Json::number(cycles)},
+                                              {"seconds", Json::number(seconds)},
+                                              {"least_busbw", Json::number(least)}}));
 }
 
 }  // namespace hpclaunch::workload

@@ -97,12 +97,18 @@ class CudaDevice final : public Device {
 
   Mismatch compare(const Pattern& pattern, uint64_t first, uint64_t count,
                    const void* data) override {
-    Mismatch mismatch = compare_pattern(*gpu_, pattern, first, count, data);
+    return compare_blocks(pattern, first, count, 1, data);
+  }
+
+  Mismatch compare_blocks(Pattern pattern, uint64_t first, uint64_t count, int blocks,
+                          const void* data) override {
+    Mismatch mismatch = compare_pattern(*gpu_, pattern, first, count, blocks, data);
     if (mismatch.count == 0) return mismatch;
     const size_t size = size_of(pattern.type);
     uint64_t stored = 0;
     read(&stored, static_cast<const std::byte*>(data) + mismatch.index * size, size);
-    mismatch.expected = value_at(pattern, first + mismatch.index);
+    pattern.rank += static_cast<uint32_t>(mismatch.index / count);
+    mismatch.expected = value_at(pattern, first + mismatch.index % count);
     mismatch.actual = value_at(pattern.type, &stored, 0);
     return mismatch;
   }

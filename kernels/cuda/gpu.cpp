@@ -47,6 +47,13 @@ Gpu::Gpu(int ordinal, std::function<void()> while_waiting)
   result_ = allocate(result_bytes);
 }
 
+uint64_t Gpu::total_bytes() const {
+  size_t free = 0;
+  size_t total = 0;
+  HPCLAUNCH_CUDA(cudaMemGetInfo, &free, &total);
+  return total;
+}
+
 Buffer Gpu::allocate(size_t bytes) {
   if (bytes == 0) return nullptr;
   void* data = nullptr;
@@ -112,9 +119,9 @@ void Gpu::poll(const char* name, const std::function<cudaError_t()>& query) {
   std::ignore = cudaGetLastError();
 }
 
-void Gpu::hold() {
+void Gpu::hold(int calls) {
   open_gate();
-  wait_at_gate(*this, gate_.get(), ++ticket_);
+  wait_at_gate(*this, gate_.get(), ++ticket_, calls);
 }
 
 void Gpu::open_gate() { __atomic_store_n(gate_.get(), ticket_, __ATOMIC_RELEASE); }

@@ -28,6 +28,7 @@ class Gpu {
   [[nodiscard]] cudaStream_t stream() const { return stream_.get(); }
   /// How many threads run at once.
   [[nodiscard]] uint32_t resident_threads() const { return resident_threads_; }
+  [[nodiscard]] uint64_t total_bytes() const;
   /// Device memory for a kernel's small result.
   [[nodiscard]] void* result() const { return result_.get(); }
 
@@ -48,8 +49,9 @@ class Gpu {
   void wait_for(const Event& event);
 
   /// Keeps the stream from starting later work until the host next has to wait, or for about a
-  /// millisecond. That work then runs back to back, and its times leave out the cost of launching.
-  void hold();
+  /// millisecond for each of its `calls`. That work then runs back to back, and its times leave out
+  /// the cost of launching.
+  void hold(int calls = 1);
 
   /// Captures what `work` queues as a graph, and returns a function that queues it again.
   std::function<void()> capture(const std::function<void()>& work);

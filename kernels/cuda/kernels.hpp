@@ -11,12 +11,12 @@ namespace hpclaunch::workload {
 
 /// Whether a host compiler built the kernels, for the tests' stand-in for a GPU.
 bool kernels_are_emulated();
-/// Keeps the stream busy until `*gate` reaches `ticket`, or for about a millisecond.
-void wait_at_gate(Gpu& gpu, const uint32_t* gate, uint32_t ticket);
+/// Keeps the stream busy until `*gate` reaches `ticket`, or for about so many `milliseconds`.
+void wait_at_gate(Gpu& gpu, const uint32_t* gate, uint32_t ticket, int milliseconds);
 void fill_pattern(Gpu& gpu, const Pattern& pattern, uint64_t first, uint64_t count, void* data);
-/// Gives only the count and the index.
+/// As `Device::compare_blocks`, in one launch. Gives only the count and the index.
 Mismatch compare_pattern(Gpu& gpu, const Pattern& pattern, uint64_t first, uint64_t count,
-                         const void* data);
+                         int blocks, const void* data);
 
 // sort.cu
 

@@ -4,14 +4,14 @@
 namespace hpclaunch::workload {
 namespace {
 
+constexpr long long cycles_per_millisecond = 2'000'000;
+
 /// The limit keeps a call that waits for the GPU, such as NCCL making a connection, from a
 /// deadlock.
-constexpr long long longest_hold_cycles = 2'000'000;
-
-__global__ void gate_kernel(const volatile uint32_t* gate, uint32_t ticket) {
+__global__ void gate_kernel(const volatile uint32_t* gate, uint32_t ticket, long long most_cycles) {
   if (threadIdx.x != 0) return;
   const long long start = clock64();
-  while (static_cast<int32_t>(*gate - ticket) < 0 && clock64() - start < longest_hold_cycles) {
+  while (static_cast<int32_t>(*gate - ticket) < 0 && clock64() - start < most_cycles) {
   }
 }
 
@@ -64,10 +64,14 @@ __global__ void fill_kernel(Pattern pattern, uint64_t first, uint64_t count, voi
 
 template <typename Bits>
 __global__ void compare_kernel(Tally* tally, Pattern pattern, uint64_t first, uint64_t count,
-                               const void* data) {
+                               uint64_t total, const void* data) {
+  const uint32_t first_rank = pattern.rank;
   Misses misses;
-  for (uint64_t i = thread_index(); i < count; i += thread_count()) {
-    if (static_cast<const Bits*>(data)[i] != bits_at<Bits>(pattern, first + i)) misses.note(i);
+  for (uint64_t i = thread_index(); i < total; i += thread_count()) {
+    const uint64_t block = i < count ? 0 : i / count;
+    pattern.rank = first_rank + static_cast<uint32_t>(block);
+    const Bits expected = bits_at<Bits>(pattern, first + i - block * count);
+    if (static_cast<const Bits*>(data)[i] != expected) misses.note(i);
   }
   misses.add_to(tally);
 }
@@ -88,8 +92,9 @@ bool kernels_are_emulated() {
 #endif
 }
 
-void wait_at_gate(Gpu& gpu, const uint32_t* gate, uint32_t ticket) {
-  launch(gpu, "the gate kernel", gate_kernel, 1, gate, ticket);
+void wait_at_gate(Gpu& gpu, const uint32_t* gate, uint32_t ticket, int milliseconds) {
+  launch(gpu, "the gate kernel", gate_kernel, 1, gate, ticket,
+         milliseconds * cycles_per_millisecond);
 }
 
 void fill_pattern(Gpu& gpu, const Pattern& pattern, uint64_t first, uint64_t count, void* data) {
@@ -99,11 +104,12 @@ void fill_pattern(Gpu& gpu, const Pattern& pattern, uint64_t first, uint64_t cou
 }
 
 Mismatch compare_pattern(Gpu& gpu, const Pattern& pattern, uint64_t first, uint64_t count,
-                         const void* data) {
+                         int blocks, const void* data) {
+  const uint64_t total = count * blocks;
   const auto kernel = for_size(pattern.type, compare_kernel<uint16_t>, compare_kernel<uint32_t>,
                                compare_kernel<uint64_t>);
-  const Tally tally = tally_of(gpu, "the compare kernel", kernel, resident_blocks(gpu, count),
-                               pattern, first, count, data);
+  const Tally tally = tally_of(gpu, "the compare kernel", kernel, resident_blocks(gpu, total),
+                               pattern, first, count, total, data);
   return tally.count == 0 ? Mismatch{} : Mismatch{tally.count, tally.first()};
 }
 

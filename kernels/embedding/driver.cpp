@@ -22,6 +22,9 @@ class Training {
 
   Outcome run() {
     report_plan(session_, plan_);
+    session_.connect(session_.communicator, Collective::allreduce);
+    session_.connect(session_.communicator, Collective::alltoall);
+    if (auto failure = session_.check_path(false)) return *failure;
     if (auto failure = session_.lacks_memory(
             layer_.bytes_needed(), "lower --scale, --rows or --batch, or use more nodes")) {
       return *failure;
@@ -40,6 +43,7 @@ class Training {
     const std::vector<ShardDigest> digests = visit_tables("the tables' digest", false);
     if (session_.options.check != Check::none) wrong = checker_.check_tables(digests);
     if (wrong) return *wrong;
+    if (auto failure = session_.check_path(true)) return *failure;
     report_measurements(session_, plan_, measured_);
     report_checksum(digests);
     layer_.release();  // The search for stragglers makes communicators, which need memory.

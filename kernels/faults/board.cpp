@@ -14,8 +14,20 @@
 namespace hpclaunch::workload {
 namespace {
 
-/// Shorter than the watchdog's tick, so that a rank that waits does not look asleep.
-constexpr double look_seconds = 0.04;
+/// Looks less often the longer it has waited, to spare the storage when thousands of ranks wait.
+template <typename Condition>
+void look_until(const Condition& is_there) {
+  // Shorter than the watchdog's tick, so that a rank that waits does not look asleep.
+  constexpr double nap_seconds = 0.04;
+  const double start = monotonic_seconds();
+  while (!is_there()) {
+    const double now = monotonic_seconds();
+    const double next_look = now + std::min((now - start) / 4, 2.0);
+    do {
+      sleep_seconds(nap_seconds);
+    } while (monotonic_seconds() < next_look);
+  }
+}
 
 std::string shared_folder(const Options& options) {
   if (!options.shared_dir.empty()) return options.shared_dir;
@@ -49,42 +61,51 @@ bool Board::put(const std::string& name, const std::string& text) const {
   return write_whole(path_ + "/" + name, text);
 }
 
-// Only rank 0 reads a file from each rank, so the storage's load grows no faster than the job.
-std::vector<std::string> Board::gather(int rank, int ranks, const std::string& text) const {
-  if (ranks == 1) return {text};
-  const std::string offers = path_ + "/offers";
-  const auto require = [&](bool written) {
-    if (written) return;
+// Each rank writes one small file and reads one, and rank 0 does so for all. So the storage's load
+// grows no faster than the job.
+std::string Board::ask_first_rank(int rank, int ranks, const std::string& text,
+                                  const Answerer& answerer) const {
+  if (ranks == 1) return answerer({text}).front();
+  const auto write = [&](const std::string& name, const std::string& contents) {
+    if (put(name, contents)) return;
     throw std::runtime_error("cannot write in " + folder_of(path_) + ": " + last_error() +
                              "; give --shared-dir a writable folder that all nodes share");
   };
+  const auto take = [&](const char* folder, int owner) {
+    const std::string file = format("%s/%s/%d", path_.c_str(), folder, owner);
+    std::string contents;
+    look_until([&] { return !(contents = read_text(file)).empty(); });
+    unlink(file.c_str());
+    return contents;
+  };
+  const std::string offers = path_ + "/offers";
   mkdir(path_.c_str(), 0700);
   mkdir(offers.c_str(), 0700);
-  require(put(format("offers/%d", rank), text));
-  std::vector<std::string> texts;
-  while (rank != 0) {
-    if (has("all-offers")) texts = unpack_texts(read_text(path_ + "/all-offers"));
-    if (texts.size() == static_cast<size_t>(ranks)) return texts;
-    sleep_seconds(look_seconds);
+  write(format("offers/%d", rank), text);
+  if (rank != 0) {
+    // An NFS client would remember that a file was missing, so the answer is opened only after
+    // this.
+    look_until([&] { return has("answered"); });
+    return take("answers", rank);
   }
-  const auto offer_count = [&] {
+  look_until([&] {
     const std::vector<std::string> found = list_folder(offers);
-    return std::count_if(found.begin(), found.end(),
-                         [](const auto& name) { return name[0] != '.'; });
-  };
-  while (offer_count() < ranks) sleep_seconds(look_seconds);
-  for (int other = 0; other < ranks; ++other) {
-    const std::string file = format("%s/%d", offers.c_str(), other);
-    texts.push_back(read_text(file));
-    unlink(file.c_str());
-  }
+    const auto is_offer = [](const std::string& name) { return name[0] != '.'; };
+    return std::count_if(found.begin(), found.end(), is_offer) >= ranks;
+  });
+  std::vector<std::string> texts(ranks);
+  for (int other = 0; other < ranks; ++other) texts[other] = take("offers", other);
   rmdir(offers.c_str());
-  require(put("all-offers", pack_texts(texts)));
-  return texts;
+  const std::vector<std::string> answers = answerer(texts);
+  mkdir((path_ + "/answers").c_str(), 0700);
+  for (int other = 1; other < ranks; ++other) write(format("answers/%d", other), answers[other]);
+  write("answered", "");
+  return answers.front();
 }
 
-void Board::end_gather() const {
-  if (unlink((path_ + "/all-offers").c_str()) == 0) rmdir(path_.c_str());
+void Board::remove_answers() const {
+  rmdir((path_ + "/answers").c_str());
+  if (unlink((path_ + "/answered").c_str()) == 0) rmdir(path_.c_str());
 }
 
 void Board::set_marker() const { std::ignore = put("marker", ""); }

@@ -1,14 +1,16 @@
 // A folder on shared storage where the watchdogs meet when a run stalls. It needs no MPI, so it
 // works before MPI has started and after it has broken. A healthy run leaves nothing behind.
 //
-//   offers/N   where there is no MPI: what rank N tells the others at start-up
-//   all-offers the same from all ranks, which rank 0 has gathered
+//   offers/N   where there is no MPI: what rank N tells rank 0 at start-up
+//   answers/N  what rank 0 tells it in return
+//   answered   all the answers are there
 //   marker     exists while the ranks test that all see the folder, and while they shut down
 //   rank-N     that rank's note
 //   reporter/  made by the one rank that writes the result
 //   reported   the result is written, so the others may exit
 #pragma once
 
+#include "backend/communicator.hpp"
 #include "faults/roll_call.hpp"
 #include "flags/options.hpp"
 
@@ -21,10 +23,11 @@ class Board {
   [[nodiscard]] const std::string& id() const { return id_; }
   [[nodiscard]] const std::string& path() const { return path_; }
 
-  /// Every rank's text, on every rank, once in a launch. It waits without end.
-  [[nodiscard]] std::vector<std::string> gather(int rank, int ranks, const std::string& text) const;
-  /// For one rank to call, when all are known to be past `gather`.
-  void end_gather() const;
+  /// This rank's answer from rank 0, once in a launch. It waits without end.
+  [[nodiscard]] std::string ask_first_rank(int rank, int ranks, const std::string& text,
+                                           const Answerer& answerer) const;
+  /// For one rank to call, when all are known to have their answers.
+  void remove_answers() const;
 
   void set_marker() const;
   [[nodiscard]] bool has_marker() const { return has("marker"); }

@@ -102,6 +102,8 @@ void PaceMeter::stop() {
 
 std::vector<Suspect> PaceMeter::stragglers(const Session& session, Collective collective) {
   if (session.ranks == 1) return {};
+  // A rank that shares its CPU with NCCL's threads waits for it, on a node that is in order.
+  if (session.is_short_of_cpus) pace_.starved = 0;
   const uint64_t probe_elements = session.device.probe_elements();
   const size_t bytes = probe_elements * sizeof(float);
   const Buffer buffer = session.device.allocate(4 * bytes);

@@ -11,6 +11,7 @@ class PaceMeter {
   /// Around timed iterations, any number of times. Each reads /proc, so keep them out of the timer.
   void start() { start_ = read_clocks(); }
   void stop();
+  void note_slow_rail() { pace_.on_slow_rail = true; }
 
   /// Runs the probes with all ranks. Pairs run `collective`.
   std::vector<Suspect> stragglers(const Session& session, Collective collective);

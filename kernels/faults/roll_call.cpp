@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <cinttypes>
 #include <map>
+#include <set>
 
+#include "faults/lost_peers.hpp"
+#include "run/nccl_path.hpp"
 #include "run/system.hpp"
 
 namespace hpclaunch::workload {
@@ -57,14 +60,87 @@ std::vector<Suspect> stuck_ranks(const RollCall& roll, const Note& waiter) {
   return last.size() == 1 ? last : std::vector<Suspect>();
 }
 
-Outcome judge_failure(const RollCall& roll, const Note& failed) {
-  const std::string echo = "failed in " + failed.activity + ": " + failed.error;
-  std::vector<Suspect> suspects = silent_ranks(roll, "failed",
-                                               "is dead or cut off: it does not answer, and " +
-                                                   rank_name(roll.hosts, failed.rank) + " " + echo);
-  if (suspects.empty() || !roll.heard_by_all || roll.others_finished)
-    suspects = {{failed.rank, "failed", echo}};
+std::string failure_text(const Note& note) {
+  return "failed in " + note.activity + ": " + note.error;
+}
+
+/// Ranks on sockets cannot talk to ranks on another network, whichever of them then complains.
+std::optional<Outcome> judge_networks(const RollCall& roll) {
+  const auto other = std::find_if(roll.notes.begin(), roll.notes.end(), [](const Note& note) {
+    return !note.network.empty() && note.network != socket_network;
+  });
+  if (other == roll.notes.end()) return std::nullopt;
+  std::vector<Suspect> suspects;
+  std::set<std::string> nodes;
+  for (const Note& note : roll.notes) {
+    if (note.network != socket_network || !nodes.insert(note.node).second) continue;
+    suspects.push_back({note.rank, "failed",
+                        format("fell back to TCP sockets, while %s uses %s; check its node's RDMA "
+                               "ports and libraries",
+                               other->node.c_str(), other->network.c_str()),
+                        true});
+  }
+  if (suspects.empty()) return std::nullopt;
+  return failure_of("sockets", accusation(roll.hosts, suspects), suspects);
+}
+
+/// The ranks with an error of their own, unless every node has one.
+Outcome judge_local_errors(const RollCall& roll, const std::vector<const Note*>& failed) {
+  std::vector<Suspect> suspects;
+  std::set<std::string> nodes;
+  for (const Note* note : failed) {
+    suspects.push_back({note->rank, "failed", failure_text(*note)});
+    nodes.insert(note->node);
+  }
+  if (nodes.size() > 1 && nodes == std::set<std::string>(roll.hosts.begin(), roll.hosts.end())) {
+    return failure_of("setup", accusation(roll.hosts, {suspects.front()}) +
+                                   "; every node failed, so suspect what they share");
+  }
   return {Verdict::failed, accusation(roll.hosts, suspects), suspects};
+}
+
+Outcome judge_failure(const RollCall& roll, const Note& first) {
+  const auto with_error = [&](ErrorOrigin origin) {
+    std::vector<const Note*> found;
+    for (const Note& note : roll.notes) {
+      if (!note.error.empty() && note.origin == origin) found.push_back(&note);
+    }
+    return found;
+  };
+  const auto account_of = [&](const Note& note) {
+    return rank_name(roll.hosts, note.rank) + " " + failure_text(note);
+  };
+  if (roll.heard_by_all && !roll.others_finished) {
+    const std::vector<Suspect> silent = silent_ranks(
+        roll, "failed", "is dead or cut off: it does not answer, and " + account_of(first));
+    if (!silent.empty()) return {Verdict::failed, accusation(roll.hosts, silent), silent};
+  }
+  if (auto mixed = judge_networks(roll)) return *mixed;
+  if (const auto failed = with_error(ErrorOrigin::setup); !failed.empty()) {
+    return failure_of("setup", account_of(*failed.front()));
+  }
+  if (const auto failed = with_error(ErrorOrigin::local); !failed.empty()) {
+    return judge_local_errors(roll, failed);
+  }
+  const LostPeers lost(roll);
+  return failure_of("network", lost.explain(account_of(first)), lost.suspects("failed"));
+}
+
+/// Where every rank waits in the same call.
+Outcome judge_standstill(const RollCall& roll, const std::string& waited) {
+  std::string reason = waited +
+                       "; every rank arrived and is waiting, so suspect the network, or a "
+                       "--timeout too short for this size";
+  for (const Note& note : roll.notes) {
+    if (note.complaint.empty()) continue;
+    reason += format("; NCCL's last message in %s was: %s",
+                     rank_name(roll.hosts, note.rank).c_str(), note.complaint.c_str());
+    break;
+  }
+  const LostPeers lost(roll);
+  Outcome outcome = failure_of("network", lost.explain(reason), lost.suspects("hung"));
+  outcome.verdict = Verdict::hung;
+  return outcome;
 }
 
 }  // namespace
@@ -72,21 +148,34 @@ Outcome judge_failure(const RollCall& roll, const Note& failed) {
 std::string note_text(const Note& note) {
   std::string error = note.error;
   std::replace(error.begin(), error.end(), '\n', ' ');
-  return format("rank: %d\nnode: %s\nposition: %" PRIu64 "\nasleep: %d\nactivity: %s\nerror: %s\n",
+  return format("rank: %d\nnode: %s\nposition: %" PRIu64
+                "\nasleep: %d\nactivity: %s\nerror: %s\norigin: %d\ngpu: %s\nnetwork: %s\n"
+                "addresses: %s\ncomplaint: %s\n",
                 note.rank, note.node.c_str(), note.position, note.asleep ? 1 : 0,
-                note.activity.c_str(), error.c_str());
+                note.activity.c_str(), error.c_str(), static_cast<int>(note.origin),
+                note.gpu.c_str(), note.network.c_str(), note.addresses.c_str(),
+                note.complaint.c_str());
 }
 
 std::optional<Note> read_note(const std::string& text) {
   const std::optional<uint64_t> rank = number_after(text, "rank:");
   const std::optional<uint64_t> position = number_after(text, "\nposition:");
-  if (!rank || !position || *rank > INT32_MAX) return std::nullopt;
+  const uint64_t origin = number_after(text, "\norigin:").value_or(0);
+  if (!rank || !position || *rank > INT32_MAX ||
+      origin > static_cast<uint64_t>(ErrorOrigin::setup)) {
+    return std::nullopt;
+  }
   return Note{static_cast<int>(*rank),
               line_after(text, "\nnode: "),
               *position,
               number_after(text, "\nasleep:") == 1U,
               line_after(text, "\nactivity: "),
-              line_after(text, "\nerror: ")};
+              line_after(text, "\nerror: "),
+              static_cast<ErrorOrigin>(origin),
+              line_after(text, "\ngpu: "),
+              line_after(text, "\nnetwork: "),
+              line_after(text, "\naddresses: "),
+              line_after(text, "\ncomplaint: ")};
 }
 
 Hosts complete_hosts(Hosts hosts, const std::vector<Note>& notes,
@@ -135,12 +224,12 @@ Outcome judge(const RollCall& roll) {
                                "; to learn for whom, give --shared-dir a writable folder that "
                                "all nodes share"};
   }
-  if (suspects.empty()) suspects = stuck_ranks(roll, witness);
   if (suspects.empty()) {
-    return {Verdict::hung, waited +
-                               "; every rank arrived and is waiting, so suspect the network, "
-                               "or a --timeout too short for this size"};
+    if (auto mixed = judge_networks(roll)) return *mixed;
+    // A rank that cannot connect is left behind by the others, through no fault of its own.
+    if (LostPeers(roll).empty()) suspects = stuck_ranks(roll, witness);
   }
+  if (suspects.empty()) return judge_standstill(roll, waited);
   return {Verdict::hung, accusation(roll.hosts, suspects), suspects};
 }
 

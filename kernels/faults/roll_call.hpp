@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "backend/communicator.hpp"
 #include "run/outcome.hpp"
 
 namespace hpclaunch::workload {
@@ -17,6 +18,12 @@ struct Note {
   bool asleep = false;
   std::string activity;
   std::string error{};  ///< What a communication call failed with.
+  ErrorOrigin origin = ErrorOrigin::local;
+  /// On GPUs: its own, from `pack_gpu`, and three of `NcclFacts`. Spaces part the addresses.
+  std::string gpu{};
+  std::string network{};
+  std::string addresses{};
+  std::string complaint{};
 
   [[nodiscard]] bool in_call() const { return position % 2 == 1 || !error.empty(); }
 };

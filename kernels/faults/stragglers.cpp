@@ -53,7 +53,9 @@ void add_slow_links(const std::vector<Pace>& paces, const std::vector<int>& ring
     crowded |= paces[rank].crowded;
   }
   const double fast = percentile(links, 0.25);
-  const double bar = 3 * fast + (crowded ? 50e-3 : 50e-6);
+  // A ring across nodes is a rail. On one that is known to be slow, a NIC at half speed is enough.
+  const double ratio = paces[ring.front()].on_slow_rail ? 1.4 : 3;
+  const double bar = ratio * fast + (crowded ? 50e-3 : 50e-6);
   const size_t length = ring.size();
   const auto between_slow_links = [&](size_t i) {
     return links[i % length] > bar && links[(i + length - 1) % length] > bar;

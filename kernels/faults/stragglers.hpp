@@ -20,6 +20,8 @@ struct Pace {
   double with_next = 0;
   /// Whether it waited for a CPU during those, which makes their times unsteady.
   bool crowded = false;
+  /// Whether its rail was slower than the others in the timed calls.
+  bool on_slow_rail = false;
 };
 
 /// Rings of ranks whose links are alike: across nodes where there are three or more, else within

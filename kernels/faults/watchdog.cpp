@@ -60,12 +60,13 @@ void catch_signals() {
 }  // namespace
 
 Watchdog::Watchdog(const Options& options, const Launch& launch, Progress& progress,
-                   Reporter& reporter, Aborts aborts)
+                   Reporter& reporter, Aborts aborts, NcclLog* nccl_log)
     : options_(options),
       launch_(launch),
       progress_(progress),
       reporter_(reporter),
       aborts_(aborts),
+      nccl_log_(nccl_log),
       rank_(launch.rank),
       heard_by_all_(!launch.id.empty()),
       board_(options, !launch.id.empty() ? launch.id
@@ -90,7 +91,7 @@ void Watchdog::set_team(int rank, const Board& board, bool heard_by_all) {
 
 void Watchdog::fail(const std::string& problem) { report_own_fault("failed: " + problem, 0); }
 
-void Watchdog::fail_in_call(const std::string& error) { report_stall(false, error); }
+void Watchdog::fail_in_call(const CommunicationError& error) { report_stall(false, error); }
 
 void Watchdog::watch() {
   uint64_t position = 0;
@@ -122,7 +123,8 @@ void Watchdog::watch() {
     activity[0] = main_thread_is_active();
     if (stalled >= options_.timeout_seconds ||
         (ticks % ticks_per_look == 0 && board().note_count() > 0)) {
-      report_stall(2 * activity.count() <= std::min<size_t>(ticks, activity.size()), "");
+      report_stall(2 * activity.count() <= std::min<size_t>(ticks, activity.size()),
+                   CommunicationError(""));
     }
   }
 }
@@ -152,8 +154,16 @@ bool Watchdog::report_once(const std::function<Outcome()>& judgement) {
   return true;
 }
 
-Note Watchdog::own_note(bool asleep, const std::string& error) const {
-  return {rank_, launch_.node, progress_.position(), asleep, progress_.activity(), error};
+Note Watchdog::own_note(bool asleep, const CommunicationError& error) const {
+  Note note{rank_,        launch_.node, progress_.position(), asleep, progress_.activity(),
+            error.what(), error.origin};
+  if (const std::optional<GpuName> gpu = reporter_.gpu_of(rank_)) note.gpu = pack_gpu(*gpu);
+  if (nccl_log_ == nullptr) return note;
+  const NcclFacts facts = nccl_log_->facts();
+  note.network = facts.network;
+  note.complaint = facts.complaint;
+  for (const std::string& address : facts.addresses) note.addresses.append(address).append(" ");
+  return note;
 }
 
 RollCall Watchdog::call_roll(const Note& note, double seconds) const {
@@ -173,10 +183,13 @@ Outcome Watchdog::judge_notes(RollCall roll, const Note& own) {
   if (roll.notes.empty()) roll.notes = {own};
   roll.hosts = complete_hosts(reporter_.hosts(), roll.notes, launch_.task_nodes);
   reporter_.set_hosts(roll.hosts);
+  for (const Note& note : roll.notes) {
+    if (const std::optional<GpuName> gpu = unpack_gpu(note.gpu)) reporter_.set_gpu(note.rank, *gpu);
+  }
   return judge(roll);
 }
 
-void Watchdog::report_stall(bool asleep, const std::string& error) {
+void Watchdog::report_stall(bool asleep, const CommunicationError& error) {
   take_charge();
   const Note note = own_note(asleep, error);
   const RollCall roll = call_roll(note, roll_call_seconds);
@@ -198,7 +211,8 @@ void Watchdog::terminate() {
   if (ranks == 1 || shutting_down_ || reporter_.is_settled() || meeting.is_claimed())
     die_of(SIGTERM);
   take_charge();
-  const Note note = own_note(false, "it was told to terminate");
+  const Note note =
+      own_note(false, CommunicationError("it was told to terminate", ErrorOrigin::remote));
   const RollCall roll = call_roll(note, last_call_seconds);
   const size_t answers = meeting.note_count();
   if (roll.heard_by_all && answers < ranks && 2 * answers >= ranks) {

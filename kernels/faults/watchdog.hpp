@@ -12,6 +12,7 @@
 
 #include "faults/board.hpp"
 #include "faults/progress.hpp"
+#include "run/nccl_log.hpp"
 #include "run/reporter.hpp"
 
 namespace hpclaunch::workload {
@@ -27,8 +28,9 @@ class Watchdog {
     void (*job)();
   };
 
+  /// `nccl_log` is null on CPUs.
   Watchdog(const Options& options, const Launch& launch, Progress& progress, Reporter& reporter,
-           Aborts aborts);
+           Aborts aborts, NcclLog* nccl_log);
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
 
@@ -43,7 +45,7 @@ class Watchdog {
   /// This rank cannot go on, through a fault of its own.
   [[noreturn]] void fail(const std::string& problem);
   /// A communication call failed, perhaps because another rank has died.
-  [[noreturn]] void fail_in_call(const std::string& error);
+  [[noreturn]] void fail_in_call(const CommunicationError& error);
 
  private:
   [[noreturn]] void watch();
@@ -51,11 +53,12 @@ class Watchdog {
   bool main_thread_is_active();
   /// Returns only to the first caller.
   void take_charge();
-  [[noreturn]] void report_stall(bool asleep, const std::string& error);
+  [[noreturn]] void report_stall(bool asleep, const CommunicationError& error);
   [[noreturn]] void report_own_fault(const std::string& reason, int signal);
   [[noreturn]] void terminate();
 
-  [[nodiscard]] Note own_note(bool asleep, const std::string& error) const;
+  /// The error's text is empty when there is none.
+  [[nodiscard]] Note own_note(bool asleep, const CommunicationError& error) const;
   /// Posts the note and waits for the others'. Only the rank that reports goes on to read them.
   [[nodiscard]] RollCall call_roll(const Note& note, double seconds) const;
   Outcome judge_notes(RollCall roll, const Note& own);
@@ -67,6 +70,7 @@ class Watchdog {
   Progress& progress_;
   Reporter& reporter_;
   Aborts aborts_;
+  NcclLog* nccl_log_;
   clockid_t main_clock_{};
   timespec main_time_{};
   std::atomic<bool> in_charge_{false};

@@ -91,6 +91,19 @@ void check_drill(const Options& options, FlagProblems& problems) {
   }
 }
 
+void use_gpu_defaults(CollectiveOptions& options, const FlagValues& given) {
+  // GPUs reach their full bandwidth only at far larger sizes than CPUs.
+  if (given.count("sizes") == 0) options.sizes = read_sizes("8..1GiB", options.step_factor);
+  if (options.timing == TimingMode::automatic) options.timing = TimingMode::batch;
+}
+
+void check_requirements(const Options& options, FlagProblems& problems) {
+  if (options.backend == Backend::mpi && !options.required.empty()) {
+    problems.push_back(
+        {"require", "only NCCL's path can be required; ask for GPUs, or leave it out"});
+  }
+}
+
 }  // namespace
 
 Options read_options(std::string_view workload, const FlagValues& given, FlagProblems& problems) {
@@ -112,9 +125,11 @@ Options read_options(std::string_view workload, const FlagValues& given, FlagPro
     settle_tables(options.embedding, given, problems);
   } else {
     options.collective.collective = read_kind<Collective>(workload);
+    if (options.backend == Backend::nccl) use_gpu_defaults(options.collective, given);
     settle_sizes(options.collective, given, problems);
   }
   check_drill(options, problems);
+  check_requirements(options, problems);
   return options;
 }
 

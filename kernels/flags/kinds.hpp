@@ -10,6 +10,10 @@ enum class Collective { allreduce, alltoall, allgather, reduce_scatter, broadcas
 enum class DataType { f64, f32, f16, bf16, i32, i64 };
 enum class ReduceOp { sum, min, max };
 enum class Placement { out_of_place, in_place, both };
+enum class TimingMode { automatic, single, batch };
+enum class Grouping { all, rail, node };
+enum class Registration { none, local, symmetric };
+enum class Requirement { rdma, gpudirect, nvls, p2p };
 enum class Check { all, last, none };
 enum class Backend { automatic, mpi, nccl };
 enum class Simd { automatic, avx512, avx2, portable };
@@ -30,6 +34,10 @@ constexpr Names<6> names_of(DataType /*kind*/) {
 }
 constexpr Names<3> names_of(ReduceOp /*kind*/) { return {"sum", "min", "max"}; }
 constexpr Names<3> names_of(Placement /*kind*/) { return {"out-of-place", "in-place", "both"}; }
+constexpr Names<3> names_of(TimingMode /*kind*/) { return {"auto", "single", "batch"}; }
+constexpr Names<3> names_of(Grouping /*kind*/) { return {"all", "rail", "node"}; }
+constexpr Names<3> names_of(Registration /*kind*/) { return {"none", "local", "symmetric"}; }
+constexpr Names<4> names_of(Requirement /*kind*/) { return {"rdma", "gpudirect", "nvls", "p2p"}; }
 constexpr Names<3> names_of(Check /*kind*/) { return {"all", "last", "none"}; }
 constexpr Names<3> names_of(Backend /*kind*/) { return {"auto", "mpi", "nccl"}; }
 constexpr Names<4> names_of(Simd /*kind*/) { return {"auto", "avx512", "avx2", "portable"}; }

@@ -32,6 +32,10 @@ struct CollectiveOptions {
   int root = 0;
   int iterations = 0;
   double min_seconds = 0;
+  double soak_seconds = 0;
+  TimingMode timing = TimingMode::automatic;
+  Grouping grouping = Grouping::all;
+  Registration registration = Registration::none;
 };
 
 struct EmbeddingOptions {
@@ -65,6 +69,7 @@ struct Options {
   uint64_t max_count = 0;
   std::string json;
   std::string shared_dir;
+  std::vector<Requirement> required;
   std::optional<Injection> injection;
   CollectiveOptions collective;
   EmbeddingOptions embedding;

@@ -40,6 +40,21 @@ std::string read_model(std::string_view text) {
   return models[read_choice(text, models.data(), models.size())];
 }
 
+/// nccl-tests numbers these from zero, in the same order.
+Registration read_registration(std::string_view text) {
+  if (text == "0" || text == "1" || text == "2") return static_cast<Registration>(text[0] - '0');
+  return read_kind<Registration>(text);
+}
+
+std::vector<Requirement> read_requirements(std::string_view text) {
+  std::vector<Requirement> required;
+  if (text == "auto") return required;
+  for (const std::string_view name : split(text, ',')) {
+    required.push_back(read_kind<Requirement>(name));
+  }
+  return required;
+}
+
 using Text = std::string_view;
 
 // Flags are read in this order: --sizes needs --step-factor.
@@ -47,7 +62,7 @@ constexpr Flag flag_table[] = {
     {"step-factor", 'f', for_collectives, "N", "2", "growth from one size of a range to the next",
      [](Text v, Options& o) { o.collective.step_factor = read_count(v, 2, 1024); }},
     {"sizes", 0, for_collectives, "LIST", "8..16MiB",
-     "sizes and ranges, such as 8..1GiB or 8,64KiB",
+     "sizes and ranges, such as 8,64KiB; on GPUs the default is 8..1GiB",
      [](Text v, Options& o) { o.collective.sizes = read_sizes(v, o.collective.step_factor); }},
     {"min-bytes", 'b', for_collectives, "SIZE", nullptr, "first size, in place of --sizes",
      [](Text v, Options& o) { o.collective.min_bytes = read_bytes(v); }},
@@ -62,8 +77,19 @@ constexpr Flag flag_table[] = {
     {"placement", 0, for_collectives, "WHERE", "both", "out-of-place, in-place or both",
      [](Text v, Options& o) { o.collective.placement = read_kind<Placement>(v); }},
     {"graph-up-to", 0, for_collectives, "SIZE", nullptr,
-     "on GPUs, replays sizes up to this one from a CUDA graph",
+     "on GPUs, times sizes up to this one as a batch in a CUDA graph",
      [](Text v, Options& o) { o.collective.graph_up_to = read_bytes(v); }},
+    {"timing", 0, for_collectives, "HOW", "auto",
+     "batch (as nccl-tests) or single calls; auto is batch on GPUs",
+     [](Text v, Options& o) { o.collective.timing = read_kind<TimingMode>(v); }},
+    {"groups", 0, for_collectives, "HOW", "all",
+     "all ranks together, or a group for each rail or node",
+     [](Text v, Options& o) { o.collective.grouping = read_kind<Grouping>(v); }},
+    {"register", 'R', for_collectives, "HOW", "none",
+     "on GPUs, registers the buffers: none, local or symmetric",
+     [](Text v, Options& o) { o.collective.registration = read_registration(v); }},
+    {"duration", 0, for_collectives, "TIME", nullptr, "a soak: repeats all sizes for this long",
+     [](Text v, Options& o) { o.collective.soak_seconds = read_seconds(v); }},
     {"iterations", 'n', for_collectives, "N", "20", "timed iterations of each size",
      [](Text v, Options& o) { o.collective.iterations = read_int(v, 1, most_repeats); }},
     {"min-time", 0, for_collectives, "TIME", nullptr,
@@ -111,6 +137,9 @@ constexpr Flag flag_table[] = {
     {"backend", 0, for_all, "NAME", "auto",
      "mpi for CPUs or nccl for GPUs; auto is nccl if Slurm gave GPUs",
      [](Text v, Options& o) { o.backend = read_kind<Backend>(v); }},
+    {"require", 0, for_all, "LIST", "auto",
+     "fails unless NCCL uses these: rdma, gpudirect, nvls, p2p",
+     [](Text v, Options& o) { o.required = read_requirements(v); }},
     {"simd", 0, for_all, "NAME", "auto", "CPU code path: auto, avx512, avx2 or portable",
      [](Text v, Options& o) { o.simd = read_kind<Simd>(v); }},
     {"max-count", 0, for_all, "N", "2147483647", "splits MPI calls of more elements than this",

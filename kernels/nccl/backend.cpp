@@ -30,9 +30,12 @@ GpuOffer offer_gpus(const std::string& node, bool is_first_rank) {
   return offer;
 }
 
-GpuBackend open_gpu(int ordinal, const std::string& node, const GpuName& name) {
+GpuBackend open_gpu(const GpuAssignment& assignment, const std::string& node) {
+  if (assignment.misses_peers) note_hidden_gpus();
+  const int ordinal = assignment.ordinal;
   const auto gpu = std::make_shared<Gpu>(ordinal, check_communicators);
-  return {cuda_device(gpu, node, name), [gpu](const std::string& nccl_id, int rank, int ranks) {
+  return {cuda_device(gpu, node, assignment.name),
+          [gpu](const std::string& nccl_id, int rank, int ranks) {
             ncclUniqueId id{};
             nccl_id.copy(id.internal, sizeof id.internal);
             return nccl_communicator(gpu, NcclHandle::join(id, rank, ranks));

@@ -1,10 +1,13 @@
 #include "nccl/communicator.hpp"
 
+#include <algorithm>
+#include <deque>
+
 namespace hpclaunch::workload {
 namespace {
 
-/// NCCL connects ranks when they first talk, which is after the check of free memory.
-constexpr uint64_t connection_bytes = uint64_t{256} << 20;
+/// NCCL_WIN_COLL_SYMMETRIC, which older headers lack.
+constexpr int symmetric_window = 1;
 
 ncclDataType_t nccl_type(DataType type) {
   constexpr std::array types{ncclFloat64,  ncclFloat32, ncclFloat16,
@@ -62,7 +65,12 @@ class NcclCommunicator final : public Communicator {
                 const std::vector<uint64_t>& output_counts, uint64_t /*most_words*/) override {
     const auto* from = static_cast<const uint32_t*>(input);
     auto* to = static_cast<uint32_t*>(output);
-    HPCLAUNCH_NCCL(ncclGroupStart, );
+    // An empty group crashes NCCL 2.23 to 2.25.
+    bool has_messages = false;
+    for (int peer = 0; peer < size_; ++peer) {
+      has_messages |= peer != rank_ && input_counts[peer] + output_counts[peer] != 0;
+    }
+    if (has_messages) HPCLAUNCH_NCCL(ncclGroupStart, );
     for (int peer = 0; peer < size_; ++peer) {
       if (peer == rank_) {
         gpu_->copy(to, from, input_counts[peer] * sizeof *from);
@@ -73,29 +81,79 @@ class NcclCommunicator final : public Communicator {
       from += input_counts[peer];
       to += output_counts[peer];
     }
+    if (!has_messages) return;
     HPCLAUNCH_NCCL(ncclGroupEnd, );
     handle_.settle("the all-to-all");
   }
 
-  void line_up() override {
-    gpu_->hold();
+  void line_up(int calls) override {
+    gpu_->hold(calls);
     if (size_ == 1) return;
     run({Collective::allreduce, DataType::i32, ReduceOp::sum, 0, 1, token_.get(), token_.get(),
          true});
   }
 
-  std::function<void()> record(const CollectiveCall& call) override {
+  void connect(Collective collective) override {
+    if (size_ == 1) return;
+    const size_t bytes = size_ * sizeof(int32_t);
+    const Buffer words = gpu_->allocate(2 * bytes);
+    gpu_->set(words.get(), 0, 2 * bytes);
+    run({collective, DataType::i32, ReduceOp::sum, 0, 1, words.get(), words.get() + bytes});
+    gpu_->wait();
+  }
+
+  std::byte* allocate_registered(size_t bytes, Registration how) override {
+    if (how == Registration::none || bytes == 0) return nullptr;
+    const bool is_window = how == Registration::symmetric;
+    if (is_window && nccl().ncclCommWindowRegister == nullptr) {
+      throw CommunicationError(
+          "--register symmetric needs NCCL 2.27 or later, and this is " + nccl().version,
+          ErrorOrigin::setup);
+    }
+    Registered& buffer = registered_.emplace_back(Registered{is_window});
+    HPCLAUNCH_NCCL(ncclMemAlloc, &buffer.data, bytes);
+    if (is_window) {
+      HPCLAUNCH_NCCL(ncclCommWindowRegister, comm(), buffer.data, bytes, &buffer.handle,
+                     symmetric_window);
+    } else {
+      HPCLAUNCH_NCCL(ncclCommRegister, comm(), buffer.data, bytes, &buffer.handle);
+    }
+    handle_.settle("the registration of a buffer");
+    return static_cast<std::byte*>(buffer.data);
+  }
+
+  void free_registered() override {
+    gpu_->wait();
+    for (; !registered_.empty(); registered_.pop_back()) {
+      const Registered& buffer = registered_.back();
+      if (buffer.handle == nullptr) {
+        // NCCL's settings had it skip the registration.
+      } else if (buffer.is_window) {
+        HPCLAUNCH_NCCL(ncclCommWindowDeregister, comm(), buffer.handle);
+      } else {
+        HPCLAUNCH_NCCL(ncclCommDeregister, comm(), buffer.handle);
+      }
+      HPCLAUNCH_NCCL(ncclMemFree, buffer.data);
+    }
+  }
+
+  std::function<void()> record(const CollectiveCall& call, int calls) override {
     // The first call of a kind connects ranks and allocates, which a capture does not allow.
     run(call);
     gpu_->wait();
-    return gpu_->capture([&] { run(call); });
+    return gpu_->capture([&] {
+      for (int i = 0; i < calls; ++i) run(call);
+    });
   }
 
   [[nodiscard]] int in_place_block(Collective /*collective*/) const override { return rank_; }
 
   [[nodiscard]] uint64_t scratch_bytes(Collective collective, bool in_place,
                                        uint64_t bytes) const override {
-    return (size_ > 1 ? connection_bytes : 0) +
+    // Larger calls may take algorithms that connect only then: about 300 MiB for a ring of 24
+    // channels, and more for trees and NVLS. Smaller GPUs have fewer channels.
+    const uint64_t later_connections = std::min(uint64_t{2} << 30, gpu_->total_bytes() / 16);
+    return (size_ > 1 ? later_connections : 0) +
            (sends_from_a_copy(collective, in_place) ? bytes : 0);
   }
 
@@ -110,6 +168,12 @@ class NcclCommunicator final : public Communicator {
   }
 
  private:
+  struct Registered {
+    bool is_window = false;
+    void* data = nullptr;
+    void* handle = nullptr;
+  };
+
   static constexpr size_t token_bytes = sizeof(int32_t);
 
   [[nodiscard]] ncclComm_t comm() const { return handle_.get(); }
@@ -149,6 +213,8 @@ class NcclCommunicator final : public Communicator {
   NcclHandle handle_;
   Scratch copy_;
   Buffer token_;
+  /// NCCL's own thread fills in a handle, so these never move.
+  std::deque<Registered> registered_;
   int rank_ = 0;
   int size_ = 0;
 };

@@ -12,12 +12,15 @@
 
 #include "backend/communicator.hpp"
 #include "run/gpu_choice.hpp"
+#include "run/nccl_log.hpp"
 #include "run/system.hpp"
 
 namespace hpclaunch::workload {
 namespace {
 
-constexpr int oldest_nccl = 21800;
+/// Before this, a network error ends NCCL's own thread and is never reported.
+constexpr int oldest_nccl = 21900;
+constexpr int first_nccl_with_windows = 22700;
 constexpr double turn_seconds = 0.5;
 constexpr double abort_seconds = 2;
 
@@ -27,6 +30,7 @@ struct Communicators {
   std::atomic<bool> aborting{false};
   std::atomic<bool> aborted{false};
   std::deque<ncclComm_t> slots;
+  bool has_hidden_gpus = false;
 };
 
 Communicators& communicators() {
@@ -69,10 +73,14 @@ NcclLibrary load_nccl() {
   NcclLibrary loaded{format("%d.%d.%d", code / per_major, code % per_major / 100, code % 100)};
   if (code < oldest_nccl) {
     throw MissingPrerequisite("has NCCL " + loaded.version +
-                              ", which is too old; put 2.18 or later first on LD_LIBRARY_PATH");
+                              ", which is too old; put 2.19 or later first on LD_LIBRARY_PATH");
   }
 #define HPCLAUNCH_FIND(name) find_function(library, #name, loaded.name);
   HPCLAUNCH_NCCL_FUNCTIONS(HPCLAUNCH_FIND)
+  if (code >= first_nccl_with_windows) {
+    HPCLAUNCH_FIND(ncclCommWindowRegister)
+    HPCLAUNCH_FIND(ncclCommWindowDeregister)
+  }
 #undef HPCLAUNCH_FIND
   return loaded;
 }
@@ -110,9 +118,26 @@ void require_nccl(ncclResult_t code, const char* call) {
   if (code == ncclSuccess || code == ncclInProgress) return;
   const char* last = nccl().ncclGetLastError(nullptr);
   const std::string detail = last == nullptr || *last == '\0' ? "" : format(" (%s)", last);
-  throw CommunicationError(
-      format("%s failed: %s%s", call, nccl().ncclGetErrorString(code), detail.c_str()));
+  const std::string text =
+      format("%s failed: %s%s", call, nccl().ncclGetErrorString(code), detail.c_str());
+  // NCCL takes a GPU that it cannot see to be within reach, and then fails to map its memory.
+  if (communicators().has_hidden_gpus && code == ncclUnhandledCudaError &&
+      (contains(detail, "invalid device ordinal") || contains(detail, "invalid argument") ||
+       contains(detail, "peer access"))) {
+    throw CommunicationError(
+        text + "; it cannot see the GPUs of its node's other ranks, so " + fix_for_hidden_gpus,
+        ErrorOrigin::setup);
+  }
+  if (code == ncclInvalidUsage || code == ncclInvalidArgument) {
+    throw CommunicationError(text, ErrorOrigin::setup);
+  }
+  // Some failures to connect come as system errors.
+  const bool is_remote =
+      code == ncclRemoteError || (code == ncclSystemError && !peer_named_in(detail).empty());
+  throw CommunicationError(text, is_remote ? ErrorOrigin::remote : ErrorOrigin::local);
 }
+
+void note_hidden_gpus() { communicators().has_hidden_gpus = true; }
 
 NcclHandle::NcclHandle() {
   const auto turn = nccl_turn();
@@ -122,6 +147,9 @@ NcclHandle::NcclHandle() {
 NcclHandle NcclHandle::join(const ncclUniqueId& id, int rank, int ranks) {
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = 0;
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 28, 0)
+  config.nvlinkCentricSched = 1;  // As nccl-tests asks.
+#endif
   const NcclHandle handle;
   HPCLAUNCH_NCCL(ncclCommInitRankConfig, handle.slot_, ranks, id, rank, &config);
   handle.settle("ncclCommInitRankConfig");

@@ -11,7 +11,7 @@
 
 namespace hpclaunch::workload {
 
-// All are in NCCL 2.18.
+// All are in NCCL 2.19.
 #define HPCLAUNCH_NCCL_FUNCTIONS(X) \
   X(ncclGetErrorString)             \
   X(ncclGetLastError)               \
@@ -24,6 +24,10 @@ namespace hpclaunch::workload {
   X(ncclCommFinalize)               \
   X(ncclCommDestroy)                \
   X(ncclCommAbort)                  \
+  X(ncclMemAlloc)                   \
+  X(ncclMemFree)                    \
+  X(ncclCommRegister)               \
+  X(ncclCommDeregister)             \
   X(ncclAllReduce)                  \
   X(ncclAllGather)                  \
   X(ncclReduceScatter)              \
@@ -39,6 +43,10 @@ struct NcclLibrary {
 #define HPCLAUNCH_MEMBER(name) decltype(&::name) name = nullptr;
   HPCLAUNCH_NCCL_FUNCTIONS(HPCLAUNCH_MEMBER)
 #undef HPCLAUNCH_MEMBER
+  /// Null before NCCL 2.27. A window is a pointer whose type differs between versions.
+  ncclResult_t (*ncclCommWindowRegister)(ncclComm_t, void*, size_t, void** window,
+                                         int flags) = nullptr;
+  ncclResult_t (*ncclCommWindowDeregister)(ncclComm_t, void* window) = nullptr;
 };
 
 /// Loads it at the first call. Throws `MissingPrerequisite` when it is absent or too old.
@@ -50,6 +58,9 @@ std::unique_lock<std::mutex> nccl_turn();
 
 /// Throws `CommunicationError` unless `code` is success or "in progress".
 void require_nccl(ncclResult_t code, const char* call);
+
+/// Says that this rank cannot see its node's other GPUs, which explains some of NCCL's errors.
+void note_hidden_gpus();
 
 #define HPCLAUNCH_NCCL(function, ...) \
   require_nccl((nccl_turn(), nccl().function(__VA_ARGS__)), #function)

@@ -5,7 +5,7 @@
 // and the ranks of a node are matched to GPUs by bus id.
 #pragma once
 
-#include <functional>
+#include <optional>
 #include <stdexcept>
 
 #include "run/outcome.hpp"
@@ -36,6 +36,8 @@ struct GpuOffer {
   std::vector<VisibleGpu> visible;
   /// Bus ids, those of other jobs' GPUs included.
   std::vector<std::string> installed;
+  /// The CPUs that it may run on. Empty when unknown.
+  std::vector<int> cpus{};
 };
 
 std::string offer_text(const GpuOffer& offer);
@@ -51,13 +53,39 @@ struct GpuName {
   [[nodiscard]] std::string text() const;
 };
 
+std::string pack_gpu(const GpuName& gpu);
+std::optional<GpuName> unpack_gpu(const std::string& text);
+
+/// NCCL's network thread polls beside the rank's own, so a rank with fewer CPUs is slower.
+constexpr int least_cpus_for_gpu = 2;
+
+/// All that one rank needs to know to start. Its size does not depend on the number of ranks.
+struct GpuAssignment {
+  int ordinal = 0;
+  GpuName name;
+  /// Its share of the CPUs that the node's ranks may run on. Zero when unknown.
+  int cpus = 0;
+  /// Whether it cannot see the GPU of some other rank of its node.
+  bool misses_peers = false;
+  std::string nccl_id;
+};
+
+std::string assignment_text(const GpuAssignment& assignment);
+std::optional<GpuAssignment> read_assignment(const std::string& text);
+
 struct GpuChoice {
-  /// The ranks that cannot run. When there are any, the other fields are empty.
+  /// The ranks that cannot run. When there are any, there are no assignments.
   std::vector<Suspect> suspects;
   /// By rank.
-  std::vector<int> ordinals;
-  std::vector<GpuName> names;
+  std::vector<GpuAssignment> assignments;
+
+  /// What will make the run slow, or may make it fail.
+  [[nodiscard]] std::vector<std::string> warnings(const Hosts& hosts) const;
 };
+
+/// How to let ranks see each other's GPUs.
+constexpr const char* fix_for_hidden_gpus =
+    "ask for GPUs with --gpus-per-node in place of --gpus-per-task, or give srun --gpu-bind=none";
 
 /// `offers` is by rank. Where all of a node's ranks see the same GPUs, they take them in order.
 GpuChoice choose_gpus(const std::vector<GpuOffer>& offers);

@@ -49,6 +49,13 @@ Json Json::number(long double value, int digits) {
   return Json(whole ? format("%.0Lf", value) : format("%.*Lg", digits, value));
 }
 
+Json Json::strings(const std::vector<std::string>& texts) {
+  std::vector<Json> elements;
+  elements.reserve(texts.size());
+  for (const std::string& text : texts) elements.push_back(string(text));
+  return array(elements);
+}
+
 Json Json::array(const std::vector<Json>& elements) {
   std::string text = "[";
   for (const Json& element : elements)

@@ -17,6 +17,7 @@ class Json {
   static Json number(long double value, int digits = 7);
   static Json exact(long double value) { return number(value, 17); }
   static Json boolean(bool value) { return Json(value ? "true" : "false"); }
+  static Json strings(const std::vector<std::string>& texts);
   static Json array(const std::vector<Json>& elements);
   static Json object(const Members& members);
 

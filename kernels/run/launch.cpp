@@ -1,5 +1,6 @@
 #include "run/launch.hpp"
 
+#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -147,6 +148,16 @@ std::vector<std::string> expand_host_list(const std::string& list) {
     }
   }
   return hosts;
+}
+
+std::vector<int> allowed_cpus() {
+  std::vector<int> cpus;
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return cpus;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
+  }
+  return cpus;
 }
 
 std::vector<std::pair<std::string, std::string>> tuning_variables() {

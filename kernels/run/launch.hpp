@@ -31,6 +31,9 @@ Launch read_launch(int expected_ranks);
 /// Slurm's `n[1-3,07],login`. Empty when malformed.
 std::vector<std::string> expand_host_list(const std::string& list);
 
+/// The CPUs that this process may run on. Empty when unknown.
+std::vector<int> allowed_cpus();
+
 /// The variables that tune MPI and NCCL, sorted. None that may hold a secret.
 std::vector<std::pair<std::string, std::string>> tuning_variables();
 

@@ -10,6 +10,10 @@ Outcome usage_error(std::string reason) {
   return {Verdict::failed, std::move(reason), {}, {}, true};
 }
 
+Outcome failure_of(const char* cause, std::string reason, std::vector<Suspect> suspects) {
+  return {Verdict::failed, std::move(reason), std::move(suspects), {}, false, cause};
+}
+
 std::string rank_name(const Hosts& hosts, int rank) {
   const bool known = static_cast<size_t>(rank) < hosts.size() && !hosts[rank].empty();
   return format("rank %d on %s", rank, known ? hosts[rank].c_str() : "an unknown node");

@@ -14,6 +14,8 @@ struct Suspect {
   int rank;
   const char* kind;    ///< wrong, slow, hung or failed.
   std::string reason;  ///< Reads on from the rank's name.
+  /// The evidence is against the rank's node, and says nothing of its GPU.
+  bool is_whole_node = false;
 };
 
 struct Outcome {
@@ -23,6 +25,8 @@ struct Outcome {
   /// For `wrong`: where the first wrong value was seen.
   Json::Members mismatch{};
   bool bad_usage = false;
+  /// For a failure that need not be any node's: sockets, path, network or setup. Else null.
+  const char* cause = nullptr;
 
   [[nodiscard]] int exit_code() const {
     if (bad_usage) return 2;
@@ -31,6 +35,7 @@ struct Outcome {
 };
 
 Outcome usage_error(std::string reason);
+Outcome failure_of(const char* cause, std::string reason, std::vector<Suspect> suspects = {});
 
 /// The node of each rank. A name is empty where it is not known.
 using Hosts = std::vector<std::string>;

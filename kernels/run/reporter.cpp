@@ -1,5 +1,6 @@
 #include "run/reporter.hpp"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -37,11 +38,26 @@ Reporter::Reporter(const Options& options, const Launch& launch)
   set("backend", Json::string(options.backend == Backend::nccl ? "nccl" : "mpi"));
   set("seed", Json::number(options.seed));
   set("sizes", Json::array({}));
-  Json::Members settings;
-  for (const auto& [name, value] : tuning_variables()) {
-    settings.emplace_back(name, Json::string(value));
+  for (auto& variable : tuning_variables()) settings_.insert(std::move(variable));
+  if (options.json != "-") return;
+  if (std::FILE* copy = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), "w")) {
+    standard_output_ = copy;
+    dup2(STDERR_FILENO, STDOUT_FILENO);
   }
-  set("settings", Json::object(settings));
+}
+
+void Reporter::update_settings() {
+  const std::lock_guard lock(mutex_);
+  for (auto& variable : tuning_variables()) {
+    // By now those of the log are the program's own.
+    if (variable.first.rfind("NCCL_DEBUG", 0) != 0) settings_.insert(std::move(variable));
+  }
+}
+
+void Reporter::warn(const std::string& warning) {
+  print("# warning: " + warning);
+  const std::lock_guard lock(mutex_);
+  warnings_.push_back(warning);
 }
 
 void Reporter::set(const std::string& name, Json value) {
@@ -69,29 +85,39 @@ Hosts Reporter::hosts() const {
   return hosts_;
 }
 
-void Reporter::set_gpus(std::vector<GpuName> gpus) {
+void Reporter::set_gpu(int rank, const GpuName& gpu) {
   const std::lock_guard lock(mutex_);
-  gpus_ = std::move(gpus);
+  gpus_[rank] = gpu;
+}
+
+std::optional<GpuName> Reporter::gpu_of(int rank) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = gpus_.find(rank);
+  return found == gpus_.end() ? std::nullopt : std::optional(found->second);
 }
 
 std::vector<std::string> Reporter::gpu_lines() const {
   const std::lock_guard lock(mutex_);
-  std::vector<std::string> lines(gpus_.size());
-  for (size_t rank = 0; rank < lines.size(); ++rank) {
-    lines[rank] = rank_name(hosts_, static_cast<int>(rank)) + ": " + gpus_[rank].text();
-  }
+  std::vector<std::string> lines;
+  lines.reserve(gpus_.size());
+  for (const auto& [rank, gpu] : gpus_)
+    lines.push_back(rank_name(hosts_, rank) + ": " + gpu.text());
   return lines;
 }
 
-std::string Reporter::full_reason(const Outcome& outcome) const {
-  if (outcome.suspects.empty() || gpus_.empty()) return outcome.reason;
-  const int rank = outcome.suspects.front().rank;
-  return format("%s; rank %d has %s", outcome.reason.c_str(), rank, gpus_.at(rank).text().c_str());
+const GpuName* Reporter::suspected_gpu(const Suspect& suspect) const {
+  const auto found = gpus_.find(suspect.rank);
+  return found == gpus_.end() || suspect.is_whole_node ? nullptr : &found->second;
 }
 
-void Reporter::print(const std::string& line) const {
-  print_to(options_.json == "-" ? stderr : stdout, line);
+std::string Reporter::full_reason(const Outcome& outcome) const {
+  const GpuName* gpu = outcome.suspects.empty() ? nullptr : suspected_gpu(outcome.suspects.front());
+  if (gpu == nullptr) return outcome.reason;
+  return format("%s; rank %d has %s", outcome.reason.c_str(), outcome.suspects.front().rank,
+                gpu->text().c_str());
 }
+
+void Reporter::print(const std::string& line) const { print_to(stdout, line); }
 
 std::optional<std::string> Reporter::clear_document() const {
   const std::string& path = options_.json;
@@ -126,7 +152,7 @@ int Reporter::publish(const Outcome& latest) {
   if (!settled_ && latest.verdict != Verdict::passed) settled_ = latest;
   const Outcome& outcome = settled_ ? *settled_ : latest;
   const std::string& path = options_.json;
-  const bool written = path.empty() || (path == "-" ? print_to(stdout, document(outcome))
+  const bool written = path.empty() || (path == "-" ? print_to(standard_output_, document(outcome))
                                                     : write_whole(path, document(outcome) + "\n"));
   const std::string write_error = last_error();
   const std::string line = verdict_name(outcome.verdict) + (": " + full_reason(outcome));
@@ -153,14 +179,16 @@ std::string Reporter::document(const Outcome& outcome) const {
                           {"node", hosts.at(suspect.rank)},
                           {"kind", Json::string(suspect.kind)},
                           {"reason", Json::string(on_one_line(suspect.reason))}};
-    if (!gpus_.empty())
-      members.emplace_back("gpu", Json::object(gpu_members(gpus_.at(suspect.rank))));
+    if (const GpuName* gpu = suspected_gpu(suspect)) {
+      members.emplace_back("gpu", Json::object(gpu_members(*gpu)));
+    }
     suspects.push_back(Json::object(members));
   }
   std::vector<Json> gpus;
   gpus.reserve(gpus_.size());
-  for (size_t rank = 0; rank < gpus_.size(); ++rank) {
-    Json::Members members = gpu_members(gpus_[rank]);
+  for (const auto& [rank, gpu] : gpus_) {
+    if (gpus_.size() < hosts.size()) break;
+    Json::Members members = gpu_members(gpu);
     members.insert(members.begin(), {{"rank", Json::number(rank)}, {"node", hosts.at(rank)}});
     gpus.push_back(Json::object(members));
   }
@@ -182,6 +210,11 @@ std::string Reporter::document(const Outcome& outcome) const {
     members.emplace_back("injected", Json::string(options_.injection->text));
   }
   if (!outcome.mismatch.empty()) members.emplace_back("mismatch", Json::object(outcome.mismatch));
+  if (outcome.cause != nullptr) members.emplace_back("cause", Json::string(outcome.cause));
+  if (!warnings_.empty()) members.emplace_back("warnings", Json::strings(warnings_));
+  Json::Members settings;
+  for (const auto& [name, value] : settings_) settings.emplace_back(name, Json::string(value));
+  members.emplace_back("settings", Json::object(settings));
   members.insert(members.end(), fields_.begin(), fields_.end());
   return Json::object(members).text();
 }

@@ -2,6 +2,8 @@
 // may be the one left to report a hang. Safe to call from the watchdog's thread.
 #pragma once
 
+#include <cstdio>
+#include <map>
 #include <mutex>
 #include <optional>
 
@@ -14,6 +16,8 @@ namespace hpclaunch::workload {
 
 class Reporter {
  public:
+  /// With `--json -`, it keeps standard output for the document, and sends all else that the
+  /// process writes there, such as NCCL's log, to standard error.
   Reporter(const Options& options, const Launch& launch);
 
   /// Adds or replaces a top-level field.
@@ -22,12 +26,16 @@ class Reporter {
   void add_metric(const std::string& name, double value);
   void set_hosts(Hosts hosts);
   [[nodiscard]] Hosts hosts() const;
-  /// By rank.
-  void set_gpus(std::vector<GpuName> gpus);
+  /// Adds the variables that NCCL has read from its configuration files since the program started.
+  void update_settings();
+  /// For something that spoils the figures and not the verdict. It is printed too.
+  void warn(const std::string& warning);
+  void set_gpu(int rank, const GpuName& gpu);
+  [[nodiscard]] std::optional<GpuName> gpu_of(int rank) const;
   /// For people: one for each rank that has a GPU.
   [[nodiscard]] std::vector<std::string> gpu_lines() const;
 
-  /// A line for people. It goes to standard error when the document takes standard output.
+  /// A line for people.
   void print(const std::string& line) const;
 
   /// Removes an earlier run's document. Returns why this run's could not be written, if so.
@@ -45,13 +53,19 @@ class Reporter {
 
  private:
   [[nodiscard]] std::string document(const Outcome& outcome) const;
+  /// Null when it is not known or not in question.
+  [[nodiscard]] const GpuName* suspected_gpu(const Suspect& suspect) const;
   /// With the first suspect's GPU.
   [[nodiscard]] std::string full_reason(const Outcome& outcome) const;
 
   const Options& options_;
   mutable std::mutex mutex_;
   Hosts hosts_;
-  std::vector<GpuName> gpus_;
+  /// By rank.
+  std::map<int, GpuName> gpus_;
+  std::map<std::string, std::string> settings_;
+  std::vector<std::string> warnings_;
+  std::FILE* standard_output_ = stdout;
   Json::Members fields_;
   Json::Members metrics_;
   std::optional<Outcome> settled_;

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "flags/values.hpp"
+#include "run/nccl_path.hpp"
 #include "run/system.hpp"
 
 namespace hpclaunch::workload {
@@ -16,9 +17,14 @@ void Session::barrier(const char* name) const {
   team.barrier();
 }
 
-void Session::line_up(const char* name) const {
+void Session::line_up(const char* name, int calls) const {
   const Waiting waiting(progress, name);
-  communicator.line_up();
+  communicator.line_up(calls);
+}
+
+void Session::connect(Communicator& among, Collective collective) const {
+  const Waiting waiting(progress, "the first connections");
+  among.connect(collective);
 }
 
 bool Session::any(bool mine) const {
@@ -82,6 +88,22 @@ std::optional<Outcome> Session::lacks_memory(uint64_t bytes, const std::string& 
     }
   }
   return std::nullopt;
+}
+
+std::optional<Outcome> Session::check_path(bool is_final) const {
+  if (nccl_log == nullptr) return std::nullopt;
+  std::vector<NcclPath> by_rank;
+  for (const std::string& text : gather(path_text(own_path(nccl_log->facts(), sysfs)))) {
+    by_rank.push_back(read_path_text(text));
+  }
+  const NodePaths paths(by_rank, hosts);
+  reporter.set("paths", paths.json());
+  std::optional<Outcome> failure = paths.failure(options.required, is_final);
+  if (rank == 0 && (is_final || failure)) {
+    for (const std::string& line : paths.lines()) print("# " + line);
+    if (const auto warning = paths.warning()) reporter.warn(*warning);
+  }
+  return failure;
 }
 
 Outcome Session::pass(const std::string& checked, std::vector<Suspect> stragglers) const {

@@ -8,6 +8,7 @@
 #include "backend/device.hpp"
 #include "faults/drill.hpp"
 #include "faults/progress.hpp"
+#include "run/nccl_log.hpp"
 #include "run/reporter.hpp"
 
 namespace hpclaunch::workload {
@@ -23,11 +24,18 @@ struct Session {
   Hosts hosts;
   int rank;
   int ranks;
+  /// Null on CPUs.
+  NcclLog* nccl_log = nullptr;
+  /// Where the kernel lists the node's devices.
+  std::string sysfs{};
+  bool is_short_of_cpus = false;
 
   /// Waits for this rank's device first, so that a stuck one is not taken for a rank that waits.
   void barrier(const char* name) const;
   /// See `Communicator::line_up`.
-  void line_up(const char* name) const;
+  void line_up(const char* name, int calls = 1) const;
+  /// See `Communicator::connect`.
+  void connect(Communicator& among, Collective collective) const;
   [[nodiscard]] bool any(bool mine) const;
   /// Element by element, over the ranks.
   void average(std::vector<double>& values) const;
@@ -52,6 +60,10 @@ struct Session {
 
   /// The failure, when some node's ranks together need more memory than there is.
   [[nodiscard]] std::optional<Outcome> lacks_memory(uint64_t bytes, const std::string& fix) const;
+
+  /// Reports the path that NCCL has taken so far, and returns the failure when the job may not pass
+  /// on it. Call it after the first calls, and with `is_final` after the timed ones.
+  [[nodiscard]] std::optional<Outcome> check_path(bool is_final) const;
 
   /// A pass. `checked` says what `--check all` has verified.
   [[nodiscard]] Outcome pass(const std::string& checked, std::vector<Suspect> stragglers) const;

@@ -45,6 +45,17 @@ std::string rounded_size(uint64_t bytes) {
   return format("%.*f %s", unit == 0 ? 0 : 1, amount, units[unit]);
 }
 
+bool contains(const std::string& text, const std::string& part) {
+  return text.find(part) != std::string::npos;
+}
+
+std::string lower_case(std::string text) {
+  for (char& letter : text) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  return text;
+}
+
 std::string line_after(const std::string& text, const std::string& label) {
   const size_t found = text.find(label);
   if (found == std::string::npos) return "";

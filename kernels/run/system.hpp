@@ -13,6 +13,9 @@ __attribute__((format(printf, 1, 2))) std::string format(const char* pattern, ..
 /// For people: `1.5 GiB`.
 std::string rounded_size(uint64_t bytes);
 
+bool contains(const std::string& text, const std::string& part);
+std::string lower_case(std::string text);
+
 /// The rest of the line after the first `label`, or nothing.
 std::string line_after(const std::string& text, const std::string& label);
 

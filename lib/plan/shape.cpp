@@ -16,7 +16,8 @@ std::string shape_of(const Job& job) {
       {"nodes", 'N'},     {"ntasks", 'n'},      {"ntasks-per-node", 0}, {"cpus-per-task", 'c'},
       {"gpus", 'G'},      {"gpus-per-node", 0}, {"gpus-per-task", 0},   {"gres", 0},
       {"partition", 'p'}, {"constraint", 'C'}};
-  static const std::set<std::string> idle_flags{"inject", "timeout", "seed", "json", "shared-dir"};
+  static const std::set<std::string> idle_flags{"inject", "timeout",    "seed",
+                                                "json",   "shared-dir", "require"};
 
   std::map<std::string, std::string> sizes;
   const auto take = [&](const std::vector<SbatchOption>& options) {

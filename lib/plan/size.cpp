@@ -81,6 +81,16 @@ void fill_in_tasks(Job& job, Diagnostics& diagnostics) {
   }
 }
 
+/// Spells out two of the workload's defaults on GPUs. A workload of 0.1.0 then refuses the job,
+/// where it would pass on sockets and time single calls. `timing` is also part of the job's shape,
+/// which keeps history from comparing a batch with those single calls.
+void fill_in_gpu_options(Job& job, const Workload& workload) {
+  job.options.try_emplace("require", "auto");
+  if (workload.name == "embedding") return;
+  auto& timing = job.options.try_emplace("timing", "auto").first->second;
+  if (timing == "auto") timing = "batch";
+}
+
 }  // namespace
 
 void fill_in_size(Job& job, const Cluster& cluster, Diagnostics& diagnostics) {
@@ -95,6 +105,7 @@ void fill_in_size(Job& job, const Cluster& cluster, Diagnostics& diagnostics) {
                       (cluster.backend == Backend::automatic && request_of(job).has_gpus);
     auto& backend = job.options["backend"];
     if (backend.empty() || backend == "auto") backend = nccl ? "nccl" : "mpi";
+    if (backend == "nccl") fill_in_gpu_options(job, std::get<Workload>(job.body));
   } catch (const InputError&) {
     return;  // `check_job` reports an entry of `sbatch` that cannot be read.
   }

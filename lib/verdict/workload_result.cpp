@@ -57,6 +57,8 @@ std::vector<std::string> read_remarks(const Json& result, Outcome& outcome) {
   if (outcome.drill) remarks.push_back("drill: " + result.at("injected").get<std::string>());
   outcome.emulated = result.value("emulated", false);
   if (outcome.emulated) remarks.emplace_back("emulated: its times are not a GPU's");
+  for (const auto& warning : result.value("warnings", Json::array()))
+    remarks.push_back(text::one_line(warning.get<std::string>()));
   if (const auto theirs = text::one_line(result.value("version", "")); !theirs.empty()) {
     outcome.versions["workload"] = theirs;
     if (theirs != version()) {
@@ -90,6 +92,11 @@ Outcome read_result(const Json& result, const Criteria& criteria) {
                                        : Verdict::failed;
     if (outcome.reason.empty()) outcome.reason = first_suspect;
     if (outcome.reason.empty()) outcome.reason = "the workload's verdict is " + said;
+    // The launcher has checked every flag, so the workload that was deployed is an older one.
+    if (text::contains(outcome.reason, " has no flag --"))
+      outcome.reason =
+          "the workload on the cluster is too old for this job; run hpclaunch deploy (" +
+          outcome.reason.substr(0, outcome.reason.find(';')) + ")";
   } else if (outcome.reason = mismatch_in(result, criteria, outcome); !outcome.reason.empty()) {
     outcome.verdict = Verdict::failed;
   } else {

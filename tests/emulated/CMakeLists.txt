@@ -20,7 +20,8 @@ endfunction()
 
 # Named as NCCL is, so the program finds it already loaded.
 add_library(emulated_gpu SHARED)
-hpclaunch_sources(emulated_gpu double collectives comm cub machine mail memory stream warps)
+hpclaunch_sources(emulated_gpu double collectives comm cub log machine mail memory stream transport
+  warps)
 configure_emulation(emulated_gpu)
 set_target_properties(emulated_gpu PROPERTIES OUTPUT_NAME nccl SOVERSION 2)
 target_compile_options(emulated_gpu PRIVATE -O1 -U_FORTIFY_SOURCE)
@@ -28,6 +29,8 @@ target_link_libraries(emulated_gpu PRIVATE hpclaunch_workload_core)
 
 add_library(emulated_no_mpi OBJECT ${kernels}/backend/no_mpi.cpp)
 configure_emulation(emulated_no_mpi)
+add_library(emulated_other_mpi OBJECT other_mpi.cpp)
+configure_emulation(emulated_other_mpi)
 
 include(mutants.cmake)
 
@@ -58,14 +61,27 @@ foreach(name asan tsan asan-mutants tsan-mutants)
   list(APPEND programs emulated-${name})
 endforeach()
 
+add_executable(emulated-other-mpi)
+configure_emulation(emulated-other-mpi)
+target_link_libraries(emulated-other-mpi PRIVATE hpclaunch_workload_main emulated_other_mpi
+  emulated-asan-backend)
+list(APPEND programs emulated-other-mpi)
+
 add_executable(emulated-gpu-check ../gpu/check.cpp)
 configure_emulation(emulated-gpu-check)
 target_link_libraries(emulated-gpu-check PRIVATE emulated-asan-backend)
 
 hpclaunch_test(emulated_test)
-hpclaunch_sources(emulated_test . emulation faults_test mutants_test results_test start_test)
+hpclaunch_sources(emulated_test . emulation faults_test mutants_test path_test results_test
+  start_test timing_test)
 target_link_libraries(emulated_test PRIVATE workload_support)
 target_compile_definitions(emulated_test PRIVATE EMULATED_FOLDER="${CMAKE_CURRENT_BINARY_DIR}"
   REAL_NCCL="${NCCL_LIBRARY}")
 add_dependencies(emulated_test hpclaunch-workload emulated-gpu-check ${programs})
 gtest_discover_tests(emulated_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
+
+# run.sh's own CMake project, which must not be found broken on the day that there is a GPU.
+add_test(NAME emulated.the_script_for_a_real_gpu_builds COMMAND ${PROJECT_SOURCE_DIR}/tests/gpu/run.sh
+  --only build --build ${CMAKE_CURRENT_BINARY_DIR}/gpu)
+set_tests_properties(emulated.the_script_for_a_real_gpu_builds PROPERTIES TIMEOUT 1500 ENVIRONMENT
+  "CUDACXX=${CMAKE_CUDA_COMPILER};NCCL_HOME=${NCCL_INCLUDE_DIR}/..;CUDAARCHS=90")

@@ -16,10 +16,20 @@ std::string emulated_prefix(const std::string& variables) {
          text::shell_quote(letters.path().string()) + " " + variables;
 }
 
-std::string in_rank(int rank, const std::string& assignment) {
+std::string in_ranks(const std::string& pattern, const std::string& assignment) {
   const char* script =
-      R"([ "${PMIX_RANK:-$SLURM_PROCID}" != "$0" ] || export "$1"; shift; exec "$@")";
-  return text::shell_join({"sh", "-c", script, std::to_string(rank), assignment}) + " ";
+      R"(case ${PMIX_RANK:-$SLURM_PROCID} in $0) export "$1" ;; esac; shift; exec env "$@")";
+  return text::shell_join({"sh", "-c", script, pattern, assignment}) + " ";
+}
+
+std::string in_rank(int rank, const std::string& assignment) {
+  return in_ranks(std::to_string(rank), assignment);
+}
+
+std::string on_cluster(int count) {
+  const char* script = R"(unset NCCL_NET NCCL_IB_DISABLE NCCL_HOSTID SLURM_STEP_NODELIST
+    export SLURMD_NODENAME=n$((SLURM_PROCID / $0)); exec env "$@")";
+  return text::shell_join({"sh", "-c", script, std::to_string(count)}) + " ";
 }
 
 WorkloadRun run_emulated(int ranks, const std::string& arguments, const std::string& prefix,

@@ -10,6 +10,7 @@ namespace {
 using testing::ContainsRegex;
 using testing::ElementsAre;
 using testing::HasSubstr;
+using testing::IsEmpty;
 
 const std::string small_embedding = "embedding --tables 2 --rows 50 --dim 8 --batch 6 -n 1 -w 0";
 
@@ -77,11 +78,49 @@ TEST(EmulatedFaults, AStartUpThatHangsIsEnded) {
   EXPECT_THAT(inside.err, HasSubstr("rank 0 aborted its communicator"));
 }
 
-TEST(EmulatedFaults, ABrokenLinkFailsWithoutWaitingForTheTimeOut) {
-  const WorkloadRun run = run_emulated(2, "alltoall --timeout 1h", fault_in_rank(1, "broken link"));
+const std::string patient_alltoall = "alltoall --sizes 64 --timeout 1h";
+
+TEST(EmulatedFaults, ADeadLinkFailsAtOnceAndItsWitnessIsNotAccused) {
+  const WorkloadRun run = run_emulated(3, patient_alltoall, fault_in_rank(0, "lost peer 2"));
+  EXPECT_EQ(run.verdict, "failed");
+  EXPECT_EQ(run.text("/cause"), "network");
+  EXPECT_THAT(run.reason, ContainsRegex("^n0 cannot reach n2, .*rank 0 on n0 failed in alltoall .*"
+                                        "remote process exited"));
+  EXPECT_THAT(run.suspects, IsEmpty());
+}
+
+TEST(EmulatedFaults, TheNodeThatSeveralCannotReachIsAccused) {
+  const WorkloadRun run =
+      run_emulated(3, patient_alltoall, in_ranks("[01]", "EMULATED_FAULT=lost peer 2"));
+  EXPECT_THAT(run.suspects, ElementsAre("2@n2")) << run.reason;
+}
+
+TEST(EmulatedFaults, ARankWithAnErrorOfItsOwnIsAccusedBeforeItsWitnesses) {
+  const WorkloadRun run = run_emulated(
+      2, patient_alltoall, fault_in_rank(0, "lost peer 1") + fault_in_rank(1, "broken nic"));
+  EXPECT_THAT(run.suspects, ElementsAre("1@n1")) << run.reason;
+}
+
+TEST(EmulatedFaults, AStartUpThatCannotConnectGivesTheAddressWithinTheTimeOut) {
+  const std::string arguments = "allreduce --sizes 8 --timeout 8s";
+  const std::string blocked = fault_in_rank(1, "unreachable peer 0");
+  const WorkloadRun run = run_emulated(2, arguments, blocked);
   EXPECT_EQ(run.verdict, "failed");
   EXPECT_THAT(run.reason,
-              ContainsRegex("^rank 1 on n1 failed in alltoall .*remote process exited"));
+              ContainsRegex("^n1 cannot reach n0, .*10.0.0.0<40000> returned No route"));
+  EXPECT_THAT(run.suspects, IsEmpty());
+  // The site's own count stands, and the hang then quotes NCCL.
+  const WorkloadRun patient = run_emulated(2, arguments, "NCCL_SOCKET_RETRY_CNT=34 " + blocked);
+  EXPECT_EQ(patient.verdict, "hung");
+  EXPECT_THAT(patient.reason, HasSubstr("10.0.0.0<40000> returned No route to host, retrying"));
+  EXPECT_THAT(patient.suspects, IsEmpty());
+}
+
+TEST(EmulatedFaults, AHangInTheFirstExchangeIsNotTakenForSlowRanks) {
+  const WorkloadRun run = run_emulated(2, small_embedding + " --timeout 8s",
+                                       "CUDA_MODULE_LOADING=LAZY EMULATED_FAULT='silent link'");
+  EXPECT_THAT(run.reason, ContainsRegex("waited 8s in the key exchange .*suspect the network"));
+  EXPECT_THAT(run.suspects, IsEmpty());
 }
 
 TEST(EmulatedFaults, ACrashIsNamed) {
@@ -126,10 +165,14 @@ TEST(EmulatedFaults, NoFailedCallGoesUnreported) {
         "ncclAllReduce",
         "ncclCommFinalize",
         "ncclCommDestroy"}},
-      {"allgather", {"ncclAllGather"}},
-      {"reduce-scatter", {"ncclReduceScatter"}},
-      {"broadcast", {"ncclBroadcast"}},
-      {"sendrecv", {"ncclGroupStart", "ncclSend", "ncclRecv", "ncclGroupEnd"}},
+      {"allreduce --sizes 8 -n 1 -w 0 -R 1",
+       {"ncclMemAlloc", "ncclMemFree", "ncclCommRegister", "ncclCommDeregister"}},
+      {"allreduce --sizes 8 -n 1 -w 0 -R 2",
+       {"ncclCommWindowRegister", "ncclCommWindowDeregister"}},
+      {"allgather --sizes 8", {"ncclAllGather"}},
+      {"reduce-scatter --sizes 8", {"ncclReduceScatter"}},
+      {"broadcast --sizes 8", {"ncclBroadcast"}},
+      {"sendrecv --sizes 8", {"ncclGroupStart", "ncclSend", "ncclRecv", "ncclGroupEnd"}},
       {small_embedding, {"cub::DeviceScan", "cub::DeviceRadixSort"}}};
   for (const auto& [arguments, names] : calls) {
     for (const std::string& name : names) {

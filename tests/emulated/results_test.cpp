@@ -72,6 +72,7 @@ TEST(EmulatedGpu, TheChecksumIsTheSameForEveryRankCountAndSharding) {
   };
   for (const Layout& layout : {Layout{5, "sgd", "--sharding table --check none", "asan"},
                                {2, "sgd", "--sharding column", "asan"},
+                               {2, "sgd", "--sharding replicated", "asan"},
                                {3, "adagrad", "--sharding row --check last", "asan"},
                                {2, "adagrad", "--sharding auto", "tsan"},
                                {3, "rowwise-adagrad", "--sharding column", "asan"},
@@ -91,14 +92,14 @@ TEST(EmulatedGpu, AWideHotRowIsMergedInLongerChunks) {
 TEST(EmulatedGpu, TheResultNamesTheBackEndTheGpusAndTheEmulation) {
   const WorkloadRun run =
       run_emulated(2, "allreduce --sizes 8,16 --graph-up-to 8 -n 1 -w 0",
-                   "EMULATED_NCCL=21801 " + in_rank(1, "CUDA_VISIBLE_DEVICES=5"));
+                   "EMULATED_NCCL=21901 " + in_rank(1, "CUDA_VISIBLE_DEVICES=5"));
   ASSERT_EQ(run.code, 0) << run.err;
   EXPECT_EQ(run.text("/backend"), "nccl");
   EXPECT_EQ(run.text("/emulated"), "true");
   EXPECT_EQ(run.text("/gpus/1"),
             R"({"bus_id":"0000:6a:00.0","index":0,"model":"Emulated GPU","node":"n1","rank":1})");
   EXPECT_THAT(run.keys("/versions"), testing::UnorderedElementsAre("nccl", "cuda", "driver"));
-  EXPECT_EQ(run.text("/versions/nccl"), "2.18.1");
+  EXPECT_EQ(run.text("/versions/nccl"), "2.19.1");
   EXPECT_EQ(run.text("/sizes/0/graph"), "true");
   EXPECT_THAT(run.keys("/sizes/1"), testing::Not(testing::Contains("graph")));
   EXPECT_THAT(run.out, HasSubstr("# rank 1 on n1: GPU 0 (0000:6a:00.0, Emulated GPU)"));
@@ -121,6 +122,27 @@ TEST(EmulatedGpu, TheScriptForARealGpuPassesItsRehearsal) {
   EXPECT_THAT(result.out, HasSubstr("ok       NCCL, ranks: 3 embedding by column"));
   EXPECT_THAT(result.out, HasSubstr("emulated allreduce on 1 GPUs beside nccl-tests"));
   EXPECT_THAT(result.out, testing::Not(HasSubstr("GB/s")));
+  EXPECT_EQ(read_file(dir / "summary.txt"), result.out);
+  EXPECT_THAT(read_file(dir / "all.log"), HasSubstr("ok       NCCL, ranks: 3 embedding by column"));
+  EXPECT_LT(result.out.find("memcheck"), result.out.find("against the CPU"));
+  EXPECT_FALSE(std::filesystem::is_empty(dir / "results"));
+}
+
+TEST(EmulatedGpu, TheScriptForARealGpuRunsOneNamedPart) {
+  const TempDir dir;
+  const auto run = [&](const std::string& part) {
+    const std::string script =
+        emulated_prefix() + text::shell_join({gpu_script, "--rehearse", EMULATED_FOLDER, "--logs",
+                                              dir.path().string(), "--only", part});
+    return local_host()->run({.argv = {"bash", "-c", script}});
+  };
+  const CommandResult one = run("offsets");
+  EXPECT_EQ(one.code, 0) << one.out << one.err;
+  EXPECT_THAT(one.out, HasSubstr("offsets beyond 2^32"));
+  EXPECT_THAT(one.out, testing::Not(HasSubstr("against the CPU")));
+  const CommandResult unknown = run("ofsets");
+  EXPECT_EQ(unknown.code, 2);
+  EXPECT_THAT(unknown.err, HasSubstr("there is no part ofsets"));
 }
 
 TEST(EmulatedGpu, TheScriptForARealGpuSaysWhenThereIsNone) {

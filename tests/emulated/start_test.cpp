@@ -6,6 +6,7 @@
 
 #include "emulated/emulation.hpp"
 #include "run/gpu_choice.hpp"
+#include "run/launch.hpp"
 
 namespace hpclaunch::test {
 namespace {
@@ -13,6 +14,7 @@ namespace {
 using testing::ContainsRegex;
 using testing::ElementsAre;
 using testing::HasSubstr;
+using testing::IsEmpty;
 
 const std::string brief_allreduce = "allreduce --sizes 8 -n 1 -w 0";
 
@@ -31,7 +33,7 @@ workload::GpuChoice choice_for(const std::vector<std::string>& views,
 
 std::string taken(const std::vector<std::string>& views) {
   std::string gpus;
-  for (const workload::GpuName& name : choice_for(views).names) gpus += name.bus_id;
+  for (const auto& assignment : choice_for(views).assignments) gpus += assignment.name.bus_id;
   return gpus;
 }
 
@@ -50,9 +52,26 @@ TEST(GpuChoice, FollowsEachWayOfShowingGpus) {
   EXPECT_EQ(taken({"ab", "a"}), "ba");
   EXPECT_THAT(choice_for({"a", "a", "bc"}).suspects.at(0).reason, HasSubstr("--gpu-bind"));
   const workload::GpuChoice part_of_a_node = choice_for({"d", "b"}, "dcba");
-  EXPECT_THAT(part_of_a_node.ordinals, ElementsAre(0, 0));
-  EXPECT_EQ(part_of_a_node.names.at(0).index, 3);
-  EXPECT_EQ(part_of_a_node.names.at(1).index, 1);
+  EXPECT_EQ(part_of_a_node.assignments.at(1).ordinal, 0);
+  EXPECT_EQ(part_of_a_node.assignments.at(0).name.index, 3);
+  EXPECT_EQ(part_of_a_node.assignments.at(1).name.index, 1);
+}
+
+TEST(GpuChoice, CountsEachRanksShareOfTheCpus) {
+  const auto warnings_for = [](const std::vector<std::vector<int>>& masks) {
+    std::vector<workload::GpuOffer> offers(masks.size());
+    for (size_t rank = 0; rank < masks.size(); ++rank) {
+      offers[rank].visible = {{"a", "model"}, {"b", "model"}};
+      offers[rank].cpus = masks[rank];
+      offers[rank] = workload::read_offer(offer_text(offers[rank]));
+    }
+    return choose_gpus(offers).warnings({"n", "n"});
+  };
+  EXPECT_THAT(warnings_for({{0, 1}, {2, 3}}), IsEmpty());
+  EXPECT_THAT(warnings_for({{0, 1, 2, 3}, {0, 1, 2, 3}}), IsEmpty());
+  EXPECT_THAT(warnings_for({{}, {}}), IsEmpty());
+  EXPECT_THAT(warnings_for({{0, 1, 2}, {3}}), ElementsAre(HasSubstr("rank 1 on n has one CPU")));
+  EXPECT_THAT(warnings_for({{0, 1}, {0, 1}}), ElementsAre(HasSubstr("(and 1 more) has one CPU")));
 }
 
 TEST(GpuChoice, GivesAllRanksDifferentGpusWheneverThatIsPossible) {
@@ -65,8 +84,8 @@ TEST(GpuChoice, GivesAllRanksDifferentGpusWheneverThatIsPossible) {
     const workload::GpuChoice choice = choice_for(views);
     ASSERT_EQ(choice.suspects.empty(), can_all_differ(views)) << testing::PrintToString(views);
     std::set<char> gpus;
-    for (size_t rank = 0; rank < choice.ordinals.size(); ++rank) {
-      EXPECT_TRUE(gpus.insert(views[rank].at(choice.ordinals[rank])).second);
+    for (size_t rank = 0; rank < choice.assignments.size(); ++rank) {
+      EXPECT_TRUE(gpus.insert(views[rank].at(choice.assignments[rank].ordinal)).second);
     }
   }
 }
@@ -119,6 +138,33 @@ TEST(EmulatedStart, RanksMeetThroughMpiWhereItIsOffered) {
   EXPECT_THAT(run.text("/versions/mpi"), HasSubstr("MPI"));
 }
 
+TEST(EmulatedStart, AnMpiThatSpeaksNoPmixIsStartedOnlyWhenOfferedPmi) {
+  const auto run = [](const std::string& variable) {
+    const std::string offer = "sh -c 'exec env " + variable + R"(=$SLURM_PROCID "$@"' -)";
+    return run_emulated(2, brief_allreduce, offer, "other-mpi");
+  };
+  EXPECT_EQ(run("PMIX_RANK").verdict, "passed");
+  EXPECT_THAT(run("PMI_RANK").reason, HasSubstr("the other MPI was started"));
+}
+
+TEST(EmulatedStart, ARankWithOneCpuIsWarnedOf) {
+  const std::string cpu = std::to_string(workload::allowed_cpus().at(0));
+  const WorkloadRun run = run_emulated(2, brief_allreduce, "taskset -c " + cpu);
+  EXPECT_EQ(run.text("/cpus"), "[1,1]");
+  EXPECT_THAT(run.text("/warnings"), HasSubstr("ask for 4 CPUs for each task"));
+}
+
+TEST(EmulatedStart, GpusThatAreHiddenFromEachOtherAreTheJobsFault) {
+  const std::string one_each =
+      on_cluster(2) + in_rank(0, "CUDA_VISIBLE_DEVICES=0") + in_rank(1, "CUDA_VISIBLE_DEVICES=1");
+  EXPECT_THAT(run_emulated(2, brief_allreduce, one_each).text("/warnings"),
+              HasSubstr("--gpus-per-node"));
+  const WorkloadRun run = run_emulated(2, brief_allreduce, "EMULATED_CGROUPS=1 " + one_each);
+  EXPECT_THAT(run.reason, ContainsRegex("invalid device ordinal.*--gpus-per-node"));
+  EXPECT_EQ(run.text("/cause"), "setup");
+  EXPECT_THAT(run.suspects, IsEmpty());
+}
+
 TEST(EmulatedStart, WhatARankLacksHasItsOwnMessageAndNamesIt) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"EMULATED_DRIVER=0", "finds no NVIDIA driver"},
@@ -127,7 +173,7 @@ TEST(EmulatedStart, WhatARankLacksHasItsOwnMessageAndNamesIt) {
       {"CUDA_VISIBLE_DEVICES=", "sees no GPU"},
       {"HPCLAUNCH_NCCL_LIBRARY=/absent/libnccl.so.2", "cannot load NCCL .*/absent/libnccl.so.2"},
       {"HPCLAUNCH_NCCL_LIBRARY=libm.so.6", "loaded a library with no ncclGetVersion"},
-      {"EMULATED_NCCL=21705", "has NCCL 2.17.5, which is too old"}};
+      {"EMULATED_NCCL=21806", "has NCCL 2.18.6, which is too old"}};
   for (const auto& [assignment, message] : cases) {
     const WorkloadRun run = run_emulated(2, brief_allreduce, in_rank(1, assignment));
     EXPECT_EQ(run.code, 1) << assignment << ": " << run.err;
@@ -169,7 +215,8 @@ TEST(EmulatedStart, AProgramWithNoMpiSaysSo) {
 }
 
 TEST(EmulatedStart, WhatCannotFitOnTheGpuFailsBeforeAllocating) {
-  EXPECT_THAT(run_emulated(2, "alltoall --sizes 300MiB").reason,
+  // It would fit, but for what NCCL takes as it connects.
+  EXPECT_THAT(run_emulated(2, "alltoall --sizes 240MiB", "EMULATED_PEER_MIB=320").reason,
               ContainsRegex("^not enough memory: .* the free memory of GPU 0 .*lower --sizes"));
   EXPECT_THAT(run_emulated(1, "embedding --rows 300000").reason,
               ContainsRegex("^not enough memory: .*lower --scale"));

@@ -1,29 +1,40 @@
 #!/usr/bin/env bash
 # Builds the workload program, and checks and measures it on this machine's GPU. It needs nvcc,
 # CMake, NCCL and one GPU, and neither MPI nor a network. docs/gpu.md says what each part shows.
+# shellcheck disable=SC2317 # The parts are called by name.
 set -uo pipefail
 
-readonly USAGE="usage: $0 [--nccl-tests ALL_REDUCE_PERF] [--logs DIR] [--rehearse EMULATED_DIR]
+# In the order in which they run. memcheck is first, since it would explain the others' failures.
+readonly PARTS=(memcheck kernels ranks embedding allreduce offsets sanitizers)
+readonly USAGE="usage: $0 [--only PART] [--nccl-tests ALL_REDUCE_PERF] [--logs DIR] [--build DIR]
+  [--rehearse EMULATED_DIR]
+PART is build, which needs no GPU, or one of: ${PARTS[*]}.
 Exit code: 0 all is right; 1 a check failed; 2 bad usage; 3 right, but a goal of speed was missed;
 77 no GPU."
 readonly MOST_SECONDS=460 MOST_SECONDS_A_STEP=90 NO_GPU=77
 here=$(cd "$(dirname "$0")" && pwd)
 root=$(cd "$here/../.." && pwd)
 build=$root/build/gpu
-logs=$build/logs nccl_tests='' rehearsal=''
+logs='' nccl_tests='' rehearsal='' only=''
 failures=0 misses=0 steps=0 log=''
 
 while (($# > 0)); do
   case $1:$# in
     --help:*) echo "$USAGE" && exit 0 ;;
     *:1) echo "$USAGE" >&2 && exit 2 ;;
+    --only:*) only=$2 ;;
     --nccl-tests:*) nccl_tests=$(realpath -m "$2") ;;
     --logs:*) logs=$(realpath -m "$2") ;;
+    --build:*) build=$(realpath -m "$2") ;;
     --rehearse:*) rehearsal=$(realpath -m "$2") ;;
     *) echo "$USAGE" >&2 && exit 2 ;;
   esac
   shift 2
 done
+if [[ -n $only && ($only == *' '* || " build ${PARTS[*]} " != *" $only "*) ]]; then
+  echo "--only: there is no part $only; give one of: build ${PARTS[*]}" >&2
+  exit 2
+fi
 if [[ -n $nccl_tests && ! -x $nccl_tests ]]; then
   echo "--nccl-tests: $nccl_tests is not a program; give nccl-tests' all_reduce_perf" >&2
   exit 2
@@ -34,21 +45,26 @@ no_gpu() {
   exit $NO_GPU
 }
 
-say() { printf '%-8s %s\n' "$1" "$2"; }
+# Prints its input, and keeps it.
+tell() { tee -a "$logs/summary.txt" "$logs/all.log"; }
+
+say() { printf '%-8s %s\n' "$1" "$2" | tell; }
 
 fail() {
   say FAILED "$1"
-  tail -n 8 "$log" | cut -c 1-400 | sed 's/^/           /'
+  tail -n 8 "$log" | cut -c 1-400 | sed 's/^/           /' | tell
   failures=$((failures + 1))
   return 1
 }
 
 # attempt SECONDS COMMAND...: runs it within that time and the script's own, with its output in $log.
+# A workload's result is kept under the step's number.
 attempt() {
   local left=$((MOST_SECONDS - SECONDS)) code
   steps=$((steps + 1))
   log=$scratch/step-$steps.log
-  if [[ -n $rehearsal ]]; then left=$1; fi
+  if [[ -n $rehearsal || $only == build ]]; then left=$1; fi
+  echo "+ step $steps: ${*:2}" >>"$logs/all.log"
   if ((left > 0)); then
     timeout --kill-after=5 "$((left < $1 ? left : $1))" "${@:2}" >"$log" 2>&1 </dev/null
     code=$?
@@ -56,7 +72,8 @@ attempt() {
     echo "not run: the time is up" >"$log"
     code=124
   fi
-  { echo "+ ${*:2}" && cat "$log" && echo "= $code at $SECONDS s"; } >>"$logs/all.log"
+  { cat "$log" && echo "= $code at $SECONDS s"; } >>"$logs/all.log"
+  if [[ -e result.json ]]; then mv result.json "$logs/results/step-$steps.json"; fi
   return $code
 }
 
@@ -94,8 +111,12 @@ build_programs() {
   if [[ $architecture =~ ^[0-9]+\.[0-9]$ ]]; then
     flags+=("-DCMAKE_CUDA_ARCHITECTURES=${architecture/./}")
   fi
-  if attempt 120 cmake -S "$here" -B "$build" "${flags[@]}" &&
-    attempt 300 cmake --build "$build" --parallel "$(nproc)"; then
+  # A folder that was configured before keeps its generator.
+  if [[ -z ${CMAKE_GENERATOR:-} && ! -e $build/CMakeCache.txt ]] && command -v ninja >/dev/null; then
+    flags+=(-G Ninja)
+  fi
+  if attempt 300 cmake -S "$here" -B "$build" "${flags[@]}" &&
+    attempt 1200 cmake --build "$build" --parallel "$(nproc)"; then
     say ok "the build, in $SECONDS s"
   else
     fail "the build" || exit 1
@@ -103,7 +124,7 @@ build_programs() {
 }
 
 # shellcheck disable=SC2086 # Here and below, a model is several words.
-compare_kernels() {
+part_kernels() {
   local variant
   check "fill and compare, against the CPU" "$gpu_check" patterns "$elements"
   for variant in "${VARIANTS[@]}"; do
@@ -111,38 +132,44 @@ compare_kernels() {
   done
 }
 
+# sanitize TOOL...
 # shellcheck disable=SC2086
 sanitize() {
   local tool variant sanitizer
   sanitizer=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v compute-sanitizer)
   if [[ -z $sanitizer || -n $rehearsal ]]; then
-    say "not run" "compute-sanitizer: it is not installed, or the GPU is emulated"
+    say "not run" "compute-sanitizer $*: it is not installed, or the GPU is emulated"
     return
   fi
   attempt $MOST_SECONDS_A_STEP "$sanitizer" "$gpu_check" probe
   if grep -qi 'device not supported' "$log"; then
-    say "not run" "compute-sanitizer: it does not support this device"
+    say "not run" "compute-sanitizer $*: it does not support this device"
     return
   fi
-  for tool in memcheck initcheck synccheck racecheck; do
+  for tool; do
     check "compute-sanitizer $tool: fill and compare" \
-      "$sanitizer" --tool $tool --error-exitcode 1 "$gpu_check" patterns 5000
+      "$sanitizer" --tool "$tool" --error-exitcode 1 "$gpu_check" patterns 5000
     for variant in "${VARIANTS[@]:1:2}"; do
       check "compute-sanitizer $tool: $variant" \
-        "$sanitizer" --tool $tool --error-exitcode 1 "$gpu_check" kernels $SMALL_MODEL $variant
+        "$sanitizer" --tool "$tool" --error-exitcode 1 "$gpu_check" kernels $SMALL_MODEL $variant
     done
   done
 }
 
+part_memcheck() { sanitize memcheck; }
+
+# Not racecheck: it watches only shared memory, which these kernels do not use.
+part_sanitizers() { sanitize initcheck synccheck; }
+
 # shellcheck disable=SC2016,SC2086,SC2206 # The programs are awk's.
-measure_embedding() {
+part_embedding() {
   local lookup uniform
   local shape="--rows $rows --dim 128 --batch $batch --pooling 20"
-  local embedding=("$program" embedding --backend nccl --tables 1 $shape -n "$repeats")
+  local embedding=("$program" embedding "${WORKLOAD[@]}" --tables 1 $shape -n "$repeats")
   measure '$1 == "lookup_bw" { print $2 }' "${embedding[@]}" || return
   lookup=$figure uniform=$(awk '$1 == "update" { print $2 }' "$log")
   measure '{ print $1 }' "$gpu_check" copy "$bytes" &&
-    goal "lookup beside a device-to-device copy" "$lookup" "$figure" 0.8
+    goal "lookup beside a device-to-device copy" "$lookup" "$figure" 0.9
   if attempt $MOST_SECONDS_A_STEP python3 "$root/tools/bench/workloads/gpu_lookup.py" $shape; then
     goal "lookup beside PyTorch's embedding_bag" "$lookup" "$(grep -E '^[0-9.]+$' "$log")" 1.2
   elif (($? == NO_GPU)) || ! command -v python3 >/dev/null; then
@@ -156,7 +183,7 @@ measure_embedding() {
 
 # The best of three turns each. Both print the out-of-place algbw in their seventh column.
 # shellcheck disable=SC2016
-measure_allreduce() {
+part_allreduce() {
   local mine=0 peer=0 sizes=(-b "$bytes" -e "$bytes" -n "$repeats")
   local algbw='$1 ~ /^[0-9]+$/ && $4 == "sum" { print $7 }'
   if [[ -z $nccl_tests ]]; then
@@ -164,8 +191,8 @@ measure_allreduce() {
     return
   fi
   for _ in 1 2 3; do
-    measure "$algbw" "$ranks" --one-node "$gpus" "$program" allreduce --backend nccl "${sizes[@]}" ||
-      return
+    measure "$algbw" "$ranks" --one-node "$gpus" "$program" allreduce "${WORKLOAD[@]}" \
+      "${sizes[@]}" || return
     mine=$(printf '%s\n' "$mine" "$figure" | sort -g | tail -n 1)
     measure "$algbw" env NCCL_SOCKET_IFNAME=lo "$nccl_tests" -g "$gpus" "${sizes[@]}" || return
     peer=$(printf '%s\n' "$peer" "$figure" | sort -g | tail -n 1)
@@ -173,25 +200,26 @@ measure_allreduce() {
   goal "allreduce on $gpus GPUs beside nccl-tests" "$mine" "$peer" 0.97
 }
 
-check_large_offsets() {
+part_offsets() {
   if ((free_gib < 24)); then
     say "not run" "offsets beyond 2^32: they take 24 GiB"
     return
   fi
-  check "a buffer of more than 2^32 elements" "$program" allreduce -d bf16 --sizes 9GiB -n 2 -w 0
+  check "a buffer of more than 2^32 elements" \
+    "$program" allreduce "${WORKLOAD[@]}" -d bf16 --sizes 9GiB -n 2 -w 0
   check "a table of more than 2^32 elements" \
-    "$program" embedding --tables 1 --rows 40000000 --keys zipf:0.5 -n 2 -w 0
+    "$program" embedding "${WORKLOAD[@]}" --tables 1 --rows 40000000 --keys zipf:0.5 -n 2 -w 0
 }
 
 # shellcheck disable=SC2086
-run_ranks() {
-  local run index count sharding checksum drill common=(--backend nccl --timeout "${patience}s")
+part_ranks() {
+  local run index count sharding checksum drill common=("${WORKLOAD[@]}" --timeout "${patience}s")
   for run in "3 allreduce -d bf16" "2 allreduce -d i64 -o max" "2 alltoall -d f16" \
-    "2 allgather -d f64" "2 reduce-scatter -d i32" "2 broadcast --root 1" "2 sendrecv"; do
+    "2 allgather -d f64 -R 1" "2 reduce-scatter -d i32" "2 broadcast --root 1" "2 sendrecv"; do
     check "NCCL, ranks: $run" "$ranks" ${run%% *} "$program" ${run#* } "${common[@]}" \
       --sizes "8,1000,$message" -n 2 -w 0 --graph-up-to 8
   done
-  for run in "0 2 table" "1 2 row" "2 3 column" "3 2 auto"; do
+  for run in "0 2 table" "1 2 row" "2 3 column" "3 2 auto" "0 2 replicated"; do
     read -r index count sharding <<<"$run"
     attempt $MOST_SECONDS_A_STEP "$gpu_check" checksum $model ${VARIANTS[index]}
     checksum=$(awk '$1 == "checksum" { print $2 }' "$log")
@@ -200,14 +228,18 @@ run_ranks() {
     grep -q "checksum  *${checksum:-none}$" "$log" || fail "its checksum is not the CPU's $checksum"
   done
   drill=("$ranks" 2 "$program" allreduce "${common[@]}" --sizes 1KiB)
+  check_output "the path is read from NCCL's log" "path on n0, n1: network Socket, no gpudirect" \
+    "${drill[@]}" -n 1
+  check_output "a requirement is enforced" "failed: rdma is required, and NCCL ran without it" \
+    "${drill[@]}" --require rdma
   check_output "a wrong value is traced" "wrong: rank 1 on n1 saw a wrong value" \
     "${drill[@]}" --inject corrupt:rank=1
   check_output "a hung rank is named" "hung: rank 1 on n1 did not arrive at allreduce" \
     "${drill[@]}" --inject hang:rank=1
   check_output "a missing NCCL is named" "cannot load NCCL" \
-    env HPCLAUNCH_NCCL_LIBRARY=/absent "$program" allreduce --backend nccl
+    env HPCLAUNCH_NCCL_LIBRARY=/absent "$program" allreduce "${WORKLOAD[@]}"
   check_output "too few GPUs are refused" "has no GPU of its own" \
-    "$ranks" --one-node $((gpus + 1)) "$program" allreduce --backend nccl
+    "$ranks" --one-node $((gpus + 1)) "$program" allreduce "${WORKLOAD[@]}"
 }
 
 # Widths with and without 16-byte loads, and tables whose rows each get thousands of keys.
@@ -218,25 +250,29 @@ readonly VARIANTS=(
   "--optimizer rowwise-adagrad --dtype bf16 --keys zipf:1"
   "--optimizer adagrad --dtype f32 --keys zipf:0.5"
 )
+readonly WORKLOAD=(--backend nccl --json result.json)
 ranks=$here/ranks.sh
 if [[ -n $rehearsal ]]; then
   program=$rehearsal/emulated-asan gpu_check=$rehearsal/emulated-gpu-check measured=emulated
   model=$SMALL_MODEL elements=700 rows=100 batch=4 bytes=64K message=2KiB repeats=1 patience=8
 else
-  [[ -e /dev/nvidiactl || -e /dev/dxg ]] || no_gpu
+  [[ $only == build || -e /dev/nvidiactl || -e /dev/dxg ]] || no_gpu
   program=$build/hpclaunch-workload gpu_check=$build/gpu-check measured=measured
   model="--rows 3,200000,5000,41,2,900 --dim 128,128,64,19,3,1032 --pooling 30,20,5,1,40,2"
   model+=" --batch 4099 -n 3 -w 0"
   elements=3000001 rows=4000000 batch=65536 bytes=1G message=4MiB repeats=20 patience=25
 fi
 
-mkdir -p "$logs" && : >"$logs/all.log" && scratch=$(mktemp -d) || exit 1
+logs=${logs:-$build/logs}
+mkdir -p "$logs/results" && scratch=$(mktemp -d) || exit 1
+rm -f "$logs"/{all.log,summary.txt} "$logs"/results/step-*.json
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch" || exit 1
 unset "${!SLURM@}" "${!PMI@}"
 export LC_ALL=C NCCL_DEBUG=${NCCL_DEBUG:-WARN} NCCL_SOCKET_IFNAME=lo NCCL_RAS_ENABLE=0
 
 if [[ -z $rehearsal ]]; then build_programs; fi
+if [[ $only == build ]]; then exit 0; fi
 attempt $MOST_SECONDS_A_STEP "$gpu_check" probe
 case $? in
   0) read -r gpus free_gib model_name < <(tail -n 1 "$log") ;;
@@ -245,13 +281,10 @@ case $? in
 esac
 say found "$gpus x $model_name, with $free_gib GiB free"
 
-compare_kernels
-measure_embedding
-measure_allreduce
-check_large_offsets
-run_ranks
-sanitize
+for part in "${PARTS[@]}"; do
+  if [[ ${only:-$part} == "$part" ]]; then "part_$part"; fi
+done
 
-echo "$failures failed and $misses goals missed, in $SECONDS s. The output is in $logs/all.log."
+echo "$failures failed and $misses goals missed, in $SECONDS s. The record is in $logs." | tell
 if ((failures > 0)); then exit 1; fi
 if ((misses > 0)); then exit 3; fi

@@ -1,5 +1,6 @@
 // NCCL's collectives, and its sends and receives. Faults strike only f32, which the program's own
 // messages never use.
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -70,9 +71,19 @@ void deliver(void* to, std::string data, ncclDataType_t type) {
 }
 
 /// A broken link leaves the kernel waiting, and shows only in the communicator's state.
-bool link_is_broken(ncclComm_t comm, ncclDataType_t type) {
-  if (type == ncclFloat32 && strikes("broken link")) comm->error = ncclRemoteError;
-  return comm->error != ncclSuccess;
+bool is_stuck(ncclComm_t comm, ncclDataType_t type) {
+  return type == ncclFloat32 ? link_is_broken(*comm) : comm->error != ncclSuccess;
+}
+
+/// Counts the call, and returns the milliseconds that it takes.
+double count_call(ncclComm_t comm, ncclDataType_t type, const void* output) {
+  if (type != ncclFloat32) return 0;
+  Counts& all = counts();
+  all.most_queued_calls = std::max(all.most_queued_calls, ++all.queued_calls);
+  all.registered_calls += is_registered(output) ? 1 : 0;
+  double slowest = 0;
+  for (const Peer& peer : comm->peers) slowest = std::max(slowest, peer.call_milliseconds);
+  return all.queued_calls == 1 ? 2 * slowest : slowest;
 }
 
 /// The work reaches the stream only when the call is no longer in progress.
@@ -131,12 +142,18 @@ ncclResult_t start(const Collective& call, ncclComm_t comm, cudaStream_t stream)
   require(in_place || input_bytes == 0 || !overlap(input, input_bytes, output, output_bytes),
           "a collective's buffers overlap, and not in the way that means in place");
   const std::string subject = subject_of(call.name, call.count, call.type, call.detail);
+  if (connect_for_call(*comm, false) != ncclSuccess) return comm->error;
+  const double milliseconds = count_call(comm, call.type, call.output);
+  const bool is_spoilt =
+      call.type == ncclFloat32 && counts().queued_calls > 1 && strikes("flipped bit in a batch");
   return begin_queueing(comm, stream, [=, table = RoundTable()]() mutable {
     const auto own_input = [&] { return std::string(input, input + input_bytes); };
-    if (link_is_broken(comm, call.type) || !table.advance(comm->mailbox, subject, own_input)) {
+    if (is_stuck(comm, call.type) || !table.advance(comm->mailbox, subject, own_input)) {
       return false;
     }
     deliver(call.output, call.result(table.answers()), call.type);
+    if (is_spoilt) *static_cast<char*>(call.output) ^= 1;
+    advance_clock(milliseconds);
     return true;
   });
 }
@@ -147,7 +164,7 @@ bool advance_transfers(ncclComm_t comm, std::vector<Transfer>& transfers, bool i
   std::vector<bool> blocked(mailbox.ranks());
   bool all_done = true;
   for (Transfer& transfer : transfers) {
-    if (link_is_broken(comm, transfer.type)) return false;
+    if (is_stuck(comm, transfer.type)) return false;
     const std::string subject =
         subject_of("a send", transfer.bytes / size_of(transfer.type), transfer.type, 0);
     if (transfer.is_send) {
@@ -166,7 +183,8 @@ bool advance_transfers(ncclComm_t comm, std::vector<Transfer>& transfers, bool i
 }
 
 ncclResult_t start(OpenGroup whole) {
-  if (whole.transfers.empty()) return ncclSuccess;
+  require(!whole.transfers.empty(), "an empty group crashes NCCL 2.23 to 2.25");
+  if (connect_for_call(*whole.comm, true) != ncclSuccess) return whole.comm->error;
   return begin_queueing(whole.comm, whole.stream, [whole, is_first_try = true]() mutable {
     return advance_transfers(whole.comm, whole.transfers, std::exchange(is_first_try, false));
   });

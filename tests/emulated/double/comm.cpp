@@ -9,11 +9,14 @@
 #include <set>
 #include <utility>
 
+#include "double/log.hpp"
+#include "run/system.hpp"
+
 using namespace emulated;
 
 namespace {
 
-const char* last_nccl_error = "";
+namespace libc = hpclaunch::workload;
 
 std::set<ncclComm_t>& live() {
   static auto* const comms = new std::set<ncclComm_t>;
@@ -32,6 +35,21 @@ ncclComm_t create_comm(const std::string& prefix, int rank, int ranks) {
 
 void check_at_exit(int code, void* /*unused*/) {
   require(code != 0 || live().empty(), "the program passes and leaves a communicator open");
+  if (variable("EMULATED_COUNTS").empty()) return;
+  const Counts& all = counts();
+  std::fprintf(stderr, "counts of rank %s: launches %d, queued %d, registered %d, read %s\n",
+               variable("SLURM_PROCID").c_str(), all.launches, all.most_queued_calls,
+               all.registered_calls, std::to_string(all.bytes_read).c_str());
+}
+
+std::string peer_text(const Peer& peer) {
+  return libc::pack_texts(
+      {peer.host, std::to_string(peer.gpu), peer.network, std::to_string(peer.call_milliseconds)});
+}
+
+Peer read_peer(const std::string& text) {
+  const std::vector<std::string> fields = libc::unpack_texts(text);
+  return {fields.at(0), std::stoi(fields.at(1)), fields.at(2), std::stod(fields.at(3))};
 }
 
 }  // namespace
@@ -44,7 +62,7 @@ ncclComm& ncclComm::ready(ncclComm_t comm) {
 
 ncclResult_t ncclGetVersion(int* version) {
   if (fails("ncclGetVersion")) return ncclInternalError;
-  *version = std::stoi(variable("EMULATED_NCCL", std::to_string(NCCL_VERSION_CODE)));
+  *version = nccl_version();
   return ncclSuccess;
 }
 
@@ -52,10 +70,11 @@ const char* ncclGetErrorString(ncclResult_t result) {
   return result == ncclRemoteError ? "remote process exited" : "emulated error";
 }
 
-const char* ncclGetLastError(ncclComm_t /*comm*/) { return last_nccl_error; }
+const char* ncclGetLastError(ncclComm_t /*comm*/) { return last_warning(); }
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* uniqueId) {
   if (fails("ncclGetUniqueId")) return ncclSystemError;
+  start_log();
   // A real one is binary too. What follows the zero must survive the trip.
   std::fill_n(uniqueId->internal, sizeof uniqueId->internal, '\n');
   std::snprintf(uniqueId->internal, sizeof uniqueId->internal - 1, "%s/emulated-nccl-XXXXXX",
@@ -70,18 +89,25 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int nranks, ncclUniqueId c
   require(config != nullptr && config->magic == 0xcafebeef && config->blocking == 0,
           "a blocking communicator cannot be aborted");
   on_exit(check_at_exit, nullptr);
-  std::string gpu =
-      variable("NCCL_HOSTID", variable("SLURMD_NODENAME")) + " " + std::to_string(current_gpu());
+  counts().bytes_read =
+      libc::number_after(libc::read_text("/proc/thread-self/io"), "rchar:").value_or(0);
+  start_log();
   ncclComm_t made = *comm = create_comm(std::string(commId.internal) + "/world", rank, nranks);
+  std::string own = peer_text(own_peer());
+  if (target_of("unreachable peer") >= 0) {
+    return made->begin([made, tries = 0, next_try = 0.0]() mutable {
+      if (libc::monotonic_seconds() < next_try) return false;
+      next_try = libc::monotonic_seconds() + 0.1 * (tries + 1);
+      return try_unreachable_peer(*made, tries++);
+    });
+  }
   return made->begin([=, table = RoundTable()]() mutable {
     const std::string subject = "the start-up of " + std::to_string(nranks) + " ranks";
-    if (strikes("stuck start-up") || !table.advance(made->mailbox, subject, [&] { return gpu; })) {
+    if (strikes("stuck start-up") || !table.advance(made->mailbox, subject, [&] { return own; })) {
       return false;
     }
-    if (std::count(table.answers().begin(), table.answers().end(), gpu) > 1) {
-      last_nccl_error = "Duplicate GPU detected";
-      made->error = ncclInvalidUsage;
-    }
+    for (const std::string& answer : table.answers()) made->peers.push_back(read_peer(answer));
+    finish_start(*made);
     return true;
   });
 }
@@ -104,6 +130,10 @@ ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* newc
           std::count(table.answers().begin(), table.answers().begin() + rank, mine));
     };
     *newcomm = create_comm(prefix, count_before(key), count_before(comm->mailbox.ranks()));
+    for (size_t rank = 0; rank < comm->peers.size(); ++rank) {
+      if (table.answers()[rank] == mine) (*newcomm)->peers.push_back(comm->peers[rank]);
+    }
+    finish_start(**newcomm);
     return true;
   });
   return ncclSuccess;

@@ -1,6 +1,7 @@
 // The driver, the GPUs and the planted faults.
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -45,6 +46,21 @@ std::string variable(const char* name, const std::string& fallback) {
 bool strikes(const std::string& fault) {
   static const auto* const planted = new std::string(variable("EMULATED_FAULT"));
   return *planted == fault;
+}
+
+int target_of(const std::string& fault) {
+  static const auto* const planted = new std::string(variable("EMULATED_FAULT"));
+  return planted->rfind(fault + " ", 0) == 0 ? std::stoi(planted->substr(fault.size())) : -1;
+}
+
+bool is_visible(int gpu) {
+  const std::vector<int> gpus = visible();
+  return std::count(gpus.begin(), gpus.end(), gpu) != 0;
+}
+
+Counts& counts() {
+  static Counts all;
+  return all;
 }
 
 bool is_mutant(const char* name) { return mutant != nullptr && std::strcmp(mutant, name) == 0; }

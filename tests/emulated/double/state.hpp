@@ -7,7 +7,16 @@
 // The environment shapes the machine:
 //   CUDA_VISIBLE_DEVICES    which of its eight GPUs show
 //   EMULATED_DRIVER         the driver's CUDA version, such as 12040, or 0 for none
-//   EMULATED_NCCL           NCCL's version, such as 21801
+//   EMULATED_NCCL           NCCL's version, such as 21904
+//   EMULATED_NET            the network that NCCL finds: IB, unless it is Socket or a plugin's name
+//   EMULATED_GDR            0 for no GPUDirect
+//   EMULATED_NVLS           1 for NVLS, or `unbound` for one that NCCL gives up at its first use
+//   EMULATED_SYSFS          stands for /sys, where class/infiniband has the node's RDMA ports
+//   EMULATED_CGROUPS        if set, a GPU that a rank cannot see is out of its reach
+//   EMULATED_PEER_MIB       the device memory that NCCL takes at its first send
+//   EMULATED_CALL_MS        stops the GPU's clock, but for this long in each f32 collective, by the
+//                           rank with the highest value, and twice that after the host has waited
+//   EMULATED_COUNTS         if set, each rank prints its `Counts` as it exits
 //   EMULATED_FAULT          `fail FUNCTION`, or one of the faults that `strikes` is asked about
 #pragma once
 
@@ -31,10 +40,27 @@ inline void require(bool condition, const char* misuse) {
 std::string variable(const char* name, const std::string& fallback = "");
 /// Whether EMULATED_FAULT is this.
 bool strikes(const std::string& fault);
+/// The number in an EMULATED_FAULT such as `lost peer 2`, or -1 when it does not start with
+/// `fault`.
+int target_of(const std::string& fault);
 inline bool fails(const std::string& function) { return strikes("fail " + function); }
 
 /// Its number among the machine's GPUs. Rejects a process that has not chosen one.
 int current_gpu();
+
+bool is_visible(int gpu);
+
+/// What a rank has done, for tests of how it did it.
+struct Counts {
+  int launches = 0;
+  /// NCCL calls on f32: since the host last waited, and the most that there have been.
+  int queued_calls = 0;
+  int most_queued_calls = 0;
+  int registered_calls = 0;
+  /// What the main thread read from files before NCCL started.
+  uint64_t bytes_read = 0;
+};
+Counts& counts();
 
 // memory.cpp
 
@@ -56,5 +82,6 @@ void require_no_capture(const char* call);
 /// As cudaFree does.
 void finish_all_work();
 int live_graphs();
+void advance_clock(double milliseconds);
 
 }  // namespace emulated

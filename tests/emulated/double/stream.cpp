@@ -34,6 +34,7 @@ namespace {
 
 CUstream_st* the_stream = nullptr;
 int graph_count = 0;
+double clock_milliseconds = 0;
 cudaError_t last_cuda_error = cudaSuccess;
 
 CUstream_st& usable(cudaStream_t stream) {
@@ -46,6 +47,7 @@ CUstream_st& usable(cudaStream_t stream) {
 bool run_until(uint64_t place) {
   CUstream_st& stream = usable(the_stream);
   require_no_capture("a wait");
+  counts().queued_calls = 0;
   if (stream.done >= place) return true;
   if (!std::exchange(stream.was_asked, true)) return false;
   open_device_memory(true);
@@ -58,6 +60,14 @@ bool run_until(uint64_t place) {
 
 cudaError_t query(uint64_t place) {
   return run_until(place) ? cudaSuccess : last_cuda_error = cudaErrorNotReady;
+}
+
+std::chrono::steady_clock::time_point gpu_time() {
+  using Clock = std::chrono::steady_clock;
+  static const bool is_stopped = !variable("EMULATED_CALL_MS").empty();
+  if (!is_stopped) return Clock::now();
+  const std::chrono::duration<double, std::milli> elapsed(clock_milliseconds);
+  return Clock::time_point(std::chrono::duration_cast<Clock::duration>(elapsed));
 }
 
 uint64_t queued() { return the_stream->done + the_stream->queue.size(); }
@@ -91,6 +101,8 @@ void finish_all_work() {
 }
 
 int live_graphs() { return graph_count; }
+
+void advance_clock(double milliseconds) { clock_milliseconds += milliseconds; }
 
 }  // namespace emulated
 
@@ -135,7 +147,7 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   if (fails("cudaEventRecord")) return cudaErrorUnknown;
   require_no_capture("a timing event");
-  enqueue_action(stream, [event] { event->time = std::chrono::steady_clock::now(); });
+  enqueue_action(stream, [event] { event->time = gpu_time(); });
   event->place = queued();
   return cudaSuccess;
 }

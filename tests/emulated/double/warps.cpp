@@ -4,6 +4,7 @@
 #include <ucontext.h>
 
 #include <array>
+#include <set>
 
 #include "double/sanitizers.hpp"
 #include "double/state.hpp"
@@ -142,8 +143,15 @@ void run_grid(dim3 grid, uint32_t block_threads, const std::function<void()>& th
 
 }  // namespace
 
+void load_kernel(const void* kernel) {
+  static const bool is_eager = variable("CUDA_MODULE_LOADING") == "EAGER";
+  static auto* const loaded = new std::set<const void*>;
+  if (!is_eager && loaded->insert(kernel).second) finish_all_work();
+}
+
 cudaError_t launch(const cudaLaunchConfig_t& config, const std::function<void()>& thread) {
   if (fails("kernel")) return cudaErrorNoKernelImageForDevice;
+  ++counts().launches;
   const dim3 grid = config.gridDim;
   const dim3 block = config.blockDim;
   require(grid.x >= 1 && grid.x <= INT32_MAX && grid.y >= 1 && grid.y <= 65535 && grid.z == 1 &&

@@ -11,6 +11,9 @@ namespace emulated {
 
 cudaError_t launch(const cudaLaunchConfig_t& config, const std::function<void()>& thread);
 
+/// Unless CUDA_MODULE_LOADING is EAGER, a kernel's first launch waits for the GPU.
+void load_kernel(const void* kernel);
+
 /// Gives `value` to the lanes of `mask`, and returns that of `source_lane`.
 uint64_t shuffle(uint32_t mask, uint64_t value, int source_lane);
 

@@ -81,5 +81,6 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
   static_assert((std::is_trivially_copyable_v<Parameters> && ...));
   static_assert((sizeof(Parameters) + ...) <= 4096);
   (emulated::check_argument<Parameters>(arguments), ...);
+  emulated::load_kernel(reinterpret_cast<const void*>(kernel));
   return emulated::launch(*config, [=] { kernel(arguments...); });
 }
