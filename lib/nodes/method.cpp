@@ -131,15 +131,17 @@ std::string flag_words(const Flags& flags) {
   return text::join(words, " ");
 }
 
-/// Where nodes share a machine there is no link to watch.
-Flags flags_for_pairs(const Method& method, const char* workload) {
-  auto flags = method.allreduce;
-  if (!method.takes_fastest_iteration) flags.emplace("min-time", least_pair_time);
+/// A step's flags: the method's, and those that change none of its figures.
+std::string step_flags(const Method& method, const std::string& workload, bool is_pair) {
+  auto flags = workload == "embedding" ? method.embedding : method.allreduce;
+  // Where nodes share a machine there is no link to watch.
+  if (is_pair && !method.takes_fastest_iteration) flags.emplace("min-time", least_pair_time);
+  if (method.backend == "nccl") flags.insert({{"timing", "single"}, {"require", "auto"}});
   const auto known = workload::flag_names(workload);
   std::erase_if(flags, [&](const auto& flag) {
     return std::find(known.begin(), known.end(), flag.first) == known.end();
   });
-  return flags;
+  return flag_words(flags);
 }
 
 std::chrono::seconds timeout_of(const Method& method) {
@@ -172,7 +174,7 @@ int steps_in(const Batch& batch) {
 
 std::string Method::describe() const {
   const auto telling = [](Flags flags) {
-    for (const char* flag : {"backend", "timeout", "min-time", "seed", "shared-dir"})
+    for (const char* flag : {"backend", "timeout", "min-time", "require", "seed", "shared-dir"})
       flags.erase(flag);
     return flag_words(flags);
   };
@@ -314,9 +316,9 @@ std::string Protocol::command_for(const Batch& batch, const Pool& pool) const {
       settings_.container && method.backend == "nccl" ? "env NCCL_ALGO=RING" : "",
       std::max(share - time_between_steps, share / 2 + 1s).count(),
       std::clamp(timeout_of(method) / 3, 5s, 30s).count(), scope_.types[pool.type].cpus,
-      method.ranks, method.ranks_within, flag_words(method.allreduce), flag_words(method.embedding),
-      flag_words(flags_for_pairs(method, "allreduce")),
-      flag_words(flags_for_pairs(method, "broadcast")));
+      method.ranks, method.ranks_within, step_flags(method, "allreduce", false),
+      step_flags(method, "embedding", false), step_flags(method, "allreduce", true),
+      step_flags(method, "broadcast", true));
   for (const auto& stage : stages_of(batch)) {
     if (stage.empty()) continue;
     command += "check_all";

@@ -11,9 +11,10 @@ probe_run() {
 }
 
 # probe_unreached JOB_ID NODE[,NODE...]: prints "NODE WHY" for each node where srun could start no task.
-# A step that Slurm's controller delays or refuses prints nothing, since that is no node's fault.
+# A step that the controller delays or refuses prints nothing, nor does a node's refusal of the job.
 probe_unreached() {
-  probe_run "$1" "$2" true | sed -n 's/.*Task launch for .* failed on node \([^ :]*\): /\1 /p'
+  probe_run "$1" "$2" true |
+    sed -n '/revoked\|[Pp]rolog\|bind/d; s/.*Task launch for .* failed on node \([^ :]*\): /\1 /p'
 }
 
 # probe_silent FOLDER JOB_ID NODE[,NODE...] [MOST]: leaves FOLDER/NODE.silent, with the reason, for each

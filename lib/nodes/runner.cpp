@@ -112,9 +112,10 @@ class RoundRunner {
     for (const auto& node : outcome.suspect_nodes) {
       if (outcome.cause == "prolog-failed") results_.failed[node] = outcome.reason;
       // It may be back in service already.
-      if (outcome.cause == "node-failure") results_.lost[node] = outcome.reason;
+      if (outcome.cause == "node-failure" || outcome.cause == "node-not-responding")
+        results_.lost[node] = outcome.reason;
     }
-    const bool never_began = outcome.cause == "no-start";
+    const bool never_began = outcome.cause == "script-not-started";
     if (!job.first_node.empty() && (never_began || outcome.cause == "job-setup-failed" ||
                                     outcome.verdict == Verdict::failed)) {
       job.start_failure = never_began
@@ -254,7 +255,10 @@ class RoundRunner {
       // In an allocation, one that is draining may have been so all along.
       if (scope.allocation.empty() ? node.is_out_of_service() : node.is_dead())
         results_.lost[node.name] = node.obstacle(true);
-      if (node.has_vanished()) results_.failed.emplace(node.name, node.obstacle(true));
+      const bool failed_prolog =
+          scope.allocation.empty() && node.is_out_of_service() && node.reason == "Prolog error";
+      if (node.has_vanished() || failed_prolog)
+        results_.failed.emplace(node.name, node.obstacle(true));
       // One that Slurm has freed since did answer, and so can be tested again.
       if (const auto silent = silent_.find(node.name);
           silent != silent_.end() && !node.state.starts_with("idle"))

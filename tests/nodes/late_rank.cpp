@@ -16,8 +16,11 @@ Callback first_callback = nullptr;
 void call_back_late(int status, void* data) {
   std::puts("a rank is late");
   std::fflush(stdout);
-  std::this_thread::sleep_for(std::chrono::milliseconds(1500));
-  first_callback(status, data);
+  // PMIx's own thread must go on, for the rank to accept a peer's connection meanwhile.
+  std::thread([=] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1500));
+    first_callback(status, data);
+  }).detach();
 }
 
 }  // namespace
