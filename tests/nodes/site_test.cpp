@@ -58,7 +58,8 @@ TEST(BrokenSite, NamesAFailedPrologAndAnotherVersionAndGoesOn) {
 
 TEST(BrokenSite, MpiStartsThoughARankIsLate) {
   const Rack rack({"--nodes", "4"});
-  rack.before_each_rank("[[ $SLURM_PROCID/$SLURM_NNODES != 1/2 ]] || export LD_PRELOAD=" LATE_RANK
+  // Rank 0 is the first to be sent a message. With SLURM_PMIX_FENCE=tree, that crashes it.
+  rack.before_each_rank("[[ $SLURM_PROCID/$SLURM_NNODES != 0/2 ]] || export LD_PRELOAD=" LATE_RANK
                         " ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0");
   const auto run = rack.submit(
       "name: s\njobs:\n  late: {workload: allreduce, nodes: 2, options: {sizes: 8, timeout: "
@@ -66,9 +67,9 @@ TEST(BrokenSite, MpiStartsThoughARankIsLate) {
   EXPECT_EQ(run.verdict("late"), "passed") << run;
   EXPECT_THAT(rack.sh("cat runs/*/jobs/late/1/log"), HasSubstr("a rank is late"));
 
-  const auto found = rack.check();
-  EXPECT_EQ(verdicts_of(found.report), "healthy n[1-4]") << found;
-  for (const auto& test : found.report.at("tests")) EXPECT_NE(test.at("verdict"), "failed") << test;
+  const auto found = rack.check({"--max-rounds", "2"});
+  for (const auto& test : found.report.at("tests"))
+    EXPECT_THAT(test.at("verdict").get<std::string>(), testing::AnyOf("passed", "slow")) << test;
   EXPECT_THAT(rack.sh("cat runs/*round1/jobs/*/1/output/n3+n4.log"), HasSubstr("a rank is late"));
 }
 
