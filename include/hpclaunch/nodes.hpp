@@ -143,7 +143,7 @@ struct NodeCheckOptions {
 
   /// At least 2. Once all have their `min_passes`, rounds go on only for what is in doubt. Up to
   /// three more make up for rounds in which tests could not run.
-  int max_rounds = 30;
+  int max_rounds = 40;
   /// At least 2. The cluster's and the partition's limits hold too.
   int nodes_per_job = 256;
   /// A job that has not started by then gives way to smaller ones.

@@ -400,7 +400,8 @@ class Scales {
     }
     if (wrong.size() >= 2 && accuse(node, NodeVerdict::wrong, wrong)) return true;
     return broken.size() >= 3 &&
-           luck.odds({good, static_cast<int>(broken.size())}) >= odds_to_accuse &&
+           luck.odds({good, static_cast<int>(broken.size())}) >=
+               odds_to_accuse(fleet_.nodes.size()) &&
            accuse(node, verdict_for(broken, lookup_bw, good), broken, good);
   }
 
@@ -413,7 +414,9 @@ class Scales {
         const auto its = test.is_pair() ? main_figure(fleet_, test) : figure;
         return !is_broken(test) && !evidence_.yardsticks[type_of(node)][its].is_established;
       });
-      if (proof.size() < 3 || odds_against(node, figure, proof) < odds_to_accuse) continue;
+      if (proof.size() < 3 ||
+          odds_against(node, figure, proof) < odds_to_accuse(fleet_.nodes.size()))
+        continue;
       const int good = record.good_for(figure);
       record.slow_figure =
           figure == pair_busbw && record.tallies[figure].firm.empty() ? cross_busbw : figure;

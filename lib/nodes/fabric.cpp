@@ -58,10 +58,25 @@ class FaultFinder {
       outside.insert(fleet_.is_below(test.first, top) ? test.second : test.first);
     }
     // There are fewer switches than nodes for luck to pick from.
-    const double needed = is_steady ? odds_to_accuse - std::log(10) : odds_to_accuse;
-    return outside.size() > 1 && span_rounds(vote.bad_tests) &&
+    const double needed = odds_to_accuse(fleet_.nodes.size()) - (is_steady ? std::log(30) : 0);
+    return outside.size() > 1 && outlasts_bad_moments(vote.bad_tests) &&
            luck_beside(top, !is_steady)
                    .odds({vote.good_tests, static_cast<int>(vote.bad_tests.size())}) >= needed;
+  }
+
+  /// The tests of one round share their luck. It takes two rounds in which local pairs went well,
+  /// or else three.
+  [[nodiscard]] bool outlasts_bad_moments(const std::vector<int>& bad_tests) const {
+    std::map<int, bool> had_controls;
+    for (const int index : bad_tests) had_controls[tests_[index].round] = false;
+    for (std::size_t i = 0; i < tests_.size(); ++i) {
+      const auto round = had_controls.find(tests_[i].round);
+      if (round != had_controls.end() && testimony_[i] == Testimony::good &&
+          main_figure(fleet_, tests_[i]) == pair_busbw)
+        round->second = true;
+    }
+    return had_controls.size() > 2 ||
+           std::ranges::count_if(had_controls, [](const auto& entry) { return entry.second; }) == 2;
   }
 
   /// From the pairs that have no node below the switch. Crossings would hide a fault that they

@@ -255,8 +255,8 @@ class Reporter {
     double received = 0;
     for (const int index : record.tests) {
       const auto& test = tests_[index];
-      if (test.is_one_way && test.verdict == Verdict::passed)
-        (test.first == node ? sent : received) = test.figures[main_figure(fleet_, test)];
+      auto& best = test.first == node ? sent : received;
+      if (test.is_one_way) best = std::max(best, test.figures[main_figure(fleet_, test)]);
     }
     const auto figure = record.slow_figure;
     if (record.accusation != NodeVerdict::slow || figure < pair_busbw || sent <= 0 || received <= 0)

@@ -4,12 +4,16 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstddef>
 
 namespace hpclaunch::nodes {
 
-/// 100,000 to 1. Luck takes a good node this far less than once in 100,000 checks, however often it
-/// is retested.
-inline constexpr double odds_to_accuse = 11.5;
+/// From 440,000 to 1 for 8 nodes or fewer, to 5 million to 1 for 4,096. A good node's chance of
+/// ever getting this far on one kind of flaw is less than the inverse, however often it is
+/// retested.
+inline double odds_to_accuse(std::size_t nodes) {
+  return 13 + 0.4 * std::log(std::max(static_cast<double>(nodes) / 8, 1.0));
+}
 /// 300 to 1: too much to call a node healthy, or to learn from it what luck does.
 inline constexpr double odds_to_suspect = 5.7;
 
@@ -31,7 +35,7 @@ struct Luck {
     return {others.bad + 0.25, others.bad + others.good + 8.0};
   }
   static Luck of_breaking(Counts others) {
-    return {others.bad + 0.03, others.bad + others.good + 25.0};
+    return {others.bad + 0.01, others.bad + others.good + 25.0};
   }
 
   /// For a fault against luck: one that shows in half of the tests or in nearly all, whichever

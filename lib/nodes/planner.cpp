@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <iterator>
 #include <limits>
 #include <map>
 #include <set>
@@ -53,7 +54,7 @@ class PoolPlanner {
     }
     std::ranges::stable_sort(candidates_, {}, [&](const Candidate& one) { return leaf(one.node); });
     const auto are_neighbours = [&](const Candidate& a, const Candidate& b) {
-      return a.is_clear && b.is_clear && !crosses(a.node, b.node);
+      return is_control(a) && is_control(b) && !crosses(a.node, b.node);
     };
     must_stay_local_ = last_crossing_ > last_local_pair_ &&
                        std::ranges::adjacent_find(candidates_, are_neighbours) != candidates_.end();
@@ -62,6 +63,8 @@ class PoolPlanner {
   void plan(std::vector<Trial>& trials) {
     // When nothing works, more rounds would only take more time-outs.
     if (pairs_.works || pairs_.rounds.size() < 3) {
+      pair_near_suspects();
+      link_inferred_groups();
       follow_up_accusations();
       seek_partners([](const Candidate& one) { return !one.is_clear && !one.is_fresh; }, true);
       probe_switches();
@@ -81,6 +84,7 @@ class PoolPlanner {
     bool is_clear;
     bool is_fresh;
     bool lacks_pairs;
+    bool is_taken = false;
   };
 
   struct History {
@@ -154,6 +158,24 @@ class PoolPlanner {
             record(node).good_for(figure) < std::max(passes, own.was_fast ? 2 : 0) + own.owed);
   }
 
+  /// Where the figures are this noisy, as on shared cores, a fault that comes and goes cannot be
+  /// told from luck. So it is only tested until its good tests outnumber its bad ones.
+  [[nodiscard]] bool lacks_tests_alone(int node) const {
+    const auto& own = record(node);
+    const bool is_coarse =
+        yardsticks(node)[lookup_bw].is_coarse() || yardsticks(node)[node_busbw].is_coarse();
+    const auto lacks_in = [&](Figure figure, int passes) {
+      const auto& bad = own.tallies[figure].bad;
+      const bool broke =
+          std::ranges::any_of(bad, [&](int test) { return is_broken(tests_[test]); });
+      if (!is_coarse || broke) return lacks(node, figure, is_coarse ? 1 : passes);
+      return own.is_in_doubt(figure) && !is_stuck(node, figure);
+    };
+    return !is_stuck(node, lookup_bw) &&
+           (own.good_for(lookup_bw) == 0 || lacks_in(lookup_bw, limits_.min_passes) ||
+            lacks_in(node_busbw, 0));
+  }
+
   [[nodiscard]] bool lacks_pairs(int node) const {
     return lacks(node, pair_busbw, limits_.min_passes) && !is_stuck(node, cross_busbw);
   }
@@ -171,6 +193,10 @@ class PoolPlanner {
     const auto& own = record(node);
     return own.is_in_doubt(cross_busbw) && own.tallies[pair_busbw].good > 0 &&
            !own.is_in_doubt(pair_busbw) && !own.is_in_doubt(lookup_bw);
+  }
+
+  [[nodiscard]] bool is_control(const Candidate& one) const {
+    return one.is_clear || is_good_within_switch(one.node);
   }
 
   [[nodiscard]] int meetings(int node, int other) const {
@@ -229,24 +255,68 @@ class PoolPlanner {
 
   void join(Candidate& a, Candidate& b) {
     a.is_free = b.is_free = false;
+    a.is_taken = b.is_taken = true;
     planned_.push_back({std::min(a.node, b.node), std::max(a.node, b.node)});
     if (!crosses(a.node, b.node)) return;
     ++crossings_[zone(a.node)];
     ++crossings_[zone(b.node)];
   }
 
-  /// A slow link sends to a good node and then receives from it. A node that
+  /// Without a topology, near nodes that do badly with others may do well with each other.
+  void pair_near_suspects() {
+    const auto is_suspect = [&](const Candidate& one) {
+      const auto& own = record(one.node);
+      return !one.is_taken && leaf(one.node) == none && own.is_in_doubt(pair_busbw) &&
+             own.tallies[pair_busbw].bad.size() > 1 && own.good_for(lookup_bw) > 0 &&
+             tests_[own.tallies[pair_busbw].bad.back()].culprit == none;
+    };
+    for (std::size_t i = 0; i < candidates_.size(); ++i) {
+      for (std::size_t j = i + 1; j < std::min(i + 4, candidates_.size()); ++j) {
+        if (is_suspect(candidates_[i]) && is_suspect(candidates_[j]) &&
+            meetings(candidates_[i].node, candidates_[j].node) == 0)
+          join(candidates_[i], candidates_[j]);
+      }
+    }
+  }
+
+  /// An inferred group may be only a part of the next one, or of the rest, until pairs show
+  /// otherwise.
+  void link_inferred_groups() {
+    constexpr int enough = 4;
+    std::map<int, std::vector<Candidate*>> groups;
+    for (auto& one : candidates_) {
+      if (one.is_free && (leaf(one.node) == none || fleet_.switches[leaf(one.node)].name.empty()))
+        groups[leaf(one.node)].push_back(&one);
+    }
+    for (auto own = groups.upper_bound(none); own != groups.end(); ++own) {
+      for (const auto other : {std::next(own), groups.find(none)}) {
+        if (other == groups.end()) continue;
+        std::ptrdiff_t tried = 0;
+        for (const auto* one : own->second) {
+          tried += std::ranges::count_if(record(one->node).tests, [&](int test) {
+            return tests_[test].is_pair() &&
+                   leaf(tests_[test].partner_of(one->node)) == other->first;
+          });
+        }
+        const auto a = std::ranges::find(own->second, true, &Candidate::is_free);
+        const auto b = std::ranges::find(other->second, true, &Candidate::is_free);
+        if (tried < enough && a != own->second.end() && b != other->second.end()) join(**a, **b);
+      }
+    }
+  }
+
+  /// A slow link sends to a good node and then receives from it, twice. A node that
   /// one known failure accuses gets a second chance.
   void follow_up_accusations() {
     for (std::size_t place = 0; place < candidates_.size(); ++place) {
       auto& accused = candidates_[place];
       const int node = accused.node;
       const auto& own = record(node);
-      if (!own.is_accused() || !tests_[own.proof.back()].is_pair()) continue;
+      if (!own.is_accused() || accused.is_taken || !tests_[own.proof.back()].is_pair()) continue;
       const bool lacks_direction =
           own.accusation == NodeVerdict::slow &&
           !fleet_.standards[fleet_.nodes[node].type].is_crowded &&
-          std::ranges::none_of(own.tests, [&](int test) { return tests_[test].is_one_way; });
+          std::ranges::count_if(own.tests, [&](int test) { return tests_[test].is_one_way; }) < 4;
       if (!lacks_direction && !has_second_chance(node)) continue;
       auto* partner = best_partner(node, place, [&](const Candidate& other) {
         return !other.is_clear                                                 ? forbidden
@@ -346,6 +416,7 @@ class PoolPlanner {
 
   /// Joins each zone to its neighbour and to one half way round, which tests every level of a tree.
   void probe_switches() {
+    if (candidates_.size() < 4 && fleet_.switches.empty()) return;
     const int enough = std::max(limits_.min_passes, 2);
     std::map<int, std::vector<Candidate*>> spare;
     std::set<int> wanted;
@@ -353,9 +424,7 @@ class PoolPlanner {
       const int node = candidate.node;
       const bool awaits_chain =
           leaf(node) == none && enough > 2 && pairs_.rounds.size() < 2 && !limits_.is_last;
-      if (!candidate.is_free || awaits_chain ||
-          !(candidate.is_clear || is_good_within_switch(node)))
-        continue;
+      if (!candidate.is_free || awaits_chain || !is_control(candidate)) continue;
       spare[zone(node)].push_back(&candidate);
       if (past_crossings_[zone(node)] < enough || (is_zone_in_doubt(node) && !limits_.is_last))
         wanted.insert(zone(node));
@@ -399,12 +468,9 @@ class PoolPlanner {
     int count = 0;
     for (std::size_t i = 0; i < candidates_.size() && count < controls; ++i) {
       auto& control = candidates_[i];
-      const auto is_good = [&](const Candidate& one) {
-        return one.is_clear || is_good_within_switch(one.node);
-      };
-      if (!control.is_free || !is_good(control)) continue;
+      if (!control.is_free || !is_control(control)) continue;
       auto* partner = best_partner(control.node, i, [&](const Candidate& other) {
-        return is_good(other) && !crosses(control.node, other.node) ? 0 : forbidden;
+        return is_control(other) && !crosses(control.node, other.node) ? 0 : forbidden;
       });
       if (partner == nullptr) continue;
       join(control, *partner);
@@ -423,11 +489,7 @@ class PoolPlanner {
           trials.push_back({node});
         continue;
       }
-      // Where the figures are this noisy, as on shared cores, repeats would find only luck.
-      const bool is_coarse =
-          yardsticks(node)[lookup_bw].is_coarse() || yardsticks(node)[node_busbw].is_coarse();
-      if (lacks(node, lookup_bw, is_coarse ? 1 : limits_.min_passes) ||
-          (lacks(node, node_busbw, 0) && !is_stuck(node, lookup_bw))) {
+      if (lacks_tests_alone(node)) {
         trials.push_back({node});
         retests_speed |= was_slow_in(node, lookup_bw) || was_slow_in(node, node_busbw);
       } else if (others.size() < controls && !own.is_in_doubt(lookup_bw)) {

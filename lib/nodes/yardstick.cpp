@@ -4,9 +4,10 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
-#include <functional>
+
 #include <limits>
-#include <set>
+#include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 namespace hpclaunch::nodes {
@@ -23,6 +24,8 @@ struct Sample {
   double value;
   /// False for a pair that may have crossed switches that Slurm does not know of.
   bool is_near;
+  /// What each of its nodes has reached in another test.
+  double elsewhere = unknown;
 };
 
 /// The smallest loss that counts, however steady the figures are.
@@ -67,9 +70,9 @@ Band refit(const std::vector<double>& values, Band band, double least) {
 /// The same width, by how a node alone differs from one test to the next. On shared cores it jumps
 /// between modes, of which the densest half would show only one.
 double unsteadiness(const std::vector<Sample>& samples) {
-  std::map<int, double> last;
+  std::unordered_map<int, double> last;
   std::vector<double> steps;
-  for (const auto& [test, value, is_near] : samples) {
+  for (const auto& [test, value, is_near, elsewhere] : samples) {
     const auto [earlier, is_first] = last.try_emplace(test->first, value);
     if (!is_first) steps.push_back(std::abs(value - std::exchange(earlier->second, value)));
   }
@@ -87,95 +90,110 @@ bool has_independent_tests(const std::vector<Sample>& samples) {
   return std::none_of(members.begin(), members.end(), is_in_all);
 }
 
-/// A node's values, the fastest first.
-struct Speeds {
-  std::vector<double> values{};
-
-  /// What it reached in a third of its other tests.
-  [[nodiscard]] double besides(double value) const {
-    if (values.size() < 2) return unknown;
-    const auto place = (values.size() - 2) / 3;
-    return value < values[place] ? values[place] : values[place + 1];
-  }
-};
-
-std::map<int, Speeds> speeds_by_node(const std::vector<Sample>& samples) {
-  std::map<int, Speeds> by_node;
+/// Fills in `elsewhere`, and returns how many nodes were tested.
+std::size_t compare_with_other_tests(std::vector<Sample>& samples) {
+  struct Fastest {
+    double first = unknown;
+    double second = unknown;
+  };
+  std::unordered_map<int, Fastest> by_node;
   for (const auto& sample : samples) {
-    for (const int node : sample.test->members()) by_node[node].values.push_back(sample.value);
+    for (const int node : sample.test->members()) {
+      auto& own = by_node[node];
+      own = {std::max(own.first, sample.value), std::clamp(sample.value, own.second, own.first)};
+    }
   }
-  for (auto& entry : by_node) std::ranges::sort(entry.second.values, std::greater{});
-  return by_node;
+  for (auto& sample : samples) {
+    const auto reached_by = [&](int node) {
+      const auto& own = by_node[node];
+      return sample.value < own.first ? own.first : own.second;
+    };
+    sample.elsewhere = reached_by(sample.test->first);
+    if (sample.test->is_pair())
+      sample.elsewhere = std::min(sample.elsewhere, reached_by(sample.test->second));
+  }
+  return by_node.size();
+}
+
+std::vector<double> values_of(const std::vector<Sample>& samples) {
+  std::vector<double> values;
+  values.reserve(samples.size());
+  for (const auto& sample : samples) values.push_back(sample.value);
+  return values;
 }
 
 /// The tests among the nodes that reached `level` in their other tests, if they reached it again.
 /// A test never vouches for itself, so lucky ones are no commoner there than among all.
 std::vector<double> repeats_of(double level, const std::vector<Sample>& samples,
-                               const std::map<int, Speeds>& speeds) {
+                               std::size_t tested) {
   std::vector<double> values;
-  std::set<int> nodes;
+  std::unordered_set<int> nodes;
   std::size_t reached = 0;
   std::size_t repeated = 0;
-  for (const auto& [test, value, is_near] : samples) {
+  for (const auto& [test, value, is_near, elsewhere] : samples) {
     reached += value >= level ? 1 : 0;
-    const int other = test->is_pair() ? test->second : test->first;
-    if (std::min(speeds.at(test->first).besides(value), speeds.at(other).besides(value)) < level)
-      continue;
+    if (elsewhere < level) continue;
     values.push_back(value);
     if (value < level) continue;
     ++repeated;
-    nodes.insert({test->first, other});
+    nodes.insert(test->first);
+    if (test->is_pair()) nodes.insert(test->second);
   }
   // A few freak nodes must not set the pace, and a rare speed takes more proof.
   const bool is_common = 5 * reached >= 2 * samples.size();
   const bool is_proven =
-      is_common ? repeated >= 2
-                : repeated >= 5 && nodes.size() >= 3 && 5 * nodes.size() > speeds.size();
+      is_common ? repeated >= 2 : repeated >= 5 && nodes.size() >= 3 && 5 * nodes.size() > tested;
   if (!is_proven || 4 * repeated < 3 * values.size()) values.clear();
   return values;
 }
 
-/// Goes by the nodes that were good in an earlier round, whatever they give later.
+/// Goes by the nodes that were good in an earlier round, whatever they give later. A round with too
+/// few of them goes by the one beside it.
 std::map<int, double> find_dips(const std::vector<Sample>& samples, double centre,
                                 double tolerance) {
-  std::map<int, bool> began_well;
+  std::unordered_map<int, bool> began_well;
   std::map<int, std::vector<double>> by_round;
-  for (const auto& [test, value, is_near] : samples) {
+  for (const auto& [test, value, is_near, elsewhere] : samples) {
     bool is_control = is_near;
     for (const int node : test->members()) {
-      const auto [known, is_new] = began_well.emplace(node, value >= centre - tolerance);
+      const auto [known, is_new] = began_well.try_emplace(node, value >= centre - tolerance);
       is_control = is_control && !is_new && known->second;
     }
     if (is_control) by_round[test->round].push_back(value);
   }
   std::map<int, double> dips;
+  std::erase_if(by_round, [](const auto& entry) { return entry.second.size() < 3; });
   for (const auto& [round, values] : by_round) {
     const double dip = quantile(values, 0.5) - centre;
-    if (values.size() >= 3 && dip < -tolerance / 2) dips[round] = std::exp(dip);
+    if (dip >= -tolerance / 2) continue;
+    dips[round] = std::exp(dip);
+    for (const int beside : {round - 1, round + 1}) {
+      if (!by_round.contains(beside)) dips.try_emplace(beside, std::exp(dip));
+    }
   }
   return dips;
 }
 
 /// Starts from the highest speed that repeats, so that slow nodes move neither the centre nor the
 /// tolerance, however many they are and however often they are retested.
-Yardstick compare_peers(const std::vector<Sample>& samples, double least) {
-  const auto speeds = speeds_by_node(samples);
+Yardstick compare_peers(std::vector<Sample> samples, double least) {
+  const auto tested = compare_with_other_tests(samples);
   auto near = samples;
   std::erase_if(near, [](const Sample& sample) { return !sample.is_near; });
   if (near.size() < 3) near = samples;
-  std::vector<double> values;
-  values.reserve(near.size());
-  for (const auto& sample : near) values.push_back(sample.value);
+  const auto values = values_of(near);
   std::vector<double> start;
-  for (const double share : {0.95, 0.85, 0.7, 0.5}) {
-    if (start.empty()) start = repeats_of(quantile(values, share) - 1.3 * least, near, speeds);
+  for (const double share : {0.95, 0.8, 0.6}) {
+    const double level = quantile(values, share) - 1.3 * least;
+    if (start.empty()) start = repeats_of(level, near, tested);
+    if (start.empty() && near.size() < samples.size()) start = repeats_of(level, samples, tested);
   }
   auto [centre, tolerance] = refit(values, densest_half(start.empty() ? values : start), least);
   if (!samples.front().test->is_pair()) tolerance = std::max(tolerance, unsteadiness(samples));
   tolerance = std::max(tolerance + std::max(tolerance - ordinary_noise, 0.0), least);
   return {.typical = std::exp(centre),
           .ratio = std::exp(-tolerance),
-          .is_established = speeds.size() >= 3 && has_independent_tests(samples),
+          .is_established = tested >= 3 && has_independent_tests(samples),
           .dips = find_dips(samples, centre, tolerance)};
 }
 
@@ -233,7 +251,8 @@ Yardsticks make_yardsticks(const Fleet& fleet, const std::vector<Test>& tests,
     auto& own = yardsticks[type];
     for (const auto figure : all_figures) {
       if (samples[type][figure].empty()) continue;
-      own[figure] = compare_peers(samples[type][figure], least_tolerance(statistic, figure));
+      own[figure] =
+          compare_peers(std::move(samples[type][figure]), least_tolerance(statistic, figure));
       if (const auto& local = own[pair_busbw]; figure == cross_busbw && local.is_established) {
         const bool may_be_slower = fleet.has_blocks || standard.covers(figure);
         if (!may_be_slower || own[figure].typical > local.typical) hold_to(local, own[figure]);

@@ -1,5 +1,5 @@
 hpclaunch_test(nodes_test)
-hpclaunch_sources(nodes_test . cluster_test planner_test reading_test site_test)
+hpclaunch_sources(nodes_test . cluster_test network_test noise_test planner_test reading_test site_test)
 target_link_libraries(nodes_test PRIVATE e2e_harness)
 add_library(late_rank MODULE late_rank.cpp)
 target_link_libraries(late_rank PRIVATE ${CMAKE_DL_LIBS})

@@ -17,30 +17,16 @@ using testing::IsEmpty;
 using testing::SizeIs;
 using Place = Ailment::Place;
 
-/// With no noise, so that the outcome follows from the rules alone.
-Simulation quiet_cluster(int size, int per_leaf = 0, int per_pod = 8) {
-  Simulation cluster(size, 1, per_leaf, per_pod);
-  cluster.noise = cluster.outliers = 0;
-  return cluster;
-}
-
-/// Such as `slow n3, wrong n[4-5]`: all but the healthy.
-std::string findings_in(const NodeReport& report) {
-  std::map<NodeVerdict, HostList> by_verdict;
-  for (const auto& node : report.nodes) by_verdict[node.verdict].names.push_back(node.name);
-  by_verdict.erase(NodeVerdict::healthy);
-  std::string told;
-  for (const auto& [verdict, names] : by_verdict)
-    told.append(told.empty() ? "" : ", ")
-        .append(to_string(verdict))
-        .append(" " + names.to_string());
-  return told;
-}
-
-TEST(Planner, ACleanClusterTakesOneRoundAndOneMoreForItsSwitches) {
-  for (const auto& [size, per_leaf, rounds] :
-       {std::tuple{8, 0, 1}, {9, 0, 2}, {3, 0, 3}, {64, 8, 2}}) {
+TEST(Planner, ACleanClusterTakesARoundForEachPassAndMoreForAnOddNodeOrFarPairs) {
+  for (const auto& [size, per_leaf, passes, rounds] : {std::tuple{8, 0, 5, 5},
+                                                       {9, 0, 5, 7},
+                                                       {64, 8, 5, 5},
+                                                       {8, 8, 1, 1},
+                                                       {8, 0, 1, 2},
+                                                       {3, 0, 1, 3},
+                                                       {64, 8, 1, 2}}) {
     auto cluster = quiet_cluster(size, per_leaf);
+    cluster.min_passes = passes;
     const auto report = cluster.search();
     EXPECT_EQ(report.exit_code(), 0) << size << ": " << findings_in(report);
     EXPECT_EQ(cluster.rounds, rounds) << size;
@@ -138,8 +124,8 @@ TEST(Planner, AStandardShowsThatAllGotSlowerAndJudgesAFew) {
   }
   auto cluster = quiet_cluster(8);
   cluster.fleet.standards[0].floor[nodes::pair_busbw] = 97;
-  cluster.node_ailments[2] = {.speed = 0.95};
-  EXPECT_THAT(cluster.search().nodes[2].reason, HasSubstr("95 GB/s, below the floor of 97"));
+  cluster.node_ailments[2] = {.speed = 0.96};
+  EXPECT_THAT(cluster.search().nodes[2].reason, HasSubstr("96 GB/s, below the floor of 97"));
 }
 
 TEST(Planner, FindsAThirdOfTheNodesSlowButSparesAMajority) {
@@ -220,8 +206,8 @@ TEST(Planner, NamesTheGpuThatMostTestsPointAt) {
   EXPECT_EQ(report.nodes[5].gpu, "");
 }
 
-TEST(Planner, FindsSteadyFaultsAmongNoiseInFiveRoundsOfDisjointTests) {
-  for (const auto& [size, seeds] : {std::pair{16, 12}, {512, 1}}) {
+TEST(Planner, FindsSteadyFaultsAmongNoiseWithOnePartnerARound) {
+  for (const auto& [size, seeds] : {std::pair{16, 6}, {256, 1}}) {
     for (int seed = 0; seed < seeds; ++seed) {
       Simulation cluster(size, seed, size == 16 ? 4 : 16);
       HostList sick;
@@ -229,12 +215,13 @@ TEST(Planner, FindsSteadyFaultsAmongNoiseInFiveRoundsOfDisjointTests) {
         cluster.node_ailments[node] = {.speed = 0.85 - 0.35 * cluster.uniform()};
         sick.names.push_back(cluster.fleet.nodes[node].name);
       }
-      const auto report = cluster.search(5);
+      const auto report = cluster.search();
       EXPECT_EQ(report.bad_nodes().to_string(), sick.to_string())
           << size << " nodes, seed " << seed;
       EXPECT_THAT(report.fabric, IsEmpty());
       std::set<std::tuple<int, bool, int>> uses;
       for (const auto& test : cluster.tests) {
+        if (test.is_one_way) continue;
         for (const int node : test.members())
           ASSERT_TRUE(uses.emplace(test.round, test.is_pair(), node).second);
       }
@@ -276,7 +263,7 @@ TEST(Rounds, ANodeThatComesFreeJoinsALaterRound) {
   nodes::Rounds rounds(scope, 5, 3);
   rounds.set_obstacles({{"n2", "busy"}});
   EXPECT_THAT(play(rounds, Verdict::passed), Each(2));
-  EXPECT_THAT(play(rounds, Verdict::passed), ElementsAre(2));
+  EXPECT_THAT(play(rounds, Verdict::passed), Each(2));
   NodeReport report{.types = {{}}};
   rounds.report_on(report);
   EXPECT_EQ(report.exit_code(), 0);

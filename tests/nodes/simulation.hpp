@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <map>
 #include <numbers>
 #include <random>
 #include <string>
@@ -163,5 +164,25 @@ class Simulation {
   std::mt19937_64 random_;
   nodes::Fleet wiring_;
 };
+
+/// With no noise, so that the outcome follows from the rules alone.
+inline Simulation quiet_cluster(int size, int per_leaf = 0, int per_pod = 8) {
+  Simulation cluster(size, 1, per_leaf, per_pod);
+  cluster.noise = cluster.outliers = cluster.fast_mode = cluster.stalls = 0;
+  return cluster;
+}
+
+/// Such as `slow n3, wrong n[4-5]`: all but the healthy.
+inline std::string findings_in(const NodeReport& report) {
+  std::map<NodeVerdict, HostList> by_verdict;
+  for (const auto& node : report.nodes) by_verdict[node.verdict].names.push_back(node.name);
+  by_verdict.erase(NodeVerdict::healthy);
+  std::string told;
+  for (const auto& [verdict, names] : by_verdict)
+    told.append(told.empty() ? "" : ", ")
+        .append(to_string(verdict))
+        .append(" " + names.to_string());
+  return told;
+}
 
 }  // namespace hpclaunch::test

@@ -23,9 +23,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 NODES = 8
-RATE = 100
+# At this rate an iteration is long beside a wait for a CPU.
+RATE = 50
 # The hosts share the machine's cores, so a node alone gets little work, and a hang ends early.
-LIGHT = ["rows=1000", "batch=64", "warmup=1", "timeout=15s"]
+LIGHT = ["rows=1000", "batch=64", "warmup=1", "iterations=10", "timeout=15s"]
 # One cycle of the draw.
 KINDS = (
     ["healthy", "healthy, uneven"] * 3

@@ -154,7 +154,7 @@ Subcommand check_nodes_command() {
       {{"budget", "TIME", "stop within this time, and judge what has finished"},
        {"dry-run", nullptr, "show the nodes, rounds, jobs and node-hours"},
        {"min-passes", "N", "tests for each node to pass; 5 by default, 1 for a quick check"},
-       {"max-rounds", "N", "30 by default; the later ones retest only what is in doubt"},
+       {"max-rounds", "N", "40 by default; the later ones retest only what is in doubt"},
        {"nodes-per-job", "N", "256 by default"},
        {"max-pending", "TIME", "split a job that is pending this long; 2m by default"},
        {"run", "NAME", "name the check, or resume it; {date} expands"},
