@@ -250,7 +250,9 @@ class TestReader {
     double speed = largest.at("busbw").get<double>() * time / mean;
     if (test().is_one_way) {
       // The sender's call may return while its data is still on the way.
-      speed *= mean / quantile(largest.at("rank_time_us").get<std::vector<double>>(), 1);
+      const auto ranks = largest.at("rank_time_us").get<std::vector<double>>();
+      if (ranks.empty()) return {};
+      speed *= mean / quantile(ranks, 1);
     }
     const double usual = largest.at(method_.takes_fastest_iteration ? "min_us" : "median_us");
     return {speed * mean / usual, speed, speed * mean / largest.at("p99_us").get<double>()};
