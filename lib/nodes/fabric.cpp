@@ -1,7 +1,11 @@
 #include "nodes/fabric.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <map>
 #include <set>
+
+#include "nodes/odds.hpp"
 
 namespace hpclaunch::nodes {
 namespace {
@@ -30,7 +34,9 @@ class FaultFinder {
       }
     }
     std::erase_if(suspects, [&](int top) { return is_accounted_for(top); });
-    if (suspects.size() > 1 && nearly_all_crossings_are_bad()) blame({.switches = suspects});
+    if (suspects.size() > 1 && !fleet_.switches[suspects.back()].name.empty() &&
+        nearly_all_crossings_are_bad())
+      blame({.switches = suspects});
     for (const int top : suspects) {
       if (is_accounted_for(top)) continue;
       SwitchFault fault;
@@ -44,13 +50,47 @@ class FaultFinder {
  private:
   [[nodiscard]] bool is_confirmed(int top) const {
     const auto& vote = votes_[top];
-    if (4 * vote.against <= 3 * vote.voters || vote.bad_tests.size() < 4) return false;
+    const bool is_steady = 4 * vote.against > 3 * vote.voters;
+    if (!(is_steady || vote.is_erratic) || vote.bad_tests.size() < 4) return false;
     std::set<int> outside;
     for (const int index : vote.bad_tests) {
       const auto& test = tests_[index];
       outside.insert(fleet_.is_below(test.first, top) ? test.second : test.first);
     }
-    return outside.size() > 1 && span_rounds(vote.bad_tests);
+    // There are fewer switches than nodes for luck to pick from.
+    const double needed = odds_to_accuse(fleet_.nodes.size()) - (is_steady ? std::log(30) : 0);
+    return outside.size() > 1 && outlasts_bad_moments(vote.bad_tests) &&
+           luck_beside(top, !is_steady)
+                   .odds({vote.good_tests, static_cast<int>(vote.bad_tests.size())}) >= needed;
+  }
+
+  /// The tests of one round share their luck. It takes two rounds in which local pairs went well,
+  /// or else three.
+  [[nodiscard]] bool outlasts_bad_moments(const std::vector<int>& bad_tests) const {
+    std::map<int, bool> had_controls;
+    for (const int index : bad_tests) had_controls[tests_[index].round] = false;
+    for (std::size_t i = 0; i < tests_.size(); ++i) {
+      const auto round = had_controls.find(tests_[i].round);
+      if (round != had_controls.end() && testimony_[i] == Testimony::good &&
+          main_figure(fleet_, tests_[i]) == pair_busbw)
+        round->second = true;
+    }
+    return had_controls.size() > 2 ||
+           std::ranges::count_if(had_controls, [](const auto& entry) { return entry.second; }) == 2;
+  }
+
+  /// From the pairs that have no node below the switch. Crossings would hide a fault that they
+  /// share.
+  [[nodiscard]] Luck luck_beside(int top, bool with_crossings) const {
+    Counts others;
+    for (std::size_t i = 0; i < tests_.size(); ++i) {
+      const auto& test = tests_[i];
+      if (testimony_[i] != Testimony::nothing && !fleet_.is_below(test.first, top) &&
+          !fleet_.is_below(test.second, top) &&
+          (with_crossings || main_figure(fleet_, test) == pair_busbw))
+        others.add(testimony_[i] == Testimony::bad);
+    }
+    return Luck::of_slowness(others);
   }
 
   [[nodiscard]] bool span_rounds(const std::vector<int>& tests) const {
@@ -122,20 +162,33 @@ class FaultFinder {
 std::vector<SwitchVote> poll_switches(const Fleet& fleet, const std::vector<Test>& tests,
                                       const std::vector<Testimony>& testimony) {
   std::vector<SwitchVote> votes(fleet.switches.size());
-  std::map<std::pair<int, int>, int> balance_by_switch_and_node;
+  std::vector<std::map<int, Counts>> by_voter(votes.size());
   for (int index = 0; index < std::ssize(tests); ++index) {
     if (testimony[index] == Testimony::nothing) continue;
     const bool is_bad = testimony[index] == Testimony::bad;
     for (const int node : tests[index].members()) {
       for (const int top : fleet.uplinks(node, tests[index].partner_of(node))) {
-        balance_by_switch_and_node[{top, node}] += is_bad ? -1 : 1;
+        by_voter[top][node].add(is_bad);
         if (is_bad) votes[top].bad_tests.push_back(index);
       }
     }
   }
-  for (const auto& [voter, balance] : balance_by_switch_and_node) {
-    ++votes[voter.first].voters;
-    if (balance < 0) ++votes[voter.first].against;
+  for (std::size_t top = 0; top < votes.size(); ++top) {
+    auto& vote = votes[top];
+    int troubled = 0;
+    for (const auto& [node, counts] : by_voter[top]) {
+      ++vote.voters;
+      vote.good_tests += counts.good;
+      vote.against += counts.bad > counts.good ? 1 : 0;
+      troubled += counts.bad > 0 ? 1 : 0;
+    }
+    std::map<int, int> appearances;
+    int most = 0;
+    for (const int index : vote.bad_tests) {
+      for (const int node : tests[index].members()) most = std::max(most, ++appearances[node]);
+    }
+    const auto bad = std::ssize(vote.bad_tests);
+    vote.is_erratic = 3 * bad >= vote.good_tests && 2 * troubled > vote.voters && 2 * most < bad;
   }
   return votes;
 }

@@ -15,9 +15,15 @@ struct SwitchVote {
   int voters = 0;
   int against = 0;
   std::vector<int> bad_tests{};
+  int good_tests = 0;
+  /// A good part of its tests went badly, for most of its voters, and no one node was in half of
+  /// those. An uplink that comes and goes looks so.
+  bool is_erratic = false;
 
   /// So many do badly that the switch may be the cause.
-  [[nodiscard]] bool is_doubtful() const { return (against > 1 ? 3 : 2) * against > voters; }
+  [[nodiscard]] bool is_doubtful() const {
+    return is_erratic || (against > 1 ? 3 : 2) * against > voters;
+  }
 };
 
 /// By switch. `testimony` goes by test.

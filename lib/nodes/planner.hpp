@@ -12,9 +12,12 @@ struct RoundLimits {
   std::vector<bool> is_available{};
   /// No later round could follow up on a doubt that this one raises.
   bool is_last = false;
+  /// How many tests of each kind a node is to pass before it is left alone.
+  int min_passes = 1;
 };
 
-/// A node is tested at most once alone and in at most one pair. Empty when the search is over.
+/// A node is tested at most once alone, and with at most one partner. Empty when the search is
+/// over.
 std::vector<Trial> plan_round(const Fleet& fleet, const std::vector<Test>& tests,
                               const Evidence& evidence, const RoundLimits& limits);
 

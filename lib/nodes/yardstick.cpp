@@ -3,32 +3,80 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
+
+#include <limits>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
 
 namespace hpclaunch::nodes {
 namespace {
 
-/// Half way to a node that is 15% slow.
-constexpr double least_tolerance = 0.08;
-/// On one machine, where the ranks are placed can cost a factor of four.
-constexpr double crowded_tolerance = 1.4;
 /// Noise beyond this comes from other work, and has a longer tail than measuring error has.
 constexpr double ordinary_noise = 0.15;
 /// What a further hop through the fabric may cost a large message.
 constexpr double cost_of_crossing = 0.98;
+constexpr double unknown = -std::numeric_limits<double>::infinity();
 
 struct Sample {
   const Test* test;
   double value;
+  /// False for a pair that may have crossed switches that Slurm does not know of.
+  bool is_near;
+  /// What each of its nodes has reached in another test.
+  double elsewhere = unknown;
 };
 
-/// About 2.6 standard deviations, by the smaller of two estimates: a few outliers among a few tests
-/// must not widen it.
-double tolerance_for(const std::vector<double>& values, double centre) {
-  std::vector<double> distances;
-  distances.reserve(values.size());
-  for (const double value : values) distances.push_back(std::abs(value - centre));
-  const double noise = std::min(2 * quantile(distances, 0.8), 4 * quantile(distances, 0.5));
-  return std::max(noise + std::max(noise - ordinary_noise, 0.0), least_tolerance);
+/// The smallest loss that counts, however steady the figures are.
+double least_tolerance(Statistic statistic, Figure figure) {
+  // Three times as long. One such iteration in 20 costs the mean 10%.
+  if (statistic == &Test::tails) return 1.1;
+  if (statistic == &Test::means) return 0.12;
+  // Half of what must be found: 10% in a link, and 15% in GPUs, which differ more.
+  return figure >= pair_busbw ? 0.05 : 0.08;
+}
+
+struct Band {
+  double centre;
+  double tolerance;
+};
+
+/// Around the densest half of the values, which neither slow nor lucky ones can move.
+Band densest_half(std::vector<double> values) {
+  std::ranges::sort(values);
+  const auto span = values.size() / 2;
+  std::size_t best = 0;
+  for (std::size_t first = 0; first + span < values.size(); ++first) {
+    if (values[first + span] - values[first] <= values[best + span] - values[best]) best = first;
+  }
+  return {values[best + (span + 1) / 2], 1.5 * (values[best + span] - values[best])};
+}
+
+/// The median and about 2.6 standard deviations of the values in and near the band.
+Band refit(const std::vector<double>& values, Band band, double least) {
+  for (int pass = 0; pass < 4; ++pass) {
+    const double reach = 1.3 * std::max(band.tolerance, least);
+    auto near = values;
+    std::erase_if(near, [&](double value) { return std::abs(value - band.centre) > reach; });
+    if (near.empty()) break;
+    band.centre = quantile(near, 0.5);
+    for (double& value : near) value = std::abs(value - band.centre);
+    band.tolerance = std::min(2 * quantile(near, 0.8), 4 * quantile(near, 0.5));
+  }
+  return band;
+}
+
+/// The same width, by how a node alone differs from one test to the next. On shared cores it jumps
+/// between modes, of which the densest half would show only one.
+double unsteadiness(const std::vector<Sample>& samples) {
+  std::unordered_map<int, double> last;
+  std::vector<double> steps;
+  for (const auto& [test, value, is_near, elsewhere] : samples) {
+    const auto [earlier, is_first] = last.try_emplace(test->first, value);
+    if (!is_first) steps.push_back(std::abs(value - std::exchange(earlier->second, value)));
+  }
+  return steps.size() < 4 ? 0 : 1.7 * quantile(steps, 0.7);
 }
 
 /// With a node in every test, all of them may be slow because of it.
@@ -42,100 +90,119 @@ bool has_independent_tests(const std::vector<Sample>& samples) {
   return std::none_of(members.begin(), members.end(), is_in_all);
 }
 
-/// By node: the upper median of its tests, but for those with a partner that is never as fast.
-std::map<int, double> usual_figures(const std::vector<Sample>& samples) {
-  std::map<int, double> best;
-  for (const auto& [test, value] : samples) {
-    for (const int node : test->members()) {
-      auto& known = best.try_emplace(node, value).first->second;
-      known = std::max(known, value);
+/// Fills in `elsewhere`, and returns how many nodes were tested.
+std::size_t compare_with_other_tests(std::vector<Sample>& samples) {
+  struct Fastest {
+    double first = unknown;
+    double second = unknown;
+  };
+  std::unordered_map<int, Fastest> by_node;
+  for (const auto& sample : samples) {
+    for (const int node : sample.test->members()) {
+      auto& own = by_node[node];
+      own = {std::max(own.first, sample.value), std::clamp(sample.value, own.second, own.first)};
     }
   }
-  std::map<int, std::vector<double>> by_node;
-  for (const auto& [test, value] : samples) {
-    for (const int node : test->members()) {
-      if (!test->is_pair() || best[test->partner_of(node)] > best[node] - least_tolerance)
-        by_node[node].push_back(value);
-    }
+  for (auto& sample : samples) {
+    const auto reached_by = [&](int node) {
+      const auto& own = by_node[node];
+      return sample.value < own.first ? own.first : own.second;
+    };
+    sample.elsewhere = reached_by(sample.test->first);
+    if (sample.test->is_pair())
+      sample.elsewhere = std::min(sample.elsewhere, reached_by(sample.test->second));
   }
-  std::map<int, double> usual;
-  for (auto& [node, values] : by_node) usual[node] = quantile(std::move(values), 0.5);
-  return usual;
+  return by_node.size();
 }
 
-/// Goes by the nodes that were good in an earlier round, whatever they give later.
+std::vector<double> values_of(const std::vector<Sample>& samples) {
+  std::vector<double> values;
+  values.reserve(samples.size());
+  for (const auto& sample : samples) values.push_back(sample.value);
+  return values;
+}
+
+/// The tests among the nodes that reached `level` in their other tests, if they reached it again.
+/// A test never vouches for itself, so lucky ones are no commoner there than among all.
+std::vector<double> repeats_of(double level, const std::vector<Sample>& samples,
+                               std::size_t tested) {
+  std::vector<double> values;
+  std::unordered_set<int> nodes;
+  std::size_t reached = 0;
+  std::size_t repeated = 0;
+  for (const auto& [test, value, is_near, elsewhere] : samples) {
+    reached += value >= level ? 1 : 0;
+    if (elsewhere < level) continue;
+    values.push_back(value);
+    if (value < level) continue;
+    ++repeated;
+    nodes.insert(test->first);
+    if (test->is_pair()) nodes.insert(test->second);
+  }
+  // A few freak nodes must not set the pace, and a rare speed takes more proof.
+  const bool is_common = 5 * reached >= 2 * samples.size();
+  const bool is_proven =
+      is_common ? repeated >= 2 : repeated >= 5 && nodes.size() >= 3 && 5 * nodes.size() > tested;
+  if (!is_proven || 4 * repeated < 3 * values.size()) values.clear();
+  return values;
+}
+
+/// Goes by the nodes that were good in an earlier round, whatever they give later. A round with too
+/// few of them goes by the one beside it.
 std::map<int, double> find_dips(const std::vector<Sample>& samples, double centre,
                                 double tolerance) {
-  std::map<int, bool> began_well;
+  std::unordered_map<int, bool> began_well;
   std::map<int, std::vector<double>> by_round;
-  for (const auto& [test, value] : samples) {
-    bool is_control = true;
+  for (const auto& [test, value, is_near, elsewhere] : samples) {
+    bool is_control = is_near;
     for (const int node : test->members()) {
-      const auto [known, is_new] = began_well.emplace(node, value >= centre - tolerance);
+      const auto [known, is_new] = began_well.try_emplace(node, value >= centre - tolerance);
       is_control = is_control && !is_new && known->second;
     }
     if (is_control) by_round[test->round].push_back(value);
   }
   std::map<int, double> dips;
+  std::erase_if(by_round, [](const auto& entry) { return entry.second.size() < 3; });
   for (const auto& [round, values] : by_round) {
     const double dip = quantile(values, 0.5) - centre;
-    if (values.size() >= 4 && dip < -tolerance / 2) dips[round] = std::exp(dip);
+    if (dip >= -tolerance / 2) continue;
+    dips[round] = std::exp(dip);
+    for (const int beside : {round - 1, round + 1}) {
+      if (!by_round.contains(beside)) dips.try_emplace(beside, std::exp(dip));
+    }
   }
   return dips;
 }
 
-/// Starts from the faster nodes and takes in those that are usually near them, so that slow nodes
-/// move neither the centre nor the tolerance, however often they are retested.
-///
-/// With few switches every crossing may be slow, so crossings are also held to `local` pairs.
-Yardstick compare_peers(const std::vector<Sample>& samples, const Standard& standard, Figure figure,
-                        const Yardstick* local) {
-  auto usual = usual_figures(samples);
-  std::vector<double> values;
-  values.reserve(samples.size());
-  for (const auto& entry : usual) values.push_back(entry.second);
-  // One freak node must not set the pace. Pairs start higher, since a few nodes can spoil most.
-  const bool are_pairs = samples.front().test->is_pair();
-  double centre = quantile(values, are_pairs ? 0.97 : values.size() < 3 ? 1 : 0.74);
-  // The fastest pairs were also the luckiest.
-  if (are_pairs) centre -= least_tolerance / 2;
-  const auto tolerance_given = [&](double measured) {
-    if (local != nullptr) return -std::log(local->ratio);
-    if (!standard.is_crowded) return measured;
-    const double by_chance = figure == lookup_bw ? 0 : standard.busbw_by_chance;
-    return std::max(crowded_tolerance, by_chance > 0 ? centre - std::log(by_chance) : 0);
-  };
-  double tolerance = tolerance_given(least_tolerance);
-  std::vector<double> weaker_member;
-  weaker_member.reserve(samples.size());
-  for (const auto& [test, value] : samples) {
-    weaker_member.push_back(
-        std::min(usual[test->first], usual[test->is_pair() ? test->second : test->first]));
+/// Starts from the highest speed that repeats, so that slow nodes move neither the centre nor the
+/// tolerance, however many they are and however often they are retested.
+Yardstick compare_peers(std::vector<Sample> samples, double least) {
+  const auto tested = compare_with_other_tests(samples);
+  auto near = samples;
+  std::erase_if(near, [](const Sample& sample) { return !sample.is_near; });
+  if (near.size() < 3) near = samples;
+  const auto values = values_of(near);
+  std::vector<double> start;
+  for (const double share : {0.95, 0.8, 0.6}) {
+    const double level = quantile(values, share) - 1.3 * least;
+    if (start.empty()) start = repeats_of(level, near, tested);
+    if (start.empty() && near.size() < samples.size()) start = repeats_of(level, samples, tested);
   }
+  auto [centre, tolerance] = refit(values, densest_half(start.empty() ? values : start), least);
+  if (!samples.front().test->is_pair()) tolerance = std::max(tolerance, unsteadiness(samples));
+  tolerance = std::max(tolerance + std::max(tolerance - ordinary_noise, 0.0), least);
+  return {.typical = std::exp(centre),
+          .ratio = std::exp(-tolerance),
+          .is_established = tested >= 3 && has_independent_tests(samples),
+          .dips = find_dips(samples, centre, tolerance)};
+}
 
-  for (int pass = 0; pass < 4; ++pass) {
-    const double cut = std::min(centre - tolerance, quantile(weaker_member, 1));
-    values.clear();
-    for (std::size_t i = 0; i < samples.size(); ++i) {
-      if (weaker_member[i] >= cut) values.push_back(samples[i].value);
-    }
-    centre = quantile(values, 0.5);
-    tolerance = tolerance_given(tolerance_for(values, centre));
-  }
-
-  // As if some more tests had gone well, or one outlier among a few would look like a habit.
-  constexpr double assumed_good = 40;
+/// With few switches every crossing may be slow, so crossings are held to the pairs within a
+/// switch.
+void hold_to(const Yardstick& local, Yardstick& crossing) {
   const double typical =
-      std::max(std::exp(centre), local != nullptr ? local->typical * cost_of_crossing : 0);
-  const auto alarms = std::count_if(values.begin(), values.end(),
-                                    [&](double value) { return value < centre - tolerance; });
-  return {
-      .typical = typical,
-      .ratio = std::exp(-tolerance),
-      .is_established = local != nullptr || (usual.size() >= 3 && has_independent_tests(samples)),
-      .false_alarms =
-          static_cast<double>(alarms) / (static_cast<double>(values.size()) + assumed_good),
-      .dips = local != nullptr ? local->dips : find_dips(samples, centre, tolerance)};
+      std::clamp(crossing.typical, local.typical * cost_of_crossing, local.typical);
+  crossing = {.typical = typical, .ratio = local.ratio, .is_established = true, .dips = local.dips};
 }
 
 /// A baseline judges the type as a whole. Held to each test, it would turn noise into accusations
@@ -161,27 +228,37 @@ double Yardstick::limit(int round) const {
   return std::max(typical * ratio, floor) * (dip == dips.end() ? 1 : dip->second);
 }
 
-std::vector<ByFigure<Yardstick>> make_yardsticks(const Fleet& fleet,
-                                                 const std::vector<Test>& tests) {
+bool Yardstick::is_coarse() const { return std::max(ratio * typical, floor) < 0.8 * typical; }
+
+Yardsticks make_yardsticks(const Fleet& fleet, const std::vector<Test>& tests,
+                           Statistic statistic) {
+  const auto places = fleet.places_in_pools();
+  const int reach = fleet.nodes.size() > 6 ? 2 : 1;
   std::vector<ByFigure<std::vector<Sample>>> samples(fleet.standards.size());
   for (const auto& test : tests) {
+    if (test.verdict != Verdict::passed || test.is_one_way) continue;
+    const auto& node = fleet.nodes[test.first];
+    const bool is_near = !test.is_pair() || node.leaf != none ||
+                         std::abs(places[test.first] - places[test.second]) <= reach;
     for (const auto figure : all_figures) {
-      if (test.verdict != Verdict::passed || test.figures[figure] <= 0) continue;
-      samples[fleet.nodes[test.first].type][figure].push_back(
-          {&test, std::log(test.figures[figure])});
+      if (const double value = (test.*statistic)[figure]; value > 0)
+        samples[node.type][figure].push_back({&test, std::log(value), is_near});
     }
   }
-  std::vector<ByFigure<Yardstick>> yardsticks(samples.size());
+  Yardsticks yardsticks(samples.size());
   for (std::size_t type = 0; type < samples.size(); ++type) {
     const auto& standard = fleet.standards[type];
     auto& own = yardsticks[type];
     for (const auto figure : all_figures) {
       if (samples[type][figure].empty()) continue;
-      const bool is_like_local = figure == cross_busbw && own[pair_busbw].is_established &&
-                                 !fleet.has_blocks && !standard.covers(figure);
-      own[figure] = compare_peers(samples[type][figure], standard, figure,
-                                  is_like_local ? &own[pair_busbw] : nullptr);
-      apply_standard(own[figure], standard.baseline[figure], standard.floor[figure]);
+      own[figure] =
+          compare_peers(std::move(samples[type][figure]), least_tolerance(statistic, figure));
+      if (const auto& local = own[pair_busbw]; figure == cross_busbw && local.is_established) {
+        const bool may_be_slower = fleet.has_blocks || standard.covers(figure);
+        if (!may_be_slower || own[figure].typical > local.typical) hold_to(local, own[figure]);
+      }
+      if (statistic == &Test::figures)
+        apply_standard(own[figure], standard.baseline[figure], standard.floor[figure]);
     }
   }
   return yardsticks;
