@@ -11,6 +11,7 @@
 #include "run/reconnect.hpp"
 #include "run/secrets.hpp"
 #include "slurm/client.hpp"
+#include "slurm/login.hpp"
 #include "text/strings.hpp"
 #include "text/unicode.hpp"
 
@@ -129,6 +130,7 @@ class RoundRunner {
     auto& ledger = campaign_.ledger;
     auto starting = ledger.program();
     slurm::prepare(starting, campaign_.cluster);
+    slurm::use_login_environment(starting, campaign_.cluster);
     std::vector<std::string> folders;
     std::vector<EndedJob> jobs;
     std::chrono::seconds longest = 0s;

@@ -11,9 +11,7 @@ namespace hpclaunch::store {
 namespace {
 
 /// The script without the lines that hpclaunch itself writes differently than under schema 1.
-std::string without_own_lines(std::string script) {
-  // A round of check-nodes carries the functions that mask secrets.
-  static const RE2 mask(R"((?s)# Keeps secrets out of a log\..*?# The tests of one job)");
+std::string without_own_lines(const std::string& script) {
   static const RE2 own_line(
       // Comments, and what a command list, a workdir and a judged metric add.
       R"(# .*|(eval "set -e; )?\(exit \$\?\)\x22?|export SLURM_SUBMIT_DIR=\$PWD|  --label \\|)"
@@ -21,7 +19,6 @@ std::string without_own_lines(std::string script) {
       R"(export SLURM_PMIX_FENCE=.*|)"
       // The way a user's script is started, then and now.
       R"(exec .* /dev/fd/9 9<<.*|unset HPCLAUNCH_SCRIPT|.*(hpclaunch_(script|started|setup_)|HPCLAUNCH_STAND_IN).*)");
-  RE2::Replace(&script, mask, "");
   std::string kept;
   for (const auto line : text::split(script, '\n')) {
     if (!RE2::FullMatch({line.data(), line.size()}, own_line)) kept.append(line).append("\n");
@@ -33,7 +30,7 @@ std::string without_own_lines(std::string script) {
 StoredPlan common_part(const StoredPlan& plan) {
   StoredPlan common{.jobs = plan.jobs};
   for (auto& job : common.jobs) {
-    job.script = without_own_lines(std::move(job.script));
+    job.script = without_own_lines(job.script);
     // These follow from the script.
     job.workdir.clear();
     job.criteria.ranks = 0;

@@ -11,6 +11,7 @@
 #include "host/gitignore.hpp"
 #include "hpclaunch/hpclaunch.hpp"
 #include "metrics/log_reader.hpp"
+#include "nodes/results.hpp"
 #include "script/template.hpp"
 #include "slurm/client.hpp"
 #include "store/documents.hpp"
@@ -272,6 +273,20 @@ bool fuzz_test_results(const std::string& input) {
   return reason.empty() && !cases.empty();
 }
 
+/// What a pair of a node check left: its result, the end of its log, and what a node said of
+/// itself. The first is also read as Slurm's version, which is what can be accepted.
+bool fuzz_node_files(const std::string& input) {
+  const auto parts = parts_of(input);
+  const nodes::Fleet fleet{.nodes = {{"a"}, {"b"}}};
+  const nodes::JobFiles files{
+      .steps = {{"a+b.allreduce", {parts[1].empty() ? 0 : 1, parts[0], parts[1]}}},
+      .probes = {{"a", parts[2]}}};
+  const auto test = nodes::read_test(fleet, {"mpi"}, {0, 1}, files).test;
+  require(text::one_line(test.reason) == test.reason, "a reason is one printable line");
+  require(test.verdict != Verdict::passed || parts[1].empty(), "a failed step never passes");
+  return nodes::read_release({.version = parts[0]}).has_value();
+}
+
 }  // namespace
 
 const std::map<std::string, Target>& targets() {
@@ -282,6 +297,7 @@ const std::map<std::string, Target>& targets() {
                                                  {"log", fuzz_log},
                                                  {"memory", fuzz_value<Memory>},
                                                  {"nccl_tests", fuzz_nccl_tests},
+                                                 {"node_files", fuzz_node_files},
                                                  {"rule", fuzz_rule},
                                                  {"slurm_reply", fuzz_slurm_reply},
                                                  {"stored_file", fuzz_stored_file},
