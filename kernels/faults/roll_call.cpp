@@ -123,6 +123,10 @@ Outcome judge_failure(const RollCall& roll, const Note& first) {
     return judge_local_errors(roll, failed);
   }
   const LostPeers lost(roll);
+  if (lost.empty()) {
+    return failure_of("network",
+                      account_of(first) + "; it cannot reach a peer, and does not say which");
+  }
   return failure_of("network", lost.explain(account_of(first)), lost.suspects("failed"));
 }
 

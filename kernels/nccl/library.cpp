@@ -131,9 +131,9 @@ void require_nccl(ncclResult_t code, const char* call) {
   if (code == ncclInvalidUsage || code == ncclInvalidArgument) {
     throw CommunicationError(text, ErrorOrigin::setup);
   }
-  // Some failures to connect come as system errors.
+  // Some failures to reach a peer come as system or internal errors.
   const bool is_remote =
-      code == ncclRemoteError || (code == ncclSystemError && !peer_named_in(detail).empty());
+      code == ncclRemoteError || (code != ncclUnhandledCudaError && is_about_a_peer(detail));
   throw CommunicationError(text, is_remote ? ErrorOrigin::remote : ErrorOrigin::local);
 }
 

@@ -100,6 +100,13 @@ std::string peer_named_in(const std::string& message) {
   return words.empty() ? "" : words.front();
 }
 
+bool is_about_a_peer(const std::string& message) {
+  constexpr std::array signs{"Connection timed out", "Connection refused",     "Connection reset",
+                             "No route to host",     "Network is unreachable", "Broken pipe"};
+  const auto shows = [&](const char* sign) { return contains(message, sign); };
+  return !peer_named_in(message).empty() || std::any_of(signs.begin(), signs.end(), shows);
+}
+
 std::string nccl_setting(const std::string& name) {
   if (std::getenv(name.c_str()) != nullptr) return environment(name.c_str());
   const std::string named = environment("NCCL_CONF_FILE");

@@ -32,6 +32,9 @@ struct NcclFacts {
 /// there is none.
 std::string peer_named_in(const std::string& message);
 
+/// Whether the message says that a peer could not be reached, with or without its name.
+bool is_about_a_peer(const std::string& message);
+
 /// Make one, before NCCL is loaded and before any thread starts, and never destroy it.
 class NcclLog {
  public:

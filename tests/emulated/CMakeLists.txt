@@ -80,6 +80,13 @@ target_compile_definitions(emulated_test PRIVATE EMULATED_FOLDER="${CMAKE_CURREN
 add_dependencies(emulated_test hpclaunch-workload emulated-gpu-check ${programs})
 gtest_discover_tests(emulated_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
 
+hpclaunch_test(emulated_launcher_test launcher_test.cpp)
+target_link_libraries(emulated_launcher_test PRIVATE e2e_harness)
+target_compile_definitions(emulated_launcher_test PRIVATE
+  EMULATED_WORKLOAD="$<TARGET_FILE:emulated-asan>")
+add_dependencies(emulated_launcher_test emulated-asan)
+gtest_discover_tests(emulated_launcher_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 400)
+
 # run.sh's own CMake project, which must not be found broken on the day that there is a GPU.
 add_test(NAME emulated.the_script_for_a_real_gpu_builds COMMAND ${PROJECT_SOURCE_DIR}/tests/gpu/run.sh
   --only build --build ${CMAKE_CURRENT_BINARY_DIR}/gpu)

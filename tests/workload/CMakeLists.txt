@@ -18,7 +18,7 @@ target_compile_definitions(workload_support PRIVATE
 
 hpclaunch_test(workload_test
   blame_test.cpp collectives_test.cpp embedding_test.cpp exact_test.cpp faults_test.cpp
-  setup_test.cpp)
+  nccl_test.cpp setup_test.cpp)
 target_link_libraries(workload_test PRIVATE workload_support)
 add_dependencies(workload_test hpclaunch-workload faulty_mpi)
 gtest_discover_tests(workload_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "flags/flags.hpp"
+#include "flags/kinds.hpp"
 #include "workload/program.hpp"
 
 namespace hpclaunch::test {
@@ -104,6 +105,35 @@ TEST(Collectives, DocumentAndTableDescribeTheRun) {
   EXPECT_THAT(run.out,
               ContainsRegex("size +count +type +redop +root( +time +algbw +busbw +#wrong){2}"));
   EXPECT_THAT(run.out, ContainsRegex("\n +65536 +16384 +f32 +sum +-1 "));
+}
+
+TEST(Collectives, ASoakRepeatsAllSizesAndReportsEachOnce) {
+  const WorkloadRun run = run_ranks(2, "allreduce --sizes 8,64 -n 2 -w 0 --duration 1s");
+  ASSERT_EQ(run.code, 0) << run.err;
+  EXPECT_GE(run.number("/soak/seconds"), 1);
+  EXPECT_LE(run.number("/soak/least_busbw"), run.number("/metrics/busbw") * 1.001);
+  EXPECT_EQ(run.number("/sizes/1/bytes"), 64);
+  EXPECT_ANY_THROW(std::ignore = run.number("/sizes/2/bytes"));
+  EXPECT_THAT(run_ranks(2, "allreduce --sizes 8 --duration 1h --inject corrupt:rank=1").reason,
+              testing::HasSubstr("(8B, out-of-place, cycle 1, iteration 11)"));
+}
+
+TEST(Collectives, MinTimeAddsIterations) {
+  const WorkloadRun run = run_alone("allreduce --sizes 8 -n 1 --min-time 1s --placement in-place");
+  // One iteration alone would be both the fastest and the slowest.
+  EXPECT_LT(run.number("/sizes/0/min_us"), run.number("/sizes/0/max_us"));
+  EXPECT_GE(run.number("/sizes/0/wall_us"), run.number("/sizes/0/mean_us"));
+}
+
+TEST(Collectives, EachPassesInBatchesAndInGroups) {
+  for (const std::string collective : names_of(workload::Collective{})) {
+    const WorkloadRun run =
+        run_ranks(4, collective + " --sizes 100 -n 21 -w 0 --timing batch --groups rail",
+                  R"(sh -c 'SLURMD_NODENAME=n$((PMIX_RANK / 2)) exec "$@"' -)");
+    ASSERT_EQ(run.code, 0) << collective << ": " << run.err;
+    EXPECT_EQ(run.text("/sizes/0/timing"), "batch");
+    EXPECT_EQ(run.text("/groups/1/ranks"), "[1,3]");
+  }
 }
 
 TEST(Collectives, OneFlippedBitInAnyIterationIsCaught) {
