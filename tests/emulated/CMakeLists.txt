@@ -90,5 +90,7 @@ gtest_discover_tests(emulated_launcher_test DISCOVERY_MODE PRE_TEST PROPERTIES T
 # run.sh's own CMake project, which must not be found broken on the day that there is a GPU.
 add_test(NAME emulated.the_script_for_a_real_gpu_builds COMMAND ${PROJECT_SOURCE_DIR}/tests/gpu/run.sh
   --only build --build ${CMAKE_CURRENT_BINARY_DIR}/gpu)
-set_tests_properties(emulated.the_script_for_a_real_gpu_builds PROPERTIES TIMEOUT 1500 ENVIRONMENT
-  "CUDACXX=${CMAKE_CUDA_COMPILER};NCCL_HOME=${NCCL_INCLUDE_DIR}/..;CUDAARCHS=90")
+set_tests_properties(emulated.the_script_for_a_real_gpu_builds PROPERTIES TIMEOUT 1500)
+set_property(TEST emulated.the_script_for_a_real_gpu_builds PROPERTY ENVIRONMENT CUDAARCHS=90
+  "CUDACXX=${CMAKE_CUDA_COMPILER}" "NCCL_HOME=${NCCL_INCLUDE_DIR}/.."
+  "CMAKE_CXX_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER}")
