@@ -14,3 +14,11 @@ fail() {
   reply failure "$1"
   exit 0
 }
+
+# refresh FOLDER...: an NFS client remembers for up to a minute that a name was missing. Opening
+# the folder makes it ask the server again.
+refresh() {
+  local folder
+  for folder; do : <"$folder"; done 2>/dev/null
+  return 0
+}

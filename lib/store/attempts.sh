@@ -55,6 +55,7 @@ scan_run() {
   local now
   printf -v now '%(%s)T' -1
   reply now "$now"
+  refresh "$run" "$run/jobs"
   send run-stop "$run/stop"
   [[ ! -e $run/pruned ]] || reply pruned
 }
@@ -63,6 +64,7 @@ scan_run() {
 scan_attempt() {
   local folder=$run/jobs/$2 records
   reply attempt "$1"
+  refresh "${folder%/*}" "$folder"
   send stop "${folder%/*}/stop"
   [[ -d $folder ]] || return 0
   send outcome "$folder/outcome.json"
@@ -74,10 +76,16 @@ scan_attempt() {
   reply restarts "$number"
   records=$folder/requeue.$number
   records=${records%/requeue.0}
-  ((number == 0)) || send restarted "$records/started"
+  if ((number > 0)); then
+    refresh "$records"
+    send restarted "$records/started"
+  fi
+  # An earlier look at the result would leave NFS remembering it as missing or empty.
+  [[ -e $records/end ]] || return 0
   send end "$records/end"
+  refresh "$records/output"
   [[ ! -s $records/output/result.json ]] || reply has-result
-  if [[ -n ${3-} && -e $records/end ]]; then reply log-size "$(wc -c <"$folder/log")"; fi
+  [[ -z ${3-} ]] || reply log-size "$(wc -c <"$folder/log")"
 }
 
 # await_events KNOWN_COUNT TENTHS: lists the events once there are others than those known.
@@ -178,6 +186,7 @@ submit() {
     >"$folder/receipt.$2"
   if ((status == 0)); then note_batch_id "$3" "$said"; else submitting=''; fi
   # An order that came during sbatch did not see this job.
+  refresh "$run" "${folder%/*}" "$folder"
   if [[ -e $run/stop || -e ${folder%/*}/stop || -e $folder/outcome.json ]]; then cancel_tagged "$3"; fi
 }
 
@@ -202,8 +211,10 @@ close_attempt() {
 # send_evidence KEY ATTEMPT RECORDS_SUFFIX
 send_evidence() {
   local folder=$run/jobs/$2
+  refresh "$folder" "$folder$3/output"
   [[ ! -r $folder$3/output/result.json ]] || send result "$folder$3/output/result.json" "$1"
-  [[ ! -s $folder/log ]] || reply log-tail "$(tail -c 8192 -- "$folder/log" | tr -d '\0')" "$1"
+  # Over NFS, a file's size is known only once it is opened.
+  [[ ! -r $folder/log ]] || reply log-tail "$(tail -c 8192 -- "$folder/log" | tr -d '\0')" "$1"
 }
 
 # publish_outcome KEY ATTEMPT DOCUMENT: replies with another launcher's if that came first.
@@ -235,6 +246,7 @@ stop_other_users_run() {
 supersede() {
   local queued
   run=$1
+  refresh "${run%/*}" "$run"
   if [[ -d $run && ! -x $run ]]; then
     # The run is closed to this user, so only Slurm can tell whether it is going.
     owner=$(stat -L -c %U -- "$run")

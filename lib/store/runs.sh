@@ -11,6 +11,7 @@ use_root() {
 # find_run [FOLDER_NAME]: the latest when no name is given.
 find_run() {
   local plan latest=''
+  refresh "$root" "$root/$1"
   if [[ -n $1 ]]; then
     run=$root/$1
   else
@@ -51,6 +52,7 @@ publish_plan() {
 # join_group GROUP_FOLDER_NAME [RECORD]: lists the group, after adding this run if given its record.
 join_group() {
   local group=$root/.groups/$1 member
+  refresh "$root" "$root/.groups"
   if [[ -n ${2-} ]]; then
     make_folders -- "$group"
     publish "$group/${run##*/}" "$2"
