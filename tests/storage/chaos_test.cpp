@@ -1,0 +1,270 @@
+// Breaks launchers, logins, nodes and cables at random points, on separate hosts with run_dir on
+// NFS, and counts the damage. For a longer campaign, set HPCLAUNCH_CHAOS_FAULTS and
+// HPCLAUNCH_CHAOS_SEED. Campaigns with different seeds can run at the same time.
+#include <fmt/format.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <random>
+#include <set>
+#include <thread>
+
+#include "hpclaunch/cluster.hpp"
+#include "storage/chaos_jobs.hpp"
+#include "storage/nfs_site.hpp"
+
+namespace hpclaunch::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+int setting(const char* name, int fallback) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? std::stoi(value) : fallback;
+}
+
+/// NFS's default cache time, Linux's write-back delay and the default `file_delay` are all divided
+/// by this.
+constexpr int time_scale = 20;
+
+NfsOptions scaled_nfs(int seed) {
+  return {.cache_time = 60'000ms / time_scale,
+          .write_delay = 30'000ms / time_scale,
+          .lost_replies = 7,
+          .opening_refreshes_folder = seed % 2 == 0};
+}
+
+class Campaign {
+ public:
+  explicit Campaign(int seed)
+      : site_(scaled_nfs(seed),
+              {"--nodes", "5", "--slurm-conf", "AuthInfo=cred_expire=120", "--slurm-conf",
+               fmt::format("SlurmdTimeout={}", slurmd_timeout.count())}),
+        random_(seed) {
+    site_.configure("max_jobs", "5");
+    site_.configure("file_delay", fmt::format("{}ms", Cluster().file_delay.count() / time_scale));
+    site_.configure("defaults", fmt::format("{{exclude: {}}}", second_login));
+    // Faults must often fall between the intent, sbatch and the receipt.
+    site_.wrap("sbatch", R"(: >$BOX/in-sbatch; sleep 0.05; real "$@"; s=$?; sleep 0.05; exit $s)");
+    site_.sh("grep -v '^ssh' cluster.yaml >local.yaml");
+    write_chaos_files(site_);
+  }
+
+  void play_one_run(int faults_left) {
+    const auto name = fmt::format("run{}", ++runs);
+    const auto drawn = draw_chaos_jobs(random_);
+    jobs += drawn.size();
+    site_.configure("transport", pick(4) == 0 ? "openssh" : "libssh");
+    submit_ = {"submit", site_.suite(chaos_suite(name, drawn)), "--run", name, "--resume"};
+    launcher_ = site_.start(submit_);
+    for (int left = std::min(faults_left, most_faults_in_a_run); left > 0; --left) {
+      pause();
+      if (!launcher_->is_running() && has_ended(launcher_->finish())) break;
+      if (!broken_.empty() && std::chrono::steady_clock::now() >= heal_at_) heal();
+      ++faults[pick(5) < 2 ? strike_a_node() : strike_a_launcher()];
+      ++struck;
+    }
+    const auto result = see_through();
+    const auto in_slurm = site_.jobs_in("pending,running");
+    EXPECT_THAT(in_slurm, IsEmpty()) << name;
+    damage.orphaned += static_cast<int>(in_slurm.size());
+    compare_with_rivals(drawn, result);
+    // A body that Slurm could not stop may still add to the ledger.
+    site_.await_empty_queue();
+    audit(site_, name, drawn, outages_, result, damage);
+    fmt::print("{}: {} faults so far\n", name, struck);
+    std::fflush(stdout);
+  }
+
+  int runs = 0;
+  std::size_t jobs = 0;
+  std::map<std::string, int> faults;
+  int struck = 0;
+  Damage damage;
+
+  [[nodiscard]] std::string repeated_submissions() const {
+    return site_.sh("find runs -name intent.2 | wc -l");
+  }
+  [[nodiscard]] std::string missing_receipts() const {
+    return site_.sh(
+        "echo $(($(find runs -name 'intent.*' | wc -l) - $(find runs -name 'receipt.*' | wc -l)))");
+  }
+
+ private:
+  static constexpr int most_faults_in_a_run = 40;
+  static constexpr int compute_nodes = 4;
+  /// A host that runs no job and has caches of its own.
+  static constexpr const char* second_login = "n5";
+  static constexpr std::chrono::seconds slurmd_timeout{20};
+
+  int pick(int count) { return static_cast<int>(random_() % count); }
+
+  static bool has_ended(const Finished& result) {
+    return result.report.contains("run") && !result.report.at("run").get<std::string>().empty();
+  }
+
+  /// For a random time; half the time, until sbatch is about to be called or has just been.
+  void pause() {
+    const auto marker = site_.dir() / "in-sbatch";
+    std::filesystem::remove(marker);
+    const bool aims = pick(2) == 0;
+    for (int waited = 0; aims && waited < 1500 && !std::filesystem::exists(marker); waited += 5)
+      std::this_thread::sleep_for(5ms);
+    std::this_thread::sleep_for(1ms * pick(aims ? 80 : 900));
+  }
+
+  const char* strike_a_launcher() {
+    const int kind = launcher_->is_running() ? pick(22) : 0;
+    if (kind < 7) {
+      launcher_.reset();
+      launcher_ = site_.start(submit_);
+      return "launcher killed";
+    }
+    if (kind < 15) {
+      site_.signal_logins(SIGKILL, kind >= 10);
+      return kind < 10 ? "connection dropped" : "login killed with all that it ran";
+    }
+    if (kind < 16) {
+      site_.signal_logins(SIGSTOP, true);
+      launcher_.reset();
+      launcher_ = site_.start(submit_);
+      std::this_thread::sleep_for(1ms * pick(7000));
+      site_.signal_logins(SIGCONT, true);
+      return "login frozen, launcher replaced, login thawed";
+    }
+    if (kind < 18) {
+      rival_ = site_.start(submit_);
+      return "second launcher started";
+    }
+    if (kind < 20) {
+      Words words{cli_path(), "sandbox", "exec", site_.dir(), second_login, cli_path()};
+      words.insert(words.end(), submit_.begin(), submit_.end());
+      words.insert(words.end(), {"--cluster", site_.dir() / "local.yaml", "--json", far_report()});
+      far_rival_.reset();
+      far_rival_ = std::make_unique<Process>(words);
+      return "second launcher started on another host";
+    }
+    const char* daemon = kind == 20 ? "sshd" : "slurmctld";
+    if (kind == 20) site_.signal_logins(SIGKILL);
+    site_.stop(daemon);
+    site_.Sandbox::start(daemon);
+    return kind == 20 ? "sshd restarted" : "slurmctld restarted";
+  }
+
+  const char* strike_a_node() {
+    struct Fault {
+      const char* name;
+      /// Otherwise it only slows jobs down, and excuses no `error`.
+      bool ends_jobs;
+      Words words;
+    };
+    const auto node = fmt::format("n{}", 1 + pick(compute_nodes));
+    const std::vector<Fault> kinds{
+        {"link slowed", false, {"rate", node, "5"}},
+        {"packets lost", false, {"loss", node, "5"}},
+        {"fabric cable pulled", false, {"link", node, "down"}},
+        {"fabric cable flapping", false, {"flap", node, "0.3", "1"}},
+        {"management cable pulled", true, {"link", node, "down", "mgmt"}},
+        {"management cable flapping", true, {"link", node, "down", "mgmt"}},
+        {"slurmd killed", true, {"slurmd", node, "kill"}},
+        {"node powered off", true, {"power", node, "off"}},
+        {"run_dir not mounted", true, {"hide", node, site_.dir() / "runs"}}};
+    const auto& fault = kinds.at(pick(static_cast<int>(kinds.size())));
+    if (broken_.contains(node)) heal();
+    // Now and then a fault lasts until Slurm gives the node up.
+    if (broken_.empty())
+      heal_at_ = std::chrono::steady_clock::now() + 1ms * pick(5000) +
+                 (pick(15) == 0 ? 2 * slurmd_timeout : 0s);
+    broken_.insert(node);
+    if (fault.ends_jobs) outages_.push_back({node, std::chrono::system_clock::now()});
+    site_.fault(fault.words);
+    for (int flap = 0; fault.name == std::string("management cable flapping") && flap < 4; ++flap) {
+      std::this_thread::sleep_for(1ms * pick(400));
+      site_.fault({"link", node, flap % 2 == 0 ? "up" : "down", "mgmt"});
+    }
+    return fault.name;
+  }
+
+  void heal() {
+    site_.fault({"heal"});
+    broken_.clear();
+    for (auto& outage : outages_) outage.to = std::min(outage.to, std::chrono::system_clock::now());
+  }
+
+  /// Waits for the run's end. Slurm may drain a node after it was healed, so that is repeated.
+  Finished see_through() {
+    for (;;) {
+      await("the end of a run", [&] {
+        if (std::chrono::steady_clock::now() >= heal_at_) {
+          heal();
+          heal_at_ = std::chrono::steady_clock::now() + 10s;
+        }
+        return !launcher_->is_running();
+      });
+      auto result = launcher_->finish();
+      if (has_ended(result)) {
+        heal();
+        return result;
+      }
+      // A launcher whose very first connection was broken gives up, as for a misnamed host.
+      if (++restarts_ > runs) throw std::runtime_error("the launcher gave up: " + result.err);
+      launcher_ = site_.start(submit_);
+    }
+  }
+
+  [[nodiscard]] std::filesystem::path far_report() const {
+    return site_.dir() / fmt::format("report{}.json", runs);
+  }
+
+  void compare_with_rivals(const std::vector<ChaosJob>& drawn, const Finished& result) {
+    std::vector<Finished> others;
+    if (rival_) others.push_back(rival_->finish());
+    if (far_rival_) {
+      others.push_back(far_rival_->finish());
+      others.back().report = Json::parse(read_file(far_report()));
+      EXPECT_TRUE(has_ended(others.back())) << others.back();
+    }
+    rival_.reset();
+    far_rival_.reset();
+    for (const auto& other : others) {
+      for (const auto& job : drawn) {
+        if (!has_ended(other) || other.verdict(job.name) == result.verdict(job.name)) continue;
+        ++damage.false_verdicts;
+        ADD_FAILURE() << "two launchers differ on " << job.name << ":\n" << result << other;
+      }
+    }
+  }
+
+  NfsSite site_;
+  std::mt19937 random_;
+  Words submit_;
+  std::unique_ptr<Process> launcher_;
+  std::unique_ptr<Process> rival_;
+  std::unique_ptr<Process> far_rival_;
+  int restarts_ = 0;
+  /// The nodes with a fault. All are healed together.
+  std::set<std::string> broken_;
+  std::chrono::steady_clock::time_point heal_at_;
+  std::vector<Outage> outages_;
+};
+
+TEST(Chaos, LosesDoublesOrphansAndMisjudgesNothing) {
+  const int wanted = setting("HPCLAUNCH_CHAOS_FAULTS", 25);
+  Campaign campaign(setting("HPCLAUNCH_CHAOS_SEED", 1));
+  while (campaign.struck < wanted) campaign.play_one_run(wanted - campaign.struck);
+
+  for (const auto& [name, count] : campaign.faults) fmt::print("{:4} {}\n", count, name);
+  const auto& damage = campaign.damage;
+  fmt::print(
+      "{} faults, {} runs, {} jobs; {} intents left with no receipt, {} submissions repeated, {} "
+      "attempts ended by an outage\n",
+      campaign.struck, campaign.runs, campaign.jobs, campaign.missing_receipts(),
+      campaign.repeated_submissions(), damage.struck_attempts);
+  fmt::print("lost {}, doubled {}, orphaned {}, false verdicts {}\n", damage.lost, damage.doubled,
+             damage.orphaned, damage.false_verdicts);
+  EXPECT_EQ(damage.lost + damage.doubled + damage.orphaned + damage.false_verdicts, 0);
+}
+
+}  // namespace
+}  // namespace hpclaunch::test
