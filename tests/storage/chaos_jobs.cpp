@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <ctime>
+#include <filesystem>
 #include <iomanip>
 #include <set>
 #include <sstream>
 
 #include "hpclaunch/hpclaunch.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::test {
 namespace {
@@ -23,6 +23,7 @@ export ATTEMPT=${attempt##*/}
 note() { echo "$RUN $SLURM_JOB_NAME $ATTEMPT $SLURM_JOB_ID $SLURM_PROCID $1" >>"$BOX/ledger"; }
 export -f note
 note began
+echo "$SLURMD_NODENAME" >>"$BOX/busy-nodes"
 sleep "$PAUSE"
 "$@" && note succeeded
 )sh";
@@ -80,6 +81,14 @@ std::map<std::string, EndedJob> read_ended_jobs(const Site& site) {
   return jobs;
 }
 
+/// The end of it, as the server has it.
+std::string log_of(const Json& attempt) {
+  const auto& path = attempt.at("log");
+  if (!path.is_string() || !std::filesystem::exists(path.get<std::string>())) return {};
+  const auto log = read_file(path.get<std::string>());
+  return log.substr(log.size() - std::min<std::size_t>(log.size(), 1000));
+}
+
 class Audit {
  public:
   Audit(const Site& site, const std::string& run, const std::vector<Outage>& outages,
@@ -110,7 +119,7 @@ class Audit {
       for (const auto& attempt : attempts) {
         story += fmt::format("\n{} {} {} {}\n{}", attempt.at("job_id").dump(),
                              attempt.at("nodes").dump(), attempt.at("verdict").dump(),
-                             attempt.at("reason").dump(), attempt.at("log_tail").dump());
+                             attempt.at("reason").dump(), log_of(attempt));
       }
       ADD_FAILURE() << run_ << " " << job.name << ": " << otherwise << story;
     };
@@ -193,22 +202,22 @@ void write_chaos_files(const Site& site) {
 std::vector<ChaosJob> draw_chaos_jobs(std::mt19937& random) {
   const std::string body = "command: $BOX/noted $BOX/body";
   const std::string rate = body + R"(, metrics: {rate: 'rate: (\d+)'}, expect: {rate: {min: 40}})";
-  std::vector<ChaosJob> jobs{
-      {"builds", "passed", 1, body},
-      {"exits", "failed", 1, body},
-      {"one-rank-exits", "failed", 2, body},
-      {"good-script", "passed", 2, "script: good.sub"},
-      {"hidden-step", "failed", 1, "script: bad.sub"},
-      {"matches", "passed", 1, rate + ", must_match: ^finished$"},
-      {"forbidden-line", "failed", 1, body + ", must_not_match: FATAL"},
-      {"low-metric", "failed", 1, rate},
-      {"tests-pass", "passed", 2, body + ", artifacts: report.xml"},
-      {"test-fails", "failed", 2, body + ", artifacts: report.xml"},
-      {"reads-files", "passed", 2, body + ", files: input"},
-      {"allreduce", "passed", 2,
-       "workload: allreduce, options: {sizes: 64KiB, timeout: 3m}, srun: $BOX/noted"},
-      {"uses", "passed", 2, body, "builds"},
-      {"never-runs", "skipped", 1, body, "exits"}};
+  std::vector<ChaosJob> jobs{{"builds", "passed", 1, body},
+                             {"exits", "failed", 1, body},
+                             {"one-rank-exits", "failed", 2, body},
+                             {"good-script", "passed", 2, "script: good.sub"},
+                             {"hidden-step", "failed", 1, "script: bad.sub"},
+                             {"matches", "passed", 1, rate + ", must_match: ^finished$"},
+                             {"forbidden-line", "failed", 1, body + ", must_not_match: FATAL"},
+                             {"low-metric", "failed", 1, rate},
+                             {"tests-pass", "passed", 2, body + ", artifacts: report.xml"},
+                             {"test-fails", "failed", 2, body + ", artifacts: report.xml"},
+                             {"reads-files", "passed", 2, body + ", files: input"},
+                             {"allreduce", "passed", 2,
+                              "workload: allreduce, options: {sizes: 64KiB, timeout: 3m}, srun: "
+                              "[--unbuffered, $BOX/noted]"},
+                             {"uses", "passed", 2, body, "builds"},
+                             {"never-runs", "skipped", 1, body, "exits"}};
   std::shuffle(jobs.begin(), jobs.end(), random);
   for (auto& job : jobs) {
     job.retries = static_cast<int>(random() % 3);

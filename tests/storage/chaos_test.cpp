@@ -9,6 +9,7 @@
 #include <random>
 #include <set>
 #include <thread>
+#include <utility>
 
 #include "hpclaunch/cluster.hpp"
 #include "storage/chaos_jobs.hpp"
@@ -46,7 +47,8 @@ class Campaign {
     site_.configure("file_delay", fmt::format("{}ms", Cluster().file_delay.count() / time_scale));
     site_.configure("defaults", fmt::format("{{exclude: {}}}", second_login));
     // Faults must often fall between the intent, sbatch and the receipt.
-    site_.wrap("sbatch", R"(: >$BOX/in-sbatch; sleep 0.05; real "$@"; s=$?; sleep 0.05; exit $s)");
+    site_.wrap("sbatch",
+               R"(echo >$BOX/in-sbatch; sleep 0.05; real "$@"; s=$?; sleep 0.05; exit $s)");
     site_.sh("grep -v '^ssh' cluster.yaml >local.yaml");
     write_chaos_files(site_);
   }
@@ -57,12 +59,22 @@ class Campaign {
     jobs += drawn.size();
     site_.configure("transport", pick(4) == 0 ? "openssh" : "libssh");
     submit_ = {"submit", site_.suite(chaos_suite(name, drawn)), "--run", name, "--resume"};
+    submit_.insert(submit_.end(), {"--artifacts", site_.dir() / "artifacts"});
     launcher_ = site_.start(submit_);
     for (int left = std::min(faults_left, most_faults_in_a_run); left > 0; --left) {
-      pause();
-      if (!launcher_->is_running() && has_ended(launcher_->finish())) break;
       if (!broken_.empty() && std::chrono::steady_clock::now() >= heal_at_) heal();
-      ++faults[pick(5) < 2 ? strike_a_node() : strike_a_launcher()];
+      // Half of the faults are aimed: at an sbatch call, or at a node where a job has just begun.
+      const bool strikes_node = pick(5) < 2;
+      std::string busy_node;
+      if (pick(2) == 0) {
+        std::this_thread::sleep_for(1ms * pick(600));
+      } else if (strikes_node) {
+        busy_node = aim_at("busy-nodes", 200);
+      } else {
+        aim_at("in-sbatch", 80);
+      }
+      if (!launcher_->is_running() && has_ended(launcher_->finish())) break;
+      ++faults[strikes_node ? strike_a_node(busy_node) : strike_a_launcher()];
       ++struck;
     }
     const auto result = see_through();
@@ -100,18 +112,24 @@ class Campaign {
 
   int pick(int count) { return static_cast<int>(random_() % count); }
 
+  /// A launcher whose very first connection was broken gives up, as for a misnamed host.
   static bool has_ended(const Finished& result) {
-    return result.report.contains("run") && !result.report.at("run").get<std::string>().empty();
+    if (result.report.contains("run") && !result.report.at("run").get<std::string>().empty())
+      return true;
+    if (result.code != 3 || result.err.find("runs/") != std::string::npos)
+      throw std::runtime_error("a launcher gave up for another reason: " + result.err);
+    fmt::print("a launcher gave up: {}", result.err);
+    return false;
   }
 
-  /// For a random time; half the time, until sbatch is about to be called or has just been.
-  void pause() {
-    const auto marker = site_.dir() / "in-sbatch";
-    std::filesystem::remove(marker);
-    const bool aims = pick(2) == 0;
-    for (int waited = 0; aims && waited < 1500 && !std::filesystem::exists(marker); waited += 5)
+  /// Waits a little for a line in the file, and then for a random time. Returns the line, if any.
+  std::string aim_at(const char* marker, int most_ms) {
+    std::filesystem::remove(site_.dir() / marker);
+    for (int waited = 0; waited < 1500 && site_.lines(marker).empty(); waited += 5)
       std::this_thread::sleep_for(5ms);
-    std::this_thread::sleep_for(1ms * pick(aims ? 80 : 900));
+    const auto lines = site_.lines(marker);
+    std::this_thread::sleep_for(1ms * pick(most_ms));
+    return lines.empty() ? "" : lines.back();
   }
 
   const char* strike_a_launcher() {
@@ -152,14 +170,15 @@ class Campaign {
     return kind == 20 ? "sshd restarted" : "slurmctld restarted";
   }
 
-  const char* strike_a_node() {
+  const char* strike_a_node(std::string node) {
     struct Fault {
       const char* name;
       /// Otherwise it only slows jobs down, and excuses no `error`.
       bool ends_jobs;
       Words words;
     };
-    const auto node = fmt::format("n{}", 1 + pick(compute_nodes));
+    const int any = 1 + pick(compute_nodes);
+    if (node.empty()) node = fmt::format("n{}", any);
     const std::vector<Fault> kinds{
         {"link slowed", false, {"rate", node, "5"}},
         {"packets lost", false, {"loss", node, "5"}},
@@ -178,6 +197,7 @@ class Campaign {
                  (pick(15) == 0 ? 2 * slurmd_timeout : 0s);
     broken_.insert(node);
     if (fault.ends_jobs) outages_.push_back({node, std::chrono::system_clock::now()});
+    if (fault.words.front() == "hide") unmounted_.push_back(node);
     site_.fault(fault.words);
     for (int flap = 0; fault.name == std::string("management cable flapping") && flap < 4; ++flap) {
       std::this_thread::sleep_for(1ms * pick(400));
@@ -187,6 +207,13 @@ class Campaign {
   }
 
   void heal() {
+    // An admin drains a node before mounting again. A mount that left and came back within one job
+    // would leave no trace but that job's failure.
+    for (const auto& node : std::exchange(unmounted_, {})) {
+      site_.sh(fmt::format(R"sh(scontrol update nodename={0} state=drain reason=mount
+        while [[ $(squeue -h -t running -w {0}) ]] && ((SECONDS < 20)); do sleep 0.2; done)sh",
+                           node));
+    }
     site_.fault({"heal"});
     broken_.clear();
     for (auto& outage : outages_) outage.to = std::min(outage.to, std::chrono::system_clock::now());
@@ -207,7 +234,6 @@ class Campaign {
         heal();
         return result;
       }
-      // A launcher whose very first connection was broken gives up, as for a misnamed host.
       if (++restarts_ > runs) throw std::runtime_error("the launcher gave up: " + result.err);
       launcher_ = site_.start(submit_);
     }
@@ -245,6 +271,7 @@ class Campaign {
   int restarts_ = 0;
   /// The nodes with a fault. All are healed together.
   std::set<std::string> broken_;
+  Words unmounted_;
   std::chrono::steady_clock::time_point heal_at_;
   std::vector<Outage> outages_;
 };

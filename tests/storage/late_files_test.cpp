@@ -33,7 +33,7 @@ jobs:
       echo '<testsuite tests="1"><testcase name="late"><failure/></testcase></testsuite>' >out/report.xml
   last-words: {needs: build, command: 'until [[ -e $BOX/go ]]; do sleep 0.1; done; echo oops; exit 1'}
 )"),
-                                    "--run", "r"});
+                                    "--run", "r", "--artifacts", site.dir() / "artifacts"});
   site.await_file("built-once");
   site.sh("scontrol update nodename=n1 state=down reason=test");
   site.await_file("runs/r/jobs/build/2/end");
