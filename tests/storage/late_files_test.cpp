@@ -84,6 +84,39 @@ jobs:
   EXPECT_EQ(result.verdict("held"), "cancelled") << result;
 }
 
+/// Slurm then runs the task in /tmp, where its test results are lost.
+TEST(LateFiles, AJobDoesNotPassWhenItsSecondNodeLacksRunDir) {
+  const NfsSite site({}, {"--nodes", "2"});
+  site.fault({"hide", "n2", site.dir() / "runs"});
+  const auto result = site.submit(R"(
+jobs:
+  unit:
+    nodes: 2
+    artifacts: [report.xml]
+    command: |
+      ((SLURM_PROCID == 0)) ||
+        echo '<testsuite tests="1"><testcase name="t"><failure/></testcase></testsuite>' >report.xml
+)",
+                                  {"--artifacts", site.dir() / "artifacts"});
+  EXPECT_EQ(result.verdict("unit"), "error") << result;
+  EXPECT_EQ(result.job("unit").at("suspect_nodes"), Json::array({"n2"}));
+}
+
+TEST(LateFiles, ALoginNodeFindsRunsOrdersAndArtifactsThatItHadMissed) {
+  const auto said = on_two_hosts({}, "lib='" HPCLAUNCH_SOURCE_DIR
+                                     "/lib'"
+                                     R"sh(
+    look() (
+      for part in remote/prelude store/{files,runs,attempts,artifacts}; do . "$lib/$part.sh"; done
+      use_root "$PWD/b"; find_run r; scan_run; scan_attempt 0 j/1; list_artifacts "$PWD/b/work" out/file
+    )
+    mkdir -p a/r/jobs/j/1 a/work/out
+    look >/dev/null 2>&1 || true
+    for name in r/{plan.json,stop,jobs/j/stop,jobs/j/1/outcome.json} work/out/file; do echo x >a/$name; done
+    look 2>&1 | tr '\0' '\n' | grep -x -E 'plan|run-stop|stop|outcome|artifact')sh");
+  EXPECT_EQ(said, "plan\nrun-stop\nstop\noutcome\nartifact\n");
+}
+
 // acregmax and acdirmax in nfs(5). The campaign shows that no margin is needed above them.
 TEST(LateFiles, TheDefaultDelayCoversTheDefaultCacheTime) {
   EXPECT_GE(Cluster().file_delay, std::chrono::seconds(60));
