@@ -86,7 +86,7 @@ std::string log_of(const Json& attempt) {
   const auto& path = attempt.at("log");
   if (!path.is_string() || !std::filesystem::exists(path.get<std::string>())) return {};
   const auto log = read_file(path.get<std::string>());
-  return log.substr(log.size() - std::min<std::size_t>(log.size(), 1000));
+  return log.substr(log.size() - std::min<std::size_t>(log.size(), 1200));
 }
 
 class Audit {
@@ -110,7 +110,7 @@ class Audit {
   }
 
   void check(const ChaosJob& job) {
-    const auto& attempts = result_.job(job.name).at("attempts");
+    const auto attempts = attempts_at(job.name);
     auto& notes = ledger_[job.name];
     const auto require = [&](bool holds, int& count, const std::string& otherwise) {
       if (holds) return;
@@ -144,21 +144,25 @@ class Audit {
         } else if (note.what == "succeeded") {
           ++successes;
         } else {
-          require(note.what == fmt::format("read-{}", result_.job(job.needs).at("attempts").size()),
+          require(note.what == fmt::format("read-{}", attempts_at(job.needs).size()),
                   damage_.false_verdicts, "it took another attempt's output: " + note.what);
         }
       }
-      if (attempt.at("verdict") == "error" && was_struck(id)) {
+      const bool struck = was_struck(id, job.name == "allreduce");
+      const bool blames_cluster =
+          attempt.at("verdict") == "error" ||
+          (attempt.at("verdict") == "hung" &&
+           (attempt.at("owner") == "node" || attempt.at("owner") == "network"));
+      if (blames_cluster && struck) {
         ++damage_.struck_attempts;
         require(number < attempts.size() || std::ssize(attempts) > job.retries, damage_.lost,
                 "it had retries left");
         continue;
       }
       require(number == attempts.size(), damage_.doubled, "it was retried for no fault");
-      require(!ranks.empty() || was_struck(id), damage_.lost, "its body never ran");
+      require(!ranks.empty() || struck, damage_.lost, "its body never ran");
       require(attempt.at("verdict") == job.verdict, damage_.false_verdicts,
-              fmt::format("it should have {}{}", job.verdict,
-                          was_struck(id) ? ", or be an error" : ""));
+              fmt::format("it should have {}{}", job.verdict, struck ? ", or be an error" : ""));
       if (attempt.at("verdict") != "passed") continue;
       require(successes == job.ranks, damage_.false_verdicts, "it passed, and a rank did not");
       if (job.name == "matches")
@@ -168,14 +172,25 @@ class Audit {
   }
 
  private:
-  [[nodiscard]] bool was_struck(const std::string& slurm_id) const {
+  /// Slurm requeues any job whose launch it could not deliver. The report lists each such start,
+  /// and they count as one attempt here, so the body may run in only one of them.
+  [[nodiscard]] Json attempts_at(const std::string& job) const {
+    auto attempts = Json::array();
+    for (const auto& attempt : result_.job(job).at("attempts")) {
+      if (attempt.at("reason") != "Slurm requeued it") attempts.push_back(attempt);
+    }
+    return attempts;
+  }
+
+  [[nodiscard]] bool was_struck(const std::string& slurm_id, bool uses_fabric) const {
     const auto found = ended_.find(slurm_id);
     if (found == ended_.end()) return false;
     const auto& job = found->second;
     // Slurm may give up on a node after its outage, and leaves it out of the job's list.
     return job.state == "NODE_FAIL" ||
            std::any_of(outages_.begin(), outages_.end(), [&](const Outage& outage) {
-             return outage.from <= job.to && job.from <= outage.to &&
+             return (uses_fabric || !outage.only_of_fabric) && outage.from <= job.to &&
+                    job.from <= outage.to &&
                     std::count(job.nodes.begin(), job.nodes.end(), outage.node) > 0;
            });
   }
@@ -214,7 +229,7 @@ std::vector<ChaosJob> draw_chaos_jobs(std::mt19937& random) {
                              {"test-fails", "failed", 2, body + ", artifacts: report.xml"},
                              {"reads-files", "passed", 2, body + ", files: input"},
                              {"allreduce", "passed", 2,
-                              "workload: allreduce, options: {sizes: 64KiB, timeout: 3m}, srun: "
+                              "workload: allreduce, options: {sizes: 64KiB, timeout: 90s}, srun: "
                               "[--unbuffered, $BOX/noted]"},
                              {"uses", "passed", 2, body, "builds"},
                              {"never-runs", "skipped", 1, body, "exits"}};

@@ -27,7 +27,9 @@ struct ChaosJob {
 /// A time in which a fault could end the jobs on a node.
 struct Outage {
   std::string node;
-  std::chrono::system_clock::time_point from;
+  /// Then it can end only a job that sends over the fabric.
+  bool only_of_fabric = false;
+  std::chrono::system_clock::time_point from = std::chrono::system_clock::now();
   std::chrono::system_clock::time_point to = std::chrono::system_clock::time_point::max();
 };
 
@@ -36,7 +38,7 @@ struct Damage {
   int doubled = 0;
   int orphaned = 0;
   int false_verdicts = 0;
-  /// No damage: attempts that an outage ended as `error`.
+  /// No damage: attempts that an outage ended, and that were put down to the cluster.
   int struck_attempts = 0;
 };
 

@@ -171,24 +171,25 @@ class Campaign {
   }
 
   const char* strike_a_node(std::string node) {
+    /// The jobs whose `error` it excuses.
+    enum class Ends { none, mpi, any };
     struct Fault {
       const char* name;
-      /// Otherwise it only slows jobs down, and excuses no `error`.
-      bool ends_jobs;
+      Ends ends;
       Words words;
     };
     const int any = 1 + pick(compute_nodes);
     if (node.empty()) node = fmt::format("n{}", any);
     const std::vector<Fault> kinds{
-        {"link slowed", false, {"rate", node, "5"}},
-        {"packets lost", false, {"loss", node, "5"}},
-        {"fabric cable pulled", false, {"link", node, "down"}},
-        {"fabric cable flapping", false, {"flap", node, "0.3", "1"}},
-        {"management cable pulled", true, {"link", node, "down", "mgmt"}},
-        {"management cable flapping", true, {"link", node, "down", "mgmt"}},
-        {"slurmd killed", true, {"slurmd", node, "kill"}},
-        {"node powered off", true, {"power", node, "off"}},
-        {"run_dir not mounted", true, {"hide", node, site_.dir() / "runs"}}};
+        {"link slowed", Ends::none, {"rate", node, "5"}},
+        {"packets lost", Ends::none, {"loss", node, "5"}},
+        {"fabric cable pulled", Ends::mpi, {"link", node, "down"}},
+        {"fabric cable flapping", Ends::mpi, {"flap", node, "0.3", "1"}},
+        {"management cable pulled", Ends::any, {"link", node, "down", "mgmt"}},
+        {"management cable flapping", Ends::any, {"link", node, "down", "mgmt"}},
+        {"slurmd killed", Ends::any, {"slurmd", node, "kill"}},
+        {"node powered off", Ends::any, {"power", node, "off"}},
+        {"run_dir not mounted", Ends::any, {"hide", node, site_.dir() / "runs"}}};
     const auto& fault = kinds.at(pick(static_cast<int>(kinds.size())));
     if (broken_.contains(node)) heal();
     // Now and then a fault lasts until Slurm gives the node up.
@@ -196,7 +197,7 @@ class Campaign {
       heal_at_ = std::chrono::steady_clock::now() + 1ms * pick(5000) +
                  (pick(15) == 0 ? 2 * slurmd_timeout : 0s);
     broken_.insert(node);
-    if (fault.ends_jobs) outages_.push_back({node, std::chrono::system_clock::now()});
+    if (fault.ends != Ends::none) outages_.push_back({node, fault.ends == Ends::mpi});
     if (fault.words.front() == "hide") unmounted_.push_back(node);
     site_.fault(fault.words);
     for (int flap = 0; fault.name == std::string("management cable flapping") && flap < 4; ++flap) {

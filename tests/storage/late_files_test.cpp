@@ -102,6 +102,30 @@ jobs:
   EXPECT_EQ(result.job("unit").at("suspect_nodes"), Json::array({"n2"}));
 }
 
+/// The node's new kernel resets srun's connection. srun then gives up on its tasks, and exits with
+/// 0.
+TEST(LostNode, AJobDoesNotPassWhenItsSecondNodeRebootsDuringAStep) {
+  const NfsSite site({}, {"--nodes", "2"});
+  const std::string step = "sh -c 'echo x >>$BOX/began; [ $SLURM_PROCID = 0 ] || sleep 600'";
+  write_file(site.dir() / "open.sub", "srun " + step + "\n");
+  write_file(site.dir() / "redirected.sub", "srun " + step + " 2>errors\n");
+  const auto launcher = site.start({"submit", site.suite(R"(
+defaults: {nodes: 2}
+jobs:
+  open: {script: open.sub}
+  redirected: {script: redirected.sub}
+  command: {command: ")" + step + "\"}\n")});
+  await("all tasks", [&] { return site.lines("began").size() == 6; });
+  site.fault({"power", "n2", "off"});
+  site.fault({"heal"});
+  const auto result = launcher->finish();
+  for (const char* job : {"command", "open"}) {
+    EXPECT_EQ(result.verdict(job), "error") << result;
+    EXPECT_EQ(result.job(job).at("suspect_nodes"), Json::array({"n2"})) << result;
+  }
+  EXPECT_NE(result.verdict("redirected"), "passed") << result;
+}
+
 TEST(LateFiles, ALoginNodeFindsRunsOrdersAndArtifactsThatItHadMissed) {
   const auto said = on_two_hosts({}, "lib='" HPCLAUNCH_SOURCE_DIR
                                      "/lib'"
