@@ -148,7 +148,10 @@ class Audit {
                   damage_.false_verdicts, "it took another attempt's output: " + note.what);
         }
       }
-      const bool struck = was_struck(id, job.name == "allreduce");
+      // A slurmd that registers again may purge the script of a job that it is just starting.
+      const bool lost_its_script =
+          own.empty() && log_of(attempt).find("/slurm_script: No such file") != std::string::npos;
+      const bool struck = lost_its_script || was_struck(id, job.name == "allreduce");
       const bool blames_cluster =
           attempt.at("verdict") == "error" ||
           (attempt.at("verdict") == "hung" &&
