@@ -223,13 +223,21 @@ class Campaign {
   /// Waits for the run's end. Slurm may drain a node after it was healed, so that is repeated.
   Finished see_through() {
     for (;;) {
-      await("the end of a run", [&] {
-        if (std::chrono::steady_clock::now() >= heal_at_) {
+      // srun waits ten minutes for a node that was cut off as it launched its tasks.
+      const auto limit = std::chrono::steady_clock::now() + 12min;
+      while (launcher_->is_running()) {
+        const auto now = std::chrono::steady_clock::now();
+        if (now > limit) {
+          throw std::runtime_error("a run does not end:\n" + launcher_->err() + site_.sh(R"sh(
+            sinfo -N; squeue; squeue -s
+            squeue -h -t running -o %Z/log | xargs -r tail -v -n 8)sh"));
+        }
+        if (now >= heal_at_) {
           heal();
           heal_at_ = std::chrono::steady_clock::now() + 10s;
         }
-        return !launcher_->is_running();
-      });
+        std::this_thread::sleep_for(100ms);
+      }
       auto result = launcher_->finish();
       if (has_ended(result)) {
         heal();
