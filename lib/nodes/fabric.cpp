@@ -97,6 +97,17 @@ class FaultFinder {
     return tests_[tests.front()].round != tests_[tests.back()].round;
   }
 
+  /// Just one node is in more than three in four of them.
+  [[nodiscard]] bool follow_one_node(const std::vector<int>& tests) const {
+    std::map<int, std::size_t> appearances;
+    for (const int index : tests) {
+      for (const int node : tests_[index].members()) ++appearances[node];
+    }
+    return std::ranges::count_if(appearances, [&](const auto& entry) {
+             return 4 * entry.second > 3 * tests.size();
+           }) == 1;
+  }
+
   /// Nothing unless more than three in four of the pairs within the leaf went badly.
   [[nodiscard]] std::vector<int> bad_tests_inside(int leaf) const {
     std::vector<int> bad;
@@ -109,7 +120,7 @@ class FaultFinder {
       if (testimony_[index] == Testimony::bad) bad.push_back(index);
       if (testimony_[index] == Testimony::good) ++good;
     }
-    if (bad.size() <= 3 * good || !span_rounds(bad)) bad.clear();
+    if (bad.size() <= 3 * good || !span_rounds(bad) || follow_one_node(bad)) bad.clear();
     return bad;
   }
 

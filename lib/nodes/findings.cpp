@@ -256,7 +256,8 @@ class Reporter {
     for (const int index : record.tests) {
       const auto& test = tests_[index];
       auto& best = test.first == node ? sent : received;
-      if (test.is_one_way) best = std::max(best, test.figures[main_figure(fleet_, test)]);
+      // By the mean, since a sender's buffers make single iterations look fast.
+      if (test.is_one_way) best = std::max(best, test.means[main_figure(fleet_, test)]);
     }
     const auto figure = record.slow_figure;
     if (record.accusation != NodeVerdict::slow || figure < pair_busbw || sent <= 0 || received <= 0)

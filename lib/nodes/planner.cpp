@@ -8,6 +8,8 @@
 #include <set>
 #include <utility>
 
+#include "nodes/needs.hpp"
+
 namespace hpclaunch::nodes {
 namespace {
 
@@ -17,9 +19,6 @@ constexpr int most_crossings = 4;
 constexpr int controls = 8;
 /// Without a topology, this many nodes in a row are taken to share a switch.
 constexpr int guessed_leaf_size = 16;
-/// Bad tests that count against no one node, after which more of them will settle nothing. One that
-/// hangs or fails counts twice, since it may cost a time-out.
-constexpr int most_fruitless_tests = 8;
 /// A search for a partner looks this far for a better one than it has.
 constexpr int partners_compared = 128;
 /// A partner on another switch costs more than one met once before, and less than one met twice.
@@ -36,6 +35,7 @@ class PoolPlanner {
         tests_(tests),
         evidence_(evidence),
         limits_(limits),
+        needs_(tests, evidence, limits.min_passes),
         places_(places),
         stretch_(std::clamp(static_cast<int>(members.size() + 1) / 2, 2, guessed_leaf_size)) {
     for (const auto& fault : evidence.faults) {
@@ -50,7 +50,8 @@ class PoolPlanner {
       const bool breaks_alone =
           own.is_in_doubt(lookup_bw) && is_broken(tests_[own.tallies[lookup_bw].bad.back()]);
       const bool is_free = !own.is_accused() && !breaks_alone && !dead_leaves_.contains(leaf(node));
-      candidates_.push_back({node, is_free, own.is_clear(), has_no_pair(node), lacks_pairs(node)});
+      candidates_.push_back(
+          {node, is_free, own.is_clear(), needs_.has_no_pair(node), needs_.lacks_pairs(node)});
     }
     std::ranges::stable_sort(candidates_, {}, [&](const Candidate& one) { return leaf(one.node); });
     const auto are_neighbours = [&](const Candidate& a, const Candidate& b) {
@@ -94,9 +95,6 @@ class PoolPlanner {
 
   [[nodiscard]] const Record& record(int node) const { return evidence_.records[node]; }
   [[nodiscard]] int leaf(int node) const { return fleet_.nodes[node].leaf; }
-  [[nodiscard]] const ByFigure<Yardstick>& yardsticks(int node) const {
-    return evidence_.yardsticks[fleet_.nodes[node].type];
-  }
 
   /// Its leaf, or else a number below 0 for its stretch of the pool.
   [[nodiscard]] int zone(int node) const {
@@ -125,92 +123,8 @@ class PoolPlanner {
     }
   }
 
-  [[nodiscard]] bool has_no_pair(int node) const {
-    const auto& own = record(node);
-    return own.good_for(pair_busbw) == 0 && own.tallies[pair_busbw].bad.empty() &&
-           own.tallies[cross_busbw].bad.empty();
-  }
-
-  [[nodiscard]] bool was_slow_in(int node, Figure figure) const {
-    return std::ranges::any_of(record(node).tallies[figure].bad,
-                               [&](int test) { return !is_broken(tests_[test]); });
-  }
-
-  /// More tests would settle nothing: it has no good partner, or no peers.
-  [[nodiscard]] bool is_stuck(int node, Figure figure) const {
-    const auto& own = record(node).tallies[figure];
-    int fruitless = 0;
-    for (const int test : own.bad) {
-      const bool broke = is_broken(tests_[test]);
-      if (!std::ranges::binary_search(own.firm, test) ||
-          !(broke || yardsticks(node)[figure].is_established))
-        fruitless += broke ? 2 : 1;
-    }
-    return fruitless >= most_fruitless_tests && record(node).is_in_doubt(figure);
-  }
-
-  /// It has not passed `passes` tests and made up for its bad ones.
-  [[nodiscard]] bool lacks(int node, Figure figure, int passes) const {
-    const auto& own = record(node).tallies[figure];
-    const bool is_unsettled = !own.was_wrong && record(node).is_in_doubt(figure);
-    return !is_stuck(node, figure) &&
-           (is_unsettled ||
-            record(node).good_for(figure) < std::max(passes, own.was_fast ? 2 : 0) + own.owed);
-  }
-
-  /// Where the figures are this noisy, as on shared cores, a fault that comes and goes cannot be
-  /// told from luck. So it is only tested until its good tests outnumber its bad ones.
-  [[nodiscard]] bool lacks_tests_alone(int node) const {
-    const auto& own = record(node);
-    const bool is_coarse =
-        yardsticks(node)[lookup_bw].is_coarse() || yardsticks(node)[node_busbw].is_coarse();
-    const auto lacks_in = [&](Figure figure, int passes) {
-      const auto& bad = own.tallies[figure].bad;
-      const bool broke =
-          std::ranges::any_of(bad, [&](int test) { return is_broken(tests_[test]); });
-      if (!is_coarse || broke) return lacks(node, figure, is_coarse ? 1 : passes);
-      return own.is_in_doubt(figure) && !is_stuck(node, figure);
-    };
-    return !is_stuck(node, lookup_bw) &&
-           (own.good_for(lookup_bw) == 0 || lacks_in(lookup_bw, limits_.min_passes) ||
-            lacks_in(node_busbw, 0));
-  }
-
-  [[nodiscard]] bool lacks_pairs(int node) const {
-    return lacks(node, pair_busbw, limits_.min_passes) && !is_stuck(node, cross_busbw);
-  }
-
-  /// Only its crossings go badly. After one of them, any good pairs will make up for it.
-  [[nodiscard]] bool must_cross(int node) const {
-    const auto& own = record(node);
-    const auto bad = own.tallies[cross_busbw].bad.size();
-    return !own.is_in_doubt(pair_busbw) && bad > own.tallies[pair_busbw].bad.size() &&
-           (bad > 1 || own.is_in_doubt(cross_busbw)) && lacks(node, cross_busbw, 0);
-  }
-
-  /// If it is in doubt, then only about crossing.
-  [[nodiscard]] bool is_good_within_switch(int node) const {
-    const auto& own = record(node);
-    return own.is_in_doubt(cross_busbw) && own.tallies[pair_busbw].good > 0 &&
-           !own.is_in_doubt(pair_busbw) && !own.is_in_doubt(lookup_bw);
-  }
-
   [[nodiscard]] bool is_control(const Candidate& one) const {
-    return one.is_clear || is_good_within_switch(one.node);
-  }
-
-  [[nodiscard]] int meetings(int node, int other) const {
-    return static_cast<int>(std::ranges::count_if(record(node).tests, [&](int test) {
-      return tests_[test].partner_of(node) == other && tests_[test].verdict != Verdict::error;
-    }));
-  }
-
-  /// Its pairs passed, but with no others to compare them to.
-  [[nodiscard]] bool lacks_comparison(int node) const {
-    const auto counts = [&](Figure figure) {
-      return record(node).tallies[figure].good > 0 && yardsticks(node)[figure].is_established;
-    };
-    return !counts(pair_busbw) && !counts(cross_busbw);
+    return one.is_clear || needs_.is_good_within_switch(one.node);
   }
 
   /// The switch that the retest of a bad crossing must leave: the highest one in doubt.
@@ -273,7 +187,7 @@ class PoolPlanner {
     for (std::size_t i = 0; i < candidates_.size(); ++i) {
       for (std::size_t j = i + 1; j < std::min(i + 4, candidates_.size()); ++j) {
         if (is_suspect(candidates_[i]) && is_suspect(candidates_[j]) &&
-            meetings(candidates_[i].node, candidates_[j].node) == 0)
+            needs_.meetings(candidates_[i].node, candidates_[j].node) == 0)
           join(candidates_[i], candidates_[j]);
       }
     }
@@ -317,11 +231,11 @@ class PoolPlanner {
           own.accusation == NodeVerdict::slow &&
           !fleet_.standards[fleet_.nodes[node].type].is_crowded &&
           std::ranges::count_if(own.tests, [&](int test) { return tests_[test].is_one_way; }) < 4;
-      if (!lacks_direction && !has_second_chance(node)) continue;
+      if (!lacks_direction && !needs_.has_second_chance(node)) continue;
       auto* partner = best_partner(node, place, [&](const Candidate& other) {
-        return !other.is_clear                                                 ? forbidden
-               : crosses(node, other.node) == (own.slow_figure == cross_busbw) ? 0
-                                                                               : far_cost;
+        if (!other.is_clear) return forbidden;
+        const bool is_alike = crosses(node, other.node) == (own.slow_figure == cross_busbw);
+        return (is_alike ? 0 : far_cost) + (other.lacks_pairs ? 1 : 0);
       });
       if (partner == nullptr) continue;
       join(accused, *partner);
@@ -331,29 +245,24 @@ class PoolPlanner {
     }
   }
 
-  [[nodiscard]] bool has_second_chance(int node) const {
-    const auto& own = record(node);
-    return own.is_accused() && tests_[own.proof.front()].round == tests_[own.tests.back()].round;
-  }
-
   /// Best is a new partner that is known to be good and needs a test too, on the same switch unless
   /// a crossing is in doubt.
   void seek_partner(std::size_t place, bool may_go_far) {
     auto& seeker = candidates_[place];
     const int node = seeker.node;
     const auto& own = record(node);
-    const bool wants_to_cross = must_cross(node);
+    const bool wants_to_cross = needs_.must_cross(node);
     needs_controls_ |= wants_to_cross && must_stay_local_;
     const int behind = wants_to_cross && !must_stay_local_ ? switch_to_leave(node) : none;
     const bool needs_any = seeker.lacks_pairs || behind != none;
-    if (!needs_any && !lacks_comparison(node)) return;
+    if (!needs_any && !needs_.lacks_comparison(node)) return;
     const auto cost_of = [&](const Candidate& other) {
       const bool is_away = crosses(node, other.node);
       if ((is_away && !may_go_far) || (behind != none && fleet_.is_below(other.node, behind)))
         return forbidden;
-      const int met = meetings(node, other.node);
+      const int met = needs_.meetings(node, other.node);
       const bool suits = other.is_clear || (seeker.is_fresh && other.is_fresh) ||
-                         (!is_away && is_good_within_switch(other.node));
+                         (!is_away && needs_.is_good_within_switch(other.node));
       if ((met > 0 && !needs_any) ||
           (!suits && (!may_go_far || (seeker.is_clear && needs_any && !other.is_fresh))))
         return forbidden;
@@ -368,7 +277,8 @@ class PoolPlanner {
     const auto start = behind != none ? place + planned_.size() * 7919 + tests_.size() : place;
     if (auto* partner = best_partner(node, start, cost_of)) {
       join(seeker, *partner);
-      needs_controls_ |= was_slow_in(node, pair_busbw) || was_slow_in(node, cross_busbw);
+      needs_controls_ |=
+          needs_.was_slow_in(node, pair_busbw) || needs_.was_slow_in(node, cross_busbw);
     }
   }
 
@@ -396,9 +306,10 @@ class PoolPlanner {
       auto& b = candidates_[i + 1];
       const auto is_ready = [&](const Candidate& one) {
         return one.is_free && one.lacks_pairs && (one.is_fresh || one.is_clear) &&
-               !must_cross(one.node);
+               !needs_.must_cross(one.node);
       };
-      if (is_ready(a) && is_ready(b) && !crosses(a.node, b.node) && meetings(a.node, b.node) == 0)
+      if (is_ready(a) && is_ready(b) && !crosses(a.node, b.node) &&
+          needs_.meetings(a.node, b.node) == 0)
         join(a, b);
     }
   }
@@ -485,13 +396,14 @@ class PoolPlanner {
       const int node = candidate.node;
       const auto& own = record(node);
       if (own.is_accused()) {
-        if (!tests_[own.proof.front()].is_pair() && has_second_chance(node))
+        if (!tests_[own.proof.front()].is_pair() && needs_.has_second_chance(node))
           trials.push_back({node});
         continue;
       }
-      if (lacks_tests_alone(node)) {
+      if (needs_.lacks_tests_alone(node)) {
         trials.push_back({node});
-        retests_speed |= was_slow_in(node, lookup_bw) || was_slow_in(node, node_busbw);
+        retests_speed |=
+            needs_.was_slow_in(node, lookup_bw) || needs_.was_slow_in(node, node_busbw);
       } else if (others.size() < controls && !own.is_in_doubt(lookup_bw)) {
         others.push_back(node);
       }
@@ -504,6 +416,7 @@ class PoolPlanner {
   const std::vector<Test>& tests_;
   const Evidence& evidence_;
   const RoundLimits& limits_;
+  Needs needs_;
   const std::vector<int>& places_;
   /// How many nodes in a row make a zone.
   int stretch_;

@@ -1,4 +1,4 @@
-hpclaunch_sources(hpclaunch nodes evidence fabric findings fleet groups odd_nodes planner rounds yardstick)
+hpclaunch_sources(hpclaunch nodes evidence fabric findings fleet groups needs odd_nodes planner rounds yardstick)
 hpclaunch_sources(hpclaunch nodes check ledger method report results runner scope stored survey watch)
 hpclaunch_embed(hpclaunch nodes_ledger nodes/ledger.sh)
 hpclaunch_embed(hpclaunch nodes_probe nodes/probe.sh)

@@ -33,8 +33,8 @@ double least_tolerance(Statistic statistic, Figure figure) {
   // Three times as long. One such iteration in 20 costs the mean 10%.
   if (statistic == &Test::tails) return 1.1;
   if (statistic == &Test::means) return 0.12;
-  // Half of what must be found: 10% in a link, and 15% in GPUs, which differ more.
-  return figure >= pair_busbw ? 0.05 : 0.08;
+  // A link that is 10% slow one way costs its pairs 6%. GPUs differ more, and 15% must be found.
+  return figure >= pair_busbw ? 0.04 : 0.08;
 }
 
 struct Band {
@@ -50,7 +50,7 @@ Band densest_half(std::vector<double> values) {
   for (std::size_t first = 0; first + span < values.size(); ++first) {
     if (values[first + span] - values[first] <= values[best + span] - values[best]) best = first;
   }
-  return {values[best + (span + 1) / 2], 1.5 * (values[best + span] - values[best])};
+  return {values[best + (span + 1) / 2], values[best + span] - values[best]};
 }
 
 /// The median and about 2.6 standard deviations of the values in and near the band.

@@ -124,8 +124,8 @@ TEST(Planner, AStandardShowsThatAllGotSlowerAndJudgesAFew) {
   }
   auto cluster = quiet_cluster(8);
   cluster.fleet.standards[0].floor[nodes::pair_busbw] = 97;
-  cluster.node_ailments[2] = {.speed = 0.96};
-  EXPECT_THAT(cluster.search().nodes[2].reason, HasSubstr("96 GB/s, below the floor of 97"));
+  cluster.node_ailments[2] = {.speed = 0.965};
+  EXPECT_THAT(cluster.search().nodes[2].reason, HasSubstr("96.5 GB/s, below the floor of 97"));
 }
 
 TEST(Planner, FindsAThirdOfTheNodesSlowButSparesAMajority) {

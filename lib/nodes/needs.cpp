@@ -1,0 +1,88 @@
+#include "nodes/needs.hpp"
+
+#include <algorithm>
+
+namespace hpclaunch::nodes {
+
+bool Needs::has_no_pair(int node) const {
+  const auto& own = record(node);
+  return own.good_for(pair_busbw) == 0 && own.tallies[pair_busbw].bad.empty() &&
+         own.tallies[cross_busbw].bad.empty();
+}
+
+bool Needs::was_slow_in(int node, Figure figure) const {
+  return std::ranges::any_of(record(node).tallies[figure].bad,
+                             [&](int test) { return !is_broken(tests_[test]); });
+}
+
+bool Needs::is_stuck(int node, Figure figure) const {
+  const auto& own = record(node).tallies[figure];
+  int fruitless = 0;
+  for (const int test : own.bad) {
+    const bool broke = is_broken(tests_[test]);
+    if (!std::ranges::binary_search(own.firm, test) ||
+        !(broke || yardsticks(node)[figure].is_established))
+      fruitless += broke ? 2 : 1;
+  }
+  return fruitless >= most_fruitless_tests && record(node).is_in_doubt(figure);
+}
+
+bool Needs::lacks(int node, Figure figure, int passes) const {
+  const auto& own = record(node).tallies[figure];
+  const bool is_unsettled = !own.was_wrong && record(node).is_in_doubt(figure);
+  return !is_stuck(node, figure) &&
+         (is_unsettled ||
+          record(node).good_for(figure) < std::max(passes, own.was_fast ? 2 : 0) + own.owed);
+}
+
+bool Needs::lacks_tests_alone(int node) const {
+  const auto& own = record(node);
+  const bool is_coarse =
+      yardsticks(node)[lookup_bw].is_coarse() || yardsticks(node)[node_busbw].is_coarse();
+  const auto lacks_in = [&](Figure figure, int passes) {
+    const auto& bad = own.tallies[figure].bad;
+    const bool broke = std::ranges::any_of(bad, [&](int test) { return is_broken(tests_[test]); });
+    if (!is_coarse || broke) return lacks(node, figure, is_coarse ? 1 : passes);
+    return own.is_in_doubt(figure) && !is_stuck(node, figure);
+  };
+  return !is_stuck(node, lookup_bw) &&
+         (own.good_for(lookup_bw) == 0 || lacks_in(lookup_bw, min_passes_) ||
+          lacks_in(node_busbw, 0));
+}
+
+bool Needs::lacks_pairs(int node) const {
+  return lacks(node, pair_busbw, min_passes_) && !is_stuck(node, cross_busbw);
+}
+
+bool Needs::must_cross(int node) const {
+  const auto& own = record(node);
+  const auto bad = own.tallies[cross_busbw].bad.size();
+  return !own.is_in_doubt(pair_busbw) && bad > own.tallies[pair_busbw].bad.size() &&
+         (bad > 1 || own.is_in_doubt(cross_busbw)) && lacks(node, cross_busbw, 0);
+}
+
+bool Needs::is_good_within_switch(int node) const {
+  const auto& own = record(node);
+  return own.is_in_doubt(cross_busbw) && own.tallies[pair_busbw].good > 0 &&
+         !own.is_in_doubt(pair_busbw) && !own.is_in_doubt(lookup_bw);
+}
+
+int Needs::meetings(int node, int other) const {
+  return static_cast<int>(std::ranges::count_if(record(node).tests, [&](int test) {
+    return tests_[test].partner_of(node) == other && tests_[test].verdict != Verdict::error;
+  }));
+}
+
+bool Needs::lacks_comparison(int node) const {
+  const auto counts = [&](Figure figure) {
+    return record(node).tallies[figure].good > 0 && yardsticks(node)[figure].is_established;
+  };
+  return !counts(pair_busbw) && !counts(cross_busbw);
+}
+
+bool Needs::has_second_chance(int node) const {
+  const auto& own = record(node);
+  return own.is_accused() && tests_[own.proof.front()].round == tests_[own.tests.back()].round;
+}
+
+}  // namespace hpclaunch::nodes
