@@ -29,7 +29,9 @@ struct Sample {
 };
 
 /// The smallest loss that counts, however steady the figures are.
-double least_tolerance(Statistic statistic, Figure figure) {
+double least_tolerance(Statistic statistic, Figure figure, const Standard& standard) {
+  // Where nodes share a machine, the placing of their ranks can cost a factor of four.
+  if (standard.is_crowded && figure < pair_busbw) return 1.4;
   // Three times as long. One such iteration in 20 costs the mean 10%.
   if (statistic == &Test::tails) return 1.1;
   if (statistic == &Test::means) return 0.12;
@@ -238,6 +240,8 @@ Yardsticks make_yardsticks(const Fleet& fleet, const std::vector<Test>& tests,
   for (const auto& test : tests) {
     if (test.verdict != Verdict::passed || test.is_one_way) continue;
     const auto& node = fleet.nodes[test.first];
+    // Their figures go by the fastest iteration, because the others show only the scheduler.
+    if (fleet.standards[node.type].is_crowded && statistic != &Test::figures) continue;
     const bool is_near = !test.is_pair() || node.leaf != none ||
                          std::abs(places[test.first] - places[test.second]) <= reach;
     for (const auto figure : all_figures) {
@@ -251,8 +255,8 @@ Yardsticks make_yardsticks(const Fleet& fleet, const std::vector<Test>& tests,
     auto& own = yardsticks[type];
     for (const auto figure : all_figures) {
       if (samples[type][figure].empty()) continue;
-      own[figure] =
-          compare_peers(std::move(samples[type][figure]), least_tolerance(statistic, figure));
+      own[figure] = compare_peers(std::move(samples[type][figure]),
+                                  least_tolerance(statistic, figure, standard));
       if (const auto& local = own[pair_busbw]; figure == cross_busbw && local.is_established) {
         const bool may_be_slower = fleet.has_blocks || standard.covers(figure);
         if (!may_be_slower || own[figure].typical > local.typical) hold_to(local, own[figure]);
