@@ -29,9 +29,11 @@ struct Sample {
 };
 
 /// The smallest loss that counts, however steady the figures are.
-double least_tolerance(Statistic statistic, Figure figure, const Standard& standard) {
+double least_tolerance(Statistic statistic, Figure figure, const Standard& standard,
+                       const Test& last) {
   // Where nodes share a machine, the placing of their ranks can cost a factor of four.
-  if (standard.is_crowded && figure < pair_busbw) return 1.4;
+  // Release 0.1.0, whose tests have no means, allowed pairs as much and so did not retest them.
+  if (standard.is_crowded && (figure < pair_busbw || last.means[figure] <= 0)) return 1.4;
   // Three times as long. One such iteration in 20 costs the mean 10%.
   if (statistic == &Test::tails) return 1.1;
   if (statistic == &Test::means) return 0.12;
@@ -47,7 +49,8 @@ struct Band {
 /// Around the densest half of the values, which neither slow nor lucky ones can move.
 Band densest_half(std::vector<double> values) {
   std::ranges::sort(values);
-  const auto span = values.size() / 2;
+  // Of two values it is the faster, or one slow pair of two would pass for noise.
+  const auto span = (values.size() - 1) / 2;
   std::size_t best = 0;
   for (std::size_t first = 0; first + span < values.size(); ++first) {
     if (values[first + span] - values[first] <= values[best + span] - values[best]) best = first;
@@ -255,8 +258,9 @@ Yardsticks make_yardsticks(const Fleet& fleet, const std::vector<Test>& tests,
     auto& own = yardsticks[type];
     for (const auto figure : all_figures) {
       if (samples[type][figure].empty()) continue;
-      own[figure] = compare_peers(std::move(samples[type][figure]),
-                                  least_tolerance(statistic, figure, standard));
+      const double least =
+          least_tolerance(statistic, figure, standard, *samples[type][figure].back().test);
+      own[figure] = compare_peers(std::move(samples[type][figure]), least);
       if (const auto& local = own[pair_busbw]; figure == cross_busbw && local.is_established) {
         const bool may_be_slower = fleet.has_blocks || standard.covers(figure);
         if (!may_be_slower || own[figure].typical > local.typical) hold_to(local, own[figure]);

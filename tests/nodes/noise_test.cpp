@@ -74,6 +74,15 @@ TEST(Noise, AVerdictDoesNotDependOnThePlace) {
   }
 }
 
+TEST(Noise, OneSlowPairOfTwoIsNotTakenForNoise) {
+  for (const auto& [size, per_leaf] : {std::pair{4, 4}, {6, 3}}) {
+    auto cluster = quiet_cluster(size, per_leaf);
+    cluster.min_passes = 1;
+    cluster.node_ailments[3] = {.speed = 0.2};
+    EXPECT_EQ(findings_in(cluster.search()), "slow n3") << size;
+  }
+}
+
 TEST(Noise, StallsAreAFindingThoughTheMedianIsGood) {
   auto cluster = quiet_cluster(8, 4);
   cluster.node_ailments[5] = {.stall = 0.5};
