@@ -4,6 +4,20 @@
 
 namespace hpclaunch::nodes {
 
+Needs::Needs(const std::vector<Test>& tests, const Evidence& evidence, const std::vector<int>& pool,
+             int min_passes)
+    : tests_(tests), evidence_(evidence), min_passes_(min_passes), passes_in_pairs_(min_passes) {
+  const auto stands_out = [&](int node) {
+    return std::ranges::any_of(record(node).tests, [&](int test) {
+      const auto& mark = evidence.marks[test][pair_busbw];
+      return mark.is_fast || mark.is_slow;
+    });
+  };
+  // Among few nodes, one slow link can be in most of the first pairs, and so pass for the standard.
+  if (pool.size() < 12 && std::ranges::any_of(pool, stands_out))
+    passes_in_pairs_ = std::max(min_passes, 4);
+}
+
 bool Needs::has_no_pair(int node) const {
   const auto& own = record(node);
   return own.good_for(pair_busbw) == 0 && own.tallies[pair_busbw].bad.empty() &&
@@ -51,7 +65,7 @@ bool Needs::lacks_tests_alone(int node) const {
 }
 
 bool Needs::lacks_pairs(int node) const {
-  return lacks(node, pair_busbw, min_passes_) && !is_stuck(node, cross_busbw);
+  return lacks(node, pair_busbw, passes_in_pairs_) && !is_stuck(node, cross_busbw);
 }
 
 bool Needs::must_cross(int node) const {

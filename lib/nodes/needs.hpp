@@ -13,8 +13,8 @@ inline constexpr int most_fruitless_tests = 8;
 
 class Needs {
  public:
-  Needs(const std::vector<Test>& tests, const Evidence& evidence, int min_passes)
-      : tests_(tests), evidence_(evidence), min_passes_(min_passes) {}
+  Needs(const std::vector<Test>& tests, const Evidence& evidence, const std::vector<int>& pool,
+        int min_passes);
 
   [[nodiscard]] bool has_no_pair(int node) const;
   [[nodiscard]] bool was_slow_in(int node, Figure figure) const;
@@ -45,6 +45,7 @@ class Needs {
   const std::vector<Test>& tests_;
   const Evidence& evidence_;
   int min_passes_;
+  int passes_in_pairs_;
 };
 
 }  // namespace hpclaunch::nodes

@@ -35,7 +35,7 @@ class PoolPlanner {
         tests_(tests),
         evidence_(evidence),
         limits_(limits),
-        needs_(tests, evidence, limits.min_passes),
+        needs_(tests, evidence, members, limits.min_passes),
         places_(places),
         stretch_(std::clamp(static_cast<int>(members.size() + 1) / 2, 2, guessed_leaf_size)) {
     for (const auto& fault : evidence.faults) {

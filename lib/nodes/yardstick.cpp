@@ -15,6 +15,8 @@ namespace {
 
 /// Noise beyond this comes from other work, and has a longer tail than measuring error has.
 constexpr double ordinary_noise = 0.15;
+/// A pair that takes 20 times as long is bad, whatever the noise.
+constexpr double widest_for_pairs = 3;
 /// What a further hop through the fabric may cost a large message.
 constexpr double cost_of_crossing = 0.98;
 constexpr double unknown = -std::numeric_limits<double>::infinity();
@@ -180,12 +182,20 @@ std::map<int, double> find_dips(const std::vector<Sample>& samples, double centr
 }
 
 /// Starts from the highest speed that repeats, so that slow nodes move neither the centre nor the
-/// tolerance, however many they are and however often they are retested.
-Yardstick compare_peers(std::vector<Sample> samples, double least) {
+/// tolerance, however many they are and however often they are retested. `witnesses` only help to
+/// show that a speed repeats.
+Yardstick compare_peers(std::vector<Sample> samples, const std::vector<Sample>& witnesses,
+                        double least) {
+  const bool is_established =
+      compare_with_other_tests(samples) >= 3 && has_independent_tests(samples);
+  if (std::ranges::none_of(samples, &Sample::is_near)) {
+    for (auto& sample : samples) sample.is_near = true;
+  }
+  for (const auto& witness : witnesses) samples.push_back({witness.test, witness.value, false});
   const auto tested = compare_with_other_tests(samples);
   auto near = samples;
   std::erase_if(near, [](const Sample& sample) { return !sample.is_near; });
-  if (near.size() < 3) near = samples;
+
   const auto values = values_of(near);
   std::vector<double> start;
   for (const double share : {0.95, 0.8, 0.6}) {
@@ -196,9 +206,10 @@ Yardstick compare_peers(std::vector<Sample> samples, double least) {
   auto [centre, tolerance] = refit(values, densest_half(start.empty() ? values : start), least);
   if (!samples.front().test->is_pair()) tolerance = std::max(tolerance, unsteadiness(samples));
   tolerance = std::max(tolerance + std::max(tolerance - ordinary_noise, 0.0), least);
+  if (samples.front().test->is_pair()) tolerance = std::min(tolerance, widest_for_pairs);
   return {.typical = std::exp(centre),
           .ratio = std::exp(-tolerance),
-          .is_established = tested >= 3 && has_independent_tests(samples),
+          .is_established = is_established,
           .dips = find_dips(samples, centre, tolerance)};
 }
 
@@ -260,7 +271,9 @@ Yardsticks make_yardsticks(const Fleet& fleet, const std::vector<Test>& tests,
       if (samples[type][figure].empty()) continue;
       const double least =
           least_tolerance(statistic, figure, standard, *samples[type][figure].back().test);
-      own[figure] = compare_peers(std::move(samples[type][figure]), least);
+      own[figure] = compare_peers(
+          std::move(samples[type][figure]),
+          figure == pair_busbw ? samples[type][cross_busbw] : std::vector<Sample>(), least);
       if (const auto& local = own[pair_busbw]; figure == cross_busbw && local.is_established) {
         const bool may_be_slower = fleet.has_blocks || standard.covers(figure);
         if (!may_be_slower || own[figure].typical > local.typical) hold_to(local, own[figure]);

@@ -76,10 +76,13 @@ TEST(Noise, AVerdictDoesNotDependOnThePlace) {
 
 TEST(Noise, OneSlowPairOfTwoIsNotTakenForNoise) {
   for (const auto& [size, per_leaf] : {std::pair{4, 4}, {6, 3}}) {
-    auto cluster = quiet_cluster(size, per_leaf);
-    cluster.min_passes = 1;
-    cluster.node_ailments[3] = {.speed = 0.2};
-    EXPECT_EQ(findings_in(cluster.search()), "slow n3") << size;
+    for (int node = 0; node < size; ++node) {
+      auto cluster = quiet_cluster(size, per_leaf);
+      cluster.min_passes = 1;
+      cluster.noise = 0.01;
+      cluster.node_ailments[node] = {.speed = 0.2};
+      EXPECT_EQ(findings_in(cluster.search()), "slow n" + std::to_string(node)) << size;
+    }
   }
 }
 
