@@ -15,6 +15,8 @@ namespace {
 
 /// Noise beyond this comes from other work, and has a longer tail than measuring error has.
 constexpr double ordinary_noise = 0.15;
+/// A pair that takes 20 times as long is bad, whatever the noise.
+constexpr double widest_for_pairs = 3;
 /// What a further hop through the fabric may cost a large message.
 constexpr double cost_of_crossing = 0.98;
 constexpr double unknown = -std::numeric_limits<double>::infinity();
@@ -29,12 +31,16 @@ struct Sample {
 };
 
 /// The smallest loss that counts, however steady the figures are.
-double least_tolerance(Statistic statistic, Figure figure) {
+double least_tolerance(Statistic statistic, Figure figure, const Standard& standard,
+                       const Test& last) {
+  // Where nodes share a machine, the placing of their ranks can cost a factor of four.
+  // Release 0.1.0, whose tests have no means, allowed pairs as much and so did not retest them.
+  if (standard.is_crowded && (figure < pair_busbw || last.means[figure] <= 0)) return 1.4;
   // Three times as long. One such iteration in 20 costs the mean 10%.
   if (statistic == &Test::tails) return 1.1;
   if (statistic == &Test::means) return 0.12;
-  // Half of what must be found: 10% in a link, and 15% in GPUs, which differ more.
-  return figure >= pair_busbw ? 0.05 : 0.08;
+  // A link that is 10% slow one way costs its pairs 6%. GPUs differ more, and 15% must be found.
+  return figure >= pair_busbw ? 0.04 : 0.08;
 }
 
 struct Band {
@@ -45,12 +51,13 @@ struct Band {
 /// Around the densest half of the values, which neither slow nor lucky ones can move.
 Band densest_half(std::vector<double> values) {
   std::ranges::sort(values);
-  const auto span = values.size() / 2;
+  // Of two values it is the faster, or one slow pair of two would pass for noise.
+  const auto span = (values.size() - 1) / 2;
   std::size_t best = 0;
   for (std::size_t first = 0; first + span < values.size(); ++first) {
     if (values[first + span] - values[first] <= values[best + span] - values[best]) best = first;
   }
-  return {values[best + (span + 1) / 2], 1.5 * (values[best + span] - values[best])};
+  return {values[best + (span + 1) / 2], values[best + span] - values[best]};
 }
 
 /// The median and about 2.6 standard deviations of the values in and near the band.
@@ -175,12 +182,20 @@ std::map<int, double> find_dips(const std::vector<Sample>& samples, double centr
 }
 
 /// Starts from the highest speed that repeats, so that slow nodes move neither the centre nor the
-/// tolerance, however many they are and however often they are retested.
-Yardstick compare_peers(std::vector<Sample> samples, double least) {
+/// tolerance, however many they are and however often they are retested. `witnesses` only help to
+/// show that a speed repeats.
+Yardstick compare_peers(std::vector<Sample> samples, const std::vector<Sample>& witnesses,
+                        double least) {
+  const bool is_established =
+      compare_with_other_tests(samples) >= 3 && has_independent_tests(samples);
+  if (std::ranges::none_of(samples, &Sample::is_near)) {
+    for (auto& sample : samples) sample.is_near = true;
+  }
+  for (const auto& witness : witnesses) samples.push_back({witness.test, witness.value, false});
   const auto tested = compare_with_other_tests(samples);
   auto near = samples;
   std::erase_if(near, [](const Sample& sample) { return !sample.is_near; });
-  if (near.size() < 3) near = samples;
+
   const auto values = values_of(near);
   std::vector<double> start;
   for (const double share : {0.95, 0.8, 0.6}) {
@@ -191,9 +206,10 @@ Yardstick compare_peers(std::vector<Sample> samples, double least) {
   auto [centre, tolerance] = refit(values, densest_half(start.empty() ? values : start), least);
   if (!samples.front().test->is_pair()) tolerance = std::max(tolerance, unsteadiness(samples));
   tolerance = std::max(tolerance + std::max(tolerance - ordinary_noise, 0.0), least);
+  if (samples.front().test->is_pair()) tolerance = std::min(tolerance, widest_for_pairs);
   return {.typical = std::exp(centre),
           .ratio = std::exp(-tolerance),
-          .is_established = tested >= 3 && has_independent_tests(samples),
+          .is_established = is_established,
           .dips = find_dips(samples, centre, tolerance)};
 }
 
@@ -238,6 +254,8 @@ Yardsticks make_yardsticks(const Fleet& fleet, const std::vector<Test>& tests,
   for (const auto& test : tests) {
     if (test.verdict != Verdict::passed || test.is_one_way) continue;
     const auto& node = fleet.nodes[test.first];
+    // Their figures go by the fastest iteration, because the others show only the scheduler.
+    if (fleet.standards[node.type].is_crowded && statistic != &Test::figures) continue;
     const bool is_near = !test.is_pair() || node.leaf != none ||
                          std::abs(places[test.first] - places[test.second]) <= reach;
     for (const auto figure : all_figures) {
@@ -251,8 +269,11 @@ Yardsticks make_yardsticks(const Fleet& fleet, const std::vector<Test>& tests,
     auto& own = yardsticks[type];
     for (const auto figure : all_figures) {
       if (samples[type][figure].empty()) continue;
-      own[figure] =
-          compare_peers(std::move(samples[type][figure]), least_tolerance(statistic, figure));
+      const double least =
+          least_tolerance(statistic, figure, standard, *samples[type][figure].back().test);
+      own[figure] = compare_peers(
+          std::move(samples[type][figure]),
+          figure == pair_busbw ? samples[type][cross_busbw] : std::vector<Sample>(), least);
       if (const auto& local = own[pair_busbw]; figure == cross_busbw && local.is_established) {
         const bool may_be_slower = fleet.has_blocks || standard.covers(figure);
         if (!may_be_slower || own[figure].typical > local.typical) hold_to(local, own[figure]);
