@@ -21,6 +21,6 @@ function(hpclaunch_test name)
 endfunction()
 
 foreach(folder containers e2e emulated fuzz gitlab history host install manual nodes reports sandbox
-    setup unit workload)
+    setup storage unit workload)
   add_subdirectory(${folder})
 endforeach()

@@ -6,6 +6,9 @@
 # Slurm ends a stopped step's tasks with INT, TERM or KILL, whatever srun then returns.
 guard_stop_codes=' 130 137 143'
 
+# What srun says as it gives up on a node of a running step. It may then exit with 0.
+guard_lost_node='srun: error: (.*[Aa]borting, (io error|step missing|can not test)|Cannot communicate with node)'
+
 # Sets the environment that leads the script's srun calls to the stand-in.
 guard_watch_steps() {
   local guard_name guard_bin=${0%/*}/bin
@@ -115,6 +118,7 @@ guard_list_accounted_steps() {
 # Sets guard_failed_step from the other witnesses, if the stand-in saw no failure.
 guard_search_for_unseen_steps() {
   local guard_worst=${guard_slurm#*/} guard_code guard_id guard_start
+  if ((guard_failed_step == 0)) && guard_search_log -q "$guard_lost_node"; then guard_failed_step=1; fi
   # Under `last`, a failure that the stand-in saw and a later step made good is in all records too.
   [[ $guard_kind != step ]] && ((!guard_saw_failure)) || return 0
   # srun says this when it gets SIGTERM. Who sent that is not known, so `timeout` must be ruled out.
@@ -132,7 +136,8 @@ guard_search_for_unseen_steps() {
   # The script may have sent srun's words to a file. After a requeue, those could be old.
   if [[ -z ${SLURM_RESTART_COUNT-} ]] && (guard_enter_workdir &&
     timeout 10 find . -maxdepth 2 -type f -newer "$guard_attempt/started" -size -65536k -exec \
-      grep -I -h -F "srun: error: Unable to create step for job $SLURM_JOB_ID: " {} +) 2>/dev/null |
+      grep -I -h -E -e "srun: error: Unable to create step for job $SLURM_JOB_ID: " \
+      -e "$guard_lost_node" {} +) 2>/dev/null |
     grep -v -q 'already completing'; then
     guard_witness 1:0
   fi

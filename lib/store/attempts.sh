@@ -164,6 +164,21 @@ fill_in_batch_ids() {
   done
 }
 
+# settle_wishes SCRIPT: of the `arguments` that are written ?--OPTION, keeps only the first with
+# which Slurm could start the job, if any.
+settle_wishes() {
+  local argument firm=() wishes=()
+  for argument in "${arguments[@]}"; do
+    if [[ $argument == '?--'* ]]; then wishes+=("${argument#?}"); else firm+=("$argument"); fi
+  done
+  arguments=("${firm[@]}")
+  for argument in ${wishes[@]+"${wishes[@]}"}; do
+    sbatch --test-only "${firm[@]}" "$argument" "$1" >/dev/null 2>&1 3>&- || continue
+    arguments+=("$argument")
+    return
+  done
+}
+
 # submit ATTEMPT INTENT NAME_TAG SCRIPT SECRET_COUNT [NAME=VALUE...] SBATCH_ARGUMENT...
 # A batch ends at its first failure, and after a few seconds, so that the launcher stays in charge.
 submit() {
@@ -173,6 +188,7 @@ submit() {
   # A site may rewrite the job's name, but squeue also shows the name of its script.
   write_draft "$4" "$3"
   script=$draft
+  settle_wishes "$script"
   link_draft "$intent_draft" "$folder/intent.$2" || return 0
   # Only the winner of the intent gets here, so these two files need no link to decide.
   [[ -e $folder/job.sub ]] || printf %s "$4" >"$folder/job.sub"

@@ -152,7 +152,7 @@ class RunFolder {
  private:
   [[nodiscard]] std::string folder_of(AttemptId id) const;
   [[nodiscard]] std::string name_tag_of(AttemptId id) const;
-  [[nodiscard]] std::string guarded_script(AttemptId id) const;
+  [[nodiscard]] std::string guarded_script(const Submission& submission) const;
   [[nodiscard]] std::vector<std::string> sbatch_arguments(const Submission& submission) const;
 
   std::string path_;

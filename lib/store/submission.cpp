@@ -77,9 +77,25 @@ std::string export_with_secrets(const std::string& own, const std::vector<Stored
   return text::join(names, ",");
 }
 
+/// NCCL's threads poll beside each rank's own, and Slurm's default is one CPU for a task. So a GPU
+/// workload that leaves its CPUs to Slurm asks for 4 or else 2 for each task, where the nodes and
+/// the user's limits allow. `submit` in attempts.sh keeps the first of these that Slurm accepts.
+std::vector<std::string> wishes_for_cpus(const StoredJob& job,
+                                         const std::vector<SbatchOption>& options) {
+  const bool decides_cpus =
+      std::any_of(options.begin(), options.end(), [](const SbatchOption& option) {
+        return option.is("cpus-per-task", 'c') || option.is("cpus-per-gpu") ||
+               option.is("tres-per-task") || option.is("overcommit", 'O') ||
+               (option.is("exclusive") && !option.value);
+      });
+  if (job.criteria.backend != "nccl" || decides_cpus) return {};
+  return {"?--cpus-per-task=4", "?--cpus-per-task=2"};
+}
+
 }  // namespace
 
-std::string RunFolder::guarded_script(AttemptId id) const {
+std::string RunFolder::guarded_script(const Submission& submission) const {
+  const auto id = submission.id;
   const auto& job = plan_.jobs.at(id.job);
   const auto own = own_options(job);
   const auto folder = last_value(own, "chdir", 'D');
@@ -106,10 +122,11 @@ std::string RunFolder::guarded_script(AttemptId id) const {
   for (const auto& secret : job.secrets) guard.append(" ").append(secret.name);
   guard += "\nshift\n";
   for (const auto need : job.needs) {
-    const auto& name = plan_.jobs.at(need).name;
-    guard += fmt::format(
-        "export {}={}\n", output_variable(name),
-        script::bash_word(fmt::format("{}/jobs/{}/output", path_, text::file_name_for(name))));
+    // Not through the job's `output` link, which a node may remember as that of an earlier attempt.
+    const auto known = submission.attempts_of_needs.find(need);
+    const AttemptId last{need, known == submission.attempts_of_needs.end() ? 1 : known->second};
+    guard += fmt::format("export {}={}\n", output_variable(plan_.jobs.at(need).name),
+                         script::bash_word(path_ + "/jobs/" + folder_of(last) + "/output"));
   }
   auto script = plan_.schema == 1 && job.is_script ? migrate_script(job.script) : job.script;
   return script.insert(header_length(script), guard + "\n");
@@ -146,6 +163,7 @@ std::vector<std::string> RunFolder::sbatch_arguments(const Submission& submissio
   if (!submission.avoid.empty()) {
     arguments.push_back("--exclude=" + excluded + text::join(submission.avoid, ","));
   }
+  for (auto& wish : wishes_for_cpus(job, own)) arguments.push_back(std::move(wish));
   return arguments;
 }
 
@@ -165,7 +183,7 @@ void RunFolder::submit(remote::Program& program, const std::vector<Submission>& 
                                    folder_of(submission.id),
                                    std::to_string(submission.intent),
                                    name_tag_of(submission.id),
-                                   guarded_script(submission.id),
+                                   guarded_script(submission),
                                    std::to_string(submission.secrets.size())};
     words.insert(words.end(), submission.secrets.begin(), submission.secrets.end());
     for (auto& argument : sbatch_arguments(submission)) words.push_back(std::move(argument));

@@ -5,7 +5,7 @@ target_link_libraries(e2e_harness PUBLIC test_support nlohmann_json::nlohmann_js
 add_dependencies(e2e_harness hpclaunch-cli hpclaunch-workload)
 
 hpclaunch_test(e2e_test)
-hpclaunch_sources(e2e_test . chaos_test commands_test nightly_test pipeline_test
+hpclaunch_sources(e2e_test . commands_test nightly_test pipeline_test
   recovery_test slurm_faults_test text_test verdict_test)
 target_link_libraries(e2e_test PRIVATE e2e_harness)
 # Each case has a sandbox of its own.
