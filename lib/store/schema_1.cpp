@@ -15,8 +15,8 @@ std::string without_own_lines(const std::string& script) {
   static const RE2 own_line(
       // Comments, and what a command list, a workdir and a judged metric add.
       R"(# .*|(eval "set -e; )?\(exit \$\?\)\x22?|export SLURM_SUBMIT_DIR=\$PWD|  --label \\|)"
-      // The cure for a crash in MPI_Init.
-      R"(export SLURM_PMIX_FENCE=.*|)"
+      // The cure for a crash in MPI_Init, and the defaults that a GPU workload is told.
+      R"(export SLURM_PMIX_FENCE=.*|  --(require=auto|timing=batch) \\|)"
       // The way a user's script is started, then and now.
       R"(exec .* /dev/fd/9 9<<.*|unset HPCLAUNCH_SCRIPT|.*(hpclaunch_(script|started|setup_)|HPCLAUNCH_STAND_IN).*)");
   std::string kept;
@@ -33,6 +33,7 @@ StoredPlan common_part(const StoredPlan& plan) {
     job.script = without_own_lines(job.script);
     // These follow from the script.
     job.workdir.clear();
+    job.shape.clear();
     job.criteria.ranks = 0;
     job.criteria.log.has_added_labels = false;
     for (auto& entry : job.criteria.expect) {

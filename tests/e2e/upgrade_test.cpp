@@ -128,8 +128,12 @@ TEST_P(Upgrade, CheckNodesReportsAndResumesItsChecks) {
   ASSERT_EQ(finished.code, 1) << finished;
   const auto recorded = Json::parse(read_file(input("finished-check.json")));
   EXPECT_THAT(wrong_nodes_in(finished), ElementsAre("n2"));
-  EXPECT_EQ(finished.report.at("types").at(0).at("metrics"),
-            recorded.at("types").at(0).at("metrics"));
+  // What the tests measured is stored. What is typical of a type is worked out from that anew.
+  ASSERT_EQ(finished.report.at("tests").size(), recorded.at("tests").size());
+  for (std::size_t i = 0; i < recorded.at("tests").size(); ++i) {
+    EXPECT_EQ(finished.report.at("tests").at(i).at("metrics"),
+              recorded.at("tests").at(i).at("metrics"));
+  }
 
   // A baseline is found by the text that says how it was measured.
   const auto compared = check_nodes(
