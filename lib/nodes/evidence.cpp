@@ -84,15 +84,29 @@ class Scales {
         .is_fast = value * own.ratio > own.typical};
   }
 
+  /// Where nodes share a machine, release 0.1.0 let a test wait 10 ms for a CPU, and retested only
+  /// what was slower still. Its tests have no means.
+  [[nodiscard]] bool was_excused_by_its_release(const Test& test, Figure figure) const {
+    if (test.means[figure] > 0 || !fleet_.standards[type_of(test.first)].is_crowded) return false;
+    return std::ranges::none_of(test.members(), [&](int node) {
+      return std::ranges::count_if(evidence_.records[node].tests, [&](int other) {
+               return tests_[other].figures[figure] > 0;
+             }) > 1;
+    });
+  }
+
   void mark_tests() {
+    for (int index = 0; index < std::ssize(tests_); ++index) {
+      for (const int node : tests_[index].members()) evidence_.records[node].tests.push_back(index);
+    }
     evidence_.marks.resize(tests_.size());
     passers_.resize(fleet_.standards.size());
     for (int index = 0; index < std::ssize(tests_); ++index) {
       const auto& test = tests_[index];
-      for (const int node : test.members()) evidence_.records[node].tests.push_back(index);
       for (const auto figure : all_figures) {
         if (is_broken(test) || !speaks_of(index, figure)) continue;
-        evidence_.marks[index][figure] = mark_for(test, figure);
+        if (!was_excused_by_its_release(test, figure))
+          evidence_.marks[index][figure] = mark_for(test, figure);
         auto& passers = passers_[type_of(test.first)];
         if (figure == lookup_bw && !evidence_.marks[index][figure].is_slow && passers.size() < 2)
           passers.insert(test.first);
