@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
-
 #include <limits>
 #include <unordered_map>
 #include <unordered_set>
@@ -181,6 +180,34 @@ std::map<int, double> find_dips(const std::vector<Sample>& samples, double centr
   return dips;
 }
 
+/// When the whole fabric drifts from round to round, the band over all rounds moves and widens, and
+/// would clear a slow link. Pairs that ran at the same time still agree, so each round is also held
+/// to its own.
+std::map<int, double> find_ratios_of_rounds(const std::vector<Sample>& samples, Band band,
+                                            double least) {
+  std::map<int, std::vector<double>> by_round;
+  for (const auto& sample : samples) {
+    if (std::abs(sample.value - band.centre) <= 1.5 * band.tolerance)
+      by_round[sample.test->round].push_back(sample.value);
+  }
+  std::map<int, double> levels;
+  std::vector<double> distances;
+  for (auto& [round, values] : by_round) {
+    if (values.size() < 3) continue;
+    const double level = levels[round] = quantile(values, 0.5);
+    values.erase(std::ranges::find(values, level));
+    for (const double value : values) distances.push_back(std::abs(value - level));
+  }
+  std::map<int, double> ratios;
+  if (distances.size() < 8) return ratios;
+  const double tolerance = std::max(4 * quantile(distances, 0.4), least);
+  for (const auto& [round, level] : levels) {
+    const double limit = level - tolerance - band.centre;
+    if (limit + band.tolerance > tolerance / 4) ratios[round] = std::exp(limit);
+  }
+  return ratios;
+}
+
 /// Starts from the highest speed that repeats, so that slow nodes move neither the centre nor the
 /// tolerance, however many they are and however often they are retested. `witnesses` only help to
 /// show that a speed repeats.
@@ -210,7 +237,10 @@ Yardstick compare_peers(std::vector<Sample> samples, const std::vector<Sample>& 
   return {.typical = std::exp(centre),
           .ratio = std::exp(-tolerance),
           .is_established = is_established,
-          .dips = find_dips(samples, centre, tolerance)};
+          .dips = find_dips(samples, centre, tolerance),
+          .ratios_of_rounds = samples.front().test->is_pair()
+                                  ? find_ratios_of_rounds(samples, {centre, tolerance}, least)
+                                  : std::map<int, double>()};
 }
 
 /// With few switches every crossing may be slow, so crossings are held to the pairs within a
@@ -218,7 +248,11 @@ Yardstick compare_peers(std::vector<Sample> samples, const std::vector<Sample>& 
 void hold_to(const Yardstick& local, Yardstick& crossing) {
   const double typical =
       std::clamp(crossing.typical, local.typical * cost_of_crossing, local.typical);
-  crossing = {.typical = typical, .ratio = local.ratio, .is_established = true, .dips = local.dips};
+  crossing = {.typical = typical,
+              .ratio = local.ratio,
+              .is_established = true,
+              .dips = local.dips,
+              .ratios_of_rounds = local.ratios_of_rounds};
 }
 
 /// A baseline judges the type as a whole. Held to each test, it would turn noise into accusations
@@ -240,6 +274,8 @@ double quantile(std::vector<double> values, double share) {
 }
 
 double Yardstick::limit(int round) const {
+  if (const auto own = ratios_of_rounds.find(round); own != ratios_of_rounds.end())
+    return std::max(typical * own->second, floor);
   const auto dip = dips.find(round);
   return std::max(typical * ratio, floor) * (dip == dips.end() ? 1 : dip->second);
 }

@@ -21,6 +21,8 @@ struct Yardstick {
   double missed_standard = 0;
   /// For the rounds in which good nodes were slower than usual: by what factor.
   std::map<int, double> dips{};
+  /// For the rounds whose own pairs justify a stricter limit than `ratio`: what takes its place.
+  std::map<int, double> ratios_of_rounds{};
 
   [[nodiscard]] double limit(int round) const;
   /// Good nodes differ so much that one could lose 20% unseen.

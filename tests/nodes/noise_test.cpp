@@ -56,6 +56,18 @@ TEST(Noise, SomeRoundsInWhichAllAreSlowerAreNoBadSwitch) {
   EXPECT_EQ(cluster.search().exit_code(), 0);
 }
 
+TEST(Noise, AFabricThatGetsSlowerRoundByRoundClearsNoSlowLink) {
+  for (int seed = 0; seed < 8; ++seed) {
+    Simulation cluster(8, seed, 4);
+    cluster.noise = 0.007;
+    cluster.tamper = [&](nodes::Test& test) {
+      if (test.is_pair())
+        scale(test, (1 - 0.012 * std::min(test.round, 8)) * (holds(test, seed) ? 0.935 : 1));
+    };
+    EXPECT_EQ(findings_in(cluster.search()), "slow n" + std::to_string(seed));
+  }
+}
+
 TEST(Noise, AVerdictDoesNotDependOnThePlace) {
   const std::vector<std::pair<Ailment, std::string>> faults{{{.speed = 0.9}, "slow"},
                                                             {{.stall = 0.3}, "intermittent"},
