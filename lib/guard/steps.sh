@@ -16,8 +16,9 @@ guard_watch_steps() {
   export HPCLAUNCH_DEFAULT_TASKS=${guard_default_tasks:+${SLURM_NTASKS-}} HPCLAUNCH_WRAPPERS=''
   mkdir -p -- "$HPCLAUNCH_STEP_RECORDS" || guard_quit "cannot write in $guard_records"
   HPCLAUNCH_SRUN_PATHS=$(LC_ALL=C grep -aoE '(/[[:alnum:]_.+-]+)*/srun\b' -- "$guard_script" | sort -u | tr '\n' :)
-  # Only a script that names srun by a path gets stand-ins for these, since each costs a start of bash.
-  if [[ -n $HPCLAUNCH_SRUN_PATHS ]]; then
+  # Only a script that could lead these to another srun gets stand-ins for them, since each costs a
+  # start of bash.
+  if [[ -n $HPCLAUNCH_SRUN_PATHS ]] || grep -qE '\benv\b.*\bPATH=' -- "$guard_script"; then
     guard_bin+=-wrappers HPCLAUNCH_WRAPPERS='env timeout time nice ionice nohup setsid stdbuf taskset numactl xargs'
   fi
   export HPCLAUNCH_STAND_IN=$guard_bin/srun HPCLAUNCH_BASH_ENV=${BASH_ENV-}

@@ -1,10 +1,12 @@
 #include "script/batch_script.hpp"
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 
 #include "model/request.hpp"
+#include "script/command_scanner.hpp"
 #include "script/container.hpp"
 #include "script/job_templates.hpp"
 #include "text/strings.hpp"
@@ -12,6 +14,27 @@
 
 namespace hpclaunch::script {
 namespace {
+
+/// `bash -e` goes on after a failed `a && b`, so a line that fails in its place follows. A command
+/// that starts with a test, as in `[ -d x ] && y`, is a condition and may come out false.
+std::string checked_setup(const std::string& setup) {
+  static const RE2 is_condition(
+      R"(^\s*([[!{(]|(test|type|which|hash|command -v|grep|if|for|while|until|case)\s|\S+ is-\w+\s))");
+  CommandScanner scanner;
+  std::vector<std::string> lines;
+  std::string command;
+  for (const auto line : text::split(setup, '\n')) {
+    lines.emplace_back(line);
+    command.append(line).append("\n");
+    scanner.read(fmt::format("{}\n", line));
+    if (!scanner.missing().empty()) continue;
+    if (scanner.take_unchecked() && text::contains(command, "&&") &&
+        !RE2::PartialMatch(command, is_condition))
+      lines.emplace_back("(exit $?)");
+    command.clear();
+  }
+  return text::join(lines, "\n");
+}
 
 class ScriptWriter {
  public:
@@ -84,7 +107,7 @@ class ScriptWriter {
       lines.push_back(fmt::format(": \"${{{}?is not set}}\"", secret.name));
     }
     values_["secrets"] = text::join(lines, "\n");
-    values_["job_setup"] = text::join(cluster_.job_setup, "\n");
+    values_["job_setup"] = checked_setup(text::join(cluster_.job_setup, "\n"));
     const bool in_container = job_.container && kind != "script";
     const auto workdir = job_.workdir.starts_with('-') ? "./" + job_.workdir : job_.workdir;
     values_["workdir"] = workdir.empty() || in_container ? "" : words_.path(workdir);

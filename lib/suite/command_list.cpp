@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "hpclaunch/error.hpp"
-#include "suite/command_scanner.hpp"
+#include "script/command_scanner.hpp"
 #include "text/strings.hpp"
 
 namespace hpclaunch::suite {
@@ -55,7 +55,7 @@ std::string join_commands(const std::vector<std::string>& entries) {
   static const RE2 replaces_shell(R"(^\s*exec\s+[A-Za-z./$~"'][^\n]*\s*$)");
   static const RE2 runs_in_background(R"([^&\\]&\s*(#[^\n]*)?\s*$)");
   const auto background_check = background_check_for(entries);
-  CommandScanner scanner;
+  script::CommandScanner scanner;
   std::vector<std::string> lines;
   bool has_sourced = false;
   bool wants_checks = true;

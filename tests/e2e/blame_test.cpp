@@ -116,21 +116,24 @@ TEST(Blame, TheLineOfJobSetupThatEndsAJobIsNamed) {
   const Site site;
   write_file(site.dir() / "site.sh", "[[ $AT != source ]]\nexport READY=1\n");
   write_file(site.dir() / "job.sub", "srun true\n");
-  site.configure("job_setup", Json::array({"mkdir -p made && cd $_", "source $BOX/site.sh",
-                                           "if true; then", "[[ $AT != exit ]] || exit 0", "fi",
-                                           "(while sleep 0.1; do :; done) &"})
-                                  .dump());
+  site.configure("job_setup",
+                 Json::array({"mkdir -p made && cd $_", "source $BOX/site.sh", "if true; then",
+                              "[[ $AT != exit ]] || exit 0", "fi", "[ -d /nowhere ] && cd /nowhere",
+                              "eval '[[ $AT != and ]]' && true", "(while sleep 0.1; do :; done) &"})
+                     .dump());
   const auto result = site.submit(R"(
 defaults: {retries: 1}
 jobs:
   source: {variables: {AT: source}, command: 'true'}
   exit: {variables: {AT: exit}, script: job.sub}
+  and: {variables: {AT: and}, command: 'true'}
   script: {script: job.sub}
   own: {command: '[[ $PWD != */made ]] || exit 4'}
 )");
   EXPECT_THAT(attempts_of(result, "source"), ElementsAre("error job-setup-failed")) << result;
   EXPECT_THAT(result.reason("source"), testing::EndsWith("line: source $BOX/site.sh"));
   EXPECT_THAT(result.reason("exit"), testing::EndsWith("line: [[ $AT != exit ]] || exit 0"));
+  EXPECT_THAT(result.reason("and"), testing::EndsWith("!= and ]]' && true"));
   EXPECT_EQ(result.verdict("script"), "passed");
   EXPECT_THAT(result.reason("own"), testing::StartsWith("exited with code 4"));
 }

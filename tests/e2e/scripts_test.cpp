@@ -123,6 +123,7 @@ kill $(cat ready); wait; echo done)"},
        {"bad-in-file", "#!/bin/sh\n$REAL -n99 true >step.log 2>&1\necho done"},
        {"bad-sh-quiet", "#!/bin/sh -u\n$REAL -n99 true 2>/dev/null\necho done"},
        {"bad-env", "#!/bin/bash\nenv A=1 $REAL -n99 true 2>/dev/null\necho done"},
+       {"bad-env-path", "#!/bin/bash\nenv PATH=/usr/bin srun -n99 true 2>/dev/null\necho done"},
        {"bad-nested",
         "#!/bin/sh\nS=$REAL\ntimeout -k 5 60 nice $S -n99 true 2>/dev/null\necho done"},
        {"wrapped", R"sh(#!/bin/sh -e

@@ -12,7 +12,7 @@
 
 #include "text/strings.hpp"
 
-namespace hpclaunch::suite {
+namespace hpclaunch::script {
 
 /// Follows bash's grammar far enough to tell whether the lines so far end with a whole command.
 class CommandScanner {
@@ -321,4 +321,4 @@ class CommandScanner {
   bool is_unchecked_ = false;
 };
 
-}  // namespace hpclaunch::suite
+}  // namespace hpclaunch::script
