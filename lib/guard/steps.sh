@@ -6,8 +6,9 @@
 # Slurm ends a stopped step's tasks with INT, TERM or KILL, whatever srun then returns.
 guard_stop_codes=' 130 137 143'
 
-# What srun says as it gives up on a node of a running step. It may then exit with 0.
-guard_lost_node='srun: error: (.*[Aa]borting, (io error|step missing|can not test)|Cannot communicate with node)'
+# What srun says as it gives up on a node of a step. It may then exit with 0.
+guard_lost_node='srun: error: (.*[Aa]borting, (io error|step missing|can not test)|Cannot communicate with node'
+guard_lost_node+='|timeout waiting for task launch)'
 
 # Sets the environment that leads the script's srun calls to the stand-in.
 guard_watch_steps() {
@@ -120,6 +121,11 @@ guard_list_accounted_steps() {
 guard_search_for_unseen_steps() {
   local guard_worst=${guard_slurm#*/} guard_code guard_id guard_start
   if ((guard_failed_step == 0)) && guard_search_log -q "$guard_lost_node"; then guard_failed_step=1; fi
+  # Whatever made srun abort a step, this says that some task never reported its end.
+  if ((guard_failed_step == 0)) && [[ -z $guard_excused ]] &&
+    guard_search_log -q 'srun: error: Timed out waiting for job step to complete'; then
+    guard_failed_step=1
+  fi
   # Under `last`, a failure that the stand-in saw and a later step made good is in all records too.
   [[ $guard_kind != step ]] && ((!guard_saw_failure)) || return 0
   # srun says this when it gets SIGTERM. Who sent that is not known, so `timeout` must be ruled out.
