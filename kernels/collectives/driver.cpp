@@ -248,12 +248,14 @@ class Sweep {
     return std::nullopt;
   }
 
-  /// Calls back to back, as nccl-tests times them: at least --iterations, in batches of one length.
+  /// Calls back to back, as nccl-tests times them: at least as many as were timed singly, which
+  /// --min-time may have raised, in batches of one length.
   std::optional<Outcome> time_batches(const Layout& layout, const CollectiveCall& call,
                                       CycleTimes& times) {
     const int longest = longest_batch(mean(times.singles));
-    const int batches = (options_.iterations + longest - 1) / longest;
-    const int calls = (options_.iterations + batches - 1) / batches;
+    const int wanted = static_cast<int>(times.singles.size());
+    const int batches = (wanted + longest - 1) / longest;
+    const int calls = (wanted + batches - 1) / batches;
     session_.progress.set_loop(context_, "batch", 0);
     std::function<void()> work = [&] {
       for (int i = 0; i < calls; ++i) communicator_->run(call);
@@ -272,7 +274,8 @@ class Sweep {
       if (!checked) continue;
       if (auto wrong = verify(layout, call, "batch", batch)) return wrong;
     }
-    times.batched = seconds / (batches * calls);
+    times.batched_calls = batches * calls;
+    times.batched = seconds / times.batched_calls;
     return std::nullopt;
   }
 

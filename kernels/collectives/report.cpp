@@ -23,6 +23,8 @@ Json::Members timing_members(const Layout& layout, const Timing& timing) {
   const double algbw = algorithm_bandwidth(layout, timing);
   return {{"placement", Json::string(name_of(timing.placement))},
           {"timing", Json::string(timing.from_batches ? "batch" : "single")},
+          {"single_calls", Json::number(timing.single_calls)},
+          {"batched_calls", Json::number(timing.batched_calls)},
           {"time_us", Json::number(timing.time * 1e6)},
           {"algbw", Json::number(algbw)},
           {"busbw", Json::number(algbw * layout.bus_factor())},

@@ -25,9 +25,10 @@ void Samples::add(const Session& session, CycleTimes cycle) {
     timing_.mean += seconds;
     timing_.least = std::min(timing_.least, seconds);
     timing_.most = std::max(timing_.most, seconds);
-    if (calls_++ % stride_ == 0) kept_.push_back(seconds);
+    if (timing_.single_calls++ % stride_ == 0) kept_.push_back(seconds);
   }
   timing_.wall += cycle.wall;
+  timing_.batched_calls += static_cast<uint64_t>(cycle.batched_calls);
   timing_.from_batches = cycle.batched.has_value();
   timing_.from_graph = cycle.from_graph;
 }
@@ -36,8 +37,8 @@ Timing Samples::summarise(const Session& session) const {
   Timing timing = timing_;
   timing.rank_means = session.gather_values(own_sum_ / static_cast<double>(cycles_));
   timing.time = mean(timing.rank_means);
-  timing.mean /= static_cast<double>(calls_);
-  timing.wall /= static_cast<double>(calls_);
+  timing.mean /= static_cast<double>(timing.single_calls);
+  timing.wall /= static_cast<double>(timing.single_calls);
   timing.median = percentile(kept_, 0.5);
   timing.p99 = percentile(kept_, 0.99);
   return timing;

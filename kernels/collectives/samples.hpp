@@ -17,6 +17,7 @@ struct CycleTimes {
   double wall = 0;
   /// For each call, where batches were timed.
   std::optional<double> batched;
+  int batched_calls = 0;
   bool from_graph = false;
 };
 
@@ -26,6 +27,9 @@ struct Timing {
   std::vector<double> rank_means;
   double time = 0;
   double slowest_cycle = 0;
+  /// How many calls were timed in each way.
+  uint64_t single_calls = 0;
+  uint64_t batched_calls = 0;
   bool from_batches = false;
   bool from_graph = false;
   /// Of the single calls. The time of each is the mean over the ranks, as in nccl-tests.
@@ -53,7 +57,6 @@ class Samples {
   double own_sum_ = 0;
   double own_least_ = INFINITY;
   uint64_t cycles_ = 0;
-  uint64_t calls_ = 0;
   /// For the percentiles: one single call in every `stride_`.
   std::vector<double> kept_;
   uint64_t stride_ = 1;

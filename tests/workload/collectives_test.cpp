@@ -125,6 +125,17 @@ TEST(Collectives, MinTimeAddsIterations) {
   EXPECT_GE(run.number("/sizes/0/wall_us"), run.number("/sizes/0/mean_us"));
 }
 
+TEST(Collectives, MinTimeAddsAsManyCallsToTheBatches) {
+  const std::string flags = "allreduce --sizes 1K -w 0 --placement out-of-place -n 1";
+  const WorkloadRun run = run_ranks(2, flags + " --timing batch --min-time 2s");
+  ASSERT_EQ(run.code, 0) << run.err;
+  EXPECT_GT(run.number("/sizes/0/single_calls"), 1);
+  EXPECT_GE(run.number("/sizes/0/batched_calls"), run.number("/sizes/0/single_calls"));
+  const WorkloadRun single = run_alone(flags);
+  EXPECT_EQ(single.number("/sizes/0/single_calls"), 1);
+  EXPECT_EQ(single.number("/sizes/0/batched_calls"), 0);
+}
+
 TEST(Collectives, EachPassesInBatchesAndInGroups) {
   for (const std::string collective : names_of(workload::Collective{})) {
     const WorkloadRun run =
