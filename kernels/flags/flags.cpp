@@ -161,7 +161,9 @@ std::optional<std::string> canonical_metric_name(std::string_view metric) {
 std::vector<std::string> reported_metrics(std::string_view workload, const FlagValues& flags) {
   FlagProblems ignored;
   std::vector<std::string> names = metric_names(workload);
-  for (const uint64_t size : read_options(workload, flags, ignored).collective.sizes) {
+  const CollectiveOptions options = read_options(workload, flags, ignored).collective;
+  if (options.soak_seconds > 0) names.emplace_back(soak_metric);
+  for (const uint64_t size : options.sizes) {
     for (std::string& name : metric_names(workload)) {
       names.push_back(name.append("@").append(size_label(size)));
     }

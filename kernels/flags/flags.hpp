@@ -15,8 +15,11 @@ std::vector<std::string> workload_names();
 /// Long names, without dashes. Empty for an unknown workload.
 std::vector<std::string> flag_names(std::string_view workload);
 
-/// Without `@size` suffixes. Empty for an unknown workload.
+/// Those of every run, without `@size` suffixes. Empty for an unknown workload.
 std::vector<std::string> metric_names(std::string_view workload);
+
+/// The metric that only a soak has: the `busbw` of its slowest cycle.
+constexpr const char* soak_metric = "least_busbw";
 
 /// The name as the result document spells it: `busbw@65536` and `busbw@64K` are `busbw@64KiB`, and
 /// `latency_us@8` is `latency_us@8B`. No value when the suffix is not a size.

@@ -105,7 +105,7 @@ void check_measures(const Job& job, Diagnostics& diagnostics) {
   for (const auto& [name, metric] : job.metrics)
     check_regex(metric.regex, true, origin_of(job, "metrics." + name), diagnostics);
   if (const auto* workload = std::get_if<Workload>(&job.body)) {
-    for (const auto& name : workload::metric_names(workload->name)) {
+    for (const auto& name : workload::reported_metrics(workload->name, job.options)) {
       if (!job.metrics.contains(name)) continue;
       diagnostics.error(
           origin_of(job, "metrics." + name),
@@ -125,6 +125,7 @@ void check_measures(const Job& job, Diagnostics& diagnostics) {
 
 HistoryLimit with_direction(HistoryLimit limit, const Job& job, const std::string& metric) {
   const auto own = job.metrics.find(metric);
+  if (!limit.better && metric == workload::soak_metric) limit.better = HistoryLimit::Better::higher;
   if (!limit.better)
     limit.better = better_by_name(metric, own != job.metrics.end() && own->second.is_speed);
   return limit;

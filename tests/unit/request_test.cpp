@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <tuple>
 
+#include "model/check_measures.hpp"
 #include "plan/plan_data.hpp"
 #include "unit/checks.hpp"
 
@@ -260,6 +261,15 @@ TEST_F(Resources, DirectivesThatCannotWorkAreRefused) {
     EXPECT_EQ(mistakes_in(suite_of("sbatch: [--ignore-pbs]", line)), "") << line;
   }
   EXPECT_EQ(mistakes_in(suite_of("", "#PBS -N a -j oe\n#SLURM settings follow")), "");
+}
+
+TEST_F(Resources, OnlyASoakCanExpectItsSlowestCycle) {
+  const std::string job = "workload: allreduce, expect: {least_busbw: {baseline: history}}";
+  const auto soak = plan(suite_of(job + ", options: {duration: 1m}"));
+  EXPECT_THAT(soak.warnings(), IsEmpty());
+  EXPECT_EQ(with_direction({}, soak.jobs().front(), "least_busbw").better,
+            HistoryLimit::Better::higher);
+  EXPECT_THAT(plan(suite_of(job)).warnings(), SizeIs(1));
 }
 
 }  // namespace

@@ -112,6 +112,9 @@ TEST(Collectives, ASoakRepeatsAllSizesAndReportsEachOnce) {
   ASSERT_EQ(run.code, 0) << run.err;
   EXPECT_GE(run.number("/soak/seconds"), 1);
   EXPECT_LE(run.number("/soak/least_busbw"), run.number("/metrics/busbw") * 1.001);
+  EXPECT_EQ(run.number("/metrics/least_busbw"), run.number("/soak/least_busbw"));
+  EXPECT_THAT(run.keys("/metrics"), testing::UnorderedElementsAreArray(workload::reported_metrics(
+                                        "allreduce", {{"sizes", "8,64"}, {"duration", "1s"}})));
   EXPECT_EQ(run.number("/sizes/1/bytes"), 64);
   EXPECT_ANY_THROW(std::ignore = run.number("/sizes/2/bytes"));
   EXPECT_THAT(run_ranks(2, "allreduce --sizes 8 --duration 1h --inject corrupt:rank=1").reason,
