@@ -4,7 +4,6 @@
 #include <cstdlib>
 #include <set>
 
-#include "flags/values.hpp"
 #include "model/check_job.hpp"
 #include "model/check_measures.hpp"
 #include "model/job_fields.hpp"
@@ -89,19 +88,6 @@ void check_reader(const Job& job, const Cluster& cluster, Diagnostics& diagnosti
   diagnostics.error(origin_of(job, "reader"),
                     fmt::format("there is no reader {}; {}", in_quotes(job.reader),
                                 text::suggest(job.reader, known)));
-}
-
-/// A soak that outlasts its walltime would be killed, and leave no result.
-void check_soak_fits(const Job& job, Diagnostics& diagnostics) {
-  const auto duration = job.options.find("duration");
-  const auto limit = job.walltime ? job.walltime->limit() : std::nullopt;
-  if (!std::holds_alternative<Workload>(job.body) || duration == job.options.end() || !limit ||
-      workload::read_seconds(duration->second) < static_cast<double>(limit->count()))
-    return;
-  diagnostics.error(origin_of(job, "options.duration"),
-                    fmt::format("the soak of job {} lasts as long as its walltime or longer, so "
-                                "Slurm would end it; raise walltime",
-                                in_quotes(job.name)));
 }
 
 /// Where the job's program starts on the node: absolute, under `~/`, or relative to the output
@@ -277,7 +263,7 @@ Plan make_plan(const Suite& suite, const Cluster& cluster) {
         const auto request = request_of(job);
         plan.stored.push_back(stored_form(job, request, cluster, stager));
         show_request(job, request);
-        check_soak_fits(job, diagnostics);
+        check_workload_fits(job, request, diagnostics);
         plan.node_hours.push_back(node_hours_of(job, request));
       } catch (const InputError& error) {
         diagnostics.add(error, origin_of(job, ""));

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "flags/table.hpp"
 #include "model/job_fields.hpp"
 #include "text/duration.hpp"
 #include "text/strings.hpp"
@@ -89,6 +90,14 @@ void fill_in_gpu_options(Job& job, const Workload& workload) {
   if (workload.name == "embedding") return;
   auto& timing = job.options.try_emplace("timing", "auto").first->second;
   if (timing == "auto") timing = "batch";
+}
+
+/// The most ranks that one of a collective's groups can have.
+Request::Count largest_group(workload::Grouping grouping, const Request& request) {
+  Request::Count most;
+  if (grouping == workload::Grouping::rail) most = request.most_nodes;
+  if (grouping == workload::Grouping::node) most = request.tasks_per_node;
+  return most && request.tasks ? std::min(most, request.tasks) : most ? most : request.tasks;
 }
 
 }  // namespace
@@ -176,6 +185,55 @@ void show_request(Job& job, const Request& request) {
     const bool is_limited = limit.count() > 0 && limit <= std::chrono::days(365);
     job.walltime = is_limited ? Walltime(limit) : Walltime::unlimited();
     note_origin("walltime", {"time"});
+  }
+}
+
+void check_workload_fits(const Job& job, const Request& request, Diagnostics& diagnostics) {
+  const auto* body = std::get_if<Workload>(&job.body);
+  if (body == nullptr) return;
+  std::vector<workload::FlagProblem> reported_by_check_job;
+  const auto options = workload::read_options(body->name, job.options, reported_by_check_job);
+  const auto& collective = options.collective;
+  const auto refuse = [&](const std::string& flag, const std::string& why) {
+    diagnostics.error(origin_of(job, "options." + flag),
+                      fmt::format("job {} cannot pass: {}", in_quotes(job.name), why));
+  };
+
+  const auto group = largest_group(collective.grouping, request);
+  if (group == 1 && collective.grouping == workload::Grouping::rail) {
+    refuse("groups", "on one node each rail has one rank; run on two nodes or more");
+  } else if (group == 1 && collective.grouping == workload::Grouping::node) {
+    refuse("groups", "each node's group has one rank; run two ranks or more on each node");
+  } else if (group && collective.root >= *group) {
+    refuse("root", fmt::format("there is no rank {} in a group of {}; give a root from 0 to {}",
+                               collective.root, *group, *group - 1));
+  }
+
+  // rdma can be met on one node, since NCCL chooses a network even when it sends nothing over it.
+  const auto& required = options.required;
+  if (request.most_nodes == 1 && !job.variables.contains("NCCL_SHM_DISABLE") &&
+      std::count(required.begin(), required.end(), workload::Requirement::gpudirect) > 0) {
+    refuse("require",
+           "on one node no data crosses the network, so nothing shows gpudirect; run on two nodes "
+           "or more, or set the variables NCCL_P2P_DISABLE and NCCL_SHM_DISABLE to 1");
+  }
+
+  const auto limit = job.walltime ? job.walltime->limit() : std::nullopt;
+  if (!limit) return;
+  const auto walltime = static_cast<double>(limit->count());
+  const std::size_t placements = collective.placement == workload::Placement::both ? 2 : 1;
+  const double sweep =
+      collective.min_seconds * static_cast<double>(collective.sizes.size() * placements);
+  if (collective.soak_seconds > 0 && collective.soak_seconds >= walltime) {
+    refuse(
+        "duration",
+        "its soak lasts as long as its walltime or longer, so Slurm would end it; raise walltime");
+  } else if (sweep > 0 && sweep >= walltime) {
+    refuse(
+        "min-time",
+        fmt::format("min-time counts for each size ({}) and placement ({}), which makes {:.0f}s, "
+                    "so Slurm would end it; raise walltime, or lower min-time",
+                    collective.sizes.size(), placements, sweep));
   }
 }
 

@@ -22,4 +22,8 @@ void show_request(Job& job, const Request& request);
 /// For a job that `show_request` has seen. No value when Slurm decides its size or its time.
 std::optional<double> node_hours_of(const Job& job, const Request& request);
 
+/// Refuses a workload whose options cannot pass on the job's nodes and ranks, or in its walltime.
+/// A count that Slurm decides refuses nothing. Call it after `show_request`.
+void check_workload_fits(const Job& job, const Request& request, Diagnostics& diagnostics);
+
 }  // namespace hpclaunch

@@ -272,5 +272,34 @@ TEST_F(Resources, OnlyASoakCanExpectItsSlowestCycle) {
   EXPECT_THAT(plan(suite_of(job)).warnings(), SizeIs(1));
 }
 
+TEST_F(Resources, AWorkloadThatCannotPassAtItsSizeIsRefused) {
+  struct Case {
+    const char* options;
+    const char* too_small;
+    const char* enough;
+    const char* message;
+  };
+  for (const auto& [options, too_small, enough, message] : std::vector<Case>{
+           {"groups: rail", "tasks_per_node: 4", "nodes: 2", "two nodes or more"},
+           {"groups: rail", "sbatch: [-N1]", "sbatch: [--nodes=1-2]", "two nodes or more"},
+           {"groups: node", "nodes: 2", "gpus_per_node: 2", "two ranks or more"},
+           {"root: 2", "nodes: 2", "nodes: 3", "no rank 2 in a group of 2"},
+           {"root: 2, groups: rail", "nodes: 2, tasks_per_node: 4", "nodes: 3", "group of 2"},
+           {"root: 2, groups: node", "nodes: 4, tasks_per_node: 2", "tasks_per_node: 3",
+            "group of 2"},
+           {"backend: nccl, require: 'rdma,gpudirect'", "nodes: 1", "nodes: 2", "shows gpudirect"},
+           {"backend: nccl, require: gpudirect", "gpus_per_node: 2",
+            "gpus_per_node: 2, variables: {NCCL_P2P_DISABLE: 1, NCCL_SHM_DISABLE: 1}",
+            "shows gpudirect"},
+           {"duration: 1h", "walltime: 1h", "walltime: 2h", "raise walltime"},
+           {"min-time: 1m, sizes: 8..32", "walltime: 6m", "walltime: 7m", "makes 360s"},
+           {"min-time: 1m, placement: in-place, backend: nccl", "walltime: 25m", "walltime: 1h",
+            "each size (28) and placement (1)"}}) {
+    const auto job = fmt::format("workload: broadcast, options: {{{}}}, ", options);
+    EXPECT_THAT(mistakes_in(suite_of(job + too_small)), HasSubstr(message)) << job;
+    EXPECT_EQ(mistakes_in(suite_of(job + enough)), "") << job;
+  }
+}
+
 }  // namespace
 }  // namespace hpclaunch::test
