@@ -50,8 +50,9 @@ class Sweep {
   Outcome run() {
     if (auto refusal = refuse_groups(groups_, options_.grouping)) return *refusal;
     if (options_.root >= ranks_) {
-      return usage_error(
-          format("--root: there is no rank %d; give one from 0 to %d", options_.root, ranks_ - 1));
+      const std::string where = groups_.size() > 1 ? format(" in a group of %d", ranks_) : "";
+      return usage_error(format("--root: there is no rank %d%s; give one from 0 to %d",
+                                options_.root, where.c_str(), ranks_ - 1));
     }
     connect();
     std::optional<Outcome> failure = session_.check_path(false);

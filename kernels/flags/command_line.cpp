@@ -23,6 +23,16 @@ size_t edit_distance(const std::string& from, const std::string& to) {
   return row.back();
 }
 
+/// What to write for a flag of nccl-tests that the collectives lack. Null for any other.
+const char* in_place_of(const std::string& spelt) {
+  if (spelt == "-g" || spelt == "-t")
+    return "each rank has one GPU, so start a rank for each, as with srun --ntasks-per-node";
+  if (spelt == "-G") return "for CUDA graphs, write --graph-up-to SIZE";
+  if (spelt == "-N") return "to repeat all sizes, write --duration TIME";
+  if (spelt == "-c") return "write --check all, last or none";
+  return nullptr;
+}
+
 std::string unknown_flag(const std::string& workload, const std::string& spelt) {
   const std::string name = spelt.substr(std::min(spelt.find_first_not_of('-'), spelt.size()));
   std::string fix = "see hpclaunch-workload " + workload + " --help";
@@ -36,6 +46,8 @@ std::string unknown_flag(const std::string& workload, const std::string& spelt) 
       fix = "did you mean --" + known + "?";
     }
   }
+  if (const char* other = in_place_of(spelt); other != nullptr && workload != "embedding")
+    fix = other;
   return workload + " has no flag " + spelt + "; " + fix;
 }
 

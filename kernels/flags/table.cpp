@@ -50,7 +50,17 @@ std::vector<Requirement> read_requirements(std::string_view text) {
   std::vector<Requirement> required;
   if (text == "auto") return required;
   for (const std::string_view name : split(text, ',')) {
-    required.push_back(read_kind<Requirement>(name));
+    if (name == "auto") {
+      throw BadValue(
+          "auto cannot be in a list; leave it out, since a fallback to sockets fails with a list "
+          "too");
+    }
+    try {
+      required.push_back(read_kind<Requirement>(name));
+    } catch (const BadValue& error) {
+      throw BadValue(error.what() +
+                     std::string(", or auto alone, which fails only a fallback to sockets"));
+    }
   }
   return required;
 }

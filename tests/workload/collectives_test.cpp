@@ -150,6 +150,13 @@ TEST(Collectives, EachPassesInBatchesAndInGroups) {
   }
 }
 
+TEST(Collectives, TheRootCountsWithinAGroup) {
+  const WorkloadRun run = run_ranks(4, "broadcast --groups rail --root 2",
+                                    R"(sh -c 'SLURMD_NODENAME=n$((PMIX_RANK / 2)) exec "$@"' -)");
+  EXPECT_EQ(run.code, 2);
+  EXPECT_THAT(run.reason, testing::HasSubstr("no rank 2 in a group of 2; give one from 0 to 1"));
+}
+
 TEST(Collectives, OneFlippedBitInAnyIterationIsCaught) {
   // The calls are a warm-up and three iterations out of place, and then the same in place.
   const std::vector<std::pair<int, std::string>> calls = {{1, "out-of-place, warm-up iteration 1"},

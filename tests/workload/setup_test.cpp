@@ -37,6 +37,12 @@ TEST(WorkloadFlags, SizesTakeRangesListsAndNcclTestsSpelling) {
   EXPECT_EQ(canonical_metric_name("busbw@big"), std::nullopt);
 }
 
+TEST(WorkloadFlags, AFlagThatOnlyNcclTestsHasPointsToWhatToUse) {
+  EXPECT_THAT(parse_command_line({"allreduce", "-g", "8", "-G1", "-N", "0", "-c", "0"}).problems,
+              ElementsAre(HasSubstr("-g; each rank has one GPU"), HasSubstr("--graph-up-to"),
+                          HasSubstr("--duration"), HasSubstr("--check")));
+}
+
 TEST(WorkloadFlags, ThePresetIsMlperfsModel) {
   const EmbeddingOptions model = parsed({"embedding", "--model", "dlrm-dcnv2"}).embedding;
   uint64_t floats = 0;
@@ -72,6 +78,8 @@ TEST(WorkloadFlags, EachBadValueComesWithItsFix) {
       {"allreduce", {{"inject", "hang:rank=1,node=a"}}, "hang:rank=1"},
       {"allreduce", {{"inject", "slow:rank=1,at=startup"}}, "slow takes delay"},
       {"allreduce", {{"inject", "corrupt:rank=1"}, {"check", "none"}}, "all or last"},
+      {"allreduce", {{"require", "none"}}, "nvls or p2p, or auto alone"},
+      {"allreduce", {{"require", "auto,rdma"}}, "auto cannot be in a list; leave it out"},
       {"embedding", {{"dtype", "i32"}}, "f32, f16 or bf16"},
       {"embedding", {{"keys", "zipf"}}, "zipf:1.05"},
       {"embedding", {{"scale", "nan"}}, "above 0"},
