@@ -97,7 +97,8 @@ Request::Count largest_group(workload::Grouping grouping, const Request& request
   Request::Count most;
   if (grouping == workload::Grouping::rail) most = request.most_nodes;
   if (grouping == workload::Grouping::node) most = request.tasks_per_node;
-  return most && request.tasks ? std::min(most, request.tasks) : most ? most : request.tasks;
+  if (!most) return request.tasks;
+  return request.tasks ? std::min(most, request.tasks) : most;
 }
 
 }  // namespace
