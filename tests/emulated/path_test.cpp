@@ -52,6 +52,7 @@ TEST(EmulatedPath, SocketsBesideAnActivePortFailAndAccuseNoNode) {
     EXPECT_EQ(run.text("/paths/1/network"), "Socket");
     EXPECT_THAT(run.suspects, IsEmpty());
   }
+  EXPECT_EQ(run_emulated(2, one_call, fallen + "NCCL_DEBUG=TRACE").text("/cause"), "sockets");
 }
 
 TEST(EmulatedPath, SocketsPassWhenAskedForOrUnusedOrAllThereIs) {

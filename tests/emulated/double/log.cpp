@@ -46,8 +46,9 @@ void start_log() {
   const std::string level = sys::lower_case(variable("NCCL_DEBUG"));
   const std::string subsystems = variable("NCCL_DEBUG_SUBSYS", "INIT");
   const bool lists_init = sys::contains(subsystems, "INIT") || sys::contains(subsystems, "ALL");
-  logs_warnings = level == "warn" || level == "info";
-  logs_init = level == "info" && lists_init != (subsystems[0] == '^');
+  const bool logs_info = level == "info" || level == "abort" || level == "trace";
+  logs_warnings = level == "warn" || logs_info;
+  logs_init = logs_info && lists_init != (subsystems[0] == '^');
   if (!logs_warnings) return;
   if (std::FILE* file = std::fopen(variable("NCCL_DEBUG_FILE").c_str(), "w")) log_file = file;
   const std::string version = "NCCL version " + std::to_string(nccl_version());
