@@ -211,9 +211,13 @@ std::optional<Outcome> NodePaths::unmet(Requirement requirement, bool is_final) 
   }
   const PathAdvice& advice = path_advice[static_cast<size_t>(requirement)];
   if (!lacking.empty()) {
+    const bool is_turned_off =
+        requirement == Requirement::rdma && lacking.front()->path.asked_for_sockets;
     return fail("path", lacking, lacking.size() + unknown.size() < nodes_.size(),
                 format("%s is required, and NCCL ran without it", name_of(requirement)),
-                advice.fix);
+                is_turned_off ? "NCCL_IB_DISABLE or NCCL_NET=Socket asks for sockets, so remove it "
+                                "from the job or from nccl.conf"
+                              : advice.fix);
   }
   if (unknown.empty() || !is_final) return std::nullopt;
   return fail("path", unknown, false,

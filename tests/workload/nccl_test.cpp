@@ -109,6 +109,17 @@ TEST(NcclPaths, ALogThatSaysNothingMeetsNoRequirement) {
   EXPECT_EQ(paths.failure({Requirement::rdma}, true).value_or(Outcome{}).verdict, Verdict::failed);
 }
 
+TEST(NcclPaths, RdmaThatTheJobTurnedOffIsNotBlamedOnThePorts) {
+  for (const bool asked : {true, false}) {
+    NcclPath path;
+    path.network = "Socket";
+    path.asked_for_sockets = asked;
+    const auto failure = NodePaths({path, path}, {"a", "b"}).failure({Requirement::rdma}, true);
+    EXPECT_THAT(failure.value_or(Outcome{}).reason,
+                HasSubstr(asked ? "NCCL_IB_DISABLE" : "check the node's ports"));
+  }
+}
+
 /// Four nodes, a to d, whose addresses end in 0 to 3. Each pair is a rank and the peer it lost.
 Outcome verdict_on(const std::vector<std::pair<int, std::string>>& losses, bool all_heard = true) {
   RollCall roll{{}, {"a", "b", "c", "d"}, 60, all_heard};
