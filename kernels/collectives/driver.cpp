@@ -50,8 +50,9 @@ class Sweep {
   Outcome run() {
     if (auto refusal = refuse_groups(groups_, options_.grouping)) return *refusal;
     if (options_.root >= ranks_) {
-      return usage_error(
-          format("--root: there is no rank %d; give one from 0 to %d", options_.root, ranks_ - 1));
+      const std::string where = groups_.size() > 1 ? format(" in a group of %d", ranks_) : "";
+      return usage_error(format("--root: there is no rank %d%s; give one from 0 to %d",
+                                options_.root, where.c_str(), ranks_ - 1));
     }
     connect();
     std::optional<Outcome> failure = session_.check_path(false);
@@ -248,12 +249,14 @@ class Sweep {
     return std::nullopt;
   }
 
-  /// Calls back to back, as nccl-tests times them: at least --iterations, in batches of one length.
+  /// Calls back to back, as nccl-tests times them: at least as many as were timed singly, which
+  /// --min-time may have raised, in batches of one length.
   std::optional<Outcome> time_batches(const Layout& layout, const CollectiveCall& call,
                                       CycleTimes& times) {
     const int longest = longest_batch(mean(times.singles));
-    const int batches = (options_.iterations + longest - 1) / longest;
-    const int calls = (options_.iterations + batches - 1) / batches;
+    const int wanted = static_cast<int>(times.singles.size());
+    const int batches = (wanted + longest - 1) / longest;
+    const int calls = (wanted + batches - 1) / batches;
     session_.progress.set_loop(context_, "batch", 0);
     std::function<void()> work = [&] {
       for (int i = 0; i < calls; ++i) communicator_->run(call);
@@ -272,7 +275,8 @@ class Sweep {
       if (!checked) continue;
       if (auto wrong = verify(layout, call, "batch", batch)) return wrong;
     }
-    times.batched = seconds / (batches * calls);
+    times.batched_calls = batches * calls;
+    times.batched = seconds / times.batched_calls;
     return std::nullopt;
   }
 

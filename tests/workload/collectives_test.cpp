@@ -112,6 +112,9 @@ TEST(Collectives, ASoakRepeatsAllSizesAndReportsEachOnce) {
   ASSERT_EQ(run.code, 0) << run.err;
   EXPECT_GE(run.number("/soak/seconds"), 1);
   EXPECT_LE(run.number("/soak/least_busbw"), run.number("/metrics/busbw") * 1.001);
+  EXPECT_EQ(run.number("/metrics/least_busbw"), run.number("/soak/least_busbw"));
+  EXPECT_THAT(run.keys("/metrics"), testing::UnorderedElementsAreArray(workload::reported_metrics(
+                                        "allreduce", {{"sizes", "8,64"}, {"duration", "1s"}})));
   EXPECT_EQ(run.number("/sizes/1/bytes"), 64);
   EXPECT_ANY_THROW(std::ignore = run.number("/sizes/2/bytes"));
   EXPECT_THAT(run_ranks(2, "allreduce --sizes 8 --duration 1h --inject corrupt:rank=1").reason,
@@ -125,6 +128,17 @@ TEST(Collectives, MinTimeAddsIterations) {
   EXPECT_GE(run.number("/sizes/0/wall_us"), run.number("/sizes/0/mean_us"));
 }
 
+TEST(Collectives, MinTimeAddsAsManyCallsToTheBatches) {
+  const std::string flags = "allreduce --sizes 1K -w 0 --placement out-of-place -n 1";
+  const WorkloadRun run = run_ranks(2, flags + " --timing batch --min-time 2s");
+  ASSERT_EQ(run.code, 0) << run.err;
+  EXPECT_GT(run.number("/sizes/0/single_calls"), 1);
+  EXPECT_GE(run.number("/sizes/0/batched_calls"), run.number("/sizes/0/single_calls"));
+  const WorkloadRun single = run_alone(flags);
+  EXPECT_EQ(single.number("/sizes/0/single_calls"), 1);
+  EXPECT_EQ(single.number("/sizes/0/batched_calls"), 0);
+}
+
 TEST(Collectives, EachPassesInBatchesAndInGroups) {
   for (const std::string collective : names_of(workload::Collective{})) {
     const WorkloadRun run =
@@ -134,6 +148,13 @@ TEST(Collectives, EachPassesInBatchesAndInGroups) {
     EXPECT_EQ(run.text("/sizes/0/timing"), "batch");
     EXPECT_EQ(run.text("/groups/1/ranks"), "[1,3]");
   }
+}
+
+TEST(Collectives, TheRootCountsWithinAGroup) {
+  const WorkloadRun run = run_ranks(4, "broadcast --groups rail --root 2",
+                                    R"(sh -c 'SLURMD_NODENAME=n$((PMIX_RANK / 2)) exec "$@"' -)");
+  EXPECT_EQ(run.code, 2);
+  EXPECT_THAT(run.reason, testing::HasSubstr("no rank 2 in a group of 2; give one from 0 to 1"));
 }
 
 TEST(Collectives, OneFlippedBitInAnyIterationIsCaught) {
