@@ -105,7 +105,8 @@ class Excerpter {
       shown_to = *exception + 1;
       excerpt.exception = text::shorten(text::trim(lines_[*exception].body), 300);
       // NCCL's exceptions go on for some lines, and give the cause last.
-      excerpt.last_words = lines_before(lines_, shown_to + few_lines, few_lines + 1);
+      const auto last = std::min(shown_to + few_lines, lines_.size());
+      excerpt.last_words = lines_before(lines_, last, last - *exception);
       if (has_launcher() || shown_to > end) {
         excerpt.lines = lines_before(lines_, shown_to, kept_log_lines);
       } else if (end - shown_to <= few_lines) {

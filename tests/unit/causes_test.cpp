@@ -331,6 +331,14 @@ TEST(Causes, ARefusalComesInSbatchsWords) {
   EXPECT_EQ(limited.kind, Receipt::Kind::uncertain);
 }
 
+TEST(Causes, AnExceptionOutweighsTheWarningsBeforeIt) {
+  const std::string full = "cache: No space left on device, going on without\n";
+  EXPECT_EQ(blame_for(ended_as("FAILED", 1, full + "AssertionError: nan\n" + task_exited(1, 1))),
+            "failed exit-code n1");
+  EXPECT_EQ(blame_for(ended_as("FAILED", 1, "OSError: " + full + task_exited(1, 1))),
+            "failed disk-full ");
+}
+
 TEST(Causes, AreStoredAndAnOutcomeWithoutOneStillOpens) {
   auto text = store::encode_outcome({verdict::judge({}, ended_as("FAILED", 233, no_launch))});
   auto outcome = store::decode_outcome(text, "f").value_or(store::StoredOutcome{}).outcome;
