@@ -48,6 +48,9 @@ class CauseFinder {
   /// Whether a node's trouble had begun by `slack` after the job's end, as far as can be told.
   [[nodiscard]] bool began_by_end(const NodeTrouble& trouble, std::chrono::seconds slack) const;
 
+  /// Whether a script's failure shows no sign of these nodes, which cannot reach run_dir.
+  [[nodiscard]] bool failed_apart_from(const NodeNames& nodes) const;
+
   void find_refusal();
   void find_prolog_failure();
   void find_lost_nodes();
@@ -55,6 +58,7 @@ class CauseFinder {
   void find_launch_failure();
   void find_lack_of_memory();
   void find_missing_workload();
+  void find_missing_program();
   void find_lost_output();
   void find_exit(ExitStatus status);
   void find_state();

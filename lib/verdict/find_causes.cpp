@@ -62,7 +62,8 @@ std::vector<FoundCause> CauseFinder::find() {
         fmt::format("job_setup {}{}, at this line: {}", describe({.code = end_.exit_code}),
                     on_nodes(first_node()), text::shorten(end_.failed_setup, 300)));
   }
-  if (const auto nodes = own_nodes_in(end_.without_run_dir); !nodes.empty()) {
+  if (const auto nodes = own_nodes_in(end_.without_run_dir);
+      !nodes.empty() && !failed_apart_from(nodes)) {
     advise("run-dir-unreachable", "run_dir cannot be reached" + on_nodes(nodes), nodes);
   } else if (end_.ran_elsewhere) {
     advise("run-dir-unreachable", "a task could not enter run_dir, and ran in /tmp");

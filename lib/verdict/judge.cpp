@@ -37,6 +37,7 @@ class Judge {
       outcome_.retryable = cause_->retryable && !found_fault && !is_own_too && !was_refused() &&
                            (outcome_.verdict == Verdict::error || !outcome_.drill);
     }
+    remark_on_run_dir();
     // Last, so that whatever decided the verdict, these are not lost.
     for (const auto& remark : remarks_)
       outcome_.reason += fmt::format("{}({})", outcome_.reason.empty() ? "" : " ", remark);
@@ -49,6 +50,13 @@ class Judge {
   [[nodiscard]] bool was_refused() const {
     return evidence_.receipt && evidence_.receipt->kind == Receipt::Kind::refused && !ending_.ran &&
            ending_.nodes.empty();
+  }
+
+  void remark_on_run_dir() {
+    auto nodes = evidence_.end.value_or(End{}).without_run_dir;
+    std::erase(nodes, "");
+    if (nodes.empty() || outcome_.cause == "run-dir-unreachable") return;
+    remarks_.push_back(fmt::format("also, {} cannot reach run_dir", HostList{nodes}.to_string()));
   }
 
   /// The verdict of the result and the log, were the job to have ended well.

@@ -62,6 +62,23 @@ bool CauseFinder::began_by_end(const NodeTrouble& trouble, std::chrono::seconds 
          trouble.since.value_or(evidence_.now) <= *began + ending_.elapsed + slack;
 }
 
+bool CauseFinder::failed_apart_from(const NodeNames& nodes) const {
+  if (!evidence_.is_script || !ending_.failure || end_.ran_elsewhere) return false;
+  const std::set<std::string> names(nodes.begin(), nodes.end());
+  const auto has_one = [&](const NodeNames& others) {
+    return std::ranges::any_of(others, [&](const auto& node) { return names.contains(node); });
+  };
+  const auto log = evidence_.log_at_failure.value_or(evidence_.log_tail);
+  if (has_one(first_node()) ||
+      text::contains(log + text::join(ending_.lines, "\n"), "going to /tmp instead"))
+    return false;
+  // A step that failed unseen, with its output in a file, may have run anywhere.
+  if (ending_.failed_step.empty())
+    return end_.failed_srun == 0 && end_.worst_step.ok() && slurm_.worst_step.ok();
+  return std::ranges::none_of(ending_.failed_step,
+                              [&](const TaskExit& exit) { return has_one(exit.nodes); });
+}
+
 /// Slurm cancels a job whose Prolog failed, or requeues and holds it if the job allows that.
 void CauseFinder::find_prolog_failure() {
   const bool was_held = !evidence_.held_for.empty();

@@ -339,6 +339,25 @@ TEST(Causes, AnExceptionOutweighsTheWarningsBeforeIt) {
             "failed disk-full ");
 }
 
+TEST(Causes, ANodeThatAScriptDidNotUseIsOnlyRemarkedOn) {
+  auto script = ended_as("FAILED", 7, "ValueError: bad config\n");
+  script.is_script = true;
+  script.end = End{.exit_code = 7, .without_run_dir = {"n2", ""}};
+  EXPECT_EQ(blame_for(script), "failed exit-code ");
+  EXPECT_THAT(verdict::judge({}, script).reason,
+              testing::EndsWith("bad config (also, n2 cannot reach run_dir)"));
+  script.log_tail = "slurmstepd: error: couldn't chdir to `/r': going to /tmp instead\n";
+  EXPECT_EQ(blame_for(script), "error run-dir-unreachable n2 retry");
+
+  script.end = End{.exit_code = 7, .failed_srun = 7, .without_run_dir = {"n2"}};
+  script.log_tail = task_exited(1, 7);
+  EXPECT_EQ(blame_for(script), "failed exit-code n1");
+  for (const auto& log : {task_exited(2, 7), std::string()}) {
+    script.log_tail = log;
+    EXPECT_EQ(blame_for(script), "error run-dir-unreachable n2 retry") << log;
+  }
+}
+
 TEST(Causes, AreStoredAndAnOutcomeWithoutOneStillOpens) {
   auto text = store::encode_outcome({verdict::judge({}, ended_as("FAILED", 233, no_launch))});
   auto outcome = store::decode_outcome(text, "f").value_or(store::StoredOutcome{}).outcome;
