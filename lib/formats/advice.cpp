@@ -111,6 +111,10 @@ std::vector<std::string> suspects_of(const Outcome& outcome) {
   return all_failed ? std::vector<std::string>{} : outcome.suspect_nodes;
 }
 
+bool only_failed_first(const Outcome& outcome) {
+  return outcome.verdict == Verdict::failed && !verdict::is_clusters(outcome.owner);
+}
+
 std::vector<std::string> advice_on(const Report& report, std::string (*escape)(std::string_view)) {
   std::vector<Advice> all;
   for (const auto* job : by_urgency(report)) {
@@ -123,7 +127,7 @@ std::vector<std::string> advice_on(const Report& report, std::string (*escape)(s
     if (same == all.end()) same = all.insert(same, {cause});
     ++same->jobs;
     // The node where a job's own mistake showed first is no place to look.
-    if (outcome.owner == Owner::job) continue;
+    if (outcome.owner == Owner::job || only_failed_first(outcome)) continue;
     for (auto& node : suspects_of(outcome)) same->nodes.insert(std::move(node));
   }
   std::vector<std::string> sentences;

@@ -6,6 +6,7 @@
 #include <array>
 #include <iterator>
 #include <map>
+#include <set>
 
 #include "formats/advice.hpp"
 #include "history/branches.hpp"
@@ -22,15 +23,21 @@ namespace {
 constexpr std::size_t most_told_apart = 20;
 constexpr std::size_t most_findings_in_group = 4;
 
-constexpr std::array group_titles{"Wrong answers", "Failures", "Slowdowns", "Cluster faults",
-                                  "Not run"};
+constexpr std::array group_titles{"Wrong answers",  "Failures",         "Slowdowns",
+                                  "Cluster faults", "Refused by Slurm", "Not run"};
 
 /// A place in `group_titles`, for a verdict that needs attention.
 std::size_t group_of(Verdict verdict) {
   if (verdict == Verdict::wrong) return 0;
   if (verdict == Verdict::slow) return 2;
   if (verdict == Verdict::error) return 3;
-  return verdict == Verdict::cancelled || verdict == Verdict::skipped ? 4 : 1;
+  return verdict == Verdict::cancelled || verdict == Verdict::skipped ? 5 : 1;
+}
+
+/// An `error` that the job owns is a request that Slurm turned down.
+std::size_t group_of(const Outcome& outcome) {
+  const bool was_refused = outcome.verdict == Verdict::error && outcome.owner == Owner::job;
+  return was_refused ? 4 : group_of(outcome.verdict);
 }
 
 bool failed_by_itself(const JobReport& job) {
@@ -92,6 +99,23 @@ std::string describe_age(std::size_t fresh, std::size_t older, std::size_t all) 
   return fmt::format("New in this run: {}. Failing before: {}.", fresh, older);
 }
 
+/// Why the earlier attempts of the jobs that passed did not. Those that name a node come first.
+std::vector<std::string> faults_before_passing(const Report& report) {
+  std::vector<std::string> reasons;
+  std::set<std::string> seen{""};
+  for (const bool names_node : {true, false}) {
+    for (const auto& job : report.jobs) {
+      if (job.outcome().verdict != Verdict::passed) continue;
+      for (const auto& attempt : job.attempts) {
+        if (attempt.verdict != Verdict::passed && attempt.suspect_nodes.empty() != names_node &&
+            seen.insert(attempt.reason).second)
+          reasons.push_back(attempt.reason);
+      }
+    }
+  }
+  return reasons;
+}
+
 std::string why_off_main_line(const std::string& branch) {
   if (branch.ends_with(history::with_edits))
     return "tracked files have uncommitted edits; commit them, or give --branch NAME to count the "
@@ -111,7 +135,8 @@ bool needs_attention(const JobReport& job) {
 
 int urgency_of(const JobReport& job) {
   const auto verdict = job.outcome().verdict;
-  if (needs_attention(job)) return job.allow_failure ? 5 : static_cast<int>(group_of(verdict));
+  if (needs_attention(job))
+    return job.allow_failure ? 5 : std::min(static_cast<int>(group_of(verdict)), 4);
   return verdict == Verdict::running ? 6 : verdict == Verdict::pending ? 7 : 8;
 }
 
@@ -135,7 +160,7 @@ std::vector<Group> groups_of(const Report& report, bool all) {
   if (report.run.empty()) groups[group_of(Verdict::error)].title = "Errors";
   for (const auto* job : by_urgency(report)) {
     if (!needs_attention(*job)) continue;
-    auto& group = groups[group_of(job->outcome().verdict)];
+    auto& group = groups[group_of(job->outcome())];
     ++group.jobs;
     const auto same =
         !merges
@@ -222,6 +247,8 @@ std::vector<Note> warnings_of(const Report& report, const History& history) {
   warn("Passed on a later attempt", [](const JobReport& job) {
     return job.outcome().verdict == Verdict::passed && job.attempts.size() > 1;
   });
+  if (const auto faults = faults_before_passing(report); !faults.empty())
+    warnings.push_back({"Their earlier attempts", some_of(faults)});
   std::vector<std::string> nodes;
   nodes.reserve(history.nodes.size());
   for (const auto& [node, failures, jobs] : history.nodes)
@@ -242,7 +269,8 @@ std::vector<Note> warnings_of(const Report& report, const History& history) {
 std::vector<Note> notes_on(const JobReport& job, const Report& report, const History& history) {
   std::vector<Note> notes;
   if (const auto suspects = suspects_of(job.outcome()); !suspects.empty())
-    notes.push_back({"blame", HostList{suspects}.to_string()});
+    notes.push_back({only_failed_first(job.outcome()) ? "first failed on" : "blame",
+                     HostList{suspects}.to_string()});
   if (const auto* past = history_of(job, history)) {
     if (const auto since = since_when(*past, report); failed_by_itself(job) && !since.empty())
       notes.push_back({"since", since});

@@ -25,9 +25,9 @@ struct Group {
   std::size_t left_out = 0;
 };
 
-/// Wrong answers, failures, slowdowns, cluster faults and jobs not run, without the empty ones.
-/// When there are too many to read, and `all` is not set, jobs with much the same reason share a
-/// finding.
+/// Wrong answers, failures, slowdowns, cluster faults, refusals and jobs not run, without the empty
+/// ones. When there are too many to read, and `all` is not set, jobs with much the same reason
+/// share a finding.
 std::vector<Group> groups_of(const Report& report, bool all = false);
 
 /// Whether it has ended without passing.
@@ -51,7 +51,7 @@ struct Note {
 /// What no verdict shows: flaky jobs, repeat offenders, figures that are not real.
 std::vector<Note> warnings_of(const Report& report, const History& history);
 
-/// Suspect nodes, the first bad run, flakiness and earlier attempts. Labels have five letters.
+/// Suspect nodes, the first bad run, flakiness and earlier attempts.
 std::vector<Note> notes_on(const JobReport& job, const Report& report, const History& history);
 
 /// `failed`, or `failed (allowed)`.

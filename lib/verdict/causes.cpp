@@ -58,7 +58,7 @@ std::vector<Cause> make_cause_table() {
        "give srun --wait=0, which lifts the site's WaitTime", slurm_line,
        R"(srun: First task exited \d+s ago)", "srun: First task exited 5s ago"},
       {"program-not-found", unknown, "did not find a program",
-       "check its name, and that those nodes have it on PATH"},
+       "check its name, and that the nodes have it on PATH"},
 
       // A node.
       retried({"node-failure", node, "lost a node", "see `sinfo -R`", state, "^(NODE|BOOT)_FAIL$",

@@ -71,6 +71,14 @@ std::string result_saying(const char* verdict, const char* reason, const char* s
       verdict, reason, suspect != nullptr ? fmt::format(R"({{"node": "{}"}})", suspect) : "");
 }
 
+/// For a run of one job, on lines so long that none is wrapped.
+std::string summary_of(const std::vector<verdict::Evidence>& attempts) {
+  Report report{.run = "r", .cluster = "west", .jobs = {{.name = "a"}}};
+  for (const auto& evidence : attempts)
+    report.jobs.front().attempts.push_back(verdict::judge({}, evidence));
+  return to_text(report, {}, {.columns = 500});
+}
+
 TEST(Causes, ANodeThatSrunGaveUpOnIsNamedWhereItsPlaceIsCertain) {
   for (const std::string words : {"Aborting, io error and missing step on node 1",
                                   "Aborting, step missing and io error on node 1",
@@ -356,6 +364,22 @@ TEST(Causes, ANodeThatAScriptDidNotUseIsOnlyRemarkedOn) {
     script.log_tail = log;
     EXPECT_EQ(blame_for(script), "error run-dir-unreachable n2 retry") << log;
   }
+}
+
+TEST(Causes, TheSummaryBlamesOnlyTheNodeAtFault) {
+  for (const int code : {1, 127}) {
+    EXPECT_THAT(summary_of({ended_as("FAILED", code, task_exited(2, code))}),
+                testing::AllOf(HasSubstr("first failed on: n2"), testing::Not(HasSubstr("blame")),
+                               testing::Not(HasSubstr("(n2)"))));
+  }
+  const auto unlaunched = ended_as("FAILED", 233, no_launch);
+  EXPECT_THAT(summary_of({unlaunched}),
+              testing::AllOf(HasSubstr("Cluster faults (1)"), HasSubstr("blame: n2")));
+  EXPECT_THAT(summary_of({unlaunched, ended_as("COMPLETED", 0, "")}),
+              HasSubstr("Their earlier attempts: srun could not launch a step on n2"));
+  const verdict::Evidence refused{
+      .receipt = slurm::read_sbatch_reply(1, "sbatch: error: invalid partition specified: x")};
+  EXPECT_THAT(summary_of({refused}), HasSubstr("Refused by Slurm (1)"));
 }
 
 TEST(Causes, AreStoredAndAnOutcomeWithoutOneStillOpens) {
