@@ -136,6 +136,10 @@ struct End {
   bool ran_elsewhere = false;
   /// The nodes that could not open a file in run_dir once the job had failed.
   std::vector<std::string> without_run_dir{};
+  /// The program that the log says was not found, and the nodes that lacked it once the job had
+  /// failed.
+  std::string missing_program{};
+  std::vector<std::string> without_program{};
 };
 
 /// Why a job or a run is to stop, and the verdict of what that cuts short.

@@ -73,6 +73,7 @@ std::optional<End> decode_end(std::string_view text, std::string_view path) {
     if (const auto code = text::parse_digits(word)) excused.push_back(static_cast<int>(*code));
   }
   const auto without_run_dir = text::split(fields["without_run_dir"], ' ');
+  const auto without_program = text::split(fields["without_program"], ' ');
   return End{
       .exit_code = static_cast<int>(*exit_code),
       .failed_srun = static_cast<int>(*failed_srun),
@@ -94,7 +95,9 @@ std::optional<End> decode_end(std::string_view text, std::string_view path) {
       .elapsed = std::chrono::seconds(text::parse_digits(fields["elapsed"]).value_or(0)),
       .failed_setup = std::string(text::trim(fields["failed_setup"])),
       .ran_elsewhere = fields["ran_elsewhere"] == "1",
-      .without_run_dir = {without_run_dir.begin(), without_run_dir.end()}};
+      .without_run_dir = {without_run_dir.begin(), without_run_dir.end()},
+      .missing_program = fields["missing_program"],
+      .without_program = {without_program.begin(), without_program.end()}};
 }
 
 }  // namespace hpclaunch::store

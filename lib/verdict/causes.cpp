@@ -83,6 +83,8 @@ std::vector<Cause> make_cause_table() {
       retried({"run-dir-unreachable", node, "could not reach run_dir", "check the node's mounts"}),
       retried({"workload-missing-on-node", node, "did not find hpclaunch-workload on a node",
                "check the node's mounts, or install it there"}),
+      retried({"program-missing-on-node", node, "did not find a program on a node",
+               "check the node's mounts, or install it there"}),
       {"gpu-fault", node, "met a fault of a GPU or its driver", test_nodes, output,
        "uncorrectable (ECC|NVLink) error|fallen off the bus|GPU is lost|Unable to determine the "
        "device handle|system not yet initialized|(?i:driver/library version mismatch)|Failed to "

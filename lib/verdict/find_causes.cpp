@@ -75,6 +75,7 @@ std::vector<FoundCause> CauseFinder::find() {
   find_broken_step();
   find_lack_of_memory();
   find_missing_workload();
+  find_missing_program();
   find_exit(*failure);
   return std::move(found_);
 }

@@ -222,6 +222,23 @@ void CauseFinder::find_launch_failure() {
   }
 }
 
+/// A program that half of the nodes lack may be one that the job built on its first node's own
+/// disk.
+void CauseFinder::find_missing_program() {
+  const auto without = own_nodes_in(end_.without_program);
+  if (without.empty() || 2 * without.size() >= ending_.nodes.size()) return;
+  const auto& first = ending_.first_failure;
+  // slurmstepd exits with the errno of execve.
+  const bool ended_job = first ? first->code == command_not_found || first->code == ENOENT
+                               : end_.exit_code == command_not_found;
+  const auto where = first ? first->nodes : first_node();
+  if (!ended_job || std::ranges::find_first_of(where, without) == where.end()) return;
+  advise("program-missing-on-node",
+         fmt::format("{} is missing{}, and the job's other nodes have it",
+                     text::shorten(end_.missing_program, 300), on_nodes(without)),
+         without);
+}
+
 void CauseFinder::find_missing_workload() {
   if (criteria_.workload.empty()) return;
   static const RE2 missing("hpclaunch-workload: (No such file|Permission denied|not found)");

@@ -382,6 +382,23 @@ TEST(Causes, TheSummaryBlamesOnlyTheNodeAtFault) {
   EXPECT_THAT(summary_of({refused}), HasSubstr("Refused by Slurm (1)"));
 }
 
+TEST(Causes, AProgramThatFewNodesLackIsTheirFault) {
+  const auto lacking = [](int code, const std::vector<std::string>& nodes) {
+    auto evidence =
+        ended_as("FAILED", 143, task_exited(2, code) + srun_stops + task_ended(1, "Terminated"));
+    evidence.end =
+        End{.exit_code = 143, .missing_program = "/apps/train", .without_program = nodes};
+    return blame_for(evidence);
+  };
+  EXPECT_EQ(lacking(127, {"n2", ""}), "error program-missing-on-node n2 retry");
+  EXPECT_EQ(lacking(2, {"n2"}), "error program-missing-on-node n2 retry");
+  // A mistyped name, where srun stopped the others before they said so.
+  EXPECT_EQ(lacking(127, {"n1", "n2", "n3"}), "failed program-not-found n2");
+  // The job went on without the program, and then failed.
+  EXPECT_EQ(lacking(1, {"n2"}), "failed exit-code n2");
+  EXPECT_EQ(lacking(127, {"n3"}), "failed program-not-found n2");
+}
+
 TEST(Causes, AreStoredAndAnOutcomeWithoutOneStillOpens) {
   auto text = store::encode_outcome({verdict::judge({}, ended_as("FAILED", 233, no_launch))});
   auto outcome = store::decode_outcome(text, "f").value_or(store::StoredOutcome{}).outcome;
