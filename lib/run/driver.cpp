@@ -271,6 +271,11 @@ void Driver::submit(const std::vector<std::size_t>& jobs) {
     for (const auto& earlier : job.earlier) {
       const auto& nodes = earlier.outcome.suspect_nodes;
       batch.back().avoid.insert(batch.back().avoid.end(), nodes.begin(), nodes.end());
+      // The faulty link is between some of these, and most of them are good.
+      if (nodes.empty() && earlier.outcome.owner == Owner::network) {
+        auto& doubted = batch.back().avoid_if_possible;
+        doubted.insert(doubted.end(), earlier.outcome.nodes.begin(), earlier.outcome.nodes.end());
+      }
     }
     for (const auto need : folder_.plan().jobs[index].needs) {
       const auto& needed = state_.jobs[need];

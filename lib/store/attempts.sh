@@ -164,18 +164,19 @@ fill_in_batch_ids() {
   done
 }
 
-# settle_wishes SCRIPT: of the `arguments` that are written ?--OPTION, keeps only the first with
-# which Slurm could start the job, if any.
+# settle_wishes SCRIPT: of the `arguments` that are written ?--OPTION, keeps only the first for
+# each option with which Slurm could start the job, if any.
 settle_wishes() {
-  local argument firm=() wishes=()
+  local argument granted='' firm=() wishes=()
   for argument in "${arguments[@]}"; do
     if [[ $argument == '?--'* ]]; then wishes+=("${argument#?}"); else firm+=("$argument"); fi
   done
   arguments=("${firm[@]}")
   for argument in ${wishes[@]+"${wishes[@]}"}; do
-    sbatch --test-only "${firm[@]}" "$argument" "$1" >/dev/null 2>&1 3>&- || continue
+    [[ ${argument%%=*} != "$granted" ]] || continue
+    sbatch --test-only "${arguments[@]}" "$argument" "$1" >/dev/null 2>&1 3>&- || continue
     arguments+=("$argument")
-    return
+    granted=${argument%%=*}
   done
 }
 

@@ -67,6 +67,8 @@ struct Submission {
   std::vector<std::string> after{};
   /// The last attempt at each needed job, whose output this one reads; 1 where there is no entry.
   std::map<std::size_t, int> attempts_of_needs{};
+  /// Nodes to avoid only if Slurm can run the job without them.
+  std::vector<std::string> avoid_if_possible{};
 };
 
 struct AttemptOutput {

@@ -163,6 +163,12 @@ std::vector<std::string> RunFolder::sbatch_arguments(const Submission& submissio
   if (!submission.avoid.empty()) {
     arguments.push_back("--exclude=" + excluded + text::join(submission.avoid, ","));
   }
+  if (!submission.avoid_if_possible.empty()) {
+    auto nodes = submission.avoid;
+    nodes.insert(nodes.end(), submission.avoid_if_possible.begin(),
+                 submission.avoid_if_possible.end());
+    arguments.push_back("?--exclude=" + excluded + HostList{nodes}.to_string());
+  }
   for (auto& wish : wishes_for_cpus(job, own)) arguments.push_back(std::move(wish));
   return arguments;
 }

@@ -1,6 +1,7 @@
 #include "verdict/judge.hpp"
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include "text/strings.hpp"
 #include "text/unicode.hpp"
@@ -37,6 +38,7 @@ class Judge {
       outcome_.retryable = cause_->retryable && !found_fault && !is_own_too && !was_refused() &&
                            (outcome_.verdict == Verdict::error || !outcome_.drill);
     }
+    name_all_nodes_of_link_fault();
     remark_on_run_dir();
     // Last, so that whatever decided the verdict, these are not lost.
     for (const auto& remark : remarks_)
@@ -50,6 +52,14 @@ class Judge {
   [[nodiscard]] bool was_refused() const {
     return evidence_.receipt && evidence_.receipt->kind == Receipt::Kind::refused && !ending_.ran &&
            ending_.nodes.empty();
+  }
+
+  /// The rank that tells of a fault of the network is no nearer to it than any other.
+  void name_all_nodes_of_link_fault() {
+    if (outcome_.owner != Owner::network || !outcome_.suspect_nodes.empty()) return;
+    static const RE2 witness(R"(^rank \d+ on \S+ (waited|failed) )");
+    RE2::Replace(&outcome_.reason, witness,
+                 fmt::format("the job on {} \\1 ", HostList{outcome_.nodes}.to_string()));
   }
 
   void remark_on_run_dir() {

@@ -399,6 +399,15 @@ TEST(Causes, AProgramThatFewNodesLackIsTheirFault) {
   EXPECT_EQ(lacking(127, {"n3"}), "failed program-not-found n2");
 }
 
+TEST(Causes, AStallNamesAllOfTheJobsNodesAndSuspectsNone) {
+  auto evidence = ended_as("FAILED", 3, task_exited(1, 3));
+  evidence.result =
+      result_saying("hung", "rank 0 on n1 waited 9s in allreduce; so suspect the network");
+  EXPECT_EQ(blame_for(evidence, an_allreduce), "hung workload-stalled  retry");
+  EXPECT_THAT(verdict::judge(an_allreduce, evidence).reason,
+              testing::StartsWith("the job on n[1-3] waited 9s in allreduce"));
+}
+
 TEST(Causes, AreStoredAndAnOutcomeWithoutOneStillOpens) {
   auto text = store::encode_outcome({verdict::judge({}, ended_as("FAILED", 233, no_launch))});
   auto outcome = store::decode_outcome(text, "f").value_or(store::StoredOutcome{}).outcome;
