@@ -126,6 +126,9 @@ std::vector<std::string> advice_on(const Report& report, std::string (*escape)(s
     });
     if (same == all.end()) same = all.insert(same, {cause});
     ++same->jobs;
+    // job_setup runs on the first node alone. That is no suspect, since the line may fail anywhere.
+    if (cause->id == "job-setup-failed" && !outcome.nodes.empty())
+      same->nodes.insert(outcome.nodes.front());
     // The node where a job's own mistake showed first is no place to look.
     if (outcome.owner == Owner::job || only_failed_first(outcome)) continue;
     for (auto& node : suspects_of(outcome)) same->nodes.insert(std::move(node));

@@ -144,7 +144,9 @@ std::vector<Cause> make_cause_table() {
       {"storage-error", site, "met an error of the file system", "ask the administrators", output,
        "Stale file handle|Cannot send after transport endpoint shutdown",
        "OSError: [Errno 116] Stale file handle: '/home/me/data'"},
-      {"job-setup-failed", site, "stopped in job_setup", "mend that line of the cluster file"},
+      {"job-setup-failed", site, "stopped in job_setup",
+       "check the mounts there if the line works on other nodes, or else mend it in the cluster "
+       "file"},
       {"workload-missing", site, "did not find hpclaunch-workload",
        "set workload_dir to its folder, and run deploy"},
       {"files-late", site, "left files that did not arrive", "raise file_delay"},

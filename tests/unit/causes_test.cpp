@@ -408,6 +408,13 @@ TEST(Causes, AStallNamesAllOfTheJobsNodesAndSuspectsNone) {
               testing::StartsWith("the job on n[1-3] waited 9s in allreduce"));
 }
 
+TEST(Causes, TheAdviceOnJobSetupNamesItsNode) {
+  auto evidence = ended_as("FAILED", 1, "");
+  evidence.end = End{.exit_code = 1, .failed_setup = "source /apps/env.sh"};
+  EXPECT_EQ(blame_for(evidence), "error job-setup-failed ");
+  EXPECT_THAT(summary_of({evidence}), HasSubstr("stopped in job_setup (n1): check the mounts"));
+}
+
 TEST(Causes, AreStoredAndAnOutcomeWithoutOneStillOpens) {
   auto text = store::encode_outcome({verdict::judge({}, ended_as("FAILED", 233, no_launch))});
   auto outcome = store::decode_outcome(text, "f").value_or(store::StoredOutcome{}).outcome;
