@@ -58,7 +58,7 @@ std::vector<Cause> make_cause_table() {
        "give srun --wait=0, which lifts the site's WaitTime", slurm_line,
        R"(srun: First task exited \d+s ago)", "srun: First task exited 5s ago"},
       {"program-not-found", unknown, "did not find a program",
-       "check its name, and that those nodes have it on PATH"},
+       "check its name, and that the nodes have it on PATH"},
 
       // A node.
       retried({"node-failure", node, "lost a node", "see `sinfo -R`", state, "^(NODE|BOOT)_FAIL$",
@@ -82,6 +82,8 @@ std::vector<Cause> make_cause_table() {
                "check that the node can write to run_dir"}),
       retried({"run-dir-unreachable", node, "could not reach run_dir", "check the node's mounts"}),
       retried({"workload-missing-on-node", node, "did not find hpclaunch-workload on a node",
+               "check the node's mounts, or install it there"}),
+      retried({"program-missing-on-node", node, "did not find a program on a node",
                "check the node's mounts, or install it there"}),
       {"gpu-fault", node, "met a fault of a GPU or its driver", test_nodes, output,
        "uncorrectable (ECC|NVLink) error|fallen off the bus|GPU is lost|Unable to determine the "
@@ -142,7 +144,9 @@ std::vector<Cause> make_cause_table() {
       {"storage-error", site, "met an error of the file system", "ask the administrators", output,
        "Stale file handle|Cannot send after transport endpoint shutdown",
        "OSError: [Errno 116] Stale file handle: '/home/me/data'"},
-      {"job-setup-failed", site, "stopped in job_setup", "mend that line of the cluster file"},
+      {"job-setup-failed", site, "stopped in job_setup",
+       "check the mounts there if the line works on other nodes, or else mend it in the cluster "
+       "file"},
       {"workload-missing", site, "did not find hpclaunch-workload",
        "set workload_dir to its folder, and run deploy"},
       {"files-late", site, "left files that did not arrive", "raise file_delay"},

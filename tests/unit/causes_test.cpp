@@ -71,6 +71,14 @@ std::string result_saying(const char* verdict, const char* reason, const char* s
       verdict, reason, suspect != nullptr ? fmt::format(R"({{"node": "{}"}})", suspect) : "");
 }
 
+/// For a run of one job, on lines so long that none is wrapped.
+std::string summary_of(const std::vector<verdict::Evidence>& attempts) {
+  Report report{.run = "r", .cluster = "west", .jobs = {{.name = "a"}}};
+  for (const auto& evidence : attempts)
+    report.jobs.front().attempts.push_back(verdict::judge({}, evidence));
+  return to_text(report, {}, {.columns = 500});
+}
+
 TEST(Causes, ANodeThatSrunGaveUpOnIsNamedWhereItsPlaceIsCertain) {
   for (const std::string words : {"Aborting, io error and missing step on node 1",
                                   "Aborting, step missing and io error on node 1",
@@ -329,6 +337,82 @@ TEST(Causes, ARefusalComesInSbatchsWords) {
   const auto limited = slurm::read_sbatch_reply(
       1, "sbatch: error: Batch job submission failed: Rate limit exceeded, please retry later");
   EXPECT_EQ(limited.kind, Receipt::Kind::uncertain);
+}
+
+TEST(Causes, AnExceptionOutweighsTheWarningsBeforeIt) {
+  const std::string full = "cache: No space left on device, going on without\n";
+  EXPECT_EQ(blame_for(ended_as("FAILED", 1, full + "AssertionError: nan\n" + task_exited(1, 1))),
+            "failed exit-code n1");
+  EXPECT_EQ(blame_for(ended_as("FAILED", 1, "OSError: " + full + task_exited(1, 1))),
+            "failed disk-full ");
+}
+
+TEST(Causes, ANodeThatAScriptDidNotUseIsOnlyRemarkedOn) {
+  auto script = ended_as("FAILED", 7, "ValueError: bad config\n");
+  script.is_script = true;
+  script.end = End{.exit_code = 7, .without_run_dir = {"n2", ""}};
+  EXPECT_EQ(blame_for(script), "failed exit-code ");
+  EXPECT_THAT(verdict::judge({}, script).reason,
+              testing::EndsWith("bad config (also, n2 cannot reach run_dir)"));
+  script.log_tail = "slurmstepd: error: couldn't chdir to `/r': going to /tmp instead\n";
+  EXPECT_EQ(blame_for(script), "error run-dir-unreachable n2 retry");
+
+  script.end = End{.exit_code = 7, .failed_srun = 7, .without_run_dir = {"n2"}};
+  script.log_tail = task_exited(1, 7);
+  EXPECT_EQ(blame_for(script), "failed exit-code n1");
+  for (const auto& log : {task_exited(2, 7), std::string()}) {
+    script.log_tail = log;
+    EXPECT_EQ(blame_for(script), "error run-dir-unreachable n2 retry") << log;
+  }
+}
+
+TEST(Causes, TheSummaryBlamesOnlyTheNodeAtFault) {
+  for (const int code : {1, 127}) {
+    EXPECT_THAT(summary_of({ended_as("FAILED", code, task_exited(2, code))}),
+                testing::AllOf(HasSubstr("first failed on: n2"), testing::Not(HasSubstr("blame")),
+                               testing::Not(HasSubstr("(n2)"))));
+  }
+  const auto unlaunched = ended_as("FAILED", 233, no_launch);
+  EXPECT_THAT(summary_of({unlaunched}),
+              testing::AllOf(HasSubstr("Cluster faults (1)"), HasSubstr("blame: n2")));
+  EXPECT_THAT(summary_of({unlaunched, ended_as("COMPLETED", 0, "")}),
+              HasSubstr("Their earlier attempts: srun could not launch a step on n2"));
+  const verdict::Evidence refused{
+      .receipt = slurm::read_sbatch_reply(1, "sbatch: error: invalid partition specified: x")};
+  EXPECT_THAT(summary_of({refused}), HasSubstr("Refused by Slurm (1)"));
+}
+
+TEST(Causes, AProgramThatFewNodesLackIsTheirFault) {
+  const auto lacking = [](int code, const std::vector<std::string>& nodes) {
+    auto evidence =
+        ended_as("FAILED", 143, task_exited(2, code) + srun_stops + task_ended(1, "Terminated"));
+    evidence.end =
+        End{.exit_code = 143, .missing_program = "/apps/train", .without_program = nodes};
+    return blame_for(evidence);
+  };
+  EXPECT_EQ(lacking(127, {"n2", ""}), "error program-missing-on-node n2 retry");
+  EXPECT_EQ(lacking(2, {"n2"}), "error program-missing-on-node n2 retry");
+  // A mistyped name, where srun stopped the others before they said so.
+  EXPECT_EQ(lacking(127, {"n1", "n2", "n3"}), "failed program-not-found n2");
+  // The job went on without the program, and then failed.
+  EXPECT_EQ(lacking(1, {"n2"}), "failed exit-code n2");
+  EXPECT_EQ(lacking(127, {"n3"}), "failed program-not-found n2");
+}
+
+TEST(Causes, AStallNamesAllOfTheJobsNodesAndSuspectsNone) {
+  auto evidence = ended_as("FAILED", 3, task_exited(1, 3));
+  evidence.result =
+      result_saying("hung", "rank 0 on n1 waited 9s in allreduce; so suspect the network");
+  EXPECT_EQ(blame_for(evidence, an_allreduce), "hung workload-stalled  retry");
+  EXPECT_THAT(verdict::judge(an_allreduce, evidence).reason,
+              testing::StartsWith("the job on n[1-3] waited 9s in allreduce"));
+}
+
+TEST(Causes, TheAdviceOnJobSetupNamesItsNode) {
+  auto evidence = ended_as("FAILED", 1, "");
+  evidence.end = End{.exit_code = 1, .failed_setup = "source /apps/env.sh"};
+  EXPECT_EQ(blame_for(evidence), "error job-setup-failed ");
+  EXPECT_THAT(summary_of({evidence}), HasSubstr("stopped in job_setup (n1): check the mounts"));
 }
 
 TEST(Causes, AreStoredAndAnOutcomeWithoutOneStillOpens) {
