@@ -126,14 +126,15 @@ std::vector<Cause> make_cause_table() {
                "^PREEMPTED$", "PREEMPTED"}),
       retried({"controller-prolog-failed", site, "got cancelled by Slurm at the start",
                "ask the administrators whether PrologSlurmctld failed"}),
-      retried({"step-not-started", site, "had a step that srun could not launch",
-               "set retries, and tell the administrators if it goes on", slurm_line,
-               R"(srun: (error|fatal): (Application launch failed|.*all ports in range|)"
-               R"(task \d+ launch failed: Slurmd could not connect IO|)"
-               R"(unable to initialize .*socket|Unable to (confirm allocation|create step) for )"
-               R"(job \d+: (Socket timed out|Unable to contact|Communication|Zero Bytes|)"
-               R"(Connection |Address already|Protocol authentication|Rate limit)))",
-               "srun: fatal: unable to initialize stdio listen socket: Address already in use"}),
+      retried(
+          {"step-not-started", site, "had a step that srun could not launch",
+           "set retries, and tell the administrators if it goes on", slurm_line,
+           R"(srun: (error|fatal): (Application launch failed|.*all ports in range|)"
+           R"(task \d+ launch failed: Slurmd could not connect IO|timeout waiting for task launch|)"
+           R"(unable to initialize .*socket|Unable to (confirm allocation|create step) for )"
+           R"(job \d+: (Socket timed out|Unable to contact|Communication|Zero Bytes|)"
+           R"(Connection |Address already|Protocol authentication|Rate limit)))",
+           "srun: fatal: unable to initialize stdio listen socket: Address already in use"}),
       retried({"launch-held", site, "got held after a failed launch",
                "ask the administrators, or see `sinfo -R`", pending, "requeued held",
                "launch failed requeued held"}),

@@ -33,8 +33,10 @@ class Judge {
     if (cause_ != nullptr) {
       outcome_.cause = cause_->id;
       outcome_.owner = cause_->owner;
-      // A test that failed, or a drill's fault, is no less real for what the cluster did.
-      const bool is_own_too = ending_.by_itself && !evidence_.test_failure.empty();
+      // A test that failed, or a drill's fault, is no less real for what the cluster did. But a
+      // node that breaks under a job may be why its tests failed.
+      const bool is_own_too =
+          ending_.by_itself && !evidence_.test_failure.empty() && cause_->owner != Owner::node;
       outcome_.retryable = cause_->retryable && !found_fault && !is_own_too && !was_refused() &&
                            (outcome_.verdict == Verdict::error || !outcome_.drill);
     }

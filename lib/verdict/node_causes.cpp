@@ -198,7 +198,11 @@ void CauseFinder::find_launch_failure() {
     const bool names_job = std::ranges::any_of(lines, [&](const std::string& line) {
       return text::contains(line, "for job " + ending_.job_id + ":");
     });
-    if (evidence_.is_script && srun_code <= 1 && !names_job && slurm_.worst_step.ok() &&
+    const bool gave_up = std::ranges::any_of(ending_.lines, [&](const std::string& line) {
+      return text::contains(line, "StepId=" + ending_.job_id + ".") &&
+             text::contains(line, "aborted before step completely launched");
+    });
+    if (evidence_.is_script && srun_code <= 1 && !names_job && !gave_up && slurm_.worst_step.ok() &&
         end_.worst_step.ok())
       return;
     const auto words = lines.front().substr(lines.front().rfind(": ") + 2);

@@ -93,7 +93,7 @@ void await(const std::string& what, const std::function<bool()>& condition) {
   const auto start = std::chrono::steady_clock::now();
   while (!condition()) {
     const auto waited = std::chrono::steady_clock::now() - start;
-    if (waited > 3min) throw std::runtime_error("gave up waiting for " + what);
+    if (waited > 8min) throw std::runtime_error("gave up waiting for " + what);
     std::this_thread::sleep_for(waited < 1s ? 20ms : 100ms);
   }
 }

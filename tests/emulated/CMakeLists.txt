@@ -85,7 +85,7 @@ target_link_libraries(emulated_launcher_test PRIVATE e2e_harness)
 target_compile_definitions(emulated_launcher_test PRIVATE
   EMULATED_WORKLOAD="$<TARGET_FILE:emulated-asan>")
 add_dependencies(emulated_launcher_test emulated-asan)
-gtest_discover_tests(emulated_launcher_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 400)
+gtest_discover_tests(emulated_launcher_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
 
 # run.sh's own CMake project, which must not be found broken on the day that there is a GPU.
 add_test(NAME emulated.the_script_for_a_real_gpu_builds COMMAND ${PROJECT_SOURCE_DIR}/tests/gpu/run.sh

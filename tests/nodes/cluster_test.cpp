@@ -23,9 +23,10 @@ TEST(CheckNodes, FindsASlowAWrongAndAHangingNodeTogether) {
   EXPECT_THAT(found.report.at("injected"), SizeIs(3));
   EXPECT_EQ(rack.submitted(), found.report.at("rounds").size());
   EXPECT_THAT(read_file(rack.dir() / "map.html"), HasSubstr("n7"));
-  EXPECT_EQ(rack.sh("jq -r .settings.NCCL_ALGO runs/*1/jobs/*/1/output/n5+n6.allreduce.json"),
+  EXPECT_EQ(rack.sh("jq -r .settings.NCCL_ALGO runs/*-round1/jobs/*/1/output/n5+n6.allreduce.json"),
             "RING");
-  EXPECT_EQ(rack.sh("jq -r .settings.NCCL_ALGO runs/*1/jobs/*/1/output/n5.allreduce.json"), "null");
+  EXPECT_EQ(rack.sh("jq -r .settings.NCCL_ALGO runs/*-round1/jobs/*/1/output/n5.allreduce.json"),
+            "null");
   EXPECT_EQ(rack.sh("sinfo -h -o %E | sort -u"), "none");
 }
 

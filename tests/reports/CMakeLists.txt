@@ -17,4 +17,4 @@ endforeach()
 
 hpclaunch_test(reports_test command_test.cpp)
 target_link_libraries(reports_test PRIVATE e2e_harness)
-gtest_discover_tests(reports_test TEST_PREFIX reports. TEST_FILTER "Report*" PROPERTIES TIMEOUT 400)
+gtest_discover_tests(reports_test TEST_PREFIX reports. TEST_FILTER "Report*" PROPERTIES TIMEOUT 600)

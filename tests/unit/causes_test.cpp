@@ -93,6 +93,23 @@ TEST(Causes, ANodeThatSrunGaveUpOnIsNamedWhereItsPlaceIsCertain) {
   }
 }
 
+TEST(Causes, ALaunchThatTimedOutIsTheClustersThoughSrunExitsWithZero) {
+  auto evidence = ended_as("FAILED", 0,
+                           "srun: error: timeout waiting for task launch, started 1 of 2 tasks\n"
+                           "srun: StepId=7.0 aborted before step completely launched.\n");
+  evidence.end = End{.failed_srun = 1};
+  EXPECT_EQ(blame_for(evidence), "error step-not-started  retry");
+  evidence.is_script = true;
+  EXPECT_EQ(blame_for(evidence), "error step-not-started  retry");
+}
+
+TEST(Causes, TestsThatFailedAsANodeWasLostAreRunAgain) {
+  auto evidence = ended_as("FAILED", 0, "srun: error: Cannot communicate with node 1.\n");
+  evidence.end = End{.failed_srun = 1};
+  evidence.test_failure = "1 of 2 tests failed";
+  EXPECT_EQ(blame_for(evidence), "error step-lost-node n2 retry");
+}
+
 TEST(Causes, EachRowFindsItsSampleAndIsInTheManual) {
   const auto manual = read_file(HPCLAUNCH_SOURCE_DIR "/docs/verdicts.md");
   std::set<std::string_view> ids;
