@@ -21,6 +21,9 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
 
 NODES = 8
 # At this rate an iteration is long beside a wait for a CPU.
@@ -39,7 +42,7 @@ KINDS = (
 BAD = {"slow", "wrong", "hung", "failed", "intermittent"}
 
 
-def draw(seed, number):
+def draw(seed: int, number: int) -> Json:
     """The check of this number: its sandbox's flags, its fault, and what is to be named."""
     kind = KINDS[number % len(KINDS)]
     dice = random.Random(f"{seed}/{number}")
@@ -77,7 +80,7 @@ def draw(seed, number):
     }
 
 
-def score(case, report):
+def score(case: Json, report: Json) -> Json:
     fault = case["fault"]
     is_uplink = fault[:1] == ["uplink"]
     sick = {fault[1]} if fault and not is_uplink else set()
@@ -115,13 +118,13 @@ def score(case, report):
     }
 
 
-def run_check(case, program, results):
+def run_check(case: Json, program: Path, results: Path) -> Json:
     """On a sandbox of its own, so that no fault outlives its check."""
     stem = results / f"{case['seed']}-{case['number']:03}"
     report = stem.with_suffix(".json")
     with tempfile.TemporaryDirectory() as box, stem.with_suffix(".log").open("w") as log:
 
-        def sandbox(verb, *words):
+        def sandbox(verb: str, *words: str) -> None:
             subprocess.run(
                 [program, "sandbox", verb, box, *words], check=True, stdout=log, stderr=log
             )
@@ -140,7 +143,7 @@ def run_check(case, program, results):
                 sandbox("fault", *fault)
             start = time.monotonic()
             command = [
-                program,
+                str(program),
                 "check-nodes",
                 f"--cluster={box}/cluster.yaml",
                 "--budget=15m",
@@ -162,12 +165,12 @@ def run_check(case, program, results):
     )
 
 
-def read_results(results):
+def read_results(results: Path) -> list[Json]:
     file = results / "results.jsonl"
     return [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
 
 
-def run(arguments):
+def run(arguments: argparse.Namespace) -> None:
     results = arguments.results
     results.mkdir(parents=True, exist_ok=True)
     done = {(row["seed"], row["number"]) for row in read_results(results)}
@@ -178,7 +181,7 @@ def run(arguments):
     ]
     lock = threading.Lock()
 
-    def run_and_keep(case):
+    def run_and_keep(case: Json) -> None:
         line = json.dumps(run_check(case, arguments.bin_dir.resolve() / "hpclaunch", results))
         with lock, (results / "results.jsonl").open("a") as file:
             print(line, file=file)
@@ -193,11 +196,11 @@ def run(arguments):
         )
 
 
-def is_right(row):
-    return row["named"] if row["fault"] else row["exit_code"] == 0
+def is_right(row: Json) -> bool:
+    return bool(row["named"] if row["fault"] else row["exit_code"] == 0)
 
 
-def summarise(rows):
+def summarise(rows: list[Json]) -> bool:
     """True when every target is met."""
     print(
         "| Fault | Right | Good ones accused | Median rounds | Median seconds |\n|---|---|---|---|---|"
@@ -235,7 +238,7 @@ def summarise(rows):
     return bool(rows) and all(sum(marks) >= share * len(marks) for _, marks, share in targets)
 
 
-def main():
+def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
