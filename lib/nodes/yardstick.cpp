@@ -30,11 +30,10 @@ struct Sample {
 };
 
 /// The smallest loss that counts, however steady the figures are.
-double least_tolerance(Statistic statistic, Figure figure, const Standard& standard,
-                       const Test& last) {
-  // Where nodes share a machine, the placing of their ranks can cost a factor of four.
-  // Release 0.1.0, whose tests have no means, allowed pairs as much and so did not retest them.
-  if (standard.is_crowded && (figure < pair_busbw || last.means[figure] <= 0)) return 1.4;
+double least_tolerance(Statistic statistic, Figure figure, const Standard& standard) {
+  // Where nodes are one host, a pair has no link, and the placing of ranks can cost a factor of
+  // four.
+  if (standard.is_crowded) return 1.4;
   // Three times as long. One such iteration in 20 costs the mean 10%.
   if (statistic == &Test::tails) return 1.1;
   if (statistic == &Test::means) return 0.12;
@@ -305,8 +304,7 @@ Yardsticks make_yardsticks(const Fleet& fleet, const std::vector<Test>& tests,
     auto& own = yardsticks[type];
     for (const auto figure : all_figures) {
       if (samples[type][figure].empty()) continue;
-      const double least =
-          least_tolerance(statistic, figure, standard, *samples[type][figure].back().test);
+      const double least = least_tolerance(statistic, figure, standard);
       own[figure] = compare_peers(
           std::move(samples[type][figure]),
           figure == pair_busbw ? samples[type][cross_busbw] : std::vector<Sample>(), least);

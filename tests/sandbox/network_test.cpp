@@ -15,9 +15,11 @@ std::string mark_of(const std::filesystem::path& dir) {
 
 // The live processes, cgroups and mounts of a sandbox.
 std::string remains_of(const std::filesystem::path& dir, const std::string& mark) {
+  // ps puts brackets round a process that has exited. A host's process 1 stays so until whoever
+  // adopted the host's last process reaps that.
   const auto* script = R"sh(
       for file in $(grep -ls "^Max file locks  *$2 " /proc/[0-9]*/limits); do
-        ps -o stat=,args= -p "${file//[^0-9]/}" | grep -v ^Z
+        ps -o stat=,args= -p "${file//[^0-9]/}" | grep -v -e ^Z -e ']$'
       done
       ls -d /sys/fs/cgroup/{,cpu/}*"$2"* 2>/dev/null
       grep -F "$1" /proc/self/mountinfo)sh";
