@@ -199,7 +199,7 @@ std::vector<SwitchVote> poll_switches(const Fleet& fleet, const std::vector<Test
       for (const int node : tests[index].members()) most = std::max(most, ++appearances[node]);
     }
     const auto bad = std::ssize(vote.bad_tests);
-    vote.is_erratic = 3 * bad >= vote.good_tests && 2 * troubled > vote.voters && 2 * most < bad;
+    vote.is_erratic = 3 * bad >= vote.good_tests && 2 * troubled > vote.voters && 2L * most < bad;
   }
   return votes;
 }

@@ -172,7 +172,7 @@ class Reporter {
                     fault.is_also_inside ? "within and out of" : "out of",
                     switch_names(fault.switches), symptom_of(fault.tests, cross_busbw));
     if (const int good = evidence_.votes[fault.switches.front()].good_tests;
-        4 * good > std::ssize(fault.tests))
+        4L * good > std::ssize(fault.tests))
       told.reason += fmt::format("; it comes and goes, for {} went well", good);
     if (told.switches.empty())
       told.reason +=

@@ -318,7 +318,7 @@ class PoolPlanner {
     for (int top = leaf(node); top != none; top = fleet_.switches[top].parent) {
       const auto& vote = evidence_.votes[top];
       if (closed_switches_.contains(top) ||
-          std::ssize(vote.bad_tests) >= most_crossings * most_fruitless_tests)
+          static_cast<int>(vote.bad_tests.size()) >= most_crossings * most_fruitless_tests)
         return false;
       if (vote.is_doubtful()) return true;
     }

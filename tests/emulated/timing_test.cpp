@@ -24,7 +24,7 @@ uint64_t count_in(const WorkloadRun& run, const std::string& name) {
 TEST(EmulatedTiming, TheHeadlineIsFromABatchAndThePercentilesFromSingleCalls) {
   for (const std::string flags : {"", " --graph-up-to 64 --timing single"}) {
     const WorkloadRun run =
-        run_emulated(2, "allreduce -n 10" + one_size + flags, "EMULATED_CALL_MS=1");
+        run_emulated(2, ("allreduce -n 10" + one_size).append(flags), "EMULATED_CALL_MS=1");
     ASSERT_EQ(run.code, 0) << run.err;
     EXPECT_EQ(run.text("/sizes/0/timing"), "batch");
     EXPECT_NEAR(run.number("/metrics/latency_us"), 1100, 1);
@@ -69,7 +69,7 @@ TEST(EmulatedTiming, TheDefaultSizesEndAtAGibibyte) {
 TEST(EmulatedTiming, BuffersCanBeRegistered) {
   for (const std::string how : {"-R 1", "--register symmetric"}) {
     const WorkloadRun run =
-        run_emulated(2, "allreduce -n 2 " + how + one_size, "EMULATED_COUNTS=1");
+        run_emulated(2, ("allreduce -n 2 " + how).append(one_size), "EMULATED_COUNTS=1");
     EXPECT_EQ(run.code, 0) << run.err;
     EXPECT_EQ(count_in(run, "registered"), 4U);
   }

@@ -128,7 +128,7 @@ TEST(Causes, NoSampleInALogChangesAJobsOwnVerdict) {
   for (const auto& cause : verdict::all_causes()) {
     const auto quote = std::string(cause.sample) + "\n";
     EXPECT_EQ(blame_for(ended_as("COMPLETED", 0, quote)), "passed  ") << cause.id;
-    auto command = ended_as("FAILED", 1, quote + task_exited(1, 1) + srun_stops);
+    auto command = ended_as("FAILED", 1, (quote + task_exited(1, 1)).append(srun_stops));
     auto script = ended_as("FAILED", 1, quote);
     script.is_script = true;
     // The guard takes srun's fatal words in a log for a failed call.

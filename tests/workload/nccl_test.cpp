@@ -38,8 +38,8 @@ TEST(NcclLog, GivesThePathInEachVersionsWords) {
   const NcclFacts recent = facts_from(
       {"Bootstrap: Using eth0:fe80::7%eth0<0>", "Using network AWS Libfabric",
        "NVLS multicast support is available on dev 3 (NVLS_NCHANNELS 16)",
-       "8 coll channels, 8 collnet channels, 0 nvls channels, 8 p2p channels, 2 p2p channels per "
-       "peer",
+       ("8 coll channels, 8 collnet channels, 0 nvls channels, 8 p2p channels, 2 p2p channels per "
+        "peer"),
        "Channel 00/0 : 11[3] -> 3[3] [receive] via NET/AWS Libfabric/1",
        "Channel 01/1 : 11[3] -> 3[3] [receive] via NET/AWS Libfabric/0/GDRDMA(PCI)/Shared",
        "Channel 00 : 3[3] -> 4[4] via SHM/direct", "Channel 00/0 : 3[3] -> 2[2] via P2P/CUMEM"});
