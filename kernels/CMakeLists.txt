@@ -45,7 +45,7 @@ add_library(hpclaunch_workload_core STATIC
   run/reporter.cpp run/session.cpp run/system.cpp)
 target_link_libraries(hpclaunch_workload_core PUBLIC hpclaunch_workload_flags Threads::Threads)
 # Large units read the standard headers fewer times, which halves the build. Linters need the files.
-if(NOT BUILD_TESTING)
+if(NOT DEFINED CMAKE_UNITY_BUILD OR CMAKE_UNITY_BUILD)
   set_target_properties(hpclaunch_workload_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 15)
 endif()
 
