@@ -19,12 +19,8 @@ target_include_directories(hpclaunch PUBLIC
 target_link_libraries(hpclaunch PRIVATE fmt::fmt re2::re2 ${yaml_target}
   $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> PUBLIC Threads::Threads)
 
-hpclaunch_sources(hpclaunch text duration file shell strings time unicode yaml)
-hpclaunch_sources(hpclaunch remote remote)
-hpclaunch_sources(hpclaunch slurm client)
-hpclaunch_sources(hpclaunch report report)
-foreach(folder formats gitlab guard history host metrics model nodes plan run script setup ssh store suite
-    verdict)
+foreach(folder base model shell plan suite gitlab slurm verdict guard store history run nodes setup
+    report)
   include(${folder}/sources.cmake)
 endforeach()
 
@@ -34,6 +30,3 @@ target_sources(hpclaunch PRIVATE ${HPCLAUNCH_WORKLOAD_FLAG_SOURCES})
 target_include_directories(hpclaunch PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
 
 target_compile_definitions(hpclaunch PRIVATE HPCLAUNCH_VERSION="${PROJECT_VERSION}")
-
-hpclaunch_embed(hpclaunch remote_prelude remote/prelude.sh)
-hpclaunch_embed(hpclaunch slurm_functions slurm/slurm.sh)

@@ -6,7 +6,7 @@ include(GoogleTest)
 add_library(test_support STATIC support/files.cpp support/sandbox.cpp)
 hpclaunch_configure(test_support)
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_compile_definitions(test_support PUBLIC HPCLAUNCH_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+target_compile_definitions(test_support PRIVATE HPCLAUNCH_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   HPCLAUNCH_BINARY_DIR="${PROJECT_BINARY_DIR}")
 target_link_libraries(test_support PUBLIC hpclaunch::hpclaunch fmt::fmt GTest::gmock
   GTest::gtest_main)

@@ -1,8 +1,6 @@
 // The whole library. It never prints, exits or installs a signal handler.
 #pragma once
 
-#include <string_view>
-
 #include "hpclaunch/cluster.hpp"
 #include "hpclaunch/error.hpp"
 #include "hpclaunch/extensions.hpp"
@@ -18,10 +16,4 @@
 #include "hpclaunch/run.hpp"
 #include "hpclaunch/setup.hpp"
 #include "hpclaunch/suite.hpp"
-
-namespace hpclaunch {
-
-/// `MAJOR.MINOR.PATCH`.
-std::string_view version();
-
-}  // namespace hpclaunch
+#include "hpclaunch/version.hpp"

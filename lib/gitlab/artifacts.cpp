@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <iterator>
 
+#include "base/strings.hpp"
 #include "gitlab/job_variables.hpp"
 #include "model/outputs.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::gitlab {
 namespace {

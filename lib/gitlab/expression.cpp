@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
+#include "base/strings.hpp"
 #include "model/diagnostics.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::gitlab {
 namespace {

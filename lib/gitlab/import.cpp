@@ -4,15 +4,15 @@
 
 #include <algorithm>
 
+#include "base/shell.hpp"
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
 #include "gitlab/artifacts.hpp"
 #include "gitlab/job_variables.hpp"
 #include "gitlab/open_variables.hpp"
 #include "gitlab/runner_jobs.hpp"
 #include "gitlab/suite_text.hpp"
 #include "hpclaunch/gitlab.hpp"
-#include "text/shell.hpp"
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
 
 namespace hpclaunch::gitlab {
 namespace {

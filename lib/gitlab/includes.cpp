@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
+#include "base/file.hpp"
+#include "base/strings.hpp"
 #include "gitlab/inputs.hpp"
 #include "gitlab/rules.hpp"
 #include "gitlab/scope.hpp"
-#include "text/file.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::gitlab {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "text/strings.hpp"
+#include "base/strings.hpp"
 
 namespace hpclaunch::gitlab {
 namespace {

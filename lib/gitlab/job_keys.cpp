@@ -4,13 +4,13 @@
 
 #include <algorithm>
 
+#include "base/file.hpp"
+#include "base/strings.hpp"
 #include "gitlab/job_variables.hpp"
 #include "gitlab/runner_jobs.hpp"
 #include "gitlab/shell_checks.hpp"
 #include "hpclaunch/resources.hpp"
 #include "model/settings.hpp"
-#include "text/file.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::gitlab {
 namespace {

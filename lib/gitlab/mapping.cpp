@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "base/shell.hpp"
+#include "base/strings.hpp"
 #include "model/diagnostics.hpp"
-#include "text/shell.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::gitlab {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "text/strings.hpp"
+#include "base/strings.hpp"
 
 namespace hpclaunch::gitlab {
 namespace {

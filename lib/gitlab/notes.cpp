@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "text/strings.hpp"
+#include "base/strings.hpp"
 
 namespace hpclaunch::gitlab {
 

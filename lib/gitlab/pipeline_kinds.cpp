@@ -6,7 +6,7 @@
 #include <array>
 #include <bit>
 
-#include "text/strings.hpp"
+#include "base/strings.hpp"
 
 namespace hpclaunch::gitlab {
 namespace {

@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
+#include "base/strings.hpp"
 #include "hpclaunch/error.hpp"
 #include "suite/selection.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::gitlab {
 namespace {

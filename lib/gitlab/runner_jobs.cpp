@@ -5,11 +5,11 @@
 
 #include <algorithm>
 
+#include "base/shell.hpp"
+#include "base/strings.hpp"
 #include "model/check_options.hpp"
 #include "model/sbatch_options.hpp"
 #include "suite/command_list.hpp"
-#include "text/shell.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::gitlab {
 namespace {

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "text/shell.hpp"
-#include "text/strings.hpp"
+#include "base/shell.hpp"
+#include "base/strings.hpp"
 
 namespace hpclaunch::gitlab {
 namespace {

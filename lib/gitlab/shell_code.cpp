@@ -4,8 +4,8 @@
 
 #include <utility>
 
-#include "text/shell.hpp"
-#include "text/strings.hpp"
+#include "base/shell.hpp"
+#include "base/strings.hpp"
 
 namespace hpclaunch::gitlab {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
-#include "text/yaml.hpp"
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
+#include "suite/yaml_text.hpp"
 
 namespace hpclaunch::gitlab {
 namespace {
@@ -20,7 +20,7 @@ const std::set<std::string> list_keys{"changes", "files",   "mounts", "needs",
                                       "sbatch",  "secrets", "tags"};
 
 std::string yaml_key(const std::string& name) {
-  auto key = text::yaml_scalar(name);
+  auto key = suite::yaml_scalar(name);
   if (key.size() > longest_yaml_key) {
     throw InputError(fmt::format("the name {} is longer than {} bytes; shorten it", in_quotes(name),
                                  longest_yaml_key));
@@ -68,7 +68,7 @@ class SuiteWriter {
   }
 
   void pair(std::size_t depth, const std::string& key, const std::optional<std::string>& value) {
-    line(depth, fmt::format("{}: {}", yaml_key(key), value ? text::yaml_scalar(*value) : "null"));
+    line(depth, fmt::format("{}: {}", yaml_key(key), value ? suite::yaml_scalar(*value) : "null"));
   }
 
   /// Lines of plain text, as a script has, are easier to read and change in a block.
@@ -85,11 +85,11 @@ class SuiteWriter {
   void list(std::size_t depth, const std::string& key, const std::vector<std::string>& items) {
     std::vector<std::string> scalars;
     scalars.reserve(items.size());
-    for (const auto& item : items) scalars.push_back(text::yaml_scalar(item, true));
+    for (const auto& item : items) scalars.push_back(suite::yaml_scalar(item, true));
     const auto on_one_line = fmt::format("{}: [{}]", yaml_key(key), text::join(scalars, ", "));
     if (2 * depth + on_one_line.size() <= line_width) return line(depth, on_one_line);
     line(depth, yaml_key(key) + ":");
-    for (const auto& item : items) line(depth + 1, "- " + text::yaml_scalar(item));
+    for (const auto& item : items) line(depth + 1, "- " + suite::yaml_scalar(item));
   }
 
   void keys(std::size_t depth, const SuiteKeys& written) {
@@ -119,7 +119,7 @@ class SuiteWriter {
       pairs.reserve(cell.size());
       for (const auto& [axis, values] : cell)
         pairs.push_back(
-            fmt::format("{}: {}", yaml_key(axis), text::yaml_scalar(values.front(), true)));
+            fmt::format("{}: {}", yaml_key(axis), suite::yaml_scalar(values.front(), true)));
       line(4, fmt::format("- {{{}}}", text::join(pairs, ", ")));
     }
   }

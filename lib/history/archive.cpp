@@ -6,15 +6,15 @@
 #include <span>
 #include <utility>
 
+#include "base/layout.hpp"
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
 #include "embedded/history_archive.hpp"
 #include "embedded/store_files.hpp"
 #include "embedded/store_runs.hpp"
 #include "slurm/client.hpp"
 #include "store/line_records.hpp"
 #include "store/run_root.hpp"
-#include "text/layout.hpp"
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
 
 namespace hpclaunch::history {
 namespace {
@@ -26,17 +26,17 @@ constexpr std::size_t whole_runs_per_trip = 8;
 /// Beyond this, grep is quicker with every job's line than with a pattern for each.
 constexpr std::size_t most_patterns = 32;
 
-std::vector<std::string> fields_of(const remote::Reply& reply, std::string_view kind) {
+std::vector<std::string> fields_of(const shell::Reply& reply, std::string_view kind) {
   const auto* record = reply.find(kind);
   return record == nullptr ? std::vector<std::string>{}
                            : std::vector(record->begin() + 1, record->end());
 }
 
 /// `records` is one reply of `send_run`.
-Digest digest_of_files(const std::string& path, std::span<const remote::Record> records) {
+RunRecord digest_of_files(const std::string& path, std::span<const shell::Record> records) {
   const store::RunFolder folder(path, store::decode_plan(records[0].at(1), path + "/plan.json"));
   const auto& plan = folder.plan();
-  auto state = run::initial_state(plan);
+  auto state = store::initial_state(plan);
   std::map<std::string, const std::string*> files;
   for (const auto& record : records) {
     if (record.front() == "run-stop")
@@ -55,14 +55,14 @@ Digest digest_of_files(const std::string& path, std::span<const remote::Record> 
       if (file == files.end()) break;
       auto outcome = store::decode_outcome(*file->second, path + "/jobs/" + file->first);
       if (!outcome) break;
-      run::absorb_outcome(state, plan, i, std::move(*outcome));
+      store::apply_outcome(state, plan, i, std::move(*outcome));
     }
     if (const auto stop = files.find(name + "/stop"); stop != files.end())
       job.files.stop = store::decode_stop_order(*stop->second, path + "/jobs/" + stop->first);
     job.files.intents = marks.contains(of_attempt("intent.1")) ? 1 : 0;
     if (marks.contains(of_attempt("started"))) job.files.started.emplace();
   }
-  return digest_of(std::move(state), folder);
+  return record_of(std::move(state), folder);
 }
 
 std::map<std::string_view, std::vector<std::string_view>> lines_by_folder(std::string_view text) {
@@ -100,8 +100,8 @@ std::string describe(const Unreadable& runs) {
                   sharing, damage));
 }
 
-remote::Program Archive::program() const {
-  remote::Program program;
+shell::Program Archive::program() const {
+  shell::Program program;
   program.use(embedded::store_files);
   program.use(embedded::store_runs);
   program.use(embedded::history_archive);
@@ -110,9 +110,10 @@ remote::Program Archive::program() const {
   return program;
 }
 
-remote::Reply Archive::call(const remote::Program& program, std::chrono::seconds timeout) {
-  auto reply = run::persist(remote_, options_.patience, options_.stop,
-                            [&] { return remote_.run(program, options_.stop, timeout); });
+shell::Reply Archive::call(const shell::Program& program, std::chrono::seconds timeout) {
+  auto reply = shell::retry_on_disconnect(remote_, options_.patience, options_.stop, [&] {
+    return remote_.run(program, options_.stop, timeout);
+  });
   root_ = reply.get("root").at(1);
   return reply;
 }
@@ -127,7 +128,7 @@ void Archive::unless_unreadable(const std::string& folder, const std::function<v
   }
 }
 
-Listing Archive::listing_in(const remote::Reply& reply) {
+Listing Archive::listing_in(const shell::Reply& reply) {
   const auto pruned = fields_of(reply, "pruned");
   Listing listing{fields_of(reply, "folders"), {pruned.begin(), pruned.end()}};
   listing.closed = fields_of(reply, "closed");
@@ -217,8 +218,8 @@ Listing Archive::rebuild_index(const std::string& suite, std::int64_t until_ms) 
   return listing;
 }
 
-std::vector<Digest> Archive::read(const std::vector<std::string>& folders,
-                                  const std::set<std::string>& jobs) {
+std::vector<RunRecord> Archive::read(const std::vector<std::string>& folders,
+                                     const std::set<std::string>& jobs) {
   std::string patterns = "^run \n^end$";
   if (jobs.size() > most_patterns) {
     patterns += "\n^job ";
@@ -226,7 +227,7 @@ std::vector<Digest> Archive::read(const std::vector<std::string>& folders,
     for (const auto& job : jobs) patterns += "\n^" + line_start_for(job);
   }
   const auto per_trip = std::max<std::size_t>(summary_lines_per_trip / (jobs.size() + 2), 1);
-  std::vector<Digest> runs;
+  std::vector<RunRecord> runs;
   std::vector<std::string> uncached;
   for (std::size_t first = 0; first < folders.size(); first += per_trip) {
     const auto batch =
@@ -238,7 +239,7 @@ std::vector<Digest> Archive::read(const std::vector<std::string>& folders,
     const auto found = text::join(fields_of(call(calls), "summaries"), "");
     auto lines = lines_by_folder(found);
     for (const auto& folder : batch) {
-      if (auto digest = decode_digest(lines[folder])) {
+      if (auto digest = decode_record(lines[folder])) {
         digest->folder = folder;
         runs.push_back(std::move(*digest));
       } else {
@@ -258,12 +259,12 @@ std::vector<Digest> Archive::read(const std::vector<std::string>& folders,
   return runs;
 }
 
-std::vector<Digest> Archive::read_uncached(const std::vector<std::string>& folders) {
+std::vector<RunRecord> Archive::read_uncached(const std::vector<std::string>& folders) {
   auto calls = program();
   for (const auto& folder : folders) calls.call({"send_run", folder});
   const auto reply = call(calls);
   const std::span records = reply.records();
-  std::vector<Digest> runs;
+  std::vector<RunRecord> runs;
   std::size_t first = 0;
   for (std::size_t i = 0; i < records.size(); ++i) {
     if (records[i].front() == "closed") unreadable_.try_emplace(records[i].at(1));
@@ -275,18 +276,18 @@ std::vector<Digest> Archive::read_uncached(const std::vector<std::string>& folde
     });
     first = 0;
   }
-  const auto is_finished = [](const Digest& run) { return is_final(run.summary.verdict); };
+  const auto is_finished = [](const RunRecord& run) { return is_final(run.summary.verdict); };
   if (options_.writes_caches && std::any_of(runs.begin(), runs.end(), is_finished)) {
     auto saving = program();
     for (const auto& run : runs) {
-      if (is_finished(run)) saving.call({"save_summary", run.folder, encode_digest(run)});
+      if (is_finished(run)) saving.call({"save_summary", run.folder, encode_record(run)});
     }
     call(saving);
   }
   return runs;
 }
 
-void Archive::read_all_sizes(std::vector<Digest>& runs, const std::string& job) {
+void Archive::read_all_sizes(std::vector<RunRecord>& runs, const std::string& job) {
   auto calls = program();
   for (std::size_t i = 0; i < runs.size(); ++i) {
     const auto found = runs[i].jobs.find(job);
@@ -306,11 +307,11 @@ void Archive::read_all_sizes(std::vector<Digest>& runs, const std::string& job) 
   }
 }
 
-std::optional<store::StoredPlan> Archive::read_plan(const std::string& folder) {
+std::optional<StoredPlan> Archive::read_plan(const std::string& folder) {
   auto calls = program();
   calls.call({"send_file", "", folder + "/plan.json"});
   const auto reply = call(calls);
-  std::optional<store::StoredPlan> plan;
+  std::optional<StoredPlan> plan;
   if (const auto* file = reply.find("file")) {
     unless_unreadable(folder, [&] {
       plan = store::decode_plan(file->at(1), fmt::format("{}/{}/plan.json", root_, folder));
@@ -320,12 +321,12 @@ std::optional<store::StoredPlan> Archive::read_plan(const std::string& folder) {
 }
 
 std::string Archive::default_partition() {
-  remote::Program calls;
+  shell::Program calls;
   slurm::prepare(calls, cluster_);
   calls.call(
       {"ask", "partitions", "timeout", "20", "sinfo", "--all", "--noheader", "--format=<%P>"});
-  const auto reply = run::persist(remote_, options_.patience, options_.stop,
-                                  [&] { return remote_.run(calls, options_.stop); });
+  const auto reply = shell::retry_on_disconnect(remote_, options_.patience, options_.stop,
+                                                [&] { return remote_.run(calls, options_.stop); });
   // sinfo puts a star after the default one.
   const auto& said = reply.get("partitions").at(2);
   const auto end = said.find("*>");
@@ -340,12 +341,12 @@ void Archive::publish(const std::string& folder, const Acceptance& acceptance) {
   call(calls);
 }
 
-bool is_newer(const Digest& a, const Digest& b) {
+bool is_newer(const RunRecord& a, const RunRecord& b) {
   return std::tie(a.summary.created, a.token) > std::tie(b.summary.created, b.token);
 }
 
 bool read_back(Archive& archive, const std::string& suite, const Listing& listing,
-               std::size_t first_step, std::vector<Digest>& runs,
+               std::size_t first_step, std::vector<RunRecord>& runs,
                const std::function<std::set<std::string>()>& wanted) {
   std::set<std::string> tokens;
   for (const auto& run : runs) tokens.insert(run.token);

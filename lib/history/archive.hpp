@@ -10,9 +10,9 @@
 #include <string>
 #include <vector>
 
-#include "history/digest.hpp"
-#include "remote/remote.hpp"
-#include "run/reconnect.hpp"
+#include "history/run_record.hpp"
+#include "shell/reconnect.hpp"
+#include "shell/remote.hpp"
 
 namespace hpclaunch::history {
 
@@ -43,10 +43,10 @@ class Archive {
     std::function<void(const std::string&)> on_unreadable{};
     bool writes_caches = true;
     /// How long to try again after contact is lost. The default suits someone who is waiting.
-    std::chrono::milliseconds patience = run::brief_patience;
+    std::chrono::milliseconds patience = shell::brief_timeout;
   };
 
-  Archive(remote::Remote& remote, const Cluster& cluster, Options options)
+  Archive(shell::Remote& remote, const Cluster& cluster, Options options)
       : remote_(remote), cluster_(cluster), options_(std::move(options)) {}
 
   /// Every run, in no order.
@@ -57,12 +57,12 @@ class Archive {
                       std::size_t count = most_recent_runs);
 
   /// The runs in these folders, newest first, with at least the named jobs.
-  std::vector<Digest> read(const std::vector<std::string>& folders,
-                           const std::set<std::string>& jobs);
+  std::vector<RunRecord> read(const std::vector<std::string>& folders,
+                              const std::set<std::string>& jobs);
   /// Adds the job's metrics of every size.
-  void read_all_sizes(std::vector<Digest>& runs, const std::string& job);
+  void read_all_sizes(std::vector<RunRecord>& runs, const std::string& job);
   /// No value when the run is gone or cannot be read.
-  std::optional<store::StoredPlan> read_plan(const std::string& folder);
+  std::optional<StoredPlan> read_plan(const std::string& folder);
 
   /// The runs that were asked for so far and could not be read. After `list_recent`, also the
   /// closed folders that may be the suite's.
@@ -74,21 +74,21 @@ class Archive {
   void publish(const std::string& folder, const Acceptance& acceptance);
 
   /// A program that works in `run_dir`, and the way to run it, which repeats it if contact is lost.
-  [[nodiscard]] remote::Program program() const;
-  remote::Reply call(const remote::Program& program,
-                     std::chrono::seconds timeout = std::chrono::minutes(2));
+  [[nodiscard]] shell::Program program() const;
+  shell::Reply call(const shell::Program& program,
+                    std::chrono::seconds timeout = std::chrono::minutes(2));
 
  private:
-  Listing listing_in(const remote::Reply& reply);
+  Listing listing_in(const shell::Reply& reply);
   Listing rebuild_index(const std::string& suite, std::int64_t until_ms);
-  std::vector<Digest> read_uncached(const std::vector<std::string>& folders);
+  std::vector<RunRecord> read_uncached(const std::vector<std::string>& folders);
   /// Notes those of the closed folders that may hold the suite's runs. False when the index cannot
   /// be completed, since no index says whose some of them are.
   bool place_closed(const std::string& suite, const std::vector<std::string>& closed);
   /// Runs `read`, and hands a `ClusterError` from it to `on_unreadable`.
   void unless_unreadable(const std::string& folder, const std::function<void()>& read);
 
-  remote::Remote& remote_;
+  shell::Remote& remote_;
   const Cluster& cluster_;
   Options options_;
   std::string root_;
@@ -99,12 +99,12 @@ class Archive {
 inline void ignore_unreadable(const std::string& /*why*/) {}
 
 /// The order of history.
-bool is_newer(const Digest& a, const Digest& b);
+bool is_newer(const RunRecord& a, const RunRecord& b);
 
 /// Reads a listing's runs of one suite from the newest back, in growing steps, until `wanted` names
 /// no more jobs. `wanted` is given the runs so far. True when it got to the suite's first run.
 bool read_back(Archive& archive, const std::string& suite, const Listing& listing,
-               std::size_t first_step, std::vector<Digest>& runs,
+               std::size_t first_step, std::vector<RunRecord>& runs,
                const std::function<std::set<std::string>()>& wanted);
 
 }  // namespace hpclaunch::history

@@ -43,7 +43,7 @@ double mean_of(const std::vector<double>& figures) {
 }
 
 /// A standard deviation. It comes from the steps between runs, so a drift does not widen the band.
-double noise_of(const Track& track, double level) {
+double noise_of(const BaselineState& track, double level) {
   const double assumed = assumed_noise * std::abs(level);
   if (track.recent.size() < fewest_runs_for_baseline) return assumed;
   const auto figures = usual(track.recent);
@@ -86,7 +86,7 @@ bool is_real_step(double step, double level, double deviation) {
 }
 
 /// Which of the first figures make the baseline. Empty when the usual ones do.
-std::vector<bool> trusted_figures(const Track& track, const HistoryLimit& limit) {
+std::vector<bool> trusted_figures(const BaselineState& track, const HistoryLimit& limit) {
   const auto& figures = track.basis;
   std::vector<bool> trusted(figures.size());
   if (const auto drop = start_of_early_drop(track, limit)) {
@@ -106,7 +106,7 @@ std::vector<bool> trusted_figures(const Track& track, const HistoryLimit& limit)
 
 /// The first runs pass unjudged, so a drop among them would become the baseline. Its figures are
 /// brought to the level of the others, and then tell only of the noise.
-void undo_early_drop(Track& track, const HistoryLimit& limit) {
+void undo_early_drop(BaselineState& track, const HistoryLimit& limit) {
   const auto trusted = trusted_figures(track, limit);
   if (trusted.empty()) return;
   std::vector<double> good;
@@ -121,7 +121,7 @@ void undo_early_drop(Track& track, const HistoryLimit& limit) {
   track.basis = track.recent = good;
 }
 
-void follow_improvement(Track& track, const HistoryLimit& limit) {
+void follow_improvement(BaselineState& track, const HistoryLimit& limit) {
   if (!has_direction(limit) || track.basis.size() < fewest_runs_for_baseline ||
       track.recent.size() < 2 * runs_to_improve)
     return;
@@ -141,7 +141,8 @@ void follow_improvement(Track& track, const HistoryLimit& limit) {
 
 }  // namespace
 
-std::optional<std::size_t> start_of_early_drop(const Track& track, const HistoryLimit& limit) {
+std::optional<std::size_t> start_of_early_drop(const BaselineState& track,
+                                               const HistoryLimit& limit) {
   const auto& figures = track.basis;
   std::optional<std::size_t> start;
   double least_deviation = INFINITY;
@@ -164,7 +165,7 @@ std::optional<std::size_t> start_of_early_drop(const Track& track, const History
   return start;
 }
 
-void add_figure(Track& track, double figure, const HistoryLimit& limit) {
+void add_figure(BaselineState& track, double figure, const HistoryLimit& limit) {
   if (track.basis.size() < runs_in_basis) track.basis.push_back(figure);
   track.recent.push_back(figure);
   if (track.recent.size() > runs_for_noise) track.recent.erase(track.recent.begin());
@@ -174,7 +175,7 @@ void add_figure(Track& track, double figure, const HistoryLimit& limit) {
   follow_improvement(track, limit);
 }
 
-void accept_figure(Track& track, double figure, std::int64_t time_ms) {
+void accept_figure(BaselineState& track, double figure, std::int64_t time_ms) {
   if (!track.recent.empty()) rescale(track.recent, median_of(track.recent), figure);
   track = {.basis = {figure},
            .recent = std::move(track.recent),
@@ -182,7 +183,7 @@ void accept_figure(Track& track, double figure, std::int64_t time_ms) {
            .accepted_ms = time_ms};
 }
 
-Baseline baseline_of(const Track& track, const HistoryLimit& limit) {
+Baseline baseline_of(const BaselineState& track, const HistoryLimit& limit) {
   const auto runs = static_cast<int>(track.basis.size());
   if (track.basis.size() < (track.accepted_ms > 0 ? 1 : fewest_runs_for_baseline)) return {runs};
   const auto basis = usual(track.basis);

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "text/layout.hpp"
-#include "text/strings.hpp"
+#include "base/layout.hpp"
+#include "base/strings.hpp"
 
 namespace hpclaunch::history {
 namespace {
@@ -31,8 +31,8 @@ std::optional<bool> has_lower_number(const std::string& commit, const std::strin
 }
 
 /// Whether the plan's commit is older than the run's. No value when nothing tells.
-std::optional<bool> is_before(const store::StoredPlan& plan, const OpenOptions& options,
-                              const Digest& run) {
+std::optional<bool> is_before(const StoredPlan& plan, const OpenOptions& options,
+                              const RunRecord& run) {
   const auto& other = run.summary.commit;
   if (is_same_commit(plan.commit, other)) return false;
   if (options.is_ancestor_of) {
@@ -53,14 +53,14 @@ bool is_same_commit(const std::string& a, const std::string& b) {
                     text::lower(a.substr(0, length)) == text::lower(b.substr(0, length)));
 }
 
-std::set<std::string> older_jobs(const store::StoredPlan& plan, const OpenOptions& options,
+std::set<std::string> older_jobs(const StoredPlan& plan, const OpenOptions& options,
                                  Archive& archive, const Listing& listing) {
   std::set<std::string> all;
   for (const auto& job : plan.jobs) all.insert(job.name);
   if (options.older_commit.value_or(false)) return all;
   if (options.older_commit.has_value() || plan.commit.empty() || !plan.branch.empty()) return {};
 
-  std::vector<Digest> runs;
+  std::vector<RunRecord> runs;
   // By commit, so that git is asked once for each.
   std::map<std::string, std::optional<bool>> answers;
   const auto is_older = [&](const std::string& name) -> std::optional<bool> {
@@ -81,7 +81,7 @@ std::set<std::string> older_jobs(const store::StoredPlan& plan, const OpenOption
   auto open = all;
   std::set<std::string> older;
   const auto decide = [&] {
-    std::erase_if(runs, [&](const Digest& run) {
+    std::erase_if(runs, [&](const RunRecord& run) {
       return !run.summary.is_main_line() || run.summary.commit.empty() ||
              run.summary.cluster != plan.cluster;
     });

@@ -15,7 +15,7 @@ bool is_same_commit(const std::string& a, const std::string& b);
 /// The plan's jobs that the main line has already run at a later commit. It goes job by job, since
 /// a suite's quick jobs may run at each push while the nightly's commit is still being built. When
 /// that is all of them that have run before, the new ones are included.
-std::set<std::string> older_jobs(const store::StoredPlan& plan, const OpenOptions& options,
+std::set<std::string> older_jobs(const StoredPlan& plan, const OpenOptions& options,
                                  Archive& archive, const Listing& listing);
 
 }  // namespace hpclaunch::history

@@ -1,7 +1,7 @@
 #include <set>
 
+#include "base/layout.hpp"
 #include "hpclaunch/history.hpp"
-#include "text/layout.hpp"
 
 namespace hpclaunch {
 namespace {

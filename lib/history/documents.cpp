@@ -1,8 +1,8 @@
 // The JSON documents of docs/history.md.
+#include "base/layout.hpp"
+#include "base/time.hpp"
 #include "hpclaunch/history.hpp"
-#include "report/json.hpp"
-#include "text/layout.hpp"
-#include "text/time.hpp"
+#include "model/json.hpp"
 
 namespace hpclaunch {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "text/layout.hpp"
+#include "base/layout.hpp"
 #include "verdict/causes.hpp"
 #include "verdict/judge.hpp"
 
@@ -19,7 +19,7 @@ bool is_fault_of_job(Verdict verdict) {
 }
 
 /// `jobs` is in step with `points`.
-bool flips(std::span<const HistoryPoint> points, const std::vector<const JobDigest*>& jobs) {
+bool flips(std::span<const HistoryPoint> points, const std::vector<const JobRecord*>& jobs) {
   int runs = 0;
   int count = 0;
   bool later_failed = false;
@@ -40,7 +40,7 @@ bool flips(std::span<const HistoryPoint> points, const std::vector<const JobDige
 }
 
 /// Whether a run that passed before there was a baseline would miss those that `present` missed.
-bool shows_early_drop(const JobDigest& job, const JobDigest& present) {
+bool shows_early_drop(const JobRecord& job, const JobRecord& present) {
   return !present.missed.empty() &&
          std::all_of(present.missed.begin(), present.missed.end(), [&](const std::string& metric) {
            const auto then = job.baselines.find(metric);
@@ -56,7 +56,7 @@ bool shows_early_drop(const JobDigest& job, const JobDigest& present) {
 
 /// Whether an earlier run failed in the way that `present` did. No value when it does not tell, as
 /// a crash says nothing of the speed.
-std::optional<bool> failed_alike(const JobDigest& job, const JobDigest& present) {
+std::optional<bool> failed_alike(const JobRecord& job, const JobRecord& present) {
   if (job.verdict() == Verdict::passed) return shows_early_drop(job, present);
   if (!is_fault_of_job(job.verdict())) return std::nullopt;
   if (!job.missed.empty())
@@ -81,12 +81,12 @@ struct NodeRecord {
   std::map<std::string, Tally> by_job{};
   /// Failures in which Slurm or the workload named it.
   int named = 0;
-  std::set<const Digest*> bad_runs{};
+  std::set<const RunRecord*> bad_runs{};
 };
 
 class Offences {
  public:
-  void add(const Digest& run, const std::string& job, const Try& attempt) {
+  void add(const RunRecord& run, const std::string& job, const Try& attempt) {
     const auto named = verdict::node_names(attempt.suspects);
     const bool failed = attempt.verdict != Verdict::passed;
     if (failed && !is_fault_of_job(attempt.verdict) &&
@@ -151,7 +151,7 @@ class Offences {
 
 }  // namespace
 
-std::string default_partition_in(std::span<const Digest> runs, const std::string& cluster) {
+std::string default_partition_in(std::span<const RunRecord> runs, const std::string& cluster) {
   for (const auto& run : runs) {
     if (run.summary.cluster == cluster && !run.default_partition.empty())
       return run.default_partition;
@@ -159,8 +159,8 @@ std::string default_partition_in(std::span<const Digest> runs, const std::string
   return {};
 }
 
-bool trace(JobHistory& history, std::span<const Digest> runs, const Listing& listing, bool is_whole,
-           const std::string& own) {
+bool trace(JobHistory& history, std::span<const RunRecord> runs, const Listing& listing,
+           bool is_whole, const std::string& own) {
   std::set<std::string> accepted;
   for (const auto& [folder, acceptance] : listing.acceptances) {
     if (acceptance.jobs.contains(history.job)) accepted.insert(acceptance.token);
@@ -169,7 +169,7 @@ bool trace(JobHistory& history, std::span<const Digest> runs, const Listing& lis
   auto& points = history.points;
   points.clear();
   // In step with the points.
-  std::vector<const JobDigest*> jobs;
+  std::vector<const JobRecord*> jobs;
   bool ends_off_main_line = false;
   for (const auto& run : runs) {
     const auto* job = run.find(history.job, history.cluster, history.shape, default_partition);
@@ -190,7 +190,7 @@ bool trace(JobHistory& history, std::span<const Digest> runs, const Listing& lis
   // The runs before it are of later commits, so they do not say since when it fails.
   if (!jobs.empty() && jobs.back()->is_older) return true;
 
-  const JobDigest* present = nullptr;
+  const JobRecord* present = nullptr;
   const HistoryPoint* first_bad = nullptr;
   auto place = points.size();
   for (; place > 0 && !points[place - 1].accepted; --place) {
@@ -209,7 +209,7 @@ bool trace(JobHistory& history, std::span<const Digest> runs, const Listing& lis
   return true;
 }
 
-std::vector<RepeatOffender> repeat_offenders(std::span<const Digest> runs) {
+std::vector<RepeatOffender> repeat_offenders(std::span<const RunRecord> runs) {
   Offences offences;
   for (const auto& run : runs) {
     // Two clusters may give their nodes the same names.

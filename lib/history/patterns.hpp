@@ -14,13 +14,13 @@ constexpr std::size_t recent_runs = 30;
 /// Fills in `history`, whose job, suite, cluster and shape are set. `is_whole` says that no earlier
 /// run exists. False when the job has failed for so long that the first bad run is not among these.
 /// Only the main line's runs count, and the one whose token is `own`, which is being reported.
-bool trace(JobHistory& history, std::span<const Digest> runs, const Listing& listing, bool is_whole,
-           const std::string& own = {});
+bool trace(JobHistory& history, std::span<const RunRecord> runs, const Listing& listing,
+           bool is_whole, const std::string& own = {});
 
 /// That of the newest of the cluster's runs that knew it; empty when none did.
-std::string default_partition_in(std::span<const Digest> runs, const std::string& cluster);
+std::string default_partition_in(std::span<const RunRecord> runs, const std::string& cluster);
 
 /// Worst first.
-std::vector<RepeatOffender> repeat_offenders(std::span<const Digest> runs);
+std::vector<RepeatOffender> repeat_offenders(std::span<const RunRecord> runs);
 
 }  // namespace hpclaunch::history

@@ -1,9 +1,9 @@
 #include <algorithm>
 
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
 #include "embedded/history_prune.hpp"
 #include "history/archive.hpp"
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
 
 namespace hpclaunch {
 namespace {
@@ -38,7 +38,7 @@ std::vector<PrunedRun> prune(const std::vector<Cluster>& clusters, const PruneOp
     const auto keep_unreadable = [&](const std::string& why) {
       pruned.push_back({.cluster = cluster.name, .kept_because = why, .failed = true});
     };
-    remote::Remote remote(cluster);
+    shell::Remote remote(cluster);
     history::Archive archive(remote, cluster, {options.stop, keep_unreadable, !options.dry_run});
     auto listing = archive.list_all();
     std::erase_if(listing.folders,

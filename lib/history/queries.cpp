@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "base/strings.hpp"
 #include "history/patterns.hpp"
 #include "model/diagnostics.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch {
 namespace history {
@@ -14,7 +14,7 @@ namespace {
 
 struct Findings {
   /// Newest first.
-  std::vector<Digest> runs{};
+  std::vector<RunRecord> runs{};
   Listing listing{};
   /// The jobs of the newest run, when none has the one that was asked for.
   std::vector<std::string> other_jobs{};
@@ -36,19 +36,19 @@ Findings read_clusters(const std::vector<Cluster>& clusters, const HistoryOption
   Findings all;
   std::set<std::string> tokens;
   for (const auto& cluster : clusters) {
-    remote::Remote remote(cluster);
+    shell::Remote remote(cluster);
     Archive archive(remote, cluster, {options.stop, options.on_unreadable});
     const auto listing = archive.list_all();
     auto runs =
         archive.read(listing.folders, job.empty() ? std::set<std::string>{} : std::set{job});
     report_closed(listing, archive, options);
     // Two clusters may share a run_dir.
-    std::erase_if(runs, [&](const Digest& run) {
+    std::erase_if(runs, [&](const RunRecord& run) {
       return (!options.suite.empty() && run.summary.suite != options.suite) ||
              !tokens.insert(run.token).second;
     });
     if (!job.empty() && options.all_sizes) archive.read_all_sizes(runs, job);
-    const auto has_job = [&](const Digest& run) { return run.jobs.contains(job); };
+    const auto has_job = [&](const RunRecord& run) { return run.jobs.contains(job); };
     if (!job.empty() && !runs.empty() && std::none_of(runs.begin(), runs.end(), has_job)) {
       if (const auto plan = archive.read_plan(runs.front().folder)) {
         for (const auto& other : plan->jobs) all.other_jobs.push_back(other.name);
@@ -70,13 +70,13 @@ void keep_last(std::vector<HistoryPoint>& points, std::size_t count) {
     points.erase(points.begin(), points.end() - static_cast<std::ptrdiff_t>(count));
 }
 
-std::span<const Digest> recent_of(const std::vector<Digest>& runs) {
+std::span<const RunRecord> recent_of(const std::vector<RunRecord>& runs) {
   return std::span(runs).first(std::min(runs.size(), recent_runs));
 }
 
 }  // namespace
 
-History history_until(Digest run, Archive& archive) {
+History history_until(RunRecord run, Archive& archive) {
   const auto summary = run.summary;
   const auto token = run.token;
   History history;
@@ -86,12 +86,12 @@ History history_until(Digest run, Archive& archive) {
   }
   auto listing = archive.list_recent(summary.suite, store::ms_of(summary.created));
   std::erase(listing.folders, run.folder);
-  std::vector<Digest> runs;
+  std::vector<RunRecord> runs;
   runs.push_back(std::move(run));
   std::set<std::string> open;
   for (const auto& job : history.jobs) open.insert(job.first);
   const auto keep_main_line = [&] {
-    std::erase_if(runs, [&](const Digest& other) {
+    std::erase_if(runs, [&](const RunRecord& other) {
       return !other.summary.is_main_line() && other.token != token;
     });
   };
@@ -129,7 +129,7 @@ std::vector<JobHistory> job_history(const std::vector<Cluster>& clusters, const 
                                     const HistoryOptions& options) {
   auto found = history::read_clusters(clusters, options, job);
   std::vector<JobHistory> histories;
-  std::vector<std::vector<history::Digest>> series;
+  std::vector<std::vector<history::RunRecord>> series;
   // A run that did not learn the default partition gets that of the next one that did.
   std::map<std::string, std::string> default_partitions;
   for (auto& run : found.runs) {
@@ -140,7 +140,7 @@ std::vector<JobHistory> job_history(const std::vector<Cluster>& clusters, const 
   for (auto& [cluster, name] : default_partitions)
     name = history::default_partition_in(found.runs, cluster);
   // A shape that only a branch has had is listed only when the main line has never had the job.
-  const auto is_fed_by = [&](const history::Digest& run) {
+  const auto is_fed_by = [&](const history::RunRecord& run) {
     return run.jobs.contains(job) && run.feeds_history(run.jobs.at(job));
   };
   const bool has_main_line = std::any_of(found.runs.begin(), found.runs.end(), is_fed_by);

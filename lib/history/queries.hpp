@@ -5,6 +5,6 @@
 namespace hpclaunch::history {
 
 /// What `Run::history` gives for this run.
-History history_until(Digest run, Archive& archive);
+History history_until(RunRecord run, Archive& archive);
 
 }  // namespace hpclaunch::history

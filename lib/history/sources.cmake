@@ -1,4 +1,4 @@
 hpclaunch_sources(hpclaunch history
-  archive band commits compare digest documents patterns prune queries tracks)
+  archive band commits compare run_record documents patterns prune queries baselines)
 hpclaunch_embed(hpclaunch history_archive history/archive.sh)
 hpclaunch_embed(hpclaunch history_prune history/prune.sh)

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 
+#include "base/shell.hpp"
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
 #include "flags/flags.hpp"
 #include "model/check_measures.hpp"
 #include "model/check_options.hpp"
@@ -11,9 +14,6 @@
 #include "model/outputs.hpp"
 #include "model/sbatch_options.hpp"
 #include "model/settings.hpp"
-#include "text/shell.hpp"
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
 
 namespace hpclaunch {
 namespace {

@@ -6,11 +6,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/strings.hpp"
 #include "flags/flags.hpp"
 #include "model/direction.hpp"
 #include "model/job_fields.hpp"
 #include "model/records.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch {
 namespace {

@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <array>
 
+#include "base/strings.hpp"
 #include "model/job_fields.hpp"
 #include "model/request.hpp"
 #include "model/sbatch_options.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch {
 namespace {

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/strings.hpp"
 #include "hpclaunch/job.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <tuple>
 
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
 
 namespace hpclaunch {
 namespace {

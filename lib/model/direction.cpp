@@ -7,7 +7,7 @@
 #include <array>
 #include <utility>
 
-#include "text/strings.hpp"
+#include "base/strings.hpp"
 
 namespace hpclaunch {
 namespace {

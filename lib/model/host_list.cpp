@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/strings.hpp"
 #include "hpclaunch/resources.hpp"
 #include "model/diagnostics.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch {
 namespace {

@@ -1,7 +1,7 @@
 #include "model/outputs.hpp"
 
+#include "base/shell.hpp"
 #include "hpclaunch/job.hpp"
-#include "text/shell.hpp"
 
 namespace hpclaunch {
 namespace {

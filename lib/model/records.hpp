@@ -10,8 +10,8 @@
 
 #include "hpclaunch/job.hpp"
 #include "hpclaunch/report.hpp"
+#include "model/baseline_state.hpp"
 #include "model/criteria.hpp"
-#include "model/track.hpp"
 
 namespace hpclaunch {
 

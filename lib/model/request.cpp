@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "base/strings.hpp"
 #include "model/job_fields.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <cmath>
 
+#include "base/duration.hpp"
+#include "base/strings.hpp"
 #include "model/diagnostics.hpp"
-#include "text/duration.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch {
 

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/shell.hpp"
+#include "base/strings.hpp"
 #include "model/diagnostics.hpp"
-#include "text/shell.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch {
 namespace {

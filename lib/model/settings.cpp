@@ -7,8 +7,8 @@
 #include <array>
 #include <map>
 
+#include "base/strings.hpp"
 #include "model/job_fields.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch {
 namespace {

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/shell.hpp"
+#include "base/strings.hpp"
 #include "model/job_fields.hpp"
 #include "model/secret_names.hpp"
-#include "text/shell.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch {
 namespace {

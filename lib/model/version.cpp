@@ -1,4 +1,4 @@
-#include "hpclaunch/hpclaunch.hpp"
+#include "hpclaunch/version.hpp"
 
 namespace hpclaunch {
 

@@ -5,7 +5,7 @@
 #include <stop_token>
 #include <thread>
 
-#include "run/reconnect.hpp"
+#include "shell/reconnect.hpp"
 
 namespace hpclaunch::nodes {
 
@@ -30,8 +30,8 @@ class Alarm {
           const auto wake = [&] { woken.request_stop(); };
           const std::stop_callback on_cause(cause, wake);
           const std::stop_callback on_ending(ending, wake);
-          run::sleep_for(limit.value_or(std::chrono::years(10)), woken.get_token());
-          run::sleep_for(delay, ending);
+          shell::sleep_for(limit.value_or(std::chrono::years(10)), woken.get_token());
+          shell::sleep_for(delay, ending);
           source.request_stop();
         }) {}
 

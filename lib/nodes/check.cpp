@@ -6,6 +6,10 @@
 #include <cstdlib>
 #include <random>
 
+#include "base/duration.hpp"
+#include "base/strings.hpp"
+#include "base/time.hpp"
+#include "base/unicode.hpp"
 #include "hpclaunch/nodes.hpp"
 #include "model/diagnostics.hpp"
 #include "nodes/alarm.hpp"
@@ -13,10 +17,6 @@
 #include "nodes/runner.hpp"
 #include "plan/plan_data.hpp"
 #include "run/secrets.hpp"
-#include "text/duration.hpp"
-#include "text/strings.hpp"
-#include "text/time.hpp"
-#include "text/unicode.hpp"
 
 namespace hpclaunch {
 namespace nodes {
@@ -64,20 +64,20 @@ OwnJob own_job_for(const NodeCheckOptions& options) {
 
 /// All calls then share one connection, and one login.
 Cluster with_own_host(Cluster cluster) {
-  cluster.host = remote::host_of(cluster);
+  cluster.host = shell::host_of(cluster);
   return cluster;
 }
 
-Survey first_survey(remote::Remote& remote, const Cluster& cluster, const NodeCheckOptions& options,
-                    const std::stop_token& stop) {
+ClusterInfo first_survey(shell::Remote& remote, const Cluster& cluster,
+                         const NodeCheckOptions& options, const std::stop_token& stop) {
   const auto question = question_for(cluster, options, own_job_for(options));
-  return run::persist(remote, first_patience, stop,
-                      [&] { return take_survey(remote, cluster, question, stop); });
+  return shell::retry_on_disconnect(remote, first_patience, stop,
+                                    [&] { return query_cluster(remote, cluster, question, stop); });
 }
 
 /// A check's nodes and how they are tested. Making one finds every mistake in the options.
 struct Layout {
-  Layout(const Survey& survey, const OwnJob& own_job, const Cluster& cluster,
+  Layout(const ClusterInfo& survey, const OwnJob& own_job, const Cluster& cluster,
          const NodeCheckOptions& options, int schema = record_schema)
       : scope(make_scope(survey, cluster, options, own_job)),
         protocol(scope, cluster, options, schema),
@@ -136,7 +136,7 @@ struct Layout {
   }
 
   Scope scope;
-  Protocol protocol;
+  RoundBuilder protocol;
   Rounds rounds;
   /// Without figures.
   std::vector<NodeType> types;
@@ -176,7 +176,7 @@ std::string name_for(const NodeCheckOptions& options, const std::string& token) 
 
 class Search {
  public:
-  Search(Layout& layout, const Campaign& campaign, NodeReport& report)
+  Search(Layout& layout, const CheckContext& campaign, NodeReport& report)
       : rounds_(layout.rounds), layout_(layout), campaign_(campaign), report_(report) {}
 
   /// False when it stopped before the search was over.
@@ -273,14 +273,14 @@ class Search {
 
   Rounds& rounds_;
   const Layout& layout_;
-  const Campaign& campaign_;
+  const CheckContext& campaign_;
   NodeReport& report_;
   bool was_stopped_ = false;
 };
 
 /// For `find_node_check`. A finished check keeps its first report, whatever a later one is judged
 /// by.
-void store_report(const Campaign& campaign, NodeReport& report, bool is_over) {
+void store_report(const CheckContext& campaign, NodeReport& report, bool is_over) {
   auto& ledger = campaign.ledger;
   // A check that was cut short may have waited long for the cluster already.
   const auto limit =
@@ -310,10 +310,10 @@ NodeReport check_nodes(const Cluster& cluster, const NodeCheckOptions& options) 
   const auto end_of_reading = Alarm::after(stop, std::max<Alarm::Duration>(time_to_read, 10s));
 
   const auto connected = with_own_host(cluster);
-  remote::Remote remote(connected);
-  Charter wanted{new_token(), std::chrono::system_clock::now(), settings_of(cluster, options)};
+  shell::Remote remote(connected);
+  CheckHeader wanted{new_token(), std::chrono::system_clock::now(), settings_of(cluster, options)};
   const auto name = name_for(options, wanted.token);
-  Ledger ledger(remote, connected, name);
+  CheckStore ledger(remote, connected, name);
   try {
     ledger.load(stop);
     if (!ledger.charter()) {
@@ -345,7 +345,7 @@ NodeReport check_nodes(const Cluster& cluster, const NodeCheckOptions& options) 
                     .types = layout.types,
                     .injected = options.inject,
                     .notes = layout.notes};
-  const Campaign campaign{
+  const CheckContext campaign{
       connected, options,       layout.scope, layout.protocol,       remote, ledger,
       name,      charter.token, stop,         end_of_reading.token()};
   const bool is_over = Search(layout, campaign, report).run(charter.token != wanted.token);
@@ -357,7 +357,7 @@ NodeReport check_nodes(const Cluster& cluster, const NodeCheckOptions& options) 
 NodeCheckEstimate estimate_node_check(const Cluster& cluster, const NodeCheckOptions& options) {
   using namespace nodes;
   check_options(options);
-  remote::Remote remote(cluster);
+  shell::Remote remote(cluster);
   const auto survey = first_survey(remote, cluster, options, options.stop);
   Layout layout(survey, own_job_for(options), cluster, options);
   const auto& fleet = layout.scope.fleet;
@@ -373,7 +373,7 @@ NodeCheckEstimate estimate_node_check(const Cluster& cluster, const NodeCheckOpt
     RoundResults results{.obstacles = estimate.unavailable};
     for (const auto& batch : batches) {
       for (const auto& trial : batch) {
-        auto& test = results.tests.emplace_back(Test{trial, layout.rounds.count() + 1});
+        auto& test = results.tests.emplace_back(TestResult{trial, layout.rounds.count() + 1});
         test.figures[main_figure(fleet, trial)] = 1e9;
       }
     }

@@ -12,8 +12,8 @@ namespace {
 
 class FaultFinder {
  public:
-  FaultFinder(const Fleet& fleet, const std::vector<Test>& tests,
-              const std::vector<Testimony>& testimony)
+  FaultFinder(const Fleet& fleet, const std::vector<TestResult>& tests,
+              const std::vector<PathResult>& testimony)
       : fleet_(fleet),
         tests_(tests),
         testimony_(testimony),
@@ -71,7 +71,7 @@ class FaultFinder {
     for (const int index : bad_tests) had_controls[tests_[index].round] = false;
     for (std::size_t i = 0; i < tests_.size(); ++i) {
       const auto round = had_controls.find(tests_[i].round);
-      if (round != had_controls.end() && testimony_[i] == Testimony::good &&
+      if (round != had_controls.end() && testimony_[i] == PathResult::good &&
           main_figure(fleet_, tests_[i]) == pair_busbw)
         round->second = true;
     }
@@ -85,10 +85,10 @@ class FaultFinder {
     Counts others;
     for (std::size_t i = 0; i < tests_.size(); ++i) {
       const auto& test = tests_[i];
-      if (testimony_[i] != Testimony::nothing && !fleet_.is_below(test.first, top) &&
+      if (testimony_[i] != PathResult::nothing && !fleet_.is_below(test.first, top) &&
           !fleet_.is_below(test.second, top) &&
           (with_crossings || main_figure(fleet_, test) == pair_busbw))
-        others.add(testimony_[i] == Testimony::bad);
+        others.add(testimony_[i] == PathResult::bad);
     }
     return Luck::of_slowness(others);
   }
@@ -114,11 +114,11 @@ class FaultFinder {
     std::size_t good = 0;
     for (int index = 0; index < std::ssize(tests_); ++index) {
       const auto& test = tests_[index];
-      if (testimony_[index] == Testimony::nothing || fleet_.nodes[test.first].leaf != leaf ||
+      if (testimony_[index] == PathResult::nothing || fleet_.nodes[test.first].leaf != leaf ||
           fleet_.nodes[test.second].leaf != leaf)
         continue;
-      if (testimony_[index] == Testimony::bad) bad.push_back(index);
-      if (testimony_[index] == Testimony::good) ++good;
+      if (testimony_[index] == PathResult::bad) bad.push_back(index);
+      if (testimony_[index] == PathResult::good) ++good;
     }
     if (bad.size() <= 3 * good || !span_rounds(bad) || follow_one_node(bad)) bad.clear();
     return bad;
@@ -128,9 +128,9 @@ class FaultFinder {
     int good = 0;
     int bad = 0;
     for (std::size_t i = 0; i < tests_.size(); ++i) {
-      if (testimony_[i] == Testimony::nothing || main_figure(fleet_, tests_[i]) != cross_busbw)
+      if (testimony_[i] == PathResult::nothing || main_figure(fleet_, tests_[i]) != cross_busbw)
         continue;
-      ++(testimony_[i] == Testimony::good ? good : bad);
+      ++(testimony_[i] == PathResult::good ? good : bad);
     }
     return 20 * good <= bad;
   }
@@ -161,8 +161,8 @@ class FaultFinder {
   }
 
   const Fleet& fleet_;
-  const std::vector<Test>& tests_;
-  const std::vector<Testimony>& testimony_;
+  const std::vector<TestResult>& tests_;
+  const std::vector<PathResult>& testimony_;
   std::vector<SwitchVote> votes_;
   std::vector<bool> is_explained_;
   std::vector<SwitchFault> faults_;
@@ -170,13 +170,13 @@ class FaultFinder {
 
 }  // namespace
 
-std::vector<SwitchVote> poll_switches(const Fleet& fleet, const std::vector<Test>& tests,
-                                      const std::vector<Testimony>& testimony) {
+std::vector<SwitchVote> poll_switches(const Fleet& fleet, const std::vector<TestResult>& tests,
+                                      const std::vector<PathResult>& testimony) {
   std::vector<SwitchVote> votes(fleet.switches.size());
   std::vector<std::map<int, Counts>> by_voter(votes.size());
   for (int index = 0; index < std::ssize(tests); ++index) {
-    if (testimony[index] == Testimony::nothing) continue;
-    const bool is_bad = testimony[index] == Testimony::bad;
+    if (testimony[index] == PathResult::nothing) continue;
+    const bool is_bad = testimony[index] == PathResult::bad;
     for (const int node : tests[index].members()) {
       for (const int top : fleet.uplinks(node, tests[index].partner_of(node))) {
         by_voter[top][node].add(is_bad);
@@ -204,8 +204,9 @@ std::vector<SwitchVote> poll_switches(const Fleet& fleet, const std::vector<Test
   return votes;
 }
 
-std::vector<SwitchFault> find_switch_faults(const Fleet& fleet, const std::vector<Test>& tests,
-                                            const std::vector<Testimony>& testimony) {
+std::vector<SwitchFault> find_switch_faults(const Fleet& fleet,
+                                            const std::vector<TestResult>& tests,
+                                            const std::vector<PathResult>& testimony) {
   return FaultFinder(fleet, tests, testimony).find();
 }
 

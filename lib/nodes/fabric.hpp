@@ -9,7 +9,7 @@
 namespace hpclaunch::nodes {
 
 /// What a pair's test says about the switches on its way.
-enum class Testimony { nothing, good, bad };
+enum class PathResult { nothing, good, bad };
 
 struct SwitchVote {
   int voters = 0;
@@ -27,8 +27,8 @@ struct SwitchVote {
 };
 
 /// By switch. `testimony` goes by test.
-std::vector<SwitchVote> poll_switches(const Fleet& fleet, const std::vector<Test>& tests,
-                                      const std::vector<Testimony>& testimony);
+std::vector<SwitchVote> poll_switches(const Fleet& fleet, const std::vector<TestResult>& tests,
+                                      const std::vector<PathResult>& testimony);
 
 struct SwitchFault {
   /// Several when the tests cannot tell them apart.
@@ -42,7 +42,8 @@ struct SwitchFault {
 };
 
 /// The fewest switches that explain the bad crossings.
-std::vector<SwitchFault> find_switch_faults(const Fleet& fleet, const std::vector<Test>& tests,
-                                            const std::vector<Testimony>& testimony);
+std::vector<SwitchFault> find_switch_faults(const Fleet& fleet,
+                                            const std::vector<TestResult>& tests,
+                                            const std::vector<PathResult>& testimony);
 
 }  // namespace hpclaunch::nodes

@@ -6,9 +6,9 @@
 #include <cmath>
 #include <set>
 
+#include "base/figures.hpp"
+#include "base/strings.hpp"
 #include "nodes/odd_nodes.hpp"
-#include "text/strings.hpp"
-#include "text/verdicts.hpp"
 
 namespace hpclaunch::nodes {
 namespace {
@@ -17,7 +17,7 @@ std::string rate(double figure) { return text::rounded(figure) + " GB/s"; }
 
 class Reporter {
  public:
-  Reporter(const Fleet& fleet, const std::vector<Test>& tests, const Evidence& evidence,
+  Reporter(const Fleet& fleet, const std::vector<TestResult>& tests, const NodeScores& evidence,
            NodeReport& report)
       : fleet_(fleet), tests_(tests), evidence_(evidence), report_(report) {}
 
@@ -37,7 +37,7 @@ class Reporter {
   }
 
  private:
-  [[nodiscard]] const Yardstick& yardstick(int node, Figure figure) const {
+  [[nodiscard]] const Threshold& yardstick(int node, Figure figure) const {
     return evidence_.yardsticks[fleet_.nodes[node].type][figure];
   }
 
@@ -58,7 +58,7 @@ class Reporter {
 
   /// 0 when none of the tests has the figure.
   [[nodiscard]] double median_of(const std::vector<int>& tests, Figure figure,
-                                 Statistic statistic = &Test::figures) const {
+                                 Statistic statistic = &TestResult::figures) const {
     std::vector<double> values;
     for (const int test : tests) {
       if (const double value = (tests_[test].*statistic)[figure]; value > 0)
@@ -78,8 +78,8 @@ class Reporter {
 
   [[nodiscard]] std::string stalls_in(const std::vector<int>& tests, Figure figure) const {
     const int type = fleet_.nodes[tests_[tests.front()].first].type;
-    const double mean = median_of(tests, figure, &Test::means);
-    const double tail = median_of(tests, figure, &Test::tails);
+    const double mean = median_of(tests, figure, &TestResult::means);
+    const double tail = median_of(tests, figure, &TestResult::tails);
     const auto& usual = evidence_.mean_yardsticks[type][figure];
     if (mean > 0 && (mean < usual.typical * usual.ratio || tail <= 0)) {
       return fmt::format("stalls bring the mean {} to {}, {:.0f}% below the {} of its type",
@@ -367,7 +367,7 @@ class Reporter {
     if (coarse.empty()) return;
     report_.notes.push_back(
         fmt::format("nodes of type {} {}, so one may have to lose {} to count as slow", told.name,
-                    fleet_.standards[type].is_crowded ? "share a machine" : "vary widely",
+                    fleet_.standards[type].shares_host ? "share a machine" : "vary widely",
                     text::join(coarse, ", or ")));
   }
 
@@ -435,15 +435,15 @@ class Reporter {
   }
 
   const Fleet& fleet_;
-  const std::vector<Test>& tests_;
-  const Evidence& evidence_;
+  const std::vector<TestResult>& tests_;
+  const NodeScores& evidence_;
   NodeReport& report_;
 };
 
 }  // namespace
 
-void report_findings(const Fleet& fleet, const std::vector<Test>& tests, const Evidence& evidence,
-                     NodeReport& report) {
+void report_findings(const Fleet& fleet, const std::vector<TestResult>& tests,
+                     const NodeScores& evidence, NodeReport& report) {
   Reporter(fleet, tests, evidence, report).write();
 }
 

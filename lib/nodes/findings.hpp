@@ -4,13 +4,13 @@
 #include <vector>
 
 #include "hpclaunch/nodes.hpp"
-#include "nodes/evidence.hpp"
+#include "nodes/scores.hpp"
 
 namespace hpclaunch::nodes {
 
 /// Fills in the report's `nodes`, `fabric` and `tests` and the figures of its `types`, which must
 /// be there, and adds to its `notes`. Why an untested node was not tested is left to the caller.
-void report_findings(const Fleet& fleet, const std::vector<Test>& tests, const Evidence& evidence,
-                     NodeReport& report);
+void report_findings(const Fleet& fleet, const std::vector<TestResult>& tests,
+                     const NodeScores& evidence, NodeReport& report);
 
 }  // namespace hpclaunch::nodes

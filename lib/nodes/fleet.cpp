@@ -25,7 +25,7 @@ std::vector<int> Fleet::places_in_pools() const {
   return places;
 }
 
-Figure main_figure(const Fleet& fleet, const Trial& trial) {
+Figure main_figure(const Fleet& fleet, const TestTarget& trial) {
   if (!trial.is_pair()) return lookup_bw;
   return fleet.nodes[trial.first].leaf == fleet.nodes[trial.second].leaf ? pair_busbw : cross_busbw;
 }

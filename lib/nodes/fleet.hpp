@@ -34,11 +34,11 @@ struct Node {
 };
 
 /// What the nodes of one type are held to, beyond each other. 0 where nothing was given.
-struct Standard {
+struct ExpectedSpeed {
   ByFigure<double> baseline{};
   ByFigure<double> floor{};
   /// They share one machine, as in the plain sandbox, so their fastest iteration is what counts.
-  bool is_crowded = false;
+  bool shares_host = false;
 
   [[nodiscard]] bool covers(Figure figure) const { return baseline[figure] + floor[figure] > 0; }
 };
@@ -47,7 +47,7 @@ struct Fleet {
   std::vector<Node> nodes{};
   std::vector<Switch> switches{};
   /// By type.
-  std::vector<Standard> standards{};
+  std::vector<ExpectedSpeed> standards{};
   /// The leaves are blocks, which by design are faster inside than between them.
   bool has_blocks = false;
 
@@ -60,7 +60,7 @@ struct Fleet {
 };
 
 /// One node alone, or a pair.
-struct Trial {
+struct TestTarget {
   int first = none;
   int second = none;
   /// Only `first` sends, which tells the direction of a slow link.
@@ -73,7 +73,7 @@ struct Trial {
   }
 };
 
-struct Test : Trial {
+struct TestResult : TestTarget {
   int round = 1;
   /// Never `slow`, which only a comparison can tell. `error` says nothing about the nodes.
   Verdict verdict = Verdict::passed;
@@ -94,6 +94,6 @@ struct Test : Trial {
 };
 
 /// The figure that every passing test of this kind gives.
-Figure main_figure(const Fleet& fleet, const Trial& trial);
+Figure main_figure(const Fleet& fleet, const TestTarget& trial);
 
 }  // namespace hpclaunch::nodes

@@ -113,13 +113,13 @@ int leaf_to_try(const Fleet& fleet, int node, const std::map<int, int>& by_partn
 
 }  // namespace
 
-Fleet with_inferred_switches(const Fleet& fleet, const std::vector<Test>& tests,
-                             const std::vector<Testimony>& testimony) {
+Fleet with_inferred_switches(const Fleet& fleet, const std::vector<TestResult>& tests,
+                             const std::vector<PathResult>& testimony) {
   Balances balances(fleet.nodes.size());
   for (std::size_t i = 0; i < tests.size(); ++i) {
-    if (testimony[i] == Testimony::nothing || fleet.nodes[tests[i].first].leaf != none) continue;
+    if (testimony[i] == PathResult::nothing || fleet.nodes[tests[i].first].leaf != none) continue;
     for (const int node : tests[i].members())
-      balances[node][tests[i].partner_of(node)] += testimony[i] == Testimony::good ? 1 : -1;
+      balances[node][tests[i].partner_of(node)] += testimony[i] == PathResult::good ? 1 : -1;
   }
   auto group_of = join_good_pairs(balances);
   move_misfits(balances, group_of);

@@ -4,8 +4,8 @@
 
 namespace hpclaunch::nodes {
 
-Needs::Needs(const std::vector<Test>& tests, const Evidence& evidence, const std::vector<int>& pool,
-             int min_passes)
+Needs::Needs(const std::vector<TestResult>& tests, const NodeScores& evidence,
+             const std::vector<int>& pool, int min_passes)
     : tests_(tests), evidence_(evidence), min_passes_(min_passes), passes_in_pairs_(min_passes) {
   const auto stands_out = [&](int node) {
     return std::ranges::any_of(record(node).tests, [&](int test) {

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "nodes/evidence.hpp"
+#include "nodes/scores.hpp"
 
 namespace hpclaunch::nodes {
 
@@ -13,8 +13,8 @@ inline constexpr int most_fruitless_tests = 8;
 
 class Needs {
  public:
-  Needs(const std::vector<Test>& tests, const Evidence& evidence, const std::vector<int>& pool,
-        int min_passes);
+  Needs(const std::vector<TestResult>& tests, const NodeScores& evidence,
+        const std::vector<int>& pool, int min_passes);
 
   [[nodiscard]] bool has_no_pair(int node) const;
   [[nodiscard]] bool was_slow_in(int node, Figure figure) const;
@@ -34,7 +34,7 @@ class Needs {
 
  private:
   [[nodiscard]] const Record& record(int node) const { return evidence_.records[node]; }
-  [[nodiscard]] const ByFigure<Yardstick>& yardsticks(int node) const {
+  [[nodiscard]] const ByFigure<Threshold>& yardsticks(int node) const {
     return evidence_.yardsticks[evidence_.fleet.nodes[node].type];
   }
   /// More tests would settle nothing: it has no good partner, or no peers.
@@ -42,8 +42,8 @@ class Needs {
   /// It has not passed `passes` tests and made up for its bad ones.
   [[nodiscard]] bool lacks(int node, Figure figure, int passes) const;
 
-  const std::vector<Test>& tests_;
-  const Evidence& evidence_;
+  const std::vector<TestResult>& tests_;
+  const NodeScores& evidence_;
   int min_passes_;
   int passes_in_pairs_;
 };

@@ -7,8 +7,8 @@
 #include <string>
 #include <utility>
 
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
 
 namespace hpclaunch::nodes {
 namespace {
@@ -18,7 +18,7 @@ using NodesByValue = std::map<std::string, std::vector<int>>;
 /// By type and property. A node has the value that most of its tests gave, since a pair's may be
 /// its partner's doing.
 std::map<std::pair<int, std::string>, NodesByValue> sort_by_properties(
-    const Fleet& fleet, const std::vector<Test>& tests) {
+    const Fleet& fleet, const std::vector<TestResult>& tests) {
   std::map<std::pair<int, std::string>, std::map<std::string, int>> mentions;
   for (const auto& test : tests) {
     for (const int node : test.members()) {
@@ -38,7 +38,8 @@ std::map<std::pair<int, std::string>, NodesByValue> sort_by_properties(
 
 }  // namespace
 
-void report_odd_nodes(const Fleet& fleet, const std::vector<Test>& tests, NodeReport& report) {
+void report_odd_nodes(const Fleet& fleet, const std::vector<TestResult>& tests,
+                      NodeReport& report) {
   for (const auto& [key, by_value] : sort_by_properties(fleet, tests)) {
     const auto& [type, property] = key;
     std::size_t known = 0;

@@ -12,6 +12,6 @@ namespace hpclaunch::nodes {
 /// Puts the difference first in the reason of each node that differs from most of its type. Such a
 /// node is not `healthy`, for it was not tested as they were. With no majority, a note says who has
 /// what.
-void report_odd_nodes(const Fleet& fleet, const std::vector<Test>& tests, NodeReport& report);
+void report_odd_nodes(const Fleet& fleet, const std::vector<TestResult>& tests, NodeReport& report);
 
 }  // namespace hpclaunch::nodes

@@ -28,7 +28,7 @@ constexpr int forbidden = std::numeric_limits<int>::max();
 /// Plans for the nodes of one pool.
 class PoolPlanner {
  public:
-  PoolPlanner(const std::vector<Test>& tests, const Evidence& evidence,
+  PoolPlanner(const std::vector<TestResult>& tests, const NodeScores& evidence,
               const std::vector<int>& members, const std::vector<int>& places,
               const RoundLimits& limits)
       : fleet_(evidence.fleet),
@@ -61,7 +61,7 @@ class PoolPlanner {
                        std::ranges::adjacent_find(candidates_, are_neighbours) != candidates_.end();
   }
 
-  void plan(std::vector<Trial>& trials) {
+  void plan(std::vector<TestTarget>& trials) {
     // When nothing works, more rounds would only take more time-outs.
     if (pairs_.works || pairs_.rounds.size() < 3) {
       pair_near_suspects();
@@ -229,7 +229,7 @@ class PoolPlanner {
       if (!own.is_accused() || accused.is_taken || !tests_[own.proof.back()].is_pair()) continue;
       const bool lacks_direction =
           own.accusation == NodeVerdict::slow &&
-          !fleet_.standards[fleet_.nodes[node].type].is_crowded &&
+          !fleet_.standards[fleet_.nodes[node].type].shares_host &&
           std::ranges::count_if(own.tests, [&](int test) { return tests_[test].is_one_way; }) < 4;
       if (!lacks_direction && !needs_.has_second_chance(node)) continue;
       auto* partner = best_partner(node, place, [&](const Candidate& other) {
@@ -389,7 +389,7 @@ class PoolPlanner {
     }
   }
 
-  void test_alone(std::vector<Trial>& trials) const {
+  void test_alone(std::vector<TestTarget>& trials) const {
     std::vector<int> others;
     bool retests_speed = false;
     for (const auto& candidate : candidates_) {
@@ -413,8 +413,8 @@ class PoolPlanner {
   }
 
   const Fleet& fleet_;
-  const std::vector<Test>& tests_;
-  const Evidence& evidence_;
+  const std::vector<TestResult>& tests_;
+  const NodeScores& evidence_;
   const RoundLimits& limits_;
   Needs needs_;
   const std::vector<int>& places_;
@@ -435,19 +435,19 @@ class PoolPlanner {
   /// The last round had only crossings. Local pairs must follow, or a time in which all are slower
   /// would look like a bad switch.
   bool must_stay_local_ = false;
-  std::vector<Trial> planned_;
+  std::vector<TestTarget> planned_;
   bool needs_controls_ = false;
 };
 
 }  // namespace
 
-std::vector<Trial> plan_round(const Fleet& fleet, const std::vector<Test>& tests,
-                              const Evidence& evidence, const RoundLimits& limits) {
+std::vector<TestTarget> plan_round(const Fleet& fleet, const std::vector<TestResult>& tests,
+                                   const NodeScores& evidence, const RoundLimits& limits) {
   std::map<int, std::vector<int>> pools;
   for (int node = 0; node < std::ssize(fleet.nodes); ++node)
     pools[fleet.nodes[node].pool].push_back(node);
   const auto places = fleet.places_in_pools();
-  std::vector<Trial> trials;
+  std::vector<TestTarget> trials;
   for (const auto& entry : pools)
     PoolPlanner(tests, evidence, entry.second, places, limits).plan(trials);
   return trials;

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "nodes/evidence.hpp"
+#include "nodes/scores.hpp"
 
 namespace hpclaunch::nodes {
 
@@ -18,7 +18,7 @@ struct RoundLimits {
 
 /// A node is tested at most once alone, and with at most one partner. Empty when the search is
 /// over.
-std::vector<Trial> plan_round(const Fleet& fleet, const std::vector<Test>& tests,
-                              const Evidence& evidence, const RoundLimits& limits);
+std::vector<TestTarget> plan_round(const Fleet& fleet, const std::vector<TestResult>& tests,
+                                   const NodeScores& evidence, const RoundLimits& limits);
 
 }  // namespace hpclaunch::nodes

@@ -7,14 +7,14 @@
 #include <array>
 #include <climits>
 
+#include "base/file.hpp"
+#include "base/shell.hpp"
+#include "base/strings.hpp"
+#include "base/time.hpp"
+#include "base/unicode.hpp"
 #include "hpclaunch/nodes.hpp"
-#include "nodes/method.hpp"
-#include "report/json.hpp"
-#include "text/file.hpp"
-#include "text/shell.hpp"
-#include "text/strings.hpp"
-#include "text/time.hpp"
-#include "text/unicode.hpp"
+#include "model/json.hpp"
+#include "nodes/round_builder.hpp"
 
 namespace hpclaunch {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "hpclaunch/nodes.hpp"
-#include "report/json.hpp"
+#include "model/json.hpp"
 
 namespace hpclaunch::nodes {
 

@@ -6,11 +6,11 @@
 #include <cmath>
 #include <set>
 
-#include "hpclaunch/hpclaunch.hpp"
-#include "nodes/yardstick.hpp"
-#include "report/json.hpp"
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
+#include "hpclaunch/version.hpp"
+#include "model/json.hpp"
+#include "nodes/threshold.hpp"
 
 namespace hpclaunch::nodes {
 namespace {
@@ -63,7 +63,8 @@ struct Speed {
 
 class TestReader {
  public:
-  TestReader(const Fleet& fleet, const Method& method, const Trial& trial, const JobFiles& files)
+  TestReader(const Fleet& fleet, const TestSettings& method, const TestTarget& trial,
+             const JobFiles& files)
       : fleet_(fleet), method_(method), files_(files), read_{{trial}} {}
 
   ReadTest read() {
@@ -79,7 +80,7 @@ class TestReader {
   }
 
  private:
-  Test& test() { return read_.test; }
+  TestResult& test() { return read_.test; }
 
   void rule(Verdict verdict, const std::string& reason) {
     test().verdict = verdict;
@@ -276,7 +277,7 @@ class TestReader {
   }
 
   const Fleet& fleet_;
-  const Method& method_;
+  const TestSettings& method_;
   const JobFiles& files_;
   ReadTest read_;
 };
@@ -292,7 +293,7 @@ std::string missing_run_dir_on(const std::string& node) {
   return fmt::format("run_dir is missing or not writable on {}; check its mount there", node);
 }
 
-ReadTest read_test(const Fleet& fleet, const Method& method, const Trial& trial,
+ReadTest read_test(const Fleet& fleet, const TestSettings& method, const TestTarget& trial,
                    const JobFiles& files) {
   return TestReader(fleet, method, trial, files).read();
 }

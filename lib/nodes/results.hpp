@@ -1,11 +1,11 @@
-// From the files that a test left to a `Test`. Pure.
+// From the files that a test left to a `TestResult`. Pure.
 #pragma once
 
 #include <map>
 #include <optional>
 #include <string>
 
-#include "nodes/method.hpp"
+#include "nodes/round_builder.hpp"
 
 namespace hpclaunch::nodes {
 
@@ -34,7 +34,7 @@ std::string silence_of(const std::string& node, const std::string& why);
 std::string missing_run_dir_on(const std::string& node);
 
 struct ReadTest {
-  Test test;
+  TestResult test;
   /// These files may only be late on the login node: a step's status, and a result that it
   /// promises.
   bool lacks_status = false;
@@ -43,7 +43,7 @@ struct ReadTest {
 };
 
 /// A test that did not run to its end gives `error`, with no reason.
-ReadTest read_test(const Fleet& fleet, const Method& method, const Trial& trial,
+ReadTest read_test(const Fleet& fleet, const TestSettings& method, const TestTarget& trial,
                    const JobFiles& files);
 
 }  // namespace hpclaunch::nodes

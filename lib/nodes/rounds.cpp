@@ -6,16 +6,16 @@
 #include <numeric>
 #include <tuple>
 
+#include "base/strings.hpp"
 #include "nodes/findings.hpp"
 #include "nodes/planner.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::nodes {
 namespace {
 
 constexpr int most_misses = 3;
 
-bool did_not_run(const Test& test) { return test.verdict == Verdict::error; }
+bool did_not_run(const TestResult& test) { return test.verdict == Verdict::error; }
 
 }  // namespace
 
@@ -60,7 +60,7 @@ void Rounds::add(const std::vector<Batch>& batches, const RoundResults& results)
   is_emulated_ |= results.is_emulated;
 }
 
-void Rounds::note_ending(const Batch& batch, std::span<const Test> tests,
+void Rounds::note_ending(const Batch& batch, std::span<const TestResult> tests,
                          const RoundResults& results) {
   bool has_culprit = false;
   bool has_run = false;
@@ -100,12 +100,13 @@ std::vector<Batch> Rounds::next() const {
         !lost_.contains(fleet.nodes[node].name) && !failed_.contains(fleet.nodes[node].name));
   }
   auto trials = plan_round(fleet, tests_, weigh(fleet, tests_), limits);
-  std::erase_if(
-      trials, [&](const Trial& trial) { return trial.is_pair() && largest_job_[trial.first] < 2; });
+  std::erase_if(trials, [&](const TestTarget& trial) {
+    return trial.is_pair() && largest_job_[trial.first] < 2;
+  });
   return pack(trials);
 }
 
-std::vector<Batch> Rounds::pack(const std::vector<Trial>& trials) const {
+std::vector<Batch> Rounds::pack(const std::vector<TestTarget>& trials) const {
   const auto& nodes = scope_.fleet.nodes;
   // Tests that share a node go in one job. Neighbours share a job.
   std::vector<int> joined(nodes.size());
@@ -164,7 +165,7 @@ std::string Rounds::why_unavailable(int node) const {
 void Rounds::report_on(NodeReport& report) const {
   report_findings(scope_.fleet, tests_, weigh(scope_.fleet, tests_), report);
   // Where nothing works, as under a Prolog that fails everywhere, the fault is no one node's.
-  const bool has_a_pass = std::any_of(tests_.begin(), tests_.end(), [](const Test& test) {
+  const bool has_a_pass = std::any_of(tests_.begin(), tests_.end(), [](const TestResult& test) {
     return test.verdict == Verdict::passed;
   });
   for (int node = 0; node < std::ssize(report.nodes); ++node) {

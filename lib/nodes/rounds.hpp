@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "nodes/evidence.hpp"
-#include "nodes/ledger.hpp"
+#include "nodes/check_store.hpp"
+#include "nodes/scores.hpp"
 
 namespace hpclaunch::nodes {
 
@@ -24,15 +24,16 @@ class Rounds {
   void set_obstacles(std::map<std::string, std::string> obstacles);
 
   [[nodiscard]] int count() const { return count_; }
-  [[nodiscard]] const std::vector<Test>& tests() const { return tests_; }
+  [[nodiscard]] const std::vector<TestResult>& tests() const { return tests_; }
   /// Empty when the search is over.
   [[nodiscard]] std::vector<Batch> next() const;
   /// Fills in the verdicts, and adds notes. The report's `types` must be there.
   void report_on(NodeReport& report) const;
 
  private:
-  void note_ending(const Batch& batch, std::span<const Test> tests, const RoundResults& results);
-  [[nodiscard]] std::vector<Batch> pack(const std::vector<Trial>& trials) const;
+  void note_ending(const Batch& batch, std::span<const TestResult> tests,
+                   const RoundResults& results);
+  [[nodiscard]] std::vector<Batch> pack(const std::vector<TestTarget>& trials) const;
   [[nodiscard]] std::string why_unavailable(int node) const;
 
   const Scope& scope_;
@@ -40,7 +41,7 @@ class Rounds {
   int min_passes_;
   int count_ = 0;
   int extra_rounds_ = 0;
-  std::vector<Test> tests_;
+  std::vector<TestResult> tests_;
   std::map<std::string, std::string> obstacles_;
   std::map<std::string, std::string> lost_;
   std::map<std::string, std::string> failed_;

@@ -6,14 +6,14 @@
 #include <exception>
 #include <set>
 
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
 #include "nodes/watch.hpp"
 #include "plan/plan_data.hpp"
-#include "run/reconnect.hpp"
 #include "run/secrets.hpp"
+#include "shell/reconnect.hpp"
 #include "slurm/client.hpp"
 #include "slurm/login.hpp"
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
 
 namespace hpclaunch::nodes {
 namespace {
@@ -41,7 +41,7 @@ std::string last_words_in(const std::string& log_tail) {
 
 class RoundRunner {
  public:
-  RoundRunner(const Campaign& campaign, int round, const std::vector<Batch>& batches)
+  RoundRunner(const CheckContext& campaign, int round, const std::vector<Batch>& batches)
       : campaign_(campaign),
         fleet_(campaign.scope.fleet),
         round_(round),
@@ -189,7 +189,7 @@ class RoundRunner {
   }
 
   /// For a test that did not run to its end.
-  void explain(Test& test, const EndedJob& job, const JobFiles& files) const {
+  void explain(TestResult& test, const EndedJob& job, const JobFiles& files) const {
     test.reason = job.reason;
     if (!files.silent.empty())
       test.reason = fmt::format("its job lost {}", files.silent.begin()->first);
@@ -218,7 +218,7 @@ class RoundRunner {
         return one.lacks_result || (job.is_complete && one.lacks_status);
       });
       if (!is_late || is_last_look || campaign_.stop.stop_requested()) break;
-      run::sleep_for(1s, campaign_.stop);
+      shell::sleep_for(1s, campaign_.stop);
     }
     results_.was_stopped |= job.was_cancelled && !files.was_abandoned;
     for (const auto& [node, why] : files.silent) silent_[node] = silence_of(node, why);
@@ -243,7 +243,7 @@ class RoundRunner {
   }
 
   /// A test that died with a node or with its allocation says nothing about the partner.
-  void excuse_lost_nodes(const Survey& survey) {
+  void excuse_lost_nodes(const ClusterInfo& survey) {
     const auto& scope = campaign_.scope;
     results_.obstacles = find_obstacles(scope, survey);
     std::set<std::string> in_round;
@@ -283,7 +283,7 @@ class RoundRunner {
     }
   }
 
-  const Campaign& campaign_;
+  const CheckContext& campaign_;
   const Fleet& fleet_;
   int round_;
   const std::vector<Batch>& batches_;
@@ -299,21 +299,21 @@ std::string run_of_round(const std::string& check, int round) {
   return fmt::format("{}{}{}", check, round_infix, round);
 }
 
-std::string Campaign::run_of(int round) const { return run_of_round(name, round); }
+std::string CheckContext::run_of(int round) const { return run_of_round(name, round); }
 
-std::string Campaign::why_stopped() const {
+std::string CheckContext::why_stopped() const {
   if (options.stop.stop_requested()) return "the check was interrupted";
   return stop.stop_requested() ? "the budget ran out" : "";
 }
 
-Survey Campaign::look_again(const std::stop_token& until) const {
-  return run::persist(remote, cluster.reconnect_for, until, [&] {
-    return take_survey(remote, cluster, {.job_id = scope.allocation, .wants_topology = false},
-                       until);
+ClusterInfo CheckContext::look_again(const std::stop_token& until) const {
+  return shell::retry_on_disconnect(remote, cluster.reconnect_for, until, [&] {
+    return query_cluster(remote, cluster, {.job_id = scope.allocation, .wants_topology = false},
+                         until);
   });
 }
 
-RoundResults run_round(const Campaign& campaign, int round, const std::vector<Batch>& batches) {
+RoundResults run_round(const CheckContext& campaign, int round, const std::vector<Batch>& batches) {
   return RoundRunner(campaign, round, batches).run();
 }
 

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "nodes/ledger.hpp"
+#include "nodes/check_store.hpp"
 
 namespace hpclaunch::nodes {
 
@@ -16,13 +16,13 @@ inline constexpr std::string_view round_infix = "-round";
 std::string run_of_round(const std::string& check, int round);
 
 /// What all rounds of a check share.
-struct Campaign {
+struct CheckContext {
   const Cluster& cluster;
   const NodeCheckOptions& options;
   const Scope& scope;
-  const Protocol& protocol;
-  remote::Remote& remote;
-  Ledger& ledger;
+  const RoundBuilder& protocol;
+  shell::Remote& remote;
+  CheckStore& ledger;
   std::string name;
   std::string token;
   /// Ends the tests. The later stop also ends the reading of those that had finished.
@@ -33,10 +33,10 @@ struct Campaign {
   /// Empty unless `stop` has come.
   [[nodiscard]] std::string why_stopped() const;
   /// The state of the nodes and of the allocation now.
-  [[nodiscard]] Survey look_again(const std::stop_token& until) const;
+  [[nodiscard]] ClusterInfo look_again(const std::stop_token& until) const;
 };
 
 /// Starts the round, or joins it where it is under way, and waits for it.
-RoundResults run_round(const Campaign& campaign, int round, const std::vector<Batch>& batches);
+RoundResults run_round(const CheckContext& campaign, int round, const std::vector<Batch>& batches);
 
 }  // namespace hpclaunch::nodes

@@ -8,8 +8,8 @@
 #include <set>
 #include <utility>
 
+#include "base/strings.hpp"
 #include "model/diagnostics.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::nodes {
 namespace {
@@ -92,7 +92,7 @@ constexpr int names_segments = 2511;
 
 class Selector {
  public:
-  Selector(const Survey& survey, const Cluster& cluster, const NodeCheckOptions& options)
+  Selector(const ClusterInfo& survey, const Cluster& cluster, const NodeCheckOptions& options)
       : survey_(survey),
         options_(options),
         defaults_(cluster.defaults),
@@ -269,7 +269,7 @@ class Selector {
       fleet.standards.emplace_back();
     }
     scope_.types[type].cpus = std::min(scope_.types[type].cpus, hardware.cpus);
-    fleet.standards[type].is_crowded |= nodes_on_host_[node.host] > 1;
+    fleet.standards[type].shares_host |= nodes_on_host_[node.host] > 1;
 
     const auto& constraint = own_or_default(options_.job.constraint, defaults_.constraint);
     const bool has_jobs = scope_.allocation.empty();
@@ -288,7 +288,7 @@ class Selector {
     fleet.nodes.push_back({node.name, type, pool, leaf});
   }
 
-  const Survey& survey_;
+  const ClusterInfo& survey_;
   const NodeCheckOptions& options_;
   const Job& defaults_;
   std::vector<SlurmNode> all_;
@@ -309,18 +309,18 @@ class Selector {
 
 }  // namespace
 
-SurveyQuestion question_for(const Cluster& cluster, const NodeCheckOptions& options,
-                            const OwnJob& own_job) {
+ClusterQuery question_for(const Cluster& cluster, const NodeCheckOptions& options,
+                          const OwnJob& own_job) {
   return {own_or_default(options.job_id, own_job.id),
           own_or_default(options.job.reservation, cluster.defaults.reservation)};
 }
 
-Scope make_scope(const Survey& survey, const Cluster& cluster, const NodeCheckOptions& options,
+Scope make_scope(const ClusterInfo& survey, const Cluster& cluster, const NodeCheckOptions& options,
                  const OwnJob& own_job) {
   return Selector(survey, cluster, options).select(own_job);
 }
 
-std::map<std::string, std::string> find_obstacles(const Scope& scope, const Survey& survey) {
+std::map<std::string, std::string> find_obstacles(const Scope& scope, const ClusterInfo& survey) {
   std::map<std::string, SlurmNode> by_name;
   for (auto& node : read_nodes(survey)) by_name[node.name] = std::move(node);
   const auto job = read_job(survey);

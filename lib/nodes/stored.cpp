@@ -1,13 +1,13 @@
 // Reading a check that the cluster holds, without the options that it was started with.
 #include <fmt/format.h>
 
+#include "base/shell.hpp"
+#include "base/strings.hpp"
+#include "base/time.hpp"
 #include "hpclaunch/nodes.hpp"
-#include "nodes/ledger.hpp"
+#include "nodes/check_store.hpp"
 #include "nodes/runner.hpp"
-#include "run/reconnect.hpp"
-#include "text/shell.hpp"
-#include "text/strings.hpp"
-#include "text/time.hpp"
+#include "shell/reconnect.hpp"
 
 namespace hpclaunch {
 
@@ -21,10 +21,10 @@ std::string node_check_of(const Report& run) {
 std::optional<StoredNodeCheck> find_node_check(const Cluster& cluster, const std::string& name,
                                                const std::stop_token& stop) {
   auto impatient = cluster;
-  impatient.reconnect_for = run::brief_patience;
-  remote::Remote remote(impatient);
+  impatient.reconnect_for = shell::brief_timeout;
+  shell::Remote remote(impatient);
   auto check_name = text::replace_all(name, "{date}", text::local_time("%F"));
-  nodes::Ledger ledger(remote, impatient, check_name);
+  nodes::CheckStore ledger(remote, impatient, check_name);
   ledger.load(stop);
   const auto charter = ledger.charter();
   if (!charter) return std::nullopt;

@@ -39,8 +39,8 @@ std::string folder_of(const Outcome& job) { return std::filesystem::path(job.log
 
 }  // namespace
 
-Watch::Watch(const Campaign& campaign) : campaign_(campaign), cluster_(campaign.cluster) {
-  cluster_.host = std::make_shared<SharedHost>(remote::host_of(campaign.cluster), [this] {
+Watch::Watch(const CheckContext& campaign) : campaign_(campaign), cluster_(campaign.cluster) {
+  cluster_.host = std::make_shared<SharedHost>(shell::host_of(campaign.cluster), [this] {
     if (running_.empty() || waiting_.stop_requested() ||
         std::chrono::steady_clock::now() < looked_at_ + time_between_looks)
       return;

@@ -13,7 +13,7 @@ namespace hpclaunch::nodes {
 
 class Watch {
  public:
-  explicit Watch(const Campaign& campaign);
+  explicit Watch(const CheckContext& campaign);
   Watch(const Watch&) = delete;
   Watch& operator=(const Watch&) = delete;
 
@@ -41,7 +41,7 @@ class Watch {
   void probe(const std::string& name, RunningJob& job);
   void abandon(const std::string& name);
 
-  const Campaign& campaign_;
+  const CheckContext& campaign_;
   Cluster cluster_;
   /// By name.
   std::map<std::string, RunningJob> running_;

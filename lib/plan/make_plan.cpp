@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <set>
 
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
 #include "model/check_job.hpp"
 #include "model/check_measures.hpp"
 #include "model/job_fields.hpp"
@@ -12,12 +14,10 @@
 #include "model/variables.hpp"
 #include "plan/needs.hpp"
 #include "plan/plan_data.hpp"
+#include "plan/script/batch_script.hpp"
 #include "plan/shape.hpp"
 #include "plan/size.hpp"
 #include "plan/staging.hpp"
-#include "script/batch_script.hpp"
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
 
 namespace hpclaunch {
 namespace {
@@ -144,24 +144,22 @@ bool needs_labels(const Job& job, const Criteria& criteria) {
   });
 }
 
-store::StoredJob stored_form(Job job, const Request& request, const Cluster& cluster,
-                             Stager& stager) {
+StoredJob stored_form(Job job, const Request& request, const Cluster& cluster, Stager& stager) {
   auto criteria = criteria_of(job, request);
   criteria.log.has_added_labels = needs_labels(job, criteria);
   if (criteria.log.has_added_labels) job.srun.insert(job.srun.begin(), "--label");
   auto batch = script::batch_script(job, cluster);
-  store::StoredJob stored{
-      .name = job.name,
-      .script = std::move(batch.text),
-      .is_script = std::holds_alternative<Script>(job.body),
-      .criteria = std::move(criteria),
-      .manifest = stager.manifest_for(job),
-      .artifacts = job.artifacts,
-      .retries = job.retries.value_or(0),
-      .allow_failure = job.allow_failure.value_or(false),
-      .image = job.container ? text::one_line(show_outputs(job.container->image)) : "",
-      .shape = shape_of(job),
-      .is_drill = job.options.contains("inject")};
+  StoredJob stored{.name = job.name,
+                   .script = std::move(batch.text),
+                   .is_script = std::holds_alternative<Script>(job.body),
+                   .criteria = std::move(criteria),
+                   .manifest = stager.manifest_for(job),
+                   .artifacts = job.artifacts,
+                   .retries = job.retries.value_or(0),
+                   .allow_failure = job.allow_failure.value_or(false),
+                   .image = job.container ? text::one_line(show_outputs(job.container->image)) : "",
+                   .shape = shape_of(job),
+                   .is_drill = job.options.contains("inject")};
   stored.workdir = start_folder_of(job, request);
   for (const auto& option : batch.command_line) {
     for (auto& word : option.arguments()) stored.arguments.push_back(std::move(word));

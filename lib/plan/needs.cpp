@@ -6,10 +6,10 @@
 #include <map>
 #include <set>
 
+#include "base/strings.hpp"
 #include "model/describe.hpp"
 #include "model/job_fields.hpp"
 #include "model/outputs.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch {
 namespace {

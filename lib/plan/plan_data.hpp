@@ -2,8 +2,8 @@
 #pragma once
 
 #include "hpclaunch/plan.hpp"
-#include "store/blob.hpp"
-#include "store/stored_plan.hpp"
+#include "model/blob.hpp"
+#include "model/stored_plan.hpp"
 
 namespace hpclaunch {
 
@@ -11,9 +11,9 @@ struct PlanData {
   std::string name;
   /// These two are in step.
   std::vector<Job> jobs;
-  std::vector<store::StoredJob> stored;
+  std::vector<StoredJob> stored;
   std::vector<Diagnostic> warnings;
-  std::map<std::string, store::Blob> blobs{};
+  std::map<std::string, Blob> blobs{};
   /// As `Suite::secret_names`.
   std::set<std::string> secret_names{};
   /// The most that each job can take. No value when it leaves its size or its time to Slurm.

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
 #include "model/describe.hpp"
 #include "model/diagnostics.hpp"
 #include "model/job_fields.hpp"
+#include "model/json.hpp"
 #include "model/outputs.hpp"
 #include "plan/plan_data.hpp"
-#include "report/json.hpp"
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
 
 namespace hpclaunch {
 

@@ -5,9 +5,9 @@
 #include <map>
 #include <set>
 
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
 #include "model/request.hpp"
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
 
 namespace hpclaunch {
 

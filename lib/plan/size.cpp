@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/duration.hpp"
+#include "base/strings.hpp"
 #include "flags/table.hpp"
 #include "model/job_fields.hpp"
-#include "text/duration.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch {
 namespace {

@@ -2,13 +2,13 @@
 
 #include <fmt/format.h>
 
-#include "host/checkout.hpp"
 #include "model/job_fields.hpp"
+#include "plan/checkout.hpp"
 
 namespace hpclaunch {
 
-std::shared_ptr<const store::BlobFile> Stager::file_for(const std::filesystem::path& source,
-                                                        const std::filesystem::path& target) {
+std::shared_ptr<const BlobFile> Stager::file_for(const std::filesystem::path& source,
+                                                 const std::filesystem::path& target) {
   namespace fs = std::filesystem;
   constexpr std::size_t most_files = 10'000;
   constexpr std::uintmax_t most_mib = 1024;
@@ -30,9 +30,9 @@ std::shared_ptr<const store::BlobFile> Stager::file_for(const std::filesystem::p
         "files is for up to {} files and {} MiB in a run; keep larger inputs on the cluster",
         most_files, most_mib));
   }
-  return file = std::make_shared<const store::BlobFile>(
-             store::BlobFile{source, name, store::read_content(source, [](std::string_view) {}),
-                             (status.permissions() & fs::perms::owner_exec) != fs::perms::none});
+  return file = std::make_shared<const BlobFile>(
+             BlobFile{source, name, read_content(source, [](std::string_view) {}),
+                      (status.permissions() & fs::perms::owner_exec) != fs::perms::none});
 }
 
 const Stager::Files& Stager::files_of(const StagedFile& entry) {
@@ -45,7 +45,7 @@ const Stager::Files& Stager::files_of(const StagedFile& entry) {
     return known->second;
   Files files;
   if (fs::is_directory(source)) {
-    host::for_each_project_file(source, [&](const fs::path& path) {
+    for_each_project_file(source, [&](const fs::path& path) {
       files.push_back(file_for(source / path, target / path));
     });
   } else {
@@ -61,7 +61,7 @@ std::string Stager::manifest_for(const Job& job) {
   if (const auto known = manifest_of_list_.find(list); known != manifest_of_list_.end())
     return known->second;
 
-  std::map<std::string_view, std::shared_ptr<const store::BlobFile>> by_target;
+  std::map<std::string_view, std::shared_ptr<const BlobFile>> by_target;
   const auto here = [&](const std::string& message) {
     return InputError({{.where = origin_of(job, "files"), .message = message}});
   };
@@ -82,7 +82,7 @@ std::string Stager::manifest_for(const Job& job) {
   }
   if (by_target.contains("result.json"))
     throw here("result.json is the name of a workload's result; rename the file");
-  store::Blob blob;
+  Blob blob;
   blob.files.reserve(by_target.size());
   for (const auto& entry : by_target) blob.files.push_back(entry.second);
   const auto name = blob.manifest_name();

@@ -14,23 +14,23 @@ namespace hpclaunch {
 
 class Stager {
  public:
-  explicit Stager(std::map<std::string, store::Blob>& blobs) : blobs_(blobs) {}
+  explicit Stager(std::map<std::string, Blob>& blobs) : blobs_(blobs) {}
 
   /// The name of the blob that holds the job's files; empty when it has none. Throws `InputError`.
   std::string manifest_for(const Job& job);
 
  private:
-  using Files = std::vector<std::shared_ptr<const store::BlobFile>>;
+  using Files = std::vector<std::shared_ptr<const BlobFile>>;
 
   /// What one entry of `files` stands for.
   const Files& files_of(const StagedFile& entry);
-  std::shared_ptr<const store::BlobFile> file_for(const std::filesystem::path& source,
-                                                  const std::filesystem::path& target);
+  std::shared_ptr<const BlobFile> file_for(const std::filesystem::path& source,
+                                           const std::filesystem::path& target);
 
-  std::map<std::string, store::Blob>& blobs_;
+  std::map<std::string, Blob>& blobs_;
   /// Both by source and target.
   std::map<std::pair<std::string, std::string>, Files> files_of_entry_;
-  std::map<std::pair<std::string, std::string>, std::shared_ptr<const store::BlobFile>> files_;
+  std::map<std::pair<std::string, std::string>, std::shared_ptr<const BlobFile>> files_;
   std::map<std::string, std::string> manifest_of_list_;
   std::uintmax_t bytes_ = 0;
 };

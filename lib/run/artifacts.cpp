@@ -7,18 +7,18 @@
 #include <set>
 #include <span>
 
-#include "formats/junit_reader.hpp"
 #include "model/check_job.hpp"
 #include "model/diagnostics.hpp"
-#include "run/reconnect.hpp"
 #include "run/run_impl.hpp"
 #include "run/test_files.hpp"
+#include "shell/reconnect.hpp"
 #include "store/artifact_folder.hpp"
+#include "verdict/junit_reader.hpp"
 
 namespace hpclaunch::run {
 namespace {
 
-remote::Program artifact_listing_of(const Driver& driver, std::size_t job) {
+shell::Program artifact_listing_of(const Driver& driver, std::size_t job) {
   const auto& state = driver.state().jobs[job];
   auto program = driver.folder().program();
   driver.folder().list_artifacts(program, {job, state.attempt},
@@ -36,10 +36,11 @@ class ArtifactCopier {
   store::ArtifactListing copy(std::size_t job) {
     constexpr std::uint64_t bytes_per_trip = 8 << 20;
     constexpr std::uint64_t cost_of_a_file = 1 << 10;
-    const auto reply = persist(driver_.remote(), driver_.cluster().reconnect_for, stop_, [&] {
-      return driver_.remote().run(artifact_listing_of(driver_, job), stop_,
-                                  std::chrono::minutes(5));
-    });
+    const auto reply =
+        shell::retry_on_disconnect(driver_.remote(), driver_.cluster().reconnect_for, stop_, [&] {
+          return driver_.remote().run(artifact_listing_of(driver_, job), stop_,
+                                      std::chrono::minutes(5));
+        });
     auto listing = store::RunFolder::read_artifacts(reply);
     source_ = listing.folder;
     for (const auto& name : listing.files) {
@@ -55,8 +56,8 @@ class ArtifactCopier {
         load += rest[count].bytes + cost_of_a_file;
         if (load > bytes_per_trip) break;
       }
-      persist(driver_.remote(), driver_.cluster().reconnect_for, stop_,
-              [&] { copy_batch(rest.first(count)); });
+      shell::retry_on_disconnect(driver_.remote(), driver_.cluster().reconnect_for, stop_,
+                                 [&] { copy_batch(rest.first(count)); });
       rest = rest.subspan(count);
     }
     return listing;
@@ -77,7 +78,8 @@ class ArtifactCopier {
     if (std::none_of(files.begin(), files.end(), is_screened)) return {};
     const bool has_secrets = !driver_.folder().plan().jobs[job].secrets.empty();
     const auto retry = [&](auto attempt) {
-      return persist(driver_.remote(), driver_.cluster().reconnect_for, stop_, attempt);
+      return shell::retry_on_disconnect(driver_.remote(), driver_.cluster().reconnect_for, stop_,
+                                        attempt);
     };
     std::set<std::string> kept;
     retry([&] {
@@ -93,7 +95,7 @@ class ArtifactCopier {
       if (!is_screened(file) || file.bytes > largest_to_inspect) return false;
       const auto xml = retry(
           [&] { return driver_.remote().read(source_ + "/" + file.name, 0, file.bytes, stop_); });
-      if (formats::read_test_cases(xml).empty()) return false;
+      if (verdict::read_test_cases(xml).empty()) return false;
       old.push_back(file.name);
       return true;
     });
@@ -137,8 +139,8 @@ void Run::fetch_artifacts(const std::filesystem::path& folder, const WaitOptions
   auto& driver = impl_->driver;
   const auto& plan = driver.folder().plan();
   driver.bound(options.stop);
-  run::persist(driver.remote(), driver.cluster().reconnect_for, options.stop,
-               [&] { driver.read_files(); });
+  shell::retry_on_disconnect(driver.remote(), driver.cluster().reconnect_for, options.stop,
+                             [&] { driver.read_files(); });
   for (std::size_t i = 0; i < driver.state().jobs.size(); ++i) {
     const auto& planned = plan.jobs[i];
     const auto& done = driver.state().jobs[i].outcome;

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "base/strings.hpp"
 #include "model/diagnostics.hpp"
-#include "run/reconnect.hpp"
+#include "shell/reconnect.hpp"
 #include "slurm/login.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::run {
 namespace {
@@ -17,39 +17,39 @@ using namespace std::chrono_literals;
 constexpr std::size_t most_ids_per_command = 5000;
 constexpr std::size_t most_old_events = 256;
 
-Time time_now() { return std::chrono::steady_clock::now(); }
+store::Time time_now() { return std::chrono::steady_clock::now(); }
 
 }  // namespace
 
-Driver::Driver(Cluster cluster, std::unique_ptr<remote::Remote> remote, store::RunFolder folder,
+Driver::Driver(Cluster cluster, std::unique_ptr<shell::Remote> remote, store::RunFolder folder,
                Secrets secrets)
     : cluster_(std::move(cluster)),
       remote_(std::move(remote)),
       folder_(std::move(folder)),
       secrets_(std::move(secrets)) {
-  state_ = initial_state(folder_.plan());
+  state_ = store::initial_state(folder_.plan());
 }
 
-void Driver::bound(std::stop_token stop, std::optional<Time> limit) {
+void Driver::bound(std::stop_token stop, std::optional<store::Time> limit) {
   stop_ = std::move(stop);
   limit_ = limit;
 }
 
-remote::Program Driver::slurm_program() const {
+shell::Program Driver::slurm_program() const {
   auto program = folder_.program();
   slurm::prepare(program, cluster_);
   return program;
 }
 
-remote::Reply Driver::call(const remote::Program& program, std::chrono::seconds timeout) {
-  Time::duration allowed = timeout;
-  if (limit_) allowed = std::clamp<Time::duration>(*limit_ - time_now(), 1ms, timeout);
+shell::Reply Driver::call(const shell::Program& program, std::chrono::seconds timeout) {
+  store::Time::duration allowed = timeout;
+  if (limit_) allowed = std::clamp<store::Time::duration>(*limit_ - time_now(), 1ms, timeout);
   auto reply = remote_->run(program, stop_, std::chrono::ceil<std::chrono::milliseconds>(allowed));
   if (slurm::uses_several_clusters(reply)) state_.several_clusters = true;
   return reply;
 }
 
-remote::Reply Driver::call_and_scan(remote::Program program, std::chrono::seconds timeout) {
+shell::Reply Driver::call_and_scan(shell::Program program, std::chrono::seconds timeout) {
   std::vector<store::AttemptId> attempts;
   for (const auto index : state_.watched) {
     if (state_.jobs[index].needs_scan) attempts.push_back(attempt_of(index));
@@ -58,7 +58,7 @@ remote::Reply Driver::call_and_scan(remote::Program program, std::chrono::second
   folder_.scan(program, attempts);
   // A shared file system may take some milliseconds for each.
   auto reply = call(program, timeout + std::chrono::seconds(attempts.size() / 20));
-  absorb_scan(state_, folder_.plan(), folder_.read_scan(reply), time_now());
+  store::apply_scan(state_, folder_.plan(), folder_.read_scan(reply), time_now());
   return reply;
 }
 
@@ -69,23 +69,23 @@ void Driver::read_files() {
 }
 
 void Driver::distrust_files() {
-  for (std::size_t i = 0; i < state_.jobs.size(); ++i) mark_for_scan(state_, i);
+  for (std::size_t i = 0; i < state_.jobs.size(); ++i) store::mark_for_scan(state_, i);
   scanned_all_at_ = time_now();
 }
 
 Actions Driver::step(Policy policy) {
   const auto began = time_now();
-  for (const auto job : late_) mark_for_scan(state_, job);
+  for (const auto job : late_) store::mark_for_scan(state_, job);
   // Events are only hints, and another launcher's work leaves none.
   const bool rescans =
-      time_now() >= scanned_all_at_ + std::max<Time::duration>(policy.poll_interval, 5s);
+      time_now() >= scanned_all_at_ + std::max<store::Time::duration>(policy.poll_interval, 5s);
   if (rescans) {
     for (const auto index : state_.watched) state_.jobs[index].needs_scan = true;
   }
   read_files();
   if (rescans) scanned_all_at_ = time_now();
   if (!state_.other_owner().empty()) policy.submits = policy.cancels = false;
-  block_chains(state_, folder_.plan());
+  store::block_chains(state_, folder_.plan());
   // A file is given up on only after a look that began once file_delay had passed.
   const auto now = time_now();
   policy.file_delay += std::chrono::ceil<std::chrono::milliseconds>(now - began);
@@ -96,7 +96,7 @@ Actions Driver::step(Policy policy) {
   if (!actions.orders.empty()) give_orders(actions.orders);
   if (!actions.cancel.empty()) cancel(actions.cancel);
   if (!actions.orders.empty()) return actions;
-  dismiss(state_, folder_.plan(), actions.dismiss);
+  store::dismiss(state_, folder_.plan(), actions.dismiss);
   if (!actions.judge.empty()) conclude(actions.judge);
   if (!actions.submit.empty()) submit(actions.submit);
   if (!actions.ask_accounting.empty()) ask_accounting(actions.ask_accounting);
@@ -111,7 +111,7 @@ std::optional<std::size_t> Driver::job_of_event(const std::string& event) const 
 }
 
 // Each look lists all events, so those of jobs that are over must not pile up.
-void Driver::forget_old_events(remote::Program& program) const {
+void Driver::forget_old_events(shell::Program& program) const {
   if (events_.size() < most_old_events || !state_.other_owner().empty()) return;
   std::vector<std::string> old;
   for (const auto& event : events_) {
@@ -122,18 +122,18 @@ void Driver::forget_old_events(remote::Program& program) const {
 }
 
 void Driver::await(const Actions& last) {
-  const auto wake_at = std::min(last.wake_at, limit_.value_or(Time::max()));
+  const auto wake_at = std::min(last.wake_at, limit_.value_or(store::Time::max()));
   // When events come in a stream, each look takes in several.
-  sleep_for(std::min(wake_at, heard_at_ + 100ms) - time_now(), stop_);
+  shell::sleep_for(std::min(wake_at, heard_at_ + 100ms) - time_now(), stop_);
   auto program = folder_.program();
   forget_old_events(program);
   store::RunFolder::await_events(program, events_.size(),
                                  std::chrono::floor<std::chrono::milliseconds>(
-                                     std::max(wake_at - time_now(), Time::duration(0))));
+                                     std::max(wake_at - time_now(), store::Time::duration(0))));
   const auto reply = call_and_scan(program, 20s);
   const auto* listed = reply.find("events");
   if (listed == nullptr) {
-    sleep_for(wake_at - time_now(), stop_);
+    shell::sleep_for(wake_at - time_now(), stop_);
     return;
   }
   std::set<std::string> events(listed->begin() + 1, listed->end());
@@ -141,7 +141,7 @@ void Driver::await(const Actions& last) {
   for (const auto& event : events) {
     if (events_.contains(event)) continue;
     if (const auto job = job_of_event(event)) {
-      mark_for_scan(state_, *job);
+      store::mark_for_scan(state_, *job);
     } else {
       may_concern_any = true;
     }
@@ -155,7 +155,7 @@ void Driver::ask_queue() {
   auto program = slurm_program();
   slurm::ask_queue(program, uids());
   const auto asked_at = time_now();
-  absorb_queue(state_, folder_, slurm::read_queue(call(program)), asked_at);
+  store::apply_queue(state_, folder_, slurm::read_queue(call(program)), asked_at);
   cancelled_.clear();
   // Files are read after the queue, so a job that it shows as over has written all that it will.
   for (const auto index : state_.watched) {
@@ -177,14 +177,14 @@ void Driver::ask_accounting(const std::vector<std::size_t>& jobs) {
   slurm::ask_accounting(program, ids,
                         std::max(std::chrono::ceil<std::chrono::seconds>(age), 0s) + 1h, uids());
   const auto asked_at = time_now();
-  absorb_accounting(state_, folder_, slurm::read_accounting(call(program)), asked_at);
+  store::apply_accounting(state_, folder_, slurm::read_accounting(call(program)), asked_at);
 }
 
 void Driver::give_orders(const std::vector<Order>& orders) {
   auto program = folder_.program();
   for (const auto& [job, order] : orders) {
     folder_.order_stop(program, job, order);
-    if (job) mark_for_scan(state_, *job);
+    if (job) store::mark_for_scan(state_, *job);
   }
   call_and_scan(program);
 }
@@ -221,7 +221,7 @@ void Driver::conclude_in_memory(const std::vector<std::size_t>& jobs) {
         in_quotes(folder_.plan().jobs[index].name)));
   }
   for (auto& [index, outcome] : judge(jobs))
-    absorb_outcome(state_, folder_.plan(), index, std::move(outcome));
+    store::apply_outcome(state_, folder_.plan(), index, std::move(outcome));
 }
 
 void Driver::conclude(const std::vector<std::size_t>& jobs) {
@@ -257,7 +257,7 @@ void Driver::conclude(const std::vector<std::size_t>& jobs) {
     outcomes[index] = std::move(first);
   }
   for (auto& [index, outcome] : outcomes)
-    absorb_outcome(state_, folder_.plan(), index, std::move(outcome));
+    store::apply_outcome(state_, folder_.plan(), index, std::move(outcome));
 }
 
 void Driver::submit(const std::vector<std::size_t>& jobs) {
@@ -284,7 +284,7 @@ void Driver::submit(const std::vector<std::size_t>& jobs) {
       batch.back().after.push_back(needed.was_sent ? needed.job_id()
                                                    : folder_.id_in_batch(attempt_of(need)));
     }
-    mark_for_scan(state_, index);
+    store::mark_for_scan(state_, index);
   }
   if (batch.empty()) return;
   auto program = slurm_program();
@@ -304,7 +304,7 @@ void Driver::read_file(const std::string& path, std::uint64_t offset,
                        const std::function<void(std::string_view)>& sink) {
   constexpr std::size_t piece_bytes = 8 << 20;
   for (std::size_t size = piece_bytes; size == piece_bytes; offset += size) {
-    if (limit_ && time_now() >= *limit_) throw remote::LostContact("out of time");
+    if (limit_ && time_now() >= *limit_) throw shell::LostContact("out of time");
     const auto piece = remote_->read(path, offset, piece_bytes, stop_);
     size = piece.size();
     if (size > 0) sink(piece);

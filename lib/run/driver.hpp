@@ -16,16 +16,16 @@ namespace hpclaunch::run {
 
 class Driver {
  public:
-  Driver(Cluster cluster, std::unique_ptr<remote::Remote> remote, store::RunFolder folder,
+  Driver(Cluster cluster, std::unique_ptr<shell::Remote> remote, store::RunFolder folder,
          Secrets secrets);
 
   [[nodiscard]] const Cluster& cluster() const { return cluster_; }
   [[nodiscard]] const store::RunFolder& folder() const { return folder_; }
-  [[nodiscard]] const RunState& state() const { return state_; }
-  [[nodiscard]] remote::Remote& remote() { return *remote_; }
+  [[nodiscard]] const store::RunState& state() const { return state_; }
+  [[nodiscard]] shell::Remote& remote() { return *remote_; }
 
   /// Applies to the calls that follow. No round trip outlasts `limit`.
-  void bound(std::stop_token stop, std::optional<Time> limit = std::nullopt);
+  void bound(std::stop_token stop, std::optional<store::Time> limit = std::nullopt);
 
   /// Looks, decides and acts once, and says what it decided. In another user's run it only looks.
   Actions step(Policy policy);
@@ -52,15 +52,15 @@ class Driver {
   store::ArtifactListing list_artifacts(std::size_t job);
 
  private:
-  [[nodiscard]] remote::Program slurm_program() const;
+  [[nodiscard]] shell::Program slurm_program() const;
   [[nodiscard]] store::AttemptId attempt_of(std::size_t job) const {
     return {job, state_.jobs[job].attempt};
   }
-  remote::Reply call(const remote::Program& program,
-                     std::chrono::seconds timeout = std::chrono::seconds(45));
+  shell::Reply call(const shell::Program& program,
+                    std::chrono::seconds timeout = std::chrono::seconds(45));
   /// Runs the program, and then scans the jobs that need it.
-  remote::Reply call_and_scan(remote::Program program,
-                              std::chrono::seconds timeout = std::chrono::seconds(45));
+  shell::Reply call_and_scan(shell::Program program,
+                             std::chrono::seconds timeout = std::chrono::seconds(45));
 
   void give_orders(const std::vector<Order>& orders);
   void cancel(const std::vector<std::string>& ids);
@@ -72,7 +72,7 @@ class Driver {
   void conclude_in_memory(const std::vector<std::size_t>& jobs);
   /// The job that an event is of; no value for a stop order.
   [[nodiscard]] std::optional<std::size_t> job_of_event(const std::string& event) const;
-  void forget_old_events(remote::Program& program) const;
+  void forget_old_events(shell::Program& program) const;
   [[nodiscard]] std::vector<std::string> uids() const {
     return state_.users.value_or(store::RunUsers{}).uids;
   }
@@ -80,19 +80,19 @@ class Driver {
   void ask_accounting(const std::vector<std::size_t>& jobs);
 
   Cluster cluster_;
-  std::unique_ptr<remote::Remote> remote_;
+  std::unique_ptr<shell::Remote> remote_;
   store::RunFolder folder_;
   Secrets secrets_;
-  RunState state_;
+  store::RunState state_;
   /// As `Actions::late`, of the last step.
   std::vector<std::size_t> late_;
   std::set<std::string> events_;
   /// Ids already given to scancel since the queue last answered.
   std::set<std::string> cancelled_;
-  Time scanned_all_at_{};
-  Time heard_at_{};
+  store::Time scanned_all_at_{};
+  store::Time heard_at_{};
   std::stop_token stop_;
-  std::optional<Time> limit_;
+  std::optional<store::Time> limit_;
 };
 
 }  // namespace hpclaunch::run

@@ -1,13 +1,13 @@
 // Fetches what an attempt left on the cluster, and has it judged.
 #include <algorithm>
 
-#include "formats/junit_reader.hpp"
-#include "metrics/log_reader.hpp"
+#include "base/strings.hpp"
 #include "run/driver.hpp"
 #include "run/test_files.hpp"
-#include "run/view.hpp"
-#include "text/strings.hpp"
+#include "store/view.hpp"
 #include "verdict/ending.hpp"
+#include "verdict/junit_reader.hpp"
+#include "verdict/metrics/log_reader.hpp"
 
 namespace hpclaunch::run {
 namespace {
@@ -18,7 +18,7 @@ using namespace std::chrono_literals;
 constexpr std::size_t short_log = 4096;
 
 /// Whether the state of its nodes could explain how the job ended.
-bool may_have_lost_a_node(const RunState& state, const JobState& job) {
+bool may_have_lost_a_node(const store::RunState& state, const store::JobState& job) {
   const auto* word = job.last_word();
   const auto* end = job.end();
   if (!job.held_for.empty()) return true;
@@ -33,7 +33,7 @@ void examine_test_files(Driver& driver, std::size_t job, const std::stop_token& 
   int further = 0;
   read_test_files(driver, job, stop, [&](const std::string& name, const std::string& xml) {
     ++evidence.test_files;
-    auto failure = formats::test_failure_in(name, xml);
+    auto failure = verdict::test_failure_in(name, xml);
     if (failure.empty()) return;
     if (evidence.test_failure.empty()) {
       evidence.test_failure = std::move(failure);
@@ -72,7 +72,7 @@ std::map<std::size_t, store::StoredOutcome> Driver::judge(const std::vector<std:
   std::map<std::size_t, store::StoredOutcome> outcomes;
   for (const auto index : jobs) {
     const auto& job = state_.jobs[index];
-    auto evidence = evidence_for(state_, folder_.plan(), index);
+    auto evidence = store::evidence_for(state_, folder_.plan(), index);
     evidence.result = std::move(outputs[index].result);
     evidence.log_tail = std::move(outputs[index].log_tail);
     if (may_have_lost_a_node(state_, job)) evidence.down_nodes = down_nodes;
@@ -101,7 +101,7 @@ void Driver::search_log(std::size_t job, verdict::Evidence& evidence) {
   constexpr std::uint64_t bytes_after = 16 << 10;
   const auto log = folder_.log_path(attempt_of(job));
   const auto from = evidence.end.value_or(End{}).log_from;
-  remote::Program program;
+  shell::Program program;
   slurm::ask_log_lines(program, log, from);
   auto found = slurm::read_log_lines(call(program, 2min));
   evidence.slurm_lines = std::move(found.lines);

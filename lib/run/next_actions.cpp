@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <map>
 
-#include "text/duration.hpp"
-#include "text/unicode.hpp"
+#include "base/duration.hpp"
+#include "base/unicode.hpp"
 #include "verdict/slurm_words.hpp"
 
 namespace hpclaunch::run {
@@ -29,7 +29,8 @@ constexpr std::size_t largest_batch = 200;
 
 class Decider {
  public:
-  Decider(const RunState& state, const store::StoredPlan& plan, const Policy& policy, Time now)
+  Decider(const store::RunState& state, const StoredPlan& plan, const Policy& policy,
+          store::Time now)
       : state_(state), plan_(plan), policy_(policy), now_(now) {}
 
   Actions decide() {
@@ -45,11 +46,11 @@ class Decider {
   }
 
  private:
-  void decide_job(std::size_t index, const JobState& job) {
+  void decide_job(std::size_t index, const store::JobState& job) {
     all_have_ended_ = all_have_ended_ && job.end() != nullptr;
     const auto& stop = state_.stop_for(job);
     if (job.files.intents == 0 && !job.files.started) {
-      if (is_dismissed(state_, plan_, index)) {
+      if (store::is_dismissed(state_, plan_, index)) {
         actions_.dismiss.push_back(index);
       } else {
         offer(index);
@@ -75,7 +76,7 @@ class Decider {
     }
     const bool fresh = state_.queue.answered_after(job.changed_at);
     if (!fresh || (stop && row != nullptr && row->is_active()))
-      hurry(job.blocked && policy_.cancels ? now_ : job.stirred_at);
+      hurry(job.blocked && policy_.cancels ? now_ : job.last_activity_at);
     if (is_in_doubt(job)) {
       ++actions_.in_doubt;
       controller_in_doubt_ =
@@ -83,7 +84,7 @@ class Decider {
     }
 
     if (row != nullptr && row->is_active()) {
-      if (job.end() != nullptr) hurry(job.stirred_at);
+      if (job.end() != nullptr) hurry(job.last_activity_at);
       if (!stop && policy_.submits && row->state == "PENDING" && job.unmet_needs == 0)
         decide_pending(index, job, *row);
     } else if (fresh && job.left_at) {
@@ -125,16 +126,16 @@ class Decider {
            !state_.several_clusters && exit_code_decides(index);
   }
 
-  static bool receipt_is(const JobState& job, Receipt::Kind kind) {
+  static bool receipt_is(const store::JobState& job, Receipt::Kind kind) {
     return job.files.receipt && job.files.receipt->kind == kind;
   }
 
-  static bool is_known_to_slurm(const JobState& job) {
+  static bool is_known_to_slurm(const store::JobState& job) {
     return job.files.started || !job.seen_id.empty() || job.accounted;
   }
 
   /// Nothing shows that Slurm took it.
-  static bool is_in_doubt(const JobState& job) {
+  static bool is_in_doubt(const store::JobState& job) {
     return !receipt_is(job, Receipt::Kind::accepted) && !is_known_to_slurm(job);
   }
 
@@ -156,7 +157,7 @@ class Decider {
     actions_.orders.push_back({index, {Verdict::error, std::move(reason)}});
   }
 
-  void decide_over_limit(std::size_t index, const JobState& job) {
+  void decide_over_limit(std::size_t index, const store::JobState& job) {
     if (policy_.submits && state_.hopeless_refusals >= most_hopeless_refusals) {
       order_error(index,
                   fmt::format("Slurm's submit limit refuses it although you have no job in the "
@@ -167,7 +168,7 @@ class Decider {
     }
   }
 
-  void decide_pending(std::size_t index, const JobState& job, const SlurmJob& row) {
+  void decide_pending(std::size_t index, const store::JobState& job, const SlurmJob& row) {
     // It has begun since Slurm was asked.
     if (job.ran() && job.files.restarts >= row.restarts) return;
     if (const auto* obstacle = verdict::obstacle_for(row)) {
@@ -190,7 +191,7 @@ class Decider {
   }
 
   /// For a job that is ending, has ended, or is not in the queue.
-  void decide_departed(std::size_t index, const JobState& job, Time left_at) {
+  void decide_departed(std::size_t index, const store::JobState& job, store::Time left_at) {
     const auto* row = job.row();
     const auto* end = job.end();
     const bool cut_short = state_.stop_for(job) && (end == nullptr || end->terminated) &&
@@ -233,9 +234,9 @@ class Decider {
     }
   }
 
-  void decide_unseen(std::size_t index, const JobState& job) {
+  void decide_unseen(std::size_t index, const store::JobState& job) {
     if (!state_.queue.answered_after(job.changed_at + doubt_period)) {
-      hurry(job.stirred_at);
+      hurry(job.last_activity_at);
     } else if (policy_.submits && job.uncertain_submissions >= most_uncertain_submissions) {
       order_error(index, fmt::format("sbatch failed {} times: {}", job.uncertain_submissions,
                                      job.files.receipt.value_or(Receipt{}).message));
@@ -246,7 +247,7 @@ class Decider {
     }
   }
 
-  [[nodiscard]] bool lacks_files(std::size_t index, const JobState& job) const {
+  [[nodiscard]] bool lacks_files(std::size_t index, const store::JobState& job) const {
     const auto* word = job.last_word();
     const bool ended_by_itself = word == nullptr || !word->has_ended() ||
                                  word->state == "COMPLETED" || word->state == "FAILED";
@@ -258,7 +259,7 @@ class Decider {
            (end->exit_code == 0 || end->wrote_result);
   }
 
-  void wait_for(std::size_t index, Time left_at) {
+  void wait_for(std::size_t index, store::Time left_at) {
     actions_.late.push_back(index);
     wake_by(std::min(now_ + 500ms, left_at + policy_.file_delay));
   }
@@ -312,7 +313,7 @@ class Decider {
         if (batch.size() >= most) return;
         const auto& job = state_.jobs[index];
         if (++needs_in_batch[index] < job.unsent_needs || job.was_sent ||
-            is_dismissed(state_, plan_, index)) {
+            store::is_dismissed(state_, plan_, index)) {
           continue;
         }
         const auto is_no_obstacle = [&](std::size_t need) {
@@ -325,15 +326,19 @@ class Decider {
   }
 
   /// Asks soon after `since`, and then at doubling intervals.
-  void hurry(Time since) { hurried_since_ = std::max(hurried_since_.value_or(since), since); }
+  void hurry(store::Time since) {
+    hurried_since_ = std::max(hurried_since_.value_or(since), since);
+  }
 
-  bool is_due(const Query& query, std::optional<Time> hurried_since) {
+  bool is_due(const store::Query& query, std::optional<store::Time> hurried_since) {
     if (!query.tried_at) return true;
-    Time::duration gap = policy_.poll_interval;
+    store::Time::duration gap = policy_.poll_interval;
     if (hurried_since)
-      gap = std::min(gap, std::max<Time::duration>(*query.tried_at - *hurried_since,
-                                                   all_have_ended_ ? last_gap : shortest_gap));
-    const Time due = *query.tried_at + std::max<Time::duration>(gap, policy_.min_poll_interval);
+      gap =
+          std::min(gap, std::max<store::Time::duration>(*query.tried_at - *hurried_since,
+                                                        all_have_ended_ ? last_gap : shortest_gap));
+    const store::Time due =
+        *query.tried_at + std::max<store::Time::duration>(gap, policy_.min_poll_interval);
     wake_by(due);
     return now_ >= due;
   }
@@ -351,23 +356,23 @@ class Decider {
     }
   }
 
-  void wake_by(Time time) { actions_.wake_at = std::min(actions_.wake_at, time); }
+  void wake_by(store::Time time) { actions_.wake_at = std::min(actions_.wake_at, time); }
 
-  const RunState& state_;
-  const store::StoredPlan& plan_;
+  const store::RunState& state_;
+  const StoredPlan& plan_;
   const Policy& policy_;
-  Time now_;
+  store::Time now_;
   Actions actions_;
   std::vector<std::size_t> ready_;
   bool controller_in_doubt_ = false;
   bool all_have_ended_ = true;
-  std::optional<Time> hurried_since_;
-  Time accounting_since_{};
+  std::optional<store::Time> hurried_since_;
+  store::Time accounting_since_{};
 };
 
 }  // namespace
 
-bool may_hold_test_results(const store::StoredJob& job) {
+bool may_hold_test_results(const StoredJob& job) {
   // Only a spelt-out file extension rules them out. `.d` is the usual ending of a folder.
   static const RE2 extension(R"([^/]\.[a-zA-Z]\w*$)");
   static const RE2 xml_or_folder(R"((?i)\.(xml|d)$)");
@@ -376,8 +381,8 @@ bool may_hold_test_results(const store::StoredJob& job) {
   });
 }
 
-Actions next_actions(const RunState& state, const store::StoredPlan& plan, const Policy& policy,
-                     Time now) {
+Actions next_actions(const store::RunState& state, const StoredPlan& plan, const Policy& policy,
+                     store::Time now) {
   return Decider(state, plan, policy, now).decide();
 }
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "run/state.hpp"
+#include "store/state.hpp"
 
 namespace hpclaunch::run {
 
@@ -26,7 +26,7 @@ struct Policy {
 
   bool fail_fast = false;
   std::optional<std::chrono::seconds> max_pending{};
-  std::optional<Time> deadline{};
+  std::optional<store::Time> deadline{};
 };
 
 struct Order {
@@ -60,7 +60,7 @@ struct Actions {
   /// Jobs that Slurm has, or may have.
   int in_flight = 0;
   /// When to decide again if nothing is heard.
-  Time wake_at{};
+  store::Time wake_at{};
 
   [[nodiscard]] bool changes_anything() const {
     return !(orders.empty() && cancel.empty() && dismiss.empty() && judge.empty() &&
@@ -69,10 +69,10 @@ struct Actions {
 };
 
 /// Whether the job's artifacts could include a JUnit file, which can fail a job that exits with 0.
-bool may_hold_test_results(const store::StoredJob& job);
+bool may_hold_test_results(const StoredJob& job);
 
 /// Every open job has been scanned.
-Actions next_actions(const RunState& state, const store::StoredPlan& plan, const Policy& policy,
-                     Time now);
+Actions next_actions(const store::RunState& state, const StoredPlan& plan, const Policy& policy,
+                     store::Time now);
 
 }  // namespace hpclaunch::run

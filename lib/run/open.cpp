@@ -6,22 +6,22 @@
 #include <random>
 #include <set>
 
+#include "base/figures.hpp"
+#include "base/strings.hpp"
+#include "base/time.hpp"
+#include "base/unicode.hpp"
+#include "history/baselines.hpp"
 #include "history/commits.hpp"
-#include "history/tracks.hpp"
 #include "model/diagnostics.hpp"
 #include "plan/plan_data.hpp"
+#include "run/cluster_choice.hpp"
 #include "run/run_impl.hpp"
-#include "run/site.hpp"
 #include "store/schema_1.hpp"
-#include "text/figures.hpp"
-#include "text/strings.hpp"
-#include "text/time.hpp"
-#include "text/unicode.hpp"
 
 namespace hpclaunch {
 namespace {
 
-using run::Site;
+using run::ClusterCandidate;
 using std::chrono::system_clock;
 
 /// After this long, a finished run is no longer one whose launcher has just crashed.
@@ -43,7 +43,7 @@ std::string expand_run_name(const std::string& name, const std::string& suite) {
 }
 
 /// How a token begins, so that one look at the queue finds the jobs of all runs of a kind.
-std::string token_mark(const Site& site, const std::string& kind) {
+std::string token_mark(const ClusterCandidate& site, const std::string& kind) {
   return text::fingerprint(site.cluster->run_dir + "\n" + site.plan->name() + kind).substr(10);
 }
 
@@ -53,15 +53,15 @@ std::string kind_of_run(const OpenOptions& options) {
                      options.older_commit.value_or(false));
 }
 
-void refuse_overlap(Site& site, const OpenOptions& options) {
+void refuse_overlap(ClusterCandidate& site, const OpenOptions& options) {
   const auto mark = "@" + token_mark(site, kind_of_run(options));
   // Release 0.1.0 marked all of a suite's runs alike, so any of them may be the nightly.
   const auto old_mark = "@" + token_mark(site, "");
-  remote::Program program;
+  shell::Program program;
   slurm::prepare(program, *site.cluster);
   slurm::ask_queue(program);
   slurm::Listing listing;
-  for (run::BackOff back_off;;) {
+  for (shell::BackOff back_off;;) {
     listing = site.with_root(
         [&](auto& /*root*/) { return slurm::read_queue(site.remote->run(program, site.stop)); });
     if (listing.failure.empty()) break;
@@ -86,9 +86,9 @@ void refuse_overlap(Site& site, const OpenOptions& options) {
 }
 
 /// Stops the older runs of the group, or this one if a newer is already there.
-void supersede(std::vector<Site>& sites, Site& home, const store::StoredPlan& plan,
+void supersede(std::vector<ClusterCandidate>& sites, ClusterCandidate& home, const StoredPlan& plan,
                const std::string& group) {
-  std::vector<std::pair<Site*, store::GroupMember>> members;
+  std::vector<std::pair<ClusterCandidate*, store::GroupMember>> members;
   for (auto& site : sites) {
     if (!site.problem.empty()) continue;
     const auto list = [&](store::RunRoot& root) {
@@ -106,15 +106,15 @@ void supersede(std::vector<Site>& sites, Site& home, const store::StoredPlan& pl
   }
 }
 
-std::vector<Site> visit_all(const std::vector<Candidate>& candidates, const std::string& name,
-                            const std::stop_token& stop) {
+std::vector<ClusterCandidate> visit_all(const std::vector<Candidate>& candidates,
+                                        const std::string& name, const std::stop_token& stop) {
   std::set<std::string> names;
   for (const auto& candidate : candidates) {
     if (names.insert(candidate.cluster.name).second) continue;
     throw InputError(fmt::format("two clusters are named {}; give each its own name",
                                  in_quotes(candidate.cluster.name)));
   }
-  std::vector<Site> sites;
+  std::vector<ClusterCandidate> sites;
   sites.reserve(candidates.size());
   for (const auto& candidate : candidates)
     sites.push_back(run::visit(candidate.cluster, &candidate.plan, name, stop));
@@ -122,8 +122,9 @@ std::vector<Site> visit_all(const std::vector<Candidate>& candidates, const std:
 }
 
 /// Finds or chooses the run's cluster. Refuses early what would be refused later.
-Site& place(std::vector<Site>& sites, const std::string& name, const OpenOptions& options) {
-  Site* home = run::home_of(sites, name);
+ClusterCandidate& place(std::vector<ClusterCandidate>& sites, const std::string& name,
+                        const OpenOptions& options) {
+  ClusterCandidate* home = run::home_of(sites, name);
   if (home != nullptr && home->found.plan) return *home;
   for (auto& site : sites) {
     const run::Secrets secrets(site.plan->jobs());
@@ -131,12 +132,12 @@ Site& place(std::vector<Site>& sites, const std::string& name, const OpenOptions
     if (options.no_overlap && site.problem.empty()) refuse_overlap(site, options);
   }
   if (home != nullptr) return *home;
-  if (sites.size() > 1) return run::choose_site(sites, name);
+  if (sites.size() > 1) return run::choose_cluster(sites, name);
   if (!sites.front().problem.empty()) throw ClusterError(sites.front().problem);
   return sites.front();
 }
 
-run::Driver driver_for(Site& site, store::StoredPlan plan) {
+run::Driver driver_for(ClusterCandidate& site, StoredPlan plan) {
   return {*site.cluster,
           std::move(site.remote),
           {site.found.path, std::move(plan)},
@@ -144,7 +145,7 @@ run::Driver driver_for(Site& site, store::StoredPlan plan) {
 }
 
 /// Its jobs' verdicts would be taken for those of code that they never ran.
-void refuse_other_commit(const store::StoredPlan& plan, const std::string& commit) {
+void refuse_other_commit(const StoredPlan& plan, const std::string& commit) {
   if (commit.empty() || history::is_same_commit(plan.commit, commit)) return;
   throw InputError(fmt::format(
       "run {} is of {}, and this is another commit, {}; use another run name, or follow it as it "
@@ -156,7 +157,7 @@ void refuse_other_commit(const store::StoredPlan& plan, const std::string& commi
 
 /// A run in a folder that is closed to this user is there all the same. With no name, any such run
 /// may be the one that is meant.
-void refuse_closed_run(Site& site, const std::string& name) {
+void refuse_closed_run(ClusterCandidate& site, const std::string& name) {
   history::Archive archive(*site.remote, *site.cluster, {site.stop, history::ignore_unreadable});
   history::Unreadable closed;
   for (const auto& folder : archive.list_all().closed) {
@@ -166,7 +167,7 @@ void refuse_closed_run(Site& site, const std::string& name) {
     throw ClusterError(fmt::format("in {}, {}", site.cluster->run_dir, history::describe(closed)));
 }
 
-store::StoredPlan take_plan(Site& site) {
+StoredPlan take_plan(ClusterCandidate& site) {
   if (!site.found.plan)
     throw ClusterError(
         fmt::format("{}/plan.json is missing; was the run removed?", site.found.path));
@@ -185,19 +186,19 @@ Run Run::open_or_create(const std::vector<Candidate>& candidates, const std::str
   if (candidates.empty()) throw InputError("no cluster was given");
   const auto run_name = expand_run_name(name, candidates.front().plan.name());
   auto sites = visit_all(candidates, run_name, options.stop);
-  Site& home = place(sites, run_name, options);
+  ClusterCandidate& home = place(sites, run_name, options);
 
-  store::StoredPlan wanted{.run = run_name,
-                           .suite = home.plan->name(),
-                           .cluster = home.cluster->name,
-                           .cluster_reason = home.found.choice.value_or(store::Choice{}).reason,
-                           .token = token_mark(home, kind_of_run(options)) + random_hex(10),
-                           .created = system_clock::now(),
-                           .rerun_command = options.rerun_command,
-                           .jobs = PlanData::of(*home.plan).stored,
-                           .commit = text::one_line(options.commit),
-                           .secret_names = PlanData::of(*home.plan).secret_names,
-                           .branch = text::one_line(options.branch)};
+  StoredPlan wanted{.run = run_name,
+                    .suite = home.plan->name(),
+                    .cluster = home.cluster->name,
+                    .cluster_reason = home.found.choice.value_or(store::Choice{}).reason,
+                    .token = token_mark(home, kind_of_run(options)) + random_hex(10),
+                    .created = system_clock::now(),
+                    .rerun_command = options.rerun_command,
+                    .jobs = PlanData::of(*home.plan).stored,
+                    .commit = text::one_line(options.commit),
+                    .secret_names = PlanData::of(*home.plan).secret_names,
+                    .branch = text::one_line(options.branch)};
   // A date that the plan's reader would take for damage is left out.
   if (options.commit_time && store::ms_of(*options.commit_time) > 0 &&
       *options.commit_time <= wanted.created + std::chrono::days(1))
@@ -238,13 +239,13 @@ Run Run::open_or_create(const std::vector<Candidate>& candidates, const std::str
 Run Run::open(const std::vector<Cluster>& clusters, const std::string& name,
               const std::stop_token& stop) {
   const auto run_name = text::replace_all(name, "{date}", text::local_time("%F"));
-  std::vector<Site> sites;
+  std::vector<ClusterCandidate> sites;
   std::vector<std::string> places;
   for (const auto& cluster : clusters) {
     sites.push_back(run::visit(cluster, nullptr, run_name, stop));
     places.push_back(fmt::format("{} on cluster {}", cluster.run_dir, cluster.name));
   }
-  Site* home = run::home_of(sites, run_name);
+  ClusterCandidate* home = run::home_of(sites, run_name);
   for (const auto& site : sites) {
     // The run, or a later one than was found, may be on the cluster that is away.
     if (!site.problem.empty() && (home == nullptr || name.empty()))

@@ -1,17 +1,18 @@
 // A run among the runs before it.
+#include "base/layout.hpp"
+#include "history/baselines.hpp"
 #include "history/queries.hpp"
-#include "history/tracks.hpp"
-#include "run/reconnect.hpp"
 #include "run/run_impl.hpp"
-#include "text/layout.hpp"
+#include "shell/reconnect.hpp"
 
 namespace hpclaunch {
 namespace {
 
-history::Digest current_digest(run::Driver& driver, const std::stop_token& stop) {
+history::RunRecord current_digest(run::Driver& driver, const std::stop_token& stop) {
   driver.bound(stop);
-  run::persist(driver.remote(), run::brief_patience, stop, [&] { driver.read_files(); });
-  return history::digest_of(driver.state(), driver.folder());
+  shell::retry_on_disconnect(driver.remote(), shell::brief_timeout, stop,
+                             [&] { driver.read_files(); });
+  return history::record_of(driver.state(), driver.folder());
 }
 
 history::Archive archive_of(run::Driver& driver, const std::stop_token& stop) {

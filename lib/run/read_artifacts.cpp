@@ -1,11 +1,11 @@
 // Artifacts in memory, for the reports that take them in.
 #include <map>
 
-#include "formats/junit_reader.hpp"
-#include "run/reconnect.hpp"
+#include "base/strings.hpp"
 #include "run/run_impl.hpp"
 #include "run/test_files.hpp"
-#include "text/strings.hpp"
+#include "shell/reconnect.hpp"
+#include "verdict/junit_reader.hpp"
 
 namespace hpclaunch {
 namespace {
@@ -29,28 +29,29 @@ std::string read_start(run::Driver& driver, const std::string& path) {
 std::vector<Artifact> Run::read_artifacts(const std::string& glob, const std::stop_token& stop) {
   auto& driver = impl_->driver;
   driver.bound(stop);
-  const auto persist = [&](auto attempt) {
-    return run::persist(driver.remote(), driver.cluster().reconnect_for, stop, attempt);
+  const auto retry = [&](auto attempt) {
+    return shell::retry_on_disconnect(driver.remote(), driver.cluster().reconnect_for, stop,
+                                      attempt);
   };
-  persist([&] { driver.read_files(); });
+  retry([&] { driver.read_files(); });
   std::vector<Artifact> artifacts;
   for (std::size_t i = 0; i < driver.state().jobs.size(); ++i) {
     const auto& planned = driver.folder().plan().jobs[i];
     const auto& done = driver.state().jobs[i].outcome;
     if (planned.artifacts.empty() || !done || done->outcome.nodes.empty()) continue;
     std::map<std::string, std::string> contents;
-    persist([&] {
+    retry([&] {
       run::read_test_files(driver, i, stop, [&](const std::string& name, const std::string& xml) {
         if (text::matches_glob(glob, name)) contents[name] = xml;
       });
     });
-    const auto listing = persist([&] { return driver.list_artifacts(i); });
+    const auto listing = retry([&] { return driver.list_artifacts(i); });
     for (const auto& name : listing.files) {
       if (!text::matches_glob(glob, name) || contents.contains(name)) continue;
-      auto content = persist([&] { return read_start(driver, listing.folder + "/" + name); });
+      auto content = retry([&] { return read_start(driver, listing.folder + "/" + name); });
       // Cases that the guard did not keep are another night's, or may show a secret.
       const auto& end = driver.state().jobs[i].files.end;
-      if ((end && !end->kept_test_files) || formats::read_test_cases(content).empty())
+      if ((end && !end->kept_test_files) || verdict::read_test_cases(content).empty())
         contents[name] = std::move(content);
     }
     for (auto& [name, content] : contents)

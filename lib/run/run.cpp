@@ -2,19 +2,19 @@
 
 #include <algorithm>
 
+#include "base/duration.hpp"
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
 #include "model/diagnostics.hpp"
-#include "run/reconnect.hpp"
 #include "run/run_impl.hpp"
-#include "run/view.hpp"
-#include "text/duration.hpp"
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
+#include "shell/reconnect.hpp"
+#include "store/view.hpp"
 
 namespace hpclaunch {
 namespace {
 
 using namespace std::chrono_literals;
-using run::brief_patience;
+using shell::brief_timeout;
 using std::chrono::steady_clock;
 
 /// Follows another user's run, and throws when going on would need its owner.
@@ -40,7 +40,7 @@ class OwnerCheck {
  private:
   const run::Driver& driver_;
   bool must_act_;
-  run::Time moved_at_ = steady_clock::now();
+  store::Time moved_at_ = steady_clock::now();
 };
 
 void notify(const WaitOptions& options, std::string message) {
@@ -48,7 +48,7 @@ void notify(const WaitOptions& options, std::string message) {
 }
 
 /// Says once that a query has begun to fail, and once that it works again.
-void announce_failure(const WaitOptions& options, const char* what, const run::Query& query,
+void announce_failure(const WaitOptions& options, const char* what, const store::Query& query,
                       bool& known) {
   if (!options.on_event || known == !query.failure.empty()) return;
   known = !known;
@@ -73,7 +73,7 @@ bool Run::Impl::is_finished() const { return driver.state().open == 0; }
 bool Run::Impl::turns_out_finished(const std::stop_token& stop) {
   const auto& state = driver.state();
   loop(policy(false, false), {.stop = stop}, [&](const run::Actions& actions) {
-    const auto goes_on = [&](const run::JobState& job) {
+    const auto goes_on = [&](const store::JobState& job) {
       return job.row() != nullptr && job.row()->is_active() && job.end() == nullptr;
     };
     return is_finished() || (!actions.changes_anything() &&
@@ -102,7 +102,7 @@ void Run::Impl::announce_changes(const EventHandler& on_event) {
   announced.resize(driver.state().jobs.size());
   for (const auto i : driver.take_changed()) {
     if (announced[i] == final_mark) continue;
-    auto job = run::job_report(driver.state(), driver.folder(), i);
+    auto job = store::job_report(driver.state(), driver.folder(), i);
     const auto& now = job.outcome();
     auto summary = is_final(now.verdict)
                        ? final_mark
@@ -116,7 +116,7 @@ void Run::Impl::announce_changes(const EventHandler& on_event) {
 
 bool Run::Impl::loop(const run::Policy& policy, const WaitOptions& options,
                      const std::function<bool(const run::Actions&)>& done,
-                     std::optional<run::Time> limit) {
+                     std::optional<store::Time> limit) {
   const auto& cluster = driver.cluster();
   const auto& state = driver.state();
   const auto is_over = [&] {
@@ -124,7 +124,7 @@ bool Run::Impl::loop(const run::Policy& policy, const WaitOptions& options,
   };
   driver.bound(options.stop, limit);
   provisional.clear();
-  run::BackOff back_off;
+  shell::BackOff back_off;
   while (!is_over()) {
     try {
       const auto actions = driver.step(policy);
@@ -140,7 +140,7 @@ bool Run::Impl::loop(const run::Policy& policy, const WaitOptions& options,
       }
       if (!actions.changes_anything() && !actions.ask_queue && actions.ask_accounting.empty())
         driver.await(actions);
-    } catch (const remote::LostContact& lost) {
+    } catch (const shell::LostContact& lost) {
       driver.distrust_files();
       if (is_over()) break;
       if (!back_off.is_failing())
@@ -165,8 +165,8 @@ bool Run::Impl::cancel(const std::vector<std::size_t>& jobs, const StopOrder& or
   const auto start = steady_clock::now();
   const auto time_to_order = std::max<std::chrono::milliseconds>(time_to_confirm, 5s);
   driver.bound(options.stop, start + time_to_order);
-  run::persist(driver.remote(), time_to_order, options.stop,
-               [&] { driver.stop_jobs(jobs, order); });
+  shell::retry_on_disconnect(driver.remote(), time_to_order, options.stop,
+                             [&] { driver.stop_jobs(jobs, order); });
 
   auto cancelling = policy(false, true);
   cancelling.min_poll_interval = 0s;
@@ -194,7 +194,7 @@ void Run::Impl::drive(const WaitOptions& options, bool chains,
     for (std::size_t i = 0; i < driver.state().jobs.size(); ++i) {
       if (driver.state().jobs[i].outcome) continue;
       auto& outcome = provisional[i] =
-          run::job_report(driver.state(), driver.folder(), i).outcome();
+          store::job_report(driver.state(), driver.folder(), i).outcome();
       outcome.verdict = verdict;
       outcome.reason = reason;
     }
@@ -207,8 +207,8 @@ void Run::Impl::drive(const WaitOptions& options, bool chains,
   };
   try {
     if (loop(driving, options, checked_done)) {
-      run::persist(driver.remote(), driver.cluster().reconnect_for, options.stop,
-                   [&] { driver.release(); });
+      shell::retry_on_disconnect(driver.remote(), driver.cluster().reconnect_for, options.stop,
+                                 [&] { driver.release(); });
     } else if (options.cancel_on_stop && driver.state().other_owner().empty()) {
       // CI systems kill soon after they signal, and the caller still has reports to write.
       const StopOrder order{Verdict::cancelled, "the launcher was interrupted"};
@@ -233,7 +233,7 @@ const std::string& Run::name() const { return impl_->driver.folder().plan().run;
 bool Run::resumed() const { return impl_->resumed; }
 
 Report Run::report() const {
-  auto report = run::run_report(impl_->driver.state(), impl_->driver.folder());
+  auto report = store::run_report(impl_->driver.state(), impl_->driver.folder());
   for (const auto& [index, outcome] : impl_->provisional) {
     auto& last = report.jobs[index].attempts.back();
     const auto log = last.log;
@@ -274,7 +274,7 @@ Report Run::wait(const WaitOptions& options) {
     if (!impl_->is_finished() || actions.changes_anything()) return false;
     // A submission that was repeated may have left a twin in the queue.
     const auto& jobs = impl_->driver.state().jobs;
-    const auto repeated = [](const run::JobState& job) {
+    const auto repeated = [](const store::JobState& job) {
       return job.files.intents > 1 || job.attempt > 1;
     };
     if (swept || impl_->driver.cluster().min_poll_interval > 0s ||
@@ -292,7 +292,7 @@ Report Run::status(const std::stop_token& stop) {
   auto looking = impl_->policy(false, false);
   driver.bound(stop);
   impl_->provisional.clear();
-  run::persist(driver.remote(), brief_patience, stop, [&] {
+  shell::retry_on_disconnect(driver.remote(), shell::brief_timeout, stop, [&] {
     driver.distrust_files();
     auto actions = driver.step(looking);
     if (!actions.ask_queue && !impl_->is_finished()) driver.ask_queue();
@@ -337,7 +337,7 @@ void Run::read_log(const std::string& job, const std::function<void(std::string_
   auto& driver = impl_->driver;
   const auto index = impl_->index_of(job);
   const auto attempts = [&] {
-    return run::job_report(driver.state(), driver.folder(), index).attempts;
+    return store::job_report(driver.state(), driver.folder(), index).attempts;
   };
   std::string path;
   std::uint64_t offset = 0;
@@ -367,14 +367,15 @@ void Run::read_log(const std::string& job, const std::function<void(std::string_
   };
 
   driver.bound(options.stop);
-  run::persist(driver.remote(), brief_patience, options.stop, [&] { driver.read_files(); });
+  shell::retry_on_disconnect(driver.remote(), shell::brief_timeout, options.stop,
+                             [&] { driver.read_files(); });
   if (driver.state().pruned) {
     throw InputError(fmt::format(
         "run {} was pruned, so its logs are gone; its report keeps the end of each failed log",
         in_quotes(name())));
   }
   if (!options.follow) {
-    run::persist(driver.remote(), brief_patience, options.stop, catch_up);
+    shell::retry_on_disconnect(driver.remote(), shell::brief_timeout, options.stop, catch_up);
     return;
   }
   auto following = impl_->policy(false, false);

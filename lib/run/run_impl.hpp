@@ -16,7 +16,7 @@ struct Run::Impl {
   /// Steps until `done` says so, reconnecting as needed. False when stopped or out of time first.
   bool loop(const run::Policy& policy, const WaitOptions& options,
             const std::function<bool(const run::Actions&)>& done,
-            std::optional<run::Time> limit = std::nullopt);
+            std::optional<store::Time> limit = std::nullopt);
   /// `submit` and `wait`.
   void drive(const WaitOptions& options, bool chains,
              const std::function<bool(const run::Actions&)>& done);

@@ -5,10 +5,10 @@
 
 #include <cstdlib>
 
+#include "base/shell.hpp"
+#include "base/strings.hpp"
 #include "model/diagnostics.hpp"
 #include "model/secret_names.hpp"
-#include "text/shell.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::run {
 
@@ -20,7 +20,7 @@ Secrets::Secrets(const std::vector<Job>& jobs) {
   }
 }
 
-std::vector<std::string> Secrets::of(const store::StoredJob& job) const {
+std::vector<std::string> Secrets::of(const StoredJob& job) const {
   std::vector<std::string> settings;
   for (const auto& secret : job.secrets) {
     std::string value;
@@ -44,7 +44,7 @@ std::vector<std::string> Secrets::of(const store::StoredJob& job) const {
   return settings;
 }
 
-std::set<std::string> withheld_names(const Cluster& cluster, const store::StoredPlan& plan) {
+std::set<std::string> withheld_names(const Cluster& cluster, const StoredPlan& plan) {
   auto names = plan.secret_names;
   // Over SSH, the launcher's environment stays behind anyway.
   if (!cluster.ssh.destination.empty()) return names;

@@ -8,7 +8,7 @@
 
 #include "hpclaunch/cluster.hpp"
 #include "hpclaunch/job.hpp"
-#include "store/stored_plan.hpp"
+#include "model/stored_plan.hpp"
 
 namespace hpclaunch::run {
 
@@ -19,7 +19,7 @@ class Secrets {
   explicit Secrets(const std::vector<Job>& jobs);
 
   /// As `NAME=VALUE`. Throws `InputError` when one is missing or empty.
-  [[nodiscard]] std::vector<std::string> of(const store::StoredJob& job) const;
+  [[nodiscard]] std::vector<std::string> of(const StoredJob& job) const;
 
  private:
   /// By job and name.
@@ -27,6 +27,6 @@ class Secrets {
 };
 
 /// The variables that a job must not inherit from the shell that calls sbatch.
-std::set<std::string> withheld_names(const Cluster& cluster, const store::StoredPlan& plan);
+std::set<std::string> withheld_names(const Cluster& cluster, const StoredPlan& plan);
 
 }  // namespace hpclaunch::run

@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
+#include "base/strings.hpp"
 #include "embedded/store_test_files.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::run {
 

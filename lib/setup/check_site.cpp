@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <array>
 
-#include "hpclaunch/hpclaunch.hpp"
+#include "base/strings.hpp"
+#include "hpclaunch/version.hpp"
 #include "model/request.hpp"
-#include "script/runtime.hpp"
+#include "plan/script/runtime.hpp"
+#include "setup/facts.hpp"
 #include "setup/node_probe.hpp"
-#include "setup/survey.hpp"
 #include "setup/workload_program.hpp"
-#include "text/strings.hpp"
 #include "verdict/slurm_words.hpp"
 
 namespace hpclaunch {
@@ -75,7 +75,7 @@ class Doctor {
   void blame(const std::string& name, const ClusterError& error) {
     const auto said =
         text::replace_all(error.what(), fmt::format("cluster {}: ", cluster_.name), "");
-    if (dynamic_cast<const remote::LostContact*>(&error) != nullptr) {
+    if (dynamic_cast<const shell::LostContact*>(&error) != nullptr) {
       note(name, Result::unknown, said,
            "check the cluster file's ssh and the network, and that plain ssh logs in; then try "
            "again");
@@ -95,7 +95,7 @@ class Doctor {
   }
 
   bool check_slurm() {
-    survey_ = setup::survey_site(bench_);
+    survey_ = setup::gather_facts(bench_);
     const auto found =
         survey_.version.empty() ? "a version that it does not tell" : "version " + survey_.version;
     if (survey_.release > 0 && survey_.release < oldest_slurm) {
@@ -372,7 +372,7 @@ class Doctor {
   const Cluster& cluster_;
   /// A workload job as it would be submitted.
   Job user_;
-  setup::Survey survey_;
+  setup::SetupFacts survey_;
   setup::WorkloadProgram program_;
   /// How many nodes a job gets at least: 2 where Slurm allows that, and 0 where none can run.
   int nodes_ = 0;

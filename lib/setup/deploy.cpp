@@ -2,13 +2,13 @@
 
 #include <thread>
 
+#include "base/shell.hpp"
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
 #include "embedded/workload_build.hpp"
 #include "embedded/workload_sources.hpp"
 #include "hpclaunch/setup.hpp"
 #include "setup/workload_program.hpp"
-#include "text/shell.hpp"
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
 
 namespace hpclaunch {
 namespace {

@@ -11,13 +11,13 @@
 #include <thread>
 #include <utility>
 
+#include "base/shell.hpp"
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
 #include "embedded/node_probe_script.hpp"
-#include "hpclaunch/hpclaunch.hpp"
-#include "setup/survey.hpp"
+#include "hpclaunch/version.hpp"
+#include "setup/facts.hpp"
 #include "slurm/client.hpp"
-#include "text/shell.hpp"
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
 
 namespace hpclaunch::setup {
 namespace {

@@ -2,7 +2,7 @@
 #include <array>
 
 #include "hpclaunch/setup.hpp"
-#include "report/json.hpp"
+#include "model/json.hpp"
 
 namespace hpclaunch {
 

@@ -1,4 +1,4 @@
-hpclaunch_sources(hpclaunch setup check_site deploy node_probe site_report starter_files survey
+hpclaunch_sources(hpclaunch setup check_site deploy node_probe site_report starter_files facts
   workbench workload_program)
 hpclaunch_embed(hpclaunch node_probe_script setup/probe.sh)
 hpclaunch_embed(hpclaunch setup_functions setup/setup.sh)

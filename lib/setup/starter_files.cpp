@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "base/strings.hpp"
 #include "hpclaunch/setup.hpp"
-#include "setup/survey.hpp"
+#include "setup/facts.hpp"
 #include "setup/workload_program.hpp"
-#include "text/strings.hpp"
-#include "text/yaml.hpp"
+#include "suite/yaml_text.hpp"
 
 namespace hpclaunch {
 namespace {
@@ -15,14 +15,14 @@ constexpr const char* default_workload_dir = "~/hpclaunch-bin";
 
 /// A value of a field in which variables expand.
 std::string field(const std::string& value) {
-  return text::yaml_scalar(text::replace_all(value, "$", "$$"));
+  return suite::yaml_scalar(text::replace_all(value, "$", "$$"));
 }
 
 std::string shell_lines(const char* key, const std::vector<std::string>& lines,
                         const char* example) {
   if (lines.empty()) return fmt::format("# {}: [{}]\n", key, example);
   auto yaml = fmt::format("{}:\n", key);
-  for (const auto& line : lines) yaml += fmt::format("  - {}\n", text::yaml_scalar(line));
+  for (const auto& line : lines) yaml += fmt::format("  - {}\n", suite::yaml_scalar(line));
   return yaml;
 }
 
@@ -35,7 +35,7 @@ class StarterWriter {
                 .qos = cluster.defaults.qos,
                 .reservation = cluster.defaults.reservation},
                stop),
-        survey_(setup::survey_site(bench_)) {}
+        survey_(setup::gather_facts(bench_)) {}
 
   StarterFiles write() {
     if (!survey_.controller_failure.empty())
@@ -282,7 +282,7 @@ jobs:
 
   const Cluster& given_;
   setup::Workbench bench_;
-  setup::Survey survey_;
+  setup::SetupFacts survey_;
   /// A job that Slurm would take.
   Job placed_;
   int gpus_ = 0;

@@ -2,19 +2,19 @@
 
 #include <fmt/format.h>
 
+#include "base/shell.hpp"
+#include "base/strings.hpp"
 #include "embedded/setup_functions.hpp"
 #include "model/job_fields.hpp"
 #include "model/request.hpp"
 #include "slurm/client.hpp"
 #include "slurm/login.hpp"
-#include "text/shell.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::setup {
 namespace {
 
 Cluster connected(Cluster cluster) {
-  cluster.host = remote::host_of(cluster);
+  cluster.host = shell::host_of(cluster);
   cluster.defaults = {};
   // Somebody is waiting for the answer.
   cluster.reconnect_for =
@@ -91,8 +91,8 @@ Job Workbench::planned(const Job& job) const {
   return make_plan({.jobs = {job}}, cluster_).jobs().front();
 }
 
-remote::Program Workbench::program() const {
-  remote::Program program;
+shell::Program Workbench::program() const {
+  shell::Program program;
   slurm::prepare(program, cluster_);
   slurm::use_login_environment(program, cluster_);
   program.use(embedded::setup_functions);
@@ -104,18 +104,18 @@ remote::Program Workbench::program() const {
   return program;
 }
 
-remote::Reply Workbench::run(const remote::Program& program, std::chrono::minutes timeout) {
+shell::Reply Workbench::run(const shell::Program& program, std::chrono::minutes timeout) {
   return remote_.run(program, stop_, timeout);
 }
 
 std::string Workbench::identify() {
-  remote::Program calls;
+  shell::Program calls;
   calls.use(embedded::setup_functions);
   calls.call({"identify"});
   return run(calls, std::chrono::minutes(1)).get("identity").at(1);
 }
 
-void Workbench::clean_up(const remote::Program& program) { remote_.run(program, {}); }
+void Workbench::clean_up(const shell::Program& program) { remote_.run(program, {}); }
 
 Trial Workbench::try_jobs(const std::vector<Job>& jobs) {
   std::vector<std::string> words{"try_scripts"};
@@ -131,7 +131,7 @@ Trial Workbench::try_jobs(const std::vector<Job>& jobs) {
   auto calls = program();
   calls.call(words);
   auto answers = run(calls).records();
-  std::erase_if(answers, [](const remote::Record& record) { return record.front() != "trial"; });
+  std::erase_if(answers, [](const shell::Record& record) { return record.front() != "trial"; });
 
   Trial trial;
   for (std::size_t i = 0, next = 0; i < jobs.size() && !trial.accepted; ++i) {

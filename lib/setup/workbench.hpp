@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "hpclaunch/run.hpp"
-#include "remote/remote.hpp"
+#include "shell/remote.hpp"
 
 namespace hpclaunch::setup {
 
@@ -36,14 +36,14 @@ class Workbench {
   [[nodiscard]] Job planned(const Job& job) const;
 
   /// With Slurm found, and setup.sh ready for use.
-  [[nodiscard]] remote::Program program() const;
+  [[nodiscard]] shell::Program program() const;
   /// The calls below throw `ClusterError`.
-  remote::Reply run(const remote::Program& program,
-                    std::chrono::minutes timeout = std::chrono::minutes(4));
+  shell::Reply run(const shell::Program& program,
+                   std::chrono::minutes timeout = std::chrono::minutes(4));
   /// `USER on HOST`. Needs no Slurm.
   std::string identify();
   /// As `run`, even after a stop.
-  void clean_up(const remote::Program& program);
+  void clean_up(const shell::Program& program);
   /// Submits nothing.
   Trial try_jobs(const std::vector<Job>& jobs);
   /// Runs them apart from the user's runs, and leaves files only when one did not pass.
@@ -54,7 +54,7 @@ class Workbench {
  private:
   Cluster cluster_;
   Job base_;
-  remote::Remote remote_;
+  shell::Remote remote_;
   std::stop_token stop_;
 };
 

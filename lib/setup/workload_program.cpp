@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "hpclaunch/hpclaunch.hpp"
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
+#include "hpclaunch/version.hpp"
 
 namespace hpclaunch::setup {
 namespace {

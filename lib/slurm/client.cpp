@@ -7,11 +7,11 @@
 #include <map>
 #include <set>
 
+#include "base/duration.hpp"
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
 #include "embedded/slurm_functions.hpp"
 #include "embedded/slurm_log_functions.hpp"
-#include "text/duration.hpp"
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
 
 namespace hpclaunch::slurm {
 namespace {
@@ -50,7 +50,7 @@ std::string complaint_in(std::string_view output) {
   return text::shorten(text::join(own.empty() ? all : own, "; "), 600);
 }
 
-std::string failure_of(const remote::Record& record) {
+std::string failure_of(const shell::Record& record) {
   if (record.at(1) == "0") return {};
   const auto words = complaint_in(record.at(2));
   return words.empty() ? fmt::format("{} exited with code {}", record.at(0), record.at(1)) : words;
@@ -105,18 +105,18 @@ bool mentions_any(std::string_view text, std::initializer_list<std::string_view>
 
 }  // namespace
 
-void prepare(remote::Program& program, const Cluster& cluster) {
+void prepare(shell::Program& program, const Cluster& cluster) {
   program.use(embedded::slurm_functions);
   std::vector<std::string> words{"find_slurm"};
   words.insert(words.end(), cluster.login_setup.begin(), cluster.login_setup.end());
   program.call(words);
 }
 
-bool uses_several_clusters(const remote::Reply& reply) {
+bool uses_several_clusters(const shell::Reply& reply) {
   return reply.find("several-clusters") != nullptr;
 }
 
-void ask_queue(remote::Program& program, const std::vector<std::string>& users) {
+void ask_queue(shell::Program& program, const std::vector<std::string>& users) {
   // Without --sibling, a job that a federation moved shows only as its origin's revoked copy.
   program.call({"ask", "squeue", "squeue",
                 users.empty() ? "--me" : "--user=" + text::join(users, ","), "--all",
@@ -127,7 +127,7 @@ void ask_queue(remote::Program& program, const std::vector<std::string>& users) 
                             separator)});
 }
 
-Listing read_queue(const remote::Reply& reply) {
+Listing read_queue(const shell::Reply& reply) {
   const auto& record = reply.get("squeue");
   Listing listing{.failure = failure_of(record)};
   std::map<std::string, std::size_t> place_of;
@@ -145,7 +145,7 @@ Listing read_queue(const remote::Reply& reply) {
   return listing;
 }
 
-void ask_accounting(remote::Program& program, const std::vector<std::string>& ids,
+void ask_accounting(shell::Program& program, const std::vector<std::string>& ids,
                     std::chrono::seconds period, const std::vector<std::string>& users) {
   const std::string format =
       "--format=UID,JobIDRaw,State,Reason,Partition,NodeList,ExitCode,DerivedExitCode,Elapsed,"
@@ -166,7 +166,7 @@ void ask_accounting(remote::Program& program, const std::vector<std::string>& id
   program.call(words);
 }
 
-std::optional<Listing> read_accounting(const remote::Reply& reply) {
+std::optional<Listing> read_accounting(const shell::Reply& reply) {
   const auto& record = reply.get("sacct");
   const bool not_installed = record.at(1) == "127";
   if (not_installed || text::contains(record.at(2), "accounting storage is disabled")) {
@@ -193,13 +193,13 @@ std::optional<Listing> read_accounting(const remote::Reply& reply) {
   return listing;
 }
 
-void ask_down_nodes(remote::Program& program) {
+void ask_down_nodes(shell::Program& program) {
   program.call({"ask", "sinfo", "env", "SLURM_TIME_FORMAT=%s", "sinfo", "--all", "--Node",
                 "--noheader", "--states=down,drain,fail,no_respond",
                 fmt::format("--format={0}%N{0}%T{0}%H{0}%E", separator)});
 }
 
-std::map<std::string, NodeTrouble> read_down_nodes(const remote::Reply& reply) {
+std::map<std::string, NodeTrouble> read_down_nodes(const shell::Reply& reply) {
   std::map<std::string, NodeTrouble> nodes;
   for (const auto& row : rows_of(reply.get("sinfo").at(2), 5)) {
     const bool is_silent = text::contains(row[2], "*");
@@ -217,22 +217,22 @@ std::map<std::string, NodeTrouble> read_down_nodes(const remote::Reply& reply) {
   return nodes;
 }
 
-void ask_controller_prolog(remote::Program& program) {
+void ask_controller_prolog(shell::Program& program) {
   program.call({"ask", "config", "scontrol", "show", "config"});
 }
 
-bool read_controller_prolog(const remote::Reply& reply) {
+bool read_controller_prolog(const shell::Reply& reply) {
   static const RE2 setting(R"((?m)^PrologSlurmctld(\[\d+\])? *= */)");
   const auto* record = reply.find("config");
   return record != nullptr && RE2::PartialMatch(record->at(2), setting);
 }
 
-void ask_log_lines(remote::Program& program, const std::string& log, std::uint64_t from) {
+void ask_log_lines(shell::Program& program, const std::string& log, std::uint64_t from) {
   program.use(embedded::slurm_log_functions);
   program.call({"send_slurm_lines", log, std::to_string(from)});
 }
 
-LogLines read_log_lines(const remote::Reply& reply) {
+LogLines read_log_lines(const shell::Reply& reply) {
   const auto& record = reply.get("slurm-lines");
   const auto number = [](std::string_view digits) {
     return static_cast<std::uint64_t>(text::parse_digits(text::trim(digits)).value_or(0));
@@ -248,7 +248,7 @@ LogLines read_log_lines(const remote::Reply& reply) {
   return found;
 }
 
-void ask_pending_count(remote::Program& program, const std::string& partitions) {
+void ask_pending_count(shell::Program& program, const std::string& partitions) {
   std::vector<std::string> words{
       "ask",        "pending", "squeue",           "--all",
       "--noheader", "--array", "--states=pending", fmt::format("--format={}%i", separator)};
@@ -256,17 +256,17 @@ void ask_pending_count(remote::Program& program, const std::string& partitions) 
   program.call(words);
 }
 
-int read_pending_count(const remote::Reply& reply) {
+int read_pending_count(const shell::Reply& reply) {
   const auto& record = reply.get("pending");
   if (const auto failure = failure_of(record); !failure.empty()) throw ClusterError(failure);
   return static_cast<int>(rows_of(record.at(2), 2).size());
 }
 
-void ask_start_delay(remote::Program& program, const std::string& script) {
+void ask_start_delay(shell::Program& program, const std::string& script) {
   program.call({"ask_start_time", script});
 }
 
-std::optional<std::chrono::seconds> read_start_delay(const remote::Reply& reply) {
+std::optional<std::chrono::seconds> read_start_delay(const shell::Reply& reply) {
   constexpr std::string_view lead = " to start at ";
   const auto& record = reply.get("start-time");
   const std::string_view said = record.at(2);

@@ -9,12 +9,12 @@
 #include <vector>
 
 #include "model/records.hpp"
-#include "remote/remote.hpp"
+#include "shell/remote.hpp"
 
 namespace hpclaunch::slurm {
 
 /// Must come before any other call of this file in the program.
-void prepare(remote::Program& program, const Cluster& cluster);
+void prepare(shell::Program& program, const Cluster& cluster);
 
 struct Listing {
   /// Slurm's words when it did not answer. A failed query says nothing about any job.
@@ -24,26 +24,26 @@ struct Listing {
 
 /// Whether the program found `SLURM_CLUSTERS` to name several clusters. sbatch then picks one for
 /// each job, and an id may mean another job on the next.
-bool uses_several_clusters(const remote::Reply& reply);
+bool uses_several_clusters(const shell::Reply& reply);
 
 /// All jobs that the controllers remember of `users`, given by uid; with none, of this user.
-void ask_queue(remote::Program& program, const std::vector<std::string>& users = {});
+void ask_queue(shell::Program& program, const std::vector<std::string>& users = {});
 /// One row for each job, however many copies of it a federation holds.
-Listing read_queue(const remote::Reply& reply);
+Listing read_queue(const shell::Reply& reply);
 
 /// The given jobs; or with no ids, all of those users' from the last `period`.
-void ask_accounting(remote::Program& program, const std::vector<std::string>& ids,
+void ask_accounting(shell::Program& program, const std::vector<std::string>& ids,
                     std::chrono::seconds period, const std::vector<std::string>& users = {});
 /// No value when the cluster keeps no accounts.
-std::optional<Listing> read_accounting(const remote::Reply& reply);
+std::optional<Listing> read_accounting(const shell::Reply& reply);
 
-void ask_down_nodes(remote::Program& program);
+void ask_down_nodes(shell::Program& program);
 /// Each node that is down, drained, failing or not responding.
-std::map<std::string, NodeTrouble> read_down_nodes(const remote::Reply& reply);
+std::map<std::string, NodeTrouble> read_down_nodes(const shell::Reply& reply);
 
-void ask_controller_prolog(remote::Program& program);
+void ask_controller_prolog(shell::Program& program);
 /// Whether the site has a PrologSlurmctld. False when that was not asked, or not answered.
-bool read_controller_prolog(const remote::Reply& reply);
+bool read_controller_prolog(const shell::Reply& reply);
 
 /// The lines that Slurm wrote in a job's log, oldest first.
 struct LogLines {
@@ -54,17 +54,17 @@ struct LogLines {
 };
 
 /// Searches the log from that offset. Needs no `prepare`.
-void ask_log_lines(remote::Program& program, const std::string& log, std::uint64_t from);
-LogLines read_log_lines(const remote::Reply& reply);
+void ask_log_lines(shell::Program& program, const std::string& log, std::uint64_t from);
+LogLines read_log_lines(const shell::Reply& reply);
 
 /// Empty `partitions` means all.
-void ask_pending_count(remote::Program& program, const std::string& partitions);
+void ask_pending_count(shell::Program& program, const std::string& partitions);
 /// Throws `ClusterError` when Slurm did not answer.
-int read_pending_count(const remote::Reply& reply);
+int read_pending_count(const shell::Reply& reply);
 
-void ask_start_delay(remote::Program& program, const std::string& script);
+void ask_start_delay(shell::Program& program, const std::string& script);
 /// No value when Slurm would refuse the job.
-std::optional<std::chrono::seconds> read_start_delay(const remote::Reply& reply);
+std::optional<std::chrono::seconds> read_start_delay(const shell::Reply& reply);
 
 /// Takes squeue's raw wait status and sacct's `code:signal`. What cannot be read is not success.
 ExitStatus read_exit_status(std::string_view field);

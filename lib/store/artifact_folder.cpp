@@ -11,9 +11,9 @@
 #include <utility>
 #include <vector>
 
+#include "base/strings.hpp"
 #include "hpclaunch/error.hpp"
 #include "model/check_job.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::store {
 namespace {
@@ -63,11 +63,11 @@ int ArtifactFolder::open_folder(const std::filesystem::path& relative, bool crea
   int number = open(root_.c_str(), O_DIRECTORY | O_CLOEXEC);
   for (const auto& part : relative) {
     if (number < 0) break;
-    const host::Descriptor above(number);
+    const shell::Descriptor above(number);
     if (creates && mkdirat(above.get(), part.c_str(), 0777) != 0 && errno != EEXIST) return -1;
     number = openat(above.get(), part.c_str(), O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
   }
-  if (number >= 0) open_ = host::Descriptor(number);
+  if (number >= 0) open_ = shell::Descriptor(number);
   open_path_ = relative;
   return open_.get();
 }
@@ -89,7 +89,7 @@ std::string ArtifactFolder::replace(const std::filesystem::path& relative,
   if (number < 0 && errno == EEXIST && unlinkat(folder, draft.c_str(), 0) == 0) number = create();
   check(number >= 0);
   try {
-    host::Descriptor file(number);
+    shell::Descriptor file(number);
     produce([&](std::string_view bytes) {
       while (!bytes.empty()) {
         const auto written = ::write(file.get(), bytes.data(), bytes.size());

@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "host/descriptor.hpp"
+#include "shell/descriptor.hpp"
 
 namespace hpclaunch::store {
 
@@ -50,7 +50,7 @@ class ArtifactFolder {
   std::map<std::string, std::string> stamps_;
   /// The folder that was opened last.
   std::filesystem::path open_path_;
-  host::Descriptor open_;
+  shell::Descriptor open_;
 };
 
 }  // namespace hpclaunch::store

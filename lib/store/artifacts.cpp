@@ -6,21 +6,21 @@
 #include <filesystem>
 #include <map>
 
+#include "base/strings.hpp"
 #include "embedded/store_artifacts.hpp"
 #include "model/check_job.hpp"
 #include "store/run_folder.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::store {
 namespace {
 
-std::string artifact_name_in(const remote::Record& record) {
+std::string artifact_name_in(const shell::Record& record) {
   return std::filesystem::path(record.at(2)).lexically_normal().string();
 }
 
 }  // namespace
 
-void RunFolder::list_artifacts(remote::Program& program, AttemptId id, int restart) const {
+void RunFolder::list_artifacts(shell::Program& program, AttemptId id, int restart) const {
   const auto& job = plan_.jobs.at(id.job);
   const auto output =
       fmt::format("{}/jobs/{}{}/output", path_, folder_of(id), restart_suffix(restart));
@@ -31,7 +31,7 @@ void RunFolder::list_artifacts(remote::Program& program, AttemptId id, int resta
   program.call(words);
 }
 
-ArtifactListing RunFolder::read_artifacts(const remote::Reply& reply) {
+ArtifactListing RunFolder::read_artifacts(const shell::Reply& reply) {
   ArtifactListing listing{reply.get("artifact-folder").at(1)};
   const auto& records = reply.records();
   for (std::size_t i = 0; i < records.size(); ++i) {
@@ -50,7 +50,7 @@ ArtifactListing RunFolder::read_artifacts(const remote::Reply& reply) {
   return listing;
 }
 
-std::vector<ListedArtifact> read_artifact_sizes(const remote::Reply& reply) {
+std::vector<ListedArtifact> read_artifact_sizes(const shell::Reply& reply) {
   std::map<std::string, std::uint64_t> sizes;
   for (const auto& record : reply.records()) {
     if (record.front() == "artifact")
@@ -62,7 +62,7 @@ std::vector<ListedArtifact> read_artifact_sizes(const remote::Reply& reply) {
   return files;
 }
 
-bool read_together(remote::Remote& remote, const std::string& folder,
+bool read_together(shell::Remote& remote, const std::string& folder,
                    std::span<const ListedArtifact> files, const std::stop_token& stop,
                    const std::function<void(const std::string& name, std::string_view)>& sink) {
   std::uint64_t bytes = 0;
@@ -74,7 +74,7 @@ bool read_together(remote::Remote& remote, const std::string& folder,
   bytes += sizes.size();
   std::vector<std::string> words{"send_artifacts", folder, std::to_string(bytes + 1)};
   for (const auto& file : files) words.push_back(file.name);
-  remote::Program program;
+  shell::Program program;
   program.use(embedded::store_artifacts);
   program.call_for_data(words);
   const auto reply = remote.run(program, stop, std::chrono::minutes(5));

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "remote/remote.hpp"
+#include "shell/remote.hpp"
 
 namespace hpclaunch::store {
 
@@ -19,11 +19,11 @@ struct ListedArtifact {
 };
 
 /// The files in the reply to `RunFolder::list_artifacts`, by name.
-std::vector<ListedArtifact> read_artifact_sizes(const remote::Reply& reply);
+std::vector<ListedArtifact> read_artifact_sizes(const shell::Reply& reply);
 
 /// Hands each file of the cluster's `folder` to `sink`, whole. False, with nothing handed on, when
 /// one cannot be read or no longer has its listed size. Throws as `Remote::run` does.
-bool read_together(remote::Remote& remote, const std::string& folder,
+bool read_together(shell::Remote& remote, const std::string& folder,
                    std::span<const ListedArtifact> files, const std::stop_token& stop,
                    const std::function<void(const std::string& name, std::string_view)>& sink);
 

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <climits>
 
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
 #include "model/job_fields.hpp"
-#include "report/json.hpp"
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
+#include "model/json.hpp"
 
 namespace hpclaunch::store {
 namespace {
@@ -139,7 +139,7 @@ StoredJob decode_job(const Json& json) {
   return job;
 }
 
-Json encode_track(const Track& track) {
+Json encode_track(const BaselineState& track) {
   return {{"baseline", baseline_json(track.baseline)},
           {"basis", track.basis},
           {"recent", track.recent},
@@ -165,7 +165,7 @@ Json encode_tracks(const StoredPlan& plan) {
   return list;
 }
 
-Track decode_track(const Json& json) {
+BaselineState decode_track(const Json& json) {
   return {.basis = json.at("basis"),
           .recent = json.at("recent"),
           .through_ms = count_at(json, "through_ms", latest_time_ms),

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "store/stored_plan.hpp"
+#include "model/stored_plan.hpp"
 
 namespace hpclaunch::store {
 

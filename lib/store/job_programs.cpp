@@ -1,5 +1,6 @@
 #include "store/job_programs.hpp"
 
+#include "base/strings.hpp"
 #include "embedded/job_guard.hpp"
 #include "embedded/job_log.hpp"
 #include "embedded/job_mask.hpp"
@@ -9,7 +10,6 @@
 #include "embedded/job_steps.hpp"
 #include "embedded/job_test_files.hpp"
 #include "embedded/store_job_programs.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::store {
 namespace {
@@ -32,7 +32,7 @@ std::string guard_folder(const std::string& run_path) {
 
 std::string guard_path(const std::string& run_path) { return guard_folder(run_path) + "/guard.sh"; }
 
-void publish_guard(remote::Program& program, const std::string& run_path) {
+void publish_guard(shell::Program& program, const std::string& run_path) {
   program.use(embedded::store_job_programs);
   program.call({"publish_guard", guard_folder(run_path), guard_program(),
                 std::string(embedded::job_stand_in)});

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "remote/remote.hpp"
+#include "shell/remote.hpp"
 
 namespace hpclaunch::store {
 
@@ -12,6 +12,6 @@ namespace hpclaunch::store {
 std::string guard_path(const std::string& run_path);
 
 /// Puts them in the run's folder, unless they are there. `program` must be using that run.
-void publish_guard(remote::Program& program, const std::string& run_path);
+void publish_guard(shell::Program& program, const std::string& run_path);
 
 }  // namespace hpclaunch::store

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "base/strings.hpp"
 #include "slurm/client.hpp"
 #include "store/documents.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::store {
 

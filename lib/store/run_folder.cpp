@@ -5,10 +5,10 @@
 
 #include <algorithm>
 
+#include "base/strings.hpp"
 #include "embedded/store_attempts.hpp"
 #include "embedded/store_files.hpp"
 #include "store/line_records.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::store {
 namespace {
@@ -74,15 +74,15 @@ bool RunFolder::has_paths_of(const SlurmJob& job, AttemptId id) const {
   });
 }
 
-remote::Program RunFolder::program() const {
-  remote::Program program;
+shell::Program RunFolder::program() const {
+  shell::Program program;
   program.use(embedded::store_files);
   program.use(embedded::store_attempts);
   program.call({"use_run", path_});
   return program;
 }
 
-void RunFolder::scan(remote::Program& program, const std::vector<AttemptId>& attempts) const {
+void RunFolder::scan(shell::Program& program, const std::vector<AttemptId>& attempts) const {
   program.call({"scan_run"});
   for (const auto id : attempts) {
     program.call({"scan_attempt", std::to_string(id.job), folder_of(id),
@@ -90,9 +90,9 @@ void RunFolder::scan(remote::Program& program, const std::vector<AttemptId>& att
   }
 }
 
-void RunFolder::scan_users(remote::Program& program) { program.call({"scan_users"}); }
+void RunFolder::scan_users(shell::Program& program) { program.call({"scan_users"}); }
 
-Scan RunFolder::read_scan(const remote::Reply& reply) const {
+Scan RunFolder::read_scan(const shell::Reply& reply) const {
   Scan scan{.now = std::chrono::seconds(text::parse_digits(reply.get("now").at(1)).value_or(0))};
   if (const auto* stop = reply.find("run-stop"))
     scan.stop = decode_stop_order(stop->at(1), path_ + "/stop");
@@ -140,40 +140,40 @@ Scan RunFolder::read_scan(const remote::Reply& reply) const {
   return scan;
 }
 
-void RunFolder::await_events(remote::Program& program, std::size_t known,
+void RunFolder::await_events(shell::Program& program, std::size_t known,
                              std::chrono::milliseconds limit) {
   program.call({"await_events", std::to_string(known), std::to_string(limit.count() / 100)});
 }
 
-void RunFolder::forget_events(remote::Program& program, std::vector<std::string> events) {
+void RunFolder::forget_events(shell::Program& program, std::vector<std::string> events) {
   events.insert(events.begin(), "forget_events");
   program.call(events);
 }
 
-void RunFolder::require_owner(remote::Program& program) { program.call({"require_owner"}); }
+void RunFolder::require_owner(shell::Program& program) { program.call({"require_owner"}); }
 
-void RunFolder::cancel(remote::Program& program, const std::vector<std::string>& ids) const {
+void RunFolder::cancel(shell::Program& program, const std::vector<std::string>& ids) const {
   std::vector<std::string> words{"cancel_ids", plan_.token};
   words.insert(words.end(), ids.begin(), ids.end());
   program.call(words);
 }
 
-void RunFolder::cancel_all(remote::Program& program) const {
+void RunFolder::cancel_all(shell::Program& program) const {
   program.call({"cancel_tagged", name_tag(plan_.token)});
 }
 
-void RunFolder::order_stop(remote::Program& program, std::optional<std::size_t> job,
+void RunFolder::order_stop(shell::Program& program, std::optional<std::size_t> job,
                            const StopOrder& order) const {
   program.call({"order_stop", job ? text::file_name_for(plan_.jobs.at(*job).name) : "",
                 encode_stop_order(order)});
 }
 
-void RunFolder::close(remote::Program& program, AttemptId id) const {
+void RunFolder::close(shell::Program& program, AttemptId id) const {
   program.call(
       {"close_attempt", std::to_string(id.job), folder_of(id), encode_fields({{"closed", "1"}})});
 }
 
-std::map<std::size_t, Started> RunFolder::read_claims(const remote::Reply& reply) const {
+std::map<std::size_t, Started> RunFolder::read_claims(const shell::Reply& reply) const {
   std::map<std::size_t, Started> claims;
   for (const auto& record : reply.records()) {
     if (record.front() != "claim") continue;
@@ -182,11 +182,11 @@ std::map<std::size_t, Started> RunFolder::read_claims(const remote::Reply& reply
   return claims;
 }
 
-void RunFolder::fetch_output(remote::Program& program, AttemptId id, int restart) const {
+void RunFolder::fetch_output(shell::Program& program, AttemptId id, int restart) const {
   program.call({"send_evidence", std::to_string(id.job), folder_of(id), restart_suffix(restart)});
 }
 
-std::map<std::size_t, AttemptOutput> RunFolder::read_outputs(const remote::Reply& reply) {
+std::map<std::size_t, AttemptOutput> RunFolder::read_outputs(const shell::Reply& reply) {
   std::map<std::size_t, AttemptOutput> outputs;
   for (const auto& record : reply.records()) {
     if (record.front() == "result") outputs[job_of_key(record.at(2))].result = record.at(1);
@@ -195,13 +195,13 @@ std::map<std::size_t, AttemptOutput> RunFolder::read_outputs(const remote::Reply
   return outputs;
 }
 
-void RunFolder::publish_outcome(remote::Program& program, AttemptId id,
+void RunFolder::publish_outcome(shell::Program& program, AttemptId id,
                                 const StoredOutcome& outcome) const {
   program.call({"publish_outcome", std::to_string(id.job), folder_of(id), encode_outcome(outcome)});
 }
 
 std::map<std::size_t, StoredOutcome> RunFolder::read_earlier_outcomes(
-    const remote::Reply& reply) const {
+    const shell::Reply& reply) const {
   std::map<std::size_t, StoredOutcome> outcomes;
   for (const auto& record : reply.records()) {
     if (record.front() != "outcome") continue;
@@ -212,6 +212,6 @@ std::map<std::size_t, StoredOutcome> RunFolder::read_earlier_outcomes(
   return outcomes;
 }
 
-void RunFolder::release(remote::Program& program) { program.call({"release_run"}); }
+void RunFolder::release(shell::Program& program) { program.call({"release_run"}); }
 
 }  // namespace hpclaunch::store

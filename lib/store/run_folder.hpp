@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "remote/remote.hpp"
+#include "shell/remote.hpp"
 #include "store/documents.hpp"
 
 namespace hpclaunch::store {
@@ -107,49 +107,49 @@ class RunFolder {
   [[nodiscard]] std::string id_in_batch(AttemptId id) const;
 
   /// A program for the calls below.
-  [[nodiscard]] remote::Program program() const;
+  [[nodiscard]] shell::Program program() const;
 
-  void scan(remote::Program& program, const std::vector<AttemptId>& attempts) const;
-  static void scan_users(remote::Program& program);
-  [[nodiscard]] Scan read_scan(const remote::Reply& reply) const;
+  void scan(shell::Program& program, const std::vector<AttemptId>& attempts) const;
+  static void scan_users(shell::Program& program);
+  [[nodiscard]] Scan read_scan(const shell::Reply& reply) const;
 
   /// Jobs leave an event when they start and end, as a hint of where to look.
-  static void await_events(remote::Program& program, std::size_t known,
+  static void await_events(shell::Program& program, std::size_t known,
                            std::chrono::milliseconds limit);
-  static void forget_events(remote::Program& program, std::vector<std::string> events);
+  static void forget_events(shell::Program& program, std::vector<std::string> events);
 
   /// Needs `slurm::prepare`. Submits some or all of the batch, in order; scan to learn which.
   /// The variables in `secret_names` are kept from the jobs that do not ask for them.
-  void submit(remote::Program& program, const std::vector<Submission>& batch,
+  void submit(shell::Program& program, const std::vector<Submission>& batch,
               std::set<std::string> secret_names) const;
 
   /// Ends the program with a refusal to cancel, if the run is another user's.
-  static void require_owner(remote::Program& program);
+  static void require_owner(shell::Program& program);
   /// These need `slurm::prepare`, and cancel no job that is not of this run.
-  void cancel(remote::Program& program, const std::vector<std::string>& ids) const;
-  void cancel_all(remote::Program& program) const;
+  void cancel(shell::Program& program, const std::vector<std::string>& ids) const;
+  void cancel_all(shell::Program& program) const;
 
   /// With no job, for the whole run. The first order stands.
-  void order_stop(remote::Program& program, std::optional<std::size_t> job,
+  void order_stop(shell::Program& program, std::optional<std::size_t> job,
                   const StopOrder& order) const;
 
   /// Tries to take the claim to start; `read_claims` says who holds it.
-  void close(remote::Program& program, AttemptId id) const;
-  [[nodiscard]] std::map<std::size_t, Started> read_claims(const remote::Reply& reply) const;
+  void close(shell::Program& program, AttemptId id) const;
+  [[nodiscard]] std::map<std::size_t, Started> read_claims(const shell::Reply& reply) const;
 
-  void fetch_output(remote::Program& program, AttemptId id, int restart) const;
-  static std::map<std::size_t, AttemptOutput> read_outputs(const remote::Reply& reply);
+  void fetch_output(shell::Program& program, AttemptId id, int restart) const;
+  static std::map<std::size_t, AttemptOutput> read_outputs(const shell::Reply& reply);
 
-  void publish_outcome(remote::Program& program, AttemptId id, const StoredOutcome& outcome) const;
+  void publish_outcome(shell::Program& program, AttemptId id, const StoredOutcome& outcome) const;
   /// The outcomes that another launcher published first.
   [[nodiscard]] std::map<std::size_t, StoredOutcome> read_earlier_outcomes(
-      const remote::Reply& reply) const;
+      const shell::Reply& reply) const;
 
   /// Notes that a launcher ended by its own choice, so the run is not one to pick up after a crash.
-  static void release(remote::Program& program);
+  static void release(shell::Program& program);
 
-  void list_artifacts(remote::Program& program, AttemptId id, int restart) const;
-  static ArtifactListing read_artifacts(const remote::Reply& reply);
+  void list_artifacts(shell::Program& program, AttemptId id, int restart) const;
+  static ArtifactListing read_artifacts(const shell::Reply& reply);
 
  private:
   [[nodiscard]] std::string folder_of(AttemptId id) const;

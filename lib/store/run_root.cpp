@@ -4,13 +4,13 @@
 
 #include <utility>
 
+#include "base/strings.hpp"
 #include "embedded/store_attempts.hpp"
 #include "embedded/store_files.hpp"
 #include "embedded/store_runs.hpp"
 #include "slurm/client.hpp"
 #include "store/line_records.hpp"
 #include "store/run_folder.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::store {
 
@@ -35,20 +35,20 @@ Choice decode_choice(std::string_view text, std::string_view path) {
   return {(*fields)["cluster"], (*fields)["reason"]};
 }
 
-remote::Program RunRoot::program() const {
-  remote::Program program;
+shell::Program RunRoot::program() const {
+  shell::Program program;
   program.use(embedded::store_files);
   program.use(embedded::store_runs);
   program.call({"use_root", cluster_.run_dir});
   return program;
 }
 
-void RunRoot::make_folder(remote::Program& program, const std::string& name) const {
+void RunRoot::make_folder(shell::Program& program, const std::string& name) const {
   program.call(
       {"make_run_folder", text::file_name_for(name), cluster_.private_runs ? "private" : "open"});
 }
 
-FoundRun RunRoot::finish_finding(remote::Program& program, const std::string& name) {
+FoundRun RunRoot::finish_finding(shell::Program& program, const std::string& name) {
   program.call({"find_run", name.empty() ? "" : text::file_name_for(name)});
   const auto reply = remote_.run(program, stop_);
   FoundRun found{.path = reply.get("folder").at(1), .released = reply.find("released") != nullptr};
@@ -76,7 +76,7 @@ FoundRun RunRoot::create(const StoredPlan& plan) {
 void RunRoot::stage(const StoredPlan& plan, const std::map<std::string, Blob>& blobs) {
   constexpr std::size_t bytes_per_trip = 4 << 20;
   constexpr std::size_t cost_of_a_call = 16 << 10;
-  std::optional<remote::Program> calls;
+  std::optional<shell::Program> calls;
   std::size_t load = 0;
   const auto send = [&] {
     if (calls) remote_.run(*std::exchange(calls, std::nullopt), stop_, std::chrono::minutes(10));

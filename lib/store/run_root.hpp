@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "remote/remote.hpp"
-#include "store/blob.hpp"
-#include "store/stored_plan.hpp"
+#include "model/blob.hpp"
+#include "model/stored_plan.hpp"
+#include "shell/remote.hpp"
 
 namespace hpclaunch::store {
 
@@ -42,7 +42,7 @@ struct GroupMember {
 
 class RunRoot {
  public:
-  RunRoot(remote::Remote& remote, const Cluster& cluster, std::stop_token stop)
+  RunRoot(shell::Remote& remote, const Cluster& cluster, std::stop_token stop)
       : remote_(remote), cluster_(cluster), stop_(std::move(stop)) {}
 
   /// An empty name finds the latest.
@@ -62,11 +62,11 @@ class RunRoot {
   void stop_member(const std::string& group, const GroupMember& member, const StopOrder& order);
 
  private:
-  [[nodiscard]] remote::Program program() const;
-  void make_folder(remote::Program& program, const std::string& name) const;
-  FoundRun finish_finding(remote::Program& program, const std::string& name);
+  [[nodiscard]] shell::Program program() const;
+  void make_folder(shell::Program& program, const std::string& name) const;
+  FoundRun finish_finding(shell::Program& program, const std::string& name);
 
-  remote::Remote& remote_;
+  shell::Remote& remote_;
   const Cluster& cluster_;
   std::stop_token stop_;
 };

@@ -2,10 +2,10 @@
 
 #include <re2/re2.h>
 
+#include "base/strings.hpp"
 #include "embedded/script_template.hpp"
-#include "script/template.hpp"
+#include "plan/script/template.hpp"
 #include "store/documents.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::store {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "store/stored_plan.hpp"
+#include "model/stored_plan.hpp"
 
 namespace hpclaunch::store {
 

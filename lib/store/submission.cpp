@@ -4,15 +4,15 @@
 
 #include <algorithm>
 
+#include "base/shell.hpp"
+#include "base/strings.hpp"
 #include "model/outputs.hpp"
 #include "model/sbatch_options.hpp"
-#include "script/batch_script.hpp"
+#include "plan/script/batch_script.hpp"
 #include "slurm/client.hpp"
 #include "store/job_programs.hpp"
 #include "store/run_folder.hpp"
 #include "store/schema_1.hpp"
-#include "text/shell.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::store {
 namespace {
@@ -173,7 +173,7 @@ std::vector<std::string> RunFolder::sbatch_arguments(const Submission& submissio
   return arguments;
 }
 
-void RunFolder::submit(remote::Program& program, const std::vector<Submission>& batch,
+void RunFolder::submit(shell::Program& program, const std::vector<Submission>& batch,
                        std::set<std::string> secret_names) const {
   for (const auto& job : plan_.jobs) {
     for (const auto& secret : job.secrets) secret_names.insert(secret.name);

@@ -7,9 +7,9 @@
 #include <string_view>
 #include <utility>
 
+#include "base/strings.hpp"
 #include "hpclaunch/error.hpp"
-#include "script/command_scanner.hpp"
-#include "text/strings.hpp"
+#include "plan/script/command_scanner.hpp"
 
 namespace hpclaunch::suite {
 namespace {

@@ -6,9 +6,9 @@
 #include <set>
 #include <unordered_map>
 
+#include "base/strings.hpp"
 #include "suite/layers.hpp"
 #include "suite/value_reader.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::suite {
 namespace {

@@ -4,14 +4,14 @@
 
 #include <algorithm>
 
+#include "base/duration.hpp"
+#include "base/file.hpp"
+#include "base/strings.hpp"
 #include "model/check_job.hpp"
 #include "model/job_fields.hpp"
 #include "model/settings.hpp"
 #include "suite/command_list.hpp"
 #include "suite/measure_reader.hpp"
-#include "text/duration.hpp"
-#include "text/file.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::suite {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "base/strings.hpp"
 #include "suite/job_reader.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::suite {
 namespace {

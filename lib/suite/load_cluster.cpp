@@ -4,11 +4,11 @@
 #include <functional>
 #include <set>
 
+#include "base/strings.hpp"
 #include "hpclaunch/cluster.hpp"
 #include "model/check_job.hpp"
-#include "script/runtime.hpp"
+#include "plan/script/runtime.hpp"
 #include "suite/job_reader.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch {
 namespace {

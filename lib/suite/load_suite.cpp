@@ -4,6 +4,8 @@
 #include <iterator>
 #include <utility>
 
+#include "base/shell.hpp"
+#include "base/strings.hpp"
 #include "hpclaunch/suite.hpp"
 #include "model/check_job.hpp"
 #include "model/job_fields.hpp"
@@ -13,8 +15,6 @@
 #include "suite/layers.hpp"
 #include "suite/matrix.hpp"
 #include "suite/selection.hpp"
-#include "text/shell.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch {
 namespace {

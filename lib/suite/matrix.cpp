@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
+#include "base/shell.hpp"
+#include "base/strings.hpp"
 #include "suite/value_reader.hpp"
-#include "text/shell.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::suite {
 namespace {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/strings.hpp"
 #include "model/job_fields.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::suite {
 namespace {

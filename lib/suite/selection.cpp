@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "text/strings.hpp"
+#include "base/strings.hpp"
 
 namespace hpclaunch::suite {
 namespace {

@@ -13,10 +13,10 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/file.hpp"
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
 #include "suite/yaml_source.hpp"
-#include "text/file.hpp"
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
 
 namespace hpclaunch::suite {
 namespace {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <climits>
 
-#include "text/duration.hpp"
-#include "text/strings.hpp"
+#include "base/duration.hpp"
+#include "base/strings.hpp"
 
 namespace hpclaunch::suite {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
 
 namespace hpclaunch::verdict {
 namespace {

@@ -31,7 +31,7 @@ struct Evidence {
   /// By the login node's clock.
   std::optional<std::chrono::seconds> submitted{};
   /// Each names a first bad run: this one, unless an earlier one has missed the baseline.
-  Tracks tracks{};
+  BaselineStates tracks{};
   /// How many of the job's XML files were read, and what failed in them; empty when nothing did.
   std::size_t test_files = 0;
   std::string test_failure{};

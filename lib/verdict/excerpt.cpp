@@ -9,8 +9,8 @@
 #include <set>
 #include <vector>
 
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
 
 namespace hpclaunch::verdict {
 namespace {

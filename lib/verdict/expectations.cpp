@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "text/figures.hpp"
-#include "text/strings.hpp"
+#include "base/figures.hpp"
+#include "base/strings.hpp"
 
 namespace hpclaunch::verdict {
 namespace {
@@ -23,8 +23,8 @@ bool is_speed(const Criteria& criteria, const std::string& metric) {
   return own != criteria.log.metrics.end() ? own->second.is_speed : metric != "ranks";
 }
 
-std::string describe_regression(const std::string& metric, double figure, const Track& track,
-                                const HistoryLimit& rule) {
+std::string describe_regression(const std::string& metric, double figure,
+                                const BaselineState& track, const HistoryLimit& rule) {
   const double level = track.baseline.value.value_or(0);
   const double limit = track.baseline.limit.value_or(0);
   auto words = fmt::format(
@@ -46,7 +46,8 @@ std::string describe_regression(const std::string& metric, double figure, const 
   return words;
 }
 
-std::string describe_short_history(const std::string& metric, double figure, const Track& track) {
+std::string describe_short_history(const std::string& metric, double figure,
+                                   const BaselineState& track) {
   constexpr double worth_saying = 10;
   auto words = fmt::format("too little history to judge {}: {} of {} passing runs", metric,
                            track.baseline.runs, fewest_runs_for_baseline);
@@ -60,9 +61,9 @@ std::string describe_short_history(const std::string& metric, double figure, con
 }
 
 /// Fills in `Outcome::baselines`, and returns the tracks that apply.
-Tracks apply_baselines(const Criteria& criteria, const Tracks& tracks, Outcome& outcome,
-                       std::vector<std::string>& remarks) {
-  Tracks applied;
+BaselineStates apply_baselines(const Criteria& criteria, const BaselineStates& tracks,
+                               Outcome& outcome, std::vector<std::string>& remarks) {
+  BaselineStates applied;
   for (const auto& [metric, limits] : criteria.expect) {
     if (!limits.history || !outcome.metrics.contains(metric)) continue;
     const auto track = tracks.find(metric);
@@ -88,7 +89,7 @@ Tracks apply_baselines(const Criteria& criteria, const Tracks& tracks, Outcome& 
 
 }  // namespace
 
-void check_expectations(const Criteria& criteria, const Tracks& tracks, Outcome& outcome,
+void check_expectations(const Criteria& criteria, const BaselineStates& tracks, Outcome& outcome,
                         std::vector<std::string>& remarks) {
   const auto applied = apply_baselines(criteria, tracks, outcome, remarks);
   std::vector<std::string> missed;

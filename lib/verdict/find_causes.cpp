@@ -7,9 +7,9 @@
 #include <algorithm>
 #include <csignal>
 
-#include "text/duration.hpp"
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
+#include "base/duration.hpp"
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
 #include "verdict/cause_finder.hpp"
 #include "verdict/excerpt.hpp"
 #include "verdict/slurm_words.hpp"

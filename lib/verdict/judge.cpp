@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <re2/re2.h>
 
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
 #include "verdict/ending.hpp"
 #include "verdict/excerpt.hpp"
 #include "verdict/expectations.hpp"

@@ -6,8 +6,8 @@
 #include <csignal>
 #include <set>
 
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
 #include "verdict/cause_finder.hpp"
 
 namespace hpclaunch::verdict {

@@ -1,6 +1,6 @@
 #include "verdict/slurm_words.hpp"
 
-#include "text/strings.hpp"
+#include "base/strings.hpp"
 
 namespace hpclaunch::verdict {
 

@@ -9,7 +9,7 @@
 #include <set>
 #include <string_view>
 
-#include "text/strings.hpp"
+#include "base/strings.hpp"
 #include "verdict/evidence.hpp"
 
 namespace hpclaunch::verdict {

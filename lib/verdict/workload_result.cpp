@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "hpclaunch/hpclaunch.hpp"
-#include "report/json.hpp"
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
+#include "hpclaunch/version.hpp"
+#include "model/json.hpp"
 
 namespace hpclaunch::verdict {
 namespace {

@@ -1,7 +1,7 @@
 // Image names, and what is refused before anything is submitted.
 #include <fmt/format.h>
 
-#include "script/image.hpp"
+#include "plan/script/image.hpp"
 #include "unit/checks.hpp"
 
 namespace hpclaunch::test {

@@ -3,8 +3,8 @@
 
 #include <cstdlib>
 
+#include "base/strings.hpp"
 #include "containers/runtimes.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::test {
 namespace {
@@ -62,7 +62,7 @@ TEST_P(Runtime, RunsJobsOnTwoNodesWithMountsAndVariables) {
   const Json suite{
       {"defaults",
        {{"nodes", 2},
-        {"container", image(HPCLAUNCH_BINARY_DIR "/bin/hpclaunch-workload")},
+        {"container", image(binary_dir() + "/bin/hpclaunch-workload")},
         {"mounts", {"$BOX/my data:/data:ro", "$BOX/out:/out"}}}},
       {"jobs",
        {{"probe", probe},

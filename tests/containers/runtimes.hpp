@@ -5,14 +5,14 @@
 
 #include <stdexcept>
 
+#include "base/shell.hpp"
 #include "e2e/harness.hpp"
-#include "text/shell.hpp"
 
 namespace hpclaunch::test {
 
 /// The folder that holds apptainer and mksquashfs. Throws when they are missing.
 inline std::string apptainer_bin() {
-  const std::filesystem::path bin = HPCLAUNCH_SOURCE_DIR "/build/apptainer/bin";
+  const std::filesystem::path bin = source_dir() + "/build/apptainer/bin";
   if (!std::filesystem::exists(bin / "apptainer"))
     throw std::runtime_error("there is no apptainer in " + bin.string() +
                              "; run tools/setup.sh test");
@@ -22,7 +22,7 @@ inline std::string apptainer_bin() {
 /// `format` is one of make_image.sh's. With `program`, the image has the libraries that it needs.
 inline std::string make_image(const Site& site, const std::string& format, const std::string& name,
                               const std::string& program = {}) {
-  const char* maker = HPCLAUNCH_SOURCE_DIR "/tests/containers/make_image.sh";
+  const std::string maker = source_dir() + "/tests/containers/make_image.sh";
   const auto image = site.dir() / name;
   site.sh("PATH=$PATH:" + text::shell_quote(apptainer_bin()) + " " +
           text::shell_join({"bash", maker, format, image, program}));

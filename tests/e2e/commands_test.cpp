@@ -3,8 +3,8 @@
 
 #include <csignal>
 
+#include "base/strings.hpp"
 #include "e2e/harness.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::test {
 namespace {

@@ -6,8 +6,8 @@
 #include <cstdlib>
 #include <random>
 
+#include "base/strings.hpp"
 #include "e2e/harness.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::test {
 namespace {

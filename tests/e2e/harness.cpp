@@ -10,9 +10,9 @@
 #include <fstream>
 #include <thread>
 
+#include "base/shell.hpp"
+#include "base/strings.hpp"
 #include "support/ci_variables.hpp"
-#include "text/shell.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::test {
 
@@ -86,7 +86,7 @@ Finished Process::finish() {
   return finished;
 }
 
-std::string cli_path() { return HPCLAUNCH_BINARY_DIR "/bin/hpclaunch"; }
+std::string cli_path() { return binary_dir() + "/bin/hpclaunch"; }
 
 void await(const std::string& what, const std::function<bool()>& condition) {
   using namespace std::chrono_literals;

@@ -6,12 +6,12 @@
 #include <random>
 #include <set>
 
+#include "base/strings.hpp"
+#include "base/time.hpp"
 #include "e2e/harness.hpp"
-#include "host/checkout.hpp"
 #include "hpclaunch/hpclaunch.hpp"
+#include "plan/checkout.hpp"
 #include "plan/plan_data.hpp"
-#include "text/strings.hpp"
-#include "text/time.hpp"
 
 namespace hpclaunch::test {
 namespace {
@@ -141,7 +141,7 @@ class ProjectFiles : public Workspace, public testing::WithParamInterface<bool> 
     write_program(dir / "refusing/git", "#!/bin/sh\necho 'fatal: dubious ownership' >&2; exit 128");
     if (!GetParam()) setenv("PATH", ((dir / "refusing").string() + ":" + path).c_str(), 1);
     Words files;
-    host::for_each_project_file(dir / folder, [&](const fs::path& file) { files.push_back(file); });
+    for_each_project_file(dir / folder, [&](const fs::path& file) { files.push_back(file); });
     setenv("PATH", path.c_str(), 1);
     return files;
   }
@@ -241,7 +241,7 @@ TEST_F(Workspace, AFileThatJobsShareTravelsOnceAndMustNotChange) {
   const auto plan =
       plan_with_files({{{dir / "big"}, {dir / "one"}}, {{dir / "big"}, {dir / "two"}}});
   std::multiset<std::string> sent;
-  for (const auto& shared : store::share_files(PlanData::of(plan).blobs)) {
+  for (const auto& shared : share_files(PlanData::of(plan).blobs)) {
     for (const auto& file : shared.blob.files)
       sent.insert(fmt::format("{} for {}", file->target, shared.users.size()));
   }

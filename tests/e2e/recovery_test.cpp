@@ -180,8 +180,8 @@ TEST(Storage, AFullOrReadOnlyDiskIsAClearErrorThatDamagesNothing) {
   site.configure("max_jobs", "1");
   const auto suite = site.suite("defaults: {command: 'true', sbatch: --hold}\njobs: {a: , b: }");
   const auto said = site.sh(fmt::format("unshare {} bash '{}/tests/e2e/small_disk.sh' '{}' {}",
-                                        geteuid() == 0 ? "-m" : "-mc --keep-caps",
-                                        HPCLAUNCH_SOURCE_DIR, cli_path(), suite));
+                                        geteuid() == 0 ? "-m" : "-mc --keep-caps", source_dir(),
+                                        cli_path(), suite));
   EXPECT_THAT(
       said,
       testing::ContainsRegex(

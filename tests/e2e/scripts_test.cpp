@@ -2,8 +2,8 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include "base/strings.hpp"
 #include "e2e/harness.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::test {
 namespace {

@@ -2,9 +2,9 @@
 // tests/history/record_unfinished.sh with the release that names it, and is never changed.
 #include <filesystem>
 
+#include "base/shell.hpp"
+#include "base/strings.hpp"
 #include "e2e/harness.hpp"
-#include "text/shell.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::test {
 namespace {
@@ -19,10 +19,10 @@ class Upgrade : public testing::TestWithParam<std::string> {
     site.configure("variables", "");
     site.configure("workload_dir", "");
     std::filesystem::create_directories(site.dir() / "home/bin");
-    std::filesystem::create_symlink(HPCLAUNCH_BINARY_DIR "/bin/hpclaunch-workload",
+    std::filesystem::create_symlink(binary_dir() + "/bin/hpclaunch-workload",
                                     site.dir() / "home/bin/hpclaunch-workload");
     const auto archive =
-        HPCLAUNCH_SOURCE_DIR "/tests/history/releases/unfinished/" + GetParam() + ".tar.gz";
+        source_dir() + "/tests/history/releases/unfinished/" + GetParam() + ".tar.gz";
     site.sh("tar --no-same-owner -xzf " + text::shell_quote(archive) + " && touch home/go");
   }
 
@@ -149,9 +149,9 @@ TEST_P(Upgrade, CheckNodesReportsAndResumesItsChecks) {
 
 TEST(UpgradeFrom010, JobsThatWereNotYetSubmittedGetTheNewGuard) {
   const Site site;
-  site.sh("tar --no-same-owner -xzf " +
-          text::shell_quote(HPCLAUNCH_SOURCE_DIR
-                            "/tests/history/releases/unfinished/0.1.0-unsent.tar.gz"));
+  site.sh(
+      "tar --no-same-owner -xzf " +
+      text::shell_quote(source_dir() + "/tests/history/releases/unfinished/0.1.0-unsent.tar.gz"));
   const auto run = site.run({"wait", "unsent"});
   for (const char* job : {"first", "good"}) EXPECT_EQ(run.verdict(job), "passed") << job << run;
   for (const char* job : {"self", "login", "junit"})

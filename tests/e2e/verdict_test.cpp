@@ -13,7 +13,7 @@ INSTANTIATE_TEST_SUITE_P(Accounting, Verdicts, testing::Bool(),
                          [](const auto& mode) { return mode.param ? "With" : "Without"; });
 
 TEST_P(Verdicts, TheExampleSuitePassesWithThroughput) {
-  const auto result = site.run({"submit", HPCLAUNCH_SOURCE_DIR "/examples/nightly.yaml"});
+  const auto result = site.run({"submit", source_dir() + "/examples/nightly.yaml"});
   ASSERT_EQ(result.code, 0) << result;
   EXPECT_EQ(result.report.at("schema"), 1);
   EXPECT_EQ(result.report.at("verdict"), "passed");

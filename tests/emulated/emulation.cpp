@@ -1,6 +1,6 @@
 #include "emulated/emulation.hpp"
 
-#include "text/shell.hpp"
+#include "base/shell.hpp"
 
 namespace hpclaunch::test {
 
@@ -35,7 +35,7 @@ std::string on_cluster(int count) {
 WorkloadRun run_emulated(int ranks, const std::string& arguments, const std::string& prefix,
                          const std::string& build) {
   const std::string launcher =
-      text::shell_join({HPCLAUNCH_SOURCE_DIR "/tests/gpu/ranks.sh", std::to_string(ranks)});
+      text::shell_join({source_dir() + "/tests/gpu/ranks.sh", std::to_string(ranks)});
   return run_locally(launcher, emulated_prefix("CUDA_VISIBLE_DEVICES=0,1,2,3 " + prefix),
                      arguments + " --backend nccl", emulated_program(build));
 }

@@ -72,7 +72,7 @@ TEST(EmulatedMutants, EachIsCaught) {
     EXPECT_NE(run.verdict, "passed") << mutant.name;
     EXPECT_THAT(run.err, testing::ContainsRegex(mutant.symptom)) << mutant.name;
   }
-  const std::string planted = read_file(HPCLAUNCH_SOURCE_DIR "/tests/emulated/mutants.cmake");
+  const std::string planted = read_file(source_dir() + "/tests/emulated/mutants.cmake");
   size_t count = 0;
   for (size_t at = 0; (at = planted.find("\nmutant(", at)) != std::string::npos; ++at) ++count;
   EXPECT_EQ(count, mutants.size());

@@ -2,8 +2,8 @@
 // unawares.
 #include <gmock/gmock.h>
 
+#include "base/shell.hpp"
 #include "emulated/emulation.hpp"
-#include "text/shell.hpp"
 
 namespace hpclaunch::test {
 namespace {

@@ -1,9 +1,9 @@
 // What the GPU back end computes and reports, when nothing is wrong.
 #include <gmock/gmock.h>
 
+#include "base/shell.hpp"
 #include "emulated/emulation.hpp"
 #include "flags/kinds.hpp"
-#include "text/shell.hpp"
 
 namespace hpclaunch::test {
 namespace {
@@ -11,7 +11,7 @@ namespace {
 using testing::HasSubstr;
 using testing::IsEmpty;
 
-const std::string gpu_script = HPCLAUNCH_SOURCE_DIR "/tests/gpu/run.sh";
+const std::string gpu_script = source_dir() + "/tests/gpu/run.sh";
 
 void expect_checksum(const ReferenceModel& model, int ranks, const std::string& flags,
                      const std::string& build = "asan") {

@@ -14,7 +14,7 @@ TEST_P(KeptInputs, EndAsTheirNamesSay) {
   const auto& [name, target] = GetParam();
   int accepted = 0;
   for (const auto& file :
-       std::filesystem::directory_iterator(HPCLAUNCH_SOURCE_DIR "/tests/fuzz/inputs/" + name)) {
+       std::filesystem::directory_iterator(test::source_dir() + "/tests/fuzz/inputs/" + name)) {
     SCOPED_TRACE(file.path());
     const auto file_name = file.path().filename().string();
     const bool is_good = file_name.starts_with("good-");

@@ -5,22 +5,22 @@
 #include <cmath>
 #include <stdexcept>
 
-#include "formats/junit_reader.hpp"
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
 #include "gitlab/expression.hpp"
-#include "history/digest.hpp"
-#include "host/gitignore.hpp"
+#include "history/run_record.hpp"
 #include "hpclaunch/hpclaunch.hpp"
-#include "metrics/log_reader.hpp"
 #include "nodes/results.hpp"
-#include "script/template.hpp"
+#include "plan/gitignore.hpp"
+#include "plan/script/template.hpp"
 #include "slurm/client.hpp"
 #include "store/documents.hpp"
 #include "store/line_records.hpp"
 #include "suite/tree.hpp"
 #include "support/files.hpp"
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
 #include "verdict/judge.hpp"
+#include "verdict/junit_reader.hpp"
+#include "verdict/metrics/log_reader.hpp"
 
 namespace hpclaunch::fuzz {
 namespace {
@@ -151,7 +151,7 @@ bool fuzz_value(const std::string& input) {
 
 bool fuzz_gitignore(const std::string& input) {
   const auto parts = parts_of(input);
-  host::IgnoreRules rules;
+  IgnoreRules rules;
   rules.add(parts[0], {});
   const bool is_ignored = rules.ignores(parts[1], !parts[2].empty());
   rules.add("!*", {});
@@ -163,12 +163,12 @@ bool fuzz_slurm_reply(const std::string& input) {
   const auto parts = parts_of(input);
   const auto& output = parts[0];
   const std::string status = parts[1].empty() ? "0" : "1";
-  std::vector<remote::Record> records;
+  std::vector<shell::Record> records;
   for (const char* kind : {"squeue", "sacct", "sinfo", "pending", "start-time"})
     records.push_back({kind, status, output});
-  const remote::Reply reply(records);
+  const shell::Reply reply(records);
   slurm::read_down_nodes(reply);
-  slurm::read_log_lines(remote::Reply({{"slurm-lines", parts[1], parts[2], output}}));
+  slurm::read_log_lines(shell::Reply({{"slurm-lines", parts[1], parts[2], output}}));
   const verdict::Evidence failed{.started = Started{"7", "n[1-3]"},
                                  .end = End{.exit_code = 1, .failed_srun = 1},
                                  .log_tail = parts[2],
@@ -211,8 +211,8 @@ bool fuzz_stored_file(const std::string& input) {
     verdict::judge({}, evidence);
     return outcome || store::decode_fields(input, "intent");
   });
-  const auto digest = history::decode_digest(text::lines(input));
-  require(!digest || history::decode_digest(text::lines(history::encode_digest(*digest))),
+  const auto digest = history::decode_record(text::lines(input));
+  require(!digest || history::decode_record(text::lines(history::encode_record(*digest))),
           "a summary reads back");
   const auto acceptance =
       unless_refused<ClusterError>([&] { return history::decode_acceptance(input, "accepted"); });
@@ -262,12 +262,12 @@ bool fuzz_nccl_tests(const std::string& input) {
 }
 
 bool fuzz_test_results(const std::string& input) {
-  const auto reason = formats::test_failure_in("results.xml", input);
+  const auto reason = verdict::test_failure_in("results.xml", input);
   require(text::one_line(reason) == reason, "a reason is one printable line");
-  const auto cases = formats::read_test_cases(input);
+  const auto cases = verdict::read_test_cases(input);
   for (const auto& test : cases) {
-    require(!reason.empty() || test.result == formats::CaseResult::passed ||
-                test.result == formats::CaseResult::skipped,
+    require(!reason.empty() || test.result == verdict::CaseResult::passed ||
+                test.result == verdict::CaseResult::skipped,
             "a failed case fails the job");
   }
   return reason.empty() && !cases.empty();

@@ -3,9 +3,9 @@
 
 #include <gmock/gmock.h>
 
+#include "base/strings.hpp"
 #include "hpclaunch/hpclaunch.hpp"
 #include "support/files.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::test {
 

@@ -8,7 +8,7 @@ namespace {
 class ImportCommand : public Checkout {
  protected:
   CommandResult hpclaunch(const std::vector<std::string>& words) {
-    Command command{.argv = {"env", "-C", folder.path(), HPCLAUNCH_BINARY_DIR "/bin/hpclaunch"}};
+    Command command{.argv = {"env", "-C", folder.path(), binary_dir() + "/bin/hpclaunch"}};
     command.argv.insert(command.argv.end(), words.begin(), words.end());
     return local_host()->run(command);
   }
@@ -49,7 +49,7 @@ TEST_F(ImportCommand, BadUsageExitsWithTwoAndWritesNothing) {
   EXPECT_EQ(read_file(folder / "suite.yaml"), imported.text);
 }
 
-const std::filesystem::path examples = HPCLAUNCH_SOURCE_DIR "/examples";
+const std::filesystem::path examples = source_dir() + "/examples";
 
 TEST(RecommenderExample, EachTagSelectsItsJobsOnEachCluster) {
   const auto count = [](const char* cluster_name, const char* tag) {

@@ -62,13 +62,13 @@ auto in_session(const Options& options, Device& device, const Work& work) {
 }
 
 /// By kernel: a digest of all that it wrote.
-std::map<std::string, Digest> train(const Session& session) {
+std::map<std::string, RunRecord> train(const Session& session) {
   const EmbeddingOptions& model = session.options.embedding;
   EmbeddingKernels& kernels = session.device.embedding();
   const Plan plan = plan_embedding(session.options, 1);
   Layer layer(session, plan);
   layer.allocate();
-  std::map<std::string, Digest> digests;
+  std::map<std::string, RunRecord> digests;
   const auto note = [&](const char* name, const ShardDigest& digest) {
     digests[name] += digest.weights;
     digests[name] += digest.state;

@@ -9,7 +9,7 @@
 #include <numbers>
 #include <random>
 
-#include "text/strings.hpp"
+#include "base/strings.hpp"
 
 namespace hpclaunch::test {
 namespace {
@@ -47,7 +47,7 @@ class Series {
     baseline = history::baseline_of(track, limit_);
   }
 
-  Track track;
+  BaselineState track;
   Baseline baseline;
 
  private:
@@ -135,7 +135,7 @@ TEST(Band, ALastingImprovementRaisesItAndAFreakDoesNot) {
 
 TEST(Band, TheBetterOfTheFirstRunsSetIt) {
   const auto level_after = [](const std::vector<double>& figures, HistoryLimit::Better better) {
-    Track track;
+    BaselineState track;
     for (const double figure : figures) history::add_figure(track, figure, {better});
     return history::baseline_of(track, {better}).value.value_or(0);
   };

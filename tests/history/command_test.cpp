@@ -1,9 +1,9 @@
 // The commands, over SSH and with real Slurm.
 #include <fmt/format.h>
 
+#include "base/strings.hpp"
 #include "e2e/harness.hpp"
 #include "support/ci_variables.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::test {
 namespace {

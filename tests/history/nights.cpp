@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "run/view.hpp"
+#include "store/view.hpp"
 
 namespace hpclaunch::test {
 
@@ -40,11 +40,11 @@ Report Nights::finish(const std::string& run, const std::map<std::string, Deed>&
   const store::RunFolder stored(root / run,
                                 store::decode_plan(read_file(root / run / "plan.json"), run));
   const auto& jobs = stored.plan().jobs;
-  auto state = run::initial_state(stored.plan());
+  auto state = store::initial_state(stored.plan());
   for (std::size_t i = 0; i < jobs.size(); ++i) {
     if (!deeds.contains(jobs[i].name)) continue;
     const auto& deed = deeds.at(jobs[i].name);
-    auto evidence = run::evidence_for(state, stored.plan(), i);
+    auto evidence = store::evidence_for(state, stored.plan(), i);
     evidence.slurm = SlurmJob{.id = "1", .state = deed.state};
     evidence.started = Started{"1", deed.nodes};
     evidence.end = End{.exit_code = deed.exit_code};
@@ -56,9 +56,9 @@ Report Nights::finish(const std::string& run, const std::map<std::string, Deed>&
     write_file(log.parent_path() / "output/model/weights", "1234");
     write_file(log.parent_path() / "output/result.json", deed.result.value_or(""));
     write_file(log.parent_path() / "outcome.json", store::encode_outcome(outcome));
-    run::absorb_outcome(state, stored.plan(), i, outcome);
+    store::apply_outcome(state, stored.plan(), i, outcome);
   }
-  return run::run_report(state, stored);
+  return store::run_report(state, stored);
 }
 
 Outcome Nights::rates(const std::vector<double>& figures) {

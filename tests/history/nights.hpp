@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "history/digest.hpp"
+#include "history/run_record.hpp"
 #include "unit/checks.hpp"
 
 namespace hpclaunch::test {

@@ -101,7 +101,7 @@ TEST_F(Queries, AJobThatFlipsIsFlakyAndOneThatBrokeIsNot) {
 
 /// Six nights of jobs `a` to `c`.
 std::vector<std::string> offenders_when(const std::function<history::Try(int, int)>& attempt) {
-  std::vector<history::Digest> runs(6);
+  std::vector<history::RunRecord> runs(6);
   for (int night = 0; night < 6; ++night) {
     for (int job = 0; job < 3; ++job)
       runs[night].jobs[std::string(1, "abc"[job])].tries = {attempt(night, job)};

@@ -45,7 +45,7 @@ class Releases : public Nights {
 TEST_F(Releases, StoredRunsStillOpenAndTheirBaselinesGoOn) {
   int archives = 0;
   for (const auto& archive :
-       std::filesystem::directory_iterator(HPCLAUNCH_SOURCE_DIR "/tests/history/releases")) {
+       std::filesystem::directory_iterator(source_dir() + "/tests/history/releases")) {
     if (archive.is_directory()) continue;
     SCOPED_TRACE(archive.path());
     ++archives;

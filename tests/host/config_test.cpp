@@ -1,9 +1,9 @@
 // Destinations, ssh_config, proxies and shared logins.
 #include <fmt/format.h>
 
-#include "host/process.hpp"
 #include "host/results.hpp"
 #include "host/ssh_server.hpp"
+#include "shell/process.hpp"
 
 namespace hpclaunch::test {
 namespace {
@@ -167,7 +167,7 @@ class UsersMaster : public testing::Test {
   SshServer server_;
   std::string control_path_ = "ControlPath " + server_.path("mux");
   std::unique_ptr<Host> host_;
-  host::Process master_;
+  shell::Process master_;
 };
 
 TEST_F(UsersMaster, IsReusedAndLeftRunning) {

@@ -175,7 +175,7 @@ TEST_P(Contract, TheCallersSignalSettingsAndFilesDoNotReachTheCommand) {
   sigaddset(&blocked, SIGTERM);
   pthread_sigmask(SIG_BLOCK, &blocked, &before);
   const auto handler = signal(SIGINT, SIG_IGN);
-  const host::Descriptor inheritable(open("/dev/null", O_RDONLY));
+  const shell::Descriptor inheritable(open("/dev/null", O_RDONLY));
   EXPECT_TRUE(ended(host_->run(bash("kill -TERM $$")), Ending::signalled, SIGTERM));
   EXPECT_TRUE(ended(host_->run(bash("kill -INT $$")), Ending::signalled, SIGINT));
   EXPECT_TRUE(printed(host_->run(bash("ls /proc/$$/fd; true")), "0\n1\n2\n"));

@@ -3,9 +3,9 @@
 
 #include <fmt/format.h>
 
-#include "host/process.hpp"
 #include "host/results.hpp"
 #include "host/ssh_server.hpp"
+#include "shell/process.hpp"
 
 namespace hpclaunch::test {
 namespace {
@@ -195,7 +195,7 @@ TEST_P(Fault, NewKeysInATransferLoseNothing) {
 TEST_P(Fault, NothingOutlivesAKilledLauncher) {
   const TempDir scratch;
   {
-    const host::Process launcher(
+    const shell::Process launcher(
         {RUN_REMOTELY, is_libssh() ? "libssh" : "openssh", server_.path("ssh config%"), "cluster",
          "1", "bash", "-c", slow_command().argv[2]},
         {"TMPDIR=" + scratch.path().string()});

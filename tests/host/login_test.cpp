@@ -5,9 +5,9 @@
 
 #include <fmt/format.h>
 
-#include "host/process.hpp"
 #include "host/results.hpp"
 #include "host/ssh_server.hpp"
+#include "shell/process.hpp"
 
 // libssh 0.10 loses its last list of the agent's keys each time it asks for another.
 extern "C" const char* __lsan_default_suppressions() {  // NOLINT(bugprone-reserved-identifier)
@@ -55,7 +55,7 @@ class Login : public EachTransport {
 
   /// Moves the private keys into a new agent, and returns the line that selects it.
   std::string agent_holding(const std::vector<std::string>& keys) {
-    agent_ = std::make_unique<host::Process>(
+    agent_ = std::make_unique<shell::Process>(
         std::vector<std::string>{"ssh-agent", "-D", "-a", path("agent")},
         std::vector<std::string>{"SSH_ASKPASS=false", "SSH_ASKPASS_REQUIRE=force"});
     EXPECT_TRUE(eventually([&] {
@@ -74,7 +74,7 @@ class Login : public EachTransport {
   [[nodiscard]] std::string path(const std::string& name) const { return server_.path(name); }
 
   SshServer server_;
-  std::unique_ptr<host::Process> agent_;
+  std::unique_ptr<shell::Process> agent_;
   std::vector<std::string> questions_;
 };
 

@@ -14,7 +14,7 @@
 
 #include <fmt/format.h>
 
-#include "host/process.hpp"
+#include "shell/process.hpp"
 
 namespace hpclaunch::test {
 namespace {
@@ -28,7 +28,7 @@ std::string find_program(const std::string& name) {
 }
 
 // Returns the port. Bound but not listening, it refuses connections and stays ours.
-int bind_to_loopback(const host::Descriptor& socket, int port) {
+int bind_to_loopback(const shell::Descriptor& socket, int port) {
   const int on = 1;
   setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   sockaddr_in address{};
@@ -42,8 +42,8 @@ int bind_to_loopback(const host::Descriptor& socket, int port) {
   return ntohs(address.sin_port);
 }
 
-host::Descriptor tcp_socket() {
-  host::Descriptor stream(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+shell::Descriptor tcp_socket() {
+  shell::Descriptor stream(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   // Accepted sockets inherit this.
   const int on = 1;
   setsockopt(stream.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
@@ -51,18 +51,18 @@ host::Descriptor tcp_socket() {
 }
 
 // On any other kind of socket sshd calls its client UNKNOWN, and PAM's audit looks that up in DNS.
-std::pair<host::Descriptor, host::Descriptor> loopback_pair() {
-  const host::Descriptor listener = tcp_socket();
+std::pair<shell::Descriptor, shell::Descriptor> loopback_pair() {
+  const shell::Descriptor listener = tcp_socket();
   bind_to_loopback(listener, 0);
   sockaddr address{};
   socklen_t size = sizeof address;
   getsockname(listener.get(), &address, &size);
-  host::Descriptor near = tcp_socket();
+  shell::Descriptor near = tcp_socket();
   if (listen(listener.get(), 1) != 0 || connect(near.get(), &address, size) != 0) {
     throw std::runtime_error("cannot connect over loopback");
   }
   return {std::move(near),
-          host::Descriptor(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC))};
+          shell::Descriptor(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC))};
 }
 
 }  // namespace
@@ -90,7 +90,7 @@ std::string public_key(const std::string& path) {
 std::string user_name() { return getpwuid(getuid())->pw_name; }
 
 bool eventually(const std::function<bool()>& condition) {
-  for (const host::Deadline deadline(10s); !deadline.passed(); std::this_thread::sleep_for(5ms)) {
+  for (const shell::Deadline deadline(10s); !deadline.passed(); std::this_thread::sleep_for(5ms)) {
     if (condition()) return true;
   }
   return false;
@@ -113,7 +113,7 @@ ScopedVariable::~ScopedVariable() {
 // Copies bytes between one client and its sshd.
 class SshServer::Link {
  public:
-  Link(host::Descriptor client, host::Descriptor server, std::unique_ptr<host::Process> sshd,
+  Link(shell::Descriptor client, shell::Descriptor server, std::unique_ptr<shell::Process> sshd,
        bool frozen)
       : client_(std::move(client)),
         server_(std::move(server)),
@@ -132,7 +132,7 @@ class SshServer::Link {
   [[nodiscard]] bool is_open() const { return is_open_; }
 
  private:
-  void copy(const host::Descriptor& from, const host::Descriptor& to) {
+  void copy(const shell::Descriptor& from, const shell::Descriptor& to) {
     std::array<char, 65536> buffer{};
     while (true) {
       const ssize_t count = read(from.get(), buffer.data(), buffer.size());
@@ -145,9 +145,9 @@ class SshServer::Link {
     shutdown(server_.get(), SHUT_WR);
   }
 
-  host::Descriptor client_;
-  host::Descriptor server_;
-  std::unique_ptr<host::Process> sshd_;
+  shell::Descriptor client_;
+  shell::Descriptor server_;
+  std::unique_ptr<shell::Process> sshd_;
   std::atomic<int64_t> allowance_;
   std::atomic<bool> is_open_ = true;
   std::jthread upstream_;
@@ -242,9 +242,9 @@ void SshServer::start_listening() {
 }
 
 void SshServer::accept_one(const std::string& sshd) {
-  host::Descriptor client(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+  shell::Descriptor client(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
   auto [ours, theirs] = loopback_pair();
-  auto process = std::make_unique<host::Process>(
+  auto process = std::make_unique<shell::Process>(
       std::vector<std::string>{sshd, "-i", "-f", path("sshd_config"), "-E", path("log")},
       std::vector<std::string>{"LD_PRELOAD=" SSHD_SHIM, "TEST_SSHD_HOME=" + home_.path().string(),
                                "TEST_SSHD_SHELL=" + login_shell_},

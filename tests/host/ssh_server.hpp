@@ -12,8 +12,8 @@
 #include <thread>
 #include <vector>
 
-#include "host/descriptor.hpp"
 #include "hpclaunch/host.hpp"
+#include "shell/descriptor.hpp"
 #include "support/files.hpp"
 
 namespace hpclaunch::test {
@@ -91,7 +91,7 @@ class SshServer {
 
   TempDir home_;
   std::string login_shell_;
-  host::Descriptor listener_;
+  shell::Descriptor listener_;
   int port_ = 0;
   std::atomic<int> connections_ = 0;
   std::atomic<bool> born_frozen_ = false;

@@ -136,7 +136,7 @@ TEST(CheckNodes, ChecksAJobsNodesFromInsideBesideAndAfterIt) {
   write_file(
       rack.dir() / "train.sub",
       fmt::format("#!/bin/bash\n{} check-nodes {} --workload-dir {}/bin --json inside.json\n",
-                  cli_path(), flags, HPCLAUNCH_BINARY_DIR));
+                  cli_path(), flags, binary_dir()));
   rack.sh("HOME=$PWD/home sbatch -w 'n[2-5]' -N 4 -o inside.log train.sub");
   rack.await_empty_queue();
   EXPECT_EQ(verdicts_of(Json::parse(read_file(rack.dir() / "inside.json"))), "healthy n[2-5]")
@@ -189,8 +189,7 @@ TEST(CheckNodes, StaysWithinLimitsInAReservationAndAContainer) {
     fi
     squeue -h -t pending,running | wc -l >>$BOX/queued
     real "$@")");
-  const auto image =
-      make_image(rack, "folder", "image", HPCLAUNCH_BINARY_DIR "/bin/hpclaunch-workload");
+  const auto image = make_image(rack, "folder", "image", binary_dir() + "/bin/hpclaunch-workload");
   const auto found = rack.check({"--reservation", "care", "--container", image});
   EXPECT_EQ(verdicts_of(found.report), "healthy n[2-5]")
       << found << rack.shell("tail runs/*/jobs/*/1/output/*.log").out;

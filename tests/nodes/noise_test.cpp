@@ -22,9 +22,11 @@ using testing::Not;
 using testing::SizeIs;
 using testing::StartsWith;
 
-bool holds(const nodes::Test& test, int node) { return test.first == node || test.second == node; }
+bool holds(const nodes::TestResult& test, int node) {
+  return test.first == node || test.second == node;
+}
 
-void scale(nodes::Test& test, double factor) {
+void scale(nodes::TestResult& test, double factor) {
   for (auto* values : {&test.figures, &test.means, &test.tails}) {
     for (double& value : *values) value *= factor;
   }
@@ -42,7 +44,7 @@ TEST(Noise, ASecondFasterModeAccusesNobody) {
 
 TEST(Noise, ACrossingAsFastAsLocalPairsIsNoFault) {
   auto cluster = quiet_cluster(32, 4);
-  cluster.tamper = [](nodes::Test& test) {
+  cluster.tamper = [](nodes::TestResult& test) {
     if (test.figures[nodes::cross_busbw] > 0 && test.first >= 4) scale(test, 1.4);
   };
   EXPECT_EQ(cluster.search().exit_code(), 0);
@@ -50,7 +52,7 @@ TEST(Noise, ACrossingAsFastAsLocalPairsIsNoFault) {
 
 TEST(Noise, SomeRoundsInWhichAllAreSlowerAreNoBadSwitch) {
   auto cluster = quiet_cluster(8, 4);
-  cluster.tamper = [](nodes::Test& test) {
+  cluster.tamper = [](nodes::TestResult& test) {
     scale(test, test.round >= 2 && test.round <= 4 ? 0.7 : 1);
   };
   EXPECT_EQ(cluster.search().exit_code(), 0);
@@ -60,7 +62,7 @@ TEST(Noise, AFabricThatGetsSlowerRoundByRoundClearsNoSlowLink) {
   for (int seed = 0; seed < 8; ++seed) {
     Simulation cluster(8, seed, 4);
     cluster.noise = 0.007;
-    cluster.tamper = [&](nodes::Test& test) {
+    cluster.tamper = [&](nodes::TestResult& test) {
       if (test.is_pair())
         scale(test, (1 - 0.012 * std::min(test.round, 8)) * (holds(test, seed) ? 0.935 : 1));
     };
@@ -115,7 +117,7 @@ TEST(Noise, StallsAreAFindingThoughTheMedianIsGood) {
   EXPECT_EQ(to_json(nodes::report_from(hpclaunch::Json::parse(to_json(report)))), to_json(report));
 
   auto tailing = quiet_cluster(8);
-  tailing.tamper = [](nodes::Test& test) {
+  tailing.tamper = [](nodes::TestResult& test) {
     test.tails[nodes::pair_busbw] /= holds(test, 3) ? 11 : 1;
   };
   EXPECT_THAT(tailing.search().nodes[3].reason, HasSubstr("take 11.0 times as long"));
@@ -124,7 +126,7 @@ TEST(Noise, StallsAreAFindingThoughTheMedianIsGood) {
 TEST(Noise, AFaultInEveryOtherRoundIsNamedAndOnlyDoubtTakesMoreRounds) {
   for (const auto verdict : {Verdict::passed, Verdict::failed}) {
     auto cluster = quiet_cluster(64, 16);
-    cluster.tamper = [&](nodes::Test& test) {
+    cluster.tamper = [&](nodes::TestResult& test) {
       if (!test.is_pair() || !holds(test, 20) || test.round % 2 == 1) return;
       test.verdict = verdict;
       scale(test, verdict == Verdict::passed ? 0.8 : 0);
@@ -132,7 +134,7 @@ TEST(Noise, AFaultInEveryOtherRoundIsNamedAndOnlyDoubtTakesMoreRounds) {
     const auto report = cluster.search();
     EXPECT_EQ(findings_in(report), "intermittent n20");
     EXPECT_THAT(report.nodes[20].reason, HasSubstr("a fault that comes and goes, in"));
-    EXPECT_LE(std::ranges::count(cluster.tests, 7, &nodes::Test::round), 8);
+    EXPECT_LE(std::ranges::count(cluster.tests, 7, &nodes::TestResult::round), 8);
   }
 }
 
@@ -182,7 +184,7 @@ TEST(Noise, AKnownCulpritIsNamedWithItsWholeCauseUnlessItRecovers) {
   for (const auto& [last_round, is_gone, expected] :
        {std::tuple{1, true, "failed n3"}, {99, false, "failed n3"}, {1, false, ""}}) {
     auto cluster = quiet_cluster(8);
-    cluster.tamper = [&, last = last_round](nodes::Test& test) {
+    cluster.tamper = [&, last = last_round](nodes::TestResult& test) {
       if (!test.is_pair() || !holds(test, 3) || test.round > last) return;
       test = {test, test.round, Verdict::failed, {}, cause};
       test.culprit = 3;
@@ -200,7 +202,7 @@ TEST(Noise, AKnownCulpritIsNamedWithItsWholeCauseUnlessItRecovers) {
 TEST(Noise, NamesANodeThatDiffersFromItsPeers) {
   const auto search = [](int odd_ones) {
     auto cluster = quiet_cluster(8);
-    cluster.tamper = [&](nodes::Test& test) {
+    cluster.tamper = [&](nodes::TestResult& test) {
       test.properties["n" + std::to_string(test.first)]["workload version"] =
           test.first < odd_ones ? "0.0.7" : "0.1.0";
     };
@@ -214,7 +216,7 @@ TEST(Noise, NamesANodeThatDiffersFromItsPeers) {
 
 TEST(Noise, TheNoteOnNoiseNamesItsFigure) {
   auto cluster = quiet_cluster(16);
-  cluster.tamper = [&](nodes::Test& test) {
+  cluster.tamper = [&](nodes::TestResult& test) {
     test.figures[nodes::node_busbw] *= 1 + 4 * cluster.uniform();
   };
   const auto report = cluster.search();
@@ -226,7 +228,7 @@ TEST(Noise, TheNoteOnNoiseNamesItsFigure) {
 TEST(Noise, TestsWithoutMeansAndTailsAreJudgedByTheirMedians) {
   auto cluster = quiet_cluster(8);
   cluster.node_ailments[1] = {.speed = 0.5};
-  cluster.tamper = [](nodes::Test& test) {
+  cluster.tamper = [](nodes::TestResult& test) {
     if (test.round <= 2) test.means = test.tails = {};
   };
   EXPECT_EQ(findings_in(cluster.search()), "slow n1");

@@ -110,7 +110,7 @@ TEST(Planner, ComparesNodesWithTheirOwnType) {
 }
 
 TEST(Planner, AStandardShowsThatAllGotSlowerAndJudgesAFew) {
-  for (const auto standard : {&nodes::Standard::baseline, &nodes::Standard::floor}) {
+  for (const auto standard : {&nodes::ExpectedSpeed::baseline, &nodes::ExpectedSpeed::floor}) {
     auto all = quiet_cluster(8);
     (all.fleet.standards[0].*standard)[nodes::pair_busbw] = 120;
     all.node_ailments[7] = {.speed = 0.5};

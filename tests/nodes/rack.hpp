@@ -33,7 +33,7 @@ class Rack : public Site {
   void before_each_rank(const std::string& script) const {
     write_program(dir() / "wrapped/hpclaunch-workload",
                   fmt::format("#!/bin/bash\n{}\nexec {}/bin/hpclaunch-workload \"$@\"\n", script,
-                              HPCLAUNCH_BINARY_DIR));
+                              binary_dir()));
     configure("workload_dir", dir() / "wrapped");
   }
 

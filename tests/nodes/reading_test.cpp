@@ -4,9 +4,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/strings.hpp"
 #include "nodes/results.hpp"
 #include "nodes/rounds.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::test {
 namespace {
@@ -15,7 +15,7 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Pair;
 
-const nodes::Survey mixed_site{
+const nodes::ClusterInfo mixed_site{
     .nodes =
         "Welcome!~node|a1|a1|idle|224|2063000|gpu:h100:8(S:0,1),nic:4|hopper,rack1|batch*|up|4:00:"
         "00|1-64|none\n"
@@ -75,7 +75,7 @@ TEST(Scope, TakesAForgottenJobFromAccountingAndARunningOnesShare) {
   const auto ended = make_scope(survey, {}, {.job_id = "77"}, {});
   EXPECT_EQ(names_in(ended), "a[1,3]");
   EXPECT_EQ(ended.allocation, "");
-  EXPECT_EQ(nodes::Protocol(ended, {}, {}).walltime_in(0), std::chrono::minutes(5));
+  EXPECT_EQ(nodes::RoundBuilder(ended, {}, {}).walltime_in(0), std::chrono::minutes(5));
 
   survey.job =
       "JobId=78 JobName=x\n   JobState=RUNNING Reason=None\n   ReqNodeList=(null) ExcNodeList=a2\n"
@@ -83,16 +83,16 @@ TEST(Scope, TakesAForgottenJobFromAccountingAndARunningOnesShare) {
   const auto own = make_scope(survey, {}, {}, {"78", "a1"});
   EXPECT_EQ(own.allocation, "78");
   EXPECT_EQ(own.types[0].cpus, 5);
-  EXPECT_EQ(nodes::Protocol(own, {}, {}).method_of(0).ranks, 2);
+  EXPECT_EQ(nodes::RoundBuilder(own, {}, {}).method_of(0).ranks, 2);
   EXPECT_EQ(make_scope(survey, {}, {}, {"78", "elsewhere1"}).allocation, "");
 }
 
 std::string script_for(const nodes::Scope& scope, const Cluster& cluster, const nodes::Batch& batch,
                        int schema = nodes::record_schema) {
-  return render(nodes::Protocol(scope, cluster, {}, schema).plan_for({batch}, "")).at(0).text;
+  return render(nodes::RoundBuilder(scope, cluster, {}, schema).plan_for({batch}, "")).at(0).text;
 }
 
-TEST(Protocol, AGpuJobTakesWholeNodesAndPinsTheRingOnlyForPairs) {
+TEST(RoundBuilder, AGpuJobTakesWholeNodesAndPinsTheRingOnlyForPairs) {
   Cluster cluster{.workload_dir = "/opt/hpc",
                   .defaults = {.walltime = Walltime::parse("4h"),
                                .account = "ml",
@@ -113,27 +113,27 @@ TEST(Protocol, AGpuJobTakesWholeNodesAndPinsTheRingOnlyForPairs) {
   EXPECT_THAT(script_for(scope, cluster, {{0}}), HasSubstr("--cpus-per-task=4"));
 }
 
-TEST(Protocol, ABaselineOfTheFirstReleaseCountsForWhatIsStillMeasuredAlike) {
+TEST(RoundBuilder, ABaselineOfTheFirstReleaseCountsForWhatIsStillMeasuredAlike) {
   const auto scope =
       make_scope(mixed_site, {}, {.job = {.nodelist = HostList::parse("a1,c1")}}, {});
-  const nodes::Protocol protocol(scope, {}, {});
+  const nodes::RoundBuilder protocol(scope, {}, {});
   const std::string on_gpus =
       "nccl, 8 ranks on each node; allreduce --placement=out-of-place --sizes=1GiB; embedding "
       "--batch=65536 --rows=2000000 --sharding=table --tables=8";
   EXPECT_TRUE(protocol.method_of(0).measures_alike(on_gpus, nodes::pair_busbw));
   EXPECT_TRUE(protocol.method_of(0).measures_alike(on_gpus, nodes::lookup_bw));
   EXPECT_FALSE(protocol.method_of(0).measures_alike(on_gpus, nodes::node_busbw));
-  EXPECT_EQ(nodes::Protocol(scope, {}, {}, 1).method_of(0).describe(), on_gpus);
+  EXPECT_EQ(nodes::RoundBuilder(scope, {}, {}, 1).method_of(0).describe(), on_gpus);
   EXPECT_EQ(protocol.method_of(1).describe(),
             "mpi, 1 rank on each node; allreduce --placement=out-of-place --sizes=1MiB; embedding "
             "--batch=2048 --rows=200000 --sharding=table --tables=1");
 }
 
-nodes::Survey site_with_blocks(const std::string& version) {
-  nodes::Survey survey{.topology =
-                           "BlockName=b1 BlockIndex=0 Nodes=g[1-3] BlockSize=18\n"
-                           "BlockName=b2 BlockIndex=1 Nodes=g[4-6] BlockSize=18\n",
-                       .version = version};
+nodes::ClusterInfo site_with_blocks(const std::string& version) {
+  nodes::ClusterInfo survey{.topology =
+                                "BlockName=b1 BlockIndex=0 Nodes=g[1-3] BlockSize=18\n"
+                                "BlockName=b2 BlockIndex=1 Nodes=g[4-6] BlockSize=18\n",
+                            .version = version};
   for (int i = 1; i <= 6; ++i)
     survey.nodes += fmt::format("~node|g{0}|g{0}|idle|8|1000|||gpu*|up|infinite|1-64|none\n", i);
   return survey;
@@ -182,7 +182,7 @@ TEST(Scope, OverlapNeedsAReleaseThatSharesGpus) {
 
 class PairResults : public testing::Test {
  protected:
-  [[nodiscard]] nodes::Test read(const nodes::Trial& trial = {0, 1}) {
+  [[nodiscard]] nodes::TestResult read(const nodes::TestTarget& trial = {0, 1}) {
     const nodes::Fleet fleet{.nodes = {{"a1"}, {"a2"}}};
     result["workload"] = workload_of(trial);
     step.result = result.contains("verdict") ? result.dump() : "";
@@ -243,7 +243,7 @@ class GpuResults : public testing::Test {
     }
   }
 
-  [[nodiscard]] nodes::Test read(std::optional<int> status = 0) const {
+  [[nodiscard]] nodes::TestResult read(std::optional<int> status = 0) const {
     const nodes::Fleet fleet{.nodes = {{"a1"}}};
     return read_test(fleet, {"nccl", 4, 1}, {0},
                      {.steps = {{"a1.embedding", {status, result.dump()}}}})

@@ -107,7 +107,7 @@ class Simulation {
     rounds += trials.empty() ? 0 : 1;
     for (const auto& trial : trials) {
       const auto outcome = outcome_of(trial.members(), trial.is_one_way);
-      nodes::Test test{trial, rounds, outcome.verdict};
+      nodes::TestResult test{trial, rounds, outcome.verdict};
       const double speed = outcome.speed * speed_of(trial.first);
       if (test.verdict == Verdict::passed) {
         fill(test, main_figure(fleet, trial), speed, outcome.stall);
@@ -139,9 +139,9 @@ class Simulation {
   /// faster, and the share of figures with a stall of 1 to 20 iterations by chance.
   double fast_mode = 0.12;
   double stalls = 0.01;
-  std::function<void(nodes::Test&)> tamper = [](nodes::Test& /*test*/) {};
+  std::function<void(nodes::TestResult&)> tamper = [](nodes::TestResult& /*test*/) {};
   int min_passes = NodeCheckOptions().min_passes;
-  std::vector<nodes::Test> tests;
+  std::vector<nodes::TestResult> tests;
   int rounds = 0;
 
  private:
@@ -151,7 +151,7 @@ class Simulation {
   }
 
   /// As from 20 iterations.
-  void fill(nodes::Test& test, nodes::Figure figure, double speed, double stall) {
+  void fill(nodes::TestResult& test, nodes::Figure figure, double speed, double stall) {
     const double usual = measure(speed);
     const bool is_fast = test.is_pair() && uniform() < fast_mode;
     double longest = 1 + 20 * stall / (1 - stall);

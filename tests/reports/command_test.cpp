@@ -20,7 +20,7 @@ Words with_every_format(Words words, const fs::path& folder) {
 
 void expect_schema(const std::string& kind, const std::string& document) {
   const TempDir folder;
-  const std::string script = HPCLAUNCH_SOURCE_DIR "/tests/reports/check_schema.py";
+  const std::string script = source_dir() + "/tests/reports/check_schema.py";
   const auto check =
       Process({"/usr/bin/python3", "-B", script, kind, write_file(folder / "document", document)})
           .finish();

@@ -30,7 +30,7 @@ inline CommandResult login(const std::filesystem::path& dir, const std::string& 
 
 /// The script as the CLI runs it.
 inline std::string joined_script() {
-  const std::filesystem::path source = HPCLAUNCH_SOURCE_DIR "/tools/sandbox";
+  const std::filesystem::path source = source_dir() + "/tools/sandbox";
   std::string text;
   for (const auto* file :
        {"config.sh", "daemons.sh", "hosts.sh", "network.sh", "faults.sh", "sandbox.sh"}) {

@@ -51,7 +51,7 @@ class SandboxFault : public testing::Test {
 
   TempDir files;
   std::string probe =
-      write_file(files / "probe.py", read_file(HPCLAUNCH_SOURCE_DIR "/tests/sandbox/probe.py"));
+      write_file(files / "probe.py", read_file(source_dir() + "/tests/sandbox/probe.py"));
   Sandbox sandbox{{"--network", "--switches", "2", "--boot-script",
                    write_file(files / "boot", R"(python3 "${0%/*}/probe.py" serve)")}};
 };
@@ -150,7 +150,7 @@ TEST_F(SandboxFault, AJobOutlivesItsSlurmdButNotThePower) {
 }
 
 TEST_F(SandboxFault, ThePowerGoesOffUnderACommandThatWasSuspended) {
-  const std::string script = HPCLAUNCH_SOURCE_DIR "/tools/sandbox/sandbox.sh";
+  const std::string script = source_dir() + "/tools/sandbox/sandbox.sh";
   // As after Ctrl-Z: its dead child is not reaped, which keeps the host's process 1 from ending.
   output_of(local_host()->run({.argv = {"bash", "-ec", R"sh(
       "$1" exec "$2" n2 sh -c 'touch "$0"; exec sleep 600' "$2/started" >/dev/null 2>&1 &

@@ -95,7 +95,7 @@ TEST(SandboxLifecycle, SandboxesThatDrawTheSamePortsAtOnceAllComeUp) {
   const DownAtExit guards[] = {DownAtExit(dirs[0]), DownAtExit(dirs[1]), DownAtExit(dirs[2])};
   // Run by every bash at its start, so that all three try the same blocks in the same order.
   const std::string seed = write_file(parent / "seed", "RANDOM=1\n");
-  const std::string script = HPCLAUNCH_SOURCE_DIR "/tools/sandbox/sandbox.sh";
+  const std::string script = source_dir() + "/tools/sandbox/sandbox.sh";
   std::vector<std::future<CommandResult>> starts;
   starts.reserve(dirs.size());
   for (const auto& dir : dirs) {

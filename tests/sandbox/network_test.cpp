@@ -131,8 +131,8 @@ TEST(SandboxNetwork, SlurmCanBeKeptFromTheSwitchesAndMpiLeftUneven) {
 
 CommandResult run_cli(std::vector<std::string> words, const std::string& input = "") {
   const TempDir state;
-  words.insert(words.begin(), {"env", "XDG_STATE_HOME=" + state.path().string(),
-                               HPCLAUNCH_BINARY_DIR "/bin/hpclaunch"});
+  words.insert(words.begin(),
+               {"env", "XDG_STATE_HOME=" + state.path().string(), binary_dir() + "/bin/hpclaunch"});
   return local_host()->run({.argv = words, .input = input, .timeout = std::chrono::minutes(4)});
 }
 
@@ -140,7 +140,7 @@ TEST(SandboxNetwork, TheProgramRunsTheQuickStartsSuiteOnSeparateHosts) {
   const TempDir dir;
   const DownAtExit guard(dir.path());
   const std::string cluster = dir / "cluster.yaml";
-  const std::string suite = HPCLAUNCH_SOURCE_DIR "/examples/nightly.yaml";
+  const std::string suite = source_dir() + "/examples/nightly.yaml";
   output_of(run_cli({"sandbox", "up", dir.path(), "--network", "--rate", "1000"}));
   const auto report = nlohmann::json::parse(
       output_of(run_cli({"submit", suite, "--cluster", cluster, "--json", "-"})));

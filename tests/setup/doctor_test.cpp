@@ -120,7 +120,7 @@ TEST(Doctor, FindsNodesThatCannotUseTheRunFolder) {
 
 TEST(Doctor, NamesEachHostThatLacksSomething) {
   const TempDir programs;
-  std::filesystem::copy(HPCLAUNCH_BINARY_DIR "/bin/hpclaunch-workload", programs.path());
+  std::filesystem::copy(binary_dir() + "/bin/hpclaunch-workload", programs.path());
   const auto old = write_program(programs / "old", "#!/bin/sh\necho hpclaunch-workload 0.0.1\n");
   const Site site({"--network", "--nodes", "5", "--workload-dir", programs.path()});
   site.fault({"replace", "n3", programs / "hpclaunch-workload", old});

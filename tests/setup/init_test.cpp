@@ -20,7 +20,7 @@ Finished submit_first_suite(const Site& site, const std::string& folder) {
 
 TEST(Init, WritesFilesWhoseSuitePasses) {
   const Site site({"--accounting"});
-  site.sh("mkdir 'home/a $b' && cp " HPCLAUNCH_BINARY_DIR "/bin/hpclaunch-workload 'home/a $b'");
+  site.sh("mkdir 'home/a $b' && cp " + binary_dir() + "/bin/hpclaunch-workload 'home/a $b'");
   const auto made =
       init(site, "new", {"--workload-dir", "~/a $b", "--job-setup", "export X='#: y'"});
   ASSERT_EQ(made.code, 0) << made;

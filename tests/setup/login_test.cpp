@@ -27,7 +27,7 @@ jobs:
   EXPECT_EQ(run.code, 0) << run;
 
   // The program is found only after the set-up.
-  site.sh("cp " HPCLAUNCH_BINARY_DIR "/bin/hpclaunch-workload home/tools");
+  site.sh("cp " + binary_dir() + "/bin/hpclaunch-workload home/tools");
   site.configure("job_setup", "[module load tools]");
   site.configure("workload_dir", "");
   run = site.run({"doctor"});

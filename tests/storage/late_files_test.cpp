@@ -127,9 +127,9 @@ jobs:
 }
 
 TEST(LateFiles, ALoginNodeFindsRunsOrdersAndArtifactsThatItHadMissed) {
-  const auto said = on_two_hosts({}, "lib='" HPCLAUNCH_SOURCE_DIR
-                                     "/lib'"
-                                     R"sh(
+  const auto said = on_two_hosts({}, "lib='" + source_dir() +
+                                         "/lib'"
+                                         R"sh(
     look() (
       for part in remote/prelude store/{files,runs,attempts,artifacts}; do . "$lib/$part.sh"; done
       use_root "$PWD/b"; find_run r; scan_run; scan_attempt 0 j/1; list_artifacts "$PWD/b/work" out/file

@@ -10,7 +10,7 @@
 namespace hpclaunch::test {
 namespace {
 
-constexpr const char* nfs_client_path = HPCLAUNCH_BINARY_DIR "/tests/nfs_client";
+const std::string nfs_client_path = binary_dir() + "/tests/nfs_client";
 
 std::string arguments_for(const NfsOptions& options) {
   if (access("/dev/fuse", R_OK | W_OK) != 0)

@@ -9,6 +9,9 @@ namespace hpclaunch::test {
 
 namespace fs = std::filesystem;
 
+std::string source_dir() { return HPCLAUNCH_SOURCE_DIR; }
+std::string binary_dir() { return HPCLAUNCH_BINARY_DIR; }
+
 TempDir::TempDir() {
   std::string pattern = fs::temp_directory_path() / "hpcl-XXXXXX";
   if (mkdtemp(pattern.data()) == nullptr) throw std::runtime_error("cannot create " + pattern);

@@ -7,6 +7,10 @@
 
 namespace hpclaunch::test {
 
+/// The checkout, and its build folder. No header holds the paths, so ccache serves other checkouts.
+std::string source_dir();
+std::string binary_dir();
+
 /// A new folder, removed with everything in it on destruction.
 class TempDir {
  public:

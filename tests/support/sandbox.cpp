@@ -22,13 +22,13 @@ void run_sandbox_script_or_throw(const std::vector<std::string>& arguments) {
 }  // namespace
 
 CommandResult run_sandbox_script(const std::vector<std::string>& arguments) {
-  std::vector<std::string> argv{"bash", HPCLAUNCH_SOURCE_DIR "/tools/sandbox/sandbox.sh"};
+  std::vector<std::string> argv{"bash", source_dir() + "/tools/sandbox/sandbox.sh"};
   argv.insert(argv.end(), arguments.begin(), arguments.end());
   return local_host()->run({.argv = argv, .timeout = sandbox_timeout});
 }
 
 Sandbox::Sandbox(const std::vector<std::string>& up_arguments) {
-  std::vector<std::string> arguments{"up", dir(), "--workload-dir=" HPCLAUNCH_BINARY_DIR "/bin"};
+  std::vector<std::string> arguments{"up", dir(), "--workload-dir=" + binary_dir() + "/bin"};
   if (const char* prefix = std::getenv("HPCLAUNCH_SLURM_PREFIX"))
     arguments.insert(arguments.end(), {"--slurm-prefix", prefix});
   arguments.insert(arguments.end(), up_arguments.begin(), up_arguments.end());

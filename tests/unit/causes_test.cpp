@@ -111,7 +111,7 @@ TEST(Causes, TestsThatFailedAsANodeWasLostAreRunAgain) {
 }
 
 TEST(Causes, EachRowFindsItsSampleAndIsInTheManual) {
-  const auto manual = read_file(HPCLAUNCH_SOURCE_DIR "/docs/verdicts.md");
+  const auto manual = read_file(source_dir() + "/docs/verdicts.md");
   std::set<std::string_view> ids;
   for (const auto& cause : verdict::all_causes()) {
     EXPECT_TRUE(ids.insert(cause.id).second) << cause.id;

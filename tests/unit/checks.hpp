@@ -6,9 +6,9 @@
 #include <functional>
 #include <string>
 
+#include "base/strings.hpp"
 #include "hpclaunch/hpclaunch.hpp"
 #include "support/files.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::test {
 

@@ -1,8 +1,8 @@
 // Which values are secrets without being listed, and which jobs get a secret.
 #include <cstdlib>
 
+#include "base/strings.hpp"
 #include "model/secret_names.hpp"
-#include "text/strings.hpp"
 #include "unit/checks.hpp"
 
 namespace hpclaunch::test {

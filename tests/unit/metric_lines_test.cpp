@@ -3,9 +3,9 @@
 
 #include <array>
 
-#include "metrics/log_reader.hpp"
-#include "text/strings.hpp"
+#include "base/strings.hpp"
 #include "unit/checks.hpp"
+#include "verdict/metrics/log_reader.hpp"
 
 namespace hpclaunch::test {
 namespace {

@@ -4,12 +4,12 @@
 #include <array>
 #include <random>
 
-#include "formats/junit_reader.hpp"
-#include "metrics/log_reader.hpp"
-#include "metrics/series.hpp"
+#include "base/strings.hpp"
 #include "support/files.hpp"
-#include "text/strings.hpp"
 #include "unit/checks.hpp"
+#include "verdict/junit_reader.hpp"
+#include "verdict/metrics/log_reader.hpp"
+#include "verdict/metrics/series.hpp"
 
 namespace hpclaunch::test {
 namespace {
@@ -377,12 +377,12 @@ TEST(NcclTests, RanksThatRanAloneFail) {
 }
 
 std::string sample_results(const std::string& name) {
-  return read_file(HPCLAUNCH_SOURCE_DIR "/tests/unit/result_files/" + name);
+  return read_file(source_dir() + "/tests/unit/result_files/" + name);
 }
 
 TEST(ResultFiles, RealProgramsFailuresAreNamed) {
   const auto failure_in = [](const std::string& name) {
-    return formats::test_failure_in(name, sample_results(name));
+    return verdict::test_failure_in(name, sample_results(name));
   };
   // CTest's own count is the same: a test that it could not start has failed.
   EXPECT_EQ(failure_in("Test.xml"),
@@ -396,11 +396,11 @@ TEST(ResultFiles, RealProgramsFailuresAreNamed) {
   for (const char* name : {"ctest-none.xml", "gtest-none.xml", "pytest-none.xml"})
     EXPECT_THAT(failure_in(name), HasSubstr("has no test in it"));
 
-  const auto cases = formats::read_test_cases(sample_results("Test.xml"));
+  const auto cases = verdict::read_test_cases(sample_results("Test.xml"));
   ASSERT_THAT(cases, SizeIs(9));
   EXPECT_THAT(cases[1].output, HasSubstr("residual"));
   EXPECT_EQ(cases[2].message, "Unable to find executable");
-  EXPECT_EQ(cases[3].result, formats::CaseResult::skipped);
+  EXPECT_EQ(cases[3].result, verdict::CaseResult::skipped);
 }
 
 TEST(ResultFiles, OnlyAWholeFileWithNoFailurePasses) {
@@ -408,9 +408,9 @@ TEST(ResultFiles, OnlyAWholeFileWithNoFailurePasses) {
       const std::string good :
       {R"(<?xml version="1.0"?><testsuites><testsuite failures="0"><testcase name="a"/><testcase name="b" status="notrun"/></testsuite></testsuites>)",
        R"(<Site Name="a"><Testing><Test Status="passed"><Name>a</Name></Test></Testing></Site>)"}) {
-    EXPECT_EQ(formats::test_failure_in("u.xml", good), "");
+    EXPECT_EQ(verdict::test_failure_in("u.xml", good), "");
     for (std::size_t size = 0; size < good.size(); ++size)
-      EXPECT_NE(formats::test_failure_in("u.xml", good.substr(0, size)), "")
+      EXPECT_NE(verdict::test_failure_in("u.xml", good.substr(0, size)), "")
           << good.substr(0, size);
   }
   for (const auto& [xml, reason] :
@@ -421,16 +421,16 @@ TEST(ResultFiles, OnlyAWholeFileWithNoFailurePasses) {
         {R"(<all><x:testsuite><x:testcase name="a"><x:error/></x:testcase></x:testsuite></all>)",
          "1 of 1"},
         {R"(<testsuite><testcase name="a" status="FAILED"/></testsuite>)", "1 of 1"}}) {
-    EXPECT_THAT(formats::test_failure_in("u.xml", xml), HasSubstr(reason));
+    EXPECT_THAT(verdict::test_failure_in("u.xml", xml), HasSubstr(reason));
   }
 }
 
 TEST(ResultFiles, OtherFilesFailNothing) {
   for (const char* xml : {R"(<coverage><testcase name="a"><failure/></testcase></coverage>)",
                           "<Site><Build><Error/></Build></Site>", "<system><cpu", "<html/>"})
-    EXPECT_EQ(formats::test_failure_in("u.xml", xml), "") << xml;
-  EXPECT_EQ(formats::test_failure_in("out/coverage.xml", ""), "");
-  EXPECT_EQ(formats::test_failure_in("notes.txt", ""), "");
+    EXPECT_EQ(verdict::test_failure_in("u.xml", xml), "") << xml;
+  EXPECT_EQ(verdict::test_failure_in("out/coverage.xml", ""), "");
+  EXPECT_EQ(verdict::test_failure_in("notes.txt", ""), "");
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 
 #include <fmt/format.h>
 
-#include "text/strings.hpp"
+#include "base/strings.hpp"
 #include "unit/checks.hpp"
 
 namespace hpclaunch::test {
@@ -12,27 +12,27 @@ namespace {
 class Protocol : public testing::Test {
  protected:
   Protocol() {
-    state = run::initial_state(run.plan());
+    state = store::initial_state(run.plan());
     scan({});
   }
 
   void scan(const store::AttemptFiles& files) {
-    run::absorb_scan(state, run.plan(), {.attempts = {{0, files}}}, now += 1ms);
+    store::apply_scan(state, run.plan(), {.attempts = {{0, files}}}, now += 1ms);
   }
   void queue(std::vector<SlurmJob> rows, const std::string& failure = "") {
     for (auto& row : rows) row.name = "a@0123456789abcdef-0-1a";
-    run::absorb_queue(state, run, {failure, rows}, now += 1ms);
+    store::apply_queue(state, run, {failure, rows}, now += 1ms);
   }
   void accounting(const std::string& failure = "") {
-    run::absorb_accounting(state, run, slurm::Listing{failure}, now += 1ms);
+    store::apply_accounting(state, run, slurm::Listing{failure}, now += 1ms);
   }
   run::Actions next() { return run::next_actions(state, run.plan(), policy, now); }
 
   const Receipt accepted{Receipt::Kind::accepted, "7"};
   const store::RunFolder run{"/run", {.token = "0123456789abcdef", .jobs = {{.name = "a"}}}};
-  run::RunState state;
+  store::RunState state;
   run::Policy policy;
-  run::Time now{1h};
+  store::Time now{1h};
 };
 
 TEST_F(Protocol, AFailedQueryIsNotAbsence) {
@@ -136,7 +136,7 @@ TEST_F(Protocol, UnderStepmgrAVerdictWaitsForAccountingThoughTheQueueHasTheJob) 
   EXPECT_THAT(next().ask_accounting, ElementsAre(0));
   const auto judges_after = [&](const char* word) {
     const SlurmJob row{.id = "7", .name = "a@0123456789abcdef-0-1a", .state = word};
-    run::absorb_accounting(state, run, slurm::Listing{"", {row}}, now += 1ms);
+    store::apply_accounting(state, run, slurm::Listing{"", {row}}, now += 1ms);
     return !next().judge.empty();
   };
   EXPECT_FALSE(judges_after("RUNNING"));
@@ -150,7 +150,7 @@ TEST_F(Protocol, AJobIsKnownByItsTagOrByItsIdAndPaths) {
   scan({.intents = 1, .receipt = accepted});
   const auto is_ours = [&](const char* id, const char* name, const char* path) {
     const SlurmJob row{.id = id, .name = name, .state = "RUNNING", .paths = {"/x", "/y", path}};
-    run::absorb_queue(state, run, {"", {row}}, now += 1ms);
+    store::apply_queue(state, run, {"", {row}}, now += 1ms);
     return state.jobs[0].row() != nullptr;
   };
   EXPECT_TRUE(is_ours("8", "site_a_0123456789abcdef_0_1a", ""));
@@ -183,7 +183,7 @@ TEST(Federation, TheCopyThatRunsSpeaksForTheJob) {
       output += fmt::format("0|7|{}|None|batch|{}|0|0|0:01|{}a|/work\n", parts[0], parts[1],
                             kind == std::string("squeue") ? "0|" : "");
     }
-    return remote::Reply({{kind, "0", text::replace_all(output, "|", "|~|")}});
+    return shell::Reply({{kind, "0", text::replace_all(output, "|", "|~|")}});
   };
   const auto words = [](const slurm::Listing& listing) {
     std::string said;
@@ -217,28 +217,28 @@ class Chain : public testing::Test {
 
   Chain() {
     for (std::size_t i = 1; i < length; ++i) stored.jobs.push_back({.name = "j", .needs = {i - 1}});
-    state = run::initial_state(stored);
+    state = store::initial_state(stored);
   }
 
   void scan(std::size_t first, std::size_t end, const store::AttemptFiles& files = {}) {
     store::Scan found;
     for (auto i = first; i < end; ++i) found.attempts[i] = files;
-    run::absorb_scan(state, stored, found, run::Time{1h});
+    store::apply_scan(state, stored, found, store::Time{1h});
   }
   run::Actions next(const run::Policy& policy = {}) {
-    return run::next_actions(state, stored, policy, run::Time{1h});
+    return run::next_actions(state, stored, policy, store::Time{1h});
   }
 
   const store::AttemptFiles submitted{.intents = 1,
                                       .receipt = Receipt{Receipt::Kind::accepted, "7"}};
-  store::StoredPlan stored{.jobs = {{.name = "first"}}};
-  run::RunState state;
+  StoredPlan stored{.jobs = {{.name = "first"}}};
+  store::RunState state;
 };
 
 TEST_F(Chain, IsSkippedInOneStep) {
   stored.jobs[0].skip_reason = "too large";
   scan(0, length);
-  run::dismiss(state, stored, next().dismiss);
+  store::dismiss(state, stored, next().dismiss);
   EXPECT_EQ(state.open, 0);
 }
 
@@ -249,15 +249,15 @@ TEST_F(Chain, AsItRunsOnlyItsFrontIsLookedAt) {
     ASSERT_EQ(next().unmet, length - i - 1);
     scan(i, i + 1, submitted);
     ASSERT_LE(state.watched.size(), 2);
-    run::absorb_outcome(state, stored, i, {{.verdict = Verdict::passed}});
+    store::apply_outcome(state, stored, i, {{.verdict = Verdict::passed}});
   }
   EXPECT_EQ(state.open, 0);
 }
 
 TEST_F(Chain, InTheQueueItIsBlockedInOneStep) {
   scan(0, length, submitted);
-  run::absorb_outcome(state, stored, 0, {{.verdict = Verdict::failed}});
-  run::block_chains(state, stored);
+  store::apply_outcome(state, stored, 0, {{.verdict = Verdict::failed}});
+  store::block_chains(state, stored);
   EXPECT_EQ(state.jobs.back().blocked.value_or(StopOrder{}).verdict, Verdict::skipped);
 }
 
@@ -276,21 +276,21 @@ TEST_F(Chain, DetachedItGoesInBatchesAsFarAsExitCodesDecide) {
 TEST(MaxPending, CountsFromWhenAChainedJobsNeedsWereMet) {
   const store::RunFolder run{
       "/run", {.token = "0123456789abcdef", .jobs = {{.name = "a"}, {.name = "b", .needs = {0}}}}};
-  auto state = run::initial_state(run.plan());
-  run::Time now{1h};
+  auto state = store::initial_state(run.plan());
+  store::Time now{1h};
   const store::AttemptFiles submitted{
       .intents = 1, .intent_time = 1000s, .receipt = Receipt{Receipt::Kind::accepted, "8"}};
   const auto gives_up_at = [&](std::chrono::seconds time) {
-    run::absorb_scan(state, run.plan(), {.now = time, .attempts = {{1, submitted}}}, now += 1ms);
+    store::apply_scan(state, run.plan(), {.now = time, .attempts = {{1, submitted}}}, now += 1ms);
     const SlurmJob row{.id = "8", .name = "b@0123456789abcdef-1-1a", .state = "PENDING"};
-    run::absorb_queue(state, run, {"", {row}}, now += 1ms);
+    store::apply_queue(state, run, {"", {row}}, now += 1ms);
     return !run::next_actions(state, run.plan(), {.max_pending = 60s}, now).orders.empty();
   };
   EXPECT_FALSE(gives_up_at(4000s));
-  run::absorb_outcome(state, run.plan(), 0,
-                      {{.verdict = Verdict::passed,
-                        .started = std::chrono::system_clock::time_point(2000s),
-                        .elapsed = 3000s}});
+  store::apply_outcome(state, run.plan(), 0,
+                       {{.verdict = Verdict::passed,
+                         .started = std::chrono::system_clock::time_point(2000s),
+                         .elapsed = 3000s}});
   EXPECT_FALSE(gives_up_at(5059s));
   EXPECT_TRUE(gives_up_at(5061s));
 }

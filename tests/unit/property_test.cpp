@@ -3,11 +3,11 @@
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
+#include "base/shell.hpp"
+#include "base/unicode.hpp"
 #include "model/sbatch_options.hpp"
-#include "script/batch_script.hpp"
+#include "plan/script/batch_script.hpp"
 #include "store/documents.hpp"
-#include "text/shell.hpp"
-#include "text/unicode.hpp"
 #include "unit/checks.hpp"
 
 namespace hpclaunch::test {
@@ -87,8 +87,8 @@ RC_GTEST_PROP(HostLists, FoldingLosesNothingAndSlurmAgrees, ()) {
 }
 
 RC_GTEST_PROP(StoredPlans, GiveScriptsBackByteForByte, ()) {
-  const store::StoredPlan plan{.token = "0123456789abcdef",
-                               .jobs = {{.name = "a", .script = awkward_text()}}};
+  const StoredPlan plan{.token = "0123456789abcdef",
+                        .jobs = {{.name = "a", .script = awkward_text()}}};
   RC_ASSERT(store::decode_plan(store::encode_plan(plan), "plan.json").jobs.at(0).script ==
             plan.jobs[0].script);
 }

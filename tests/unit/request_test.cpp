@@ -21,8 +21,8 @@ class Resources : public Files {
     return fmt::format("jobs: {{a: {{script: job.sh, {}}}}}", keys);
   }
 
-  store::StoredJob stored(const std::string& yaml, const Cluster& on = {},
-                          const SuiteOptions& options = {}) {
+  StoredJob stored(const std::string& yaml, const Cluster& on = {},
+                   const SuiteOptions& options = {}) {
     return PlanData::of(plan(yaml, on, options)).stored.at(0);
   }
 

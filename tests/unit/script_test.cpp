@@ -1,11 +1,11 @@
-#include "script/job_templates.hpp"
-#include "script/template.hpp"
+#include "plan/script/job_templates.hpp"
+#include "plan/script/template.hpp"
 #include "unit/checks.hpp"
 
 namespace hpclaunch::test {
 namespace {
 
-const std::filesystem::path golden = HPCLAUNCH_SOURCE_DIR "/tests/unit/golden";
+const std::filesystem::path golden = source_dir() + "/tests/unit/golden";
 
 // After a deliberate change: hpclaunch render suite.yaml --cluster C.yaml --out C, in that folder.
 TEST(Golden, ScriptsAreAsRecorded) {
@@ -55,7 +55,7 @@ TEST(Templates, AreStrict) {
 }
 
 TEST(Templates, TheManualListsEveryVariableAndNoOther) {
-  const auto manual = read_file(HPCLAUNCH_SOURCE_DIR "/docs/templates.md");
+  const auto manual = read_file(source_dir() + "/docs/templates.md");
   const auto start = manual.find("## Variables");
   const auto section = manual.substr(start, manual.find("\n## ", start) - start);
   std::vector<std::string> listed;
@@ -87,7 +87,7 @@ TEST_F(SiteTemplates, AJobsOwnLieOnTopOfTheClusters) {
 TEST_F(SiteTemplates, CopiesOfTheBuiltInOnesChangeNothing) {
   auto site = load_cluster(golden / "pyxis-cached.yaml");
   site.defaults.templates =
-      cluster("defaults: {template: '" HPCLAUNCH_SOURCE_DIR "/sub_templates'}").defaults.templates;
+      cluster("defaults: {template: '" + source_dir() + "/sub_templates'}").defaults.templates;
   for (const auto& script : render(make_plan(load_suite(golden / "suite.yaml", site), site)))
     EXPECT_EQ(script.text, read_file(golden / "pyxis-cached" / script.file_name));
 }

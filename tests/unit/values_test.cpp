@@ -1,7 +1,7 @@
+#include "base/duration.hpp"
+#include "base/unicode.hpp"
 #include "cli/crontab.hpp"
 #include "model/sbatch_options.hpp"
-#include "text/duration.hpp"
-#include "text/unicode.hpp"
 #include "unit/checks.hpp"
 
 namespace hpclaunch::test {

@@ -233,9 +233,9 @@ TEST(SlurmReplies, AccountingGivesTheLastStartOfEachJob) {
         fmt::format("0|7|{}|None|batch|n1|0:0|0:15|1-00:00:01|{}\n", state, name), "|", "|~|");
   };
   const auto listing = slurm::read_accounting(
-      remote::Reply({{"sacct", "0",
-                      "banner\nHello" + row("REQUEUED", "a|b") + row("CANCELLED by 5", "a|b") +
-                          row("COMPLETED", "older")}}));
+      shell::Reply({{"sacct", "0",
+                     "banner\nHello" + row("REQUEUED", "a|b") + row("CANCELLED by 5", "a|b") +
+                         row("COMPLETED", "older")}}));
   const auto jobs = listing.value_or(slurm::Listing{}).jobs;
   ASSERT_THAT(jobs, SizeIs(2));
   EXPECT_EQ(jobs[0].state, "CANCELLED");

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "text/shell.hpp"
+#include "base/shell.hpp"
 
 namespace hpclaunch::test {
 namespace {

@@ -95,7 +95,7 @@ TEST(WorkloadFlags, EachBadValueComesWithItsFix) {
 }
 
 TEST(WorkloadFlags, TheManualAndTheHelpListEveryFlagAndMetric) {
-  const std::string manual = test::read_file(HPCLAUNCH_SOURCE_DIR "/docs/workloads.md");
+  const std::string manual = test::read_file(test::source_dir() + "/docs/workloads.md");
   for (const std::string& workload : workload_names()) {
     for (const std::string& flag : flag_names(workload)) {
       EXPECT_THAT(help_text(workload), HasSubstr(" --" + flag + " "));

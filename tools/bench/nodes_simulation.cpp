@@ -9,8 +9,8 @@
 #include <string_view>
 #include <utility>
 
+#include "base/strings.hpp"
 #include "nodes/simulation.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::test {
 namespace {

@@ -8,9 +8,9 @@
 #include <boost/program_options/parsers.hpp>
 #include <cerrno>
 
+#include "base/duration.hpp"
+#include "base/strings.hpp"
 #include "hpclaunch/error.hpp"
-#include "text/duration.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::cli {
 namespace {

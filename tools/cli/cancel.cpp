@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
+#include "base/unicode.hpp"
 #include "cli/commands.hpp"
 #include "cli/inputs.hpp"
 #include "cli/terminal.hpp"
-#include "text/unicode.hpp"
 
 namespace hpclaunch::cli {
 namespace {

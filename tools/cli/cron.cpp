@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/shell.hpp"
+#include "base/strings.hpp"
 #include "cli/commands.hpp"
 #include "cli/crontab.hpp"
 #include "cli/follow.hpp"
 #include "cli/inputs.hpp"
 #include "cli/output.hpp"
 #include "cli/terminal.hpp"
-#include "text/shell.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::cli {
 namespace {

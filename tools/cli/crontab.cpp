@@ -6,8 +6,8 @@
 #include <array>
 #include <utility>
 
+#include "base/strings.hpp"
 #include "hpclaunch/error.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::cli {
 namespace {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "base/strings.hpp"
 #include "cli/commands.hpp"
 #include "cli/help/help.hpp"
 #include "cli/report_paths.hpp"
@@ -10,7 +11,6 @@
 #include "cli/terminal.hpp"
 #include "hpclaunch/cli.hpp"
 #include "hpclaunch/hpclaunch.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::cli {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "base/strings.hpp"
 #include "cli/output.hpp"
 #include "cli/progress.hpp"
 #include "cli/terminal.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::cli {
 

@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 
+#include "base/strings.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "cli/terminal.hpp"
 #include "hpclaunch/gitlab.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::cli {
 namespace {

@@ -7,11 +7,11 @@
 #include <fstream>
 #include <set>
 
+#include "base/shell.hpp"
+#include "base/strings.hpp"
 #include "cli/terminal.hpp"
-#include "host/git.hpp"
 #include "plan/plan_data.hpp"
-#include "text/shell.hpp"
-#include "text/strings.hpp"
+#include "shell/git.hpp"
 
 namespace hpclaunch::cli {
 namespace {

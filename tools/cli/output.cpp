@@ -11,14 +11,14 @@
 #include <random>
 #include <system_error>
 
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
 #include "cli/inputs.hpp"
 #include "cli/nodes/node_summary.hpp"
 #include "cli/report_paths.hpp"
 #include "cli/terminal.hpp"
 #include "hpclaunch/formats.hpp"
 #include "hpclaunch/host.hpp"
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
 
 namespace hpclaunch::cli {
 namespace {

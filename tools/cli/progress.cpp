@@ -7,10 +7,10 @@
 #include <condition_variable>
 #include <ctime>
 
+#include "base/duration.hpp"
+#include "base/time.hpp"
+#include "base/unicode.hpp"
 #include "cli/terminal.hpp"
-#include "text/duration.hpp"
-#include "text/time.hpp"
-#include "text/unicode.hpp"
 
 namespace hpclaunch::cli {
 namespace {
@@ -20,7 +20,7 @@ using std::chrono::steady_clock;
 std::string detail_of(const Outcome& outcome) {
   if (!outcome.reason.empty()) return outcome.reason;
   if (outcome.verdict == Verdict::running) return "on " + HostList{outcome.nodes}.to_string();
-  return text::throughput_of(outcome);
+  return report::throughput_of(outcome);
 }
 
 std::string plain_line(const JobReport& job) {

@@ -1,11 +1,11 @@
 #include <fmt/format.h>
 
+#include "base/unicode.hpp"
 #include "cli/commands.hpp"
 #include "cli/inputs.hpp"
 #include "cli/output.hpp"
 #include "cli/report_paths.hpp"
 #include "cli/terminal.hpp"
-#include "text/unicode.hpp"
 
 namespace hpclaunch::cli {
 namespace {

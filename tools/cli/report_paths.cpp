@@ -2,9 +2,9 @@
 
 #include <utility>
 
+#include "base/strings.hpp"
+#include "base/time.hpp"
 #include "cli/output.hpp"
-#include "text/strings.hpp"
-#include "text/time.hpp"
 
 namespace hpclaunch::cli {
 namespace {

@@ -7,9 +7,9 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
-#include "history/branches.hpp"
-#include "host/git.hpp"
-#include "text/strings.hpp"
+#include "base/strings.hpp"
+#include "model/branches.hpp"
+#include "shell/git.hpp"
 
 namespace hpclaunch::cli {
 namespace {
@@ -164,7 +164,7 @@ std::string branch_under_test(const Arguments& arguments, const Checkout& checko
   if (!is_named && tests_head)
     name = plain_branch(checkout.ask({"symbolic-ref", "--quiet", "HEAD"}).value_or(""));
   if (!is_given && tests_head && !request && !is_in_ci() && checkout.has_uncommitted_edits())
-    return (name.empty() ? "HEAD" : name).append(history::with_edits);
+    return (name.empty() ? "HEAD" : name).append(with_edits);
 
   const auto main = main_branch(arguments, checkout);
   const std::vector<std::string> mains =
@@ -186,7 +186,7 @@ std::string branch_under_test(const Arguments& arguments, const Checkout& checko
   // CI knows better than the checkout's refs which branch its own commit is on.
   const auto of_ci = commit_in_ci();
   if (is_named && tested == (of_ci.empty() ? head : checkout.hash_of(of_ci))) return {};
-  return is_unmerged(tested, mains, checkout) ? std::string(history::unmerged_commit) : "";
+  return is_unmerged(tested, mains, checkout) ? std::string(unmerged_commit) : "";
 }
 
 std::optional<std::chrono::system_clock::time_point> time_of_commit(const std::string& commit,

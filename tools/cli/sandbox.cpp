@@ -5,6 +5,9 @@
 #include <csignal>
 #include <system_error>
 
+#include "base/shell.hpp"
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
 #include "cli/commands.hpp"
 #include "cli/inputs.hpp"
 #include "cli/terminal.hpp"
@@ -14,9 +17,6 @@
 #include "embedded/sandbox_hosts.hpp"
 #include "embedded/sandbox_main.hpp"
 #include "embedded/sandbox_network.hpp"
-#include "text/shell.hpp"
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
 
 namespace hpclaunch::cli {
 namespace {

@@ -6,8 +6,8 @@
 
 #include <csignal>
 
+#include "base/unicode.hpp"
 #include "cli/terminal.hpp"
-#include "text/unicode.hpp"
 
 namespace hpclaunch::cli {
 namespace {

@@ -1,5 +1,8 @@
 #include <fmt/format.h>
 
+#include "base/shell.hpp"
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
 #include "cli/commands.hpp"
 #include "cli/follow.hpp"
 #include "cli/inputs.hpp"
@@ -8,9 +11,6 @@
 #include "cli/revision.hpp"
 #include "cli/terminal.hpp"
 #include "store/artifact_folder.hpp"
-#include "text/shell.hpp"
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
 
 namespace hpclaunch::cli {
 namespace {

@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/unicode.hpp"
 #include "cli/arguments.hpp"
-#include "text/unicode.hpp"
 
 namespace hpclaunch::cli {
 

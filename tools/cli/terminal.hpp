@@ -8,7 +8,7 @@
 
 #include "hpclaunch/error.hpp"
 #include "hpclaunch/report.hpp"
-#include "text/verdicts.hpp"
+#include "report/verdicts.hpp"
 
 namespace hpclaunch::cli {
 
@@ -26,8 +26,8 @@ struct TerminalSize {
 };
 TerminalSize size_of(std::FILE* stream);
 
-using text::count_verdicts;
-using text::paint;
+using report::count_verdicts;
+using report::paint;
 
 struct TableRow {
   std::vector<std::string> cells;

@@ -4,13 +4,13 @@
 #include <cctype>
 #include <set>
 
+#include "base/shell.hpp"
+#include "base/strings.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "embedded/bash_completion.hpp"
 #include "embedded/zsh_completion.hpp"
 #include "hpclaunch/error.hpp"
-#include "text/shell.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::cli {
 namespace {

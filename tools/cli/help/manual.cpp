@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/unicode.hpp"
 #include "cli/commands.hpp"
 #include "cli/help/help.hpp"
 #include "cli/output.hpp"
 #include "cli/session.hpp"
 #include "hpclaunch/hpclaunch.hpp"
-#include "text/unicode.hpp"
 
 namespace hpclaunch::cli {
 namespace {

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "base/strings.hpp"
 #include "cli/output.hpp"
 #include "cli/terminal.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::cli {
 

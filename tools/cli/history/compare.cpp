@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/figures.hpp"
+#include "base/layout.hpp"
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
 #include "cli/commands.hpp"
 #include "cli/history/common.hpp"
 #include "cli/inputs.hpp"
 #include "cli/output.hpp"
 #include "cli/terminal.hpp"
-#include "text/figures.hpp"
-#include "text/layout.hpp"
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
 
 namespace hpclaunch::cli {
 namespace {

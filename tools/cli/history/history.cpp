@@ -5,17 +5,17 @@
 #include <span>
 #include <utility>
 
+#include "base/figures.hpp"
+#include "base/layout.hpp"
+#include "base/strings.hpp"
+#include "base/time.hpp"
+#include "base/unicode.hpp"
 #include "cli/commands.hpp"
 #include "cli/history/common.hpp"
 #include "cli/history/plot.hpp"
 #include "cli/inputs.hpp"
 #include "cli/output.hpp"
 #include "cli/terminal.hpp"
-#include "text/figures.hpp"
-#include "text/layout.hpp"
-#include "text/strings.hpp"
-#include "text/time.hpp"
-#include "text/unicode.hpp"
 
 namespace hpclaunch::cli {
 namespace {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "text/figures.hpp"
-#include "text/time.hpp"
+#include "base/figures.hpp"
+#include "base/time.hpp"
 
 namespace hpclaunch::cli {
 namespace {

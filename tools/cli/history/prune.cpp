@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "base/strings.hpp"
 #include "cli/commands.hpp"
 #include "cli/history/common.hpp"
 #include "cli/inputs.hpp"
 #include "cli/output.hpp"
 #include "cli/terminal.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::cli {
 namespace {

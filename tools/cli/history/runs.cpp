@@ -1,13 +1,13 @@
 #include <fmt/format.h>
 
+#include "base/figures.hpp"
+#include "base/strings.hpp"
+#include "base/time.hpp"
 #include "cli/commands.hpp"
 #include "cli/history/common.hpp"
 #include "cli/inputs.hpp"
 #include "cli/output.hpp"
 #include "cli/terminal.hpp"
-#include "text/figures.hpp"
-#include "text/strings.hpp"
-#include "text/time.hpp"
 
 namespace hpclaunch::cli {
 namespace {

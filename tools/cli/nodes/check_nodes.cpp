@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/strings.hpp"
 #include "cli/commands.hpp"
 #include "cli/inputs.hpp"
 #include "cli/nodes/node_summary.hpp"
@@ -10,7 +11,6 @@
 #include "cli/setup/events.hpp"
 #include "cli/terminal.hpp"
 #include "hpclaunch/formats.hpp"
-#include "text/strings.hpp"
 
 namespace hpclaunch::cli {
 namespace {

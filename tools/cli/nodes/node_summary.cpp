@@ -4,12 +4,13 @@
 
 #include <algorithm>
 
-#include "text/duration.hpp"
-#include "text/layout.hpp"
-#include "text/shell.hpp"
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
-#include "text/verdicts.hpp"
+#include "base/duration.hpp"
+#include "base/figures.hpp"
+#include "base/layout.hpp"
+#include "base/shell.hpp"
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
+#include "report/verdicts.hpp"
 
 namespace hpclaunch::cli {
 namespace {
@@ -21,7 +22,7 @@ constexpr std::size_t most_unjudged_entries = 10;
 std::string entry(std::string_view label, const std::string& words, Verdict tint = Verdict::pending,
                   bool colour = false) {
   const auto lines = text::hang(fmt::format("{:<14}", label), text::one_line(words), page_width);
-  return text::paint(tint, label, colour) + lines.substr(label.size());
+  return report::paint(tint, label, colour) + lines.substr(label.size());
 }
 
 /// Nodes with the same reason share an entry.

@@ -1,11 +1,11 @@
 #include <fmt/format.h>
 
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
 #include "cli/commands.hpp"
 #include "cli/inputs.hpp"
 #include "cli/output.hpp"
 #include "cli/setup/events.hpp"
-#include "text/strings.hpp"
-#include "text/unicode.hpp"
 
 namespace hpclaunch::cli {
 namespace {

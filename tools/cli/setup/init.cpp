@@ -1,12 +1,12 @@
 #include <fmt/format.h>
 
+#include "base/shell.hpp"
+#include "base/unicode.hpp"
 #include "cli/commands.hpp"
 #include "cli/inputs.hpp"
 #include "cli/output.hpp"
 #include "cli/setup/events.hpp"
 #include "cli/terminal.hpp"
-#include "text/shell.hpp"
-#include "text/unicode.hpp"
 
 namespace hpclaunch::cli {
 namespace {

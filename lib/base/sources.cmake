@@ -1,0 +1,1 @@
+hpclaunch_sources(hpclaunch base duration file layout shell strings time unicode)

@@ -1,0 +1,163 @@
+#include "base/strings.hpp"
+
+#include <fmt/format.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+namespace hpclaunch::text {
+namespace {
+
+/// Edits between two words, where swapping two neighbours is one edit.
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::vector<std::size_t>> cost(a.size() + 1, std::vector<std::size_t>(b.size() + 1));
+  for (std::size_t i = 0; i <= a.size(); ++i) {
+    for (std::size_t j = 0; j <= b.size(); ++j) {
+      if (i == 0 || j == 0) {
+        cost[i][j] = i + j;
+        continue;
+      }
+      cost[i][j] = std::min({cost[i - 1][j] + 1, cost[i][j - 1] + 1,
+                             cost[i - 1][j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1)});
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1]) {
+        cost[i][j] = std::min(cost[i][j], cost[i - 2][j - 2] + 1);
+      }
+    }
+  }
+  return cost[a.size()][b.size()];
+}
+
+const std::string* nearest(std::string_view word, const std::vector<std::string>& known) {
+  constexpr std::size_t longest_compared = 64;
+  const std::string wanted = lower(word.substr(0, longest_compared));
+  const std::string* best = nullptr;
+  std::size_t best_distance = std::max<std::size_t>(1, wanted.size() / 3) + 1;
+  for (const auto& candidate : known) {
+    const auto distance = edit_distance(wanted, lower(candidate.substr(0, longest_compared)));
+    if (distance < best_distance) {
+      best = &candidate;
+      best_distance = distance;
+    }
+  }
+  if (best != nullptr || wanted.size() < 3) return best;
+  const auto longer = std::find_if(known.begin(), known.end(), [&](const std::string& candidate) {
+    return contains(candidate, wanted);
+  });
+  return longer == known.end() ? nullptr : &*longer;
+}
+
+}  // namespace
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view blanks = " \t\r\n";
+  const auto first = text.find_first_not_of(blanks);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(blanks) - first + 1);
+}
+
+std::string lower(std::string_view text) {
+  std::string result(text);
+  for (char& c : result) {
+    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+  }
+  return result;
+}
+
+bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
+  std::string result;
+  for (auto at = text.find(from); at != std::string_view::npos; at = text.find(from)) {
+    result.append(text.substr(0, at)).append(to);
+    text.remove_prefix(at + from.size());
+  }
+  return result.append(text);
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator, std::size_t limit) {
+  std::vector<std::string_view> fields;
+  for (auto at = text.find(separator); at != std::string_view::npos && fields.size() + 1 < limit;
+       at = text.find(separator)) {
+    fields.push_back(text.substr(0, at));
+    text.remove_prefix(at + 1);
+  }
+  fields.push_back(text);
+  return fields;
+}
+
+std::vector<std::string_view> lines(std::string_view text) {
+  auto result = split(text, '\n');
+  for (auto& line : result) line = trim(line);
+  std::erase(result, std::string_view());
+  return result;
+}
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator) {
+  std::string result;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    if (i > 0) result += separator;
+    result += parts[i];
+  }
+  return result;
+}
+
+std::optional<std::int64_t> parse_digits(std::string_view text) {
+  if (text.empty() || text.front() == '-') return std::nullopt;
+  std::int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return value;
+}
+
+std::optional<double> parse_number(std::string_view text) {
+  if (text.starts_with('+')) text.remove_prefix(1);
+  if (text.empty()) return std::nullopt;
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size() || !std::isfinite(value)) {
+    return std::nullopt;
+  }
+  return value;
+}
+
+bool matches_glob(const std::string& pattern, const std::string& name) {
+  return pattern == name || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+}
+
+std::string fingerprint(std::string_view text) {
+  std::uint64_t hash = 0xcbf29ce484222325;  // FNV-1a
+  for (const char c : text) hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3;
+  return fmt::format("{:016x}", hash);
+}
+
+std::string file_name_for(std::string_view text) {
+  constexpr std::size_t longest = 80;
+  std::string name(text.substr(0, longest));
+  for (std::size_t i = 0; i < name.size(); ++i) {
+    const char c = name[i];
+    const bool word = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9');
+    if (!word && (i == 0 || !contains("-.=", {&c, 1}))) name[i] = '_';
+  }
+  if (name == text && !name.empty()) return name;
+  // `+` is never kept above, so no unchanged name can look like this.
+  return name + "+" + fingerprint(text).substr(6);
+}
+
+std::string suggest(std::string_view word, const std::vector<std::string>& known) {
+  if (const auto* best = nearest(word, known)) return fmt::format("did you mean \"{}\"?", *best);
+  if (known.empty()) return "there are none";
+  constexpr std::ptrdiff_t most_listed = 64;
+  const auto listed = std::min(std::ssize(known), most_listed);
+  return fmt::format("use one of: {}{}", join({known.begin(), known.begin() + listed}, ", "),
+                     listed < std::ssize(known) ? ", ..." : "");
+}
+
+std::string count_of(std::int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+}  // namespace hpclaunch::text

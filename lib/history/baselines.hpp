@@ -1,0 +1,18 @@
+// The baselines that a new run is judged against, and accepting a run's figures as new ones.
+#pragma once
+
+#include "history/archive.hpp"
+#include "hpclaunch/run.hpp"
+
+namespace hpclaunch::history {
+
+/// Fills in a new plan's `default_partition`, `older_jobs` and `tracks`. Each track goes on from
+/// the last run that stored it, so the usual night reads one earlier plan.
+void place_in_history(StoredPlan& plan, const OpenOptions& options, Archive& archive);
+
+/// For the named jobs, or with none for all that missed a baseline. Throws `InputError` when there
+/// is nothing to accept.
+Acceptance acceptance_of(const RunRecord& run, const StoredPlan& plan,
+                         const std::vector<std::string>& jobs);
+
+}  // namespace hpclaunch::history

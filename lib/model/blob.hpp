@@ -1,0 +1,56 @@
+// The files that a run takes to the cluster, as tar archives.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace hpclaunch {
+
+struct Content {
+  /// `FINGERPRINT-BYTES`.
+  std::string name{};
+  std::uintmax_t bytes = 0;
+};
+
+/// Hands on a file of this machine in pieces. Throws `InputError` when it cannot be read.
+Content read_content(const std::filesystem::path& file,
+                     const std::function<void(std::string_view)>& sink);
+
+struct BlobFile {
+  std::filesystem::path source{};
+  /// Its path in the job's folder.
+  std::string target{};
+  /// As it was when the plan was made.
+  Content content{};
+  bool is_executable = false;
+};
+
+/// A set of files, which travels as a tar archive.
+struct Blob {
+  std::vector<std::shared_ptr<const BlobFile>> files{};
+
+  /// A name that depends on the files' targets, modes and contents alone.
+  [[nodiscard]] std::string manifest_name() const;
+  /// `FINGERPRINT-BYTES`, with the archive's size.
+  [[nodiscard]] std::string archive_name() const;
+  /// Hands on the archive in pieces: the same bytes each time. Throws `InputError` for a file that
+  /// cannot be read or has changed.
+  void write_archive(const std::function<void(std::string_view)>& sink) const;
+};
+
+struct SharedBlob {
+  Blob blob{};
+  /// The names of the sets that hold all its files.
+  std::vector<std::string> users{};
+};
+
+/// Regroups sets of files so that one that is in several of them travels once.
+std::vector<SharedBlob> share_files(const std::map<std::string, Blob>& blobs);
+
+}  // namespace hpclaunch

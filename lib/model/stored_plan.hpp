@@ -1,0 +1,76 @@
+// What a run keeps of its plan: enough to submit and judge every job without the suite.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "model/records.hpp"
+
+namespace hpclaunch {
+
+/// Of a new plan. Release 0.1.0 wrote 1, and must not judge a later plan by its own rules.
+constexpr int plan_schema = 2;
+
+struct StoredSecret {
+  std::string name{};
+  /// Otherwise the suite computes its value.
+  bool from_environment = true;
+};
+
+struct StoredJob {
+  std::string name{};
+  /// As `render` gives it; the guard is added at submission.
+  std::string script{};
+  /// sbatch's arguments beyond the script's directives.
+  std::vector<std::string> arguments{};
+  /// The body is a user's script, whose srun calls must be watched.
+  bool is_script = false;
+  Criteria criteria{};
+  std::vector<StoredSecret> secrets{};
+  /// Places in the plan.
+  std::vector<std::size_t> needs{};
+  /// The blob that lists the files to stage, if any.
+  std::string manifest{};
+  std::vector<std::string> artifacts{};
+  /// Where artifacts are looked for; empty for the output folder.
+  std::string workdir{};
+  int retries = 0;
+  bool allow_failure = false;
+  /// When not empty, the job does not fit this cluster and is never submitted.
+  std::string skip_reason{};
+  std::string image{};
+  std::string shape{};
+  /// It asks the workload to inject a fault.
+  bool is_drill = false;
+};
+
+struct StoredPlan {
+  std::string run{};
+  std::string suite{};
+  std::string cluster{};
+  std::string cluster_reason{};
+  /// In the name of each of the run's Slurm jobs, and of no other job.
+  std::string token{};
+  std::chrono::system_clock::time_point created{};
+  std::vector<std::string> rerun_command{};
+  std::vector<StoredJob> jobs{};
+  std::string commit{};
+  /// By the job's name. Fixed as the run is created, so that every launcher judges alike.
+  std::map<std::string, BaselineStates> tracks{};
+  /// As `Suite::secret_names`.
+  std::set<std::string> secret_names{};
+  /// That of the file which it was read from.
+  int schema = plan_schema;
+  /// These two are as in `OpenOptions`.
+  std::string branch{};
+  std::optional<std::chrono::system_clock::time_point> commit_time{};
+  /// The jobs that the main line had already run at a later commit.
+  std::set<std::string> older_jobs{};
+  /// The cluster's, as the run was created; empty when it is not known.
+  std::string default_partition{};
+};
+
+}  // namespace hpclaunch

@@ -1,0 +1,247 @@
+#include "nodes/check_store.hpp"
+
+#include <fmt/format.h>
+
+#include "base/strings.hpp"
+#include "embedded/job_mask.hpp"
+#include "embedded/nodes_check_store.hpp"
+#include "embedded/nodes_probe.hpp"
+#include "embedded/store_files.hpp"
+#include "embedded/store_runs.hpp"
+#include "model/json.hpp"
+#include "nodes/report.hpp"
+#include "shell/reconnect.hpp"
+
+namespace hpclaunch::nodes {
+namespace {
+
+constexpr const char* charter_file = "check.json";
+constexpr const char* finished_file = "finished.json";
+constexpr const char* final_report_file = "report.json";
+/// Far from overflowing a clock.
+constexpr std::int64_t most_seconds = 8'000'000'000;
+
+std::string batches_file(int round) { return fmt::format("round{}.json", round); }
+std::string results_file(int round) { return fmt::format("round{}-results.json", round); }
+std::string report_file(int round) { return fmt::format("round{}-report.json", round); }
+
+std::string compact(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+/// Its nodes' places in the check, and then a mark if only the first sends.
+Json trial_json(const TestTarget& trial) {
+  Json json = trial.members();
+  if (trial.is_one_way) json.push_back("one-way");
+  return json;
+}
+
+TestTarget trial_from(const Json& json, const Fleet& fleet) {
+  const auto place = [&](std::size_t index) {
+    return static_cast<int>(
+        count_at({{"node", json.at(index)}}, "node", std::ssize(fleet.nodes) - 1));
+  };
+  return {place(0), json.size() > 1 ? place(1) : none, json.size() > 2};
+}
+
+}  // namespace
+
+shell::Program CheckStore::program() const {
+  shell::Program calls;
+  calls.use(embedded::store_files);
+  calls.use(embedded::store_runs);
+  calls.use(embedded::job_mask);
+  calls.use(embedded::nodes_probe);
+  calls.use(embedded::nodes_check_store);
+  calls.call({"use_root", cluster_.run_dir});
+  calls.call({"use_check", text::file_name_for(name_)});
+  return calls;
+}
+
+shell::Reply CheckStore::run(const shell::Program& program, const std::stop_token& stop) {
+  return shell::retry_on_disconnect(remote_, cluster_.reconnect_for, stop, [&] {
+    return remote_.run(program, stop, std::chrono::minutes(2));
+  });
+}
+
+void CheckStore::load(const std::stop_token& stop) {
+  auto calls = program();
+  if (name_.empty()) calls.call({"use_latest_check"});
+  calls.call({"send_records"});
+  const auto reply = run(calls, stop);
+  folder_ = reply.get("folder").at(1);
+  for (const auto& record : reply.records()) {
+    if (record.front() == "record") records_[record.at(2)] = record.at(1);
+  }
+}
+
+void CheckStore::keep_record(const std::string& file, const std::string& text,
+                             const std::stop_token& stop) {
+  auto calls = program();
+  if (file == charter_file)
+    calls.call({"make_check_folder", cluster_.private_runs ? "private" : "open"});
+  calls.call({"keep_record", file, text});
+  const auto reply = run(calls, stop);
+  const auto* earlier = reply.find("record");
+  records_[file] = earlier != nullptr ? earlier->at(1) : text;
+}
+
+template <class Decode>
+auto CheckStore::decode(const std::string& file, Decode decode_json) const {
+  using Result = std::optional<decltype(decode_json(Json()))>;
+  const auto found = records_.find(file);
+  if (found == records_.end()) return Result();
+  try {
+    const auto json = Json::parse(found->second);
+    if (json.at("schema") == 1 || json.at("schema") == record_schema)
+      return Result(decode_json(json));
+  } catch (const Json::exception&) {
+    throw ClusterError(fmt::format("{}/{} is damaged; use another run name", folder_, file));
+  }
+  throw ClusterError(fmt::format("{}/{} is of a later release; use that one", folder_, file));
+}
+
+void CheckStore::keep(const CheckHeader& charter, const std::stop_token& stop) {
+  const auto created = std::chrono::floor<std::chrono::seconds>(charter.created.time_since_epoch());
+  const auto& [nodes, topology, job, reservation, version, partition_topologies] = charter.survey;
+  keep_record(charter_file,
+              compact({{"schema", record_schema},
+                       {"name", name_},
+                       {"token", charter.token},
+                       {"created", created.count()},
+                       {"settings", charter.settings},
+                       {"own_job", charter.own_job.id},
+                       {"own_nodes", charter.own_job.nodes},
+                       {"nodes", nodes},
+                       {"topology", topology},
+                       {"job", job},
+                       {"reservation", reservation},
+                       {"version", version},
+                       {"partition_topologies", partition_topologies}}),
+              stop);
+}
+
+std::optional<CheckHeader> CheckStore::charter() const {
+  return decode(charter_file, [](const Json& json) {
+    const auto text_at = [&](const char* key) { return json.at(key).get<std::string>(); };
+    return CheckHeader{text_at("token"),
+                       std::chrono::system_clock::time_point(
+                           std::chrono::seconds(count_at(json, "created", most_seconds))),
+                       text_at("settings"),
+                       {text_at("nodes"), text_at("topology"), text_at("job"),
+                        text_at("reservation"), json.value("version", ""),
+                        json.value("partition_topologies", std::map<std::string, std::string>())},
+                       {text_at("own_job"), text_at("own_nodes")},
+                       json.at("schema").get<int>()};
+  });
+}
+
+std::string CheckStore::stored_name() const {
+  const auto folder_name = folder_.substr(folder_.rfind('/') + 1);
+  const auto name_in = [&](const Json& json) { return json.value("name", folder_name); };
+  return decode(charter_file, name_in).value_or(folder_name);
+}
+
+void CheckStore::keep(int round, const std::vector<Batch>& batches, const std::stop_token& stop) {
+  auto jobs = Json::array();
+  for (const auto& batch : batches) {
+    auto trials = Json::array();
+    for (const auto& trial : batch) trials.push_back(trial_json(trial));
+    jobs.push_back(std::move(trials));
+  }
+  keep_record(batches_file(round), compact({{"schema", record_schema}, {"jobs", std::move(jobs)}}),
+              stop);
+}
+
+std::optional<std::vector<Batch>> CheckStore::batches(int round, const Fleet& fleet) const {
+  return decode(batches_file(round), [&](const Json& json) {
+    std::vector<Batch> all;
+    for (const auto& job : json.at("jobs")) {
+      auto& batch = all.emplace_back(Batch{trial_from(job.at(0), fleet)});
+      for (std::size_t i = 1; i < job.size(); ++i) batch.push_back(trial_from(job.at(i), fleet));
+    }
+    return all;
+  });
+}
+
+void CheckStore::keep(int round, const RoundResults& results, const std::stop_token& stop) {
+  auto tests = Json::array();
+  for (const auto& test : results.tests) {
+    tests.push_back({{"nodes", trial_json(test)},
+                     {"verdict", to_string(test.verdict)},
+                     {"figures", test.figures},
+                     {"reason", test.reason},
+                     {"suspect_gpus", test.suspect_gpus},
+                     {"log", test.log},
+                     {"means", test.means},
+                     {"tails", test.tails},
+                     {"culprit", test.culprit == none ? Json() : Json(test.culprit)},
+                     {"properties", test.properties}});
+  }
+  keep_record(results_file(round),
+              compact({{"schema", record_schema},
+                       {"elapsed", results.elapsed.count()},
+                       {"stopped", results.was_stopped},
+                       {"emulated", results.is_emulated},
+                       {"obstacles", results.obstacles},
+                       {"lost", results.lost},
+                       {"failed", results.failed},
+                       {"tests", std::move(tests)}}),
+              stop);
+}
+
+std::optional<RoundResults> CheckStore::results(int round, const Fleet& fleet) const {
+  return decode(results_file(round), [&](const Json& json) {
+    using ByName = std::map<std::string, std::string>;
+    RoundResults results{.elapsed = std::chrono::seconds(count_at(json, "elapsed", most_seconds)),
+                         .was_stopped = json.at("stopped").get<bool>(),
+                         .is_emulated = json.at("emulated").get<bool>(),
+                         .obstacles = json.at("obstacles").get<ByName>(),
+                         .lost = json.at("lost").get<ByName>(),
+                         .failed = json.value("failed", ByName())};
+    for (const auto& test : json.at("tests")) {
+      results.tests.push_back(
+          {trial_from(test.at("nodes"), fleet), round,
+           verdict_named(test.at("verdict").get<std::string>()).value_or(Verdict::error),
+           test.at("figures").get<ByFigure<double>>(), test.at("reason").get<std::string>(),
+           test.at("suspect_gpus").get<ByName>(), test.at("log").get<std::string>(),
+           test.value("means", ByFigure<double>()), test.value("tails", ByFigure<double>())});
+      auto& read = results.tests.back();
+      read.properties = test.value("properties", read.properties);
+      for (const int node : read.members()) {
+        if (test.value("culprit", Json()) == node) read.culprit = node;
+      }
+    }
+    return results;
+  });
+}
+
+void CheckStore::keep(const NodeReport& report, bool is_final, const std::stop_token& stop) {
+  keep_record(is_final ? final_report_file : report_file(rounds_ended()),
+              compact(report_json(report)), stop);
+}
+
+std::optional<NodeReport> CheckStore::report() const {
+  if (is_finished()) return decode(final_report_file, report_from);
+  return decode(report_file(rounds_begun()), report_from);
+}
+
+int CheckStore::rounds_begun() const {
+  int count = 0;
+  while (records_.contains(batches_file(count + 1))) ++count;
+  return count;
+}
+
+int CheckStore::rounds_ended() const {
+  int count = 0;
+  while (records_.contains(results_file(count + 1))) ++count;
+  return count;
+}
+
+void CheckStore::finish(const std::stop_token& stop) {
+  keep_record(finished_file, compact({{"schema", record_schema}}), stop);
+}
+
+bool CheckStore::is_finished() const { return records_.contains(finished_file); }
+
+}  // namespace hpclaunch::nodes

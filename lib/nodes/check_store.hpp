@@ -1,0 +1,92 @@
+// A check's write-once records on the cluster (docs/check-nodes.md). Whoever writes a record first
+// decides, so any number of launchers may work on one check, and each may die at any point.
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "hpclaunch/nodes.hpp"
+#include "nodes/cluster_info.hpp"
+#include "nodes/results.hpp"
+#include "shell/remote.hpp"
+
+namespace hpclaunch::nodes {
+
+struct CheckHeader {
+  /// Different for each check, even of the same name.
+  std::string token{};
+  std::chrono::system_clock::time_point created{};
+  /// A fingerprint of the options that a resumed check must repeat.
+  std::string settings{};
+  ClusterInfo survey{};
+  OwnJob own_job{};
+  /// The one that the check began under.
+  int schema = record_schema;
+};
+
+struct RoundResults {
+  /// In the order of the round's batches.
+  std::vector<TestResult> tests{};
+  std::chrono::seconds elapsed{0};
+  /// It was stopped, so tests that did not run say nothing about the cluster.
+  bool was_stopped = false;
+  bool is_emulated = false;
+  /// By name, after the round: why nodes cannot be tested, and which of the round's own left
+  /// service.
+  std::map<std::string, std::string> obstacles{};
+  std::map<std::string, std::string> lost{};
+  /// By name: those that broke in a way that allows no further test, as by going silent.
+  std::map<std::string, std::string> failed{};
+};
+
+/// Every function throws `ClusterError`, also for a record that is damaged or of a later release.
+/// After `keep`, the record is the one that came first, which may be another launcher's.
+class CheckStore {
+ public:
+  CheckStore(shell::Remote& remote, const Cluster& cluster, std::string name)
+      : remote_(remote), cluster_(cluster), name_(std::move(name)) {}
+
+  /// Fetches all records; the functions that take no stop token look only at those. With an empty
+  /// name, they are the latest check's, if no run began after it.
+  void load(const std::stop_token& stop);
+  [[nodiscard]] const std::string& folder() const { return folder_; }
+  [[nodiscard]] std::optional<CheckHeader> charter() const;
+  /// Its folder's, when the records do not say.
+  [[nodiscard]] std::string stored_name() const;
+  /// Rounds count from 1.
+  [[nodiscard]] std::optional<std::vector<Batch>> batches(int round, const Fleet& fleet) const;
+  [[nodiscard]] std::optional<RoundResults> results(int round, const Fleet& fleet) const;
+  [[nodiscard]] bool is_finished() const;
+  /// How many rounds have been chosen, and how many of them have their results.
+  [[nodiscard]] int rounds_begun() const;
+  [[nodiscard]] int rounds_ended() const;
+  /// The final report, or else one that a launcher gave after the last round that has begun.
+  [[nodiscard]] std::optional<NodeReport> report() const;
+
+  void keep(const CheckHeader& charter, const std::stop_token& stop);
+  void keep(int round, const std::vector<Batch>& batches, const std::stop_token& stop);
+  void keep(int round, const RoundResults& results, const std::stop_token& stop);
+  void keep(const NodeReport& report, bool is_final, const std::stop_token& stop);
+  void finish(const std::stop_token& stop);
+
+  /// Has the functions of ledger.sh, aimed at this check.
+  [[nodiscard]] shell::Program program() const;
+  /// Tries again when contact is lost, so the program must be safe to repeat.
+  shell::Reply run(const shell::Program& program, const std::stop_token& stop);
+
+ private:
+  void keep_record(const std::string& file, const std::string& text, const std::stop_token& stop);
+  template <class Decode>
+  auto decode(const std::string& file, Decode decode_json) const;
+
+  shell::Remote& remote_;
+  const Cluster& cluster_;
+  std::string name_;
+  std::string folder_;
+  std::map<std::string, std::string> records_;
+};
+
+}  // namespace hpclaunch::nodes

@@ -1,0 +1,258 @@
+#include "nodes/cluster_info.hpp"
+
+#include <fmt/format.h>
+#include <re2/re2.h>
+
+#include <algorithm>
+
+#include "base/duration.hpp"
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
+#include "slurm/client.hpp"
+
+namespace hpclaunch::nodes {
+namespace {
+
+/// The value of the first `key=` among scontrol's words; empty when there is none.
+std::string_view value_in(std::string_view words, const std::string& key) {
+  for (auto at = words.find(key + "="); at != std::string_view::npos;
+       at = words.find(key + "=", at + 1)) {
+    if (at > 0 && words[at - 1] != ' ' && words[at - 1] != '\n') continue;
+    const auto rest = words.substr(at + key.size() + 1);
+    const auto value = rest.substr(0, rest.find_first_of(" \n"));
+    return value == "(null)" ? "" : value;
+  }
+  return {};
+}
+
+/// Slurm's words for no nodes, such as `None assigned`, give none.
+std::vector<std::string> host_names(std::string_view list) {
+  if (list.starts_with("None") || list.starts_with('(')) return {};
+  try {
+    return HostList::parse(list).names;
+  } catch (const InputError& error) {
+    throw ClusterError(fmt::format("Slurm's answer cannot be read: {}", error.what()));
+  }
+}
+
+/// The digits that `text` starts with, as in `8+`.
+int leading_number(std::string_view text) {
+  const auto digits =
+      text.substr(0, std::min<std::size_t>(text.find_first_not_of("0123456789"), 9));
+  return static_cast<int>(text::parse_digits(digits).value_or(0));
+}
+
+/// The GPU entries of `gpu:h100:8(S:0-1),nic:4`, without what is in brackets.
+std::vector<std::string> gpu_entries(std::string_view gres) {
+  std::string plain;
+  int depth = 0;
+  for (const char letter : gres) {
+    depth += letter == '(' ? 1 : 0;
+    if (depth == 0) plain += letter;
+    depth -= letter == ')' ? 1 : 0;
+  }
+  std::vector<std::string> entries;
+  for (const auto entry : text::split(plain, ',')) {
+    if (entry.starts_with("gpu:")) entries.emplace_back(entry);
+  }
+  std::sort(entries.begin(), entries.end());
+  return entries;
+}
+
+int gpu_count(std::string_view gres) {
+  int count = 0;
+  for (const auto& entry : gpu_entries(gres))
+    count += leading_number(std::string_view(entry).substr(entry.rfind(':') + 1));
+  return count;
+}
+
+/// The count of `0-3,8`.
+int cpu_count(std::string_view ranges) {
+  int count = 0;
+  for (const auto range : text::split(ranges, ',')) {
+    const auto ends = text::split(range, '-');
+    count += leading_number(ends.back()) - leading_number(ends.front()) + 1;
+  }
+  return count;
+}
+
+/// The fields of each line that holds `mark`, from there on.
+std::vector<std::vector<std::string_view>> marked_rows(std::string_view output,
+                                                       std::string_view mark, std::size_t fields) {
+  std::vector<std::vector<std::string_view>> rows;
+  for (const auto line : text::lines(output)) {
+    const auto at = line.find(mark);
+    if (at == std::string_view::npos) continue;
+    auto row = text::split(line.substr(at + mark.size()), '|', fields);
+    if (row.size() == fields) rows.push_back(std::move(row));
+  }
+  return rows;
+}
+
+/// Empty when Slurm says that it has nothing of the kind.
+std::string answer_in(const shell::Reply& reply, const char* kind, const Cluster& cluster) {
+  const auto* record = reply.find(kind);
+  if (record == nullptr) return {};
+  auto said = text::printable(record->at(2));
+  if (record->at(1) == "0") return said;
+  if (std::string_view(kind) == "sinfo" || text::contains(said, "Unable to contact") ||
+      text::contains(said, "timed out")) {
+    throw shell::LostContact(fmt::format("cluster {}: {} failed: {}", cluster.name, kind,
+                                         text::shorten(text::one_line(said), 400)));
+  }
+  return {};
+}
+
+}  // namespace
+
+ClusterInfo query_cluster(shell::Remote& remote, const Cluster& cluster,
+                          const ClusterQuery& question, const std::stop_token& stop) {
+  const auto ask = [&](const std::vector<std::vector<std::string>>& calls) {
+    shell::Program program;
+    slurm::prepare(program, cluster);
+    for (const auto& call : calls) program.call(call);
+    return remote.run(program, stop);
+  };
+  std::vector<std::vector<std::string>> calls{
+      {"ask", "sinfo", "sinfo", "--all", "--Node", "--noheader",
+       "--format=~node|%N|%n|%T|%c|%m|%G|%f|%P|%a|%l|%s|%E"}};
+  if (question.wants_topology) {
+    calls.push_back({"ask", "topology", "scontrol", "show", "topology"});
+    calls.push_back({"ask", "version", "sinfo", "--version"});
+    calls.push_back({"ask", "partitions", "scontrol", "--all", "--oneliner", "show", "partition"});
+  }
+  if (!question.job_id.empty())
+    calls.push_back({"ask", "job", "scontrol", "--details", "show", "job", question.job_id});
+  if (!question.reservation.empty()) {
+    calls.push_back({"ask", "reservation", "scontrol", "--oneliner", "show",
+                     "reservation=" + question.reservation});
+  }
+  const auto reply = ask(calls);
+  ClusterInfo survey{answer_in(reply, "sinfo", cluster), answer_in(reply, "topology", cluster),
+                     answer_in(reply, "job", cluster), answer_in(reply, "reservation", cluster),
+                     answer_in(reply, "version", cluster)};
+  const auto partitions = answer_in(reply, "partitions", cluster);
+  std::map<std::string, std::string> topologies;
+  for (const auto line : text::lines(partitions)) {
+    const std::string name(value_in(line, "Topology"));
+    if (name.empty()) continue;
+    if (!topologies.contains(name)) {
+      topologies[name] = answer_in(ask({{"ask", "topology", "scontrol", "show", "topology", name}}),
+                                   "topology", cluster);
+    }
+    survey.partition_topologies.emplace(value_in(line, "PartitionName"), topologies[name]);
+  }
+  // The controller forgets a job within minutes of its end.
+  if (!question.job_id.empty() && survey.job.empty()) {
+    survey.job = answer_in(
+        ask({{"ask", "sacct", "sacct", "--allusers", "--allocations", "--noheader", "--parsable2",
+              "--jobs=" + question.job_id, "--format=User,JobIDRaw,State,Partition,NodeList"}}),
+        "sacct", cluster);
+  }
+  return survey;
+}
+
+std::optional<int> read_release(const ClusterInfo& survey) {
+  static const RE2 release(R"(slurm\S* (\d\d)\.(\d\d?)\b)");
+  int year = 0;
+  int month = 0;
+  if (!RE2::PartialMatch(survey.version, release, &year, &month)) return std::nullopt;
+  return year * 100 + month;
+}
+
+bool SlurmNode::has_vanished() const {
+  return text::contains(state, "*") ||
+         (is_dead() && (reason == "Not responding" || reason == "Node unexpectedly rebooted"));
+}
+
+bool SlurmNode::is_dead() const {
+  return state.starts_with("down") || state.starts_with("fail") || text::contains(state, "*");
+}
+
+bool SlurmNode::is_out_of_service() const { return is_dead() || state.starts_with("drain"); }
+
+std::string SlurmNode::obstacle(bool has_reservation) const {
+  const auto word = state.substr(0, state.find_first_not_of("abcdefghijklmnopqrstuvwxyz_"));
+  const auto suffix = state.substr(word.size());
+  const auto why = reason.empty() ? "" : fmt::format(" ({})", reason);
+  if (text::contains(suffix, "*")) return "not responding" + why;
+  if (word == "allocated" || word == "mixed") return "busy with another job";
+  if (suffix.find_first_of("~%!") != std::string::npos) return "powered down";
+  if (suffix.find_first_of("#@^") != std::string::npos) return "starting, or about to reboot";
+  if (word == "reserved" || word == "maint" || text::contains(suffix, "$"))
+    return has_reservation ? "" : "in a reservation; name it to test there";
+  // A node that completes is usually just leaving the round before.
+  return word == "idle" || word == "completing" || word == "planned" ? "" : word + why;
+}
+
+std::vector<SlurmNode> read_nodes(const ClusterInfo& survey) {
+  std::vector<SlurmNode> nodes;
+  std::map<std::string_view, std::size_t> places;
+  for (const auto& row : marked_rows(survey.nodes, "~node|", 12)) {
+    const auto [place, is_new] = places.try_emplace(row[0], nodes.size());
+    if (is_new) {
+      nodes.push_back({.name = std::string(row[0]),
+                       .host = std::string(row[1]),
+                       .state = text::lower(row[2]),
+                       .reason = std::string(row[11] == "none" ? "" : row[11]),
+                       .cpus = leading_number(row[3]),
+                       .mebibytes = leading_number(row[4]),
+                       .gpus = gpu_count(row[5]),
+                       .gpu_names = text::join(gpu_entries(row[5]), ",")});
+      for (const auto feature : text::split(row[6], ',')) {
+        if (feature != "(null)" && !feature.empty()) nodes.back().features.emplace_back(feature);
+      }
+    }
+    Partition partition{.name = std::string(row[7].substr(0, row[7].find('*'))),
+                        .is_default = row[7].ends_with('*'),
+                        .is_up = row[8] == "up",
+                        .time_limit = text::parse_slurm_duration(row[9])};
+    if (const int most = leading_number(text::split(row[10], '-').back()); most > 0)
+      partition.most_nodes = most;
+    nodes[place->second].partitions.push_back(std::move(partition));
+  }
+  return nodes;
+}
+
+std::vector<SlurmSwitch> read_topology(std::string_view topology) {
+  std::vector<SlurmSwitch> switches;
+  for (const auto line : text::lines(topology)) {
+    const auto block = value_in(line, "BlockName");
+    SlurmSwitch found{.name = std::string(block.empty() ? value_in(line, "SwitchName") : block),
+                      .is_block = !block.empty()};
+    if (found.name.empty()) continue;
+    found.switches = host_names(value_in(line, "Switches"));
+    if (found.switches.empty()) found.nodes = host_names(value_in(line, "Nodes"));
+    switches.push_back(std::move(found));
+  }
+  return switches;
+}
+
+std::optional<Allocation> read_job(const ClusterInfo& survey) {
+  std::string_view words = survey.job;
+  if (value_in(words, "JobState").empty()) {
+    const auto rows = marked_rows(words, "|", 4);
+    if (rows.empty()) return std::nullopt;
+    const auto& row = rows.back();
+    return Allocation{std::string(row[0]), std::string(row[1].substr(0, row[1].find(' '))),
+                      std::string(row[2]), host_names(row[3])};
+  }
+  // An array's id, or a heterogeneous job's, brings several.
+  words = words.substr(words.find("JobId="));
+  words = words.substr(0, words.find("\nJobId="));
+  Allocation job{std::string(value_in(words, "JobId")), std::string(value_in(words, "JobState")),
+                 std::string(value_in(words, "Partition")),
+                 host_names(value_in(words, "NodeList"))};
+  for (const auto line : text::lines(words)) {
+    if (!line.starts_with("Nodes=")) continue;
+    for (const auto& name : host_names(value_in(line, "Nodes")))
+      job.shares[name] = {cpu_count(value_in(line, "CPU_IDs")), gpu_count(value_in(line, "GRES"))};
+  }
+  return job;
+}
+
+std::vector<std::string> read_reserved_nodes(const ClusterInfo& survey) {
+  return host_names(value_in(survey.reservation, "Nodes"));
+}
+
+}  // namespace hpclaunch::nodes

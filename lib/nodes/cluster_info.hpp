@@ -1,0 +1,105 @@
+// What Slurm says about nodes, switches, a job and a reservation. Uses only options and fields that
+// exist from Slurm 20.11 on, and reads them among whatever a site's wrappers print.
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "shell/remote.hpp"
+
+namespace hpclaunch::nodes {
+
+/// Slurm's own words, which a check stores so that it resumes with the same nodes.
+struct ClusterInfo {
+  std::string nodes{};
+  std::string topology{};
+  /// Empty when there is no such job or reservation, or none was asked about.
+  std::string job{};
+  std::string reservation{};
+  /// Empty unless the topology was asked for.
+  std::string version{};
+  /// By partition, for those that name a topology of their own (Slurm 25.05 on).
+  std::map<std::string, std::string> partition_topologies{};
+};
+
+/// Such as 2205 for Slurm 22.05; no value when the survey does not say.
+std::optional<int> read_release(const ClusterInfo& survey);
+
+struct ClusterQuery {
+  std::string job_id{};
+  std::string reservation{};
+  bool wants_topology = true;
+};
+
+/// Throws `LostContact` when Slurm does not answer.
+ClusterInfo query_cluster(shell::Remote& remote, const Cluster& cluster,
+                          const ClusterQuery& question, const std::stop_token& stop);
+
+struct Partition {
+  std::string name{};
+  bool is_default = false;
+  bool is_up = true;
+  std::optional<std::chrono::seconds> time_limit{};
+  std::optional<int> most_nodes{};
+};
+
+struct SlurmNode {
+  std::string name{};
+  std::string host{};
+  /// As sinfo gives it, with any suffix.
+  std::string state{};
+  std::string reason{};
+  int cpus = 0;
+  std::int64_t mebibytes = 0;
+  int gpus = 0;
+  /// Such as `gpu:h100:8`.
+  std::string gpu_names{};
+  std::vector<std::string> features{};
+  std::vector<Partition> partitions{};
+
+  /// Down, failed or not responding.
+  [[nodiscard]] bool is_dead() const;
+  /// Dead because it stopped answering or rebooted, and not by someone's order.
+  [[nodiscard]] bool has_vanished() const;
+  /// Dead, drained or on its way there.
+  [[nodiscard]] bool is_out_of_service() const;
+  /// Why a new job could not have it now; empty when it could.
+  [[nodiscard]] std::string obstacle(bool has_reservation) const;
+};
+
+/// In Slurm's order.
+std::vector<SlurmNode> read_nodes(const ClusterInfo& survey);
+
+struct SlurmSwitch {
+  std::string name{};
+  bool is_block = false;
+  /// One of the two is empty.
+  std::vector<std::string> nodes{};
+  std::vector<std::string> switches{};
+};
+
+std::vector<SlurmSwitch> read_topology(std::string_view topology);
+
+struct Allocation {
+  struct Share {
+    int cpus = 0;
+    int gpus = 0;
+  };
+
+  std::string id{};
+  std::string state{};
+  std::string partition{};
+  std::vector<std::string> nodes{};
+  /// What the job holds of each node; known only while it runs.
+  std::map<std::string, Share> shares{};
+};
+
+std::optional<Allocation> read_job(const ClusterInfo& survey);
+
+/// Empty when there is no such reservation.
+std::vector<std::string> read_reserved_nodes(const ClusterInfo& survey);
+
+}  // namespace hpclaunch::nodes

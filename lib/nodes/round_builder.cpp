@@ -1,0 +1,379 @@
+#include "nodes/round_builder.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <limits>
+#include <set>
+
+#include "base/duration.hpp"
+#include "base/strings.hpp"
+#include "embedded/job_mask.hpp"
+#include "embedded/nodes_probe.hpp"
+#include "embedded/nodes_round.hpp"
+#include "embedded/nodes_round_template.hpp"
+#include "flags/flags.hpp"
+#include "model/diagnostics.hpp"
+#include "model/job_fields.hpp"
+#include "model/request.hpp"
+#include "plan/script/words.hpp"
+
+namespace hpclaunch::nodes {
+namespace {
+
+using namespace std::chrono_literals;
+using Flags = std::map<std::string, std::string>;
+
+/// A node's tests alone are two steps in a row.
+constexpr int steps_alone = 2;
+/// A link that drops out every few seconds must do so at least once while a pair is timed.
+constexpr const char* least_pair_time = "3s";
+/// NCCL's network thread spins beside each rank's own.
+constexpr int cpus_per_gpu = 4;
+constexpr auto time_between_steps = 15s;
+/// Without the image cache, each step imports the image.
+constexpr auto time_for_container = 5min;
+
+/// What of a job's keys says where and how it runs, and not what it runs or how it is judged.
+Job settings_from(const Job& own, const Job& defaults) {
+  Job job = own;
+  apply_defaults(job, defaults);
+  job.expect.clear();
+  job.metrics.clear();
+  job.reader.clear();
+  job.must_match.clear();
+  job.must_not_match.clear();
+  job.needs.clear();
+  job.files.clear();
+  job.artifacts.clear();
+  job.steps = std::nullopt;
+  job.retries = std::nullopt;
+  job.allow_failure = std::nullopt;
+  job.exclude = {};
+  job.options = own.options;
+  job.walltime = own.walltime;
+  job.tasks_per_node = own.tasks_per_node;
+  job.gpus_per_node = own.gpus_per_node;
+  job.gpu_type = own.gpu_type;
+  // The ranks of a test must match the GPUs that a flag asks for, in whichever spelling.
+  const auto asked = request_of(own);
+  if (const auto* gpus = asked.find("gpus-per-node");
+      gpus != nullptr && gpus->layer != cluster_layer && gpus->key != "gpus_per_node") {
+    job.gpus_per_node = static_cast<int>(gpus->count().value_or(0));
+    job.gpu_type.clear();
+  }
+  // The check lays out its own jobs, whatever `sbatch` holds.
+  for (const char* key : {"nodes", "nodelist", "tasks_per_node", "gpus_per_node"})
+    job.layers[key] = std::numeric_limits<int>::max();
+  return job;
+}
+
+void apply_options(TestSettings& method, const Job& job) {
+  Diagnostics found;
+  const auto takes = [](const char* name, const std::string& flag) {
+    const auto known = workload::flag_names(name);
+    return std::find(known.begin(), known.end(), flag) != known.end();
+  };
+  for (const auto& [flag, value] : job.options) {
+    const auto where = origin_of(job, "options." + flag);
+    if (flag == "json" || flag == "ranks" || flag == "inject" ||
+        (flag == "check" && value == "none")) {
+      found.error(where, fmt::format("check-nodes sets {} itself; {}", flag,
+                                     flag == "inject" ? "use its --inject" : "leave it out"));
+    } else if (!takes("allreduce", flag) && !takes("embedding", flag)) {
+      found.error(where, fmt::format("{} is an option of neither allreduce nor embedding; {}",
+                                     in_quotes(flag),
+                                     text::suggest(flag, workload::flag_names("allreduce"))));
+    } else if (flag != "backend") {
+      if (flag == "min-bytes" || flag == "max-bytes") method.allreduce.erase("sizes");
+      if (takes("allreduce", flag)) method.allreduce[flag] = value;
+      if (takes("embedding", flag)) method.embedding[flag] = value;
+    }
+  }
+  for (const auto& [name, flags] :
+       {std::pair{"allreduce", method.allreduce}, {"embedding", method.embedding}}) {
+    for (const auto& problem : workload::check_flags(name, flags))
+      found.error(origin_of(job, "options." + problem.flag), problem.message);
+  }
+  found.finish();
+}
+
+TestSettings method_for(const Hardware& hardware, const Job& job, const Cluster& cluster) {
+  const int gpus = job.gpus_per_node.value_or(hardware.gpus);
+  const auto asked = job.options.find("backend");
+  const bool by_default =
+      cluster.backend == Backend::nccl || (cluster.backend == Backend::automatic && gpus > 0);
+  TestSettings method{asked != job.options.end() && asked->second != "auto" ? asked->second
+                      : by_default                                          ? "nccl"
+                                                                            : "mpi"};
+  const bool on_gpus = method.backend == "nccl";
+  method.ranks = std::max(job.tasks_per_node.value_or(on_gpus ? gpus : 1), 1);
+  method.ranks_within = on_gpus ? method.ranks : std::max(method.ranks, 2);
+  if (on_gpus && !job.exclusive.value_or(true) && !job.cpus_per_task)
+    method.cpus_per_rank = std::clamp(hardware.cpus / method.ranks, 1, cpus_per_gpu);
+  const Flags shared{{"backend", method.backend}, {"timeout", on_gpus ? "60s" : "30s"}};
+  method.allreduce = {{"sizes", on_gpus ? "1GiB" : "1MiB"}, {"placement", "out-of-place"}};
+  // A whole table for each rank, so that all do the same work and a slow one stands out.
+  method.embedding = {{"tables", std::to_string(method.ranks)},
+                      {"sharding", "table"},
+                      {"rows", on_gpus ? "2000000" : "200000"},
+                      {"batch", on_gpus ? "65536" : "2048"}};
+  method.allreduce.insert(shared.begin(), shared.end());
+  method.embedding.insert(shared.begin(), shared.end());
+  apply_options(method, job);
+  return method;
+}
+
+std::string flag_words(const Flags& flags) {
+  std::vector<std::string> words;
+  for (const auto& [flag, value] : flags)
+    words.push_back(script::bash_word(fmt::format("--{}={}", flag, value)));
+  return text::join(words, " ");
+}
+
+/// A step's flags: the method's, and those that change none of its figures.
+std::string step_flags(const TestSettings& method, const std::string& workload, bool is_pair) {
+  auto flags = workload == "embedding" ? method.embedding : method.allreduce;
+  // Where nodes share a machine there is no link to watch.
+  if (is_pair && !method.takes_fastest_iteration) flags.emplace("min-time", least_pair_time);
+  if (method.backend == "nccl") flags.insert({{"timing", "single"}, {"require", "auto"}});
+  const auto known = workload::flag_names(workload);
+  std::erase_if(flags, [&](const auto& flag) {
+    return std::find(known.begin(), known.end(), flag.first) == known.end();
+  });
+  return flag_words(flags);
+}
+
+std::chrono::seconds timeout_of(const TestSettings& method) {
+  return std::chrono::ceil<std::chrono::seconds>(
+      text::parse_duration(method.allreduce.at("timeout")).value_or(60s));
+}
+
+/// The tests that run at once: first those alone, and then pairs that share no node.
+std::vector<Batch> stages_of(const Batch& batch) {
+  std::vector<Batch> stages(2);
+  std::map<int, std::size_t> last_stage;
+  for (const auto& trial : batch) {
+    std::size_t stage = 0;
+    if (trial.is_pair()) {
+      stage = std::max(last_stage[trial.first], last_stage[trial.second]) + 1;
+      last_stage[trial.first] = last_stage[trial.second] = stage;
+    }
+    if (stage == stages.size()) stages.emplace_back();
+    stages[stage].push_back(trial);
+  }
+  return stages;
+}
+
+/// The most steps in a row that a job's walltime must allow for.
+int steps_in(const Batch& batch) {
+  return steps_alone + static_cast<int>(stages_of(batch).size()) - 1;
+}
+
+}  // namespace
+
+std::string TestSettings::describe() const {
+  const auto telling = [](Flags flags) {
+    for (const char* flag : {"backend", "timeout", "min-time", "require", "seed", "shared-dir"})
+      flags.erase(flag);
+    return flag_words(flags);
+  };
+  return fmt::format("{}, {} on each node{}; allreduce {}{}{}; embedding {}", backend,
+                     text::count_of(ranks, "rank"),
+                     cpus_per_rank > 1 ? fmt::format(", {} CPUs each", cpus_per_rank) : "",
+                     telling(allreduce), takes_fastest_iteration ? ", fastest iteration" : "",
+                     backend == "nccl" && !pins_ring_within ? ", any algorithm within a node" : "",
+                     telling(embedding));
+}
+
+bool TestSettings::measures_alike(const std::string& description, Figure figure) const {
+  auto other = *this;
+  other.pins_ring_within = !pins_ring_within;
+  return description == describe() || (figure != node_busbw && description == other.describe());
+}
+
+std::string label_of(const Fleet& fleet, const TestTarget& trial) {
+  const auto& first = fleet.nodes[trial.first].name;
+  return trial.is_pair() ? first + "+" + fleet.nodes[trial.second].name : first;
+}
+
+bool crosses_blocks(const Scope& scope, const TestTarget& trial) {
+  const auto& first = scope.fleet.nodes[trial.first];
+  return scope.pools[first.pool].has_blocks && trial.is_pair() &&
+         scope.fleet.nodes[trial.second].leaf != first.leaf;
+}
+
+std::vector<int> nodes_in(const Batch& batch) {
+  std::set<int> nodes;
+  for (const auto& trial : batch) {
+    for (const int node : trial.members()) nodes.insert(node);
+  }
+  return {nodes.begin(), nodes.end()};
+}
+
+RoundBuilder::RoundBuilder(const Scope& scope, const Cluster& cluster,
+                           const NodeCheckOptions& options, int schema)
+    : scope_(scope), cluster_(cluster), settings_(settings_from(options.job, cluster.defaults)) {
+  cluster_.defaults = {};
+  if (cluster_.mpi.empty()) cluster_.mpi = "pmix";
+  if (!scope.allocation.empty()) cluster_.max_nodes = std::nullopt;
+  if (settings_.workload_dir.empty()) settings_.workload_dir = cluster.workload_dir;
+  for (std::size_t type = 0; type < scope.types.size(); ++type) {
+    auto& method = methods_.emplace_back(method_for(scope.types[type], settings_, cluster));
+    method.takes_fastest_iteration = scope.fleet.standards[type].shares_host;
+    method.pins_ring_within = schema == 1;
+    if (schema == 1 || !scope.allocation.empty()) method.cpus_per_rank = 0;
+  }
+  for (const auto& text : options.inject) drills_.push_back(read_drill(text));
+  // A test takes one drill, and these would hide a slow one anyway.
+  std::stable_partition(drills_.begin(), drills_.end(),
+                        [](const Drill& drill) { return drill.kind != "slow"; });
+}
+
+RoundBuilder::Drill RoundBuilder::read_drill(const std::string& text) const {
+  const auto refuse = [&](const std::string& why) {
+    return InputError(fmt::format("the drill {} {}", in_quotes(text), why));
+  };
+  const auto parts = text::split(text, ':', 2);
+  const auto aim = parts.back().substr(0, parts.back().find(','));
+  const auto sides = text::split(aim, '=', 2);
+  const std::map<std::string_view, Drill::Target> targets{{"node", Drill::Target::node},
+                                                          {"link", Drill::Target::link},
+                                                          {"switch", Drill::Target::uplink}};
+  if (parts.size() < 2 || sides.size() < 2 || !targets.contains(sides.front())) {
+    throw refuse(
+        "cannot be read; write corrupt, slow, hang or crash, then :node=NAME, :link=NAME or "
+        ":switch=NAME");
+  }
+  const auto place_in = [&](const auto& all) {
+    const auto found = std::find_if(all.begin(), all.end(),
+                                    [&](const auto& one) { return one.name == sides.back(); });
+    if (found == all.end()) throw refuse("aims at nothing that is checked; mend the name");
+    return static_cast<int>(found - all.begin());
+  };
+  const auto target = targets.at(sides.front());
+  Drill drill{target,
+              target == Drill::Target::uplink ? place_in(scope_.fleet.switches)
+                                              : place_in(scope_.fleet.nodes),
+              std::string(parts.front()), std::string(parts.back().substr(aim.size()))};
+  const auto problems =
+      workload::check_flags("allreduce", {{"inject", drill.kind + ":node=n" + drill.settings}});
+  if (!problems.empty()) throw refuse("is wrong: " + problems.front().message);
+  return drill;
+}
+
+std::string RoundBuilder::drill_for(const TestTarget& trial) const {
+  const auto& fleet = scope_.fleet;
+  for (const auto& drill : drills_) {
+    for (const int node : trial.members()) {
+      const bool is_hit =
+          drill.target == Drill::Target::uplink
+              ? trial.is_pair() && fleet.is_below(node, drill.place) &&
+                    !fleet.is_below(trial.partner_of(node), drill.place)
+              : node == drill.place && (trial.is_pair() || drill.target == Drill::Target::node);
+      if (is_hit)
+        return fmt::format("{}:node={}{}", drill.kind, fleet.nodes[node].name, drill.settings);
+    }
+  }
+  return {};
+}
+
+std::chrono::seconds RoundBuilder::walltime_for(int pool, int steps) const {
+  const auto& own = scope_.pools[pool];
+  const auto step =
+      2 * timeout_of(methods_[own.type]) + 45s + (settings_.container ? time_for_container : 0s);
+  const auto wanted = settings_.walltime ? settings_.walltime->limit() : std::nullopt;
+  return std::min(wanted.value_or(steps * (step + time_between_steps)),
+                  own.partition.time_limit.value_or(std::chrono::seconds::max()));
+}
+
+std::chrono::seconds RoundBuilder::walltime_in(int pool) const {
+  return walltime_for(pool, steps_alone + 1);
+}
+
+std::chrono::seconds RoundBuilder::walltime_of(const Batch& batch) const {
+  return walltime_for(scope_.fleet.nodes[batch.front().first].pool, steps_in(batch));
+}
+
+std::string RoundBuilder::command_for(const Batch& batch, const Pool& pool) const {
+  const auto& method = methods_[pool.type];
+  const auto share = walltime_of(batch) / steps_in(batch);
+  const auto program = script::BashWords().path(
+      (std::filesystem::path(settings_.workload_dir) / "hpclaunch-workload").string());
+  const bool is_in_image = settings_.container && settings_.workload_dir.empty();
+  std::vector<std::string> secret_names;
+  secret_names.reserve(settings_.secrets.size());
+  for (const auto& secret : settings_.secrets)
+    secret_names.push_back(script::bash_word(secret.name));
+  auto command = fmt::format(
+      "{}{}{}\ncheck_secrets=({})\ncheck_program={}\ncheck_host_program={}\n"
+      "check_ring=({})\n"
+      "check_seconds={} check_patience={} check_cpus={} check_ranks={} check_ranks_within={}\n"
+      "check_within=({})\ncheck_embedding=({})\ncheck_between=({})\ncheck_broadcast=({})\n",
+      embedded::job_mask, embedded::nodes_probe, embedded::nodes_round,
+      text::join(secret_names, " "), program, is_in_image ? "" : program,
+      // A container's own variables may win over the step's.
+      settings_.container && method.backend == "nccl" ? "env NCCL_ALGO=RING" : "",
+      std::max(share - time_between_steps, share / 2 + 1s).count(),
+      std::clamp(timeout_of(method) / 3, 5s, 30s).count(), scope_.types[pool.type].cpus,
+      method.ranks, method.ranks_within, step_flags(method, "allreduce", false),
+      step_flags(method, "embedding", false), step_flags(method, "allreduce", true),
+      step_flags(method, "broadcast", true));
+  for (const auto& stage : stages_of(batch)) {
+    if (stage.empty()) continue;
+    command += "check_all";
+    for (const auto& trial : stage) {
+      command += fmt::format(" \\\n  check_{} {} {}",
+                             !trial.is_pair()   ? "alone"
+                             : trial.is_one_way ? "one_way"
+                                                : "pair",
+                             script::bash_word(label_of(scope_.fleet, trial)),
+                             script::bash_word(drill_for(trial)));
+    }
+    command += "\n";
+  }
+  std::vector<std::string> names;
+  for (const int node : nodes_in(batch)) names.push_back(scope_.fleet.nodes[node].name);
+  return command + fmt::format("check_end {}\n", script::bash_word(text::join(names, ",")));
+}
+
+Job RoundBuilder::job_for(const Batch& batch, const std::string& token) const {
+  const int pool_place = scope_.fleet.nodes[batch.front().first].pool;
+  const auto& pool = scope_.pools[pool_place];
+  const auto& method = methods_[pool.type];
+  const auto& hardware = scope_.types[pool.type];
+  Job job = settings_;
+  job.body = ShellCommand{fmt::format("# Check {}.\n{}", token, command_for(batch, pool))};
+  job.templates.push_back({"command", std::string(embedded::nodes_round_template)});
+  job.options.clear();
+  job.nodelist = {};
+  for (const int node : nodes_in(batch))
+    job.nodelist.names.push_back(scope_.fleet.nodes[node].name);
+  job.nodes = static_cast<int>(job.nodelist.names.size());
+  job.tasks_per_node = std::clamp(hardware.cpus, 1, method.ranks_within);
+  if (method.backend == "nccl") job.gpus_per_node = job.gpus_per_node.value_or(hardware.gpus);
+  if (method.cpus_per_rank > 1) job.cpus_per_task = method.cpus_per_rank;
+  job.walltime = Walltime(walltime_of(batch));
+  job.exclusive = job.exclusive.value_or(true);
+  job.partition = pool.partition.name;
+  job.constraint = pool.constraint;
+  const auto leaves_block = [&](const TestTarget& trial) { return crosses_blocks(scope_, trial); };
+  if (std::any_of(batch.begin(), batch.end(), leaves_block)) job.sbatch.emplace_back("--segment=1");
+  // One dead node must not end the others' tests.
+  job.sbatch.emplace_back("--no-kill");
+  if (method.pins_ring_within) job.variables["NCCL_ALGO"] = "RING";
+  if (job.container && !job.workload_dir.empty())
+    job.mounts.push_back({.source = job.workload_dir, .flags = {"ro"}});
+  return job;
+}
+
+Plan RoundBuilder::plan_for(const std::vector<Batch>& batches, const std::string& token) const {
+  Suite suite{.name = suite_name};
+  for (const auto& batch : batches) {
+    suite.jobs.push_back(job_for(batch, token));
+    suite.jobs.back().name = fmt::format("check-{}", suite.jobs.size());
+  }
+  return make_plan(suite, cluster_);
+}
+
+}  // namespace hpclaunch::nodes

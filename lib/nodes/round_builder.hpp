@@ -1,0 +1,97 @@
+// How nodes are measured, and the job that runs a batch of tests. Pure.
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "hpclaunch/plan.hpp"
+#include "nodes/scope.hpp"
+
+namespace hpclaunch::nodes {
+
+inline constexpr const char* suite_name = "check-nodes";
+/// Of the records that a check stores.
+inline constexpr int record_schema = 2;
+
+/// For one type of node.
+struct TestSettings {
+  std::string backend{};
+  /// On each node, and for the allreduce within one node, which a single rank skips.
+  int ranks = 1;
+  int ranks_within = 1;
+  std::map<std::string, std::string> allreduce{};
+  std::map<std::string, std::string> embedding{};
+  /// Where nodes share a machine, most iterations measure its scheduler.
+  bool takes_fastest_iteration = false;
+  /// On GPUs: NCCL may not choose its algorithm within a node either, as in release 0.1.0.
+  bool pins_ring_within = false;
+  /// For each rank, where the job does not get whole nodes; 0 leaves it to Slurm.
+  int cpus_per_rank = 0;
+
+  /// All that decides the figures.
+  [[nodiscard]] std::string describe() const;
+  /// Whether a baseline with that description measured `figure` in the same way.
+  [[nodiscard]] bool measures_alike(const std::string& description, Figure figure) const;
+};
+
+/// The tests of one job, all in one pool. Pairs that share a node run one after another.
+using Batch = std::vector<TestTarget>;
+
+/// `n1`, or `n1+n2`: the start of the names of its files.
+std::string label_of(const Fleet& fleet, const TestTarget& trial);
+
+/// The workload of a pair's step.
+inline std::string workload_of(const TestTarget& pair) {
+  return pair.is_one_way ? "broadcast" : "allreduce";
+}
+
+/// Its job needs a segment for each node.
+bool crosses_blocks(const Scope& scope, const TestTarget& trial);
+
+/// In Slurm's order.
+std::vector<int> nodes_in(const Batch& batch);
+
+class RoundBuilder {
+ public:
+  /// Throws `InputError` for bad options and drills. A check whose records began under an earlier
+  /// `schema` goes on measuring as it did then, so that all its rounds compare.
+  RoundBuilder(const Scope& scope, const Cluster& cluster, const NodeCheckOptions& options,
+               int schema = record_schema);
+
+  [[nodiscard]] const TestSettings& method_of(int type) const { return methods_[type]; }
+  /// Of a job that has each node in at most one pair.
+  [[nodiscard]] std::chrono::seconds walltime_in(int pool) const;
+  [[nodiscard]] std::chrono::seconds walltime_of(const Batch& batch) const;
+
+  /// A job for each batch. `token` ties the jobs to one check. Throws `InputError`.
+  [[nodiscard]] Plan plan_for(const std::vector<Batch>& batches, const std::string& token) const;
+
+ private:
+  struct Drill {
+    enum class Target { node, link, uplink };
+
+    Target target;
+    /// A node, or for `uplink` a switch.
+    int place;
+    std::string kind;
+    std::string settings;
+  };
+
+  [[nodiscard]] Drill read_drill(const std::string& text) const;
+  /// The workload's `--inject` for this test; empty for none.
+  [[nodiscard]] std::string drill_for(const TestTarget& trial) const;
+  [[nodiscard]] std::chrono::seconds walltime_for(int pool, int steps) const;
+  [[nodiscard]] Job job_for(const Batch& batch, const std::string& token) const;
+  [[nodiscard]] std::string command_for(const Batch& batch, const Pool& pool) const;
+
+  const Scope& scope_;
+  /// Without its defaults, which are in `settings_` as far as they apply.
+  Cluster cluster_;
+  Job settings_;
+  std::vector<TestSettings> methods_;
+  std::vector<Drill> drills_;
+};
+
+}  // namespace hpclaunch::nodes

@@ -1,0 +1,322 @@
+// Distances are natural logarithms of ratios, so 0.08 is about 8%.
+#include "nodes/threshold.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <limits>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+namespace hpclaunch::nodes {
+namespace {
+
+/// Noise beyond this comes from other work, and has a longer tail than measuring error has.
+constexpr double ordinary_noise = 0.15;
+/// A pair that takes 20 times as long is bad, whatever the noise.
+constexpr double widest_for_pairs = 3;
+/// What a further hop through the fabric may cost a large message.
+constexpr double cost_of_crossing = 0.98;
+constexpr double unknown = -std::numeric_limits<double>::infinity();
+
+struct Sample {
+  const TestResult* test;
+  double value;
+  /// False for a pair that may have crossed switches that Slurm does not know of.
+  bool is_near;
+  /// What each of its nodes has reached in another test.
+  double elsewhere = unknown;
+};
+
+/// The smallest loss that counts, however steady the figures are.
+double least_tolerance(Statistic statistic, Figure figure, const ExpectedSpeed& standard) {
+  // Where nodes are one host, a pair has no link, and the placing of ranks can cost a factor of
+  // four.
+  if (standard.shares_host) return 1.4;
+  // Three times as long. One such iteration in 20 costs the mean 10%.
+  if (statistic == &TestResult::tails) return 1.1;
+  if (statistic == &TestResult::means) return 0.12;
+  // A link that is 10% slow one way costs its pairs 6%. GPUs differ more, and 15% must be found.
+  return figure >= pair_busbw ? 0.04 : 0.08;
+}
+
+struct Band {
+  double centre;
+  double tolerance;
+};
+
+/// Around the densest half of the values, which neither slow nor lucky ones can move.
+Band densest_half(std::vector<double> values) {
+  std::ranges::sort(values);
+  // Of two values it is the faster, or one slow pair of two would pass for noise.
+  const auto span = (values.size() - 1) / 2;
+  std::size_t best = 0;
+  for (std::size_t first = 0; first + span < values.size(); ++first) {
+    if (values[first + span] - values[first] <= values[best + span] - values[best]) best = first;
+  }
+  return {values[best + (span + 1) / 2], values[best + span] - values[best]};
+}
+
+/// The median and about 2.6 standard deviations of the values in and near the band.
+Band refit(const std::vector<double>& values, Band band, double least) {
+  for (int pass = 0; pass < 4; ++pass) {
+    const double reach = 1.3 * std::max(band.tolerance, least);
+    auto near = values;
+    std::erase_if(near, [&](double value) { return std::abs(value - band.centre) > reach; });
+    if (near.empty()) break;
+    band.centre = quantile(near, 0.5);
+    for (double& value : near) value = std::abs(value - band.centre);
+    band.tolerance = std::min(2 * quantile(near, 0.8), 4 * quantile(near, 0.5));
+  }
+  return band;
+}
+
+/// The same width, by how a node alone differs from one test to the next. On shared cores it jumps
+/// between modes, of which the densest half would show only one.
+double unsteadiness(const std::vector<Sample>& samples) {
+  std::unordered_map<int, double> last;
+  std::vector<double> steps;
+  for (const auto& [test, value, is_near, elsewhere] : samples) {
+    const auto [earlier, is_first] = last.try_emplace(test->first, value);
+    if (!is_first) steps.push_back(std::abs(value - std::exchange(earlier->second, value)));
+  }
+  return steps.size() < 4 ? 0 : 1.7 * quantile(steps, 0.7);
+}
+
+/// With a node in every test, all of them may be slow because of it.
+bool has_independent_tests(const std::vector<Sample>& samples) {
+  const auto is_in_all = [&](int node) {
+    return std::all_of(samples.begin(), samples.end(), [&](const Sample& sample) {
+      return sample.test->first == node || sample.test->second == node;
+    });
+  };
+  const auto members = samples.front().test->members();
+  return std::none_of(members.begin(), members.end(), is_in_all);
+}
+
+/// Fills in `elsewhere`, and returns how many nodes were tested.
+std::size_t compare_with_other_tests(std::vector<Sample>& samples) {
+  struct Fastest {
+    double first = unknown;
+    double second = unknown;
+  };
+  std::unordered_map<int, Fastest> by_node;
+  for (const auto& sample : samples) {
+    for (const int node : sample.test->members()) {
+      auto& own = by_node[node];
+      own = {std::max(own.first, sample.value), std::clamp(sample.value, own.second, own.first)};
+    }
+  }
+  for (auto& sample : samples) {
+    const auto reached_by = [&](int node) {
+      const auto& own = by_node[node];
+      return sample.value < own.first ? own.first : own.second;
+    };
+    sample.elsewhere = reached_by(sample.test->first);
+    if (sample.test->is_pair())
+      sample.elsewhere = std::min(sample.elsewhere, reached_by(sample.test->second));
+  }
+  return by_node.size();
+}
+
+std::vector<double> values_of(const std::vector<Sample>& samples) {
+  std::vector<double> values;
+  values.reserve(samples.size());
+  for (const auto& sample : samples) values.push_back(sample.value);
+  return values;
+}
+
+/// The tests among the nodes that reached `level` in their other tests, if they reached it again.
+/// A test never vouches for itself, so lucky ones are no commoner there than among all.
+std::vector<double> repeats_of(double level, const std::vector<Sample>& samples,
+                               std::size_t tested) {
+  std::vector<double> values;
+  std::unordered_set<int> nodes;
+  std::size_t reached = 0;
+  std::size_t repeated = 0;
+  for (const auto& [test, value, is_near, elsewhere] : samples) {
+    reached += value >= level ? 1 : 0;
+    if (elsewhere < level) continue;
+    values.push_back(value);
+    if (value < level) continue;
+    ++repeated;
+    nodes.insert(test->first);
+    if (test->is_pair()) nodes.insert(test->second);
+  }
+  // A few freak nodes must not set the pace, and a rare speed takes more proof.
+  const bool is_common = 5 * reached >= 2 * samples.size();
+  const bool is_proven =
+      is_common ? repeated >= 2 : repeated >= 5 && nodes.size() >= 3 && 5 * nodes.size() > tested;
+  if (!is_proven || 4 * repeated < 3 * values.size()) values.clear();
+  return values;
+}
+
+/// Goes by the nodes that were good in an earlier round, whatever they give later. A round with too
+/// few of them goes by the one beside it.
+std::map<int, double> find_dips(const std::vector<Sample>& samples, double centre,
+                                double tolerance) {
+  std::unordered_map<int, bool> began_well;
+  std::map<int, std::vector<double>> by_round;
+  for (const auto& [test, value, is_near, elsewhere] : samples) {
+    bool is_control = is_near;
+    for (const int node : test->members()) {
+      const auto [known, is_new] = began_well.try_emplace(node, value >= centre - tolerance);
+      is_control = is_control && !is_new && known->second;
+    }
+    if (is_control) by_round[test->round].push_back(value);
+  }
+  std::map<int, double> dips;
+  std::erase_if(by_round, [](const auto& entry) { return entry.second.size() < 3; });
+  for (const auto& [round, values] : by_round) {
+    const double dip = quantile(values, 0.5) - centre;
+    if (dip >= -tolerance / 2) continue;
+    dips[round] = std::exp(dip);
+    for (const int beside : {round - 1, round + 1}) {
+      if (!by_round.contains(beside)) dips.try_emplace(beside, std::exp(dip));
+    }
+  }
+  return dips;
+}
+
+/// When the whole fabric drifts from round to round, the band over all rounds moves and widens, and
+/// would clear a slow link. Pairs that ran at the same time still agree, so each round is also held
+/// to its own.
+std::map<int, double> find_ratios_of_rounds(const std::vector<Sample>& samples, Band band,
+                                            double least) {
+  std::map<int, std::vector<double>> by_round;
+  for (const auto& sample : samples) {
+    if (std::abs(sample.value - band.centre) <= 1.5 * band.tolerance)
+      by_round[sample.test->round].push_back(sample.value);
+  }
+  std::map<int, double> levels;
+  std::vector<double> distances;
+  for (auto& [round, values] : by_round) {
+    if (values.size() < 3) continue;
+    const double level = levels[round] = quantile(values, 0.5);
+    values.erase(std::ranges::find(values, level));
+    for (const double value : values) distances.push_back(std::abs(value - level));
+  }
+  std::map<int, double> ratios;
+  if (distances.size() < 8) return ratios;
+  const double tolerance = std::max(4 * quantile(distances, 0.4), least);
+  for (const auto& [round, level] : levels) {
+    const double limit = level - tolerance - band.centre;
+    if (limit + band.tolerance > tolerance / 4) ratios[round] = std::exp(limit);
+  }
+  return ratios;
+}
+
+/// Starts from the highest speed that repeats, so that slow nodes move neither the centre nor the
+/// tolerance, however many they are and however often they are retested. `witnesses` only help to
+/// show that a speed repeats.
+Threshold compare_peers(std::vector<Sample> samples, const std::vector<Sample>& witnesses,
+                        double least) {
+  const bool is_established =
+      compare_with_other_tests(samples) >= 3 && has_independent_tests(samples);
+  if (std::ranges::none_of(samples, &Sample::is_near)) {
+    for (auto& sample : samples) sample.is_near = true;
+  }
+  for (const auto& witness : witnesses) samples.push_back({witness.test, witness.value, false});
+  const auto tested = compare_with_other_tests(samples);
+  auto near = samples;
+  std::erase_if(near, [](const Sample& sample) { return !sample.is_near; });
+
+  const auto values = values_of(near);
+  std::vector<double> start;
+  for (const double share : {0.95, 0.8, 0.6}) {
+    const double level = quantile(values, share) - 1.3 * least;
+    if (start.empty()) start = repeats_of(level, near, tested);
+    if (start.empty() && near.size() < samples.size()) start = repeats_of(level, samples, tested);
+  }
+  auto [centre, tolerance] = refit(values, densest_half(start.empty() ? values : start), least);
+  if (!samples.front().test->is_pair()) tolerance = std::max(tolerance, unsteadiness(samples));
+  tolerance = std::max(tolerance + std::max(tolerance - ordinary_noise, 0.0), least);
+  if (samples.front().test->is_pair()) tolerance = std::min(tolerance, widest_for_pairs);
+  return {.typical = std::exp(centre),
+          .ratio = std::exp(-tolerance),
+          .is_established = is_established,
+          .dips = find_dips(samples, centre, tolerance),
+          .ratios_of_rounds = samples.front().test->is_pair()
+                                  ? find_ratios_of_rounds(samples, {centre, tolerance}, least)
+                                  : std::map<int, double>()};
+}
+
+/// With few switches every crossing may be slow, so crossings are held to the pairs within a
+/// switch.
+void hold_to(const Threshold& local, Threshold& crossing) {
+  const double typical =
+      std::clamp(crossing.typical, local.typical * cost_of_crossing, local.typical);
+  crossing = {.typical = typical,
+              .ratio = local.ratio,
+              .is_established = true,
+              .dips = local.dips,
+              .ratios_of_rounds = local.ratios_of_rounds};
+}
+
+/// A baseline judges the type as a whole. Held to each test, it would turn noise into accusations
+/// once all had drifted near its limit.
+void apply_standard(Threshold& yardstick, double baseline, double floor) {
+  if (baseline + floor <= 0) return;
+  yardstick.is_established = true;
+  const double least = std::max(baseline * yardstick.ratio, floor);
+  if (yardstick.typical < least) yardstick.missed_standard = least;
+  if (yardstick.typical >= floor) yardstick.floor = floor;
+}
+
+}  // namespace
+
+double quantile(std::vector<double> values, double share) {
+  const auto place = values.begin() + std::lround(share * static_cast<double>(values.size() - 1));
+  std::nth_element(values.begin(), place, values.end());
+  return *place;
+}
+
+double Threshold::limit(int round) const {
+  if (const auto own = ratios_of_rounds.find(round); own != ratios_of_rounds.end())
+    return std::max(typical * own->second, floor);
+  const auto dip = dips.find(round);
+  return std::max(typical * ratio, floor) * (dip == dips.end() ? 1 : dip->second);
+}
+
+bool Threshold::is_coarse() const { return std::max(ratio * typical, floor) < 0.8 * typical; }
+
+Thresholds make_thresholds(const Fleet& fleet, const std::vector<TestResult>& tests,
+                           Statistic statistic) {
+  const auto places = fleet.places_in_pools();
+  const int reach = fleet.nodes.size() > 6 ? 2 : 1;
+  std::vector<ByFigure<std::vector<Sample>>> samples(fleet.standards.size());
+  for (const auto& test : tests) {
+    if (test.verdict != Verdict::passed || test.is_one_way) continue;
+    const auto& node = fleet.nodes[test.first];
+    // Their figures go by the fastest iteration, because the others show only the scheduler.
+    if (fleet.standards[node.type].shares_host && statistic != &TestResult::figures) continue;
+    const bool is_near = !test.is_pair() || node.leaf != none ||
+                         std::abs(places[test.first] - places[test.second]) <= reach;
+    for (const auto figure : all_figures) {
+      if (const double value = (test.*statistic)[figure]; value > 0)
+        samples[node.type][figure].push_back({&test, std::log(value), is_near});
+    }
+  }
+  Thresholds yardsticks(samples.size());
+  for (std::size_t type = 0; type < samples.size(); ++type) {
+    const auto& standard = fleet.standards[type];
+    auto& own = yardsticks[type];
+    for (const auto figure : all_figures) {
+      if (samples[type][figure].empty()) continue;
+      const double least = least_tolerance(statistic, figure, standard);
+      own[figure] = compare_peers(
+          std::move(samples[type][figure]),
+          figure == pair_busbw ? samples[type][cross_busbw] : std::vector<Sample>(), least);
+      if (const auto& local = own[pair_busbw]; figure == cross_busbw && local.is_established) {
+        const bool may_be_slower = fleet.has_blocks || standard.covers(figure);
+        if (!may_be_slower || own[figure].typical > local.typical) hold_to(local, own[figure]);
+      }
+      if (statistic == &TestResult::figures)
+        apply_standard(own[figure], standard.baseline[figure], standard.floor[figure]);
+    }
+  }
+  return yardsticks;
+}
+
+}  // namespace hpclaunch::nodes

@@ -1,0 +1,44 @@
+// What a good node of one type gives, and how far below that a test counts as slow.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "nodes/fleet.hpp"
+
+namespace hpclaunch::nodes {
+
+struct Threshold {
+  /// 0 when nothing was measured.
+  double typical = 0;
+  /// A test below `typical` times this is slow.
+  double ratio = 1;
+  /// The figures come from enough different nodes to judge speed by, or there is a standard.
+  bool is_established = false;
+  /// The floor, unless good nodes miss it too.
+  double floor = 0;
+  /// When even `typical` misses the floor or the baseline: the least that would have been good.
+  double missed_standard = 0;
+  /// For the rounds in which good nodes were slower than usual: by what factor.
+  std::map<int, double> dips{};
+  /// For the rounds whose own pairs justify a stricter limit than `ratio`: what takes its place.
+  std::map<int, double> ratios_of_rounds{};
+
+  [[nodiscard]] double limit(int round) const;
+  /// Good nodes differ so much that one could lose 20% unseen.
+  [[nodiscard]] bool is_coarse() const;
+};
+
+/// By type.
+using Thresholds = std::vector<ByFigure<Threshold>>;
+
+/// `&TestResult::figures`, `&TestResult::means` or `&TestResult::tails`.
+using Statistic = ByFigure<double> TestResult::*;
+
+Thresholds make_thresholds(const Fleet& fleet, const std::vector<TestResult>& tests,
+                           Statistic statistic);
+
+/// The value that `share` of the others lie below. `values` must not be empty.
+double quantile(std::vector<double> values, double share);
+
+}  // namespace hpclaunch::nodes

@@ -1,0 +1,98 @@
+// What every report for people says: what broke, whether it was the code or the cluster, and since
+// when. The text here is not yet escaped or cleaned.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "hpclaunch/history.hpp"
+#include "hpclaunch/report.hpp"
+
+namespace hpclaunch::report {
+
+/// A job that did not pass, and the others that it stands for.
+struct Finding {
+  const JobReport* job = nullptr;
+  std::vector<std::string> alike{};
+};
+
+struct Group {
+  const char* title = "";
+  std::size_t jobs = 0;
+  std::vector<Finding> findings{};
+  /// Jobs that no finding stands for.
+  std::size_t left_out = 0;
+};
+
+/// Wrong answers, failures, slowdowns, cluster faults, refusals and jobs not run, without the empty
+/// ones. When there are too many to read, and `all` is not set, jobs with much the same reason
+/// share a finding.
+std::vector<Group> groups_of(const Report& report, bool all = false);
+
+/// Whether it has ended without passing.
+bool needs_attention(const JobReport& job);
+/// Those that need attention first, then the running, the pending and the passed.
+int urgency_of(const JobReport& job);
+std::vector<const JobReport*> by_urgency(const Report& report);
+
+/// `Failed: 2 of 12 jobs did not pass`. It holds none of the user's text.
+std::string headline_of(const Report& report);
+
+/// Sentences on where to look and since when; none when all is well. Names go through `escape`.
+std::vector<std::string> diagnosis_of(const Report& report, const History& history,
+                                      std::string (*escape)(std::string_view));
+
+struct Note {
+  const char* label;
+  std::string text;
+};
+
+/// What no verdict shows: flaky jobs, repeat offenders, figures that are not real.
+std::vector<Note> warnings_of(const Report& report, const History& history);
+
+/// Suspect nodes, the first bad run, flakiness and earlier attempts.
+std::vector<Note> notes_on(const JobReport& job, const Report& report, const History& history);
+
+/// `failed`, or `failed (allowed)`.
+std::string verdict_of(const JobReport& job);
+/// Its figures, and anything else that a row of a table should say.
+std::string result_of(const JobReport& job);
+/// `a, b, c and 4 more`.
+std::string some_of(const std::vector<std::string>& names);
+
+/// The words to put after `Report::rerun_command` for this job alone.
+std::vector<std::string> selection_of(const std::string& job);
+/// Empty when the run has no such command.
+std::vector<std::string> rerun_of(const Report& report, const JobReport& job);
+
+struct NextStep {
+  const char* purpose;
+  std::vector<std::string> words;
+};
+/// Commands for the run as a whole.
+std::vector<NextStep> next_steps_for(const Report& report);
+
+/// What a report shows of the log: the first failure, or else the end.
+const std::string& shown_log_of(const Outcome& outcome);
+/// `End of the log`, or `The log at the failure`.
+const char* log_title_of(const Outcome& outcome);
+/// The end of `shown_log_of`: at most this many lines, each printable.
+std::vector<std::string> log_end_of(const Outcome& outcome, std::size_t lines);
+
+/// No value unless it is known to have started.
+std::optional<std::chrono::seconds> queue_time_of(const Outcome& outcome);
+
+/// All that bounds a metric.
+struct Limits {
+  std::optional<double> min{};
+  std::optional<double> max{};
+  std::optional<double> baseline{};
+  std::optional<double> baseline_limit{};
+};
+Limits limits_of(const JobReport& job, const std::string& metric);
+
+/// Null when there is none.
+const JobHistory* history_of(const JobReport& job, const History& history);
+
+}  // namespace hpclaunch::report

@@ -1,0 +1,113 @@
+// Prometheus's text format. Only `hpclaunch_run_info` names the run, so that every other series
+// goes on from night to night. The label `job` is the scraper's, hence `job_name`.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
+#include "hpclaunch/formats.hpp"
+#include "report/findings.hpp"
+
+namespace hpclaunch::report {
+namespace {
+
+std::string label_pair(const char* name, std::string_view value) {
+  const auto clean = text::one_line(value);
+  return fmt::format("{}=\"{}\"", name,
+                     text::replace_all(text::replace_all(clean, "\\", "\\\\"), "\"", "\\\""));
+}
+
+class Gauge {
+ public:
+  Gauge(const char* name, const char* help) : name_(name), help_(help) {}
+
+  void set(const std::string& labels, std::optional<double> value) {
+    if (!value || !std::isfinite(*value)) return;
+    // Names that differ only in unprintable bytes must not give one series twice.
+    const int copy = ++copies_[labels];
+    samples_ += fmt::format("hpclaunch_{}{{{}{}}} {}\n", name_, labels,
+                            copy == 1 ? "" : fmt::format(",copy=\"{}\"", copy), *value);
+  }
+
+  [[nodiscard]] std::string text() const {
+    if (samples_.empty()) return {};
+    return fmt::format("# HELP hpclaunch_{0} {1}\n# TYPE hpclaunch_{0} gauge\n{2}", name_, help_,
+                       samples_);
+  }
+
+ private:
+  const char* name_;
+  const char* help_;
+  std::string samples_;
+  std::unordered_map<std::string, int> copies_;
+};
+
+std::string run_gauges(const Report& report, const std::string& place) {
+  Gauge info("run_info", "The latest run and its commit.");
+  Gauge start("run_start_time_seconds", "When the latest run was created, in Unix time.");
+  Gauge code("run_exit_code", "0 when all passed, 1 when a job failed, 3 with no verdict.");
+  Gauge jobs("run_jobs", "How many jobs have each verdict.");
+  info.set(fmt::format("{},{},{}", place, label_pair("run", report.run),
+                       label_pair("commit", report.commit)),
+           1);
+  start.set(place, std::chrono::system_clock::to_time_t(report.created));
+  code.set(place, report.exit_code());
+  for (int i = 0; i <= static_cast<int>(Verdict::skipped); ++i) {
+    const auto verdict = static_cast<Verdict>(i);
+    jobs.set(place + "," + label_pair("verdict", to_string(verdict)),
+             std::count_if(report.jobs.begin(), report.jobs.end(),
+                           [&](const JobReport& job) { return job.outcome().verdict == verdict; }));
+  }
+  return info.text() + start.text() + code.text() + jobs.text();
+}
+
+std::string job_gauges(const Report& report, const std::string& place) {
+  Gauge passed("job_passed", "1 when the job passed, else 0.");
+  Gauge verdict("job_verdict", "The job's verdict, as a label.");
+  Gauge attempts("job_attempts", "How often the job was tried.");
+  Gauge queued("job_queue_seconds", "How long its last attempt waited in the queue.");
+  Gauge elapsed("job_duration_seconds", "How long its last attempt ran.");
+  Gauge suspect("job_suspect_node", "A node that was blamed for its last attempt.");
+  Gauge figure("job_metric", "A figure that the job measured, in that metric's own unit.");
+  Gauge limit("job_metric_limit", "A min, max, baseline or baseline_limit of a figure.");
+  for (const auto& job : report.jobs) {
+    const auto& outcome = job.outcome();
+    const auto labels = place + "," + label_pair("job_name", job.name);
+    passed.set(labels, outcome.verdict == Verdict::passed ? 1 : 0);
+    verdict.set(fmt::format("{},verdict=\"{}\",allow_failure=\"{}\"", labels,
+                            to_string(outcome.verdict), job.allow_failure),
+                1);
+    attempts.set(labels, job.attempts.size());
+    if (const auto time = queue_time_of(outcome)) queued.set(labels, time->count());
+    if (!outcome.nodes.empty()) elapsed.set(labels, outcome.elapsed.count());
+    for (const auto& node : outcome.suspect_nodes)
+      suspect.set(labels + "," + label_pair("node", node), 1);
+    for (const auto& [metric, value] : outcome.metrics) {
+      const auto named = labels + "," + label_pair("metric", metric);
+      figure.set(
+          fmt::format("{},{},emulated=\"{}\",drill=\"{}\"", named,
+                      label_pair("backend", outcome.backend), outcome.emulated, outcome.drill),
+          value);
+      const auto limits = limits_of(job, metric);
+      limit.set(named + ",kind=\"min\"", limits.min);
+      limit.set(named + ",kind=\"max\"", limits.max);
+      limit.set(named + ",kind=\"baseline\"", limits.baseline);
+      limit.set(named + ",kind=\"baseline_limit\"", limits.baseline_limit);
+    }
+  }
+  return passed.text() + verdict.text() + attempts.text() + queued.text() + elapsed.text() +
+         suspect.text() + figure.text() + limit.text();
+}
+
+}  // namespace
+}  // namespace hpclaunch::report
+
+std::string hpclaunch::to_prometheus(const Report& report) {
+  using namespace report;
+  const auto place =
+      label_pair("suite", report.suite) + "," + label_pair("cluster", report.cluster);
+  return run_gauges(report, place) + job_gauges(report, place);
+}

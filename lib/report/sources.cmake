@@ -1,0 +1,6 @@
+hpclaunch_sources(hpclaunch report
+  advice csv findings html junit markdown nodes_page prometheus run_data run_page summary verdicts)
+foreach(part charts run tables)
+  hpclaunch_embed(hpclaunch page_${part} report/page/${part}.js)
+endforeach()
+hpclaunch_embed(hpclaunch page_style report/page/style.css)

@@ -1,0 +1,28 @@
+// Verdicts and figures in a few words, as progress lines and reports both show them.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "hpclaunch/report.hpp"
+
+namespace hpclaunch::report {
+
+/// `text` in the verdict's colour, if `colour` is set.
+std::string paint(Verdict verdict, std::string_view text, bool colour);
+
+/// `3 passed, 1 failed`.
+std::string count_verdicts(const std::vector<Verdict>& verdicts);
+std::string count_verdicts(const Report& report);
+
+/// Of one of the workloads' metrics; empty for any other.
+std::string_view unit_of(std::string_view metric);
+
+/// The back end, and whether its figures are real: `nccl, emulated`.
+std::string source_of(const Outcome& outcome);
+
+/// The figures that matter most, with their units and source; empty when there are none.
+std::string throughput_of(const Outcome& outcome);
+
+}  // namespace hpclaunch::report

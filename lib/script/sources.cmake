@@ -1,5 +1,0 @@
-hpclaunch_sources(hpclaunch script
-  batch_script container container_rules image job_templates runtime template words)
-foreach(template command image_cache preamble script workload)
-  hpclaunch_embed(hpclaunch ${template}_template ${PROJECT_SOURCE_DIR}/sub_templates/${template}.sub)
-endforeach()

@@ -1,0 +1,203 @@
+#include "setup/facts.hpp"
+
+#include <fmt/format.h>
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/strings.hpp"
+#include "base/unicode.hpp"
+#include "slurm/client.hpp"
+#include "slurm/login.hpp"
+
+namespace hpclaunch::setup {
+namespace {
+
+/// sinfo's short states, where `*` marks a node that does not answer.
+bool is_usable(std::string_view state) {
+  static const RE2 usable(R"((?:idle|mix|alloc|comp|plnd|block|npc|pow_up|pow_dn)[~#%!@^+-]*)");
+  return RE2::FullMatch(std::string(state), usable);
+}
+
+/// `$` marks a node in a reservation for maintenance.
+bool is_reserved(std::string_view state) {
+  static const RE2 reserved(R"((?:resv|maint)[~#%!@^+$-]*|(?:idle|mix|alloc|comp|plnd)\$)");
+  return RE2::FullMatch(std::string(state), reserved);
+}
+
+/// From `scontrol --oneliner show reservation`.
+std::vector<Reservation> reservations_in(std::string_view output) {
+  std::vector<Reservation> reservations;
+  for (const auto line : text::lines(output)) {
+    const auto value_of = [&](const char* key) {
+      std::string value;
+      RE2::PartialMatch(std::string(line), fmt::format(R"(\b{}=(\S+))", key), &value);
+      return value == "(null)" ? "" : text::one_line(value);
+    };
+    if (value_of("State") != "ACTIVE" || value_of("Nodes").empty()) continue;
+    const auto flags = value_of("Flags");
+    reservations.push_back({value_of("ReservationName"), value_of("PartitionName"),
+                            value_of("EndTime"), text::contains(flags, "MAINT"),
+                            text::contains(flags, "MAGNETIC")});
+  }
+  return reservations;
+}
+
+/// From generic resources such as `gpu:a100:4(S:0-1),nic:2`.
+int gpus_in(std::string_view resources) {
+  static const RE2 gpus(R"((?:^|,)gpu(?::[^:,(]+)?:(\d{1,5}))");
+  re2::StringPiece rest(resources.data(), resources.size());
+  int total = 0;
+  for (int count = 0; RE2::FindAndConsume(&rest, gpus, &count);) total += count;
+  return total;
+}
+
+std::vector<Partition> partitions_in(std::string_view output) {
+  std::vector<Partition> partitions;
+  for (const auto line : text::lines(output)) {
+    const auto fields = text::split(line, '|');
+    if (fields.size() != 7 || !fields[0].ends_with('<')) continue;
+    const bool is_default = fields[1].ends_with('*');
+    const auto name = text::one_line(fields[1].substr(0, fields[1].size() - (is_default ? 1 : 0)));
+    auto partition = std::find_if(partitions.begin(), partitions.end(),
+                                  [&](const Partition& other) { return other.name == name; });
+    if (partition == partitions.end()) {
+      partition =
+          partitions.insert(is_default ? partitions.begin() : partitions.end(),
+                            {name, is_default, fields[2] == "up", text::one_line(fields[3])});
+    }
+    const auto nodes = static_cast<int>(text::parse_digits(fields[4]).value_or(0));
+    partition->nodes += nodes;
+    if (is_usable(fields[5])) partition->usable_nodes += nodes;
+    if (is_reserved(fields[5])) partition->reserved_nodes += nodes;
+    partition->gpus = std::max(partition->gpus, gpus_in(fields[6]));
+  }
+  return partitions;
+}
+
+std::vector<std::string> accounts_in(const shell::Record& listing) {
+  std::vector<std::string> accounts;
+  if (listing.at(1) != "0") return accounts;
+  for (const auto line : text::lines(listing.at(2))) {
+    const auto fields = text::split(line, '|');
+    if (fields.size() != 2) continue;
+    for (const auto field : fields) {
+      const auto name = text::one_line(field);
+      if (!name.empty() && std::find(accounts.begin(), accounts.end(), name) == accounts.end())
+        accounts.push_back(name);
+    }
+  }
+  return accounts;
+}
+
+/// Before 22.05 each line starts with `srun:`; from then on, one line lists PMIx's versions.
+std::set<std::string> mpi_plugins_in(std::string_view output) {
+  static const RE2 names(R"((?:srun: |specific pmix plugin versions available: )?([a-z0-9_,]+))");
+  std::set<std::string> plugins;
+  for (const auto line : text::lines(output)) {
+    std::string list;
+    if (!RE2::FullMatch(std::string(line), names, &list)) continue;
+    for (const auto name : text::split(list, ',')) plugins.emplace(name);
+  }
+  return plugins;
+}
+
+}  // namespace
+
+std::string Partition::describe() const {
+  auto words = text::count_of(nodes, "node");
+  if (usable_nodes < nodes) {
+    words += fmt::format(" ({} usable{})", usable_nodes,
+                         reserved_nodes > 0 ? fmt::format(", {} reserved", reserved_nodes) : "");
+  }
+  if (gpus > 0) words += fmt::format(", {} each", text::count_of(gpus, "GPU"));
+  words += time_limit == "infinite" ? ", no time limit" : ", up to " + time_limit;
+  return is_up ? words : words + ", not up";
+}
+
+const Partition* SetupFacts::partition(const std::string& name) const {
+  const auto found = std::find_if(partitions.begin(), partitions.end(), [&](const Partition& each) {
+    return name.empty() ? each.is_default : each.name == name;
+  });
+  return found == partitions.end() ? nullptr : &*found;
+}
+
+std::string SetupFacts::describe_reservations() const {
+  std::vector<std::string> words;
+  words.reserve(reservations.size());
+  for (const auto& each : reservations) {
+    words.push_back(fmt::format("{}{} until {}", each.name,
+                                each.is_maintenance ? " (maintenance)" : "", each.end));
+  }
+  return text::shorten(text::join(words, ", "), 400);
+}
+
+bool is_old_apptainer(const std::string& version_line) {
+  int first = 0;
+  int second = 0;
+  return RE2::PartialMatch(version_line, R"(apptainer version (\d{1,4})\.(\d{1,4}))", &first,
+                           &second) &&
+         std::pair(first, second) < std::pair(1, 1);
+}
+
+SetupFacts gather_facts(Workbench& bench) {
+  auto calls = bench.program();
+  calls.call({"ask_briefly", "version", "sbatch", "--version"});
+  calls.call({"ask_briefly", "config", "scontrol", "show", "config"});
+  auto reply = bench.run(calls);
+
+  SetupFacts survey;
+  int year = 0;
+  int month = 0;
+  if (RE2::PartialMatch(reply.get("version").at(2), R"((?m)^slurm\S* ((\d\d)\.(\d\d)\S*))",
+                        &survey.version, &year, &month))
+    survey.release = year * 100 + month;
+  const auto& config = reply.get("config");
+  if (config.at(1) != "0") {
+    survey.controller_failure = slurm::read_sbatch_reply(1, config.at(2) + "\n").message;
+    if (config.at(1) == "124") survey.controller_failure = "scontrol got no answer in 30 s";
+    return survey;
+  }
+  RE2::PartialMatch(config.at(2), R"((?m)^ClusterName\s*= ([\w.-]+))", &survey.cluster_name);
+  RE2::PartialMatch(config.at(2), R"((?m)^MpiDefault\s*= (?:mpi/)?(\w+))", &survey.default_mpi);
+  if (survey.default_mpi == "none") survey.default_mpi.clear();
+
+  calls = bench.program();
+  calls.call({"ask_briefly", "partitions", "sinfo", "--noheader", "--all",
+              "--format=<|%P|%a|%l|%D|%t|%G"});
+  calls.call({"ask_briefly", "reservations", "scontrol", "--oneliner", "show", "reservation"});
+  calls.call({"ask_accounts"});
+  calls.call({"ask_apptainer_version"});
+  slurm::ask_whose_jobs_show(calls);
+  calls.call({"ask_briefly", "mpi", "srun", "--mpi=list"});
+  calls.call({"ask_briefly", "srun", "srun", "--help"});
+  slurm::ask_accounting(calls, {}, std::chrono::minutes(1));
+  std::vector<std::string> programs{"find_programs", "apptainer", "enroot",
+                                    "cmake",         "mpicxx",    "nvcc"};
+  if (const auto& run = bench.cluster().container_runtime.run; !run.empty())
+    programs.push_back(run.front());
+  calls.call(programs);
+  reply = bench.run(calls);
+
+  if (const auto accounting = slurm::read_accounting(reply))
+    survey.accounting_failure = accounting->failure;
+  if (const auto& listing = reply.get("partitions"); listing.at(1) == "0") {
+    survey.partitions = partitions_in(listing.at(2));
+  } else {
+    survey.sinfo_failure = text::trim(listing.at(2)).empty()
+                               ? "it exited with code " + listing.at(1)
+                               : slurm::read_sbatch_reply(1, listing.at(2)).message;
+  }
+  survey.reservations = reservations_in(reply.get("reservations").at(2));
+  survey.shows_only_own_jobs = slurm::shows_only_own_jobs(reply);
+  survey.apptainer_version = text::one_line(reply.get("apptainer").at(1));
+  survey.has_container_env = text::contains(reply.get("srun").at(2), "--container-env");
+  survey.accounts = accounts_in(reply.get("accounts"));
+  survey.mpi_plugins = mpi_plugins_in(reply.get("mpi").at(2));
+  survey.has_pyxis = text::contains(reply.get("srun").at(2), "--container-image");
+  for (const auto name : text::lines(reply.get("programs").at(1))) survey.programs.emplace(name);
+  return survey;
+}
+
+}  // namespace hpclaunch::setup

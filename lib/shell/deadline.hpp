@@ -1,0 +1,45 @@
+// When a call must end.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <stop_token>
+#include <string>
+#include <utility>
+
+#include <fmt/format.h>
+
+namespace hpclaunch::shell {
+
+/// A timeout and a stop token as one. Nothing wakes a waiter, so every wait lasts one `slice`.
+class Deadline {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  explicit Deadline(std::chrono::milliseconds timeout, std::stop_token stop = {})
+      : timeout_(std::clamp(timeout, std::chrono::milliseconds(0), longest)),
+        end_(Clock::now() + timeout_),
+        stop_(std::move(stop)) {}
+
+  static constexpr std::chrono::milliseconds slice{10};
+
+  [[nodiscard]] bool passed() const { return stop_.stop_requested() || Clock::now() >= end_; }
+
+  /// Why it has passed, to be followed by what was going on.
+  [[nodiscard]] std::string reason() const {
+    if (stop_.stop_requested()) return "stopped on request";
+    return fmt::format("timed out after {:g} s", std::chrono::duration<double>(timeout_).count());
+  }
+
+  void postpone(Clock::duration by) { end_ += by; }
+
+ private:
+  // `milliseconds::max()` would overflow the clock.
+  static constexpr std::chrono::milliseconds longest = std::chrono::hours(24 * 365 * 100);
+
+  std::chrono::milliseconds timeout_;
+  Clock::time_point end_;
+  std::stop_token stop_;
+};
+
+}  // namespace hpclaunch::shell

@@ -1,0 +1,25 @@
+// The byte stream under a libssh session. libssh's own dialling looks names up with no deadline,
+// runs ProxyJump without the chosen ssh_config, and loses what a proxy says.
+#pragma once
+
+#include <memory>
+
+#include "shell/descriptor.hpp"
+#include "shell/process.hpp"
+#include "shell/ssh/askpass.hpp"
+#include "shell/ssh/config.hpp"
+
+namespace hpclaunch::ssh {
+
+struct Line {
+  shell::Descriptor socket{};
+  /// The program at the socket's other end, for ProxyJump and ProxyCommand.
+  std::unique_ptr<shell::Process> proxy{};
+  /// The proxy's questions, which come while the session is being set up.
+  std::unique_ptr<Askpass> askpass{};
+};
+
+/// Throws `Failure`.
+Line dial(const Config& config, const Prompt& prompt, const Deadline& deadline);
+
+}  // namespace hpclaunch::ssh

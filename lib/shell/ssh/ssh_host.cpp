@@ -1,0 +1,121 @@
+// Keeps a connection and a remote shell alive, and replaces either when it is of no more use.
+#include <system_error>
+
+#include <fmt/format.h>
+
+#include "hpclaunch/host.hpp"
+#include "shell/process.hpp"
+#include "shell/ssh/connection.hpp"
+#include "shell/ssh/messages.hpp"
+#include "shell/ssh/remote_shell.hpp"
+
+namespace hpclaunch {
+namespace ssh {
+namespace {
+
+class SshHost final : public Host {
+ public:
+  explicit SshHost(SshOptions options)
+      : destination_(last_words(options.destination)),
+        connector_(options.transport == Transport::libssh ? libssh_connector(std::move(options))
+                                                          : openssh_connector(std::move(options))) {
+  }
+
+  CommandResult run(const Command& command) override {
+    Deadline deadline(command.timeout, command.stop);
+    if (auto rejection = shell::reject_early(command, deadline)) return *rejection;
+    CommandResult result = prepare_and_run(command, deadline);
+    if (!result.problem.empty()) {
+      result.problem = fmt::format("ssh {}: {}", destination_, result.problem);
+    }
+    return result;
+  }
+
+ private:
+  // How long a finished command gets to let go of the shell before another shell is started.
+  static constexpr std::chrono::milliseconds idle_grace{100};
+  // A connection that says nothing for this long, beyond what a shell takes to start, is frozen.
+  static constexpr std::chrono::seconds frozen_after{3};
+
+  CommandResult prepare_and_run(const Command& command, Deadline& deadline) {
+    try {
+      prepare(deadline);
+    } catch (const Refusal& refusal) {
+      return shell::no_status(Ending::refused, refusal.what());
+    } catch (const Failure& failure) {
+      return shell::no_status(Ending::not_started, failure.what());
+    } catch (const std::system_error& error) {
+      return shell::no_status(Ending::not_started, error.what());
+    }
+    return shell_->run(command, deadline);
+  }
+
+  void prepare(Deadline& deadline) {
+    Wait outcome = connection_ ? reuse_connection(deadline) : Wait::lost;
+    if (outcome == Wait::lost) {
+      disconnect();
+      connection_ = connector_->connect(deadline);
+      try {
+        outcome = await_shell(deadline, Deadline::Clock::duration::max());
+      } catch (const Failure&) {
+        disconnect();
+        throw;
+      }
+    }
+    if (outcome != Wait::ready) {
+      throw Failure(deadline.reason() + " while waiting for the remote shell to answer");
+    }
+  }
+
+  enum class Wait { ready, out_of_time, lost };
+
+  // A new login may cost the user a one-time code, so a new shell is tried first.
+  Wait reuse_connection(const Deadline& deadline) {
+    const auto patience = frozen_after + 3 * shell_start_time_;
+    try {
+      for (const Deadline grace(idle_grace); shell_ && !shell_->poll_idle();) {
+        if (deadline.passed()) return Wait::out_of_time;
+        if (grace.passed()) shell_.reset();
+      }
+      if (shell_) return await_shell(deadline, patience);
+    } catch (const Failure&) {
+      shell_.reset();
+    }
+    try {
+      return await_shell(deadline, patience);
+    } catch (const Failure&) {
+      return Wait::lost;
+    }
+  }
+
+  Wait await_shell(const Deadline& deadline, Deadline::Clock::duration patience) {
+    const bool is_new = !shell_;
+    if (is_new) shell_ = std::make_unique<RemoteShell>(*connection_);
+    while (!shell_->poll_ready()) {
+      if (deadline.passed()) return Wait::out_of_time;
+      if (shell_->silence() > patience) return Wait::lost;
+    }
+    if (is_new) shell_start_time_ = shell_->silence();
+    return Wait::ready;
+  }
+
+  void disconnect() {
+    shell_.reset();
+    connection_.reset();
+  }
+
+  std::string destination_;
+  std::unique_ptr<Connector> connector_;
+  std::unique_ptr<Connection> connection_;
+  std::unique_ptr<RemoteShell> shell_;
+  Deadline::Clock::duration shell_start_time_{};
+};
+
+}  // namespace
+}  // namespace ssh
+
+std::unique_ptr<Host> ssh_host(SshOptions options) {
+  return std::make_unique<ssh::SshHost>(std::move(options));
+}
+
+}  // namespace hpclaunch

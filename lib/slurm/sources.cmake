@@ -1,0 +1,3 @@
+hpclaunch_sources(hpclaunch slurm client)
+hpclaunch_embed(hpclaunch slurm_functions slurm/slurm.sh)
+hpclaunch_embed(hpclaunch slurm_log_functions slurm/log.sh)

@@ -1,0 +1,350 @@
+#include "store/state.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "verdict/slurm_words.hpp"
+
+namespace hpclaunch::store {
+namespace {
+
+/// False when the query failed.
+bool note_answer(Query& query, const std::string& failure, Time asked_at) {
+  if (query.failure.empty()) query.failing_since = asked_at;
+  query.tried_at = asked_at;
+  query.failure = failure;
+  if (failure.empty()) query.answered_at = asked_at;
+  return failure.empty();
+}
+
+/// The state of the attempt that a Slurm job belongs to, if that attempt is still open.
+JobState* open_attempt(RunState& state, AttemptId id) {
+  auto& job = state.jobs[id.job];
+  return job.attempt == id.attempt && !job.outcome ? &job : nullptr;
+}
+
+/// The attempt that a row of squeue or sacct is of.
+std::optional<AttemptId> attempt_of_row(const RunState& state, const RunFolder& folder,
+                                        const SlurmJob& row) {
+  if (const auto id = folder.attempt_of(row)) return id;
+  for (auto [known, end] = state.recorded_ids.equal_range(row.id); known != end; ++known) {
+    const auto id = known->second;
+    const auto& job = state.jobs[id.job];
+    // Accounting has fewer paths than the queue, but keeps the name that the queue showed.
+    const bool was_seen = row.paths.size() < 2 && job.attempt == id.attempt &&
+                          job.seen_id == row.id && job.seen_name == row.name;
+    if (was_seen || folder.has_paths_of(row, id)) return id;
+  }
+  return std::nullopt;
+}
+
+void record_ids(RunState& state, std::size_t index, const AttemptFiles& files) {
+  const auto& job = state.jobs[index];
+  const auto record = [&](const auto& now, const auto& before) {
+    if (now && !now->job_id.empty() && (!before || before->job_id != now->job_id))
+      state.recorded_ids.emplace(now->job_id, AttemptId{index, job.attempt});
+  };
+  record(files.receipt, job.files.receipt);
+  record(files.started, job.files.started);
+}
+
+void note_sent(RunState& state, std::size_t index) {
+  if (std::exchange(state.jobs[index].was_sent, true)) return;
+  for (const auto dependent : state.jobs[index].needed_by) {
+    if (--state.jobs[dependent].unsent_needs == 0 && !state.watched.contains(dependent))
+      mark_for_scan(state, dependent);
+  }
+}
+
+void tell_dependents(RunState& state, const StoredPlan& plan, std::size_t index, Verdict verdict) {
+  const auto& name = plan.jobs[index].name;
+  for (const auto dependent : state.jobs[index].needed_by) {
+    auto& job = state.jobs[dependent];
+    if (verdict == Verdict::passed) {
+      if (--job.unmet_needs == 0) state.changed.insert(dependent);
+    } else if (!job.blocked) {
+      job.blocked = {
+          Verdict::skipped,
+          fmt::format("not run: it needs {}, whose verdict is {}", name, to_string(verdict)), name};
+      if (!job.outcome) state.watched.insert(dependent);
+    }
+  }
+}
+
+void apply_files(RunState& state, JobState& job, AttemptFiles files, Time now) {
+  const auto& old = job.files;
+  const bool new_receipt = files.receipt && (!old.receipt || files.intents != old.intents);
+  const bool unseen_start = files.started && !old.started && job.queued.empty();
+  if (files.intents != old.intents || new_receipt || unseen_start ||
+      files.restarts > job.restarts() || files.stop.has_value() != old.stop.has_value()) {
+    job.changed_at = job.last_activity_at = now;
+  }
+  if (files.end && (!old.end || files.restarts != old.restarts)) job.last_activity_at = now;
+  if (new_receipt) {
+    const auto kind = files.receipt->kind;
+    if (kind == Receipt::Kind::uncertain) ++job.uncertain_submissions;
+    if (kind == Receipt::Kind::accepted) state.hopeless_refusals = 0;
+    // A refusal from before this launcher began says nothing about the queue now.
+    if (kind == Receipt::Kind::over_limit &&
+        files.intent_time.value_or(state.cluster_time) + std::chrono::minutes(3) >
+            state.cluster_time) {
+      state.limited_at = now;
+      const bool nothing_queued = state.queue.answered_at && state.users_jobs == 0;
+      state.hopeless_refusals = nothing_queued ? state.hopeless_refusals + 1 : 0;
+    }
+  }
+  job.files = std::move(files);
+  job.needs_scan = false;
+}
+
+}  // namespace
+
+const SlurmJob* JobState::row() const {
+  const auto liveliness = [](const SlurmJob& job) {
+    return job.has_ended() ? 0 : job.is_completing() ? 1 : job.state == "PENDING" ? 2 : 3;
+  };
+  const SlurmJob* best = nullptr;
+  for (const auto& job : queued) {
+    if (files.started && !files.started->job_id.empty() && job.id != files.started->job_id)
+      continue;
+    if (best == nullptr || liveliness(job) > liveliness(*best)) best = &job;
+  }
+  return best;
+}
+
+const SlurmJob* JobState::last_word() const {
+  const auto* queue_row = row();
+  if (!accounted || (queue_row != nullptr && !queue_row->is_completing())) return queue_row;
+  return &*accounted;
+}
+
+int JobState::restarts() const {
+  const auto* word = last_word();
+  return std::max({files.restarts, seen_restarts, word != nullptr ? word->restarts : 0});
+}
+
+const End* JobState::end() const {
+  return files.end && files.restarts == restarts() ? &*files.end : nullptr;
+}
+
+std::string JobState::job_id() const {
+  if (files.started && !files.started->job_id.empty()) return files.started->job_id;
+  if (const auto* word = last_word()) return word->id;
+  return !seen_id.empty() || !files.receipt ? seen_id : files.receipt->job_id;
+}
+
+bool JobState::lacks_accounted_steps() const {
+  if (end() == nullptr || !end()->stepmgr) return false;
+  if (!accounted || !accounted->has_ended()) return true;
+  // With another state than the queue's, it is the row of a start before a requeue.
+  return row() != nullptr && row()->has_ended() && row()->state != accounted->state;
+}
+
+bool JobState::lacks_canceller() const {
+  return !ran() && row() != nullptr && row()->was_cancelled_at_start() &&
+         (!accounted || !accounted->has_ended());
+}
+
+bool JobState::has_known_end() const {
+  if (lacks_accounted_steps()) return false;
+  if (const auto* word = last_word(); word != nullptr && word->has_ended()) return true;
+  if (end() != nullptr) return !end()->terminated;
+  return files.started ? files.started->closed
+                       : files.receipt && files.receipt->kind != Receipt::Kind::accepted &&
+                             files.receipt->kind != Receipt::Kind::uncertain;
+}
+
+RunState initial_state(const StoredPlan& plan) {
+  RunState state{.jobs = std::vector<JobState>(plan.jobs.size()), .open = plan.jobs.size()};
+  for (std::size_t i = 0; i < plan.jobs.size(); ++i) {
+    state.watched.insert(state.watched.end(), i);
+    state.jobs[i].unmet_needs = state.jobs[i].unsent_needs = plan.jobs[i].needs.size();
+    for (const auto need : plan.jobs[i].needs) state.jobs[need].needed_by.push_back(i);
+  }
+  return state;
+}
+
+void mark_for_scan(RunState& state, std::size_t index) {
+  if (state.jobs[index].outcome) return;
+  state.jobs[index].needs_scan = true;
+  state.watched.insert(index);
+}
+
+void apply_scan(RunState& state, const StoredPlan& plan, Scan scan, Time now) {
+  state.cluster_time = scan.now;
+  state.pruned = scan.pruned;
+  if (scan.users) state.users = std::move(scan.users);
+  if (scan.stop && !state.stop) {
+    state.stop = std::move(scan.stop);
+    for (std::size_t i = 0; i < state.jobs.size(); ++i) {
+      state.jobs[i].changed_at = state.jobs[i].last_activity_at = now;
+      mark_for_scan(state, i);
+    }
+  }
+  for (auto& [index, files] : scan.attempts) {
+    auto& job = state.jobs.at(index);
+    auto outcome = std::exchange(files.outcome, std::nullopt);
+    record_ids(state, index, files);
+    apply_files(state, job, std::move(files), now);
+    state.changed.insert(index);
+    if (job.files.intents > 0 || job.files.started) note_sent(state, index);
+    if (outcome) apply_outcome(state, plan, index, std::move(*outcome));
+  }
+  for (const auto& scanned : scan.attempts) {
+    const auto index = scanned.first;
+    const auto& job = state.jobs[index];
+    if (job.unsent_needs > 0 && !job.was_sent && job.queued.empty() &&
+        !is_dismissed(state, plan, index)) {
+      state.watched.erase(index);
+    } else if (!job.outcome) {
+      state.watched.insert(index);
+    }
+  }
+}
+
+void apply_queue(RunState& state, const RunFolder& folder, slurm::Listing listing, Time asked_at) {
+  if (!note_answer(state.queue, listing.failure, asked_at)) return;
+  std::map<std::size_t, std::string> old_reasons;
+  for (const auto index : state.watched) {
+    auto& job = state.jobs[index];
+    if (job.row() != nullptr) old_reasons[index] = job.row()->reason;
+    if (!job.queued.empty()) state.changed.insert(index);
+    job.queued.clear();
+  }
+  state.strays.clear();
+  state.users_jobs = 0;
+  for (auto& row : listing.jobs) {
+    if (!row.has_ended()) ++state.users_jobs;
+    const auto id = attempt_of_row(state, folder, row);
+    if (!id) continue;
+    if (auto* job = open_attempt(state, *id)) {
+      // A federation's revoked copy stands for a job on a sibling that does not answer, or that has
+      // already forgotten it. Once the job has recorded its end, the copy is not waited out.
+      if (row.state == "REVOKED" && job->files.end && !job->files.end->terminated) continue;
+      job->queued.push_back(std::move(row));
+      state.watched.insert(id->job);
+      state.changed.insert(id->job);
+    } else if (row.is_active() && id->attempt <= state.jobs[id->job].attempt) {
+      state.strays.push_back(row.id);
+    }
+  }
+  for (const auto index : state.watched) {
+    auto& job = state.jobs[index];
+    const auto* row = job.row();
+    if (row != nullptr) {
+      job.seen_id = row->id;
+      job.seen_name = row->name;
+      job.seen_restarts = row->restarts;
+      if (row->reason != old_reasons[index]) job.reason_at = asked_at;
+      const auto* obstacle = verdict::obstacle_for(*row);
+      if (row->is_active()) job.held_for = obstacle && obstacle->retryable ? row->reason : "";
+    }
+    if (row != nullptr && row->is_active()) {
+      job.left_at.reset();
+      job.accounted.reset();
+    } else if (!job.left_at || *job.left_at < job.changed_at) {
+      job.left_at = asked_at;
+    }
+  }
+}
+
+void apply_accounting(RunState& state, const RunFolder& folder,
+                      std::optional<slurm::Listing> listing, Time asked_at) {
+  state.has_accounting = listing.has_value();
+  if (!listing || !note_answer(state.accounting, listing->failure, asked_at)) return;
+  for (auto& row : listing->jobs) {
+    const auto id = attempt_of_row(state, folder, row);
+    if (!id) continue;
+    auto* job = open_attempt(state, *id);
+    if (job == nullptr || !job->left_at) continue;
+    const auto& started = job->files.started;
+    if (started && !started->job_id.empty() && started->job_id != row.id) continue;
+    job->accounted = std::move(row);
+    state.changed.insert(id->job);
+  }
+}
+
+void apply_outcome(RunState& state, const StoredPlan& plan, std::size_t index,
+                   StoredOutcome outcome) {
+  auto& job = state.jobs[index];
+  for (const auto& row : job.queued) {
+    if (row.is_active() && row.id != outcome.outcome.job_id) state.strays.push_back(row.id);
+  }
+  if (!outcome.outcome.job_id.empty()) state.limited_at.reset();
+  state.changed.insert(index);
+  if (!outcome.outcome.retryable || job.attempt > plan.jobs[index].retries) {
+    const auto verdict = outcome.outcome.verdict;
+    tell_dependents(state, plan, index, verdict);
+    note_sent(state, index);
+    if (!state.first_failure && !plan.jobs[index].allow_failure && verdict != Verdict::passed &&
+        verdict != Verdict::skipped) {
+      state.first_failure = index;
+    }
+    if (!job.outcome) --state.open;
+    state.watched.erase(index);
+    job.outcome = std::move(outcome);
+    job.needs_scan = false;
+    job.queued.clear();
+    return;
+  }
+  JobState next{.attempt = job.attempt + 1,
+                .earlier = std::move(job.earlier),
+                .blocked = job.blocked,
+                .unmet_needs = job.unmet_needs,
+                .unsent_needs = job.unsent_needs,
+                .needed_by = std::move(job.needed_by),
+                .was_sent = job.was_sent};
+  next.earlier.push_back(std::move(outcome));
+  job = std::move(next);
+}
+
+bool is_dismissed(const RunState& state, const StoredPlan& plan, std::size_t index) {
+  const auto& job = state.jobs[index];
+  return !job.outcome && job.files.intents == 0 && !job.files.started &&
+         (state.stop_for(job) || !plan.jobs[index].skip_reason.empty());
+}
+
+void dismiss(RunState& state, const StoredPlan& plan, std::vector<std::size_t> jobs) {
+  for (std::size_t next = 0; next < jobs.size(); ++next) {
+    const auto index = jobs[next];
+    if (!is_dismissed(state, plan, index)) continue;
+    Outcome outcome{.verdict = Verdict::skipped, .reason = plan.jobs[index].skip_reason};
+    if (const auto& stop = state.stop_for(state.jobs[index]); stop && outcome.reason.empty()) {
+      const char* when = stop->skipped_for.empty() ? ", before it was submitted" : "";
+      outcome = {.verdict = stop->verdict,
+                 .reason = stop->reason + when,
+                 .skipped_for = stop->skipped_for};
+    }
+    apply_outcome(state, plan, index, {outcome});
+    const auto& dependents = state.jobs[index].needed_by;
+    jobs.insert(jobs.end(), dependents.begin(), dependents.end());
+  }
+}
+
+void dismiss_all(RunState& state, const StoredPlan& plan) {
+  std::vector<std::size_t> jobs(state.jobs.size());
+  std::iota(jobs.begin(), jobs.end(), 0);
+  dismiss(state, plan, std::move(jobs));
+}
+
+void block_chains(RunState& state, const StoredPlan& plan) {
+  std::vector<std::size_t> blocked;
+  for (const auto index : state.watched) {
+    if (state.jobs[index].blocked) blocked.push_back(index);
+  }
+  for (std::size_t next = 0; next < blocked.size(); ++next) {
+    const auto index = blocked[next];
+    const auto& job = state.jobs[index];
+    const auto& stop = state.stop_for(job);
+    if (!stop || job.outcome || job.files.intents == 0 || job.ran()) continue;
+    for (const auto dependent : job.needed_by) {
+      if (!state.jobs[dependent].blocked) blocked.push_back(dependent);
+    }
+    tell_dependents(state, plan, index, stop->verdict);
+  }
+}
+
+}  // namespace hpclaunch::store

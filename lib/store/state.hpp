@@ -1,0 +1,155 @@
+// What one launcher knows of a run. Everything here can be rebuilt from the run folder and Slurm.
+//
+// Invariants:
+// - A job's absence from the queue counts only when Slurm was asked after its files last changed.
+// - A query that failed changes nothing but the query's own record.
+// - Jobs are matched by their tag, or by their id and paths, never by id alone: ids are used again.
+// - The work of a step grows with the watched jobs, not with those that are over or still far off.
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "slurm/client.hpp"
+#include "store/run_folder.hpp"
+
+namespace hpclaunch::store {
+
+using Time = std::chrono::steady_clock::time_point;
+
+/// The current attempt at one job.
+struct JobState {
+  int attempt = 1;
+  /// Outcomes of the attempts before it.
+  std::vector<StoredOutcome> earlier{};
+  /// Set once no further attempt will follow.
+  std::optional<StoredOutcome> outcome{};
+
+  /// Set once a job that it needs has not passed.
+  std::optional<StopOrder> blocked{};
+  std::size_t unmet_needs = 0;
+  /// The jobs that it needs and that are neither submitted nor over.
+  std::size_t unsent_needs = 0;
+  std::vector<std::size_t> needed_by{};
+  /// It no longer counts among the `unsent_needs` of others.
+  bool was_sent = false;
+
+  bool needs_scan = true;
+  AttemptFiles files{};
+  /// More than one only when a submission was repeated.
+  std::vector<SlurmJob> queued{};
+  std::optional<SlurmJob> accounted{};
+  /// As last seen in the queue.
+  std::string seen_id{};
+  std::string seen_name{};
+  int seen_restarts = 0;
+  int uncertain_submissions = 0;
+  /// Slurm's reason, while it holds the job after a failed launch and once that has been cancelled.
+  std::string held_for{};
+
+  /// Answers to questions asked before this are out of date.
+  Time changed_at{};
+  /// The last sign that Slurm may soon have news.
+  Time last_activity_at{};
+  /// Since when it has not been active in the queue.
+  std::optional<Time> left_at{};
+  /// Since when its pending reason has been the same.
+  Time reason_at{};
+
+  /// The row that decides, if the queue has one.
+  [[nodiscard]] const SlurmJob* row() const;
+  /// `row`, or accounting's once the queue has none that has ended.
+  [[nodiscard]] const SlurmJob* last_word() const;
+  [[nodiscard]] int restarts() const;
+  /// Null unless the job's last start recorded its end.
+  [[nodiscard]] const End* end() const;
+  [[nodiscard]] bool ran() const { return files.started && !files.started->closed; }
+  /// Any id that it is known by, or nothing.
+  [[nodiscard]] std::string job_id() const;
+  /// Only accounting knows the worst exit code of its steps, and has not yet told of its end.
+  [[nodiscard]] bool lacks_accounted_steps() const;
+  /// It was cancelled just as it was to start. Only accounting can tell whether Slurm did that.
+  [[nodiscard]] bool lacks_canceller() const;
+  /// Slurm or the job itself has said how it ended, so its verdict does not rest on its absence.
+  [[nodiscard]] bool has_known_end() const;
+};
+
+struct Query {
+  std::optional<Time> tried_at{};
+  /// When the last question that got an answer was asked.
+  std::optional<Time> answered_at{};
+  std::string failure{};
+  Time failing_since{};
+
+  [[nodiscard]] bool answered_after(Time time) const { return answered_at && *answered_at > time; }
+};
+
+struct RunState {
+  std::vector<JobState> jobs{};
+  /// How many jobs have no outcome.
+  std::size_t open = 0;
+  /// The open jobs, less those that nothing can happen to until a job that they need is submitted.
+  std::set<std::size_t> watched{};
+  /// The jobs whose report may have changed since this was last emptied.
+  std::set<std::size_t> changed{};
+  /// The first job to end with a verdict that fails the run.
+  std::optional<std::size_t> first_failure{};
+  /// The Slurm ids in the attempts' own records.
+  std::multimap<std::string, AttemptId> recorded_ids{};
+  /// No value until the first scan.
+  std::optional<RunUsers> users{};
+  /// As `slurm::uses_several_clusters`.
+  bool several_clusters = false;
+
+  std::optional<StopOrder> stop{};
+  std::chrono::seconds cluster_time{0};
+  bool pruned = false;
+
+  Query queue{};
+  Query accounting{};
+  bool has_accounting = true;
+  /// Active Slurm jobs of attempts that are over.
+  std::vector<std::string> strays{};
+  /// All of the user's active jobs, in this run or not.
+  int users_jobs = 0;
+
+  /// When Slurm last refused a job for the submit limit, unless one of ours has ended since.
+  std::optional<Time> limited_at{};
+  /// Such refusals in a row while the user had nothing in the queue.
+  int hopeless_refusals = 0;
+
+  /// Empty unless the run is another user's. Such a run is only read: its jobs would run, and its
+  /// files be written, as the wrong user, and Slurm may hide the owner's jobs.
+  [[nodiscard]] std::string other_owner() const { return users ? users->owner : ""; }
+  [[nodiscard]] const std::optional<StopOrder>& stop_for(const JobState& job) const {
+    return job.files.stop ? job.files.stop : stop ? stop : job.blocked;
+  }
+};
+
+RunState initial_state(const StoredPlan& plan);
+
+/// Has the job's files read at the next step, unless it is over.
+void mark_for_scan(RunState& state, std::size_t index);
+
+void apply_scan(RunState& state, const StoredPlan& plan, Scan scan, Time now);
+void apply_queue(RunState& state, const RunFolder& folder, slurm::Listing listing, Time asked_at);
+void apply_accounting(RunState& state, const RunFolder& folder,
+                      std::optional<slurm::Listing> listing, Time asked_at);
+/// Ends the job, or begins its next attempt.
+void apply_outcome(RunState& state, const StoredPlan& plan, std::size_t index,
+                   StoredOutcome outcome);
+
+/// The job was never submitted, and the plan or a stop order says that it never will be.
+bool is_dismissed(const RunState& state, const StoredPlan& plan, std::size_t index);
+/// Ends such jobs among `jobs`, and those that this makes so.
+void dismiss(RunState& state, const StoredPlan& plan, std::vector<std::size_t> jobs);
+void dismiss_all(RunState& state, const StoredPlan& plan);
+/// Blocks all that depends on a blocked job that was submitted and has not started, so that a chain
+/// in the queue is cancelled in one step.
+void block_chains(RunState& state, const StoredPlan& plan);
+
+}  // namespace hpclaunch::store
