@@ -10,6 +10,7 @@ fi
 build=$(realpath "$1")
 cd "$(dirname "$0")/.."
 root=$(pwd -P)
+passed_units=${XDG_CACHE_HOME:-$HOME/.cache}/hpclaunch/clang-tidy
 failed=()
 
 # find_sources TEST...: the project's files that pass find's tests, each ended by a NUL.
@@ -42,8 +43,25 @@ readonly GROUP_INTO_UNITS='
       sources: map(.file)
     })'
 
+# tidy_unit FILE: skips a unit that has passed before with the same text, flags and linter. The text
+# is the preprocessor's output with comments and macros, so it covers every header.
+tidy_unit() {
+  local folder=${1%/*} command key findings
+  command=$(unit=$1 jq -r '.[] | select(.file == env.unit) | .command' "$folder/units.json")
+  key=$({
+    clang-tidy --version && cat "$root/.clang-tidy" && echo "${command% -c *}" && eval "$command -E -P -C -dD"
+  } | sed "s|$root||g" | sha256sum) || return
+  [[ ! -e $passed_units/${key%% *} ]] || return 0
+  # Compiler warnings (-w) are the build's job, and a unit would raise false ones between files.
+  if ! findings=$(clang-tidy --quiet -p "$folder" --config-file="$root/.clang-tidy" --extra-arg=-w "$1" 2>&1); then
+    printf '%s\n' "$findings"
+    return 1
+  fi
+  touch "$passed_units/${key%% *}"
+}
+
 run_clang_tidy() {
-  local folder=$build/lint sources units unit
+  local folder=$build/units sources units unit
   mapfile -d '' sources < <(find_sources -name '*.cpp')
   sources=("${sources[@]/#/"$root/"}")
   rm -rf "$folder"
@@ -64,11 +82,11 @@ run_clang_tidy() {
   jq -r '$ARGS.positional - [.[].sources[]] | "not built here, so not read: \(.[])"' \
     "$folder/units.json" --args "${sources[@]}"
 
-  # Compiler warnings (-w) are the build's job, and a unit would raise false ones between files.
+  mkdir -p "$passed_units"
+  export root passed_units
+  export -f tidy_unit
   # shellcheck disable=SC2016 # The inner shell expands it.
-  printf '%s\0' "${units[@]}" | xargs -0 -n 1 -P "$(nproc)" \
-    bash -c 'findings=$("$@" 2>&1) || { printf "%s\n" "$findings"; exit 1; }' - \
-    clang-tidy --quiet -p "$folder" --config-file="$root/.clang-tidy" --extra-arg=-w
+  printf '%s\0' "${units[@]}" | xargs -0 -n 1 -P "$(nproc)" bash -o pipefail -c 'tidy_unit "$1"' -
 }
 
 mapfile -d '' cxx < <(find_sources -regextype egrep -regex '.*\.(cpp|hpp|h|inc|cu|cuh)')

@@ -286,7 +286,7 @@ std::string why_unacceptable(const StoredJob& planned, const JobRecord& job) {
 
 }  // namespace
 
-void place_in_history(StoredPlan& plan, const OpenOptions& options, Archive& archive) {
+void place_in_history(StoredPlan& plan, const CommitOrder& order, Archive& archive) {
   bool has_baselines = false;
   bool names_partition = false;
   for (const auto& job : plan.jobs) {
@@ -300,7 +300,7 @@ void place_in_history(StoredPlan& plan, const OpenOptions& options, Archive& arc
     listing = archive.list_recent(plan.suite, end_of_history(plan));
   plan.tracks = Tracker(plan, archive, listing, "", subjects_of(plan)).tracks();
   if (!plan.branch.empty()) add_tracks_of_branch(plan, archive, listing);
-  plan.older_jobs = older_jobs(plan, options, archive, listing);
+  plan.older_jobs = older_jobs(plan, order, archive, listing);
 }
 
 Acceptance acceptance_of(const RunRecord& run, const StoredPlan& plan,

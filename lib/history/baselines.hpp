@@ -2,13 +2,13 @@
 #pragma once
 
 #include "history/archive.hpp"
-#include "hpclaunch/run.hpp"
+#include "history/commits.hpp"
 
 namespace hpclaunch::history {
 
 /// Fills in a new plan's `default_partition`, `older_jobs` and `tracks`. Each track goes on from
 /// the last run that stored it, so the usual night reads one earlier plan.
-void place_in_history(StoredPlan& plan, const OpenOptions& options, Archive& archive);
+void place_in_history(StoredPlan& plan, const CommitOrder& order, Archive& archive);
 
 /// For the named jobs, or with none for all that missed a baseline. Throws `InputError` when there
 /// is nothing to accept.

@@ -31,12 +31,12 @@ std::optional<bool> has_lower_number(const std::string& commit, const std::strin
 }
 
 /// Whether the plan's commit is older than the run's. No value when nothing tells.
-std::optional<bool> is_before(const StoredPlan& plan, const OpenOptions& options,
+std::optional<bool> is_before(const StoredPlan& plan, const CommitOrder& order,
                               const RunRecord& run) {
   const auto& other = run.summary.commit;
   if (is_same_commit(plan.commit, other)) return false;
-  if (options.is_ancestor_of) {
-    if (const auto answer = options.is_ancestor_of(other)) return answer;
+  if (order.is_ancestor_of) {
+    if (const auto answer = order.is_ancestor_of(other)) return answer;
   }
   // A commit that is dated after its own run has a wrong date.
   if (plan.commit_time && run.commit_time && *run.commit_time <= run.summary.created &&
@@ -53,12 +53,12 @@ bool is_same_commit(const std::string& a, const std::string& b) {
                     text::lower(a.substr(0, length)) == text::lower(b.substr(0, length)));
 }
 
-std::set<std::string> older_jobs(const StoredPlan& plan, const OpenOptions& options,
-                                 Archive& archive, const Listing& listing) {
+std::set<std::string> older_jobs(const StoredPlan& plan, const CommitOrder& order, Archive& archive,
+                                 const Listing& listing) {
   std::set<std::string> all;
   for (const auto& job : plan.jobs) all.insert(job.name);
-  if (options.older_commit.value_or(false)) return all;
-  if (options.older_commit.has_value() || plan.commit.empty() || !plan.branch.empty()) return {};
+  if (order.is_older.value_or(false)) return all;
+  if (order.is_older.has_value() || plan.commit.empty() || !plan.branch.empty()) return {};
 
   std::vector<RunRecord> runs;
   // By commit, so that git is asked once for each.
@@ -70,7 +70,7 @@ std::set<std::string> older_jobs(const StoredPlan& plan, const OpenOptions& opti
       if (job == run.jobs.end() || job->second.is_older || !job->second.is_real) continue;
       if (std::exchange(is_latest, false)) {
         const auto [answer, is_new] = answers.try_emplace(run.summary.commit);
-        if (is_new) answer->second = is_before(plan, options, run);
+        if (is_new) answer->second = is_before(plan, order, run);
         if (answer->second) return answer->second;
       } else if (is_same_commit(run.summary.commit, plan.commit)) {
         return true;

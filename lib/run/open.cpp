@@ -208,7 +208,7 @@ Run Run::open_or_create(const std::vector<Candidate>& candidates, const std::str
                              {.stop = options.stop,
                               .on_unreadable = history::ignore_unreadable,
                               .patience = home.cluster->reconnect_for});
-    history::place_in_history(wanted, options, archive);
+    history::place_in_history(wanted, {options.older_commit, options.is_ancestor_of}, archive);
     home.with_root(
         [&](store::RunRoot& root) { root.stage(wanted, PlanData::of(*home.plan).blobs); });
     home.found = home.with_root([&](store::RunRoot& root) { return root.create(wanted); });

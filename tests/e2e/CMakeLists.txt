@@ -9,11 +9,11 @@ hpclaunch_sources(e2e_test . commands_test nightly_test pipeline_test
   recovery_test slurm_faults_test text_test verdict_test)
 target_link_libraries(e2e_test PRIVATE e2e_harness)
 # Each case has a sandbox of its own.
-gtest_discover_tests(e2e_test TEST_PREFIX e2e. NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)
+hpclaunch_cases(e2e_test)
 
 # One program for each of these, so that work on one rebuilds little.
 foreach(topic blame checks differential following outputs resources scripts upgrade)
   hpclaunch_test(e2e_${topic}_test ${topic}_test.cpp)
   target_link_libraries(e2e_${topic}_test PRIVATE e2e_harness)
-  gtest_discover_tests(e2e_${topic}_test TEST_PREFIX e2e. NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)
+  hpclaunch_cases(e2e_${topic}_test FAST NoResult.* Workspace.* */ProjectFiles.*)
 endforeach()

@@ -4,6 +4,7 @@ if(NOT TARGET hpclaunch_cuda_headers)
   if(wants_cuda)
     add_test(NAME emulated.needs_nvcc_and_nccl COMMAND sh -c
       "echo 'Install nvcc and NCCL, or leave the GPU tests out with -DHPCLAUNCH_CUDA=OFF.'; exit 1")
+    set_tests_properties(emulated.needs_nvcc_and_nccl PROPERTIES LABELS gpu)
   endif()
   return()
 endif()
@@ -78,19 +79,19 @@ target_link_libraries(emulated_test PRIVATE workload_support)
 target_compile_definitions(emulated_test PRIVATE EMULATED_FOLDER="${CMAKE_CURRENT_BINARY_DIR}"
   REAL_NCCL="${NCCL_LIBRARY}")
 add_dependencies(emulated_test hpclaunch-workload emulated-gpu-check ${programs})
-gtest_discover_tests(emulated_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
+hpclaunch_cases(emulated_test LABEL gpu)
 
 hpclaunch_test(emulated_launcher_test launcher_test.cpp)
 target_link_libraries(emulated_launcher_test PRIVATE e2e_harness)
 target_compile_definitions(emulated_launcher_test PRIVATE
   EMULATED_WORKLOAD="$<TARGET_FILE:emulated-asan>")
 add_dependencies(emulated_launcher_test emulated-asan)
-gtest_discover_tests(emulated_launcher_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
+hpclaunch_cases(emulated_launcher_test LABEL gpu)
 
 # run.sh's own CMake project, which must not be found broken on the day that there is a GPU.
 add_test(NAME emulated.the_script_for_a_real_gpu_builds COMMAND ${PROJECT_SOURCE_DIR}/tests/gpu/run.sh
   --only build --build ${CMAKE_CURRENT_BINARY_DIR}/gpu)
-set_tests_properties(emulated.the_script_for_a_real_gpu_builds PROPERTIES TIMEOUT 1500)
+set_tests_properties(emulated.the_script_for_a_real_gpu_builds PROPERTIES LABELS gpu TIMEOUT 1500)
 set_property(TEST emulated.the_script_for_a_real_gpu_builds PROPERTY ENVIRONMENT CUDAARCHS=90
   "CUDACXX=${CMAKE_CUDA_COMPILER}" "NCCL_HOME=${NCCL_INCLUDE_DIR}/.."
   "CMAKE_CXX_COMPILER_LAUNCHER=${CCACHE_PROGRAM}")

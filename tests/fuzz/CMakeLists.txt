@@ -4,8 +4,7 @@ target_link_libraries(fuzz_targets PUBLIC test_support)
 
 hpclaunch_test(fuzz_replay_test replay_test.cpp)
 target_link_libraries(fuzz_replay_test PRIVATE fuzz_targets)
-gtest_discover_tests(fuzz_replay_test NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST
-  PROPERTIES TIMEOUT 60)
+hpclaunch_cases(fuzz_replay_test FAST *)
 
 # Built only by fuzz.sh, with clang.
 add_executable(fuzzer EXCLUDE_FROM_ALL fuzzer.cpp)

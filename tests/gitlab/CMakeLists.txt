@@ -3,4 +3,4 @@ hpclaunch_sources(gitlab_test .
   command_test expression_test merging_test needs_test refusal_test rules_test runner_test
   variables_test)
 add_dependencies(gitlab_test hpclaunch-cli)
-gtest_discover_tests(gitlab_test NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 60)
+hpclaunch_cases(gitlab_test FAST *)

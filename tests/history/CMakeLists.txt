@@ -4,4 +4,4 @@ hpclaunch_sources(history_test .
 hpclaunch_sources(history_test . main_line_test revision_test sharing_test)
 target_link_libraries(history_test PRIVATE e2e_harness hpclaunch::cli)
 target_include_directories(history_test PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
-gtest_discover_tests(history_test TEST_PREFIX history. PROPERTIES TIMEOUT 600)
+hpclaunch_cases(history_test FAST Band.* Direction.* Compare.*)

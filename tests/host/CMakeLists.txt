@@ -12,4 +12,4 @@ hpclaunch_test(host_test
 add_dependencies(host_test sshd_shim run_remotely)
 target_compile_definitions(host_test PRIVATE SSHD_SHIM="$<TARGET_FILE:sshd_shim>"
   RUN_REMOTELY="$<TARGET_FILE:run_remotely>")
-gtest_discover_tests(host_test NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
+hpclaunch_cases(host_test TIMEOUT 120 FAST LocalHost.*)

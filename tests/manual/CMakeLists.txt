@@ -2,5 +2,6 @@
 foreach(name examples pages schemas shells)
   add_test(NAME manual.${name} COMMAND /usr/bin/python3 -B -m unittest ${name}_test
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(manual.${name} PROPERTIES ENVIRONMENT PROGRAM=$<TARGET_FILE:hpclaunch-cli>)
+  set_tests_properties(manual.${name} PROPERTIES LABELS manual
+    ENVIRONMENT PROGRAM=$<TARGET_FILE:hpclaunch-cli>)
 endforeach()

@@ -10,7 +10,7 @@ if(TARGET emulated-asan)
   target_compile_definitions(nodes_test PRIVATE EMULATED_WORKLOAD="$<TARGET_FILE:emulated-asan>")
 endif()
 # Each case on a cluster has a sandbox of its own.
-gtest_discover_tests(nodes_test TEST_PREFIX nodes. NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)
+hpclaunch_cases(nodes_test FAST Noise.* Planner.* Rounds.* Scope.* RoundBuilder.* *Results.*)
 
 add_executable(nodes_simulation EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tools/bench/nodes_simulation.cpp)
 hpclaunch_configure(nodes_simulation)

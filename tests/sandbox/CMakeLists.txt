@@ -2,4 +2,4 @@ hpclaunch_test(sandbox_test cluster_test.cpp fault_test.cpp lifecycle_test.cpp m
   network_test.cpp usage_test.cpp)
 target_link_libraries(sandbox_test PRIVATE nlohmann_json::nlohmann_json)
 add_dependencies(sandbox_test hpclaunch-cli hpclaunch-workload)
-gtest_discover_tests(sandbox_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+hpclaunch_cases(sandbox_test)

@@ -22,6 +22,9 @@ void run_sandbox_script_or_throw(const std::vector<std::string>& arguments) {
 }  // namespace
 
 CommandResult run_sandbox_script(const std::vector<std::string>& arguments) {
+  if (std::getenv("HPCLAUNCH_FAST_TEST"))
+    throw std::logic_error(
+        "a case labelled fast starts a sandbox: narrow FAST in its CMakeLists.txt");
   std::vector<std::string> argv{"bash", source_dir() + "/tools/sandbox/sandbox.sh"};
   argv.insert(argv.end(), arguments.begin(), arguments.end());
   return local_host()->run({.argv = argv, .timeout = sandbox_timeout});

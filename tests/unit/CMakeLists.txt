@@ -5,4 +5,4 @@ hpclaunch_sources(unit_test .
   big_suite_test causes_test command_list_test credentials_test metric_lines_test metrics_test next_actions_test
   property_test request_test script_test suite_test values_test verdict_test)
 target_link_libraries(unit_test PRIVATE hpclaunch_commands rapidcheck)
-gtest_discover_tests(unit_test TEST_PREFIX unit. PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
+hpclaunch_cases(unit_test FAST *)

@@ -21,7 +21,7 @@ hpclaunch_test(workload_test
   nccl_test.cpp setup_test.cpp)
 target_link_libraries(workload_test PRIVATE workload_support)
 add_dependencies(workload_test hpclaunch-workload faulty_mpi)
-gtest_discover_tests(workload_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+hpclaunch_cases(workload_test FAST EmbeddingPlan.* Patterns.* Floats.* OneShard.* NcclLog.* NcclPaths.*)
 
 # Here only so that the linter reads them: a build with no CUDA has the one, and a benchmark builds
 # the other.
