@@ -13,6 +13,7 @@
 #include "gitlab/runner_jobs.hpp"
 #include "gitlab/suite_text.hpp"
 #include "hpclaunch/gitlab.hpp"
+#include "model/secret_names.hpp"
 
 namespace hpclaunch::gitlab {
 namespace {
@@ -89,8 +90,9 @@ class Importer {
             {{.where = where,
               .message = "give a name of letters, digits and _, and a value in UTF-8"}});
       }
-      if (is_credential(name)) {
+      if (is_credential(name) || looks_like_secret(name)) {
         notes_.add(where, "a credential is never written to the suite; export it when you submit");
+        if (!is_credential(name)) context_.given_secrets.insert(name);
       } else {
         context_.given[name] = {value, where, true};
       }
@@ -189,6 +191,7 @@ class Importer {
     globals = context_.given;
     globals.merge(shared_workflow_variables(context_.kinds, notes_));
     globals.insert(pipeline_.variables.begin(), pipeline_.variables.end());
+    for (const auto& name : context_.given_secrets) globals.erase(name);
     auto defined = globals;
     take_self_references(defined, notes_);
     const Scope scope(defined);

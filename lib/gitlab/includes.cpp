@@ -9,6 +9,7 @@
 #include "gitlab/inputs.hpp"
 #include "gitlab/rules.hpp"
 #include "gitlab/scope.hpp"
+#include "model/secret_names.hpp"
 
 namespace hpclaunch::gitlab {
 namespace {
@@ -120,12 +121,14 @@ class IncludeReader {
     return read(*file, repository, item.find("inputs"));
   }
 
-  /// An include sees none of the pipeline's own variables.
+  /// Expands only `--var` values, as an include sees none of the pipeline's own variables.
+  /// Credentials are not expanded, since the result is quoted in warnings and in the suite.
   [[nodiscard]] std::string with_given_variables(std::string_view text) const {
     std::string result;
     for (const auto& piece : pieces_of(text)) {
       const auto given = options_.variables.find(piece.name);
-      result += given == options_.variables.end() ? piece.written : given->second;
+      const bool is_secret = is_credential(piece.name) || looks_like_secret(piece.name);
+      result += given == options_.variables.end() || is_secret ? piece.written : given->second;
     }
     return result;
   }

@@ -166,7 +166,7 @@ class JobTranslator {
     if (!script_->read.contains(name) && !scope_.is_referred_to(name)) moved_.insert(name);
     // The programs that the code calls may choose their work by these.
     used_.emplace_back("CI_JOB_NAME");
-    if (scope_.find("CI_NODE_TOTAL") != nullptr) used_.emplace_back("CI_NODE_TOTAL");
+    if (is_axis("CI_NODE_INDEX")) used_.emplace_back("CI_NODE_TOTAL");
     set("files", runner_script_.files);
     result_.keys.fields["script"] = {runner_script_.prologue + runner_script_.code};
     result_.prologue_size = runner_script_.prologue.size();
@@ -275,7 +275,10 @@ class JobTranslator {
   void add_selection() {
     const auto when = setting("when");
     const auto word = when ? when->text : "";
-    result_.is_manual = word == "manual";
+    const bool rule_starts_it =
+        job_.find("rules") && std::any_of(selection_.tags.begin(), selection_.tags.end(),
+                                          [](const std::string& tag) { return tag != "manual"; });
+    result_.is_manual = word == "manual" && !rule_starts_it;
     std::vector<std::string> tags;
     for (const auto& tag : result_.is_manual ? std::vector{word} : selection_.tags)
       tags.push_back(escaped(tag));
@@ -315,6 +318,19 @@ class JobTranslator {
     }
   }
 
+  /// `--tag` selects jobs and sets no variable, so a job that reads one would get its default.
+  void note_tag_variables(const std::set<std::string>& read) {
+    for (const auto& kind : context_.kinds) {
+      if (std::count(selection_.tags.begin(), selection_.tags.end(), kind.tag) == 0) continue;
+      for (const auto& [name, value] : kind.settings) {
+        if (!read.contains(name) || scope_.find(name) == nullptr) continue;
+        notes_.add(job_.where, fmt::format("this job reads {0}, which a tag does not set; submit "
+                                           "with --tag {1} --var {0}={2}",
+                                           name, kind.tag, value));
+      }
+    }
+  }
+
   void add_variables() {
     auto& variables = result_.keys.variables;
     if (script_ != nullptr) {
@@ -325,14 +341,16 @@ class JobTranslator {
     for (const auto& name : variables_.own) {
       if (!moved_.contains(name)) used_.push_back(name);
     }
+    note_tag_variables(scope_.reach(used_));
     for (const auto& entry : context_.suite_variables) {
       if (scope_.find(entry.first) == nullptr)
         variables[entry.first] = std::nullopt;
       else
         used_.push_back(entry.first);
     }
-    std::vector<std::string> secrets;
+    std::vector<std::string> secrets(context_.given_secrets.begin(), context_.given_secrets.end());
     for (const auto& name : scope_.reach(used_)) {
+      if (context_.given_secrets.contains(name)) continue;
       if (const auto* definition = scope_.find(name)) {
         note_undefined_names(*definition, variables_, notes_);
         const bool is_global =

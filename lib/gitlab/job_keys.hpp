@@ -29,6 +29,8 @@ struct Context {
   std::string path_to_root{};
   std::vector<PipelineKind> kinds{};
   Definitions given{};
+  /// The `--var` names that look like credentials. Every job lists them under `secrets`.
+  std::set<std::string> given_secrets{};
   /// With the given ones.
   Definitions globals{};
   /// The globals that the suite defines at its top: all but those made from a credential.

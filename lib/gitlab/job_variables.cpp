@@ -18,6 +18,30 @@ std::string slug_of(std::string_view name) {
   return slug.erase(0, slug.find_first_not_of('-'));
 }
 
+/// `CI_NODE_INDEX` and `CI_NODE_TOTAL` for a cell of a matrix: its place from 1, and their number.
+std::pair<std::size_t, std::size_t> place_in_matrix(const NodePtr& parallel, const Cell& cell) {
+  std::size_t index = 0;
+  std::size_t total = 0;
+  for (const auto& block : read_parallel(parallel)) {
+    bool holds_cell = block.size() == cell.size();
+    std::size_t offset = 0;
+    std::size_t size = 1;
+    for (std::size_t i = 0; i < block.size(); ++i) {
+      const auto& values = block[i].values;
+      size *= values.size();
+      if (!holds_cell) continue;
+      const auto found = std::find_if(values.begin(), values.end(), [&](const Definition& value) {
+        return value.text == cell[i].second.text;
+      });
+      holds_cell = block[i].name == cell[i].first && found != values.end();
+      offset = offset * values.size() + static_cast<std::size_t>(found - values.begin());
+    }
+    if (holds_cell) index = total + offset + 1;
+    total += size;
+  }
+  return {index, total};
+}
+
 /// At submit time these would describe the CI job that calls hpclaunch, so they are fixed now.
 Definitions variables_about(const Stanza& job, const Cell& cell) {
   const auto stage = job.find("stage");
@@ -30,6 +54,9 @@ Definitions variables_about(const Stanza& job, const Cell& cell) {
     name += " ${CI_NODE_INDEX}/" + parallel->text;
     filled_name += fmt::format(" {}/{}", cell.front().second.text, parallel->text);
   } else if (!cell.empty()) {
+    const auto [index, total] = place_in_matrix(parallel, cell);
+    about["CI_NODE_INDEX"] = {std::to_string(index), job.where};
+    about["CI_NODE_TOTAL"] = {std::to_string(total), job.where};
     std::vector<std::string> references;
     std::vector<std::string> values;
     for (const auto& [axis, value] : cell) {

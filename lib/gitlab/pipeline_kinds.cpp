@@ -276,7 +276,7 @@ NodePtr agreed_value(const std::vector<NodePtr>& values, std::string_view key, N
   if (std::all_of(values.begin(), values.end(), like_first))
     return values.empty() ? nullptr : values.front();
   for (const auto& value : values) {
-    if (!value) continue;
+    if (!value || (key == "allow_failure" && value->text == "false")) continue;
     notes.add(
         *value,
         fmt::format("this rule's {} is dropped, as it holds in only some of the pipelines; {}", key,
@@ -323,6 +323,12 @@ Selection select(const std::vector<Rule>& rules, const Definitions& globals, con
     values.reserve(matched.size());
     for (const auto* rule : matched) values.push_back(rule->keys ? rule->keys->find(key) : nullptr);
     if (const auto value = agreed_value(values, key, notes)) selection.overrides[key] = value;
+  }
+  // A suite has one `allow_failure` for all pipelines. Where rules differ, a failure must count.
+  for (const auto* rule : matched) {
+    const auto allowed = rule->keys ? rule->keys->find("allow_failure") : nullptr;
+    if (allowed && allowed->kind == Node::Kind::scalar && !is_true(*allowed, "allow_failure"))
+      selection.overrides["allow_failure"] = allowed;
   }
   const auto like_first = [&](const Rule* rule) { return rule->when == matched.front()->when; };
   if (!matched.empty() && !matched.front()->when.empty() &&

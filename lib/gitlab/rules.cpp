@@ -130,8 +130,15 @@ bool has_rules(const Stanza& job) {
 
 std::vector<Rule> rules_of(const Stanza& job, const Pipeline& pipeline, Repository& repository,
                            Notes& notes) {
-  if (const auto rules = job.find("rules")) return read_rules(rules, repository, notes);
-  std::vector<Rule> rules;
+  auto rules = read_rules(job.find("rules"), repository, notes);
+  if (job.find("rules")) {
+    // A rule with no `when` takes the job's.
+    const auto when = job.find("when");
+    for (auto& rule : rules) {
+      if (rule.when.empty() && when && when->text == "manual") rule.when = when->text;
+    }
+    return rules;
+  }
   if (const auto except = job.find("except")) {
     if (except->find("changes")) note_exclusion_by_changes(except->mark.location(), notes);
     Rule rule{.where = except->mark.location(), .when = "never"};

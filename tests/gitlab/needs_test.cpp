@@ -126,5 +126,16 @@ check: {extends: .cluster, needs: [train], variables: {MOUNTS: "/data:/data,/log
   EXPECT_THAT(notes(), IsEmpty());
 }
 
+TEST_F(ImportedNeeds, EachCellKnowsWhichShardItIs) {
+  write("run.sub", "srun ./tests --shard $CI_NODE_INDEX/$CI_NODE_TOTAL\n");
+  import(R"(grid: {extends: .cluster, parallel: {matrix: [{A: [1, 2], B: [x, y]}, {A: 3}]}})");
+  int index = 0;
+  for (const auto& each : jobs()) {
+    EXPECT_EQ(each.variables.at("CI_NODE_INDEX"), std::to_string(++index)) << each.name;
+    EXPECT_EQ(each.variables.at("CI_NODE_TOTAL"), "5");
+  }
+  EXPECT_EQ(index, 5);
+}
+
 }  // namespace
 }  // namespace hpclaunch::test

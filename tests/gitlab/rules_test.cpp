@@ -123,5 +123,31 @@ cleanup: {extends: .cluster, when: on_failure})");
   EXPECT_EQ(job("test").variables.at("SIZE"), "small");
 }
 
+TEST_F(ImportedRules, AFailureCountsIfAnyRuleSaysSo) {
+  import(R"(test:
+  extends: .cluster
+  allow_failure: true
+  rules: [{if: $CI_COMMIT_TAG, allow_failure: false}, {if: $CI_MERGE_REQUEST_ID}])");
+  EXPECT_FALSE(job("test").allow_failure);
+}
+
+TEST_F(ImportedRules, AManualJobKeepsTheTagsOfTheRulesThatStartIt) {
+  import(R"(.manual: {extends: .cluster, when: manual}
+some: {extends: .manual, rules: [{if: $CI_COMMIT_TAG, when: on_success}, {if: $CI_MERGE_REQUEST_ID}]}
+none: {extends: .manual, rules: [{if: $CI_MERGE_REQUEST_ID}]})");
+  EXPECT_THAT(job("some").tags, ElementsAre("tag", "manual"));
+  EXPECT_THAT(job("none").tags, ElementsAre("manual"));
+}
+
+TEST_F(ImportedRules, AVariableThatGivesATagIsListedIfTheJobReadsItToo) {
+  write("long.sub", "[ $FULL = 0 ] || srun ./long_tests\n");
+  import(R"(variables: {FULL: 0}
+plain: {extends: .cluster, rules: [{if: $FULL == "1"}]})");
+  EXPECT_THAT(notes(), IsEmpty());
+  import(R"(variables: {FULL: 0}
+long: {variables: {TEST_CMD: long.sub}, rules: [{if: $FULL == "1"}]})");
+  EXPECT_THAT(notes(), ElementsAre(NoteAt(".gitlab-ci.yml:2", "--tag full --var FULL=1")));
+}
+
 }  // namespace
 }  // namespace hpclaunch::test

@@ -131,6 +131,17 @@ clone: {variables: {TEST_CMD: clone.sub}})");
                                                 testing::Field(&Secret::name, "URL")));
 }
 
+TEST_F(ImportedVariables, ACredentialFromTheCommandLineIsInNoSuiteOrWarning) {
+  options.variables = {{"HF_TOKEN", "hunter2"}, {"CI_JOB_TOKEN", "hunter3"}};
+  import(R"(include: ["https://example.com/a.yml?token=$CI_JOB_TOKEN", "$HF_TOKEN.yml"]
+variables: {HF_TOKEN: placeholder}
+test: {extends: .cluster})");
+  EXPECT_THAT(imported.text, Not(HasSubstr("hunter")));
+  EXPECT_THAT(notes(), testing::Each(Not(HasSubstr("hunter"))));
+  EXPECT_THAT(job("test").secrets, ElementsAre(testing::Field(&Secret::name, "HF_TOKEN")));
+  EXPECT_THAT(imported.text, Not(HasSubstr("placeholder")));
+}
+
 TEST_F(ImportedVariables, AnUndefinedNameIsListedAndStaysOpen) {
   write("run.sub", "# $IN_COMMENT\nOWN=1\nsrun echo $OWN ${OPTIONAL:-} $SLURM_JOB_ID $API_KEY\n");
   import(R"(variables: {SLURM_PARTITION: global}
