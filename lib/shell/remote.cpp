@@ -84,12 +84,14 @@ Remote::Remote(const Cluster& cluster) : cluster_name_(cluster.name), host_(host
 
 Reply Remote::run(const Program& program, const std::stop_token& stop,
                   std::chrono::milliseconds timeout) {
-  Command command{.argv = {"bash", "--norc", "-c", "eval \"$(cat)\""},
+  // An inherited `set -x` would print the program, secrets included, to standard error.
+  Command command{.argv = {"bash", "--norc", "-c", "set +xv; eval \"$(cat)\""},
                   .input = program.text(),
                   .timeout = timeout,
                   .stop = stop};
   if (!program.data().empty()) {
-    command.argv.back() = fmt::format("exec 4<&0; eval \"$(head -c {})\"", command.input.size());
+    command.argv.back() =
+        fmt::format("set +xv; exec 4<&0; eval \"$(head -c {})\"", command.input.size());
     command.input += program.data();
   }
   auto result = host_->run(command);

@@ -7,6 +7,7 @@
 
 #include "host/results.hpp"
 #include "host/ssh_server.hpp"
+#include "shell/remote.hpp"
 
 namespace hpclaunch::test {
 namespace {
@@ -198,6 +199,22 @@ TEST(LocalHost, ALostExitStatusIsUnknown) {
   const auto handler = signal(SIGCHLD, SIG_IGN);
   EXPECT_TRUE(failed(local_host()->run({.argv = {"true"}}), Ending::unknown, {"SIGCHLD"}));
   signal(SIGCHLD, handler);
+}
+
+TEST(LocalHost, AnInheritedTraceOptionPutsNoSecretInAMessage) {
+  const ScopedVariable trace("SHELLOPTS", "xtrace");
+  for (const std::string_view data : {"", "some data"}) {
+    shell::Program program;
+    program.call({"exit", "1"});
+    program.call({"export", "TOKEN=hunter2"});
+    program.attach(data);
+    try {
+      shell::Remote(Cluster{}).run(program, {});
+      ADD_FAILURE() << "the program finished";
+    } catch (const shell::LostContact& error) {
+      EXPECT_EQ(std::string_view(error.what()).find("hunter2"), std::string_view::npos);
+    }
+  }
 }
 
 }  // namespace

@@ -207,5 +207,19 @@ TEST_P(Fault, NothingOutlivesAKilledLauncher) {
   EXPECT_TRUE(eventually([&] { return has("ended"); }));
 }
 
+TEST(OpensshTransport, GoesBackToTheUsersMasterWhenNoNewLoginCanBeMade) {
+  SshServer server;
+  const std::string control = "ControlPath " + server.path("mux");
+  write_file(server.path("own_config"), server.client_block("cluster", control));
+  const shell::Process master({"ssh", "-F", server.path("own_config"), "-MN", "cluster"});
+  ASSERT_TRUE(eventually([&] { return std::filesystem::exists(server.path("mux")); }));
+  server.stop_listening();
+  const auto host = server.host(Transport::openssh, control);
+  write_file(server.path(".bashrc"), "exit 1\n");
+  EXPECT_TRUE(failed(host->run(bash("true")), Ending::not_started, {"login shell exited"}));
+  write_file(server.path(".bashrc"), "");
+  EXPECT_TRUE(works(*host));
+}
+
 }  // namespace
 }  // namespace hpclaunch::test

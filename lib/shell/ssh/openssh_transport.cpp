@@ -146,7 +146,7 @@ class OpensshConnector final : public Connector {
     if (!can_borrow || borrowed_last_time_) {
       try {
         master = std::make_unique<PrivateMaster>(config, options_.prompt, deadline);
-      } catch (const Refusal&) {
+      } catch (const Failure&) {
         if (!can_borrow) throw;
       }
     }
