@@ -9,20 +9,21 @@
 #include "base/strings.hpp"
 #include "base/unicode.hpp"
 #include "hpclaunch/version.hpp"
-#include "model/json.hpp"
 #include "nodes/threshold.hpp"
+#include "verdict/workload_result.hpp"
 
 namespace hpclaunch::nodes {
 namespace {
+
+using verdict::WorkloadResult;
 
 /// The exit status of `timeout` when it had to act.
 constexpr int timed_out = 124;
 /// A rank's lookup stands out when it takes this many times as long as the median rank's.
 constexpr double straggling = 1.08;
 
-std::string gpu_name(const Json& gpu) {
-  return text::one_line(
-      fmt::format("GPU {} ({})", gpu.at("index").get<int>(), gpu.at("bus_id").get<std::string>()));
+std::string gpu_name(const WorkloadResult::Gpu& gpu) {
+  return fmt::format("GPU {} ({})", gpu.index, gpu.bus_id);
 }
 
 /// The first line that is the program's own complaint says more than srun's last ones.
@@ -44,13 +45,11 @@ bool was_refused(std::string_view log_tail) {
 }
 
 /// Another release's workload may not know this one's flags.
-std::string age_of(const Json& result) {
-  const auto theirs = result.value("version", "");
-  if (theirs.empty() || theirs == version())
-    return text::contains(result.value("reason", ""), "has no flag") ? " (run hpclaunch deploy)"
-                                                                     : "";
+std::string age_of(const WorkloadResult& result) {
+  if (result.version.empty() || result.version == version())
+    return text::contains(result.reason, "has no flag") ? " (run hpclaunch deploy)" : "";
   return fmt::format(" (the workload is version {}, and the launcher {}; run hpclaunch deploy)",
-                     theirs, version());
+                     result.version, version());
 }
 
 /// In GB/s: by the median iteration, which one stall does not move, by the mean, and by the 99th
@@ -101,37 +100,38 @@ class TestReader {
                   fmt::format("{} exited with code {} and left no result{}", workload, status,
                               complaint_in(step.log_tail)));
     }
+    WorkloadResult result;
     try {
-      const auto result = Json::parse(step.result);
-      if (!test().is_pair()) note_version(test().first, result.value("version", ""));
-      read_.is_emulated |= result.value("emulated", false);
-      const auto verdict = verdict_named(result.at("verdict").get<std::string>());
-      // Ranks that are killed with their job report each other as dead.
-      if (!step.status && verdict != Verdict::passed && verdict != Verdict::wrong)
-        return rule(Verdict::error, "");
-      note_suspect_gpus(result);
-      if (verdict == Verdict::wrong || verdict == Verdict::hung)
-        return rule(*verdict, result.at("reason").get<std::string>());
-      if (verdict != Verdict::passed) return read_failure(result);
-      if (status != 0) {
-        return rule(status == timed_out ? Verdict::hung : Verdict::failed,
-                    fmt::format("{} passed, but srun exited with code {}{}", workload, status,
-                                complaint_in(step.log_tail)));
-      }
-      if (const auto mismatch = find_mismatch(result, workload, ranks_per_node); !mismatch.empty())
-        return rule(Verdict::failed, mismatch);
-      const auto speed = figure == lookup_bw ? lookup_speed(result) : bus_speed(result);
-      for (const double value : {speed.usual, speed.mean, speed.tail}) {
-        if (!std::isfinite(value) || value <= 0)
-          return rule(Verdict::error, workload + " measured nothing");
-      }
-      note_paths(result, figure);
-      test().figures[figure] = speed.usual;
-      test().means[figure] = speed.mean;
-      test().tails[figure] = speed.tail;
-    } catch (const Json::exception&) {
-      rule(Verdict::error, "the result of " + workload + " cannot be read");
+      result = verdict::parse_workload_result(step.result);
+    } catch (const verdict::UnreadableResult& error) {
+      return rule(Verdict::error,
+                  fmt::format("the result of {} cannot be read: {}", workload, error.what()));
     }
+    if (!test().is_pair()) note_version(test().first, result.version);
+    read_.is_emulated |= result.emulated;
+    // Ranks that are killed with their job report each other as dead.
+    if (!step.status && result.verdict != Verdict::passed && result.verdict != Verdict::wrong)
+      return rule(Verdict::error, "");
+    note_suspect_gpus(result);
+    if (result.verdict == Verdict::failed) return read_failure(result);
+    if (result.verdict != Verdict::passed) return rule(result.verdict, result.reason);
+    if (status != 0) {
+      return rule(status == timed_out ? Verdict::hung : Verdict::failed,
+                  fmt::format("{} passed, but srun exited with code {}{}", workload, status,
+                              complaint_in(step.log_tail)));
+    }
+    if (const auto mismatch = find_mismatch(result, expected_run(workload, ranks_per_node));
+        !mismatch.empty())
+      return rule(Verdict::failed, mismatch);
+    const auto speed = figure == lookup_bw ? lookup_speed(result) : bus_speed(result);
+    for (const double value : {speed.usual, speed.mean, speed.tail}) {
+      if (!std::isfinite(value) || value <= 0)
+        return rule(Verdict::error, workload + " measured nothing");
+    }
+    note_paths(result, figure);
+    test().figures[figure] = speed.usual;
+    test().means[figure] = speed.mean;
+    test().tails[figure] = speed.tail;
   }
 
   void note_version(int node, std::string_view its_version) {
@@ -141,14 +141,11 @@ class TestReader {
   }
 
   /// A step shows only some of what NCCL uses: NVLS within a node, and GPUDirect between two.
-  void note_paths(const Json& result, Figure figure) {
-    for (const auto& path : result.value("paths", Json::array())) {
+  void note_paths(const WorkloadResult& result, Figure figure) {
+    for (const auto& path : result.paths) {
       const auto note = [&](const char* field, const char* property) {
-        if (!path.contains(field)) return;
-        const auto& value = path.at(field);
-        test().properties[path.at("node").get<std::string>()][property] =
-            value.is_boolean() ? (value == true ? "on" : "off")
-                               : text::one_line(value.get<std::string>());
+        if (path.second.contains(field))
+          test().properties[path.first][property] = path.second.at(field);
       };
       if (figure == lookup_bw) {
         note("network", "NCCL network");
@@ -162,13 +159,11 @@ class TestReader {
   }
 
   /// A wrong path or setting counts only against a node that the workload singles out.
-  void read_failure(const Json& result) {
-    rule(Verdict::failed, result.at("reason").get<std::string>() + age_of(result));
-    const auto cause = result.value("cause", "");
-    if (cause != "sockets" && cause != "path" && cause != "setup") return;
+  void read_failure(const WorkloadResult& result) {
+    rule(Verdict::failed, result.reason + age_of(result));
+    if (result.cause != "sockets" && result.cause != "path" && result.cause != "setup") return;
     std::set<std::string> suspects;
-    for (const auto& suspect : result.at("suspects"))
-      suspects.insert(suspect.at("node").get<std::string>());
+    for (const auto& suspect : result.suspects) suspects.insert(suspect.node);
     if (suspects.empty() && test().is_pair()) test().verdict = Verdict::error;
     for (const int node : test().members()) {
       if (suspects == std::set{fleet_.nodes[node].name}) test().culprit = node;
@@ -207,35 +202,20 @@ class TestReader {
     if (!faults.empty()) rule(Verdict::failed, text::join(faults, "; "));
   }
 
-  /// A pass counts only for the test that was asked for, with a GPU for each rank.
-  std::string find_mismatch(const Json& result, const std::string& workload, int ranks_per_node) {
-    if (result.at("workload") != workload || result.at("backend") != method_.backend ||
-        result.at("checked") != true)
-      return fmt::format("the result is not that of a checked {} over {}", workload,
-                         method_.backend);
-    const auto& hosts = result.at("hosts");
+  verdict::ExpectedRun expected_run(const std::string& workload, int ranks_per_node) {
+    verdict::ExpectedRun expected{
+        .workload = workload, .backend = method_.backend, .must_be_checked = true};
     for (const int node : test().members()) {
-      const auto& name = fleet_.nodes[node].name;
-      if (const auto ranks = std::count(hosts.begin(), hosts.end(), name); ranks != ranks_per_node)
-        return fmt::format("{} ran {}, and not {}", name, text::count_of(ranks, "rank"),
-                           ranks_per_node);
-      if (method_.backend != "nccl") continue;
-      std::set<std::string> gpus;
-      for (const auto& gpu : result.at("gpus")) {
-        if (gpu.at("node") == name) gpus.insert(gpu.at("bus_id").get<std::string>());
-      }
-      if (std::ssize(gpus) != ranks_per_node)
-        return fmt::format("{} showed {}, and not {}", name,
-                           text::count_of(std::ssize(gpus), "GPU"), ranks_per_node);
+      expected.ranks += ranks_per_node;
+      expected.ranks_by_node[fleet_.nodes[node].name] = ranks_per_node;
     }
-    return {};
+    return expected;
   }
 
-  void note_suspect_gpus(const Json& result) {
+  void note_suspect_gpus(const WorkloadResult& result) {
     std::map<std::string, std::set<std::string>> by_node;
-    for (const auto& suspect : result.at("suspects")) {
-      if (suspect.contains("gpu"))
-        by_node[suspect.at("node").get<std::string>()].insert(gpu_name(suspect.at("gpu")));
+    for (const auto& suspect : result.suspects) {
+      if (suspect.gpu) by_node[suspect.node].insert(gpu_name(*suspect.gpu));
     }
     for (const auto& [node, gpus] : by_node) {
       if (gpus.size() == 1) test().suspect_gpus[node] = *gpus.begin();
@@ -243,37 +223,36 @@ class TestReader {
   }
 
   /// At the largest size.
-  Speed bus_speed(const Json& result) {
-    const auto& sizes = result.at("sizes");
-    const auto& largest = sizes.at(sizes.size() - 1);
-    const double time = largest.at("time_us");
-    const double mean = largest.value("mean_us", time);
-    double speed = largest.at("busbw").get<double>() * time / mean;
+  Speed bus_speed(const WorkloadResult& result) {
+    if (result.sizes.empty()) return {};
+    const auto& largest = result.sizes.back();
+    const double mean = largest.mean_us;
+    double speed = largest.busbw * largest.time_us / mean;
     if (test().is_one_way) {
       // The sender's call may return while its data is still on the way.
-      const auto ranks = largest.at("rank_time_us").get<std::vector<double>>();
-      if (ranks.empty()) return {};
-      speed *= mean / quantile(ranks, 1);
+      if (largest.rank_time_us.empty()) return {};
+      speed *= mean / std::ranges::max(largest.rank_time_us);
     }
-    const double usual = largest.at(method_.takes_fastest_iteration ? "min_us" : "median_us");
-    return {speed * mean / usual, speed, speed * mean / largest.at("p99_us").get<double>()};
+    const double usual = method_.takes_fastest_iteration ? largest.min_us : largest.median_us;
+    return {speed * mean / usual, speed, speed * mean / largest.p99_us};
   }
 
   /// By the slowest rank, since the mean of eight would hide one slow GPU.
-  Speed lookup_speed(const Json& result) {
-    const auto& phase = result.at("phases").at("lookup");
-    auto ranks = phase.at("rank_ms").get<std::vector<double>>();
-    if (ranks.empty()) return {};
+  Speed lookup_speed(const WorkloadResult& result) {
+    const auto phase = std::ranges::find(result.phases, "lookup", &WorkloadResult::Phase::name);
+    if (phase == result.phases.end() || std::ssize(phase->rank_ms) != result.ranks ||
+        !result.metrics.contains("lookup_bw"))
+      return {};
+    const auto& ranks = phase->rank_ms;
     const auto slowest = std::max_element(ranks.begin(), ranks.end());
     if (method_.backend == "nccl" && ranks.size() > 2 &&
         *slowest > straggling * quantile(ranks, 0.5)) {
       test().suspect_gpus[fleet_.nodes[test().first].name] =
-          gpu_name(result.at("gpus").at(slowest - ranks.begin()));
+          gpu_name(result.gpus.at(slowest - ranks.begin()));
     }
-    const double mean = phase.at("mean_ms");
-    const double speed = result.at("metrics").at("lookup_bw").get<double>() * (mean / *slowest);
-    return {speed * (mean / phase.at("median_ms").get<double>()), speed,
-            speed * (mean / phase.at("p99_ms").get<double>())};
+    const double mean = phase->mean_ms;
+    const double speed = result.metrics.at("lookup_bw") * (mean / *slowest);
+    return {speed * (mean / phase->median_ms), speed, speed * (mean / phase->p99_ms)};
   }
 
   const Fleet& fleet_;

@@ -72,7 +72,8 @@ TEST_F(Baselines, DrillsAndEmulatedResultsNeitherFeedNorMeetOne) {
   const std::string job = "name: s\njobs: {a: {workload: allreduce, expect: {busbw@1KiB: ";
   const auto measure = [&](double busbw, const char* extra = "") {
     const auto result = fmt::format(
-        R"({{"schema": 1, "workload": "allreduce", "backend": "mpi", "ranks": 1, {}
+        R"({{"schema": 1, "workload": "allreduce", "backend": "mpi", "ranks": 1, "hosts": ["n1"],
+             "checked": true, {}
              "verdict": "passed", "metrics": {{"busbw": 1, "busbw@1KiB": {}}}}})",
         extra, busbw);
     return night({{"a", {.result = result}}}).jobs.front().outcome();

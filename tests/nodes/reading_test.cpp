@@ -194,9 +194,9 @@ class PairResults : public testing::Test {
   nodes::JobFiles files;
   nlohmann::json result = nlohmann::json::parse(R"({
     "backend": "mpi", "verdict": "passed", "reason": "why", "checked": true, "suspects": [],
-    "hosts": ["a1", "a2"],
+    "schema": 1, "ranks": 2, "hosts": ["a1", "a2"], "metrics": {"busbw": 10},
     "paths": [{"node": "a1", "gpudirect": true, "nvls": false}, {"node": "a2", "gpudirect": false}],
-    "sizes": [{"busbw": 10, "time_us": 200, "median_us": 100, "p99_us": 1000,
+    "sizes": [{"bytes": 8, "busbw": 10, "time_us": 200, "median_us": 100, "p99_us": 1000,
                "rank_time_us": [0, 400]}]})");
 };
 
@@ -208,6 +208,15 @@ TEST_F(PairResults, AStallShowsInTheMeanAndTheTail) {
   EXPECT_THAT(test.properties, ElementsAre(Pair("a1", ElementsAre(Pair("GPUDirect RDMA", "on"))),
                                            Pair("a2", ElementsAre(Pair("GPUDirect RDMA", "off")))));
   EXPECT_DOUBLE_EQ(read({1, 0, true}).means[nodes::pair_busbw], 5);
+}
+
+TEST_F(PairResults, APassIsOfThisSchemaAndOfThesePairsRanksAlone) {
+  result["hosts"].push_back("a3");
+  result["ranks"] = 3;
+  EXPECT_THAT(read().reason, HasSubstr("the result is from 3 ranks, not 2"));
+  result["schema"] = 2;
+  EXPECT_EQ(read().verdict, Verdict::error);
+  EXPECT_THAT(read().reason, HasSubstr("run hpclaunch deploy"));
 }
 
 TEST_F(PairResults, AFailureIsPutDownToTheNodeThatItsProbeShows) {
@@ -252,7 +261,7 @@ class GpuResults : public testing::Test {
 
   nlohmann::json result = nlohmann::json::parse(R"({
     "workload": "embedding", "backend": "nccl", "verdict": "passed", "reason": "why", "checked": true,
-    "suspects": [], "metrics": {"lookup_bw": 800},
+    "schema": 1, "ranks": 4, "suspects": [], "metrics": {"lookup_bw": 800},
     "phases": {"lookup": {"mean_ms": 1.25, "median_ms": 1.25, "p99_ms": 2.5, "rank_ms": [1, 1, 2, 1]}}})");
 };
 
@@ -267,6 +276,8 @@ TEST_F(GpuResults, APassNeedsEveryGpuAndACleanExit) {
   result["gpus"][3]["bus_id"] = "bus0";
   EXPECT_EQ(read().reason, "a1 showed 3 GPUs, and not 4");
   result.erase("hosts");
+  EXPECT_EQ(read().reason, "the result does not name each rank's node");
+  result.erase("ranks");
   EXPECT_EQ(read().verdict, Verdict::error);
 }
 

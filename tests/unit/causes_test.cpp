@@ -67,6 +67,7 @@ const Criteria an_allreduce{.workload = "allreduce"};
 std::string result_saying(const char* verdict, const char* reason, const char* suspect = nullptr) {
   return fmt::format(
       R"({{"schema": 1, "workload": "allreduce", "ranks": 3, "metrics": {{"busbw": 1}},
+           "checked": true, "hosts": ["n1", "n2", "n3"],
            "verdict": "{}", "reason": "{}", "suspects": [{}]}})",
       verdict, reason, suspect != nullptr ? fmt::format(R"({{"node": "{}"}})", suspect) : "");
 }

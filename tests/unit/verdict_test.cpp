@@ -12,7 +12,8 @@ namespace {
 
 const Criteria two_ranks{"allreduce", 2, "nccl", {{"busbw", {.min = 180}}}};
 const std::string good_result =
-    R"({"schema": 1, "workload": "allreduce", "backend": "nccl", "ranks": 2, "verdict": "passed", "metrics": {"busbw": 180}})";
+    R"({"schema": 1, "workload": "allreduce", "backend": "nccl", "ranks": 2, "verdict": "passed", "metrics": {"busbw": 180},
+        "checked": true, "hosts": ["n1", "n2"], "gpus": [{"index": 0, "bus_id": "a"}, {"index": 0, "bus_id": "a"}]})";
 
 verdict::Evidence all_is_well() {
   return {.slurm = SlurmJob{.id = "7", .state = "COMPLETED", .nodes = "n[1-2]"},
@@ -54,6 +55,10 @@ TEST(Judge, PassesOnlyWhenEveryPartAgrees) {
       {result("nccl", "mpi"), Verdict::failed},
       {result("allreduce", "alltoall"), Verdict::failed},
       {result("\"schema\": 1", "\"schema\": 2"), Verdict::failed},
+      {result(R"(["n1", "n2"], "gpus": [{"index": 0, "bus_id": "a"})",
+              R"(["n1", "n1"], "gpus": [{"index": 1, "bus_id": "b"})"), Verdict::failed},
+      {result("\"hosts\"", "\"other\""), Verdict::failed},
+      {result("\"gpus\"", "\"other\""), Verdict::failed},
       {result("busbw", "algbw"), Verdict::failed},
       {result("180", "null"), Verdict::failed},
       {result("180", "\"180\""), Verdict::failed},
