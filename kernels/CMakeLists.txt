@@ -60,6 +60,11 @@ else()
 endif()
 
 if(with_cuda)
+  # The hot kernels are the timed ones, which must not spill registers.
+  set(hot_kernels cuda/backward.cu cuda/forward.cu)
+  set(kernel_sources ${hot_kernels} cuda/lines.cu cuda/patterns.cu cuda/sort.cu cuda/tables.cu)
+  set(gpu_host_sources cuda/device.cpp cuda/embedding.cpp cuda/gpu.cpp
+    nccl/backend.cpp nccl/communicator.cpp nccl/library.cpp)
   include(Cuda)
 else()
   add_library(hpclaunch_workload_nccl OBJECT backend/no_nccl.cpp)

@@ -1,6 +1,7 @@
 // Starts a rank, runs its workload, and sees that a result is written before any rank exits.
 #include <cstdio>
 #include <cstdlib>
+#include <map>
 
 #include "backend/mpi.hpp"
 #include "backend/nccl.hpp"
@@ -14,6 +15,17 @@
 
 namespace hpclaunch::workload {
 namespace {
+
+using Driver = Outcome (*)(const Session&);
+
+/// Each row of the workload table needs a driver here.
+Driver driver_of(const std::string& workload) {
+  std::map<std::string, Driver> drivers{
+      {"embedding", run_embedding},
+  };
+  for (const char* collective : names_of(Collective{})) drivers.emplace(collective, run_collective);
+  return drivers.at(workload);
+}
 
 /// Learns every rank's node, and whether all ranks see the watchdogs' board.
 Hosts meet(const Session& session, const Launch& launch, Watchdog& watchdog) {
@@ -50,7 +62,7 @@ Outcome run_workload(const Session& session, const std::string& library) {
     session.print("# emulated: no GPU ran this, and its times mean nothing");
   }
   if (options.injection) session.print("# drill: " + options.injection->text);
-  return options.is_embedding() ? run_embedding(session) : run_collective(session);
+  return driver_of(options.workload)(session);
 }
 
 /// A failure is written before shutdown, and a pass only after it.

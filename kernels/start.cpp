@@ -76,8 +76,7 @@ void report_versions(Reporter& reporter, const GpuOffer& offer, bool with_mpi) {
 Connection connect_cpus(const Options& options, const Launch& launch, Progress& progress,
                         Reporter& reporter) {
   Connection connection;
-  connection.device =
-      cpu_device(options.simd, options.is_embedding() ? options.embedding.threads : 1);
+  connection.device = cpu_device(options.simd, options.threads);
   connection.team = join_team(launch, progress, reporter);
   connection.communicator = mpi_communicator(options);
   connection.library = mpi_library_version();

@@ -1,7 +1,6 @@
-# The CUDA and NCCL back end, and the target hpclaunch-kernel-report.
+# The CUDA and NCCL back end, and the target hpclaunch-kernel-report. The caller lists
+# the sources.
 
-set(hot_kernels cuda/backward.cu cuda/forward.cu)
-set(kernel_sources ${hot_kernels} cuda/lines.cu cuda/patterns.cu cuda/sort.cu cuda/tables.cu)
 # Exact checks need every multiplication and addition rounded on its own.
 set(nvcc_options -O3 --fmad=false -Xcompiler=-ffp-contract=off)
 
@@ -11,9 +10,7 @@ endif()
 # The runtime is linked in and NCCL is loaded later, so the program starts with neither installed.
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
 
-add_library(hpclaunch_workload_nccl STATIC ${kernel_sources}
-  cuda/device.cpp cuda/embedding.cpp cuda/gpu.cpp
-  nccl/backend.cpp nccl/communicator.cpp nccl/library.cpp)
+add_library(hpclaunch_workload_nccl STATIC ${kernel_sources} ${gpu_host_sources})
 set_target_properties(hpclaunch_workload_nccl PROPERTIES CUDA_STANDARD 17 CUDA_STANDARD_REQUIRED ON
   CUDA_EXTENSIONS OFF)
 add_library(hpclaunch_cuda_headers INTERFACE)

@@ -2,7 +2,6 @@
 
 #include <cinttypes>
 
-#include "flags/flags.hpp"
 #include "flags/values.hpp"
 #include "run/system.hpp"
 
@@ -130,7 +129,7 @@ void CollectiveReport::add_soak(uint64_t cycles, double seconds, const Layout& l
   const double least = bus_bandwidth(layout, timing.slowest_cycle);
   session_.print(format("# %" PRIu64 " cycles in %.1f s; busbw in the slowest was %.2f GB/s",
                         cycles, seconds, least));
-  session_.reporter.add_metric(soak_metric, least);
+  session_.reporter.add_metric("least_busbw", least);
   session_.reporter.set("soak", Json::object({{"cycles", Json::number(cycles)},
                                               {"seconds", Json::number(seconds)},
                                               {"least_busbw", Json::number(least)}}));

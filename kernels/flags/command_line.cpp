@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "flags/table.hpp"
 #include "flags/values.hpp"
+#include "flags/workloads.hpp"
 
 namespace hpclaunch::workload {
 namespace {
@@ -23,17 +23,8 @@ size_t edit_distance(const std::string& from, const std::string& to) {
   return row.back();
 }
 
-/// What to write for a flag of nccl-tests that the collectives lack. Null for any other.
-const char* in_place_of(const std::string& spelt) {
-  if (spelt == "-g" || spelt == "-t")
-    return "each rank has one GPU, so start a rank for each, as with srun --ntasks-per-node";
-  if (spelt == "-G") return "for CUDA graphs, write --graph-up-to SIZE";
-  if (spelt == "-N") return "to repeat all sizes, write --duration TIME";
-  if (spelt == "-c") return "write --check all, last or none";
-  return nullptr;
-}
-
-std::string unknown_flag(const std::string& workload, const std::string& spelt) {
+std::string unknown_flag(const WorkloadSpec& spec, const std::string& spelt) {
+  const std::string workload = spec.name;
   const std::string name = spelt.substr(std::min(spelt.find_first_not_of('-'), spelt.size()));
   std::string fix = "see hpclaunch-workload " + workload + " --help";
   size_t least = std::min<size_t>(name.size() / 2, 3) + 1;
@@ -46,8 +37,7 @@ std::string unknown_flag(const std::string& workload, const std::string& spelt) 
       fix = "did you mean --" + known + "?";
     }
   }
-  if (const char* other = in_place_of(spelt); other != nullptr && workload != "embedding")
-    fix = other;
+  if (spec.advice_for_flag.count(spelt) != 0) fix = spec.advice_for_flag.at(spelt);
   return workload + " has no flag " + spelt + "; " + fix;
 }
 
@@ -61,9 +51,8 @@ const Flag* find_flag(const std::vector<Flag>& flags, const std::string& spelt) 
 }
 
 /// As in getopt, the last of a repeated flag wins.
-FlagValues collect_flags(const std::vector<std::string>& arguments, CommandLine& line) {
-  const std::string& workload = arguments.front();
-  const std::vector<Flag> flags = flags_of(workload);
+FlagValues collect_flags(const WorkloadSpec& spec, const std::vector<std::string>& arguments,
+                         CommandLine& line) {
   FlagValues given;
   for (size_t i = 1; i < arguments.size(); ++i) {
     const std::string& word = arguments[i];
@@ -78,9 +67,9 @@ FlagValues collect_flags(const std::vector<std::string>& arguments, CommandLine&
     } else if (i + 1 < arguments.size() && arguments[i + 1].rfind("--", 0) != 0) {
       value = arguments[++i];
     }
-    const Flag* flag = find_flag(flags, spelt);
+    const Flag* flag = find_flag(spec.flags, spelt);
     if (flag == nullptr) {
-      line.problems.push_back(unknown_flag(workload, spelt));
+      line.problems.push_back(unknown_flag(spec, spelt));
     } else if (!value) {
       line.problems.push_back(spelt + " needs a value: " + flag->help);
     } else {
@@ -98,13 +87,14 @@ CommandLine parse_command_line(const std::vector<std::string>& arguments) {
     line.wants_help |= word == "--help" || word == "-h";
     line.wants_version |= word == "--version";
   }
-  if (arguments.empty() || flags_of(arguments.front()).empty()) {
+  const WorkloadSpec* spec = arguments.empty() ? nullptr : find_workload(arguments.front());
+  if (spec == nullptr) {
     const std::string found = arguments.empty() ? "" : ", not '" + arguments.front() + "'";
     line.problems.push_back("the first argument must be " + either_of(workload_names()) + found);
     return line;
   }
   std::vector<FlagProblem> problems;
-  line.options = read_options(arguments.front(), collect_flags(arguments, line), problems);
+  line.options = read_options(arguments.front(), collect_flags(*spec, arguments, line), problems);
   for (const FlagProblem& problem : problems) {
     line.problems.push_back("--" + problem.flag + ": " + problem.message);
   }
@@ -112,8 +102,8 @@ CommandLine parse_command_line(const std::vector<std::string>& arguments) {
 }
 
 std::string help_text(const std::string& workload) {
-  const std::vector<Flag> flags = flags_of(workload);
-  if (flags.empty()) {
+  const WorkloadSpec* spec = find_workload(workload);
+  if (spec == nullptr) {
     return "Usage: hpclaunch-workload WORKLOAD [FLAGS]\n\n"
            "Measures a workload, checks every value, and names the rank that is wrong, slow or\n"
            "hung. It runs under srun, under mpirun, or alone.\n\nWORKLOAD is " +
@@ -125,7 +115,7 @@ std::string help_text(const std::string& workload) {
   }
   constexpr size_t help_column = 30;
   std::string text = "Usage: hpclaunch-workload " + workload + " [FLAGS]\n\n";
-  for (const Flag& flag : flags) {
+  for (const Flag& flag : spec->flags) {
     std::string entry = flag.letter != 0 ? std::string{' ', ' ', '-', flag.letter, ','} : "     ";
     entry.append(" --").append(flag.name).append(" ").append(flag.value_name);
     entry.resize(std::max(help_column, entry.size() + 1), ' ');

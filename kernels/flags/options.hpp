@@ -1,4 +1,4 @@
-// The flags as typed values. Their defaults are in the flag table.
+// The flags as typed values. Their defaults are in the workload table.
 #pragma once
 
 #include <cstdint>
@@ -53,7 +53,6 @@ struct EmbeddingOptions {
   Sharding sharding = Sharding::automatic;
   uint64_t replicate_below = 0;
   Optimizer optimizer = Optimizer::sgd;
-  int threads = 0;
 };
 
 struct Options {
@@ -63,7 +62,8 @@ struct Options {
   Check check = Check::all;
   DataType type = DataType::f32;
   int warmup = 0;
-  int ranks = 0;  ///< Zero leaves the expected count to the launcher's variables.
+  int threads = 1;  ///< In each rank, on CPUs.
+  int ranks = 0;    ///< Zero leaves the expected count to the launcher's variables.
   double timeout_seconds = 0;
   uint64_t seed = 0;
   uint64_t max_count = 0;
@@ -73,8 +73,6 @@ struct Options {
   std::optional<Injection> injection;
   CollectiveOptions collective;
   EmbeddingOptions embedding;
-
-  [[nodiscard]] bool is_embedding() const { return workload == "embedding"; }
 };
 
 }  // namespace hpclaunch::workload

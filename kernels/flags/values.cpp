@@ -88,6 +88,10 @@ uint64_t read_count(std::string_view text, uint64_t least, uint64_t most) {
   return value;
 }
 
+int read_int(std::string_view text, int least, int most) {
+  return static_cast<int>(read_count(text, least, most));
+}
+
 std::vector<uint64_t> read_counts(std::string_view text, uint64_t least, uint64_t most) {
   std::vector<uint64_t> counts;
   for (const std::string_view part : split(text, ',')) {

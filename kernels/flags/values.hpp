@@ -21,8 +21,12 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 /// "a, b or c".
 std::string either_of(const std::vector<std::string>& names);
 
+constexpr int most_ranks = 1 << 24;
+constexpr int most_repeats = 10'000'000;
+
 /// Decimal, from `least` to `most`.
 uint64_t read_count(std::string_view text, uint64_t least, uint64_t most);
+int read_int(std::string_view text, int least, int most);
 std::vector<uint64_t> read_counts(std::string_view text, uint64_t least, uint64_t most);
 
 /// Above zero and at most `most`.

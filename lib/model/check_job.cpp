@@ -7,7 +7,7 @@
 #include "base/shell.hpp"
 #include "base/strings.hpp"
 #include "base/unicode.hpp"
-#include "flags/flags.hpp"
+#include "flags/workloads.hpp"
 #include "model/check_measures.hpp"
 #include "model/check_options.hpp"
 #include "model/job_fields.hpp"

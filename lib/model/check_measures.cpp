@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include "base/strings.hpp"
-#include "flags/flags.hpp"
+#include "flags/workloads.hpp"
 #include "model/direction.hpp"
 #include "model/job_fields.hpp"
 #include "model/records.hpp"
@@ -49,7 +49,7 @@ void check_limits(const Expectation& limits, const Location& where, Diagnostics&
 
 void check_direction(const Job& job, const std::string& metric, const Expectation& limits,
                      Diagnostics& diagnostics) {
-  // Any other is a workload's, whose names tell, or is reported as unknown.
+  // Any other metric is in the workload table, which gives its direction, or is an error.
   const bool is_doubtful = job.metrics.contains(metric) || !job.reader.empty();
   if (!limits.history || !is_doubtful ||
       with_direction(*limits.history, job, metric).better != HistoryLimit::Better::neither)
@@ -124,10 +124,14 @@ void check_measures(const Job& job, Diagnostics& diagnostics) {
 }
 
 HistoryLimit with_direction(HistoryLimit limit, const Job& job, const std::string& metric) {
+  if (limit.better) return limit;
+  using enum HistoryLimit::Better;
   const auto own = job.metrics.find(metric);
-  if (!limit.better && metric == workload::soak_metric) limit.better = HistoryLimit::Better::higher;
-  if (!limit.better)
+  if (const auto* spec = workload::find_metric(metric)) {
+    limit.better = spec->better == workload::Better::higher ? higher : lower;
+  } else {
     limit.better = better_by_name(metric, own != job.metrics.end() && own->second.is_speed);
+  }
   return limit;
 }
 

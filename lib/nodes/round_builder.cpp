@@ -12,7 +12,7 @@
 #include "embedded/nodes_probe.hpp"
 #include "embedded/nodes_round.hpp"
 #include "embedded/nodes_round_template.hpp"
-#include "flags/flags.hpp"
+#include "flags/workloads.hpp"
 #include "model/diagnostics.hpp"
 #include "model/job_fields.hpp"
 #include "model/request.hpp"

@@ -7,7 +7,7 @@
 
 #include "base/duration.hpp"
 #include "base/strings.hpp"
-#include "flags/table.hpp"
+#include "flags/workloads.hpp"
 #include "model/job_fields.hpp"
 
 namespace hpclaunch {
@@ -87,7 +87,7 @@ void fill_in_tasks(Job& job, Diagnostics& diagnostics) {
 /// which keeps history from comparing a batch with those single calls.
 void fill_in_gpu_options(Job& job, const Workload& workload) {
   job.options.try_emplace("require", "auto");
-  if (workload.name == "embedding") return;
+  if (std::ranges::count(workload::flag_names(workload.name), "timing") == 0) return;
   auto& timing = job.options.try_emplace("timing", "auto").first->second;
   if (timing == "auto") timing = "batch";
 }

@@ -56,9 +56,8 @@ std::vector<std::string> metrics_to_show(const JobReport& job, const JobHistory*
   }
   const auto rank = [&](const std::string& name) {
     if (job.expect.contains(name)) return 0;
-    return name == "busbw" || name == "samples_per_second" ? 1
-           : name == "latency_us" || name == "lookup_bw"   ? 2
-                                                           : 3;
+    const int headline = headline_rank(name);
+    return headline != 0 ? headline : 3;
   };
   std::vector<std::string> ordered(names.begin(), names.end());
   std::stable_sort(ordered.begin(), ordered.end(),

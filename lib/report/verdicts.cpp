@@ -2,13 +2,13 @@
 
 #include <fmt/format.h>
 
-#include <array>
 #include <cmath>
 #include <map>
 
 #include "base/figures.hpp"
 #include "base/layout.hpp"
 #include "base/strings.hpp"
+#include "flags/workloads.hpp"
 
 namespace hpclaunch::report {
 
@@ -39,14 +39,15 @@ std::string count_verdicts(const Report& report) {
 }
 
 std::string_view unit_of(std::string_view metric) {
+  if (const auto* spec = workload::find_metric(metric)) return spec->unit;
   metric = metric.substr(0, metric.find('@'));
-  if (metric.ends_with("busbw") || metric.ends_with("algbw") || metric == "lookup_bw" ||
-      metric == "exchange_bw")
-    return "GB/s";
-  if (metric.ends_with("_us")) return "us";
-  if (metric.ends_with("_ms")) return "ms";
-  if (metric == "imbalance" || metric == "memory_imbalance") return "max/mean";
-  return metric == "samples_per_second" ? "samples/s" : "";
+  if (metric.ends_with("busbw") || metric.ends_with("algbw")) return "GB/s";
+  return metric.ends_with("_us") ? "us" : metric.ends_with("_ms") ? "ms" : "";
+}
+
+int headline_rank(std::string_view metric) {
+  const auto* spec = workload::find_metric(metric);
+  return spec != nullptr && spec->name == metric ? spec->headline_rank : 0;
 }
 
 std::string source_of(const Outcome& outcome) {
@@ -57,26 +58,23 @@ std::string source_of(const Outcome& outcome) {
 }
 
 std::string throughput_of(const Outcome& outcome) {
-  constexpr std::array<std::pair<const char*, const char*>, 4> headlines{
-      {{"busbw", "busbw "},
-       {"latency_us", "latency "},
-       {"samples_per_second", ""},
-       {"lookup_bw", "lookup "}}};
-  std::vector<std::string> figures;
-  for (const auto& [metric, before] : headlines) {
-    const auto found = outcome.metrics.find(metric);
-    if (found == outcome.metrics.end()) continue;
-    figures.push_back(
-        fmt::format("{}{} {}", before, text::rounded(found->second), unit_of(metric)));
+  std::vector<std::string> parts;
+  for (const int rank : {1, 2}) {
+    for (const auto& [metric, value] : outcome.metrics) {
+      if (headline_rank(metric) != rank) continue;
+      const auto* spec = workload::find_metric(metric);
+      parts.push_back(
+          fmt::format("{}{} {}", spec->headline_label, text::rounded(value), spec->unit));
+    }
   }
-  const bool has_headline = !figures.empty();
-  constexpr std::size_t most_figures = 3;
+  const bool has_headline = !parts.empty();
+  constexpr std::size_t most_shown = 3;
   for (const auto& [metric, value] : text::in_natural_order(outcome.metrics)) {
-    if (has_headline || figures.size() == most_figures) break;
-    figures.push_back(fmt::format("{} {}", metric, text::rounded(value)));
+    if (has_headline || parts.size() == most_shown) break;
+    parts.push_back(fmt::format("{} {}", metric, text::rounded(value)));
   }
   const auto source = source_of(outcome);
-  return text::join(figures, ", ") + (figures.empty() || source.empty() ? "" : " (" + source + ")");
+  return text::join(parts, ", ") + (parts.empty() || source.empty() ? "" : " (" + source + ")");
 }
 
 }  // namespace hpclaunch::report

@@ -1,4 +1,4 @@
-// Verdicts and figures in a few words, as progress lines and reports both show them.
+// Verdicts and metrics in a few words, as progress lines and reports both show them.
 #pragma once
 
 #include <string>
@@ -16,13 +16,16 @@ std::string paint(Verdict verdict, std::string_view text, bool colour);
 std::string count_verdicts(const std::vector<Verdict>& verdicts);
 std::string count_verdicts(const Report& report);
 
-/// Of one of the workloads' metrics; empty for any other.
+/// From the workload table, or else from the end of the name, as in `load_ms`. Empty when unknown.
 std::string_view unit_of(std::string_view metric);
 
-/// The back end, and whether its figures are real: `nccl, emulated`.
+/// 1 for a workload's main metric, 2 for others that a one-line summary shows, and 0 for the rest.
+int headline_rank(std::string_view metric);
+
+/// The back end, and whether its values are real: `nccl, emulated`.
 std::string source_of(const Outcome& outcome);
 
-/// The figures that matter most, with their units and source; empty when there are none.
+/// The metrics that matter most, with their units and source; empty when there are none.
 std::string throughput_of(const Outcome& outcome);
 
 }  // namespace hpclaunch::report

@@ -22,7 +22,8 @@ class Judge {
 
   Outcome judge() {
     if (!criteria_.workload.empty())
-      result_ = judge_result(criteria_, std::ssize(ending_.nodes), evidence_.result, result_problem_, remarks_);
+      result_ = judge_result(criteria_, std::ssize(ending_.nodes), evidence_.result,
+                             result_problem_, remarks_);
     outcome_ = judge_measurements();
     describe_job();
     if (cause_ == nullptr) cause_ = cause_of_measurements();

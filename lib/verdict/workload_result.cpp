@@ -105,12 +105,14 @@ std::string find_placement_mismatch(const WorkloadResult& result, const Expected
   }
   for (const auto& [node, wanted] : expected.ranks_by_node) {
     if (ranks[node] != wanted)
-      return fmt::format("{} ran {}, and not {}", node, text::count_of(ranks[node], "rank"), wanted);
+      return fmt::format("{} ran {}, and not {}", node, text::count_of(ranks[node], "rank"),
+                         wanted);
   }
   // By number and not by name: without SLURMD_NODENAME, a rank gives its host name.
   if (std::ssize(ranks) < std::min(expected.nodes, result.ranks)) {
-    return fmt::format("the result is from {}, not {}; remove the srun option that leaves nodes out",
-                       text::count_of(std::ssize(ranks), "node"), expected.nodes);
+    return fmt::format(
+        "the result is from {}, not {}; remove the srun option that leaves nodes out",
+        text::count_of(std::ssize(ranks), "node"), expected.nodes);
   }
   for (const auto& [node, count] : ranks) {
     if (result.backend == "nccl" && std::ssize(gpus[node]) != count) {
@@ -135,7 +137,8 @@ Outcome outcome_of_result(const WorkloadResult& result) {
   }
   for (const auto& phase : result.phases) {
     const bool is_sum = phase.name == "forward" || phase.name == "backward" || phase.name == "step";
-    if (!is_sum && !std::isnan(phase.mean_ms)) outcome.phases.push_back({phase.name, phase.mean_ms});
+    if (!is_sum && !std::isnan(phase.mean_ms))
+      outcome.phases.push_back({phase.name, phase.mean_ms});
   }
   auto& nodes = outcome.suspect_nodes;
   for (const auto& suspect : result.suspects) {
@@ -231,7 +234,8 @@ std::optional<Outcome> judge_result(const Criteria& criteria, std::int64_t nodes
   try {
     const auto result = parse_workload_result(*document);
     remarks = remarks_on_result(result);
-    return judge_parsed_result(result, {criteria.workload, criteria.backend, criteria.ranks, nodes});
+    return judge_parsed_result(result,
+                               {criteria.workload, criteria.backend, criteria.ranks, nodes});
   } catch (const ResultOfAnotherRelease& error) {
     problem = "the workload's result cannot be read";
     remarks.emplace_back(error.what());

@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "flags/flags.hpp"
+#include "flags/workloads.hpp"
 #include "history/nights.hpp"
 #include "model/direction.hpp"
 
@@ -163,7 +163,7 @@ TEST(Direction, IsTakenFromANameOnlyWhenThatLeavesNoDoubt) {
   EXPECT_EQ(better_by_name("rate", true), higher);
   EXPECT_EQ(better_by_name("step_ms", true), lower);
   for (const char* workload : {"allreduce", "embedding"}) {
-    for (const auto& metric : workload::metric_names(workload))
+    for (const auto& metric : workload::reported_metrics(workload, {}))
       EXPECT_NE(better_by_name(metric, false), neither) << metric;
   }
 }

@@ -1,8 +1,8 @@
 // The collectives, on real MPI.
 #include <gmock/gmock.h>
 
-#include "flags/flags.hpp"
 #include "flags/kinds.hpp"
+#include "flags/workloads.hpp"
 #include "workload/program.hpp"
 
 namespace hpclaunch::test {

@@ -6,7 +6,7 @@
 
 #include "cpu/simd.hpp"
 #include "embedding/plan.hpp"
-#include "flags/table.hpp"
+#include "flags/workloads.hpp"
 #include "workload/program.hpp"
 #include "workload/reference_model.hpp"
 
@@ -92,7 +92,7 @@ TEST(Embedding, DlrmPresetRunsAndReportsItsMetrics) {
   EXPECT_EQ(run.number("/tables/20/pooling"), 100);
   EXPECT_EQ(run.text("/tables/25/sharding"), "replicated");
   EXPECT_THAT(run.keys("/metrics"),
-              testing::UnorderedElementsAreArray(workload::metric_names("embedding")));
+              testing::UnorderedElementsAreArray(workload::reported_metrics("embedding", {})));
   const double step = run.number("/metrics/step_ms");
   EXPECT_NEAR(run.number("/metrics/forward_ms") + run.number("/metrics/backward_ms"), step,
               step * 1e-5);

@@ -1,11 +1,15 @@
 // Flags, the launch environment, memory limits and the document's file.
 #include <gmock/gmock.h>
 
+#include <set>
+
 #include "cpu/memory.hpp"
 #include "flags/command_line.hpp"
-#include "flags/table.hpp"
+#include "flags/values.hpp"
+#include "flags/workloads.hpp"
 #include "run/json.hpp"
 #include "run/launch.hpp"
+#include "run/system.hpp"
 #include "workload/program.hpp"
 
 namespace hpclaunch::workload {
@@ -94,16 +98,51 @@ TEST(WorkloadFlags, EachBadValueComesWithItsFix) {
   }
 }
 
-TEST(WorkloadFlags, TheManualAndTheHelpListEveryFlagAndMetric) {
+TEST(WorkloadTable, TheManualAndTheHelpListEveryWorkloadFlagAndMetric) {
   const std::string manual = test::read_file(test::source_dir() + "/docs/workloads.md");
-  for (const std::string& workload : workload_names()) {
-    for (const std::string& flag : flag_names(workload)) {
-      EXPECT_THAT(help_text(workload), HasSubstr(" --" + flag + " "));
-      EXPECT_NE(manual.find("`--" + flag), std::string::npos) << flag;
+  std::set<std::string> known;
+  for (const WorkloadSpec& spec : workloads()) {
+    EXPECT_TRUE(contains(manual, format("`%s`", spec.name))) << spec.name;
+    known.insert(spec.name);
+    for (const Flag& flag : spec.flags) {
+      EXPECT_THAT(help_text(spec.name), HasSubstr(format(" --%s ", flag.name)));
+      EXPECT_TRUE(contains(manual, format("`--%s`", flag.name))) << flag.name;
+      known.insert({format("--%s", flag.name), format("-%c", flag.letter)});
     }
-    for (const std::string& metric : metric_names(workload)) {
-      EXPECT_NE(manual.find("`" + metric + "`"), std::string::npos) << metric;
+    for (const MetricSpec& metric : spec.metrics) {
+      EXPECT_TRUE(contains(manual, format("`%s`", metric.name))) << metric.name;
+      known.insert(metric.name);
     }
+  }
+  // And its tables of flags and metrics list nothing else.
+  bool is_listing = false;
+  for (const std::string_view line : split(manual, '\n')) {
+    const std::vector<std::string_view> cells = split(line, '|');
+    is_listing = cells.size() > 2 && (is_listing || cells[1] == "Flag" || cells[1] == "Metric");
+    if (!is_listing) continue;
+    const std::vector<std::string_view> parts = split(cells[1], '`');
+    for (size_t i = 1; i < parts.size(); i += 2)
+      EXPECT_EQ(known.count(std::string(parts[i])), 1U) << parts[i];
+  }
+}
+
+TEST(WorkloadTable, AMetricsNameMeansTheSameInEveryRow) {
+  for (const WorkloadSpec& spec : workloads()) {
+    for (const MetricSpec& metric : spec.metrics) {
+      const MetricSpec* first = find_metric(metric.name);
+      EXPECT_STREQ(metric.unit, first->unit) << metric.name;
+      EXPECT_EQ(metric.better, first->better) << metric.name;
+      EXPECT_EQ(metric.headline_rank, first->headline_rank) << metric.name;
+    }
+  }
+}
+
+TEST(WorkloadTable, EveryRowHasADriverThatReportsItsMetrics) {
+  for (const WorkloadSpec& spec : workloads()) {
+    const test::WorkloadRun run = test::run_alone(format("%s -n 1 -w 0", spec.name));
+    EXPECT_THAT(run.keys("/metrics"),
+                testing::UnorderedElementsAreArray(reported_metrics(spec.name, {})))
+        << spec.name << ": " << run.reason;
   }
 }
 

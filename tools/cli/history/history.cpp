@@ -16,6 +16,7 @@
 #include "cli/inputs.hpp"
 #include "cli/output.hpp"
 #include "cli/terminal.hpp"
+#include "report/verdicts.hpp"
 
 namespace hpclaunch::cli {
 namespace {
@@ -42,8 +43,8 @@ std::string main_metric(const JobHistory& history) {
                                    [](const auto& point) { return !point.baselines.empty(); });
   if (judged != history.points.rend()) return judged->baselines.begin()->first;
   const auto names = metrics_in({&history, 1});
-  for (const char* name : {"busbw", "samples_per_second"}) {
-    if (names.contains(name)) return name;
+  for (const auto& name : names) {
+    if (report::headline_rank(name) == 1) return name;
   }
   return names.empty() ? "" : *names.begin();
 }
