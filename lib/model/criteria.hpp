@@ -52,6 +52,8 @@ struct Criteria {
   std::map<std::string, Expectation> expect{};
   LogRules log{};
   bool last_step_decides = false;
+  /// The job's keys that have a `JobKey::verdict_schema`. Its other members are unset.
+  Job keys{};
 };
 
 }  // namespace hpclaunch

@@ -2,8 +2,6 @@
 #pragma once
 
 #include <string>
-#include <type_traits>
-#include <utility>
 #include <vector>
 
 #include "base/strings.hpp"
@@ -34,21 +32,6 @@ std::string describe_value(const T& value) {
     for (const auto& item : value) items.push_back(describe_value(item));
     return text::join(items, ", ");
   }
-}
-
-/// The keys that it sets, with their values: none when unset, and one for each entry of a map.
-template <class T>
-std::vector<std::pair<std::string, std::string>> describe_field(const std::string& key,
-                                                                const T& field) {
-  std::vector<std::pair<std::string, std::string>> rows;
-  if constexpr (requires { typename T::mapped_type; }) {
-    rows.reserve(field.size());
-    for (const auto& [name, value] : field)
-      rows.emplace_back(key + "." += name, describe_value(value));
-  } else if (auto value = describe_value(field); !value.empty()) {
-    rows.emplace_back(key, std::move(value));
-  }
-  return rows;
 }
 
 }  // namespace hpclaunch

@@ -3,20 +3,11 @@
 #include <algorithm>
 
 #include "model/diagnostics.hpp"
+#include "model/job_keys.hpp"
 #include "model/settings.hpp"
 
 namespace hpclaunch {
 namespace {
-
-template <class T>
-bool is_unset(const std::optional<T>& value) {
-  return !value;
-}
-bool is_unset(const HostList& value) { return value.names.empty(); }
-template <class T>
-bool is_unset(const T& value) {
-  return value.empty();
-}
 
 template <class T>
 std::size_t bytes_in(const T& value) {
@@ -93,8 +84,8 @@ class DefaultTaker {
 void apply_defaults(Job& job, const Job& defaults) {
   DefaultTaker taker(job, defaults);
   if (job.body.index() == 0 && taker.claim("body")) job.body = defaults.body;
-  for_each_job_field(
-      [&](const char* key, auto member) { taker.take(key, job.*member, defaults.*member); });
+  for (const auto& key : job_keys())
+    key.with_member([&](auto member) { taker.take(key.name, job.*member, defaults.*member); });
 }
 
 Location origin_of(const Job& job, const std::string& key) {
@@ -118,7 +109,8 @@ bool has_secret(const Job& job, std::string_view name) {
 std::size_t approximate_size(const Job& job) {
   std::size_t size = sizeof job + job.name.size() +
                      std::visit([](const auto& body) { return bytes_in(body); }, job.body);
-  for_each_job_field([&](const char* /*key*/, auto member) { size += bytes_in(job.*member); });
+  for (const auto& key : job_keys())
+    key.with_member([&](auto member) { size += bytes_in(job.*member); });
   return size + bytes_in(job.origins) + bytes_in(job.layers);
 }
 

@@ -4,7 +4,6 @@
 #include <re2/re2.h>
 
 #include <algorithm>
-#include <array>
 #include <map>
 
 #include "base/strings.hpp"
@@ -16,43 +15,36 @@ namespace {
 // Small enough that a product of three counts fits 64 bits.
 constexpr std::int64_t largest_count = 2'000'000;
 
-struct KnownOption {
-  std::string_view name;
-  char letter;
+struct KnownOption : SbatchName {
   /// The job key that stands for it, if any.
-  std::string_view key;
-  Family family;
+  const JobKey* key = nullptr;
 };
 
-constexpr std::array<KnownOption, 27> known_options{{
-    {"nodes", 'N', "nodes", Family::none},
-    {"ntasks", 'n', "", Family::tasks},
-    {"ntasks-per-node", 0, "tasks_per_node", Family::tasks},
-    {"ntasks-per-gpu", 0, "", Family::tasks},
-    {"gpus", 'G', "", Family::gpus},
-    {"gpus-per-node", 0, "gpus_per_node", Family::gpus},
-    {"gpus-per-socket", 0, "", Family::gpus},
-    {"gpus-per-task", 0, "", Family::gpus},
-    {"gres", 0, "gres", Family::gpus},
-    {"tres-per-task", 0, "", Family::gpus},
-    {"cpus-per-task", 'c', "cpus_per_task", Family::cpus},
-    {"cpus-per-gpu", 0, "", Family::cpus},
-    {"mem", 0, "memory", Family::memory},
-    {"mem-per-cpu", 0, "", Family::memory},
-    {"mem-per-gpu", 0, "", Family::memory},
-    {"sockets-per-node", 0, "", Family::none},
-    {"time", 't', "walltime", Family::none},
-    {"account", 'A', "account", Family::none},
-    {"partition", 'p', "partition", Family::none},
-    {"qos", 'q', "qos", Family::none},
-    {"reservation", 0, "reservation", Family::none},
-    {"constraint", 'C', "constraint", Family::none},
-    {"nodelist", 'w', "nodelist", Family::none},
-    {"exclude", 'x', "exclude", Family::none},
-    {"exclusive", 0, "exclusive", Family::none},
-    {"comment", 0, "comment", Family::none},
-    {"chdir", 'D', "", Family::none},
-}};
+/// The sbatch options whose meaning matters here. Those of job keys come in the order in which a
+/// script lists them.
+const std::vector<KnownOption>& known_options() {
+  static const auto options = [] {
+    std::vector<KnownOption> all{{{"ntasks", 'n', Family::tasks}},
+                                 {{"ntasks-per-gpu", 0, Family::tasks}},
+                                 {{"gpus", 'G', Family::gpus}},
+                                 {{"gpus-per-socket", 0, Family::gpus}},
+                                 {{"gpus-per-task", 0, Family::gpus}},
+                                 {{"tres-per-task", 0, Family::gpus}},
+                                 {{"cpus-per-gpu", 0, Family::cpus}},
+                                 {{"mem-per-cpu", 0, Family::memory}},
+                                 {{"mem-per-gpu", 0, Family::memory}},
+                                 {{"sockets-per-node"}},
+                                 {{"chdir", 'D'}}};
+    for (const bool is_last : {false, true}) {
+      for (const auto& key : job_keys()) {
+        if (!key.sbatch.name.empty() && key.has(JobKey::sbatch_last) == is_last)
+          all.push_back({key.sbatch, &key});
+      }
+    }
+    return all;
+  }();
+  return options;
+}
 
 /// Null for any other option, and for an abbreviation that sbatch would find ambiguous.
 const KnownOption* known_option(const SbatchOption& option) {
@@ -60,7 +52,7 @@ const KnownOption* known_option(const SbatchOption& option) {
   const SbatchOption named{option.is("tasks-per-node") ? "--ntasks-per-node" : option.flag};
   const KnownOption* found = nullptr;
   int matches = 0;
-  for (const auto& known : known_options) {
+  for (const auto& known : known_options()) {
     if (!named.is(known.name, known.letter)) continue;
     if (named.flag.size() == known.name.size() + 2) return &known;
     found = &known;
@@ -104,6 +96,27 @@ std::vector<std::string> directive_lines(const Job& job) {
   return script != nullptr ? directives_of(script->text) : std::vector<std::string>{};
 }
 
+/// No value when the job's key asks nothing of sbatch.
+std::optional<Written> option_of_key(const Job& job, const KnownOption& known) {
+  const JobKey& key = *known.key;
+  const auto described = key.describe(job);
+  if (described.empty()) return std::nullopt;
+  const auto& value = described.front().second;
+  Written written{{fmt::format("--{}", known.name)}, &known, key.name};
+  if (key.holds<std::optional<bool>>()) {
+    written.is_denial = value == "false";
+    // A cluster's default does not take a switch out of a script.
+    if (written.is_denial && layer_of(job, key.name) == cluster_layer) return std::nullopt;
+  } else if (const auto* count = std::get_if<std::optional<int> Job::*>(&key.member);
+             count != nullptr && job.**count <= 0) {
+    if (known.family != Family::gpus || job.**count != 0) return std::nullopt;
+    written.is_denial = true;
+  } else {
+    written.option.value = value;
+  }
+  return written;
+}
+
 /// In the order in which sbatch reads them.
 std::vector<Written> written_options(const Job& job, const std::vector<std::string>& lines) {
   std::vector<Written> all;
@@ -111,38 +124,10 @@ std::vector<Written> written_options(const Job& job, const std::vector<std::stri
     for (const auto& option : options_of_directives({lines[line]}))
       all.push_back({option, known_option(option), "body", line});
   }
-  const auto add_option = [&](const SbatchOption& option, bool is_denial = false) {
-    if (const auto* known = known_option(option))
-      all.push_back({option, known, std::string(known->key), 0, is_denial});
-  };
-  const auto add = [&](const char* flag, const std::string& value) {
-    if (!value.empty()) add_option({flag, value});
-  };
-  const auto counted = [](std::optional<int> count) {
-    return count.value_or(0) > 0 ? std::to_string(count.value_or(0)) : "";
-  };
-  add("--nodes", counted(job.nodes));
-  add("--ntasks-per-node", counted(job.tasks_per_node));
-  if (job.gpus_per_node == 0) {
-    add_option({"--gpus-per-node"}, true);
-  } else if (job.gpus_per_node) {
-    add("--gpus-per-node",
-        (job.gpu_type.empty() ? "" : job.gpu_type + ":") + counted(job.gpus_per_node));
+  for (const auto& known : known_options()) {
+    if (known.key == nullptr) continue;
+    if (auto written = option_of_key(job, known)) all.push_back(std::move(*written));
   }
-  add("--gres", job.gres);
-  add("--cpus-per-task", counted(job.cpus_per_task));
-  if (job.memory) add("--mem", job.memory->to_string());
-  if (job.walltime) add("--time", job.walltime->to_string());
-  add("--account", job.account);
-  add("--partition", job.partition);
-  add("--qos", job.qos);
-  add("--reservation", job.reservation);
-  add("--constraint", job.constraint);
-  add("--nodelist", job.nodelist.to_string());
-  add("--exclude", job.exclude.to_string());
-  if (job.exclusive && (*job.exclusive || layer_of(job, "exclusive") != cluster_layer))
-    add_option({"--exclusive"}, !*job.exclusive);
-  add("--comment", job.comment);
   for (const auto& option : parse_sbatch_options(job.sbatch))
     all.push_back({option, known_option(option), "sbatch"});
   return all;
@@ -269,9 +254,8 @@ Directives directives_for(const Job& job, const std::vector<Setting>& settings) 
 }
 
 bool is_slurm_key(std::string_view key) {
-  return key == "sbatch" ||
-         (!key.empty() && std::any_of(known_options.begin(), known_options.end(),
-                                      [&](const KnownOption& known) { return known.key == key; }));
+  const auto* row = find_job_key(key);
+  return key == "sbatch" || (row != nullptr && !row->sbatch.name.empty());
 }
 
 Gpus gpus_in(std::string_view value) {

@@ -9,12 +9,10 @@
 #include <vector>
 
 #include "hpclaunch/job.hpp"
+#include "model/job_keys.hpp"
 #include "model/sbatch_options.hpp"
 
 namespace hpclaunch {
-
-/// Options that are different ways to ask for one resource.
-enum class Family { none, gpus, memory, tasks, cpus };
 
 /// The value in force for an option, or for one resource in the list of `--gres` or
 /// `--tres-per-task`.
@@ -55,7 +53,7 @@ std::vector<Setting> settings_of(const Job& job);
 /// All others stay as they were written, since the text of a script identifies a run.
 Directives directives_for(const Job& job, const std::vector<Setting>& settings);
 
-/// Whether `Job::layers` has a use for the key.
+/// Whether the key is `sbatch`, or stands for an sbatch option. Only these have `Job::layers`.
 bool is_slurm_key(std::string_view key);
 
 struct Gpus {

@@ -11,7 +11,8 @@
 
 namespace hpclaunch {
 
-/// Of a new plan. Release 0.1.0 wrote 1, and must not judge a later plan by its own rules.
+/// The schema of a new plan, unless it sets a key with a higher `JobKey::verdict_schema`. Release
+/// 0.1.0 wrote 1, and must not judge a later plan by its own rules.
 constexpr int plan_schema = 2;
 
 struct StoredSecret {
@@ -34,11 +35,10 @@ struct StoredJob {
   std::vector<std::size_t> needs{};
   /// The blob that lists the files to stage, if any.
   std::string manifest{};
-  std::vector<std::string> artifacts{};
+  /// The job's keys that are `JobKey::stored`, such as `retries`. Its other members are unset.
+  Job keys{};
   /// Where artifacts are looked for; empty for the output folder.
   std::string workdir{};
-  int retries = 0;
-  bool allow_failure = false;
   /// When not empty, the job does not fit this cluster and is never submitted.
   std::string skip_reason{};
   std::string image{};

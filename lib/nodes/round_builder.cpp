@@ -15,6 +15,7 @@
 #include "flags/workloads.hpp"
 #include "model/diagnostics.hpp"
 #include "model/job_fields.hpp"
+#include "model/job_keys.hpp"
 #include "model/request.hpp"
 #include "plan/script/words.hpp"
 
@@ -36,20 +37,12 @@ constexpr auto time_for_container = 5min;
 
 /// What of a job's keys says where and how it runs, and not what it runs or how it is judged.
 Job settings_from(const Job& own, const Job& defaults) {
-  Job job = own;
-  apply_defaults(job, defaults);
-  job.expect.clear();
-  job.metrics.clear();
-  job.reader.clear();
-  job.must_match.clear();
-  job.must_not_match.clear();
-  job.needs.clear();
-  job.files.clear();
-  job.artifacts.clear();
-  job.steps = std::nullopt;
-  job.retries = std::nullopt;
-  job.allow_failure = std::nullopt;
-  job.exclude = {};
+  Job merged = own;
+  apply_defaults(merged, defaults);
+  Job job = keys_for(JobKey::in_node_checks, merged);
+  job.origins = merged.origins;
+  job.layers = merged.layers;
+  // A cluster's defaults for these are meant for a suite's jobs.
   job.options = own.options;
   job.walltime = own.walltime;
   job.tasks_per_node = own.tasks_per_node;

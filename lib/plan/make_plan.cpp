@@ -9,6 +9,7 @@
 #include "model/check_job.hpp"
 #include "model/check_measures.hpp"
 #include "model/job_fields.hpp"
+#include "model/job_keys.hpp"
 #include "model/outputs.hpp"
 #include "model/request.hpp"
 #include "model/variables.hpp"
@@ -114,7 +115,8 @@ Criteria criteria_of(const Job& job, const Request& request) {
   Criteria criteria{
       .ranks = ranks_of(job, request),
       .log = {job.metrics, job.reader, job.must_match, job.must_not_match},
-      .last_step_decides = job.steps == Steps::last && std::holds_alternative<Script>(job.body)};
+      .last_step_decides = job.steps == Steps::last && std::holds_alternative<Script>(job.body),
+      .keys = keys_for_verdict(job)};
   if (const auto* workload = std::get_if<Workload>(&job.body)) {
     criteria.workload = workload->name;
     criteria.backend = job.options.at("backend");
@@ -154,9 +156,7 @@ StoredJob stored_form(Job job, const Request& request, const Cluster& cluster, S
                    .is_script = std::holds_alternative<Script>(job.body),
                    .criteria = std::move(criteria),
                    .manifest = stager.manifest_for(job),
-                   .artifacts = job.artifacts,
-                   .retries = job.retries.value_or(0),
-                   .allow_failure = job.allow_failure.value_or(false),
+                   .keys = keys_for(JobKey::stored, job),
                    .image = job.container ? text::one_line(show_outputs(job.container->image)) : "",
                    .shape = shape_of(job),
                    .is_drill = job.options.contains("inject")};

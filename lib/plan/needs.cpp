@@ -7,8 +7,8 @@
 #include <set>
 
 #include "base/strings.hpp"
-#include "model/describe.hpp"
 #include "model/job_fields.hpp"
+#include "model/job_keys.hpp"
 #include "model/outputs.hpp"
 
 namespace hpclaunch {
@@ -55,10 +55,9 @@ void check_outputs_used(const Job& job, Diagnostics& diagnostics) {
                       fmt::format("the outputs of {} and {} would both be ${}; rename one",
                                   in_quotes(other->second), in_quotes(need), other->first));
   }
-  for_each_job_field([&](const std::string& key, auto member) {
-    const bool allowed = key == "variables" || key == "mounts" || key == "workdir" ||
-                         key == "options" || key == "srun" || key == "container";
-    for (const auto& [name, value] : describe_field(key, job.*member)) {
+  for (const auto& key : job_keys()) {
+    const bool allowed = key.has(JobKey::takes_outputs);
+    for (const auto& [name, value] : key.describe(job)) {
       for (const auto& piece : cut_at_outputs(value)) {
         if (!piece.is_variable || (allowed && job_of_variable.contains(piece.text))) continue;
         diagnostics.error(
@@ -69,10 +68,10 @@ void check_outputs_used(const Job& job, Diagnostics& diagnostics) {
                           in_quotes(job.name))
                     : fmt::format(
                           "an output folder is known only when the job runs, so {} cannot use one",
-                          key));
+                          key.name));
       }
     }
-  });
+  }
 }
 
 }  // namespace

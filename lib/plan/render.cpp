@@ -7,6 +7,7 @@
 #include "model/describe.hpp"
 #include "model/diagnostics.hpp"
 #include "model/job_fields.hpp"
+#include "model/job_keys.hpp"
 #include "model/json.hpp"
 #include "model/outputs.hpp"
 #include "plan/plan_data.hpp"
@@ -35,6 +36,28 @@ std::string explain_value(const Job& job, const std::string& key, const std::str
          "\n";
 }
 
+/// Adds a key to a job in the `render` document. What is unset is null, or an empty list.
+template <class T>
+void add_field(Json& fields, const std::string& name, const T& value) {
+  if constexpr (std::is_same_v<T, std::optional<Walltime>>) {
+    const auto limit = value ? value->limit() : std::nullopt;
+    fields[name + "_seconds"] = limit ? Json(limit->count()) : Json();
+  } else if constexpr (std::is_same_v<T, std::optional<int>> ||
+                       std::is_same_v<T, std::optional<bool>>) {
+    fields[name] = or_null(value);
+  } else if constexpr (requires { typename T::mapped_type; }) {
+    fields[name] = Json::object();
+    for (const auto& [entry, item] : value)
+      fields[name][entry] = show_outputs(describe_value(item));
+  } else if constexpr (!std::is_same_v<T, std::string> && requires { value.begin(); }) {
+    fields[name] = Json::array();
+    for (const auto& item : value) fields[name].push_back(show_outputs(describe_value(item)));
+  } else {
+    const auto text = show_outputs(describe_value(value));
+    fields[name] = text.empty() ? Json() : Json(text);
+  }
+}
+
 }  // namespace
 
 std::string explain(const Plan& plan) {
@@ -50,12 +73,10 @@ std::string explain(const Plan& plan) {
       text += explain_value(job, "script", "body",
                             text::count_of(std::ssize(text::lines(script)), "line"));
     }
-    for_each_job_field([&](const char* field, auto member) {
-      for (const auto& [key, value] : describe_field(field, job.*member)) {
-        const bool has_type = key == "gpus_per_node" && !job.gpu_type.empty();
-        text += explain_value(job, key, key, has_type ? job.gpu_type + ":" += value : value);
-      }
-    });
+    for (const auto& key : job_keys()) {
+      for (const auto& [name, value] : key.describe(job))
+        text += explain_value(job, name, name, value);
+    }
     text += "\n";
   }
   const auto& hours = PlanData::of(plan).node_hours;
@@ -91,24 +112,17 @@ std::string to_json(const Plan& plan) {
   auto jobs = Json::array();
   for (std::size_t i = 0; i < data.jobs.size(); ++i) {
     const auto& job = data.jobs[i];
-    const auto limit = job.walltime ? job.walltime->limit() : std::nullopt;
-    auto mounts = Json::array();
-    for (const auto& mount : job.mounts) mounts.push_back(show_outputs(mount.to_string()));
-    jobs.push_back(
-        {{"name", job.name},
-         {"nodes", or_null(job.nodes)},
-         {"tasks_per_node", or_null(job.tasks_per_node)},
-         {"gpus_per_node", job.gpus_per_node.value_or(0)},
-         {"gpu_type", job.gpu_type.empty() ? Json() : Json(job.gpu_type)},
-         {"walltime_seconds", limit ? Json(limit->count()) : Json()},
-         {"account", job.account.empty() ? Json() : Json(job.account)},
-         {"partition", job.partition.empty() ? Json() : Json(job.partition)},
-         {"container", job.container ? Json(show_outputs(job.container->image)) : Json()},
-         {"mounts", mounts},
-         {"needs", job.needs},
-         {"tags", job.tags},
-         {"sbatch_arguments", data.stored[i].arguments},
-         {"script_text", data.stored[i].script}});
+    Json fields{{"name", job.name}};
+    for (const auto& key : job_keys()) {
+      if (!key.has(JobKey::in_render_json)) continue;
+      key.with_member([&](auto member) { add_field(fields, key.name, job.*member); });
+      if (key.syntax != JobKey::Syntax::typed_count) continue;
+      fields[key.name] = job.gpus_per_node.value_or(0);
+      add_field(fields, "gpu_type", job.gpu_type);
+    }
+    fields["sbatch_arguments"] = data.stored[i].arguments;
+    fields["script_text"] = data.stored[i].script;
+    jobs.push_back(std::move(fields));
   }
   return dump({{"schema", 1},
                {"suite", data.name},

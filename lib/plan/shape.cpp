@@ -7,23 +7,31 @@
 
 #include "base/strings.hpp"
 #include "base/unicode.hpp"
+#include "model/job_keys.hpp"
 #include "model/request.hpp"
 
 namespace hpclaunch {
 
 std::string shape_of(const Job& job) {
-  static const std::map<std::string, char> sizing_options{
-      {"nodes", 'N'},     {"ntasks", 'n'},      {"ntasks-per-node", 0}, {"cpus-per-task", 'c'},
-      {"gpus", 'G'},      {"gpus-per-node", 0}, {"gpus-per-task", 0},   {"gres", 0},
-      {"partition", 'p'}, {"constraint", 'C'}};
   static const std::set<std::string> idle_flags{"inject", "timeout",    "seed",
                                                 "json",   "shared-dir", "require"};
 
+  // An sbatch option counts by what Slurm is asked for, wherever it was written. These have no key.
+  std::vector<SbatchName> sizing_options{{"ntasks", 'n'}, {"gpus", 'G'}, {"gpus-per-task"}};
   std::map<std::string, std::string> sizes;
+  for (const auto& key : job_keys()) {
+    if (!key.has(JobKey::in_shape)) continue;
+    if (key.sbatch.name.empty()) {
+      for (const auto& entry : key.describe(job)) sizes.insert(entry);
+    } else {
+      sizing_options.push_back(key.sbatch);
+    }
+  }
   const auto take = [&](const std::vector<SbatchOption>& options) {
     for (const auto& option : options) {
-      for (const auto& [name, letter] : sizing_options) {
-        if (option.is(name, letter)) sizes[name] = option.value.value_or("");
+      for (const auto& sizing : sizing_options) {
+        if (option.is(sizing.name, sizing.letter))
+          sizes[std::string(sizing.name)] = option.value.value_or("");
       }
     }
   };

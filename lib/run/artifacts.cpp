@@ -146,7 +146,7 @@ void Run::fetch_artifacts(const std::filesystem::path& folder, const WaitOptions
     const auto& done = driver.state().jobs[i].outcome;
     // Also for a job that never ran, whose copies from an earlier run must go.
     store::ArtifactFolder target(folder, plan.suite, planned.name, plan.token);
-    if (planned.artifacts.empty() || !done || done->outcome.nodes.empty()) continue;
+    if (planned.keys.artifacts.empty() || !done || done->outcome.nodes.empty()) continue;
     store::ArtifactListing listing;
     try {
       listing = run::ArtifactCopier(driver, target, options.stop).copy(i);

@@ -109,7 +109,8 @@ class Decider {
   [[nodiscard]] bool exit_code_decides(std::size_t index) const {
     const auto& planned = plan_.jobs[index];
     return planned.criteria.workload.empty() && planned.criteria.log.empty() &&
-           state_.jobs[index].attempt > planned.retries && !may_hold_test_results(planned);
+           state_.jobs[index].attempt > planned.keys.retries.value_or(0) &&
+           !may_hold_test_results(planned);
   }
 
   /// Slurm goes by one job's exit code, and takes a job that it has forgotten for a success.
@@ -376,9 +377,10 @@ bool may_hold_test_results(const StoredJob& job) {
   // Only a spelt-out file extension rules them out. `.d` is the usual ending of a folder.
   static const RE2 extension(R"([^/]\.[a-zA-Z]\w*$)");
   static const RE2 xml_or_folder(R"((?i)\.(xml|d)$)");
-  return std::any_of(job.artifacts.begin(), job.artifacts.end(), [](const std::string& glob) {
-    return !RE2::PartialMatch(glob, extension) || RE2::PartialMatch(glob, xml_or_folder);
-  });
+  return std::any_of(
+      job.keys.artifacts.begin(), job.keys.artifacts.end(), [](const std::string& glob) {
+        return !RE2::PartialMatch(glob, extension) || RE2::PartialMatch(glob, xml_or_folder);
+      });
 }
 
 Actions next_actions(const store::RunState& state, const StoredPlan& plan, const Policy& policy,

@@ -38,7 +38,7 @@ std::vector<Artifact> Run::read_artifacts(const std::string& glob, const std::st
   for (std::size_t i = 0; i < driver.state().jobs.size(); ++i) {
     const auto& planned = driver.folder().plan().jobs[i];
     const auto& done = driver.state().jobs[i].outcome;
-    if (planned.artifacts.empty() || !done || done->outcome.nodes.empty()) continue;
+    if (planned.keys.artifacts.empty() || !done || done->outcome.nodes.empty()) continue;
     std::map<std::string, std::string> contents;
     retry([&] {
       run::read_test_files(driver, i, stop, [&](const std::string& name, const std::string& xml) {

@@ -6,6 +6,7 @@
 #include "base/strings.hpp"
 #include "embedded/setup_functions.hpp"
 #include "model/job_fields.hpp"
+#include "model/job_keys.hpp"
 #include "model/request.hpp"
 #include "slurm/client.hpp"
 #include "slurm/login.hpp"
@@ -24,27 +25,8 @@ Cluster connected(Cluster cluster) {
 
 Job surroundings_of(Job like, const Job& defaults) {
   apply_defaults(like, defaults);
-  Job job{.gpus_per_node = like.gpus_per_node,
-          .memory = like.memory,
-          .exclusive = like.exclusive,
-          .account = like.account,
-          .partition = like.partition,
-          .qos = like.qos,
-          .reservation = like.reservation,
-          .constraint = like.constraint,
-          .comment = like.comment,
-          .exclude = like.exclude,
-          .container = like.container,
-          .mounts = like.mounts,
-          .workload_dir = like.workload_dir,
-          .variables = like.variables,
-          .secrets = like.secrets,
-          .templates = like.templates,
-          .sbatch = like.sbatch,
-          .srun = like.srun,
-          .gpu_type = like.gpu_type,
-          .gres = like.gres,
-          .layers = like.layers};
+  Job job = keys_for(JobKey::in_setup, like);
+  job.layers = like.layers;
   // These are set for each job here, and are not the cluster's.
   for (const char* key : {"nodes", "tasks_per_node", "cpus_per_task", "walltime"})
     job.layers.erase(key);

@@ -26,7 +26,7 @@ void RunFolder::list_artifacts(shell::Program& program, AttemptId id, int restar
       fmt::format("{}/jobs/{}{}/output", path_, folder_of(id), restart_suffix(restart));
   std::vector<std::string> words{
       "list_artifacts", is_cluster_path(job.workdir) ? job.workdir : output + "/" + job.workdir};
-  words.insert(words.end(), job.artifacts.begin(), job.artifacts.end());
+  words.insert(words.end(), job.keys.artifacts.begin(), job.keys.artifacts.end());
   program.use(embedded::store_artifacts);
   program.call(words);
 }

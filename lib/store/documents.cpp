@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <climits>
+#include <stdexcept>
 
 #include "base/strings.hpp"
 #include "base/unicode.hpp"
 #include "model/job_fields.hpp"
+#include "model/job_keys.hpp"
 #include "model/json.hpp"
 
 namespace hpclaunch::store {
@@ -40,6 +42,55 @@ std::vector<std::string> decode_words(const Json& list) {
   return words;
 }
 
+bool is_stored(const JobKey& key) { return key.has(JobKey::stored) || key.verdict_schema > 0; }
+
+/// The member of a `StoredJob` that holds this key.
+auto& holder_of(const JobKey& key, auto& job) {
+  return key.verdict_schema > 0 ? job.criteria.keys : job.keys;
+}
+
+/// The JSON of a stored key's value, by the type of its member.
+Json encode_key(const std::string& value) { return encode_bytes(value); }
+Json encode_key(const std::vector<std::string>& value) { return encode_words(value); }
+Json encode_key(const std::optional<int>& value) { return or_null(value); }
+Json encode_key(const std::optional<bool>& value) { return or_null(value); }
+Json encode_key(const auto& /*value*/) {
+  throw std::logic_error("a stored job key has a type that encode_key lacks");
+}
+
+void decode_key(const Json& job, const char* key, std::string& value) {
+  value = decode_bytes(job.at(key));
+}
+void decode_key(const Json& job, const char* key, std::vector<std::string>& value) {
+  value = decode_words(job.at(key));
+}
+void decode_key(const Json& job, const char* key, std::optional<int>& value) {
+  value = static_cast<int>(count_at(job, key, INT_MAX));
+}
+void decode_key(const Json& job, const char* key, std::optional<bool>& value) {
+  value = job.at(key).get<bool>();
+}
+void decode_key(const Json& /*job*/, const char* /*key*/, auto& /*value*/) {
+  throw std::logic_error("a stored job key has a type that decode_key lacks");
+}
+
+/// The lowest schema whose readers know every check of the plan.
+int schema_for(const StoredPlan& plan) {
+  int schema = plan.schema;
+  for (const auto& key : job_keys()) {
+    const auto sets_it = [&](const StoredJob& job) { return key.is_set(job.criteria.keys); };
+    if (key.verdict_schema > schema && std::any_of(plan.jobs.begin(), plan.jobs.end(), sets_it))
+      schema = key.verdict_schema;
+  }
+  return schema;
+}
+
+int latest_plan_schema() {
+  int schema = plan_schema;
+  for (const auto& key : job_keys()) schema = std::max(schema, key.verdict_schema);
+  return schema;
+}
+
 Json encode_job(const StoredJob& job) {
   auto metrics = Json::object();
   for (const auto& [name, metric] : job.criteria.log.metrics) {
@@ -51,31 +102,39 @@ Json encode_job(const StoredJob& job) {
   for (const auto& secret : job.secrets) {
     secrets.push_back({{"name", secret.name}, {"from_environment", secret.from_environment}});
   }
-  return {{"name", job.name},
-          {"script", encode_bytes(job.script)},
-          {"arguments", encode_words(job.arguments)},
-          {"is_script", job.is_script},
-          {"workload", job.criteria.workload},
-          {"ranks", job.criteria.ranks},
-          {"backend", job.criteria.backend},
-          {"expect", expect_json(job.criteria.expect)},
-          {"metrics", metrics},
-          {"reader", job.criteria.log.reader},
-          {"must_match", job.criteria.log.must_match},
-          {"must_not_match", job.criteria.log.must_not_match},
-          {"has_added_labels", job.criteria.log.has_added_labels},
-          {"last_step_decides", job.criteria.last_step_decides},
-          {"secrets", secrets},
-          {"needs", job.needs},
-          {"manifest", job.manifest},
-          {"artifacts", encode_words(job.artifacts)},
-          {"workdir", encode_bytes(job.workdir)},
-          {"retries", job.retries},
-          {"allow_failure", job.allow_failure},
-          {"skip_reason", job.skip_reason},
-          {"image", job.image},
-          {"shape", job.shape},
-          {"is_drill", job.is_drill}};
+  Json json{{"name", job.name},
+            {"script", encode_bytes(job.script)},
+            {"arguments", encode_words(job.arguments)},
+            {"is_script", job.is_script},
+            {"workload", job.criteria.workload},
+            {"ranks", job.criteria.ranks},
+            {"backend", job.criteria.backend},
+            {"expect", expect_json(job.criteria.expect)},
+            {"metrics", metrics},
+            {"reader", job.criteria.log.reader},
+            {"must_match", job.criteria.log.must_match},
+            {"must_not_match", job.criteria.log.must_not_match},
+            {"has_added_labels", job.criteria.log.has_added_labels},
+            {"last_step_decides", job.criteria.last_step_decides},
+            {"secrets", secrets},
+            {"needs", job.needs},
+            {"manifest", job.manifest},
+            // Every release reads `artifacts`, `retries` and `allow_failure`, even when unset.
+            {"artifacts", Json::array()},
+            {"workdir", encode_bytes(job.workdir)},
+            {"retries", 0},
+            {"allow_failure", false},
+            {"skip_reason", job.skip_reason},
+            {"image", job.image},
+            {"shape", job.shape},
+            {"is_drill", job.is_drill}};
+  // Only keys that are set, so that a new key leaves the hash of other plans as it was.
+  for (const auto& key : job_keys()) {
+    const Job& holder = holder_of(key, job);
+    if (is_stored(key) && key.is_set(holder))
+      key.with_member([&](auto member) { json[key.name] = encode_key(holder.*member); });
+  }
+  return json;
 }
 
 /// Of the fields as they were stored, so that a release which has more still agrees.
@@ -106,14 +165,16 @@ StoredJob decode_job(const Json& json) {
                              .last_step_decides = json.at("last_step_decides")},
                 .needs = json.at("needs"),
                 .manifest = json.at("manifest"),
-                .artifacts = decode_words(json.at("artifacts")),
                 .workdir = decode_bytes(json.at("workdir")),
-                .retries = static_cast<int>(count_at(json, "retries", INT_MAX)),
-                .allow_failure = json.at("allow_failure"),
                 .skip_reason = json.at("skip_reason"),
                 .image = json.at("image"),
                 .shape = json.at("shape"),
                 .is_drill = json.at("is_drill")};
+  for (const auto& key : job_keys()) {
+    if (is_stored(key) && json.contains(key.name))
+      key.with_member(
+          [&](auto member) { decode_key(json, key.name, holder_of(key, job).*member); });
+  }
   for (const auto& item : json.at("expect").items()) {
     auto& limits = job.criteria.expect[item.key()];
     limits = {number_at(item.value(), "min"), number_at(item.value(), "max")};
@@ -204,7 +265,7 @@ std::string plan_hash(const StoredPlan& plan) { return hash_of_stored(encode_job
 
 std::string encode_plan(const StoredPlan& plan) {
   auto jobs = encode_jobs(plan);
-  return dump({{"schema", plan.schema},
+  return dump({{"schema", schema_for(plan)},
                {"run", plan.run},
                {"suite", plan.suite},
                {"cluster", plan.cluster},
@@ -227,7 +288,7 @@ StoredPlan decode_plan(const std::string& text, const std::string& path) {
   try {
     const auto json = Json::parse(text);
     const auto schema = count_at(json, "schema", INT_MAX);
-    check_schema(schema, path, plan_schema);
+    check_schema(schema, path, latest_plan_schema());
     StoredPlan plan{.run = json.at("run"),
                     .suite = json.at("suite"),
                     .cluster = json.at("cluster"),

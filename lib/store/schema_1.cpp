@@ -46,7 +46,7 @@ StoredPlan common_part(const StoredPlan& plan) {
 }  // namespace
 
 bool has_same_jobs(const StoredPlan& stored, const StoredPlan& wanted) {
-  if (stored.schema == wanted.schema) return plan_hash(stored) == plan_hash(wanted);
+  if (stored.schema > 1) return plan_hash(stored) == plan_hash(wanted);
   return plan_hash(common_part(stored)) == plan_hash(common_part(wanted));
 }
 

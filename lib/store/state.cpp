@@ -275,12 +275,12 @@ void apply_outcome(RunState& state, const StoredPlan& plan, std::size_t index,
   }
   if (!outcome.outcome.job_id.empty()) state.limited_at.reset();
   state.changed.insert(index);
-  if (!outcome.outcome.retryable || job.attempt > plan.jobs[index].retries) {
+  if (!outcome.outcome.retryable || job.attempt > plan.jobs[index].keys.retries.value_or(0)) {
     const auto verdict = outcome.outcome.verdict;
     tell_dependents(state, plan, index, verdict);
     note_sent(state, index);
-    if (!state.first_failure && !plan.jobs[index].allow_failure && verdict != Verdict::passed &&
-        verdict != Verdict::skipped) {
+    if (!state.first_failure && !plan.jobs[index].keys.allow_failure.value_or(false) &&
+        verdict != Verdict::passed && verdict != Verdict::skipped) {
       state.first_failure = index;
     }
     if (!job.outcome) --state.open;

@@ -106,7 +106,7 @@ std::string RunFolder::guarded_script(const Submission& submission) const {
   set("guard_job_name", own_job_name(own));
   if (job.is_script && has_default_tasks(own)) set("guard_default_tasks", "1");
   if (!folder.starts_with('/')) set("guard_chdir", folder);
-  set("guard_artifacts", text::join(job.artifacts, "\n"));
+  set("guard_artifacts", text::join(job.keys.artifacts, "\n"));
   set("guard_workdir", job.workdir);
 
   const char* kind = !job.is_script ? "step" : job.criteria.last_step_decides ? "last" : "worst";

@@ -43,7 +43,7 @@ JobReport job_report(const RunState& state, const RunFolder& folder, std::size_t
   const auto& job = state.jobs[index];
   const auto& planned = folder.plan().jobs[index];
   JobReport report{.name = planned.name,
-                   .allow_failure = planned.allow_failure,
+                   .allow_failure = planned.keys.allow_failure.value_or(false),
                    .image = planned.image,
                    .expect = planned.criteria.expect,
                    .shape = planned.shape};

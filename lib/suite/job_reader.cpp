@@ -9,6 +9,7 @@
 #include "base/strings.hpp"
 #include "model/check_job.hpp"
 #include "model/job_fields.hpp"
+#include "model/job_keys.hpp"
 #include "model/settings.hpp"
 #include "suite/command_list.hpp"
 #include "suite/measure_reader.hpp"
@@ -21,18 +22,19 @@ constexpr std::size_t largest_script_mib = 3;  // Slurm takes 4 MB by default, o
 /// Reads one key into the member of its type.
 class FieldReader {
  public:
-  FieldReader(Job& job, const Entry& entry, const std::filesystem::path& folder,
-              Variables& variables, Diagnostics& diagnostics)
+  FieldReader(Job& job, const Entry& entry, JobKey::Syntax syntax,
+              const std::filesystem::path& folder, Variables& variables, Diagnostics& diagnostics)
       : job_(job),
         folder_(folder),
         key_(entry.key),
+        syntax_(syntax),
         node_(entry.value),
         values_(variables),
         diagnostics_(diagnostics) {}
 
   void read(std::string& field) { field = text(); }
   void read(std::optional<int>& field) {
-    if (key_ != "gpus_per_node") {
+    if (syntax_ != JobKey::Syntax::typed_count) {
       field = values_.count(*node_, key_);
     } else if (const auto gpus = parse_gpus_per_node(text())) {
       field = static_cast<int>(gpus->count);
@@ -45,8 +47,8 @@ class FieldReader {
   void read(std::optional<bool>& field) { field = values_.flag(*node_, key_); }
   void read(std::optional<Memory>& field) { field = Memory::parse(text()); }
   void read(std::vector<std::string>& field) {
-    const bool is_regex = key_.ends_with("_match");
-    field = is_regex ? raw_texts(node_, key_) : values_.texts(node_, key_);
+    field =
+        syntax_ == JobKey::Syntax::verbatim ? raw_texts(node_, key_) : values_.texts(node_, key_);
   }
 
   void read(std::optional<Steps>& field) {
@@ -165,9 +167,11 @@ class FieldReader {
 
  private:
   [[nodiscard]] std::string text() const {
-    if (key_ == "partition") return text::join(values_.texts(node_, key_), ",");
-    if (key_ != "gres") return values_.text(*node_, key_);
-    return text::replace_all(text::trim(text::join(values_.texts(node_, key_), ",")), ", ", ",");
+    using enum JobKey::Syntax;
+    if (syntax_ == verbatim) return raw_text(*node_, key_);
+    if (syntax_ != comma_list && syntax_ != resource_list) return values_.text(*node_, key_);
+    const auto list = text::join(values_.texts(node_, key_), ",");
+    return syntax_ == comma_list ? list : text::replace_all(text::trim(list), ", ", ",");
   }
 
   /// Relative to the suite; in an included file, to that file if it is only there.
@@ -202,6 +206,7 @@ class FieldReader {
   Job& job_;
   const std::filesystem::path& folder_;
   const std::string& key_;
+  JobKey::Syntax syntax_;
   const NodePtr& node_;
   ValueReader values_;
   Diagnostics& diagnostics_;
@@ -209,14 +214,15 @@ class FieldReader {
 
 }  // namespace
 
-std::vector<std::string> job_keys() {
-  std::vector<std::string> keys{"workload", "command", "script"};
-  for_each_job_field([&](const char* key, auto /*member*/) { keys.emplace_back(key); });
-  return keys;
+std::vector<std::string> job_key_names() {
+  std::vector<std::string> names;
+  for (const auto& key : job_keys()) names.emplace_back(key.name);
+  return names;
 }
 
 bool is_body_key(std::string_view key) {
-  return key == "workload" || key == "command" || key == "script";
+  const auto* row = find_job_key(key);
+  return row != nullptr && row->is_body();
 }
 
 Job read_job(const Node& map, const std::filesystem::path& folder, Variables& variables,
@@ -225,14 +231,14 @@ Job read_job(const Node& map, const std::filesystem::path& folder, Variables& va
   for (const auto& entry : map.entries) {
     const Node& value = *entry.value;
     const bool cleared = value.kind == Node::Kind::null;
-    FieldReader reader(job, entry, folder, variables, diagnostics);
+    const auto* key = find_job_key(entry.key);
+    if (key == nullptr) continue;
+    FieldReader reader(job, entry, key->syntax, folder, variables, diagnostics);
     collect(diagnostics, value, [&] {
-      if (!is_body_key(entry.key)) {
+      if (!key->is_body()) {
         job.origins[entry.key] = value.mark.location();
         if (entry.layer != 0 && is_slurm_key(entry.key)) job.layers[entry.key] = entry.layer;
-        for_each_job_field([&](const char* key, auto member) {
-          if (entry.key == key && !cleared) reader.read(job.*member);
-        });
+        if (!cleared) key->with_member([&](auto member) { reader.read(job.*member); });
       } else if (!cleared) {
         if (!job.origins.emplace("body", value.mark.location()).second) {
           refuse(value, "a job has only one of workload, command and script; remove the others");

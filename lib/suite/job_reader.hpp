@@ -10,7 +10,7 @@
 namespace hpclaunch::suite {
 
 /// Every key that `read_job` reads.
-std::vector<std::string> job_keys();
+std::vector<std::string> job_key_names();
 
 bool is_body_key(std::string_view key);
 

@@ -75,7 +75,7 @@ Layers::Layers(const Node& root, std::string cluster, const std::vector<Override
       defaults_(root.find("defaults")),
       overrides_(tree_of(overrides)) {
   note_definitions(root.find("variables"), "");
-  auto keys = job_keys();
+  auto keys = job_key_names();
   check(overrides_, "a job", keys);
   keys.emplace_back("matrix");
   keys.emplace_back("clusters");
@@ -103,7 +103,7 @@ void Layers::check(const NodePtr& layer, const std::string& what,
     if (!clusters) return;
     for (const auto& entry : entries_of(*clusters, "clusters")) {
       clusters_.insert(entry.key);
-      auto own_keys = job_keys();
+      auto own_keys = job_key_names();
       own_keys.emplace_back("matrix");
       check(entry.value, "a job's entry for a cluster", own_keys);
     }

@@ -230,7 +230,7 @@ class ClusterReader {
 
   void read_defaults(const suite::Node& node, const char* key) {
     suite::entries_of(node, key);
-    suite::check_keys(node, suite::job_keys(), key, diagnostics_);
+    suite::check_keys(node, suite::job_key_names(), key, diagnostics_);
     Job& defaults = cluster_.defaults = suite::read_job(node, folder_, variables_, diagnostics_);
     const auto own = node.find("variables");
     if (!own) return;

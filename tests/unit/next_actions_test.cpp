@@ -265,10 +265,10 @@ TEST_F(Chain, DetachedItGoesInBatchesAsFarAsExitCodesDecide) {
   scan(0, length);
   EXPECT_THAT(next({.chains = true}).submit, SizeIs(200));
   EXPECT_THAT(next({.chains = true, .max_jobs = 2}).submit, ElementsAre(0, 1));
-  stored.jobs[1].artifacts = {"*.pt", "out/model.bin"};
+  stored.jobs[1].keys.artifacts = {"*.pt", "out/model.bin"};
   for (const char* glob : {"*.xml", "a/Test.XML", "reports", "out/", "*", "**", "junit*", "a.*",
                            "*.x?l", "*.[xy]ml", ".", ".reports", "v1.2", "results.d"}) {
-    stored.jobs[2].artifacts = {"*.pt", glob};
+    stored.jobs[2].keys.artifacts = {"*.pt", glob};
     EXPECT_THAT(next({.chains = true}).submit, ElementsAre(0, 1, 2)) << glob;
   }
 }

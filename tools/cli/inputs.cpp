@@ -10,6 +10,7 @@
 #include "base/shell.hpp"
 #include "base/strings.hpp"
 #include "cli/terminal.hpp"
+#include "model/job_keys.hpp"
 #include "plan/plan_data.hpp"
 #include "shell/git.hpp"
 
@@ -41,10 +42,6 @@ std::map<std::string, std::string> variables_from(const Arguments& arguments) {
 
 Override override_for(const std::string& flag, const std::string& value) {
   const auto origin = "--" + flag;
-  if (flag == "option") {
-    const auto [name, setting] = split_assignment(flag, value);
-    return {{"options", name}, setting, origin};
-  }
   if (flag == "expect") {
     const auto at = value.find_first_of("<>");
     if (at == std::string::npos && value.ends_with("=history"))
@@ -58,10 +55,16 @@ Override override_for(const std::string& flag, const std::string& value) {
         value.substr(at + 2),
         origin};
   }
-  const std::map<std::string, std::string> renamed{
-      {"time", "walltime"}, {"mount", "mounts"}, {"secret", "secrets"}};
-  const auto key = renamed.contains(flag) ? renamed.at(flag) : text::replace_all(flag, "-", "_");
-  return {{key}, value.empty() ? "true" : value, origin};
+  const auto keys = job_keys();
+  const auto key = std::find_if(keys.begin(), keys.end(), [&](const JobKey& row) {
+    return row.flag.name != nullptr && row.flag.name == flag;
+  });
+  if (key == keys.end()) return {{flag}, value, origin};
+  if (key->holds<std::map<std::string, std::string>>()) {
+    const auto [name, setting] = split_assignment(flag, value);
+    return {{key->name, name}, setting, origin};
+  }
+  return {{key->name}, value.empty() ? "true" : value, origin};
 }
 
 /// The flags that set job keys, with what follows `--` as `--command`.
@@ -140,37 +143,15 @@ OptionGroup selection_options() {
 }
 
 OptionGroup job_options() {
-  return {"Job keys, over those of the suite",
-          {{"name", "NAME", "the job's name, when there is no suite"},
-           {"workload", "NAME", "a built-in workload, such as allreduce"},
-           {"command", "TEXT", "bash text, run once per task"},
-           {"script", "FILE", "an existing batch script"},
-           {"option", "NAME=VALUE", "a flag of the workload", true},
-           {"expect", "LIMIT", "a limit on a metric, such as 'busbw>=180'", true},
-           {"nodes", "N", "nodes", false, 'N'},
-           {"tasks-per-node", "N", "tasks on each node"},
-           {"gpus-per-node", "N", "GPUs on each node: 8, or with a type, h100:8"},
-           {"gres", "LIST", "generic resources on each node, such as gpu:h100:8"},
-           {"cpus-per-task", "N", "CPUs for each task"},
-           {"memory", "SIZE", "memory on each node, such as 64G"},
-           {"time", "TIME", "the walltime, such as 15m or 01:30:00", false, 't'},
-           {"exclusive", nullptr, "share no node with other jobs"},
-           {"account", "NAME", "the account to charge", false, 'A'},
-           {"partition", "NAME", "one or more partitions", false, 'p'},
-           {"qos", "NAME", "the quality of service"},
-           {"reservation", "NAME", "a reservation"},
-           {"constraint", "TEXT", "node features"},
-           {"nodelist", "NODES", "nodes to use, such as 'gpu[01-04]'"},
-           {"exclude", "NODES", "nodes to avoid"},
-           {"comment", "TEXT", "Slurm's comment"},
-           {"container", "IMAGE", "the image to run in"},
-           {"mount", "SRC:DST", "a folder to show in the container", true},
-           {"workdir", "DIR", "the folder to start in"},
-           {"workload-dir", "DIR", "the folder that holds hpclaunch-workload"},
-           {"secret", "NAME", "pass a variable on, stored nowhere and masked", true},
-           {"retries", "N", "further attempts after a fault of the cluster"},
-           {"sbatch", "OPTION", "passed to sbatch: --sbatch=--network=sharp", true},
-           {"srun", "OPTION", "passed to srun: --srun=--label", true}}};
+  OptionGroup group{"Job keys, over those of the suite",
+                    {{"name", "NAME", "the job's name, when there is no suite"}}};
+  for (const auto& key : job_keys()) {
+    const auto& [name, value, letter, entry_help] = key.flag;
+    const bool repeats = entry_help != nullptr;
+    if (name != nullptr)
+      group.options.push_back({name, value, repeats ? entry_help : key.help, repeats, letter});
+  }
+  return group;
 }
 
 OptionGroup job_options(const char* title, const std::set<std::string>& names) {
