@@ -10,13 +10,14 @@
 
 namespace hpclaunch::cli {
 
-/// What a site changes. Help, messages, completion and the man page take the program's own name.
+/// A site's changes to the command line. Help, messages, completion and the man page use the name
+/// of the site's program.
 struct Launcher {
   /// The first line of `--help`.
   std::string summary = "Runs suites of checked jobs on Slurm clusters";
-  /// The site's own, which `--version` gives before hpclaunch's.
+  /// The site's own version, which `--version` prints before hpclaunch's.
   std::string version{};
-  /// Stand in for `--cluster` when it is not given.
+  /// The clusters to use when `--cluster` is not given.
   std::vector<std::string> default_clusters{};
   /// Called on each cluster before it is used: the place to add rules, readers, templates or a
   /// `Host`. An `InputError` from it ends the command with exit code 2.

@@ -1,4 +1,4 @@
-// How the library says that it cannot go on. A job that fails is a result, never an exception.
+// The library's exceptions. A job that fails is a result, never an exception.
 #pragma once
 
 #include <stdexcept>

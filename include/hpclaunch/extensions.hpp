@@ -1,4 +1,4 @@
-// What a site can put into a `Cluster` from C++, beside its own `Host` and templates.
+// Extensions that a site can add to a `Cluster` from C++: rules for jobs, and readers of metrics.
 #pragma once
 
 #include <functional>
@@ -17,21 +17,21 @@ namespace hpclaunch {
 /// mistakes.
 using Rule = std::function<void(Job& job)>;
 
-/// Reads figures out of one job's log, for a job whose `reader` names it. It is called on the
-/// thread that follows the run. An exception from it fails the job, with its message as the reason.
-/// Its figures count as speeds: a missed expectation on one gives `slow`.
+/// Reads metrics from the log of a job whose `reader` names it. It is called on the thread that
+/// follows the run. An exception from it fails the job, with its message as the reason. Its metrics
+/// count as speeds: a missed `expect` on one gives `slow`.
 class MetricReader {
  public:
   virtual ~MetricReader() = default;
 
-  /// Each line that is not empty, in order, without its line break, NULs and colour codes. It is
-  /// valid UTF-8: any other byte is read as Latin-1.
+  /// Gets each line that is not empty, in order, without its line break, NULs and colour codes. The
+  /// line is valid UTF-8: any other byte is read as Latin-1.
   virtual void read_line(std::string_view line) = 0;
   /// Called once, after the last line. A value that is not finite fails the job.
   virtual std::map<std::string, double> finish() = 0;
 };
 
-/// By name. Each call makes a new reader.
+/// Factories by the name that a job's `reader` gives. Each call makes a new reader.
 using MetricReaders = std::map<std::string, std::function<std::unique_ptr<MetricReader>()>>;
 
 }  // namespace hpclaunch

@@ -1,6 +1,6 @@
-// Reports as text, for people and for other programs (docs/reports.md). These functions read and
-// write nothing. Names, reasons and logs may hold any bytes; each result is valid UTF-8 in which
-// they are only text. A `History` adds trends, and says since when a job has failed.
+// Formats reports for people and for other programs (docs/reports.md). These functions do no I/O.
+// Names, reasons and logs may hold any bytes: they are escaped, and each result is valid UTF-8. A
+// `History` adds trends, and says since when a job has failed.
 #pragma once
 
 #include <string>
@@ -14,7 +14,7 @@
 namespace hpclaunch {
 
 struct TextOptions {
-  /// No line is wider. Less than 60 counts as 60.
+  /// The widest line, in terminal columns. Less than 60 counts as 60.
   std::size_t columns = 80;
   bool colour = false;
   /// Show every job and every failure, however many there are.
@@ -32,7 +32,7 @@ std::string to_markdown(const Report& report, const History& history = {});
 std::string to_html(const Report& report, const History& history = {});
 std::string to_html(const NodeReport& report);
 
-/// A case for each job, and the cases of those `artifacts` that are JUnit or GoogleTest XML.
+/// A test case for each job, plus the cases in those `artifacts` that are JUnit or GoogleTest XML.
 std::string to_junit(const Report& report, const std::vector<Artifact>& artifacts = {});
 
 /// A row for each metric of each job, and one for a job that has none.

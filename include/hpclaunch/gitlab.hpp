@@ -1,4 +1,4 @@
-// A GitLab pipeline's cluster jobs as a suite file (docs/gitlab.md).
+// Converts a GitLab pipeline's cluster jobs to a suite file (docs/gitlab.md).
 #pragma once
 
 #include <filesystem>
@@ -11,27 +11,28 @@
 namespace hpclaunch {
 
 struct GitlabOptions {
-  /// Win over all the pipeline's variables, and are written to the suite.
+  /// Override the pipeline's variables. They are written to the suite, unless they are named like
+  /// credentials.
   std::map<std::string, std::string> variables{};
-  /// From a job key to the variable that holds it, over the default mapping. Empty means none.
+  /// Changes to the default mapping from job keys to variables. An empty value unmaps the key.
   std::map<std::string, std::string> mapping{};
-  /// From the name in an `include: project` to a checkout of that project.
+  /// Maps the name in an `include: project` to a checkout of that project.
   std::map<std::string, std::filesystem::path> projects{};
   /// The repository's top folder. Empty: the nearest with `.gitlab-ci.yml` or `.git`.
   std::filesystem::path root{};
-  /// Where the suite will be saved, since it names scripts from there.
+  /// The folder where the suite will be saved. Script paths are written relative to it.
   std::filesystem::path suite_folder = ".";
-  /// A mount of a needed job's log folder becomes a mount of that job's output folder.
+  /// Turn a mount of a needed job's log folder into a mount of that job's output folder.
   bool link_outputs = false;
 };
 
 struct ImportedSuite {
   std::string text{};
-  /// With each cell of a matrix counted.
+  /// The number of jobs imported, with each cell of a matrix counted.
   std::size_t jobs = 0;
   /// The cluster jobs that could not be carried over.
   std::vector<std::string> left_out{};
-  /// All that was not carried over, each at its place in the pipeline.
+  /// A warning for each thing that was not carried over, with its place in the pipeline.
   std::vector<Diagnostic> notes{};
 };
 

@@ -1,6 +1,6 @@
-// What the stored runs say over time (docs/history.md). Only run folders are read, and Slurm is not
-// asked: a job that no launcher has judged yet is unfinished here. The functions that take clusters
-// throw `ClusterError` when one cannot be used.
+// Queries over stored runs (docs/history.md). They read only run folders and never ask Slurm, so a
+// job that no launcher has judged yet counts as unfinished. The functions that take clusters throw
+// `ClusterError` when one cannot be used.
 #pragma once
 
 #include <chrono>
@@ -23,18 +23,19 @@ struct HistoryPoint {
   std::chrono::system_clock::time_point created{};
   std::string commit{};
   Verdict verdict = Verdict::passed;
-  /// Those of one size, such as `busbw@64KiB`, only where they had a limit or were asked for.
+  /// A metric of one message size, such as `busbw@64KiB`, is here only if it had a limit or
+  /// `all_sizes` was set.
   std::map<std::string, double> metrics{};
   std::map<std::string, Baseline> baselines{};
   std::vector<std::string> nodes{};
-  /// Its figures were accepted as a new baseline.
+  /// This run's values were accepted as a new baseline.
   bool accepted = false;
 };
 
 /// A node that keeps appearing in failures.
 struct RepeatOffender {
   std::string node{};
-  /// Of the jobs that ran on it.
+  /// How many jobs failed on the node, and how many ran on it.
   int failures = 0;
   int jobs = 0;
 };
@@ -44,24 +45,24 @@ struct RepeatOffender {
 struct JobHistory {
   /// Oldest first.
   std::vector<HistoryPoint> points{};
-  /// When the job has failed since it last passed or was accepted: the first of those runs that
-  /// failed as the last one did, and its commit. A fault of the cluster is no failure of the job.
+  /// If the job is failing: the first run since its last pass or acceptance that failed in the same
+  /// way as the latest, and that run's commit. Faults of the cluster do not count.
   std::string first_bad_run{};
   std::string first_bad_commit{};
-  /// It flips between passing and failing.
+  /// The job flips between passing and failing.
   bool flaky = false;
   std::string job{};
   std::string suite{};
   std::string cluster{};
   std::string shape{};
-  /// As far as this job alone shows. Worst first.
+  /// The nodes that keep appearing in this job's failures, worst first.
   std::vector<RepeatOffender> nodes{};
 };
 
 struct History {
   /// By the job's name.
   std::map<std::string, JobHistory> jobs{};
-  /// Worst first.
+  /// The nodes that keep appearing in any job's failures, worst first.
   std::vector<RepeatOffender> nodes{};
   /// Which of the suite's runs cannot be read, and what to do about it; empty when all can.
   std::string unreadable{};
@@ -89,9 +90,10 @@ struct HistoryOptions {
   std::string suite{};
   /// Only the newest this many runs.
   std::optional<std::size_t> last{};
-  /// For `job_history`: the figures of every size too.
+  /// For `job_history`: also return the metrics of every message size.
   bool all_sizes = false;
-  /// Told why a run cannot be read, which is then left out. Without it, that is a `ClusterError`.
+  /// Called with the reason when a run cannot be read; that run is left out. If this is empty, an
+  /// unreadable run throws `ClusterError`.
   std::function<void(const std::string&)> on_unreadable{};
   std::stop_token stop{};
 };
@@ -105,7 +107,7 @@ std::vector<RunSummary> list_runs(const std::vector<Cluster>& clusters,
 std::vector<JobHistory> job_history(const std::vector<Cluster>& clusters, const std::string& job,
                                     const HistoryOptions& options = {});
 
-/// Something that is not the same in two runs. A side that lacks it is empty.
+/// A difference between two runs. `before` or `after` is empty when that run lacks the item.
 struct Change {
   /// The job; empty for the run as a whole.
   std::string job{};
@@ -128,7 +130,7 @@ struct Comparison {
   std::string before{};
   std::string after{};
   std::vector<Change> changes{};
-  /// Of the jobs that both runs have.
+  /// The metrics of the jobs that both runs have.
   std::vector<MetricChange> metrics{};
 };
 
@@ -137,7 +139,7 @@ Comparison compare(const Report& before, const Report& after);
 struct PruneOptions {
   /// Counted from the end of the run's last job.
   std::chrono::seconds older_than = std::chrono::days(30);
-  /// Only measure.
+  /// Count the files and bytes, and remove nothing.
   bool dry_run = false;
   std::stop_token stop{};
 };
@@ -147,9 +149,9 @@ struct PrunedRun {
   std::string cluster{};
   std::int64_t files = 0;
   std::int64_t bytes = 0;
-  /// Why it was left, in whole or in part; empty when it was pruned.
+  /// Why all or part of the run was kept; empty when it was pruned.
   std::string kept_because{};
-  /// That reason is a fault, and not just that the run is unfinished.
+  /// The run was kept because of an error, and not just because it is unfinished.
   bool failed = false;
 };
 
@@ -157,7 +159,7 @@ struct PrunedRun {
 /// that reports and history need. Lists the old runs that were not pruned before, oldest first.
 std::vector<PrunedRun> prune(const std::vector<Cluster>& clusters, const PruneOptions& options);
 
-/// The documents of docs/history.md.
+/// The JSON documents that docs/history.md describes.
 std::string to_json(const std::vector<RunSummary>& runs);
 std::string to_json(const std::vector<JobHistory>& histories);
 std::string to_json(const History& history);

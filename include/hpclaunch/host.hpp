@@ -18,7 +18,8 @@ struct Command {
   /// Standard input. The command sees end of file after it, and may see only a part when the
   /// connection breaks.
   std::string input{};
-  /// Bounds the whole call, connecting included. Time spent in a `Prompt` is not counted.
+  /// The time limit of the whole call, connecting included. Time spent in a `Prompt` is not
+  /// counted.
   std::chrono::milliseconds timeout = std::chrono::seconds(60);
   /// Ends the call early, as the timeout does.
   std::stop_token stop{};
@@ -28,7 +29,7 @@ enum class Ending {
   exited,       ///< `code` is the exit status; 127 when the program was not found.
   signalled,    ///< `code` is the signal's number.
   not_started,  ///< It certainly did not run, and trying again may help.
-  refused,      ///< It certainly did not run, and will not until someone acts: a bad host key.
+  refused,      ///< It certainly did not run, and no retry will help, as with a bad host key.
   unknown,      ///< It may have run, or still be running. Never repeat it blindly.
 };
 
@@ -66,7 +67,7 @@ struct SshOptions {
   /// Read in place of the user's and the system's ssh_config, as by `ssh -F`.
   std::filesystem::path config{};
   Transport transport = Transport::libssh;
-  /// Leave empty where nobody can answer: a login that needs an answer is then refused.
+  /// Leave this empty for unattended use: a login that needs an answer is then refused.
   Prompt prompt{};
 };
 

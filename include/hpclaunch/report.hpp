@@ -1,4 +1,4 @@
-// What became of a run's jobs.
+// The results of a run's jobs.
 #pragma once
 
 #include <chrono>
@@ -38,7 +38,7 @@ enum class Owner { unknown, job, node, network, site };
 
 std::string_view to_string(Owner owner);
 
-/// A collective's figures at one message size. Bandwidths are in GB/s.
+/// A collective's results at one message size. Bandwidths are in GB/s.
 struct SizeResult {
   std::int64_t bytes = 0;
   double time_us = 0;
@@ -46,7 +46,7 @@ struct SizeResult {
   double busbw = 0;
 };
 
-/// A part of the embedding's step.
+/// The time of one phase of the embedding workload's training step.
 struct PhaseResult {
   std::string name{};
   double ms = 0;
@@ -54,11 +54,12 @@ struct PhaseResult {
 
 /// What a metric with `baseline: history` was judged against.
 struct Baseline {
-  /// The earlier runs behind it.
+  /// How many earlier runs the baseline is based on.
   int runs = 0;
-  /// No value when they were too few, so that the metric was not judged against them.
+  /// No value when there were too few runs. The metric is then not judged against history.
   std::optional<double> value{};
-  /// The worst figure that passes. For a metric that is judged both ways: on this run's side.
+  /// The worst value that passes. For a metric that is judged both ways, the limit on the side
+  /// where this run's value lies.
   std::optional<double> limit{};
 };
 
@@ -80,21 +81,22 @@ struct Outcome {
   /// For a workload: the back end that ran, and what it measured.
   std::string backend{};
   std::map<std::string, double> metrics{};
-  /// Smallest first, and in the step's order.
+  /// `sizes` has the smallest message first, and `phases` is in the order in which they run.
   std::vector<SizeResult> sizes{};
   std::vector<PhaseResult> phases{};
-  /// Of the libraries that the workload used, by name: `mpi`, `nccl`, and `workload` for itself.
+  /// The versions of the workload's libraries, by name: `mpi`, `nccl`, and `workload` for the
+  /// program itself.
   std::map<std::string, std::string> versions{};
   /// By metric.
   std::map<std::string, Baseline> baselines{};
-  /// The log's path on the cluster, and its end when the attempt did not pass.
+  /// The log's path on the cluster, and its last lines when the attempt did not pass.
   std::string log{};
   std::string log_tail{};
   /// The cluster was at fault in a way that another attempt may avoid.
   bool retryable = false;
   /// For `skipped`: the needed job that did not pass.
   std::string skipped_for{};
-  /// A fault was injected, or the device was emulated. History leaves such figures out.
+  /// A fault was injected on purpose, or the GPU was emulated. History leaves such results out.
   bool drill = false;
   bool emulated = false;
   /// Why it did not pass, as an id from docs/verdicts.md. Empty when the reason is all that is
@@ -113,7 +115,8 @@ struct JobReport {
   /// The container's image, if any.
   std::string image{};
   std::map<std::string, Expectation> expect{};
-  /// Its size and its workload's options, as words. History compares only runs of one shape.
+  /// The job's resources and workload options, as text. History compares only runs with the same
+  /// shape.
   std::string shape{};
 
   [[nodiscard]] const Outcome& outcome() const { return attempts.back(); }
@@ -128,10 +131,11 @@ struct Report {
   std::chrono::system_clock::time_point created{};
   /// The commit that was tested; empty unless the run was given one.
   std::string commit{};
-  /// The words of a command that runs the suite again; empty unless the run was given one.
+  /// The arguments of a command that runs the suite again; empty unless the run was given one.
   std::vector<std::string> rerun_command{};
   std::vector<JobReport> jobs{};
-  /// No job was due, as when a change touches none. Otherwise a report with no job is an error.
+  /// No job was selected, as when a change affects none. Otherwise a report with no job is an
+  /// error.
   bool nothing_to_run = false;
   /// The branch or merge request that was tested; empty for the main line.
   std::string branch{};
@@ -139,8 +143,8 @@ struct Report {
   /// branch's.
   bool older_commit = false;
 
-  /// Pending or running while any job is; then that of a job with the worst exit code. Of those,
-  /// `wrong` comes first and `slow` last.
+  /// Pending or running while any job is. After that, the verdict of a job with the worst exit
+  /// code; among those, `wrong` is chosen first and `slow` last.
   [[nodiscard]] Verdict verdict() const;
   /// 0 when all passed; 1 when a job failed; else 3. Jobs with `allow_failure` count as passed once
   /// they have ended; a job that was skipped for one of them does not.

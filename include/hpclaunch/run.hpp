@@ -1,5 +1,6 @@
-// A plan on a cluster. All of a run's state is in its folder there, so any number of launchers may
-// open the same run, at once or one after another, and a launcher may die at any point.
+// A run: one execution of a plan on a cluster. All of its state is in its folder there, so any
+// number of launchers may open it, at once or one after another, and a launcher may die at any
+// point.
 #pragma once
 
 #include <chrono>
@@ -25,7 +26,7 @@ struct Event {
   };
 
   Kind kind = Kind::notice;
-  /// For `job`: its place in `Report::jobs`, and its state now.
+  /// For `job`: its index in `Report::jobs`, and its state now.
   std::size_t index = 0;
   JobReport job{};
   /// For `notice`.
@@ -36,7 +37,8 @@ struct Event {
 using EventHandler = std::function<void(const Event&)>;
 
 struct OpenOptions {
-  /// Accept a finished run. Otherwise it is refused, so that an old result is never taken for new.
+  /// Allow opening a finished run. Otherwise it is refused, so that an old result is never mistaken
+  /// for a new one.
   bool accept_finished = false;
   /// Stored with a new run, and given back in its reports.
   std::vector<std::string> rerun_command{};
@@ -52,12 +54,15 @@ struct OpenOptions {
   /// against the main line's history, and stays out of it.
   std::string branch{};
   /// Whether `commit` is older than one that the main line has tested, which also keeps the run out
-  /// of history. No value: it is worked out as docs/history.md says, with the next two.
+  /// of history. With no value, this is worked out from `is_ancestor_of` and `commit_time`, as
+  /// docs/history.md says.
   std::optional<bool> older_commit{};
-  /// Whether `commit` is an ancestor of that other one. No value when that cannot be told.
+  /// Returns whether `commit` is an ancestor of the commit that it is given; no value when that is
+  /// unknown.
   std::function<std::optional<bool>(const std::string&)> is_ancestor_of{};
   std::optional<std::chrono::system_clock::time_point> commit_time{};
-  /// Any text that tells one choice of the suite's jobs from another, such as their tags.
+  /// For `no_overlap`: any text that identifies which of the suite's jobs were selected, such as
+  /// their tags.
   std::string selection{};
 };
 
@@ -79,7 +84,7 @@ struct WaitOptions {
 struct LogOptions {
   /// Counts from 1, as in `JobReport::attempts`. No value: the last.
   std::optional<int> attempt{};
-  /// Go on until the job has ended.
+  /// Keep reading until the job has ended.
   bool follow = false;
   std::stop_token stop{};
 };
@@ -107,7 +112,7 @@ class Run {
   /// nothing.
   static Run open_or_create(const Cluster& cluster, const std::string& name, const Plan& plan,
                             const OpenOptions& options = {});
-  /// The same, on the cluster that already has the run, or else on the first that can be reached
+  /// As above, on the cluster that already has the run, or else on the first that can be reached
   /// and is not busy.
   static Run open_or_create(const std::vector<Candidate>& candidates, const std::string& name,
                             const OpenOptions& options = {});
@@ -126,8 +131,8 @@ class Run {
   /// The report as last seen, without asking the cluster.
   [[nodiscard]] Report report() const;
 
-  /// Submits what may be submitted now, and returns without waiting for it. A job whose needs are
-  /// decided by their exit code alone goes in too, with Slurm's dependencies.
+  /// Submits the jobs that are ready, and returns without waiting for them. A job whose `needs` are
+  /// judged by exit code alone is submitted too, with a Slurm dependency on them.
   Report submit(const WaitOptions& options = {});
   /// Submits, and follows the jobs until each has a verdict.
   Report wait(const WaitOptions& options = {});
@@ -148,9 +153,9 @@ class Run {
   /// that is unfinished, a drill or emulated has no point for this run. The earlier runs are the
   /// main line's. Unreadable ones are left out, and named in `History::unreadable`.
   History history(const std::stop_token& stop = {});
-  /// Makes this run's figures the baseline of runs that are created from now on, for the named jobs
-  /// or else for all that missed their baseline. Returns those jobs. No verdict changes.
-  /// A branch's run becomes the baseline of that branch alone.
+  /// Makes this run's values the baseline for runs created from now on. It applies to the named
+  /// jobs, or else to all that missed their baseline, and returns those jobs. No verdict changes. A
+  /// branch's run becomes the baseline of that branch alone.
   std::vector<std::string> accept(const std::vector<std::string>& jobs = {},
                                   const std::stop_token& stop = {});
 

@@ -1,4 +1,4 @@
-// Setting a site up: first files, a check of the cluster, and the workload program (docs/setup.md).
+// What `init`, `doctor` and `deploy` do (docs/setup.md).
 #pragma once
 
 #include <chrono>
@@ -13,26 +13,28 @@
 
 namespace hpclaunch {
 
-/// The text of two files.
+/// The text of a first cluster file and a first suite.
 struct StarterFiles {
   std::string cluster{};
-  /// Its jobs are those that should pass as the cluster stands. The others are there as bases.
+  /// The suite's jobs are those that should pass on the cluster as it is now. Other examples are
+  /// included as bases, which do not run.
   std::string suite{};
-  /// Whether `deploy` would make more of its jobs possible.
+  /// Whether the workload program is missing, so that more jobs could run after `deploy`.
   bool lacks_workload = false;
-  /// What the user should see to, a line each.
+  /// What the user still has to do, one line each.
   std::vector<std::string> notes{};
 };
 
-/// Looks at the cluster, and submits nothing. Its connection, folders, set-up lines, back end,
-/// pace, account, partition, qos and reservation are kept. Throws `ClusterError`.
+/// Queries the cluster, and submits nothing. The files keep the given cluster's connection,
+/// folders, set-up lines, back end, poll intervals, account, partition, qos and reservation. Throws
+/// `ClusterError`.
 StarterFiles starter_files(const Cluster& cluster, const std::stop_token& stop = {});
 
 struct SiteCheck {
   enum class Result {
     ok,
     absent,   ///< Missing, and nothing in the cluster's settings needs it.
-    skipped,  ///< Not tried: on request, or for an earlier check's result.
+    skipped,  ///< Not tried, on request or because of an earlier check's result.
     unknown,  ///< The cluster gave no answer.
     failed,
   };
@@ -61,18 +63,18 @@ std::string to_json(const SiteReport& report);
 struct CheckSiteOptions {
   /// Whether to submit the tiny jobs that check the compute nodes.
   bool submit_jobs = true;
-  /// How long those may wait in the queue.
+  /// How long those jobs may wait in the queue.
   std::chrono::seconds max_pending = std::chrono::minutes(5);
-  /// Gets their events.
+  /// Gets those jobs' events.
   EventHandler on_event{};
-  /// Cancels them, and makes the call return soon.
+  /// Cancels those jobs, and makes the call return soon.
   std::stop_token stop{};
-  /// The most nodes to look at. No value: all that Slurm gives to one job at once.
+  /// The most nodes to check. No value: as many as Slurm gives to one job at once.
   std::optional<int> max_nodes{};
 };
 
-/// What is wrong with the cluster is a result. Throws `InputError` when its defaults or rules allow
-/// no job.
+/// Runs the checks of `doctor`. A problem with the cluster is a result, not an exception. Throws
+/// `InputError` when the cluster's defaults or rules allow no job.
 SiteReport check_site(const Cluster& cluster, const CheckSiteOptions& options = {});
 
 struct DeployOptions {
@@ -83,7 +85,7 @@ struct DeployOptions {
   bool as_job = false;
   /// Build even when the program is up to date.
   bool force = false;
-  /// More arguments for configuring, such as `-DNCCL_HOME=/opt/nccl`.
+  /// More arguments for CMake, such as `-DNCCL_HOME=/opt/nccl`.
   std::vector<std::string> cmake{};
   EventHandler on_event{};
   /// Stops the build, which leaves the old program in place.
@@ -91,11 +93,11 @@ struct DeployOptions {
 };
 
 struct Deployment {
-  /// Its path on the cluster.
+  /// The program's path on the cluster.
   std::string program{};
   /// False when it was up to date.
   bool built = false;
-  /// `mpi`, `nccl`.
+  /// The back ends that the program has: `mpi`, `nccl`.
   std::vector<std::string> backends{};
 };
 

@@ -13,16 +13,16 @@
 namespace hpclaunch::gitlab {
 namespace {
 
-/// A job that leaves something to later ones.
+/// A job whose artifacts later jobs may receive.
 struct ArtifactSource {
   std::string name{};
   Location where{};
   std::size_t stage = 0;
   /// Null for a job that stays in GitLab.
   const ClusterJob* job = nullptr;
-  /// Relative to the checkout, and safe as bare words of the shell.
+  /// The artifacts' paths, relative to the checkout. They need no shell quoting.
   std::vector<std::string> paths{};
-  /// Why they cannot be passed on; empty when they can.
+  /// Why the artifacts cannot be passed on; empty when they can.
   std::string obstacle{};
 };
 
@@ -43,7 +43,8 @@ class ArtifactSources {
     }
   }
 
-  /// `dependencies` chooses them, else `needs`, and else a job gets those of all earlier stages.
+  /// The jobs whose artifacts `job` receives: those in its `dependencies`, else those in its
+  /// `needs`, else all jobs of earlier stages.
   [[nodiscard]] std::vector<ArtifactSource> of(const Stanza& job, const Translation& cell) const {
     const auto list = job.find("dependencies") ? job.find("dependencies") : cell.needs;
     std::vector<ArtifactSource> found;
@@ -68,7 +69,7 @@ class ArtifactSources {
           continue;
         found.push_back(source);
         if (source.job != nullptr && (name != whole || item->find("parallel")))
-          found.back().obstacle = "only some cells of its matrix are meant";
+          found.back().obstacle = "it names only some cells of that job's matrix";
       }
     }
     return found;
@@ -96,8 +97,9 @@ class ArtifactSources {
     static const RE2 plain(R"([\w.*?][\w.*?/+@=,-]*)");
     const auto reports = artifacts.find("reports");
     const auto untracked = artifacts.find("untracked");
-    if (reports && reports->find("dotenv")) source.obstacle = "they hold variables";
-    if (untracked && is_true(*untracked, "untracked")) source.obstacle = "they are not listed";
+    if (reports && reports->find("dotenv")) source.obstacle = "they include a dotenv report";
+    if (untracked && is_true(*untracked, "untracked"))
+      source.obstacle = "they include untracked files";
     Notes unused;
     auto definitions = read_variables(job.find("variables"), unused);
     definitions.merge(inherited_globals(job, context_));
@@ -106,12 +108,13 @@ class ArtifactSources {
     for (const auto& item : flat_items(artifacts.find("paths"))) {
       auto path = text::replace_all(scope.fill(scope.spell({item->text}), source.where),
                                     "${CI_PROJECT_DIR}/", "");
-      // `files` takes no glob, so it gets the whole folder that one lies in.
+      // A suite's `files` key takes no globs, so send the whole folder that holds the matches.
       const auto glob = source.job == nullptr ? path.find_first_of("*?") : std::string::npos;
       const auto folder_end = path.rfind('/', glob);
       const bool is_plain = RE2::FullMatch(path, plain) && !text::contains(path, "..");
       if (!is_plain || (glob != std::string::npos && folder_end == std::string::npos)) {
-        source.obstacle = fmt::format("{} is no plain path", in_quotes(path));
+        source.obstacle =
+            fmt::format("{} is not a plain path inside the checkout", in_quotes(path));
       } else if (glob != std::string::npos) {
         path.erase(folder_end);
       }
@@ -144,7 +147,8 @@ void append_to(SuiteKeys& keys, const std::string& key, const std::string& item)
   keys.fields[key] = std::move(items);
 }
 
-/// As in GitLab, a path that matches nothing is passed over.
+/// Shell lines that copy another job's artifacts into this job's checkout. As in GitLab, a path
+/// that matches nothing is ignored.
 std::string lines_that_copy(const std::string& job, const std::vector<std::string>& paths) {
   return fmt::format(R"sh((
   cd "${{{}:?}}${{PWD#"$HPCLAUNCH_OUTPUT_DIR"}}"

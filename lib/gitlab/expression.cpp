@@ -140,7 +140,8 @@ bool matches(const std::string& text, const Expression& pattern, const Lookup& l
   if (pattern.regex) return RE2::PartialMatch(text, *pattern.regex);
   const auto value = value_of(pattern, lookup);
   if (!value) return false;
-  // A variable may hold a pattern. With anything else, GitLab looks for the left side in the right.
+  // A variable may hold a /pattern/. If it holds other text, GitLab tests whether that text
+  // contains the left side.
   const auto close = value->rfind('/');
   if (!value->starts_with('/') || close == 0 ||
       value->find_first_not_of("ismU", close + 1) != std::string::npos) {

@@ -20,17 +20,18 @@ struct Expression {
   enum class Kind { variable, text, pattern, null, negation, equals, matches, both, either };
 
   Kind kind = Kind::null;
-  /// The name, the text, or the pattern without its slashes.
+  /// By `kind`: the variable's name, the literal text, or the pattern without its slashes.
   std::string text{};
   std::shared_ptr<const re2::RE2> regex{};
   std::vector<Expression> operands{};
 };
 
-/// Throws `InputError`, with no place, for what GitLab would refuse.
+/// Throws `InputError`, without a location, for a condition that GitLab would refuse.
 Expression parse_expression(std::string_view text);
 
 bool holds(const Expression& expression, const Lookup& lookup);
 
+/// A variable's value that a pipeline can be started with, such as `DAILY=1`.
 struct Setting {
   std::string name{};
   std::string value{};
@@ -38,8 +39,8 @@ struct Setting {
   friend bool operator==(const Setting&, const Setting&) = default;
 };
 
-/// For each test of a variable, values that would be worth giving it: the text that it is compared
-/// with, the words of a pattern that match that pattern, or `1`.
+/// Values that might make the condition true, for each variable in it: the text that the variable
+/// is compared with, the words in a pattern that match that pattern, or `1`.
 std::vector<Setting> settings_tested_by(const Expression& expression);
 
 }  // namespace hpclaunch::gitlab

@@ -78,7 +78,7 @@ class Importer {
                                       "batch script with --map script=NAME, or the one that holds "
                                       "its runner's sbatch options with --map scheduler=NAME",
                                       body_variable())
-                        : "every cluster job is left out; mend what the warnings name"});
+                        : "every cluster job is left out; fix what the warnings name"});
     throw InputError(notes);
   }
 
@@ -105,11 +105,13 @@ class Importer {
     const auto path = fs::relative(fs::absolute(repository_.root()),
                                    fs::absolute(context_.options.suite_folder), error);
     if (error)
-      throw InputError("cannot find the way from the suite to the repository: " + error.message());
+      throw InputError("cannot make a path from the suite's folder to the repository: " +
+                       error.message());
     if (path != ".") context_.path_to_root = text::replace_all((path / "").string(), "$", "$$");
   }
 
-  /// A global script alone does not make a cluster job: every build job would be one.
+  /// The script's variable (`TEST_CMD`) counts when the job sets it. A global one counts only if
+  /// the job sets another mapped variable, or every build job would be a cluster job.
   [[nodiscard]] bool is_for_cluster(const Stanza& job) const {
     if (!scheduler_variables(job, context_).empty()) return true;
     const auto own = own_variables(job);
@@ -253,7 +255,7 @@ class Importer {
       }
     }
     auto kinds = context_.kinds;
-    kinds.push_back({"manual", "someone's click"});
+    kinds.push_back({"manual", "a manual start"});
     for (const auto& kind : kinds) {
       const auto count = jobs_with_tag[text::replace_all(kind.tag, "$", "$$")];
       if (count == 0) continue;

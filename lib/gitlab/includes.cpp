@@ -105,7 +105,7 @@ class IncludeReader {
     }
     if (std::error_code ignored; !fs::is_regular_file(*file, ignored)) {
       skip(item, "the include " + in_quotes(path),
-           fmt::format("there is no file {}: mend the path, or pass --root", file->string()));
+           fmt::format("there is no file {}: correct the path, or pass --root", file->string()));
       return nullptr;
     }
     if (const auto start = std::find(in_progress_.begin(), in_progress_.end(), file->string());

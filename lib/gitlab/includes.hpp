@@ -9,16 +9,18 @@ namespace hpclaunch::gitlab {
 
 struct MergedFiles {
   NodePtr root{};
-  /// An include was not read, so a name that is missing may well be there.
+  /// Some include was not read, so a missing job or key is not an error: it may be defined there.
   bool is_partial = false;
 };
 
-/// Merges the includes in order, nested ones first, and the file over them. Throws `InputError`.
+/// Merges the includes in order, each after its own includes, and then `file` over them. Throws
+/// `InputError`.
 MergedFiles merge_includes(const std::filesystem::path& file, Repository& repository,
                            const GitlabOptions& options, Notes& notes);
 
-/// Counts the values of trees with their aliases followed. Throws `InputError` once the total, or a
-/// depth, is more than an import may take, so that later steps can walk them freely.
+/// Guards against YAML aliases that expand to a huge tree. Adds up the values and bytes of the
+/// trees it is given, and throws `InputError` when the total or a depth is over the limit. Later
+/// steps can then walk the trees with no check.
 class SizeLimit {
  public:
   void count(const Node& node, std::size_t depth = 0);

@@ -1,4 +1,4 @@
-// A file's `spec: inputs` header, and the `$[[ inputs.NAME ]]` that its document holds.
+// Fills in the `$[[ inputs.NAME ]]` placeholders of a file that has a `spec: inputs` header.
 #pragma once
 
 #include "gitlab/notes.hpp"

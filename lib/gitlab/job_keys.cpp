@@ -74,11 +74,12 @@ class JobTranslator {
   }
 
  private:
-  /// The rules' value, else the job's.
+  /// The key's value in the job's matching rules, or else in the job itself.
   NodePtr setting(const std::string& key) {
     return selection_.overrides[key] ? selection_.overrides[key] : job_.find(key);
   }
 
+  /// Records a reason to leave the job out.
   void block(const Location& where, std::string message) {
     result_.obstacles.push_back({.where = where, .message = std::move(message)});
   }
@@ -164,7 +165,8 @@ class JobTranslator {
     script_ = &runner_script_.facts;
     also_carried_.insert("dependencies");
     if (!script_->read.contains(name) && !scope_.is_referred_to(name)) moved_.insert(name);
-    // The programs that the code calls may choose their work by these.
+    // Always export these: a test runner that the code calls may pick its share of the work by
+    // them.
     used_.emplace_back("CI_JOB_NAME");
     if (is_axis("CI_NODE_INDEX")) used_.emplace_back("CI_NODE_TOTAL");
     set("files", runner_script_.files);
@@ -172,7 +174,7 @@ class JobTranslator {
     result_.prologue_size = runner_script_.prologue.size();
   }
 
-  /// Whether the job needs the variable even though a key has its value.
+  /// Whether a mapped variable must stay a variable too, after its value has gone into a job key.
   [[nodiscard]] bool stays_variable(const std::string& key, const std::string& name) const {
     if (is_count_key(key) || key == "command" || is_axis(name) || scope_.is_referred_to(name) ||
         context_.globals.contains(name)) {
@@ -188,8 +190,9 @@ class JobTranslator {
     if (key == "scheduler") return;
     const auto* definition = definition_of(name);
     if (key != "output" && variables_.shell.computed.contains(name)) {
-      // A definition that stays in the suite would stand in for the computed value. A job that is
-      // left out still has its base, for the user to supply the value.
+      // Shell code computes this variable, so the user must give it with `--var`. If the suite
+      // still defines it, that stale value would be used instead, so the job is left out. The key
+      // is set either way, for the base that stays in the suite.
       if (can_stay_open(key) && scope_.find(name) == nullptr && !is_axis(name)) {
         result_.open.push_back(
             {name, key, variables_.shell.computed.at(name), variables_.computations.at(name)});
@@ -244,7 +247,8 @@ class JobTranslator {
     return context_.path_to_root + path;
   }
 
-  /// A suite's item is one word, so a variable stays in it only where it holds no more than that.
+  /// Splits sbatch options into words. A suite never splits an expanded value, so a variable that
+  /// holds several words is expanded here. Other references are kept.
   std::vector<std::string> sbatch_words(const std::string& value, const std::string& filled,
                                         const Location& where) {
     if (filled.find_first_of("\"'") != std::string::npos) return shell_words(filled);
@@ -370,14 +374,14 @@ class JobTranslator {
   Selection selection_;
   Context& context_;
   Notes& notes_;
-  /// Empty unless the runner submits the job's own code.
+  /// The variables that may hold the runner's sbatch options; empty unless this is a runner job.
   std::vector<std::string> scheduler_variables_;
   JobVariables variables_;
   Scope& scope_;
   RunnerScript runner_script_;
   const ScriptFacts* script_ = nullptr;
   std::set<std::string> also_carried_;
-  /// The variables whose value is now in a key alone.
+  /// The variables whose value moved into a job key, and that are no longer variables.
   std::set<std::string> moved_;
   std::vector<std::string> used_;
   Translation result_;

@@ -1,4 +1,4 @@
-// One GitLab job, with all that it inherits, as the keys of a suite's job.
+// Translates one GitLab job, with all that it inherits, into the keys of a suite's job.
 #pragma once
 
 #include "gitlab/mapping.hpp"
@@ -7,13 +7,14 @@
 
 namespace hpclaunch::gitlab {
 
-/// Text here is in a suite's syntax. No value is a `null`, which clears what was inherited.
+/// A job's keys and variables, in a suite's syntax. `nullopt` is written as `null`, which clears an
+/// inherited value.
 struct SuiteKeys {
   /// A key that takes one value has a list of one.
   std::map<std::string, std::optional<std::vector<std::string>>> fields{};
   std::map<std::string, std::optional<std::string>> variables{};
 
-  /// Empty when absent.
+  /// The key's items; empty when the key is absent or null.
   [[nodiscard]] std::vector<std::string> list(const std::string& key) const;
 
   friend bool operator==(const SuiteKeys&, const SuiteKeys&) = default;
@@ -25,59 +26,62 @@ struct Context {
   const GitlabOptions& options;
   Mapping mapping;
   Repository& repository;
-  /// From the suite's folder to the repository's: empty, or ending in a slash.
+  /// The path from the suite's folder to the repository's: empty, or ending in a slash.
   std::string path_to_root{};
   std::vector<PipelineKind> kinds{};
+  /// The `--var` values, without credentials.
   Definitions given{};
   /// The `--var` names that look like credentials. Every job lists them under `secrets`.
   std::set<std::string> given_secrets{};
-  /// With the given ones.
+  /// The pipeline's global variables, with the `--var` values over them.
   Definitions globals{};
   /// The globals that the suite defines at its top: all but those made from a credential.
   std::map<std::string, std::string> suite_variables{};
-  /// No value for a file that is not there.
+  /// The batch scripts read so far. No value for a file that does not exist.
   std::map<std::filesystem::path, std::optional<ScriptFacts>> scripts{};
 };
 
 struct MountedFolder {
-  /// With the defined variables filled in.
+  /// The mount's source, with the defined variables expanded.
   std::string source{};
-  /// The colon and what follows it.
+  /// The rest of the mount, from the first colon on.
   std::string rest{};
   Location where{};
 };
 
-/// A mapped variable that shell code computes, and that is left for the user to give.
+/// A mapped variable that shell code computes. The import runs no code, so the user must give the
+/// value with `--var`.
 struct OpenVariable {
   std::string name{};
   std::string key{};
   Location where{};
-  /// Equal for the jobs that get the same value.
+  /// A hash of the code and inputs that compute it. Jobs with the same hash get the same value.
   std::string computation{};
 };
 
+/// The result for one job, or for one cell of its matrix.
 struct Translation {
   SuiteKeys keys{};
-  /// GitLab's own variables that it uses.
+  /// The names of GitLab's predefined variables that the job uses.
   std::set<std::string> predefined{};
-  /// Null when the job waits for the earlier stages instead.
+  /// The job's `needs`; null when it waits for the earlier stages instead.
   NodePtr needs{};
   bool is_manual = false;
-  /// Its `when: always`, or null.
+  /// The job's `when: always`; null without one.
   NodePtr when_always{};
-  /// With the defined variables filled in.
+  /// The job's log folder (the variable mapped to `output`), with the defined variables expanded.
   std::string log_folder{};
   /// One for each item of `mounts`.
   std::vector<MountedFolder> mounts{};
   /// Why the job cannot be carried over; empty when it can.
   std::vector<Diagnostic> obstacles{};
   std::vector<OpenVariable> open{};
-  /// Where the job's own code starts in its `script`; 0 when that code is not carried over.
+  /// For a runner job, the offset in `script` at which the job's own code starts; otherwise 0.
   std::size_t prologue_size = 0;
 };
 
-/// `cell` is empty for a job with no matrix. The keys hold neither `needs` nor the cell's
-/// variables.
+/// `cell` is empty for a job with no matrix. The result's keys lack `needs` and the cell's
+/// variables, which later steps add.
 Translation translate(const Stanza& job, const std::vector<Rule>& rules, const Cell& cell,
                       Context& context, Notes& notes);
 

@@ -9,6 +9,7 @@
 namespace hpclaunch::gitlab {
 namespace {
 
+/// GitLab's rule for `CI_JOB_NAME_SLUG`.
 std::string slug_of(std::string_view name) {
   auto slug = text::lower(name.substr(0, 63));
   std::replace_if(
@@ -42,7 +43,8 @@ std::pair<std::size_t, std::size_t> place_in_matrix(const NodePtr& parallel, con
   return {index, total};
 }
 
-/// At submit time these would describe the CI job that calls hpclaunch, so they are fixed now.
+/// The predefined variables that describe the job, such as `CI_JOB_NAME`. They get their values
+/// now, since at submit time the environment describes the CI job that calls hpclaunch.
 Definitions variables_about(const Stanza& job, const Cell& cell) {
   const auto stage = job.find("stage");
   auto name = text::replace_all(job.name, "$", "$$");
@@ -71,7 +73,8 @@ Definitions variables_about(const Stanza& job, const Cell& cell) {
   return about;
 }
 
-/// Equal for two jobs when their code, as far as its text tells, gives the variable one value.
+/// A hash of the shell lines that set `name`, and of the variables that those lines read. Two jobs
+/// with the same hash compute the same value, as far as their text shows.
 std::string computation_of(const std::string& name, const ShellEffects& shell, Scope& scope,
                            const Location& where) {
   auto text = shell.sourcing_lines;
@@ -85,7 +88,7 @@ std::string computation_of(const std::string& name, const ShellEffects& shell, S
     }
   };
   follow(shell.sourcing_lines);
-  // The job's own value stands where the code sets it only in some cases.
+  // Include the value under `variables`, which holds if the code sets the name only on some paths.
   follow("$" + name);
   while (!pending.empty()) {
     const auto lines = shell.setting_lines.find(pending.back());
@@ -144,7 +147,8 @@ JobVariables variables_of(const Stanza& job, const Cell& cell, const NodePtr& fr
   auto shell = is_dropped ? shell_effects(job, exported) : ShellEffects{};
   Scope scope(all);
   for (const auto& [name, definition] : shell.constants) {
-    // GitLab expands its variables before the shell starts, so the others hold the earlier value.
+    // An `export` cannot replace a variable that others refer to: GitLab expands those before the
+    // shell starts, so they hold the earlier value.
     const auto is_axis = [&, &exported_name = name](const auto& axis) {
       return axis.first == exported_name;
     };
@@ -179,11 +183,10 @@ void note_undefined_names(const Definition& definition, const JobVariables& vari
     if (variables.scope.find(name) != nullptr || is_predefined(name) ||
         variables.from_outside.contains(name))
       continue;
-    notes.add(
-        definition.where,
-        fmt::format("{0} is not defined in the pipeline, and stays open; pass --var {0}=VALUE "
-                    "now or when you submit",
-                    name));
+    notes.add(definition.where,
+              fmt::format("{0} is not defined in the pipeline; pass --var {0}=VALUE "
+                          "now or when you submit",
+                          name));
   }
 }
 
@@ -196,7 +199,7 @@ Definitions take_self_references(Definitions& definitions, Notes& notes) {
     if (definition.is_unknown) continue;
     notes.add(definition.where,
               fmt::format("{0} refers to itself, so its value comes from outside the pipeline, and "
-                          "it stays open; pass --var {0}=VALUE",
+                          "it has none in the suite; pass --var {0}=VALUE",
                           name));
   }
   for (const auto& entry : taken) definitions.erase(entry.first);

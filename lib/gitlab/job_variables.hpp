@@ -6,33 +6,34 @@
 namespace hpclaunch::gitlab {
 
 struct JobVariables {
-  /// All of them, with the job's name and stage.
+  /// All the job's variables, including `CI_JOB_NAME` and `CI_JOB_STAGE`.
   Scope scope;
-  /// Those that the job sets, itself or through its bases, its rules or a plain `export`.
+  /// The names that the job sets, itself or through its bases, its rules or a plain `export`.
   std::set<std::string> own{};
-  /// Written in terms of themselves, which gives a value only when one comes from outside.
+  /// Variables that refer to themselves, as `PATH: bin:$PATH` does, and so need a value from
+  /// outside the pipeline.
   Definitions from_outside{};
   ShellEffects shell{};
-  /// For each mapped variable that shell code computes, that code and the values that it reads.
+  /// For each mapped variable that shell code computes, a hash of that code and of its inputs.
   std::map<std::string, std::string> computations{};
 
-  /// Whether the pipeline sets it in any way.
+  /// Whether the pipeline sets the variable in any way.
   [[nodiscard]] bool has(const std::string& name) const {
     return scope.find(name) != nullptr || from_outside.contains(name) ||
            shell.computed.contains(name);
   }
 };
 
-/// All that the job may set: under `variables`, in its matrix and in its rules.
+/// Every variable that the job may set: under `variables`, in its matrix and in any of its rules.
 Definitions own_variables(const Stanza& job);
 
-/// The job's `variables`, then the cell's, less those that the command line overrides.
+/// The job's `variables` with the cell's over them, without those that `--var` overrides.
 Definitions written_variables(const Stanza& job, const Cell& cell, const Context& context,
                               Notes& notes);
 Definitions inherited_globals(const Stanza& job, const Context& context);
 
-/// `from_rules` is the `variables` map of the rule that starts the job, and may be null. Shell code
-/// counts only when it `is_dropped`; otherwise it sets its variables as the job runs.
+/// `from_rules` is the `variables` map of the rule that starts the job, and may be null. With
+/// `drops_shell_code`, the job's shell code will not run, so its `export` lines are read here.
 JobVariables variables_of(const Stanza& job, const Cell& cell, const NodePtr& from_rules,
                           bool is_dropped, const Context& context, Notes& notes);
 

@@ -16,7 +16,7 @@ Mapping mapping_with(const Mapping& changes) {
                   {"container", "CONT"},    {"partition", "SLURM_PARTITION"},
                   {"mounts", "MOUNTS"},     {"sbatch", "SBATCH_OTHER_PARAMS"},
                   {"output", "GPFSFOLDER"}};
-  // A variable holds one key, and a job has one body.
+  // A variable maps to one key only, and a job has either a script or a command.
   for (const auto& change : changes)
     std::erase_if(mapping, [&](const auto& entry) { return entry.second == change.second; });
   if (changes.contains("command")) mapping.erase("script");
@@ -36,7 +36,8 @@ Mapping mapping_with(const Mapping& changes) {
     }
   }
   if (mapping.contains("script") == mapping.contains("command")) {
-    diagnostics.error({"--map"}, "a job has one body; map either script or command to a variable");
+    diagnostics.error(
+        {"--map"}, "a job runs a script or a command; map either script or command to a variable");
   }
   diagnostics.finish();
   return mapping;

@@ -7,8 +7,8 @@
 
 namespace hpclaunch::gitlab {
 
-/// From a key to its variable. `output` is no job key: its variable names the job's log folder.
-/// Nor is `scheduler`, whose variable holds the options with which a runner calls sbatch.
+/// Maps a job key to the variable that holds its value. Two entries are not job keys: `output`
+/// names the job's log folder, and `scheduler` holds the options with which a runner calls sbatch.
 using Mapping = std::map<std::string, std::string>;
 
 /// The default mapping with the changes. Throws `InputError` for a key that cannot be mapped.
@@ -17,11 +17,12 @@ Mapping mapping_with(const Mapping& changes);
 /// The keys that can be mapped, in the order in which a job lists them.
 const std::vector<std::string>& mapped_keys();
 
-/// Programs inside a container read these too, so their variables are always kept.
+/// Whether the key is a count, such as `nodes`. A count's variable is always kept, because the
+/// job's programs read it too.
 bool is_count_key(const std::string& key);
 
-/// Whether a job is carried over when shell code computes this key. What it runs, and its size, are
-/// better written out.
+/// Whether a job can be imported when shell code computes this key, by leaving the value to
+/// `--var`. False for what the job runs and for its size, which belong in the suite.
 bool can_stay_open(const std::string& key);
 
 }  // namespace hpclaunch::gitlab

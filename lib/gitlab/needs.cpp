@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::size_t most_links = 1'000'000;
 
-/// Empty for a need on another pipeline.
+/// The name of the needed job; empty when it is in another pipeline.
 std::string needed_name(const Node& need) {
   if (need.kind != Node::Kind::map) return suite::raw_text(need, "needs");
   if (need.find("pipeline") || need.find("project")) return "";
@@ -73,7 +73,8 @@ class NeedsLinker {
         if (!targets.empty()) translation.keys.fields["needs"] = names_of(targets);
       }
     }
-    // Whether a job is split depends on its needs, so its name can only be spelt out now.
+    // A need on a split job must list that job's cells. Whether a job is split depends on its own
+    // needs, so this comes last.
     std::map<std::string, const ClusterJob*> split;
     for (const auto& job : jobs_) {
       if (job.is_split()) split[job.stanza.name] = &job;
@@ -84,7 +85,7 @@ class NeedsLinker {
   }
 
  private:
-  /// A job's index and a cell's.
+  /// Needed cells, as pairs of a job's index and a cell's index.
   using Targets = std::set<std::pair<std::size_t, std::size_t>>;
 
   void count_links(std::size_t count, const Location& where) {
@@ -134,9 +135,10 @@ class NeedsLinker {
             }
           }
         }
-      } else if (const auto* other = runner_job(*need, name);
+      } else if (const auto* other = drop_need(*need, name);
                  other && passed_through.insert(name).second) {
-        // The order among cluster jobs holds even where a runner's job stands between them.
+        // Follow the needs of a job that stays in GitLab, to keep the order of the cluster jobs
+        // before and after it.
         for (auto& further : flat_items(other->find("needs"))) {
           if (further->kind == Node::Kind::scalar || further->find("job"))
             pending.push_back(std::move(further));
@@ -145,8 +147,9 @@ class NeedsLinker {
     }
   }
 
-  /// Notes a need on anything but a cluster job. Gives the job, if the pipeline has it.
-  const Stanza* runner_job(const Node& need, const std::string& name) {
+  /// Warns that a need on something other than a cluster job is dropped. Returns the needed job, or
+  /// null if the pipeline lacks it.
+  const Stanza* drop_need(const Node& need, const std::string& name) {
     const auto& pipeline = context_.pipeline;
     if (name.empty()) {
       notes_.add(need,
@@ -159,7 +162,7 @@ class NeedsLinker {
     if (!exists && !pipeline.is_partial) {
       if (is_optional(need)) return nullptr;
       suite::refuse(need,
-                    fmt::format("there is no job {} to need; mend the name", in_quotes(name)));
+                    fmt::format("there is no job {} to need; correct the name", in_quotes(name)));
     }
     notes_.add(need, fmt::format("the need on {} is dropped, as that is {}; make the CI job that "
                                  "calls hpclaunch need it",
@@ -202,7 +205,8 @@ class NeedsLinker {
     }
   }
 
-  /// GitLab waits only for the jobs that are in the pipeline, whereas `needs` brings a job in.
+  /// Adds the target only if it is in every pipeline that `job` is in. GitLab waits only for jobs
+  /// that are in the pipeline, but a suite's `needs` would also select the target.
   void add_if_always_there(const Translation& job, Targets::value_type target,
                            const Location& where, Targets& targets) {
     const auto& other = jobs_[target.first];
@@ -280,7 +284,7 @@ class NeedsLinker {
   std::vector<ClusterJob>& jobs_;
   const Context& context_;
   Notes& notes_;
-  /// By the names that GitLab gives to jobs and to their cells.
+  /// The cells that each name stands for, under GitLab's names for jobs and for cells.
   std::map<std::string, Targets> by_name_;
   std::map<std::size_t, std::vector<std::size_t>> by_stage_;
   std::size_t links_ = 0;
@@ -319,7 +323,7 @@ void leave_out_dependents(std::vector<ClusterJob>& jobs, Notes& notes) {
       if (std::exchange(job->is_left_out, true)) continue;
       notes.leave_out(
           job->stanza.name, where,
-          fmt::format("this needs {}, which is left out; mend that job first", in_quotes(name)));
+          fmt::format("this needs {}, which is left out; fix that job first", in_quotes(name)));
       pending.push_back(job);
     }
   }

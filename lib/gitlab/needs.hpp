@@ -1,4 +1,4 @@
-// The order among the cluster jobs: their `needs`, else their stages.
+// Orders the cluster jobs: by their `needs`, or else by their stages.
 #pragma once
 
 #include "gitlab/job_keys.hpp"
@@ -6,7 +6,7 @@
 namespace hpclaunch::gitlab {
 
 struct ClusterJob {
-  /// With its defaults.
+  /// The GitLab job, with the pipeline's `default` applied.
   Stanza stanza{};
   std::vector<Rule> rules{};
   std::vector<MatrixBlock> blocks{};
@@ -15,19 +15,21 @@ struct ClusterJob {
   /// One for each cell.
   std::vector<Translation> translations{};
   bool is_left_out = false;
-  /// An axis that a suite's matrix would read otherwise.
+  /// An axis is named `include` or `exclude`, or `--var` overrides it. A suite's matrix cannot say
+  /// that, so the job is split.
   bool has_odd_axis = false;
 
-  /// The cells differ in more than their variables, so each becomes a job of its own.
+  /// Whether each cell becomes a job of its own, because the cells differ in more than their axes.
   [[nodiscard]] bool is_split() const;
-  /// As a suite names it.
+  /// The cell's job name in the suite, such as `train/N=2`.
   [[nodiscard]] std::string name_of(const Cell& cell) const;
 };
 
 /// Leaves out each job that needs one that is left out.
 void leave_out_dependents(std::vector<ClusterJob>& jobs, Notes& notes);
 
-/// Gives the jobs their `needs`, and links or notes the log folders that they mount.
+/// Sets each job's `needs`. A mount of a needed job's log folder gets a warning, or with
+/// `--link-outputs` becomes `${output:JOB}`.
 void add_needs(std::vector<ClusterJob>& jobs, const Context& context, Notes& notes);
 
 }  // namespace hpclaunch::gitlab

@@ -35,7 +35,7 @@ std::vector<Diagnostic> Notes::list() const {
     if (!others.empty()) text += fmt::format(" (also at {})", text::join(others, ", "));
     result.push_back({Diagnostic::Severity::warning, {first_file, first_line, first_column}, text});
   }
-  // Not through `Diagnostics`, which cuts a long list short.
+  // Sorted here, since `Diagnostics` would cut a long list short.
   std::stable_sort(result.begin(), result.end(), [](const Diagnostic& a, const Diagnostic& b) {
     const auto place = [](const Location& at) { return std::tie(at.file, at.line, at.column); };
     return place(a.where) < place(b.where);

@@ -1,4 +1,4 @@
-// The list of what an import could not carry over.
+// The import's warnings about what it could not carry over.
 #pragma once
 
 #include <map>
@@ -35,7 +35,7 @@ class Notes {
   std::map<std::string, Note> notes_;
 };
 
-/// `a`, `a and b`, `a, b, c and 4 more`.
+/// Names for a message: `a`, `a and b`, or `a, b, c and 4 more`.
 std::string some_of(const std::vector<std::string>& names);
 
 }  // namespace hpclaunch::gitlab

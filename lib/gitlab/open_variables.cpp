@@ -11,7 +11,7 @@ void name_open_variables(std::vector<ClusterJob>& jobs, const Context& context, 
       if (!job.is_left_out) cells.push_back(&cell);
     }
   }
-  // From a variable, and then from a way to compute it, to that way's number.
+  // For each variable, numbers its different computations from 1.
   std::map<std::string, std::map<std::string, std::size_t>> ways;
   std::set<std::string> taken;
   for (const auto& entry : context.pipeline.variables) taken.insert(entry.first);
@@ -37,11 +37,12 @@ void name_open_variables(std::vector<ClusterJob>& jobs, const Context& context, 
       if (context.given.contains(name)) continue;
       notes.add(
           open.where,
-          fmt::format("shell code computes {}, which gives {}, and the import runs none, so it "
-                      "stays open{}; pass --var {}=VALUE now or when you submit",
-                      open.name, open.key,
-                      known.size() > 1 ? ", under one name for each value that jobs may get" : "",
-                      name));
+          fmt::format(
+              "shell code computes {}, which gives {}, and the import runs none, so it "
+              "has no value yet{}; pass --var {}=VALUE now or when you submit",
+              open.name, open.key,
+              known.size() > 1 ? " (jobs that compute it differently get different names)" : "",
+              name));
     }
   }
 }

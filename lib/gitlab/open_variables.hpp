@@ -1,12 +1,12 @@
-// Mapped variables that shell code computes, and that the user gives with --var in its place.
+// Mapped variables that shell code computes. The user must give their values with `--var`.
 #pragma once
 
 #include "gitlab/needs.hpp"
 
 namespace hpclaunch::gitlab {
 
-/// Notes each such variable. Where jobs compute one in different ways, or from different values,
-/// one `--var` would be wrong for some of them, so each way gets a name of its own.
+/// Warns about each such variable. If jobs compute one differently, a single `--var` would be wrong
+/// for some of them, so each computation gets its own name: `CONT_1`, `CONT_2`.
 void name_open_variables(std::vector<ClusterJob>& jobs, const Context& context, Notes& notes);
 
 }  // namespace hpclaunch::gitlab

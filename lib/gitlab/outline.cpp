@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::size_t deepest_bases = 50;
 
-/// As a suite stacks its layers.
+/// Merges keys as a suite's `extends` does: `over` wins.
 SuiteKeys stacked(SuiteKeys under, const SuiteKeys& over) {
   for (const auto& [key, value] : over.fields) under.fields[key] = value;
   for (const auto& [name, value] : over.variables) under.variables[name] = value;
@@ -55,11 +55,12 @@ class Outliner {
  private:
   struct Added {
     std::string name;
-    /// With its bases, and without the defaults.
+    /// The entry's keys, including its bases' but not the suite's defaults.
     SuiteKeys keys;
   };
 
-  /// A base is only a part of a job, so what is amiss in it is reported for the jobs.
+  /// Translates a base. Warnings and errors are dropped here: a base is incomplete, and they are
+  /// reported for the jobs that extend it.
   SuiteKeys keys_of_base(const Stanza& base, bool with_rules) {
     Notes unused;
     try {
@@ -75,8 +76,8 @@ class Outliner {
     }
   }
 
-  /// What must be written over `inherited` to get `wanted`. A key of `defaults` is cleared only
-  /// if `inherited` has it too.
+  /// The keys to write so that, merged over `defaults` and `inherited`, they give `wanted`. A key
+  /// of `defaults` is cleared only if `inherited` has it too.
   [[nodiscard]] SuiteKeys difference(const SuiteKeys& wanted, const SuiteKeys& inherited,
                                      const SuiteKeys& defaults) const {
     const auto under = stacked(defaults, inherited);
@@ -96,12 +97,13 @@ class Outliner {
     return own;
   }
 
-  /// Adds the stanza's parents to the suite and to the entry, and gives their keys.
+  /// Adds the job's parents to the suite and to `entry.parents`, and returns their merged keys.
   SuiteKeys inherit(const Stanza& stanza, SuiteEntry& entry) {
     SuiteKeys keys;
     in_progress_.push_back(stanza.name);
     for (const auto& name : stanza.parents) {
-      // Anchors can close a circle or a long chain that GitLab never sees.
+      // Parents include merged anchors, so they can form a cycle or a long chain in a valid
+      // pipeline.
       if (std::count(in_progress_.begin(), in_progress_.end(), name) > 0 ||
           in_progress_.size() > deepest_bases || !context_.pipeline.index.contains(name)) {
         continue;
@@ -179,7 +181,7 @@ class Outliner {
   Notes& notes_;
   const Scope plain_{Definitions{}};
   Outline outline_;
-  /// Those that another job can extend as they are.
+  /// The imported jobs with no matrix, which another job can extend directly.
   std::map<std::string, const ClusterJob*> plain_jobs_;
   std::map<std::string, Added> bases_;
   std::map<std::string, Added> added_jobs_;

@@ -1,5 +1,6 @@
-// The suite's bases and jobs. Each holds only what differs from that which it inherits, so the
-// pipeline's structure is kept and a job's values are right whatever its bases say.
+// Lays out the suite's defaults, bases and jobs. Each lists only what differs from what it
+// inherits. That keeps the pipeline's structure, and gives each job the right values whatever its
+// bases say.
 #pragma once
 
 #include "gitlab/needs.hpp"

@@ -33,7 +33,9 @@ class PipelineResolver {
     for (const auto& entry : files_.root->entries) {
       if (!is_stanza(entry) || !entry.key.starts_with('.')) continue;
       for (const auto& key : entry.value->entries) {
-        // An alias keeps the places of its anchor, which is the earliest map to hold them.
+        // Find which hidden job each key was written in, to detect `<<: *anchor`. A merged key
+        // keeps its anchor's line and column, and the anchor is the first map in the file with that
+        // key.
         auto& owner = owners_[{key.mark.file.get(), key.mark.line, key.mark.column}];
         if (owner == nullptr || entry.value->mark.line < owner->value->mark.line) owner = &entry;
       }
@@ -82,7 +84,8 @@ class PipelineResolver {
     pipeline.stages.emplace_back(".post");
   }
 
-  /// Null when the pipeline has no such key.
+  /// A top-level key's value with `extends` and `!reference` applied; null when there is no such
+  /// key.
   NodePtr finished(const std::string& key) {
     if (!written_.contains(key)) return nullptr;
     auto result = without_references(extended(*written_.at(key)));
@@ -178,11 +181,11 @@ class PipelineResolver {
     if (target) return target;
     const auto name = in_quotes(text::join(path, ", "));
     if (!files_.is_partial)
-      suite::refuse(reference, fmt::format("there is nothing at {}; mend the path", name));
+      suite::refuse(reference, fmt::format("there is nothing at {}; correct the path", name));
     notes_.add(reference, fmt::format("the !reference to {} is dropped, as it is in no file that "
                                       "was read; write its value here",
                                       name));
-    // Blank, but known from a blank that was written.
+    // A blank value. `is_reference` tells it from one that was written blank.
     return std::make_shared<Node>(Node{.mark = reference.mark, .is_reference = true});
   }
 
@@ -194,7 +197,7 @@ class PipelineResolver {
   std::map<std::string, std::size_t> depth_of_;
   std::vector<std::string> extending_;
   std::map<std::string, Location> missing_;
-  /// Null while a node is being resolved.
+  /// Each node with its references resolved. Null while that is under way, which detects a cycle.
   std::map<NodePtr, NodePtr> resolved_;
   std::size_t walk_depth_ = 0;
   SizeLimit extended_size_;

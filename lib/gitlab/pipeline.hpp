@@ -6,14 +6,15 @@
 
 namespace hpclaunch::gitlab {
 
-/// A job, or a hidden one.
+/// A GitLab job, or a hidden job (`.name`) that others extend.
 struct Stanza {
   std::string name{};
   Location where{};
-  /// Always a map. It is empty for a name that only an unread include could define.
+  /// The job's keys, always a map. It is empty when `is_missing`.
   NodePtr keys{};
-  /// What it extends, then the hidden jobs that it merges through an anchor.
+  /// The jobs that it extends, then the hidden jobs that it merges with `<<`.
   std::vector<std::string> parents{};
+  /// Another job extends it, but only an include that was not read could define it.
   bool is_missing = false;
 
   /// Null for a key that is absent or null.
@@ -25,22 +26,22 @@ struct Pipeline {
   std::vector<Stanza> stanzas{};
   std::map<std::string, std::size_t> index{};
   Definitions variables{};
-  /// Null without any.
+  /// The top-level `variables` map; null when there is none.
   NodePtr written_variables{};
-  /// `default`, over the older top-level keys of the same meaning.
+  /// The `default` map, plus the deprecated top-level keys such as `before_script` that it lacks.
   NodePtr defaults{};
-  /// Null without any.
+  /// `workflow: rules`; null when there are none.
   NodePtr workflow_rules{};
-  /// With `.pre` and `.post`.
+  /// The stages in order, from `.pre` to `.post`.
   std::vector<std::string> stages{};
   bool is_partial = false;
-  /// Whether some job chooses its runner.
+  /// Whether any job has `tags`, which choose its runner.
   bool has_runner_tags = false;
 
   [[nodiscard]] const Stanza& at(const std::string& name) const { return stanzas[index.at(name)]; }
 };
 
-/// Throws `InputError` for a circle, or for a missing name when every include was read.
+/// Throws `InputError` for a cycle, or for a missing name when every include was read.
 Pipeline resolve_pipeline(const MergedFiles& files, Notes& notes);
 
 /// The job with the defaults that it inherits. A default is never merged with the job's own key.

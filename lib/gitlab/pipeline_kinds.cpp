@@ -16,6 +16,7 @@ constexpr int most_settings_together = 3;
 constexpr std::size_t most_kinds = 200;
 constexpr std::size_t most_trials = 50'000;
 
+/// An event that starts a pipeline. `value` is its `CI_PIPELINE_SOURCE`.
 struct Source {
   enum class Ref { default_branch, branch, tag, merge_request };
 
@@ -54,7 +55,7 @@ Lookup lookup_in(const PipelineKind& kind, const Definitions& globals, const Def
 }
 
 std::map<std::string, std::string> predefined_in(const Source& source, const std::string& trunk) {
-  // Git allows no ~ in a name, so these equal no name that a rule spells out.
+  // `~` stands for any other branch or tag. Git forbids it in names, so no rule can equal it.
   std::string ref = source.ref == Source::Ref::default_branch ? trunk : "~";
   std::map<std::string, std::string> values{{"CI", "true"},
                                             {"GITLAB_CI", "true"},
@@ -109,11 +110,11 @@ class KindFinder {
   }
 
  private:
-  /// One way for a rule to start its job.
+  /// A condition for which to find a pipeline: a rule's `if`, or one side of an `||` in it.
   struct Goal {
     const Rule* rule;
     const Expression* condition;
-    /// The earlier rules that would keep the job out.
+    /// The earlier `when: never` rules, none of which may match.
     std::vector<const Rule*> barriers;
   };
 
@@ -144,14 +145,15 @@ class KindFinder {
   void count_trial(const Goal& goal) {
     trials_ += 1 + goal.barriers.size() + search_.workflow.size();
     if (kinds_.size() <= most_kinds && trials_ <= most_trials) return;
-    throw InputError(
-        {{.where = goal.rule->where,
-          .message = fmt::format("the rules are too many to search, or tell more than {} kinds of "
-                                 "pipeline apart; settle some of their variables with --var",
-                                 most_kinds)}});
+    throw InputError({{.where = goal.rule->where,
+                       .message = fmt::format(
+                           "the rules are too many to search, or tell more than {} kinds of "
+                           "pipeline apart; fix the values of some of their variables with --var",
+                           most_kinds)}});
   }
 
-  /// No value when the settings do not fit the source, or the workflow starts no such pipeline.
+  /// The pipeline that `source` starts with these settings. No value when they cannot occur
+  /// together, or when `workflow: rules` would not start it.
   [[nodiscard]] std::optional<PipelineKind> kind_for(const Source& source,
                                                      const std::vector<Setting>& settings) const {
     const auto trunk = search_.given.find("CI_DEFAULT_BRANCH");
@@ -196,10 +198,12 @@ class KindFinder {
            });
   }
 
-  /// Whether the settings meet the goal, in a kind that was there or is now added.
+  /// Adds a kind of pipeline with these settings that meets the goal, unless one is there already.
+  /// Returns false when there is no such kind.
   bool add_kind(const Goal& goal, const std::vector<Setting>& settings) {
     count_trial(goal);
-    // Settings of the user's own are mostly made in a schedule, where `changes` does not count.
+    // Try a schedule first for custom variables: they are mostly set there, and `changes` is
+    // ignored.
     std::vector<const Source*> order;
     if (!settings.empty() && !is_predefined(settings.front().name) && goal.rule->changes.empty())
       order.push_back(&sources[schedule_source]);
@@ -233,7 +237,8 @@ class KindFinder {
                   [](const Setting& setting) { return setting.name == "CI_PIPELINE_SOURCE"; });
     if (tested.size() > most_settings_tried) tested.resize(most_settings_tried);
 
-    // A subset's mask is smaller than its superset's, so the fewest settings come first.
+    // Try each subset of the settings as a bit mask, and skip supersets of one that worked. A
+    // subset's mask is smaller than its superset's, so it comes first.
     std::vector<unsigned> met;
     for (unsigned mask = 0; mask < 1U << tested.size(); ++mask) {
       const auto is_subset = [&](unsigned smaller) { return (mask & smaller) == smaller; };
@@ -270,7 +275,7 @@ bool same_value(const NodePtr& a, const NodePtr& b) {
                     });
 }
 
-/// The value that all have; otherwise null, and a note at each.
+/// The value, if all are equal. Otherwise warns at each one and returns null.
 NodePtr agreed_value(const std::vector<NodePtr>& values, std::string_view key, Notes& notes) {
   const auto like_first = [&](const NodePtr& value) { return same_value(value, values.front()); };
   if (std::all_of(values.begin(), values.end(), like_first))

@@ -42,7 +42,8 @@ std::vector<std::string> Repository::files_for_include(std::string_view wildcard
 bool Repository::has_file_matching(const std::string& glob) {
   const auto [known, fresh] = matches_.emplace(glob, false);
   if (!fresh) return known->second;
-  // A suite's `changes` follow the same rules, so ask as if every file had changed.
+  // `exists` has the glob rules of a suite's `changes`, so reuse that matcher with every file
+  // marked as changed.
   const SuiteOptions all_changed{.changed_paths = files()};
   return known->second = suite::Selection(all_changed).wants("", "", [&](const char*) {
     return std::vector{glob};
@@ -74,7 +75,7 @@ fs::path root_above(const fs::path& file) {
   std::error_code ignored;
   for (auto folder = start;; folder /= "..") {
     if (fs::exists(folder / ".gitlab-ci.yml", ignored) || fs::exists(folder / ".git", ignored)) {
-      // The short form reads better in messages, but differs from the long one after a link.
+      // The lexical form reads better in messages, but is wrong if `..` follows a symbolic link.
       const auto normal = folder.lexically_normal();
       return fs::equivalent(normal, folder, ignored) ? normal : fs::canonical(folder, ignored);
     }

@@ -1,4 +1,4 @@
-// The files of a checkout, by the paths and wildcards that a pipeline gives them.
+// Finds files in a checkout by the paths and wildcards that a pipeline uses.
 #pragma once
 
 #include <filesystem>
@@ -15,13 +15,13 @@ class Repository {
 
   [[nodiscard]] const std::filesystem::path& root() const { return root_; }
 
-  /// A leading `/` is the root. No value for a path that leads outside.
+  /// Resolves a path from the repository's root. No value for a path that leads outside it.
   [[nodiscard]] std::optional<std::filesystem::path> locate(std::string_view path) const;
 
-  /// In name order. `*` stays within a folder, and `**` does not.
+  /// The matching files, sorted. `*` stays within a folder, and `**` does not.
   std::vector<std::string> files_for_include(std::string_view wildcard);
 
-  /// By the glob rules of `exists` and `changes`. Throws `InputError` for a broken glob.
+  /// Matches by the glob rules of `exists` and `changes`. Throws `InputError` for an invalid glob.
   bool has_file_matching(const std::string& glob);
 
  private:
@@ -32,7 +32,7 @@ class Repository {
   std::map<std::string, bool> matches_;
 };
 
-/// The nearest folder at or above the file's that has `.gitlab-ci.yml` or `.git`; else the file's.
+/// The nearest folder above `file` that has `.gitlab-ci.yml` or `.git`; else the folder of `file`.
 std::filesystem::path root_above(const std::filesystem::path& file);
 
 }  // namespace hpclaunch::gitlab

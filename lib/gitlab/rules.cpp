@@ -32,7 +32,7 @@ void set_condition(Rule& rule, std::string written) {
   rule.written = std::move(written);
 }
 
-/// A list, or a map that holds it under `paths`.
+/// The globs of `changes` or `exists`, which is a list or a map with `paths`.
 std::vector<Definition> paths_in(const NodePtr& node, std::string_view key) {
   std::vector<Definition> paths;
   for (const auto& item :
@@ -68,7 +68,7 @@ void note_exclusion_by_changes(const Location& where, Notes& notes) {
 }
 
 std::string condition_for_ref(const std::string& written) {
-  // A project's path may follow an @.
+  // GitLab allows `REF@PROJECT_PATH`.
   const auto at = written.find('@');
   const auto ref = written.substr(0, at);
   auto condition =
@@ -84,7 +84,7 @@ std::string condition_for_ref(const std::string& written) {
   return condition;
 }
 
-/// One condition for each section that the policy has.
+/// Turns `only` or `except` into `if` conditions: one for its `refs`, and one for its `variables`.
 std::vector<std::string> conditions_of_policy(const NodePtr& policy) {
   std::vector<std::string> refs;
   std::vector<std::string> variables;

@@ -1,4 +1,4 @@
-// GitLab's `rules`, and the older `only` and `except` in the same form.
+// GitLab's `rules`. The older `only` and `except` are converted to rules.
 #pragma once
 
 #include "gitlab/expression.hpp"
@@ -25,19 +25,20 @@ std::vector<Rule> read_rules(const NodePtr& rules, Repository& repository, Notes
 
 /// Whether the job itself says in which pipelines it runs.
 bool has_rules(const Stanza& job);
-/// Its `rules`; else its `only` and `except`, or what GitLab assumes without them.
+/// The job's `rules`; else its `only` and `except`, or GitLab's defaults for them, as rules.
 std::vector<Rule> rules_of(const Stanza& job, const Pipeline& pipeline, Repository& repository,
                            Notes& notes);
 
-/// By its `if` and `exists`.
+/// Whether the rule's `if` and `exists` hold. Its `changes` are not considered.
 bool applies(const Rule& rule, const Lookup& lookup);
-/// Without a push event, GitLab takes every path to have changed.
+/// Whether the rule's `changes` can keep it from matching. Without a push event, GitLab treats
+/// every path as changed.
 bool depends_on_changes(const Rule& rule, bool has_push_event);
 
 struct RuleMatch {
-  /// Null when the job is not in the pipeline.
+  /// The rule that starts the job; null when the job is not in the pipeline.
   const Rule* rule = nullptr;
-  /// When not empty, the job is in it only if one of these paths changed.
+  /// When not empty, the job is in the pipeline only if one of these paths changed.
   std::vector<Definition> changes{};
 };
 

@@ -24,7 +24,8 @@ std::vector<NodePtr> code_of(const Stanza& job) {
   return items;
 }
 
-/// Only the runner's tags, or the name of the base that sets them, tell where it runs a job.
+/// Whether the job's runner runs it outside Slurm. The only clues are its `tags` and the names of
+/// its bases.
 bool has_runner_outside_slurm(const Stanza& job) {
   static const RE2 elsewhere("(?i)(^|[^a-z])(shell|login|docker)");
   auto names = job.parents;
@@ -40,7 +41,7 @@ bool submits_for_itself(const Stanza& job, const std::string& variable) {
                      [&](const NodePtr& item) { return RE2::PartialMatch(item->text, call); });
 }
 
-/// Whether a `!reference` in it leads into a file that was not read.
+/// Whether the node holds a `!reference` into a file that was not read.
 bool has_unread_part(const NodePtr& node) {
   return node && (node->is_reference ||
                   std::any_of(node->items.begin(), node->items.end(), has_unread_part));
@@ -56,9 +57,9 @@ std::string export_line(const std::string& name, const Definition& definition, c
   return fmt::format("export {}={}\n", name, value);
 }
 
-/// A suite expands its variables before the job starts. So the script sets those that are made from
-/// the checkout's path, or from their own value on the node, as `PATH: bin:$PATH` is. Each comes
-/// after those that it refers to.
+/// `export` lines for the variables whose value is known only on the node: those made from the
+/// checkout's path, or from their own value, as `PATH: bin:$PATH` is. A suite would expand them too
+/// early. Each comes after those that it refers to.
 std::string late_exports(const JobVariables& variables, const Context& context) {
   const auto& scope = variables.scope;
   const auto& outside = variables.from_outside;
@@ -92,7 +93,8 @@ std::string late_exports(const JobVariables& variables, const Context& context) 
   return exports;
 }
 
-/// No value when it cannot be read. GitLab takes a bare number for seconds.
+/// The job's `timeout`; no value when it is absent or cannot be parsed. In GitLab, a bare number is
+/// seconds.
 std::optional<Walltime> timeout_of(const Stanza& job) {
   const auto timeout = job.find("timeout");
   if (!timeout || text::contains(timeout->text, ":")) return std::nullopt;
@@ -107,7 +109,7 @@ bool has_open_name(const std::vector<std::string>& words) {
   return !names_in(text::join(words, " ")).empty();
 }
 
-/// Without those that hpclaunch sets itself.
+/// Parses sbatch options, and drops those that hpclaunch sets itself.
 std::vector<SbatchOption> options_in(const std::vector<std::string>& words) {
   auto options = parse_sbatch_options(words);
   std::erase_if(options, [](const SbatchOption& option) {
@@ -142,7 +144,8 @@ std::vector<std::string> scheduler_variables(const Stanza& job, const Context& c
   for (const auto& entry : own_variables(job)) {
     if (is_candidate(entry.first)) names.push_back(entry.first);
   }
-  // A global one also reaches the jobs of other runners.
+  // A global variable also reaches jobs that do not run on Slurm, so use it only for jobs that look
+  // as if they do.
   const bool may_use_global =
       job.find("tags") || (!context.pipeline.has_runner_tags && !job.find("image") &&
                            !job.find("environment") && !job.find("release"));
@@ -178,8 +181,8 @@ RunnerScript runner_script(const Stanza& job, const JobVariables& variables,
 
   const auto& root = context.path_to_root;
   const bool is_outside = root.starts_with("../");
-  // A folder outside the suite's keeps only its own name, which differs from one checkout to the
-  // next.
+  // `files` stages a folder from outside the suite's under its last name. That name differs between
+  // checkouts, so find it with a glob.
   const auto folder = is_outside     ? "/*/"
                       : root.empty() ? ""
                                      : text::shell_quote("/" + text::replace_all(root, "$$", "$"));
@@ -213,7 +216,7 @@ RunnerOptions runner_options(const Stanza& job, const std::vector<std::string>& 
   try {
     known = options_in(filled);
   } catch (const InputError&) {
-    // An open variable may stand for an option.
+    // A variable with no value yet may expand to an option, so the words cannot be checked.
     if (has_open_name(filled)) return {words};
     throw;
   }

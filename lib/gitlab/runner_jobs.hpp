@@ -1,16 +1,17 @@
-// Jobs whose runner gives `before_script` and `script` to sbatch itself, with the options in a
-// variable, as Jacamar CI does. Their code runs once, as the batch script, in a checkout.
+// Runner jobs: those whose GitLab runner, such as Jacamar CI, passes `before_script` and `script`
+// to sbatch, with the options from a variable. Their code runs once, as the batch script, in a
+// checkout.
 #pragma once
 
 #include "gitlab/job_variables.hpp"
 
 namespace hpclaunch::gitlab {
 
-/// The variables that may hold the job's sbatch options. Empty when it is no such job.
+/// The variables that may hold the job's sbatch options. Empty unless it is a runner job.
 std::vector<std::string> scheduler_variables(const Stanza& job, const Context& context);
 
 struct RunnerScript {
-  /// Enters the job's copy of the checkout.
+  /// Shell lines that enter the job's copy of the checkout and export its variables.
   std::string prologue{};
   std::string code{};
   /// For the `files` key.
@@ -18,20 +19,20 @@ struct RunnerScript {
   ScriptFacts facts{};
 };
 
-/// Throws `InputError` when the code is not known in full.
+/// Throws `InputError` when part of the job's code is in a file that was not read.
 RunnerScript runner_script(const Stanza& job, const JobVariables& variables,
                            const Context& context);
 
 struct RunnerOptions {
   std::vector<std::string> sbatch{};
-  /// GitLab's `timeout`, where that ends the job before Slurm would. Else empty.
+  /// GitLab's `timeout`, if it is shorter than the options' time limit; otherwise empty.
   std::string walltime{};
-  /// Whether the job can run no longer than its `timeout`.
+  /// Whether the job's time limit is known to be within its `timeout`.
   bool keeps_timeout = false;
 };
 
-/// `words` keep their references, and `filled` has the defined ones filled in. Throws `InputError`
-/// for options that a suite cannot take.
+/// `words` are the options with `${NAME}` references kept, and `filled` the same with the defined
+/// ones expanded. Throws `InputError` for options that a suite refuses.
 RunnerOptions runner_options(const Stanza& job, const std::vector<std::string>& words,
                              const std::vector<std::string>& filled);
 

@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t deepest_variables = 100;
 constexpr std::size_t longest_value = 1 << 20;
 
-/// Empty when the text starts with no name.
+/// The variable name at the start of the text; empty when there is none.
 std::string_view leading_name(std::string_view text) {
   const auto name = text.substr(
       0, text.find_first_not_of("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"));

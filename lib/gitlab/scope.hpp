@@ -1,4 +1,4 @@
-// GitLab's variables: how they are written, what they refer to, and their spelling in a suite.
+// Reads GitLab's variables, follows their references, and converts them to a suite's syntax.
 #pragma once
 
 #include <map>
@@ -14,50 +14,51 @@ namespace hpclaunch::gitlab {
 struct Definition {
   std::string text{};
   Location where{};
-  /// A `$` in the text is a dollar sign.
+  /// `expand: false`: a `$` in the text is a plain dollar sign.
   bool literal = false;
-  /// Its value is in a file that was not read, so the text is only a reference to itself.
+  /// The value is in a file that was not read. `text` then only refers to the variable itself.
   bool is_unknown = false;
 };
 
 using Definitions = std::map<std::string, Definition>;
 
-/// A `variables` map, which may be null. Notes the values that GitLab reads in a surprising way.
+/// Reads a `variables` map, which may be null. Warns of values that GitLab reads in a surprising
+/// way, such as `010`.
 Definitions read_variables(const NodePtr& map, Notes& notes);
 
 struct Piece {
   std::string written{};
-  /// Empty for plain text.
+  /// The variable that this piece refers to; empty for plain text.
   std::string name{};
 };
 
 /// Cuts text at `$NAME`, `${NAME}`, `%NAME%` and `$$`.
 std::vector<Piece> pieces_of(std::string_view text);
-/// The names after a `$`. A `%NAME%` counts only when `defined` has it.
+/// The variables that the text refers to. A `%NAME%` counts only when `defined` has it.
 std::vector<std::string> names_in(std::string_view text, const Definitions& defined = {});
 
-/// One that GitLab sets for each job.
+/// Whether GitLab sets this variable for each job.
 bool is_predefined(std::string_view name);
-/// A predefined one that holds a token or a password.
+/// Whether this is a predefined variable that holds a token or a password.
 bool is_credential(std::string_view name);
 
 /// The variables that one job sees.
 class Scope {
  public:
-  /// Throws `InputError` for a circle.
+  /// Throws `InputError` when variables refer to each other in a cycle.
   explicit Scope(Definitions definitions);
 
   /// Null when not defined.
   [[nodiscard]] const Definition* find(const std::string& name) const;
   /// Whether another variable refers to it.
   [[nodiscard]] bool is_referred_to(const std::string& name) const;
-  /// The names and all that they refer to, defined or not.
+  /// The names, plus all names that they refer to directly or indirectly, defined or not.
   [[nodiscard]] std::set<std::string> reach(std::vector<std::string> names) const;
 
   /// The same value in a suite's syntax, with references kept.
   [[nodiscard]] std::string spell(const Definition& definition) const;
-  /// Text in a suite's syntax, with the defined variables filled in. Throws `InputError` past 1
-  /// MiB.
+  /// Expands the defined variables in text that is in a suite's syntax. Throws `InputError` when
+  /// the result is over 1 MiB.
   std::string fill(std::string_view spelt, const Location& where);
 
  private:
@@ -70,9 +71,7 @@ class Scope {
   std::map<std::string, std::string> filled_;
 };
 
-/// Helpers for reading GitLab's values.
-
-/// Neither blank nor null.
+/// Whether the node is neither blank nor null.
 bool has_value(const Node& node);
 /// Throws `InputError` unless the node is a truth value.
 bool is_true(const Node& node, std::string_view key);

@@ -7,7 +7,7 @@
 namespace hpclaunch::gitlab {
 namespace {
 
-/// Slurm, the shell or the login sets it.
+/// Whether Slurm, the shell or the login sets this variable on the node.
 bool is_set_on_nodes(const std::string& name) {
   static const std::set<std::string> names{
       "EUID",   "FUNCNAME", "HOME",   "HOSTNAME", "IFS",   "LANG",       "LD_LIBRARY_PATH",
@@ -17,7 +17,7 @@ bool is_set_on_nodes(const std::string& name) {
   return names.contains(name) || name.starts_with("SLURM") || name.starts_with("BASH");
 }
 
-/// Empty when the variable gives no job key.
+/// The job key that the variable is mapped to; empty when there is none.
 std::string key_held_by(const std::string& name, const Mapping& mapping) {
   const auto found = std::find_if(mapping.begin(), mapping.end(),
                                   [&](const auto& entry) { return entry.second == name; });
@@ -82,7 +82,7 @@ void check_batch_script(const ScriptFacts& script, const JobVariables& variables
   }
   if (script.retry) {
     notes.add(*script.retry,
-              "the script speaks of a retry, and any failed step fails a job; give the "
+              "the script mentions a retry, but any failed step fails a job; give the "
               "job \"steps: last\" if only the last one should count");
   }
 }

@@ -38,7 +38,8 @@ std::vector<std::string> names_exported(std::string_view line) {
   return names_after(line, command);
 }
 
-/// Not a name that is only passed on, as in `NAME=$NAME sbatch`.
+/// The variables that the line assigns, except those that it only passes on, as in `NAME=$NAME
+/// sbatch`.
 std::vector<std::string> names_assigned(std::string_view line) {
   static const RE2 assignment(R"re((?:^|[\s;&|({"'])([A-Za-z_]\w*)\+?=([^\s;&|]*))re");
   static const RE2 command(
@@ -60,7 +61,8 @@ bool sources_files(std::string_view line) {
   return occurs_in(line, command);
 }
 
-/// For a line that is only `export NAME=text`, where the text needs no shell but for `$OTHER`.
+/// Parses a line that is only `export NAME=text`, where the text may hold `$OTHER` but no other
+/// shell syntax. No value for any other line.
 std::optional<std::pair<std::string, Definition>> constant_in(std::string_view line,
                                                               const Location& where) {
   static const RE2 constant(
@@ -85,7 +87,8 @@ class EffectReader {
   void read(const Entry& code) {
     bool has_more = false;
     for (const auto& item : flat_items(code.value)) {
-      // In a block, a line may be part of a text or of a command that starts above it.
+      // In a multi-line entry, a line after other code may be inside a string or a longer command,
+      // so it cannot count as a constant.
       bool at_top = true;
       for (const auto line : text::lines(item->text)) {
         if (line.starts_with('#')) continue;
@@ -110,7 +113,7 @@ class EffectReader {
           effects_.constants.contains(name))
         effects_.computed.emplace(name, where);
     }
-    // A constant that is made from something the shell set, or from itself, is not one.
+    // An export is not constant if it uses a variable that the shell sets, or one that is unknown.
     const auto set_here = effects_.constants;
     for (const auto& [name, definition] : set_here) {
       for (const auto& other : names_in(definition.literal ? "" : definition.text)) {
@@ -153,7 +156,7 @@ class EffectReader {
   std::map<std::string, Location> assigned_;
   std::set<std::string> exported_here_;
   bool in_compound_ = false;
-  /// The last line, after those of the `if` or loop that it is in.
+  /// The current line, preceded by the earlier lines of the `if` or loop that it is in.
   std::string compound_;
 };
 

@@ -1,4 +1,4 @@
-// What can be told about shell code from its text. None of it is ever run.
+// Finds out what shell code does to variables, from its text alone. The code is never run.
 #pragma once
 
 #include <map>
@@ -10,13 +10,13 @@ namespace hpclaunch::gitlab {
 
 /// What a job's `before_script` and `script` do to its variables.
 struct ShellEffects {
-  /// Set once, by a line that is only `export NAME=text`.
+  /// The variables that are set once, by a line that is only `export NAME=text`.
   Definitions constants{};
-  /// Set in any other way, each with its first place.
+  /// The variables that are set in any other way, each with the first place that sets it.
   std::map<std::string, Location> computed{};
   /// The first `source` or `eval`, which could set anything.
   std::optional<Location> sourced{};
-  /// The keys that hold more than the constants.
+  /// The keys, such as `before_script`, that hold other code than those constant exports.
   std::vector<Entry> dropped{};
   /// For each name, the lines that set it, with those of the `if` or loop that they are in.
   std::map<std::string, std::string> setting_lines{};
@@ -30,10 +30,10 @@ ShellEffects shell_effects(const Stanza& job, const std::set<std::string>& expor
 struct ScriptFacts {
   /// Each `$NAME` outside comments, at its first place.
   std::map<std::string, Location> read{};
-  /// Names that it sets, or reads with a fallback.
+  /// The names that the script sets, or reads with a fallback such as `${NAME:-}`.
   std::set<std::string> handled{};
   bool sources_files = false;
-  /// The first line that speaks of a retry, comments included.
+  /// The first line that mentions a retry or rerun, comments included.
   std::optional<Location> retry{};
 };
 

@@ -71,7 +71,8 @@ class SuiteWriter {
     line(depth, fmt::format("{}: {}", yaml_key(key), value ? suite::yaml_scalar(*value) : "null"));
   }
 
-  /// Lines of plain text, as a script has, are easier to read and change in a block.
+  /// Writes a script as a `|` block, which is easier to read and edit, and any other value as a
+  /// scalar.
   void text_of_key(std::size_t depth, const std::string& key, const std::string& value) {
     const auto is_plain = [](char c) { return c == '\n' || (c >= ' ' && c <= '~'); };
     if (!value.starts_with("#!") || !value.ends_with('\n') || value.ends_with("\n\n") ||

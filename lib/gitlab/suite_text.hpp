@@ -1,4 +1,4 @@
-// An imported suite as YAML for people to read and edit.
+// Writes an imported suite as YAML for people to read and edit.
 #pragma once
 
 #include "gitlab/outline.hpp"
@@ -9,7 +9,7 @@ struct SuiteFile {
   /// Paragraphs of comment, above and below the suite.
   std::vector<std::string> heading{};
   std::vector<std::string> footing{};
-  /// Read from the environment at submit time.
+  /// GitLab's predefined variables, which the suite reads from the environment at submit time.
   std::set<std::string> predefined{};
   std::vector<std::pair<std::string, std::string>> variables{};
   Outline outline{};

@@ -1,4 +1,4 @@
-// When a call must end.
+// The time limit of a call.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +11,8 @@
 
 namespace hpclaunch::shell {
 
-/// A timeout and a stop token as one. Nothing wakes a waiter, so every wait lasts one `slice`.
+/// A timeout and a stop token in one. It cannot wake a waiting thread, so callers wait at most
+/// `poll_interval` at a time and then check `passed`.
 class Deadline {
  public:
   using Clock = std::chrono::steady_clock;
@@ -25,7 +26,7 @@ class Deadline {
 
   [[nodiscard]] bool passed() const { return stop_.stop_requested() || Clock::now() >= end_; }
 
-  /// Why it has passed, to be followed by what was going on.
+  /// The start of a message, such as "timed out after 5 s". The caller adds "while ...".
   [[nodiscard]] std::string reason() const {
     if (stop_.stop_requested()) return "stopped on request";
     return fmt::format("timed out after {:g} s", std::chrono::duration<double>(timeout_).count());

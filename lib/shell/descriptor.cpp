@@ -15,7 +15,8 @@ namespace hpclaunch::shell {
 
 Descriptor::Descriptor(int number) : number_(number) {
   int error = errno;
-  // A caller with a closed standard stream would otherwise see it reused, and print into it.
+  // Move off descriptors 0 to 2. If the program had closed one of them, its later prints would go
+  // into this file.
   if (number >= 0 && number <= STDERR_FILENO) {
     number_ = fcntl(number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     error = errno;
@@ -42,7 +43,8 @@ void Descriptor::make_nonblocking() const {
 void Descriptor::read_available(std::string& text) {
   pollfd readable{.fd = number_, .events = POLLIN, .revents = 0};
   if (poll(&readable, 1, 0) <= 0) return;
-  // One read of a known size: a writer that never pauses cannot keep us here.
+  // Read once, and only what is waiting, so that a writer that never pauses cannot block the
+  // caller.
   int waiting = 0;
   ioctl(number_, FIONREAD, &waiting);
   const size_t wanted = std::max(waiting, 1);

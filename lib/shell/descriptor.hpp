@@ -1,4 +1,5 @@
-// File descriptors that close themselves. Whatever creates one throws `std::system_error`.
+// File descriptors that close themselves. Each function that creates one throws `std::system_error`
+// on failure.
 #pragma once
 
 #include <string>
@@ -9,7 +10,8 @@ namespace hpclaunch::shell {
 class Descriptor {
  public:
   Descriptor() = default;
-  /// Takes over the result of a call that made a close-on-exec descriptor; -1 throws its `errno`.
+  /// Takes ownership of what `open`, `socket` or the like returned, which must be close-on-exec.
+  /// For -1, throws with the current `errno`.
   explicit Descriptor(int number);
   Descriptor(Descriptor&& other) noexcept : number_(other.release()) {}
   Descriptor& operator=(Descriptor&& other) noexcept;

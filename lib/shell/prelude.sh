@@ -2,14 +2,14 @@
 # The start of every program that the launcher sends to the login node. Replies go to descriptor 3,
 # so that nothing a site's set-up or wrappers print can be taken for one.
 set +euxv
-# Work that has begun is finished even when the launcher is gone.
+# Finish the program even if the launcher dies or the connection drops.
 trap '' HUP PIPE
 exec 3>&1 1>&2 </dev/null
 
 # reply KIND FIELD...
 reply() { printf '%s\0' "$#" "$@" >&3; }
 
-# fail MESSAGE: ends the program; trying again will not help.
+# fail MESSAGE: ends the program with an error that the launcher does not retry.
 fail() {
   reply failure "$1"
   exit 0

@@ -41,8 +41,9 @@ std::vector<std::string> with_inherited(const std::vector<std::string>& override
   return entries;
 }
 
-// An ssh that stays behind would otherwise hold the caller's locks and pipes. The call that closes
-// them all at once came with glibc 2.34, which many login nodes lack.
+// Closes every descriptor above 2 in the child, or a long-lived ssh would hold the caller's locks
+// and pipes. They are listed one by one, since `addclosefrom_np` needs glibc 2.34, which many login
+// nodes lack.
 void close_other_files(posix_spawn_file_actions_t& actions) {
   std::error_code error;
   for (std::filesystem::directory_iterator entry("/proc/self/fd", error), end; entry != end;
@@ -83,7 +84,8 @@ pid_t spawn(const std::vector<std::string>& argv, const std::vector<std::string>
   return pid;
 }
 
-// As a shell would report it, so that local and remote commands end alike.
+// Gives a failure to start the exit code that a shell would (126 or 127), so that local and remote
+// commands end alike.
 CommandResult failed_spawn(const std::string& program, const std::error_code& error) {
   const std::string words = fmt::format("{}: {}", program, error.message());
   switch (error.value()) {
@@ -122,11 +124,12 @@ Process::~Process() {
   for (const Deadline patience(20ms); !patience.passed(); std::this_thread::sleep_for(200us)) {
     if (waitpid(pid_, nullptr, WNOHANG) != 0) return;
   }
-  // Stuck on a dead file server, it can outlast SIGKILL for hours.
+  // A process that is stuck on a dead file server can outlast SIGKILL for hours, so reap it in the
+  // background.
   try {
     std::thread([pid = pid_] { waitpid(pid, nullptr, 0); }).detach();
   } catch (const std::system_error&) {
-    return;  // With no thread to be had, a zombie is the lesser harm.
+    return;  // No thread could be started. Leave a zombie rather than block.
   }
 }
 
@@ -139,7 +142,8 @@ void Process::pump(std::chrono::nanoseconds wait) {
       {.fd = err_reader_.get(), .events = POLLIN, .revents = 0},
   }};
   if (!out_reader_.is_open() && !err_reader_.is_open()) {
-    // The exit, which cannot be polled for on every kernel, usually follows within microseconds.
+    // The child has closed its output, so it is probably about to exit. Older kernels cannot poll
+    // for an exit, so check again after short pauses that double.
     wait = std::min<std::chrono::nanoseconds>(wait, exit_pause_);
     exit_pause_ = std::min<std::chrono::microseconds>(exit_pause_ * 2, Deadline::slice);
   }

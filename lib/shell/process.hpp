@@ -34,10 +34,11 @@ class Process {
   /// Closes standard input once the queue is empty.
   void end_input() { input_ends_ = true; }
 
-  /// Moves input and output along, waiting at most `wait`, which is under a second.
+  /// Writes queued input and reads new output, waiting at most `wait`, which must be under a
+  /// second.
   void pump(std::chrono::nanoseconds wait = Deadline::slice);
 
-  /// What it has written so far. Callers may consume it.
+  /// The child's output so far. Callers may remove what they have handled.
   std::string& out() { return out_; }
   std::string& err() { return err_; }
 
@@ -66,7 +67,8 @@ class Process {
 /// The result of a command that has no exit status.
 CommandResult no_status(Ending ending, std::string problem);
 
-/// The result for a command that no host should start: a malformed one, or one already out of time.
+/// The result for a command that must not be started, because it is malformed or its deadline has
+/// passed. No value when it may run.
 std::optional<CommandResult> reject_early(const Command& command, const Deadline& deadline);
 
 /// Runs a program on this machine to its end, or kills its group at the deadline.

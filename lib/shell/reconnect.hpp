@@ -10,16 +10,17 @@
 
 namespace hpclaunch::shell {
 
-/// For a call that someone is waiting on.
+/// How long to retry when a user is waiting for the answer.
 constexpr std::chrono::seconds brief_timeout(10);
 
 /// Returns early when stopped.
 void sleep_for(std::chrono::steady_clock::duration duration, const std::stop_token& stop);
 
-/// Pauses that double, up to half a minute.
+/// Pauses between retries. They double from 200 ms up to 30 s.
 class BackOff {
  public:
-  /// Returns false at once when failures have gone on for longer than `patience`.
+  /// Sleeps and returns true. Returns false at once if `timeout` has passed since the first
+  /// failure.
   bool pause(std::chrono::milliseconds patience, const std::stop_token& stop);
   [[nodiscard]] bool is_failing() const { return since_.has_value(); }
   void reset() { since_.reset(); }
@@ -28,11 +29,11 @@ class BackOff {
   std::optional<std::chrono::steady_clock::time_point> since_;
 };
 
-/// Repeats `attempt`, which must be safe to repeat, while it loses contact.
+/// Calls `attempt` again after each `LostContact`, for up to `timeout`. It must be safe to repeat.
 template <class Attempt>
 auto retry_on_disconnect(const Remote& remote, std::chrono::milliseconds patience,
                          const std::stop_token& stop, Attempt attempt) {
-  // A cluster that has never answered is more likely misnamed than away.
+  // Give up sooner on a cluster that has never answered: its name is probably wrong.
   constexpr std::chrono::milliseconds with_strangers(3000);
   for (BackOff back_off;;) {
     try {

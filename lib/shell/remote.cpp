@@ -14,7 +14,8 @@
 namespace hpclaunch::shell {
 namespace {
 
-/// Whole records only; a cut one is dropped. What follows `finish` is the reply's data.
+/// Parses the records that prelude.sh's `reply` wrote, and drops a truncated last one. The bytes
+/// after the `finish` record are the reply's data.
 Reply parse_reply(std::string out) {
   constexpr std::string_view opening("1\0begin\0", 8);
   auto at = std::min(out.find(opening), out.size());

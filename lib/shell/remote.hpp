@@ -18,9 +18,10 @@ class LostContact : public ClusterError {
   using ClusterError::ClusterError;
 };
 
-/// The cluster's own `host`, or a new one.
+/// `cluster.host` if it is set; otherwise a new local or SSH host.
 std::shared_ptr<Host> host_of(const Cluster& cluster);
 
+/// A bash program for the login node: files of shell functions, and a list of calls to them.
 class Program {
  public:
   /// Includes a file of shell functions, once however often it is asked for.
@@ -32,7 +33,8 @@ class Program {
   /// Adds bytes for the calls to read from descriptor 4. They may arrive cut short.
   void attach(std::string_view bytes) { data_ += bytes; }
   [[nodiscard]] const std::string& data() const { return data_; }
-  /// A program that arrives cut short is a syntax error, and runs no call.
+  /// The program's text. The calls are in one `{ }` block, so a truncated copy is a syntax error
+  /// and runs none of them.
   [[nodiscard]] std::string text() const;
 
  private:
@@ -80,7 +82,7 @@ class Remote {
 
  private:
   [[nodiscard]] std::string about(std::string_view what) const;
-  /// For a command that did not do its work.
+  /// Throws the right exception for a command that did not finish its work.
   [[noreturn]] void fail(const CommandResult& result) const;
 
   std::string cluster_name_;

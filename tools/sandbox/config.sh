@@ -5,7 +5,7 @@
 readonly GPUS_PER_NODE=8
 
 mpi_variables() {
-  # There are more ranks than cores.
+  # There are more ranks than cores, so an idle rank must yield its core.
   printf 'OMPI_MCA_%s\n' pml=ob1 mpi_yield_when_idle=1
   if ((!network)); then
     # Nodes that share a host name and /dev/shm cannot use shared memory.
@@ -13,7 +13,8 @@ mpi_variables() {
     return
   fi
   printf 'OMPI_MCA_%s\n' btl=self,vader,tcp btl_tcp_if_include=fab0 oob_tcp_if_include=mgmt0
-  # Open MPI's rendezvous replies queue behind data on a slow link, which costs 20% to 40% by chance.
+  # Raise the eager limit. Open MPI's rendezvous replies queue behind data on a slow link, which
+  # costs 20% to 40% of the bandwidth in some runs.
   ((uneven)) || printf 'OMPI_MCA_btl_tcp_%s=4194304\n' eager_limit rndv_eager_limit max_send_size
 }
 
@@ -82,7 +83,8 @@ END
   echo "PartitionName=short Nodes=ALL MaxTime=00:10:00 State=UP"
 }
 
-# Lines set the same thing when they have the same key, or name the same node or partition.
+# same_setting LINE LINE: whether two slurm.conf lines have the same key, or name the same node or
+# partition.
 same_setting() {
   local first=${1,,} second=${2,,} end='='
   if [[ $first == nodename=* || $first == partitionname=* ]]; then end=' '; fi
@@ -107,7 +109,7 @@ write_slurm_conf() {
   } >"$dir/etc/slurm.conf"
 }
 
-# The nodes are dealt in order to the leaves, as evenly as they go.
+# Divides the nodes in order among the leaf switches, as evenly as possible.
 topology_conf() {
   local leaf
   for ((leaf = 1; leaf <= switch_count; leaf++)); do
@@ -181,7 +183,8 @@ write_keys() {
   cp "$dir/ssh/client_key.pub" "$dir/ssh/authorized_keys"
 }
 
-# write_wrappers "PROGRAM..." WORD...: for the env file, runs each of the programs after the words.
+# write_wrappers "PROGRAM..." WORD...: writes a wrapper for each program that runs `WORD...
+# PROGRAM`. The env file puts the wrappers on PATH.
 write_wrappers() {
   local program path
   mkdir "$dir/etc/wrappers"
@@ -269,12 +272,12 @@ write_env_file() {
     write_wrappers "sacct sacctmgr salloc sattach sbatch sbcast scancel scontrol scrontab sdiag sinfo
       sprio squeue sreport srun sshare sstat strigger" "$short_dir/etc/on-login"
   elif ((private_host_name)); then
-    # These two listen for the nodes' answers, so they need the daemons' host name too.
+    # srun and salloc listen for the nodes' answers, so they need the daemons' host name too.
     write_wrappers "srun salloc" "${host_wrapper[@]}"
   fi
   {
     cat <<'END'
-# Source this to aim Slurm's commands at the sandbox. Settings meant for another cluster go first.
+# Source this to point Slurm's commands at the sandbox. It first unsets another cluster's settings.
 unset SLURM_CONF $(env | sed -nE 's/^(S(LURMD?|BATCH|RUN|ALLOC|QUEUE|ACCT|CANCEL|CONTROL|INFO)_\w*)=.*/\1/p')
 END
     echo "export SLURM_CONF=$short_dir/etc/slurm.conf"

@@ -4,7 +4,7 @@
 # Each daemon starts with the sandbox's random $mark as its limit on file locks. Linux does not
 # enforce that limit and Slurm does not propagate it, but every descendant inherits it, even one
 # that clears its environment and detaches. So the mark finds all jobs and logins without cgroups,
-# and a stale pid file never gets a stranger killed.
+# and a stale pid file never gets an unrelated process killed.
 
 readonly START_SECONDS=60 STOP_SECONDS=15
 
@@ -12,14 +12,16 @@ readonly START_SECONDS=60 STOP_SECONDS=15
 # shellcheck disable=SC2016 # The inner shell expands it.
 readonly AS_LOCALHOST=(sh -c 'hostname localhost && exec setpriv --inh-caps=-all --ambient-caps=-all "$@"' -)
 
+# is_ours PID: whether the process belongs to this sandbox and is still alive.
 is_ours() {
   local stat fields
   grep -qs "^Max file locks  *$mark " "/proc/$1/limits" || return 1
   # Not $(<file): under `set -e` that ends the shell, even here, if the process has just gone.
   { read -r stat <"/proc/$1/stat"; } 2>/dev/null || return 1
   read -ra fields <<<"${stat##*) }"
-  # A zombie holds nothing once its other threads are gone. Nor does a host's process 1 that has
-  # exited (flag 4) and left its namespaces, and sleeps until a stranger reaps the host's last zombie.
+  # A zombie counts as gone once its other threads are. So does a host's process 1 that is exiting
+  # (flag 4) and has left its namespaces: it sleeps until something outside reaps the host's last
+  # zombie.
   if [[ ${fields[0]:-Z} == [SI] && ! -e /proc/$1/ns/net ]] && ((fields[6] & 4)); then fields[0]=Z; fi
   [[ ${fields[0]:-Z} != Z || ${fields[17]:-1} -gt 1 ]]
 }
@@ -41,7 +43,8 @@ listening_ports() {
 
 is_listening() { [[ $(listening_ports "$(cat "$dir/pids/$1")") == *$(printf %04X "$(port_of "$1")")* ]]; }
 
-# Nothing of the caller's environment gets through, so nothing can aim a command at another cluster.
+# Runs a command with an empty environment, so that no variable of the caller's can point it at
+# another cluster.
 in_sandbox() {
   if ((network)); then set -- "$short_dir/etc/on-login" "$@"; fi
   env -i "PATH=$PATH" "SLURM_CONF=$short_dir/etc/slurm.conf" "$@"
@@ -56,7 +59,7 @@ choose_host_wrapper() {
   host_wrapper+=("${AS_LOCALHOST[@]}")
 }
 
-# detach LOG: makes this subshell fit to start something that outlives the script.
+# detach LOG: prepares this subshell to start a daemon. Sets the mark, and sends output to the log.
 detach() {
   local fd
   ulimit -S -x "$mark"
@@ -95,7 +98,7 @@ database_options() {
 # launch DAEMON [SLURMD_OPTION]...
 launch() {
   local options private=$short_dir/private with_pyxis=$short_dir/etc/with-pyxis/$1
-  # Only this start's lines count as a sign of life.
+  # Start a new log, so that is_ready does not match a line from an earlier start.
   if [[ -e $dir/log/$1.log ]]; then mv "$dir/log/$1.log" "$dir/log/$1.log.old"; fi
   case $1 in
     munged)
@@ -167,7 +170,7 @@ stop_daemon() {
   rm -f "$dir/pids/$1"
 }
 
-# No state outlives a sandbox, so nothing needs time to save any.
+# Kills every process of the sandbox. SIGKILL is enough, since no state is kept for the next `up`.
 kill_all() {
   local pids deadline=$((SECONDS + STOP_SECONDS))
   while mapfile -t pids < <(our_processes) && ((${#pids[@]} > 0)); do

@@ -1,10 +1,10 @@
 # shellcheck shell=bash disable=SC2154,SC2016 # The settings are sandbox.sh's; inner shells expand.
-# Plants, lists and heals the faults of a sandbox with --network. Neither Slurm nor hpclaunch is told.
+# Injects, lists and heals faults in a sandbox with --network. Neither Slurm nor hpclaunch is told.
 #
-# Each kind has three functions, which take the words after its name. check_KIND refuses bad ones,
-# and calls `plant` or `clear_faults`. apply_KIND and undo_KIND do the work. private/faults has a
-# line for each planted fault: the part that it holds, and then its words, all separated by tabs.
-# A part, such as "n1 cable", holds one fault at a time.
+# Each kind of fault has three functions, which take the words after its name. check_KIND validates
+# them, and calls `inject` or `clear_faults`. apply_KIND and undo_KIND do the work. The file
+# private/faults has a line for each active fault: the part that it affects, and then its words, all
+# separated by tabs. A part, such as "n1 fabric", has one fault at a time.
 
 readonly FAULT_USAGES=(
   'rate NODE MBIT [in|out]' 'uplink SWITCH MBIT' 'loss NODE PERCENT' 'mtu NODE BYTES'
@@ -13,7 +13,7 @@ readonly FAULT_USAGES=(
   heal
 )
 
-# ---- The record.
+# ---- The list of active faults.
 
 # each_fault FUNCTION [tac]: calls it with the part and the words of each fault, oldest first.
 each_fault() {
@@ -30,7 +30,8 @@ forget() {
   mv "$dir/private/faults.new" "$dir/private/faults"
 }
 
-# undo PART KIND WORD...: a node that is off has nothing to undo but that.
+# undo PART KIND WORD...: on a node that is off, only its `power` fault needs undoing. The others
+# are just forgotten.
 undo() {
   if [[ $2 == power || $2 == uplink ]] || is_on "$3"; then "undo_$2" "${@:3}"; fi
   forget "$1"
@@ -43,13 +44,14 @@ clear_faults() {
   each_fault undo_if_cleared
 }
 
-# plant PART KIND WORD...: the record comes first, so that `heal` finds a fault that is half made.
+# inject PART KIND WORD...: records the fault before applying it, so that `heal` finds one that is
+# half applied.
 plant() {
   clear_faults "$1"
   (IFS=$'\t' && echo "$*") >>"$dir/private/faults"
   if ! "apply_$2" "${@:3}"; then
     forget "$1"
-    cannot_start "could not plant: ${*:2}"
+    cannot_start "could not inject: ${*:2}"
   fi
 }
 
@@ -198,7 +200,7 @@ check_cpu() {
     clear_faults "$1 cpu"
     return
   fi
-  # The kernel's least quota is 1 ms.
+  # The kernel's smallest quota is 1 ms, which is 5% of the 20 ms period.
   percent=$(number_in_range PERCENT "$2" 5 100)
   root=$(dirname "$(cpu_groups)")
   [[ -w $root/cgroup.procs ]] ||
@@ -228,13 +230,14 @@ check_hide() {
 }
 apply_hide() { as_root "$1" mount -n -t tmpfs -o "${3:-ro},mode=755" hidden "$2"; }
 
-# A node that has lost `umount` itself to the fault is mended by a reboot.
+# If the fault has hidden `umount` itself, halt the node. Its next boot has fresh mounts.
 undo_hide() {
   if as_root "$1" umount -n --lazy "$2" 2>/dev/null; then return; fi
   if findmnt --task "$(pid_of_host "$1")" --mountpoint "$2" >/dev/null; then halt "$1"; fi
 }
 
-# The node gets a copy of OTHER, which may be in a /tmp that it does not see.
+# copy_for NODE FILE: where to keep the copy of OTHER. The original may be in a /tmp that the node
+# does not see.
 copy_for() { echo "$dir/private/replacement-$1-$(md5sum <<<"$2" | cut -c-32)"; }
 
 check_replace() {
@@ -282,13 +285,13 @@ undo_power() { halt "$1"; }
 
 apply_if_booted() { if [[ $3 == "$booted" && $2 != power ]]; then "apply_$2" "${@:3}"; fi; }
 
-# A reboot mends no cable and no mount, so the node's other faults come back with it.
+# Boots a node and applies its other faults again, since a reboot repairs no cable or mount.
 power_on() {
   local booted=$1
   clear_faults "$1 power"
   if is_on "$1"; then return; fi
   printf '%s\t%s\t%s\t%s\n' "$1 power" power "$1" off >>"$dir/private/faults"
-  # The kernel takes its time over the cables of a host that died by itself.
+  # If the host died by itself, the kernel may not have removed its interfaces yet.
   unplug "$1"
   boot "$1"
   [[ ! -d $(cpu_groups)$1 ]] || set_quota "$1" max
@@ -312,7 +315,7 @@ registered_since() {
   done
 }
 
-# A node registers when its slurmd starts, which spares the wait for slurmctld's next ping.
+# Restarting slurmd makes the node register at once, without waiting for slurmctld's next ping.
 restart_slurmd() {
   stop_daemon "$1"
   start_daemon "$1"

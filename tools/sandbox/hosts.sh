@@ -3,13 +3,14 @@
 #
 # A host is a set of namespaces. Its process 1 is in pids/host-NAME, and the kernel ends everything
 # on the host when that dies. For an ordinary user, all hosts share one user namespace, whose root
-# wires and mounts. Daemons and jobs get the user's own id back in a namespace below that.
+# sets up the network and the mounts. Daemons and jobs get the user's own id back in a namespace
+# below that.
 
 readonly HOST_NAMESPACES=(--net --uts --ipc --mount --pid)
 readonly NEW_HOST=("${HOST_NAMESPACES[@]}" --fork --mount-proc --propagation slave)
 
-# Runs a command after writing its process id, as the machine counts, to descriptor 4. Descriptor 3
-# is the machine's /proc.
+# Runs a command after writing its process id, as seen outside the host, to descriptor 4. Descriptor
+# 3 is the machine's /proc.
 readonly REPORT_PID=(bash -c 'read -r pid _ </proc/self/fd/3/self/stat && echo "$pid" >&4 &&
   exec "$@" 3<&- 4>&-' -)
 
@@ -51,7 +52,8 @@ as_root() {
   "${enter[@]}" env -i "PATH=$PATH" "${@:2}"
 }
 
-# record_pid NAME COMMAND...: the command includes REPORT_PID, and goes on in the background.
+# record_pid NAME COMMAND...: starts a background command, which must include REPORT_PID, and writes
+# its process id to pids/NAME.
 record_pid() {
   local pid=''
   read -r pid < <(exec env -i "PATH=$PATH" "SLURM_CONF=$short_dir/etc/slurm.conf" "${@:2}" 3</proc 4>&1 >&2) ||
@@ -64,7 +66,7 @@ spawn_on() (
   detach "$2"
   join_cpu_limit "$1"
   choose_entry "$1"
-  # The switches' processes work the ports, so they stay root.
+  # Processes on `switches` bring ports up and down, so they stay root.
   if [[ $1 == switches ]]; then as_user=(); else as_user=("${AS_CALLER[@]}"); fi
   record_pid "$2" "${enter[@]}" "${as_user[@]}" setsid --fork "${REPORT_PID[@]}" "${@:3}"
 )
@@ -84,7 +86,7 @@ create_host() {
 }
 
 # Runs on a new host, as its root: set_up_host NAME ETC SHARED_PATH...
-# /tmp and /dev/shm start empty, but for each entry that holds one of the shared paths.
+# /tmp and /dev/shm start empty, except for each top-level entry that holds one of the shared paths.
 set_up_host() {
   local folder path entry
   hostname "$1"
@@ -109,7 +111,8 @@ set_up_host() {
   done
 }
 
-# Everything that comes before a host's daemons.
+# boot HOST: creates the host, its mounts and its network, and runs the boot script. Starts no
+# daemon.
 boot() {
   local on_path run=()
   IFS=: read -ra on_path <<<"$PATH"
@@ -132,7 +135,7 @@ halt() {
   stop_daemon "flap-$1"
   is_on "$1" || return 0
   pid=$(pid_of_host "$1")
-  # The cables go first, so that no peer hears a connection close.
+  # Remove the links first, so that peers see silence and not a closed connection.
   unplug "$1"
   kill -KILL "$pid"
   while is_ours "$pid" || is_running "$1"; do
@@ -142,8 +145,8 @@ halt() {
   rm -f "$dir/pids/host-$1" "$dir/pids/$1"
 }
 
-# etc/on-login runs a command of this machine on the login host's network. What has the mark is on
-# the sandbox's network already.
+# Writes etc/on-login, which runs a command on the login host's network. A caller that has the mark
+# is already inside the sandbox, so its command runs directly.
 write_login_wrapper() {
   local pid
   pid=$(pid_of_host login)
@@ -160,7 +163,7 @@ END
   chmod +x "$dir/etc/on-login"
 }
 
-# ssh's ProxyCommand. When either side closes, both copies end.
+# Writes ssh's ProxyCommand, which relays to the login host's sshd until either side closes.
 write_ssh_proxy() {
   cat >"$dir/ssh/proxy" <<END
 #!/usr/bin/env bash
@@ -179,14 +182,15 @@ start_hosts() {
   if [[ -e /etc/nsswitch.conf ]]; then
     sed 's/^hosts:.*/hosts: files/' /etc/nsswitch.conf >"$dir/etc/nsswitch.conf"
   fi
-  # It must exist for a boot script or a fault to mount something on it.
+  # Make run_dir now, so that a boot script or a fault can mount something on it.
   mkdir -p "$dir/runs"
   create_switches
   for name in login "${nodes[@]}"; do boot "$name"; done
   write_login_wrapper
 }
 
-# exec_on HOST COMMAND...: with a login's environment, and in this folder if the host has it.
+# exec_on HOST COMMAND...: runs it with a login's environment, in the current folder if the host has
+# that.
 exec_on() {
   local enter variables folder=$PWD
   if [[ ${2:-} == -- ]]; then set -- "$1" "${@:3}"; fi
@@ -201,7 +205,7 @@ exec_on() {
   join_cpu_limit "$1"
   choose_entry "$1"
   ulimit -S -x "$mark"
-  # nsenter forks and passes no signal on, so the command is tied to its life.
+  # nsenter forks and passes no signal on, so --pdeathsig kills the command when nsenter dies.
   exec "${enter[@]}" "${AS_CALLER[@]}" setpriv --pdeathsig KILL env -i -C "$folder" "USER=$user" \
     "TERM=${TERM:-dumb}" "LANG=${LANG:-C}" "${variables[@]}" \
     sh -c 'PATH=$PATH:/usr/sbin:/sbin; exec "$@"' "$1" "${@:2}"

@@ -16,13 +16,15 @@ number_of() { if [[ $1 == login ]]; then echo 250; else echo "${1#n}"; fi; }
 address_of() { echo "10.${2:-$MGMT_NETWORK}.0.$(number_of "$1")"; }
 mac_of() { printf '02:00:00:00:%02x:%02x\n' "${2:-$MGMT_NETWORK}" "$(number_of "$1")"; }
 
-# As topology_conf deals them.
+# leaf_of NODE: the node's leaf switch. It must agree with topology_conf.
 leaf_of() { echo "s$(((${1#n} * leaf_count + node_count - 1) / node_count))"; }
 
-# in_network_of HOST COMMAND...: with the machine's programs and process ids.
+# in_network_of HOST COMMAND...: enters only the host's network namespace, so files and process ids
+# are the machine's.
 in_network_of() { nsenter --target "$(pid_of_host "$1")" "${JOIN_USERS[@]}" --net "${@:2}"; }
 
-# shape HOST DEVICE MBIT: limits what leaves the device. The bucket holds 2 ms, or a few packets.
+# shape HOST DEVICE MBIT: limits the device's outgoing rate. The token bucket holds 2 ms of traffic,
+# and at least 32 KiB.
 shape() {
   in_network_of "$1" tc qdisc replace dev "$2" root tbf rate "$3mbit" \
     burst $(($3 * 250 > 32768 ? $3 * 250 : 32768)) limit 4m
@@ -58,7 +60,7 @@ cable() {
 link add $4 mtu $6 type veth peer name $2 mtu $6 address $(mac_of "$1" "$3") netns $(pid_of_host "$1")
 link set $4 master $5 up
 END
-  # Without segmentation offload a packet is as on a wire, both for loss and against an MTU.
+  # Turn segmentation offload off, so that loss and MTU faults act on packets of their real size.
   in_network_of "$1" ip -batch - <<END
 link set lo up
 link set $2 addrgenmode none gso_max_segs 1
@@ -78,7 +80,7 @@ plug_in() {
   cable "$1" fab0 "$FABRIC_NETWORK" "$1" "$(leaf_of "$1")" "$FABRIC_MTU"
   shape_link "$1" "$link_rate" in
   shape_link "$1" "$link_rate" out
-  # The one congestion control that every kernel has, so that loss costs the same everywhere.
+  # Use reno, which every kernel has, so that packet loss costs the same on every machine.
   as_root "$1" sh -c 'echo reno >/proc/sys/net/ipv4/tcp_congestion_control'
   ((node_count > MAX_NODES_WITH_ARP)) || return 0
   for ((node = 1; node <= node_count; node++)); do
@@ -87,7 +89,7 @@ plug_in() {
   done | in_network_of "$1" ip -batch -
 }
 
-# Either cable may be out already.
+# unplug HOST: deletes both of its links. Either may be gone already.
 unplug() {
   printf 'link delete %s\n' "$1" "$1-mgmt" | in_network_of switches ip -force -batch - 2>/dev/null || true
 }

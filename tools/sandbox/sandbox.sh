@@ -30,7 +30,8 @@ readonly USAGE="usage: hpclaunch sandbox up DIR [--nodes N] [--switches N] [--ac
        hpclaunch sandbox down DIR"
 readonly MARKER=.hpclaunch-sandbox
 readonly MAX_NODES=64 MAX_MBIT=100000 PORTS_PER_SANDBOX=100
-# What the other commands need to know of `up`. Only a sandbox with --network has the second list.
+# The variables that `up` saves for the other commands. Only a sandbox with --network has the second
+# list.
 readonly SETTINGS=(dir_identity mark short_dir base_port node_count accounting private_host_name PATH)
 readonly NETWORK_SETTINGS=(login_address leaf_count link_rate uplink_rate boot_script workload_dir pyxis_prefix)
 
@@ -204,7 +205,8 @@ save_settings() {
   mv "$dir/private/settings.new" "$dir/private/settings"
 }
 
-# Fails when the sandbox is down. A copy of a sandbox's folder has no claim on its processes.
+# Loads what `up` saved. Fails when the sandbox is down, and for a copy of its folder, which must
+# not control the original's processes.
 load_settings() {
   local values index
   [[ -f $dir/private/settings ]] || return 1
@@ -216,7 +218,7 @@ load_settings() {
   network=1
   mapfile -d '' values <"$dir/private/network"
   for index in "${!NETWORK_SETTINGS[@]}"; do printf -v "${NETWORK_SETTINGS[index]}" %s "${values[index]}"; done
-  # A host sees only its own processes.
+  # Refuse to run on one of the sandbox's hosts, which cannot see the other hosts' processes.
   [[ $callers_mark != "$mark" ]] || bad_usage "run this outside the sandbox, not on one of its hosts"
 }
 
@@ -225,7 +227,8 @@ list_nodes() {
   if ((network)); then mapfile -t leaves < <(seq -f s%g "$leaf_count"); fi
 }
 
-# Socket paths hold 107 bytes, and slurm.conf has no quoting, so an awkward folder gets a link.
+# Socket paths hold 107 bytes, and slurm.conf has no quoting. So a folder with a long or unusual
+# path is reached through a link in /tmp.
 choose_short_dir() {
   short_dir=$dir
   if [[ ! $dir =~ ^[A-Za-z0-9_./-]{1,56}$ ]]; then
@@ -241,8 +244,8 @@ ports_are_free() {
   done
 }
 
-# The first port of a block stands for all of it: whoever's sshd binds it has the block. That is
-# atomic between sandboxes of any user. Default blocks lie below the ephemeral ports.
+# Reserves a block of ports by binding sshd to its first one, which is atomic between the sandboxes
+# of all users. The default blocks lie below the ephemeral ports.
 start_sshd_on_free_ports() {
   local attempt
   # sshd's compiled-in folder for privilege separation; the system service would make it.
@@ -387,7 +390,8 @@ control() {
 [[ $# -ge 2 && $2 != -* ]] || bad_usage "give a command and then a folder"$'\n'"$USAGE"
 dir=$(absolute_path DIR "$2")
 umask 022
-# When run from one of the sandbox's own logins, this script is not among what it must end.
+# Drop any inherited mark, so that `down` from one of the sandbox's own logins does not kill this
+# script.
 callers_mark=$(ulimit -S -x)
 ulimit -S -x hard
 case $1 in

@@ -25,7 +25,8 @@ std::string wire_number(size_t number) {
 
 std::string wire_string(std::string_view text) { return wire_number(text.size()).append(text); }
 
-// Takes a length and that many bytes off the front, if they are all there.
+// Removes an SSH string (a 4-byte length, then the bytes) from the front. No value if it is
+// incomplete.
 std::optional<std::string_view> take_string(std::string_view& bytes) {
   if (bytes.size() < 4) return {};
   size_t size = 0;
@@ -81,7 +82,8 @@ KeyBlob blob_of(ssh_key key) {
   return blob;
 }
 
-// A key is its type and its numbers; a certificate is its type, a nonce, those numbers and more.
+// In wire format, a key is its type and then its public numbers. A certificate is its type, a
+// nonce, those same numbers, and more.
 bool is_certificate_for(const KeyBlob& certificate, const KeyBlob& key) {
   std::string_view certified = certificate;
   std::string_view numbers = key;

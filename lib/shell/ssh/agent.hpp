@@ -1,4 +1,4 @@
-// ssh-agent, as libssh should see it.
+// Logging in with the keys in ssh-agent.
 #pragma once
 
 #include <optional>
@@ -17,9 +17,9 @@ using KeyBlob = std::string;
 KeyBlob blob_of(ssh_key key);
 bool is_certificate_for(const KeyBlob& certificate, const KeyBlob& key);
 
-/// Left to itself, libssh waits for an agent for ever, dies of SIGPIPE with it, offers all its keys
-/// whatever IdentitiesOnly says, and stops at the first that it cannot use. So libssh talks to a
-/// stand-in that shows it one identity at a time and passes on only requests to sign.
+/// A proxy between libssh and ssh-agent. libssh's own agent client has no timeout, dies of SIGPIPE
+/// when the agent does, ignores IdentitiesOnly, and stops at the first key that it cannot use. The
+/// proxy shows it one key at a time, and forwards only requests to sign.
 class Agent {
  public:
   /// An agent that cannot be reached has no keys. Throws `Failure` at the deadline.

@@ -14,7 +14,8 @@
 namespace hpclaunch::ssh {
 namespace {
 
-// Open at both ends, so that neither opening nor writing depends on the other side.
+// Opens the FIFO for both reading and writing, so that neither opening nor writing waits for the
+// other side.
 shell::Descriptor make_fifo(const std::filesystem::path& path) {
   if (mkfifo(path.c_str(), S_IRUSR | S_IWUSR) != 0) {
     throw std::system_error(errno, std::generic_category(), path);
@@ -39,7 +40,7 @@ std::string ask(const Prompt& prompt, const std::string& question, bool echo, De
 }
 
 PrivateFolder::PrivateFolder() {
-  // A socket's path holds 107 bytes, of which ssh adds 17 to the name that it is given.
+  // A Unix socket's path holds at most 107 bytes, and ssh adds 17 to the name that it is given.
   constexpr size_t longest_parent = 60;
   const char* preferred = std::getenv("TMPDIR");
   for (const std::string parent : {preferred == nullptr ? "" : preferred, "/tmp"}) {

@@ -1,4 +1,4 @@
-// Questions to the user, from the library itself and from the ssh programs that it starts.
+// Asks the user for passphrases, passwords and codes, both for libssh and for child ssh programs.
 #pragma once
 
 #include <filesystem>

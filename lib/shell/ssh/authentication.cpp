@@ -76,7 +76,8 @@ class Login {
   }
   int await(const Attempt& call) { return session_.await(call, SSH_AUTH_AGAIN, deadline_); }
 
-  // What the server offers changes after each step of a login that takes several.
+  // The next login attempt to make; null when none is left. The server's list of methods is read
+  // each time, as it changes after each step of a multi-step login.
   Attempt next_attempt() {
     const std::string preferred = config_.get("preferredauthentications");
     for (const auto& wanted :
@@ -248,7 +249,7 @@ class Login {
 
   int try_interactive() {
     note_tried("keyboard-interactive");
-    // A round may have no question; what it says is shown with the next one.
+    // The server may send instructions with no question. They are shown with the next question.
     std::string preface;
     while (true) {
       const int status = await([&] { return ssh_userauth_kbdint(raw(), nullptr, nullptr); });

@@ -9,7 +9,7 @@
 
 namespace hpclaunch::ssh {
 
-/// By key file. Kept between logins, so that reconnecting at night needs nobody.
+/// Passphrases by key file. They are kept between logins, so that reconnecting needs no prompt.
 using Passphrases = std::map<std::string, std::string>;
 
 /// Throws `Refusal` when the server accepts nothing that the user has, and `Failure` otherwise.

@@ -14,7 +14,7 @@
 # Sites export TMOUT to log idle users out, and `read` obeys it.
 unset TMOUT
 export -n SHELLOPTS BASHOPTS
-# Under sshd, a `bash -c` at a lower level takes itself for the login shell and reads ~/.bashrc.
+# Under sshd, `bash -c` reads ~/.bashrc when SHLVL is low. Raise it so that commands do not.
 export SHLVL=3
 
 read_request() {
@@ -33,13 +33,15 @@ pass_input() {
   if ((hpclaunch_input_size > 0)); then exec head -c "$hpclaunch_input_size"; fi
 }
 
-# Goes on reading when the connection is gone, so that the command does not die of SIGPIPE.
+# Copies input to output. It keeps reading when the connection is gone, so that the command does not
+# die of SIGPIPE.
 relay() {
   trap '' PIPE
   exec tee /dev/null 2>/dev/null
 }
 
-# The command writes to descriptors 3 and 4. This shell's own remarks go to `report`.
+# Runs the command with its output on descriptors 3 and 4. Bash's own job messages, and the exit
+# status, go to `report`.
 run_command() {
   # Job control gives it a process group of its own, and leaves SIGINT and SIGQUIT at their defaults.
   set -m
@@ -53,7 +55,8 @@ run_command() {
   if read -r -d '' -n 1; then exec cat >/dev/null; fi
 } 2>&1
 
-# Only bash's remark on a job tells `exit 143` from SIGTERM: it says "Exit 143" or "Terminated".
+# Writes the command's ending. `exit 143` and SIGTERM have the same status, so tell them apart by
+# bash's job message: "Exit 143" or "Terminated".
 report() {
   local remarks='' line status ending=exited
   while read -r line && [[ $line != status\ * ]]; do remarks+=$line; done

@@ -22,7 +22,8 @@ struct Account {
   std::string home;
 };
 
-// ssh takes these from the password database, not from the environment.
+// The user's name and home folder. Like ssh, this reads the password database and not the
+// environment.
 Account local_account() {
   passwd entry{};
   passwd* found = nullptr;
@@ -38,7 +39,8 @@ std::string local_host_name() {
   return name.data();
 }
 
-// ProxyCommand and `Match exec` put these names into shell commands.
+// Whether a host or user name is free of shell syntax. ProxyCommand and `Match exec` put these
+// names into shell commands.
 bool is_safe_name(std::string_view name, std::string_view punctuation) {
   return !name.empty() && name[0] != '-' && std::all_of(name.begin(), name.end(), [&](char c) {
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||
@@ -219,7 +221,7 @@ std::vector<std::string> Config::plain_options(bool may_prompt) const {
                                    "-oPermitLocalCommand=no",
                                    "-oControlPersist=no"};
   if (!may_prompt) options.emplace_back("-oBatchMode=yes");
-  // Only where they are set: an older ssh does not know these names.
+  // Override these only when ssh_config sets them, since an older ssh rejects their names.
   if (is_on("remotecommand")) options.emplace_back("-oRemoteCommand=none");
   if (is_on("stdinnull")) options.emplace_back("-oStdinNull=no");
   if (is_on("forkafterauthentication")) options.emplace_back("-oForkAfterAuthentication=no");

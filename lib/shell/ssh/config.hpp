@@ -25,7 +25,8 @@ Destination parse_destination(std::string_view text);
 /// The settings for one destination, under the lower-case names that `ssh -G` prints.
 class Config {
  public:
-  /// Throws `Failure`. Without ssh, gives OpenSSH's defaults if there is no file to read.
+  /// Runs `ssh -G`, and throws `Failure` when that fails. If ssh is not installed and there is no
+  /// config file, uses OpenSSH's defaults.
   Config(Destination destination, std::filesystem::path file, const Deadline& deadline);
 
   [[nodiscard]] std::vector<std::string> all(const std::string& name) const;
@@ -38,14 +39,16 @@ class Config {
   /// Replaces a leading `~` and `${NAME}` too.
   [[nodiscard]] std::string expand_path(std::string_view text) const;
 
-  /// An ssh command line for this destination. The first of two options wins.
+  /// An ssh command line for this destination. If an option is repeated, ssh uses the first.
   [[nodiscard]] std::vector<std::string> ssh_command(const std::vector<std::string>& options) const;
 
-  /// The ssh command whose standard streams lead here through ProxyJump; empty without one.
+  /// The `ssh -W` command that reaches this destination through its ProxyJump hosts; empty without
+  /// ProxyJump.
   [[nodiscard]] std::vector<std::string> jump_command(bool may_prompt,
                                                       const Deadline& deadline) const;
 
-  /// Options that keep an ssh to carrying bytes, whatever the user has set up for logging in.
+  /// Options that turn off the user's interactive settings, such as a terminal, forwardings and
+  /// RemoteCommand, and that require a known host key.
   [[nodiscard]] std::vector<std::string> plain_options(bool may_prompt) const;
 
  private:
@@ -61,7 +64,7 @@ class Config {
 /// The `-o` value that has ssh connect through `command`.
 std::string proxy_option(const std::vector<std::string>& command);
 
-/// `text` for a place where ssh expands `%`.
+/// Doubles each `%`, for an option in which ssh expands `%` tokens.
 std::string escape_tokens(std::string_view text);
 
 /// The non-empty parts of `text` between any of the `separators`.

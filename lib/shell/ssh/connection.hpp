@@ -1,4 +1,5 @@
-// What a transport provides: a login, and programs started over it.
+// The interface of a transport (libssh or OpenSSH): logging in, and starting programs over that
+// login.
 #pragma once
 
 #include <memory>
@@ -14,13 +15,13 @@ namespace hpclaunch::ssh {
 
 using shell::Deadline;
 
-/// A failure that trying again may mend. It never leaves this module.
+/// A failure that a retry may fix. `SshHost` turns it into a result, so callers never see it.
 class Failure : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-/// A failure that lasts until someone acts.
+/// A failure that no retry will fix, such as an unknown host key.
 class Refusal : public Failure {
  public:
   using Failure::Failure;
@@ -34,15 +35,16 @@ class Channel {
 
   /// Queues bytes for its standard input.
   virtual void send(std::string_view bytes) = 0;
-  /// Moves input and output along. Throws `Failure` once all that will ever come has been read.
+  /// Writes queued input and reads new output. Throws `Failure` once the channel has closed and all
+  /// its output has been read.
   virtual void pump() = 0;
-  /// What it has written so far. Callers may consume it.
+  /// The program's output so far. Callers may remove what they have handled.
   virtual std::string& out() = 0;
   virtual std::string& err() = 0;
   [[nodiscard]] virtual std::optional<int> exit_status() const = 0;
 };
 
-/// A finished login. It must outlive its channels.
+/// An authenticated connection. It must outlive its channels.
 class Connection {
  public:
   virtual ~Connection() = default;
@@ -51,7 +53,7 @@ class Connection {
   virtual std::unique_ptr<Channel> open(const std::string& command) = 0;
 };
 
-/// Logs in, and remembers what helps with the next login.
+/// Logs in. It keeps what later logins can reuse, such as passphrases.
 class Connector {
  public:
   virtual ~Connector() = default;

@@ -38,13 +38,13 @@ Addresses look_up(const Config& config, const Deadline& deadline) {
     return Addresses{0, {first, freeaddrinfo}};
   });
   auto answer = task.get_future();
-  // getaddrinfo cannot be interrupted, so a late one is left to finish alone.
+  // getaddrinfo cannot be interrupted, so it runs on a thread that is abandoned at the deadline.
   std::thread(std::move(task)).detach();
   while (answer.wait_for(Deadline::slice) != std::future_status::ready) {
     if (deadline.passed()) throw Failure(deadline.reason() + " while looking up " + name);
   }
   Addresses addresses = answer.get();
-  // Even "no such name" passes: it is what a resolver says while the VPN is down.
+  // Even "no such name" is worth a retry: a resolver says that while the VPN is down.
   if (addresses.error != 0) {
     throw Failure(fmt::format("cannot resolve {}: {}; check the name and the network", name,
                               gai_strerror(addresses.error)));

@@ -1,5 +1,5 @@
-// The byte stream under a libssh session. libssh's own dialling looks names up with no deadline,
-// runs ProxyJump without the chosen ssh_config, and loses what a proxy says.
+// Opens the socket or proxy under a libssh session. libssh's own code for this looks names up with
+// no deadline, runs ProxyJump without the chosen ssh_config, and loses a proxy's error messages.
 #pragma once
 
 #include <memory>
@@ -15,7 +15,7 @@ struct Line {
   shell::Descriptor socket{};
   /// The program at the socket's other end, for ProxyJump and ProxyCommand.
   std::unique_ptr<shell::Process> proxy{};
-  /// The proxy's questions, which come while the session is being set up.
+  /// Answers the proxy's prompts, such as a jump host's password, during the handshake.
   std::unique_ptr<Askpass> askpass{};
 };
 

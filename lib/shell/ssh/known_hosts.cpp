@@ -24,7 +24,8 @@ std::vector<std::string> existing_files(const Config& config, const std::string&
   for (size_t first = 0; first < words.size(); ++first) {
     std::string path = words[first];
     if (path.starts_with("~/")) path = config.expand_path(path);
-    // The tail of a path with a space would be looked for in the current folder.
+    // Skip a word that is only the rest of a path with a space. It would be looked up in the
+    // current folder.
     if (first > 0 && !path.starts_with('/')) continue;
     for (size_t next = first + 1; next <= words.size(); ++next) {
       if (access(path.c_str(), F_OK) == 0) files.push_back(path);

@@ -29,7 +29,8 @@ class KnownHosts {
     std::string key;
     std::string file;
     int line = 0;
-    /// Listed under the bare name, which ssh accepts for any port that has no entry of its own.
+    /// The entry names the host with no port. ssh accepts it for any port that has no entry of its
+    /// own.
     bool is_portless = false;
   };
 

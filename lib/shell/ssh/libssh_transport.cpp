@@ -60,7 +60,8 @@ class LibsshChannel final : public Channel {
     if (stage_ == Stage::running && ssh_channel_is_closed(channel_) != 0) {
       throw Failure("the remote shell ended");
     }
-    // These calls handle traffic too, and what they bring must not wait out a slice.
+    // The calls below can also receive output. If they do, return at once and skip the blocking
+    // poll.
     const size_t received = out_.size() + err_.size();
     if (stage_ == Stage::opening) advance(ssh_channel_open_session(channel_), Stage::requesting);
     if (stage_ == Stage::requesting) {
@@ -82,7 +83,8 @@ class LibsshChannel final : public Channel {
   }
 
   bool write_input() {
-    // Small pieces, and only into an empty buffer: libssh would encrypt and queue any amount.
+    // Write small pieces, and only when libssh's buffer is empty: it would encrypt and queue any
+    // amount.
     constexpr size_t piece = 65536;
     if (unsent_.empty() || (ssh_get_status(session_.get()) & SSH_WRITE_PENDING) != 0) return false;
     const auto size = static_cast<uint32_t>(

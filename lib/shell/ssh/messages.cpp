@@ -14,7 +14,8 @@ struct LastingFault {
   std::string_view fix;
 };
 
-// The first match counts. OpenSSH and libssh are not translated.
+// Messages of ssh and libssh that no retry will fix. The first match counts. Neither program
+// translates its messages.
 constexpr std::array<LastingFault, 13> lasting_faults{{
     {"REVOKED HOST KEY", "Do not connect; ask the site for its new host key."},
     {"revoked by file", "Do not connect; ask the site for its new host key."},

@@ -1,4 +1,4 @@
-// Turns what ssh and servers say into problems that name their fix.
+// Turns the output of ssh and of servers into error messages that name the fix.
 #pragma once
 
 #include <string>
@@ -8,10 +8,11 @@ namespace hpclaunch::ssh {
 
 inline constexpr std::string_view try_openssh = "set `transport: openssh` in the cluster file";
 
-/// The last lines of another program's words, with no control characters for a terminal to obey.
+/// The last 2,000 bytes of another program's output, without control characters that a terminal
+/// would act on.
 std::string last_words(std::string_view text);
 
-/// `what`, followed by the last words if there are any.
+/// `what`, followed by `printable_tail(text)` if that is not empty.
 std::string with_words(std::string_view what, std::string_view text);
 
 /// Throws a `Refusal` with the fix if `problem` quotes ssh or libssh on something that a retry

@@ -1,4 +1,5 @@
-// The user's ssh: a master that holds the login, and one client of it for each channel.
+// The transport that runs the user's ssh. A ControlMaster holds the login, and each channel is an
+// ssh client of that master.
 #include <unistd.h>
 
 #include "embedded/tether.hpp"
@@ -11,7 +12,8 @@
 namespace hpclaunch::ssh {
 namespace {
 
-// ssh does not pass on a proxy's exit status, only what sh, bash or zsh says.
+// Whether the ProxyCommand's program was not found. ssh hides a proxy's exit status, so look for
+// the message of sh, bash or zsh.
 bool lacks_proxy_program(const Config& config, const std::string& said) {
   const auto words = split(config.get("proxycommand"), " ");
   return !words.empty() && (said.find(words[0] + ": not found") != std::string::npos ||
@@ -48,7 +50,8 @@ class PrivateMaster {
 
   [[nodiscard]] std::string socket() const { return folder_.path() / "master"; }
 
-  /// What it has said since the login. It would block if nobody read this.
+  /// The master's standard error since the login. Call this regularly, or the master blocks on a
+  /// full pipe.
   const std::string& read_words(std::chrono::milliseconds wait) {
     process_->pump(wait);
     return process_->err();
@@ -105,7 +108,7 @@ class OpensshChannel final : public Channel {
 
 class OpensshConnection final : public Connection {
  public:
-  /// With no `master`, uses the user's own.
+  /// With a null `master`, uses the user's own ControlMaster.
   OpensshConnection(Config config, std::unique_ptr<PrivateMaster> master)
       : config_(std::move(config)), master_(std::move(master)) {}
 
@@ -140,8 +143,8 @@ class OpensshConnector final : public Connector {
   std::unique_ptr<Connection> connect(Deadline& deadline) override {
     Config config(parse_destination(options_.destination), options_.config, deadline);
     const bool can_borrow = has_live_master(config, deadline);
-    // A master answers `-O check` even when its connection is frozen or has no session to spare,
-    // so one that has just failed us is only the second choice.
+    // A master answers `-O check` even when its connection is frozen or has no session to spare. So
+    // if the user's master has just failed, try a private one first, and fall back on theirs.
     std::unique_ptr<PrivateMaster> master;
     if (!can_borrow || borrowed_last_time_) {
       try {

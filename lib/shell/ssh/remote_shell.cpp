@@ -12,14 +12,16 @@
 namespace hpclaunch::ssh {
 namespace {
 
-// All that the login shell parses; sh, bash, zsh and tcsh read it alike. The script follows on
-// standard input only after the greeting, since a start-up file may read from there. With -p, the
-// user's exported functions and BASH_ENV cannot change the script.
+// The only text that the login shell parses; sh, bash, zsh and tcsh read it alike. It starts a bash
+// that prints a greeting and then reads command_server.sh from standard input. The script is sent
+// only after the greeting, since a start-up file may read that input. With -p, the user's exported
+// functions and BASH_ENV cannot change the script.
 constexpr std::string_view bootstrap =
     R"(exec bash --norc -p -c 'echo hpclaunch-"hello"; read -r -d "" && eval "$REPLY"' hpclaunch)";
 constexpr std::string_view greeting = "hpclaunch-hello\n";
 
-// Printable ASCII, whatever the remote locale makes of other bytes. `printf %b` undoes it.
+// Escapes an argument to printable ASCII, so that its length is the same in any remote locale.
+// `printf %b` undoes it.
 std::string escaped_argument(std::string_view argument) {
   std::string text = ".";
   for (const char c : argument) {
@@ -125,7 +127,7 @@ bool RemoteShell::poll_started() {
 }
 
 void RemoteShell::ask() {
-  // No output can hold the token by chance, and the command never sees it.
+  // A random token marks the end of the output. The command never sees it, so cannot print it.
   std::random_device random;
   token_ = fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
   channel_->send(token_ + "\n");
@@ -174,7 +176,8 @@ CommandResult RemoteShell::run(const Command& command, const Deadline& deadline)
       channel_->pump();
       const bool err_ended = err_end.search(channel_->err());
       if (out_end.search(channel_->out())) {
-        // At once, for standard error never ends if the shell has lost the command.
+        // Parse this before standard error has ended: if the shell lost the command, that never
+        // ends, and this throws.
         CommandResult ending = parse_ending(out_end.words());
         if (err_ended) {
           result = std::move(ending);

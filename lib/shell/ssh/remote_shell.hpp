@@ -9,17 +9,19 @@
 namespace hpclaunch::ssh {
 
 /// One bash on the login node that runs command after command, so that the login shell's start-up
-/// files, which can take seconds, are read once. Nothing of a command is sent until the shell has
-/// just answered: every failure before that is certainly `not_started`.
+/// files, which can take seconds, are read once. The shell must answer a probe just before each
+/// command is sent. A failure up to then is therefore `not_started`.
 class RemoteShell {
  public:
   explicit RemoteShell(Connection& connection);
 
-  /// Waits at most one slice for the last command to be out of the way. It is not while it runs,
-  /// while its input is on its way, or while a child of it holds its output. Throws `Failure`.
+  /// Whether the shell is free for another command; waits at most one poll interval. It is busy
+  /// while the last command runs, while its input is being sent, or while a child of it holds its
+  /// output. Throws `Failure`.
   bool poll_idle();
 
-  /// Waits at most one slice for an idle shell to answer. Throws `Failure`.
+  /// Whether an idle shell has answered the probe; waits at most one poll interval. Throws
+  /// `Failure`.
   bool poll_ready();
 
   /// How long `poll_ready` has waited for this answer, over all calls to it.

@@ -48,7 +48,7 @@ Session::Session(const Config& config, const std::vector<std::string>& known_key
   ssh_options_set(get(), SSH_OPTIONS_PROCESS_CONFIG, &read_config);
   set(SSH_OPTIONS_KNOWNHOSTS, "/dev/null");
   set(SSH_OPTIONS_GLOBAL_KNOWNHOSTS, "/dev/null");
-  // It wants a name, but uses only the socket that it is given.
+  // libssh requires a host name, but uses only the socket that it is given.
   set(SSH_OPTIONS_HOST, "unused");
   set(SSH_OPTIONS_USER, config.get("user"));
   set(SSH_OPTIONS_HOSTKEYS, host_key_order(config, known_key_types));
@@ -86,7 +86,8 @@ void Session::handshake(Deadline& deadline) {
 
 int Session::await(const std::function<int()>& call, int again, Deadline& deadline) {
   while (true) {
-    // Before the call, which would replace the server's last words with an error of its own.
+    // Check before the call, which would overwrite the server's last message with an error of its
+    // own.
     if (is_lost()) throw_lost();
     const int status = call();
     if (is_lost()) throw_lost();

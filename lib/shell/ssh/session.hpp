@@ -31,17 +31,17 @@ class Session {
 
   [[nodiscard]] ssh_session get() const { return session_.get(); }
 
-  /// Exchanges keys. Nothing has checked the server's yet. Throws `Failure`.
+  /// Does the key exchange. The caller must then verify the host key. Throws `Failure`.
   void handshake(Deadline& deadline);
 
   /// Repeats a libssh call until it returns something other than `again`. Throws `Failure` at the
   /// deadline and when the connection is lost.
   int await(const std::function<int()>& call, int again, Deadline& deadline);
 
-  /// Handles traffic for at most one slice.
+  /// Handles traffic for at most one poll interval.
   void pump();
   [[nodiscard]] bool is_lost() const;
-  /// Why it is lost, in the words of libssh and the proxy.
+  /// Why the connection was lost: libssh's message, and the proxy's.
   std::string last_error();
 
  private:

@@ -1,4 +1,5 @@
-// Keeps a connection and a remote shell alive, and replaces either when it is of no more use.
+// The `Host` for SSH. It keeps one connection and one remote shell, and replaces either when it
+// stops answering.
 #include <system_error>
 
 #include <fmt/format.h>
@@ -32,9 +33,10 @@ class SshHost final : public Host {
   }
 
  private:
-  // How long a finished command gets to let go of the shell before another shell is started.
+  // How long to wait for the last command to release the shell, before starting another shell.
   static constexpr std::chrono::milliseconds idle_grace{100};
-  // A connection that says nothing for this long, beyond what a shell takes to start, is frozen.
+  // A connection counts as frozen after this much silence, plus three times the shell's start-up
+  // time.
   static constexpr std::chrono::seconds frozen_after{3};
 
   CommandResult prepare_and_run(const Command& command, Deadline& deadline) {
