@@ -30,22 +30,23 @@ class ArtifactSources {
  public:
   ArtifactSources(const std::vector<ClusterJob>& jobs, const Context& context) : context_(context) {
     std::map<std::string, const ClusterJob*> by_name;
-    for (const auto& job : jobs) by_name[job.stanza.name] = &job;
-    for (const auto& written : context.pipeline.stanzas) {
+    for (const auto& job : jobs) by_name[job.original.name] = &job;
+    for (const auto& written : context.pipeline.jobs) {
       if (written.name.starts_with('.')) continue;
-      const auto stanza = with_defaults(written, context.pipeline);
-      const auto artifacts = stanza.find("artifacts");
+      const auto original = with_defaults(written, context.pipeline);
+      const auto artifacts = original.find("artifacts");
       if (!artifacts) continue;
-      ArtifactSource source{stanza.name, artifacts->mark.location(), stage_number(stanza),
-                            by_name.contains(stanza.name) ? by_name.at(stanza.name) : nullptr};
-      read_paths(stanza, *artifacts, source);
+      ArtifactSource source{original.name, artifacts->mark.location(), stage_number(original),
+                            by_name.contains(original.name) ? by_name.at(original.name) : nullptr};
+      read_paths(original, *artifacts, source);
       if (!source.paths.empty() || !source.obstacle.empty()) sources_.push_back(std::move(source));
     }
   }
 
   /// The jobs whose artifacts `job` receives: those in its `dependencies`, else those in its
   /// `needs`, else all jobs of earlier stages.
-  [[nodiscard]] std::vector<ArtifactSource> of(const Stanza& job, const Translation& cell) const {
+  [[nodiscard]] std::vector<ArtifactSource> of(const PipelineJob& job,
+                                               const Translation& cell) const {
     const auto list = job.find("dependencies") ? job.find("dependencies") : cell.needs;
     std::vector<ArtifactSource> found;
     if (!list) {
@@ -76,7 +77,7 @@ class ArtifactSources {
   }
 
  private:
-  [[nodiscard]] std::size_t stage_number(const Stanza& job) const {
+  [[nodiscard]] std::size_t stage_number(const PipelineJob& job) const {
     const auto& stages = context_.pipeline.stages;
     const auto stage = job.find("stage");
     return static_cast<std::size_t>(
@@ -93,7 +94,7 @@ class ArtifactSources {
                                                    theirs.end()) != ours.end());
   }
 
-  void read_paths(const Stanza& job, const Node& artifacts, ArtifactSource& source) const {
+  void read_paths(const PipelineJob& job, const Node& artifacts, ArtifactSource& source) const {
     static const RE2 plain(R"([\w.*?][\w.*?/+@=,-]*)");
     const auto reports = artifacts.find("reports");
     const auto untracked = artifacts.find("untracked");
@@ -106,7 +107,7 @@ class ArtifactSources {
     take_self_references(definitions, unused);
     Scope scope(std::move(definitions));
     for (const auto& item : flat_items(artifacts.find("paths"))) {
-      auto path = text::replace_all(scope.fill(scope.spell({item->text}), source.where),
+      auto path = text::replace_all(scope.expand(scope.to_suite_syntax({item->text}), source.where),
                                     "${CI_PROJECT_DIR}/", "");
       // A suite's `files` key takes no globs, so send the whole folder that holds the matches.
       const auto glob = source.job == nullptr ? path.find_first_of("*?") : std::string::npos;
@@ -171,11 +172,11 @@ bool leave_out_jobs_that_lack_artifacts(std::vector<ClusterJob>& jobs, const Con
   for (auto& job : jobs) {
     const auto& cell = job.translations.front();
     if (job.is_left_out || cell.prologue_size == 0) continue;
-    for (const auto& source : sources.of(job.stanza, cell)) {
+    for (const auto& source : sources.of(job.original, cell)) {
       if (source.obstacle.empty()) continue;
       job.is_left_out = has_left_out = true;
       notes.leave_out(
-          job.stanza.name, job.stanza.where,
+          job.original.name, job.original.where,
           fmt::format("this job gets the artifacts of {}, which cannot be passed on, as "
                       "{}; if it does not read them, give it dependencies: []",
                       in_quotes(source.name), source.obstacle));
@@ -191,7 +192,7 @@ void pass_artifacts(std::vector<ClusterJob>& jobs, const Context& context, Notes
     for (auto& cell : job.translations) {
       if (job.is_left_out || cell.prologue_size == 0) continue;
       std::string lines;
-      for (const auto& source : sources.of(job.stanza, cell)) {
+      for (const auto& source : sources.of(job.original, cell)) {
         if (source.job == nullptr) {
           for (const auto& path : source.paths)
             append_to(cell.keys, "files", context.path_to_root + path);

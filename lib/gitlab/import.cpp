@@ -9,9 +9,9 @@
 #include "base/unicode.hpp"
 #include "gitlab/artifacts.hpp"
 #include "gitlab/job_variables.hpp"
-#include "gitlab/open_variables.hpp"
 #include "gitlab/runner_jobs.hpp"
 #include "gitlab/suite_text.hpp"
+#include "gitlab/unresolved_variables.hpp"
 #include "hpclaunch/gitlab.hpp"
 #include "model/secret_names.hpp"
 
@@ -38,14 +38,14 @@ class Importer {
     do {
       leave_out_dependents(jobs_, notes_);
     } while (leave_out_jobs_that_lack_artifacts(jobs_, context_, notes_));
-    name_open_variables(jobs_, context_, notes_);
+    name_unresolved_variables(jobs_, context_, notes_);
     add_needs(jobs_, context_, notes_);
     pass_artifacts(jobs_, context_, notes_);
 
     ImportedSuite result;
     for (const auto& job : jobs_) {
       if (job.is_left_out)
-        result.left_out.push_back(job.stanza.name);
+        result.left_out.push_back(job.original.name);
       else
         result.jobs += job.cells.size();
     }
@@ -60,7 +60,7 @@ class Importer {
     }
     result.notes = notes_.list();
     if (result.jobs == 0) refuse_empty(result.notes);
-    file.footing = footing(result);
+    file.footer = footer(result);
     result.text = suite_text(file);
     return result;
   }
@@ -112,7 +112,7 @@ class Importer {
 
   /// The script's variable (`TEST_CMD`) counts when the job sets it. A global one counts only if
   /// the job sets another mapped variable, or every build job would be a cluster job.
-  [[nodiscard]] bool is_for_cluster(const Stanza& job) const {
+  [[nodiscard]] bool is_for_cluster(const PipelineJob& job) const {
     if (!scheduler_variables(job, context_).empty()) return true;
     const auto own = own_variables(job);
     if (own.contains(body_variable())) return !own.at(body_variable()).text.empty();
@@ -128,41 +128,41 @@ class Importer {
   void find_cluster_jobs() {
     std::set<std::string> names;
     SizeLimit size;
-    for (const auto& stanza : pipeline_.stanzas) {
-      if (stanza.name.starts_with('.') || stanza.is_missing) continue;
-      if (const auto trigger = stanza.find("trigger")) {
+    for (const auto& original : pipeline_.jobs) {
+      if (original.name.starts_with('.') || original.is_missing) continue;
+      if (const auto trigger = original.find("trigger")) {
         notes_.add(*trigger,
                    "this starts another pipeline, which is not read; import its file on "
                    "its own, with --var for the variables that it is given");
         continue;
       }
-      ClusterJob job{with_defaults(stanza, pipeline_)};
-      if (!is_for_cluster(job.stanza)) {
-        other_jobs_.push_back(stanza.name);
+      ClusterJob job{with_defaults(original, pipeline_)};
+      if (!is_for_cluster(job.original)) {
+        other_jobs_.push_back(original.name);
         continue;
       }
-      job.rules = rules_of(job.stanza, pipeline_, repository_, notes_);
-      job.blocks = read_parallel(job.stanza.find("parallel"));
+      job.rules = rules_of(job.original, pipeline_, repository_, notes_);
+      job.blocks = read_parallel(job.original.find("parallel"));
       job.cells = job.blocks.empty() ? std::vector<Cell>(1) : cells_of(job.blocks);
       for (const auto& cell : job.cells) {
         for (const auto& axis : cell) {
           const auto& name = axis.first;
-          job.has_odd_axis = job.has_odd_axis || name == "include" || name == "exclude" ||
-                             context_.given.contains(name);
+          job.has_reserved_axis = job.has_reserved_axis || name == "include" || name == "exclude" ||
+                                  context_.given.contains(name);
         }
         if (!names.insert(job.name_of(cell)).second) {
           throw InputError(
-              {{.where = stanza.where,
+              {{.where = original.where,
                 .message = fmt::format(
                     "two jobs would be named {}; list each matrix value once, or rename one",
                     in_quotes(job.name_of(cell)))}});
         }
-        size.count(*job.stanza.keys);
+        size.count(*job.original.keys);
         if (pipeline_.written_variables) size.count(*pipeline_.written_variables);
       }
       if (names.size() > most_cluster_jobs) {
         throw InputError(
-            {{.where = stanza.where,
+            {{.where = original.where,
               .message = fmt::format("an import takes at most {} cluster jobs; split the pipeline",
                                      most_cluster_jobs)}});
       }
@@ -171,7 +171,7 @@ class Importer {
   }
 
   void find_kinds() {
-    const auto with_rules = [](const ClusterJob& job) { return has_rules(job.stanza); };
+    const auto with_rules = [](const ClusterJob& job) { return has_rules(job.original); };
     if (!pipeline_.workflow_rules && std::none_of(jobs_.begin(), jobs_.end(), with_rules)) return;
     KindSearch search{.workflow = read_rules(pipeline_.workflow_rules, repository_, notes_),
                       .globals = pipeline_.variables,
@@ -180,7 +180,7 @@ class Importer {
     for (const auto& job : jobs_) {
       search.rules.push_back(&job.rules);
       for (const auto& cell : job.cells) {
-        for (const auto& entry : written_variables(job.stanza, cell, context_, notes_)) {
+        for (const auto& entry : written_variables(job.original, cell, context_, notes_)) {
           if (!pipeline_.variables.contains(entry.first)) search.fixed.insert(entry.first);
         }
       }
@@ -198,13 +198,13 @@ class Importer {
     take_self_references(defined, notes_);
     const Scope scope(defined);
     for (const auto& [name, definition] : defined) {
-      const auto reached = scope.reach({name});
+      const auto reached = scope.with_references({name});
       const auto credential =
           std::find_if(reached.begin(), reached.end(), [&](const std::string& other) {
             return is_credential(other) && !defined.contains(other);
           });
       if (credential == reached.end()) {
-        context_.suite_variables[name] = scope.spell(definition);
+        context_.suite_variables[name] = scope.to_suite_syntax(definition);
       } else {
         notes_.add(definition.where,
                    fmt::format("{} is made from the secret {}, so only the jobs whose script or "
@@ -217,18 +217,18 @@ class Importer {
   void translate_cells(ClusterJob& job) {
     for (const auto& cell : job.cells) {
       auto& translation =
-          job.translations.emplace_back(translate(job.stanza, job.rules, cell, context_, notes_));
+          job.translations.emplace_back(translate(job.original, job.rules, cell, context_, notes_));
       if (translation.obstacles.empty() && !translation.keys.fields.contains("script") &&
           !translation.keys.fields.contains("command")) {
         translation.obstacles.push_back(
-            {.where = job.stanza.where,
+            {.where = job.original.where,
              .message = fmt::format(
                  "{} has a value in only some of this job's runs; set it under variables",
                  body_variable())});
       }
       for (const auto& obstacle : translation.obstacles) {
         job.is_left_out = true;
-        notes_.leave_out(job.stanza.name, obstacle.where, obstacle.message);
+        notes_.leave_out(job.original.name, obstacle.where, obstacle.message);
       }
     }
   }
@@ -268,7 +268,7 @@ class Importer {
     return lines;
   }
 
-  [[nodiscard]] std::vector<std::string> footing(const ImportedSuite& result) const {
+  [[nodiscard]] std::vector<std::string> footer(const ImportedSuite& result) const {
     std::vector<std::string> lines;
     if (!result.notes.empty()) lines.emplace_back("Not carried over:");
     for (const auto& note : result.notes) {

@@ -35,7 +35,7 @@ bool has_blank(std::string_view text) {
 
 class JobTranslator {
  public:
-  JobTranslator(const Stanza& job, const Cell& cell, Selection selection, Context& context,
+  JobTranslator(const PipelineJob& job, const Cell& cell, Selection selection, Context& context,
                 Notes& notes)
       : job_(job),
         cell_(cell),
@@ -55,7 +55,8 @@ class JobTranslator {
     add_selection();
     add_failure_keys();
     add_variables();
-    for (auto& obstacle : check_runner_code(variables_, script_, result_.open, mapping, notes_))
+    for (auto& obstacle :
+         check_runner_code(variables_, script_, result_.unresolved, mapping, notes_))
       result_.obstacles.push_back(std::move(obstacle));
     if (script_ != nullptr) check_batch_script(*script_, variables_, mapping, notes_);
     for (const auto& entry : job_.keys->entries) {
@@ -107,7 +108,7 @@ class JobTranslator {
     const auto* definition =
         variable == context_.mapping.end() ? nullptr : definition_of(variable->second);
     if (definition == nullptr) return;
-    auto path = scope_.fill(scope_.spell(*definition), definition->where);
+    auto path = scope_.expand(scope_.to_suite_syntax(*definition), definition->where);
     path = text::trim(text::replace_all(path, "${CI_PROJECT_DIR}/", ""));
     if (path.empty() || !names_in(path).empty()) return;
     const auto file =
@@ -150,8 +151,8 @@ class JobTranslator {
       notes_.add(*after, "after_script is dropped; it never decides whether a job passes");
     note_undefined_names(*definition, variables_, notes_);
     try {
-      const auto value = scope_.spell(*definition);
-      const auto filled = scope_.fill(value, where);
+      const auto value = scope_.to_suite_syntax(*definition);
+      const auto filled = scope_.expand(value, where);
       const auto options =
           runner_options(job_, sbatch_words(value, filled, where), shell_words(filled));
       set("sbatch", options.sbatch);
@@ -193,16 +194,16 @@ class JobTranslator {
       // Shell code computes this variable, so the user must give it with `--var`. If the suite
       // still defines it, that stale value would be used instead, so the job is left out. The key
       // is set either way, for the base that stays in the suite.
-      if (can_stay_open(key) && scope_.find(name) == nullptr && !is_axis(name)) {
-        result_.open.push_back(
+      if (can_stay_unresolved(key) && scope_.find(name) == nullptr && !is_axis(name)) {
+        result_.unresolved.push_back(
             {name, key, variables_.shell.computed.at(name), variables_.computations.at(name)});
       }
       return set(key, {"${" + name + "}"});
     }
     if (definition == nullptr) return;
     const auto& where = definition->where;
-    auto value = scope_.spell(*definition);
-    const auto filled = scope_.fill(value, where);
+    auto value = scope_.to_suite_syntax(*definition);
+    const auto filled = scope_.expand(value, where);
     if (key == "output") {
       result_.log_folder = filled;
       return;
@@ -254,8 +255,8 @@ class JobTranslator {
     if (filled.find_first_of("\"'") != std::string::npos) return shell_words(filled);
     std::vector<std::string> words;
     for (const auto& word : shell_words(value)) {
-      const auto parts = shell_words(scope_.fill(word, where));
-      if (parts.size() == 1 && !has_blank(scope_.fill(word, where))) {
+      const auto parts = shell_words(scope_.expand(word, where));
+      if (parts.size() == 1 && !has_blank(scope_.expand(word, where))) {
         words.push_back(word);
       } else {
         words.insert(words.end(), parts.begin(), parts.end());
@@ -269,7 +270,7 @@ class JobTranslator {
     for (const auto part : text::split(value, ',')) {
       if (text::trim(part).empty()) continue;
       mounts.emplace_back(text::trim(part));
-      const auto filled = scope_.fill(mounts.back(), where);
+      const auto filled = scope_.expand(mounts.back(), where);
       const auto colon = std::min(filled.find(':'), filled.size());
       result_.mounts.push_back({filled.substr(0, colon), filled.substr(colon), where});
     }
@@ -289,7 +290,7 @@ class JobTranslator {
     set("tags", tags);
     std::vector<std::string> changes;
     for (const auto& glob : selection_.changes) {
-      changes.push_back(scope_.spell(glob));
+      changes.push_back(scope_.to_suite_syntax(glob));
       note_undefined_names(glob, variables_, notes_);
     }
     set("changes", changes);
@@ -345,7 +346,7 @@ class JobTranslator {
     for (const auto& name : variables_.own) {
       if (!moved_.contains(name)) used_.push_back(name);
     }
-    note_tag_variables(scope_.reach(used_));
+    note_tag_variables(scope_.with_references(used_));
     for (const auto& entry : context_.suite_variables) {
       if (scope_.find(entry.first) == nullptr)
         variables[entry.first] = std::nullopt;
@@ -353,13 +354,13 @@ class JobTranslator {
         used_.push_back(entry.first);
     }
     std::vector<std::string> secrets(context_.given_secrets.begin(), context_.given_secrets.end());
-    for (const auto& name : scope_.reach(used_)) {
+    for (const auto& name : scope_.with_references(used_)) {
       if (context_.given_secrets.contains(name)) continue;
       if (const auto* definition = scope_.find(name)) {
         note_undefined_names(*definition, variables_, notes_);
         const bool is_global =
             !variables_.own.contains(name) && context_.suite_variables.contains(name);
-        if (!is_global && !is_axis(name)) variables[name] = scope_.spell(*definition);
+        if (!is_global && !is_axis(name)) variables[name] = scope_.to_suite_syntax(*definition);
       } else if (is_credential(name)) {
         secrets.push_back(name);
       } else if (is_predefined(name)) {
@@ -369,7 +370,7 @@ class JobTranslator {
     set("secrets", secrets);
   }
 
-  const Stanza& job_;
+  const PipelineJob& job_;
   const Cell& cell_;
   Selection selection_;
   Context& context_;
@@ -395,7 +396,7 @@ std::vector<std::string> SuiteKeys::list(const std::string& key) const {
                                : found->second.value_or(std::vector<std::string>{});
 }
 
-Translation translate(const Stanza& job, const std::vector<Rule>& rules, const Cell& cell,
+Translation translate(const PipelineJob& job, const std::vector<Rule>& rules, const Cell& cell,
                       Context& context, Notes& notes) {
   auto own = context.given;
   own.merge(written_variables(job, cell, context, notes));

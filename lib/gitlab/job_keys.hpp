@@ -51,7 +51,7 @@ struct MountedFolder {
 
 /// A mapped variable that shell code computes. The import runs no code, so the user must give the
 /// value with `--var`.
-struct OpenVariable {
+struct UnresolvedVariable {
   std::string name{};
   std::string key{};
   Location where{};
@@ -75,14 +75,14 @@ struct Translation {
   std::vector<MountedFolder> mounts{};
   /// Why the job cannot be carried over; empty when it can.
   std::vector<Diagnostic> obstacles{};
-  std::vector<OpenVariable> open{};
+  std::vector<UnresolvedVariable> unresolved{};
   /// For a runner job, the offset in `script` at which the job's own code starts; otherwise 0.
   std::size_t prologue_size = 0;
 };
 
 /// `cell` is empty for a job with no matrix. The result's keys lack `needs` and the cell's
 /// variables, which later steps add.
-Translation translate(const Stanza& job, const std::vector<Rule>& rules, const Cell& cell,
+Translation translate(const PipelineJob& job, const std::vector<Rule>& rules, const Cell& cell,
                       Context& context, Notes& notes);
 
 }  // namespace hpclaunch::gitlab

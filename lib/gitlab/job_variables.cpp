@@ -45,7 +45,7 @@ std::pair<std::size_t, std::size_t> place_in_matrix(const NodePtr& parallel, con
 
 /// The predefined variables that describe the job, such as `CI_JOB_NAME`. They get their values
 /// now, since at submit time the environment describes the CI job that calls hpclaunch.
-Definitions variables_about(const Stanza& job, const Cell& cell) {
+Definitions variables_about(const PipelineJob& job, const Cell& cell) {
   const auto stage = job.find("stage");
   auto name = text::replace_all(job.name, "$", "$$");
   auto filled_name = job.name;
@@ -84,7 +84,7 @@ std::string computation_of(const std::string& name, const ShellEffects& shell, S
     for (const auto& entry : script_facts("", code).read) {
       if (!seen.insert(entry.first).second) continue;
       pending.push_back(entry.first);
-      text += fmt::format("{}={}\n", entry.first, scope.fill("${" + entry.first + "}", where));
+      text += fmt::format("{}={}\n", entry.first, scope.expand("${" + entry.first + "}", where));
     }
   };
   follow(shell.sourcing_lines);
@@ -102,7 +102,7 @@ std::string computation_of(const std::string& name, const ShellEffects& shell, S
 
 }  // namespace
 
-Definitions own_variables(const Stanza& job) {
+Definitions own_variables(const PipelineJob& job) {
   Notes unused;
   auto own = read_variables(job.find("variables"), unused);
   for (const auto& block : read_parallel(job.find("parallel"))) {
@@ -113,7 +113,7 @@ Definitions own_variables(const Stanza& job) {
   return own;
 }
 
-Definitions written_variables(const Stanza& job, const Cell& cell, const Context& context,
+Definitions written_variables(const PipelineJob& job, const Cell& cell, const Context& context,
                               Notes& notes) {
   auto written = read_variables(job.find("variables"), notes);
   for (const auto& [name, value] : cell) written[name] = value;
@@ -121,7 +121,7 @@ Definitions written_variables(const Stanza& job, const Cell& cell, const Context
   return written;
 }
 
-Definitions inherited_globals(const Stanza& job, const Context& context) {
+Definitions inherited_globals(const PipelineJob& job, const Context& context) {
   auto globals = context.globals;
   std::erase_if(globals, [&](const auto& entry) {
     return !context.given.contains(entry.first) && !inherits(job, "variables", entry.first);
@@ -129,8 +129,8 @@ Definitions inherited_globals(const Stanza& job, const Context& context) {
   return globals;
 }
 
-JobVariables variables_of(const Stanza& job, const Cell& cell, const NodePtr& from_rules,
-                          bool is_dropped, const Context& context, Notes& notes) {
+JobVariables variables_of(const PipelineJob& job, const Cell& cell, const NodePtr& from_rules,
+                          bool drops_shell_code, const Context& context, Notes& notes) {
   auto own = written_variables(job, cell, context, notes);
   for (const auto& [name, definition] : read_variables(from_rules, notes)) {
     if (!context.given.contains(name)) own[name] = definition;
@@ -139,12 +139,12 @@ JobVariables variables_of(const Stanza& job, const Cell& cell, const NodePtr& fr
   all.merge(inherited_globals(job, context));
   all.merge(variables_about(job, cell));
   Notes unused;
-  auto from_outside = take_self_references(all, is_dropped ? notes : unused);
+  auto from_outside = take_self_references(all, drops_shell_code ? notes : unused);
 
   std::set<std::string> exported;
   for (const auto& entry : all) exported.insert(entry.first);
   for (const auto& entry : context.mapping) exported.insert(entry.second);
-  auto shell = is_dropped ? shell_effects(job, exported) : ShellEffects{};
+  auto shell = drops_shell_code ? shell_effects(job, exported) : ShellEffects{};
   Scope scope(all);
   for (const auto& [name, definition] : shell.constants) {
     // An `export` cannot replace a variable that others refer to: GitLab expands those before the

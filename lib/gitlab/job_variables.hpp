@@ -25,17 +25,17 @@ struct JobVariables {
 };
 
 /// Every variable that the job may set: under `variables`, in its matrix and in any of its rules.
-Definitions own_variables(const Stanza& job);
+Definitions own_variables(const PipelineJob& job);
 
 /// The job's `variables` with the cell's over them, without those that `--var` overrides.
-Definitions written_variables(const Stanza& job, const Cell& cell, const Context& context,
+Definitions written_variables(const PipelineJob& job, const Cell& cell, const Context& context,
                               Notes& notes);
-Definitions inherited_globals(const Stanza& job, const Context& context);
+Definitions inherited_globals(const PipelineJob& job, const Context& context);
 
 /// `from_rules` is the `variables` map of the rule that starts the job, and may be null. With
 /// `drops_shell_code`, the job's shell code will not run, so its `export` lines are read here.
-JobVariables variables_of(const Stanza& job, const Cell& cell, const NodePtr& from_rules,
-                          bool is_dropped, const Context& context, Notes& notes);
+JobVariables variables_of(const PipelineJob& job, const Cell& cell, const NodePtr& from_rules,
+                          bool drops_shell_code, const Context& context, Notes& notes);
 
 /// Notes each name in the definition that is neither defined, computed nor GitLab's own.
 void note_undefined_names(const Definition& definition, const JobVariables& variables,

@@ -54,7 +54,7 @@ const std::vector<std::string>& mapped_keys() {
 
 bool is_count_key(const std::string& key) { return key == "nodes" || text::contains(key, "_per_"); }
 
-bool can_stay_open(const std::string& key) {
+bool can_stay_unresolved(const std::string& key) {
   return !is_count_key(key) && key != "script" && key != "command" && key != "sbatch";
 }
 

@@ -23,6 +23,6 @@ bool is_count_key(const std::string& key);
 
 /// Whether a job can be imported when shell code computes this key, by leaving the value to
 /// `--var`. False for what the job runs and for its size, which belong in the suite.
-bool can_stay_open(const std::string& key);
+bool can_stay_unresolved(const std::string& key);
 
 }  // namespace hpclaunch::gitlab

@@ -41,13 +41,13 @@ class NeedsLinker {
       : jobs_(jobs), context_(context), notes_(notes) {
     for (std::size_t i = 0; i < jobs.size(); ++i) {
       const auto& job = jobs[i];
-      by_stage_[stage_of(job.stanza)].push_back(i);
+      by_stage_[stage_of(job.original)].push_back(i);
       for (std::size_t cell = 0; cell < job.cells.size(); ++cell) {
-        by_name_[job.stanza.name].insert({i, cell});
+        by_name_[job.original.name].insert({i, cell});
         if (job.blocks.empty()) continue;
         const auto values = text::join(values_of(job.cells[cell]), ", ");
-        by_name_[fmt::format("{}: [{}]", job.stanza.name, values)].insert({i, cell});
-        by_name_[fmt::format("{} {}/{}", job.stanza.name, values, job.cells.size())].insert(
+        by_name_[fmt::format("{}: [{}]", job.original.name, values)].insert({i, cell});
+        by_name_[fmt::format("{} {}/{}", job.original.name, values, job.cells.size())].insert(
             {i, cell});
       }
     }
@@ -61,9 +61,9 @@ class NeedsLinker {
         if (translation.needs) {
           add_written(translation, job.cells[cell], targets);
         } else {
-          add_earlier_stages(job.stanza, translation, targets);
+          add_earlier_stages(job.original, translation, targets);
         }
-        count_links(targets.size(), job.stanza.where);
+        count_links(targets.size(), job.original.where);
         if (translation.when_always && !targets.empty()) {
           notes_.add(*translation.when_always,
                      "\"when: always\" is dropped: a job is skipped when one that it needs "
@@ -77,10 +77,10 @@ class NeedsLinker {
     // needs, so this comes last.
     std::map<std::string, const ClusterJob*> split;
     for (const auto& job : jobs_) {
-      if (job.is_split()) split[job.stanza.name] = &job;
+      if (job.is_split()) split[job.original.name] = &job;
     }
     for (auto& job : jobs_) {
-      for (auto& translation : job.translations) spell_out(split, translation);
+      for (auto& translation : job.translations) expand_split_needs(split, translation);
     }
   }
 
@@ -101,7 +101,7 @@ class NeedsLinker {
     return jobs_[target.first].translations[target.second].keys.fields.contains("allow_failure");
   }
 
-  [[nodiscard]] std::size_t stage_of(const Stanza& job) const {
+  [[nodiscard]] std::size_t stage_of(const PipelineJob& job) const {
     const auto written = job.find("stage");
     const auto& stages = context_.pipeline.stages;
     const auto name = written ? suite::raw_text(*written, "stage") : "test";
@@ -149,7 +149,7 @@ class NeedsLinker {
 
   /// Warns that a need on something other than a cluster job is dropped. Returns the needed job, or
   /// null if the pipeline lacks it.
-  const Stanza* drop_need(const Node& need, const std::string& name) {
+  const PipelineJob* drop_need(const Node& need, const std::string& name) {
     const auto& pipeline = context_.pipeline;
     if (name.empty()) {
       notes_.add(need,
@@ -190,16 +190,16 @@ class NeedsLinker {
     return chosen;
   }
 
-  void add_earlier_stages(const Stanza& stanza, const Translation& job, Targets& targets) {
-    const auto own_stage = stage_of(stanza);
+  void add_earlier_stages(const PipelineJob& original, const Translation& job, Targets& targets) {
+    const auto own_stage = stage_of(original);
     if (own_stage == context_.pipeline.stages.size()) return;
     for (auto stage = by_stage_.begin(); stage->first < own_stage; ++stage) {
       for (const auto index : stage->second) {
         for (std::size_t cell = 0; cell < jobs_[index].cells.size(); ++cell) {
-          count_links(1, stanza.where);
+          count_links(1, original.where);
           // A stage does not wait for an optional manual job.
           if (jobs_[index].translations[cell].is_manual && may_fail({index, cell})) continue;
-          add_if_always_there(job, {index, cell}, stanza.where, targets);
+          add_if_always_there(job, {index, cell}, original.where, targets);
         }
       }
     }
@@ -236,13 +236,14 @@ class NeedsLinker {
       if (cells_of_job[index] < job.cells.size()) {
         names.push_back(job.name_of(job.cells[cell]));
       } else if (cell == 0) {
-        names.push_back(job.stanza.name);
+        names.push_back(job.original.name);
       }
     }
     return names;
   }
 
-  static void spell_out(const std::map<std::string, const ClusterJob*>& split, Translation& job) {
+  static void expand_split_needs(const std::map<std::string, const ClusterJob*>& split,
+                                 Translation& job) {
     std::vector<std::string> names;
     for (const auto& name : job.keys.list("needs")) {
       if (const auto found = split.find(name); found == split.end()) {
@@ -293,7 +294,7 @@ class NeedsLinker {
 }  // namespace
 
 bool ClusterJob::is_split() const {
-  return has_odd_axis ||
+  return has_reserved_axis ||
          std::any_of(translations.begin(), translations.end(), [&](const Translation& cell) {
            return cell.keys != translations.front().keys;
          });
@@ -302,7 +303,7 @@ bool ClusterJob::is_split() const {
 std::string ClusterJob::name_of(const Cell& cell) const {
   std::vector<std::string> parts;
   for (const auto& [axis, value] : cell) parts.push_back(axis + "=" + value.text);
-  return cell.empty() ? stanza.name : stanza.name + "/" + text::join(parts, ",");
+  return cell.empty() ? original.name : original.name + "/" + text::join(parts, ",");
 }
 
 void leave_out_dependents(std::vector<ClusterJob>& jobs, Notes& notes) {
@@ -317,12 +318,12 @@ void leave_out_dependents(std::vector<ClusterJob>& jobs, Notes& notes) {
     }
   }
   for (std::size_t i = 0; i < pending.size(); ++i) {
-    const auto& name = pending[i]->stanza.name;
+    const auto& name = pending[i]->original.name;
     for (auto [link, end] = dependents.equal_range(name); link != end; ++link) {
       const auto& [job, where] = link->second;
       if (std::exchange(job->is_left_out, true)) continue;
       notes.leave_out(
-          job->stanza.name, where,
+          job->original.name, where,
           fmt::format("this needs {}, which is left out; fix that job first", in_quotes(name)));
       pending.push_back(job);
     }

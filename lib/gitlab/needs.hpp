@@ -7,7 +7,7 @@ namespace hpclaunch::gitlab {
 
 struct ClusterJob {
   /// The GitLab job, with the pipeline's `default` applied.
-  Stanza stanza{};
+  PipelineJob original{};
   std::vector<Rule> rules{};
   std::vector<MatrixBlock> blocks{};
   /// A job with no matrix has one empty cell.
@@ -17,7 +17,7 @@ struct ClusterJob {
   bool is_left_out = false;
   /// An axis is named `include` or `exclude`, or `--var` overrides it. A suite's matrix cannot say
   /// that, so the job is split.
-  bool has_odd_axis = false;
+  bool has_reserved_axis = false;
 
   /// Whether each cell becomes a job of its own, because the cells differ in more than their axes.
   [[nodiscard]] bool is_split() const;

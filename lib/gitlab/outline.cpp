@@ -28,21 +28,21 @@ class Outliner {
   Outliner(const std::vector<ClusterJob>& jobs, Context& context, Notes& notes)
       : jobs_(jobs), context_(context), notes_(notes) {
     for (const auto& job : jobs) {
-      if (!job.is_left_out && job.blocks.empty()) plain_jobs_[job.stanza.name] = &job;
+      if (!job.is_left_out && job.blocks.empty()) plain_jobs_[job.original.name] = &job;
     }
   }
 
   Outline outline() {
-    const Stanza nothing{.keys = std::make_shared<Node>(Node{.kind = Node::Kind::map})};
+    const PipelineJob nothing{.keys = std::make_shared<Node>(Node{.kind = Node::Kind::map})};
     const bool some_lack_rules = std::any_of(jobs_.begin(), jobs_.end(), [](const ClusterJob& job) {
-      return !job.is_left_out && !has_rules(job.stanza);
+      return !job.is_left_out && !has_rules(job.original);
     });
     outline_.defaults = difference(
         keys_of_base(with_defaults(nothing, context_.pipeline), some_lack_rules), {}, {});
     for (const auto& job : jobs_) {
       if (job.is_left_out) {
         SuiteEntry unused;
-        inherit(job.stanza, unused);
+        inherit(job.original, unused);
       } else if (job.is_split()) {
         for (std::size_t i = 0; i < job.cells.size(); ++i) add_cell(job, i);
       } else {
@@ -61,7 +61,7 @@ class Outliner {
 
   /// Translates a base. Warnings and errors are dropped here: a base is incomplete, and they are
   /// reported for the jobs that extend it.
-  SuiteKeys keys_of_base(const Stanza& base, bool with_rules) {
+  SuiteKeys keys_of_base(const PipelineJob& base, bool with_rules) {
     Notes unused;
     try {
       const auto rules = with_rules ? rules_of(base, context_.pipeline, context_.repository, unused)
@@ -98,10 +98,10 @@ class Outliner {
   }
 
   /// Adds the job's parents to the suite and to `entry.parents`, and returns their merged keys.
-  SuiteKeys inherit(const Stanza& stanza, SuiteEntry& entry) {
+  SuiteKeys inherit(const PipelineJob& original, SuiteEntry& entry) {
     SuiteKeys keys;
-    in_progress_.push_back(stanza.name);
-    for (const auto& name : stanza.parents) {
+    in_progress_.push_back(original.name);
+    for (const auto& name : original.parents) {
       // Parents include merged anchors, so they can form a cycle or a long chain in a valid
       // pipeline.
       if (std::count(in_progress_.begin(), in_progress_.end(), name) > 0 ||
@@ -117,7 +117,7 @@ class Outliner {
     return keys;
   }
 
-  const Added& add_base(const Stanza& base) {
+  const Added& add_base(const PipelineJob& base) {
     if (const auto known = bases_.find(base.name); known != bases_.end()) return known->second;
     SuiteEntry entry{.name = base.name};
     if (!entry.name.starts_with('.')) {
@@ -141,7 +141,7 @@ class Outliner {
   }
 
   SuiteKeys add_entry(SuiteEntry entry, const ClusterJob& job, const SuiteKeys& wanted) {
-    const auto inherited = inherit(job.stanza, entry);
+    const auto inherited = inherit(job.original, entry);
     entry.keys = difference(wanted, stacked(outline_.defaults, inherited), {});
     // The matrix sets these, whatever the bases say.
     for (const auto& axis : entry.axes) entry.keys.variables.erase(axis.first);
@@ -151,18 +151,19 @@ class Outliner {
   }
 
   const Added& add_job(const ClusterJob& job) {
-    const auto& name = job.stanza.name;
+    const auto& name = job.original.name;
     if (const auto known = added_jobs_.find(name); known != added_jobs_.end()) return known->second;
     SuiteEntry entry{.name = name};
     if (job.blocks.size() == 1) {
       for (const auto& axis : job.blocks.front()) {
         auto& values = entry.axes.emplace_back(axis.name, std::vector<std::string>{}).second;
-        for (const auto& value : axis.values) values.push_back(plain_.spell(value));
+        for (const auto& value : axis.values) values.push_back(plain_.to_suite_syntax(value));
       }
     }
     for (std::size_t i = 0; job.blocks.size() > 1 && i < job.cells.size(); ++i) {
       auto& cell = entry.cells.emplace_back();
-      for (const auto& [axis, value] : job.cells[i]) cell.push_back({axis, {plain_.spell(value)}});
+      for (const auto& [axis, value] : job.cells[i])
+        cell.push_back({axis, {plain_.to_suite_syntax(value)}});
     }
     auto keys = add_entry(std::move(entry), job, job.translations.front().keys);
     return added_jobs_[name] = {name, std::move(keys)};
@@ -171,7 +172,7 @@ class Outliner {
   void add_cell(const ClusterJob& job, std::size_t index) {
     auto wanted = job.translations[index].keys;
     for (const auto& [axis, value] : job.cells[index]) {
-      if (!context_.given.contains(axis)) wanted.variables[axis] = plain_.spell(value);
+      if (!context_.given.contains(axis)) wanted.variables[axis] = plain_.to_suite_syntax(value);
     }
     add_entry({.name = job.name_of(job.cells[index])}, job, wanted);
   }

@@ -18,7 +18,7 @@ const std::set<std::string> old_default_keys{"after_script", "before_script", "c
                                              "services"};
 const std::set<std::string> pipeline_keys{"default", "include", "stages", "variables", "workflow"};
 
-bool is_stanza(const Entry& entry) {
+bool is_job(const Entry& entry) {
   return entry.value->kind == Node::Kind::map && !pipeline_keys.contains(entry.key) &&
          !old_default_keys.contains(entry.key);
 }
@@ -31,7 +31,7 @@ class PipelineResolver {
 
   Pipeline resolve() {
     for (const auto& entry : files_.root->entries) {
-      if (!is_stanza(entry) || !entry.key.starts_with('.')) continue;
+      if (!is_job(entry) || !entry.key.starts_with('.')) continue;
       for (const auto& key : entry.value->entries) {
         // Find which hidden job each key was written in, to detect `<<: *anchor`. A merged key
         // keeps its anchor's line and column, and the anchor is the first map in the file with that
@@ -42,21 +42,21 @@ class PipelineResolver {
     }
     Pipeline pipeline{.is_partial = files_.is_partial};
     for (const auto& entry : files_.root->entries) {
-      if (entry.value->is_reference || is_stanza(entry)) {
+      if (entry.value->is_reference || is_job(entry)) {
         const auto keys = finished(entry.key);
-        if (is_stanza({entry.key, {}, keys}))
-          pipeline.stanzas.push_back({entry.key, entry.mark.location(), keys, parents_of(entry)});
+        if (is_job({entry.key, {}, keys}))
+          pipeline.jobs.push_back({entry.key, entry.mark.location(), keys, parents_of(entry)});
       }
     }
     for (const auto& [name, where] : missing_) {
-      pipeline.stanzas.push_back(
+      pipeline.jobs.push_back(
           {name, where, std::make_shared<Node>(Node{.kind = Node::Kind::map}), {}, true});
     }
-    for (std::size_t i = 0; i < pipeline.stanzas.size(); ++i)
-      pipeline.index[pipeline.stanzas[i].name] = i;
+    for (std::size_t i = 0; i < pipeline.jobs.size(); ++i)
+      pipeline.index[pipeline.jobs[i].name] = i;
     pipeline.has_runner_tags =
-        std::any_of(pipeline.stanzas.begin(), pipeline.stanzas.end(),
-                    [](const Stanza& stanza) { return stanza.find("tags") != nullptr; });
+        std::any_of(pipeline.jobs.begin(), pipeline.jobs.end(),
+                    [](const PipelineJob& original) { return original.find("tags") != nullptr; });
     read_settings(pipeline);
     return pipeline;
   }
@@ -105,7 +105,7 @@ class PipelineResolver {
   }
 
   NodePtr extended(const Entry& entry) {
-    if (!is_stanza(entry) || !entry.value->find("extends")) return entry.value;
+    if (!is_job(entry) || !entry.value->find("extends")) return entry.value;
     if (const auto known = extended_.find(entry.key); known != extended_.end())
       return known->second;
     extending_.push_back(entry.key);
@@ -138,11 +138,11 @@ class PipelineResolver {
     }
     if (extending_.size() > deepest_extends) refuse_depth(item);
     const auto found = written_.find(name);
-    if (found != written_.end() && is_stanza(*found->second)) return found->second;
+    if (found != written_.end() && is_job(*found->second)) return found->second;
     if (found != written_.end() || !files_.is_partial) {
       std::vector<std::string> names;
       for (const auto& entry : files_.root->entries) {
-        if (is_stanza(entry)) names.push_back(entry.key);
+        if (is_job(entry)) names.push_back(entry.key);
       }
       suite::refuse(item, fmt::format("there is no job {} to extend; {}", in_quotes(name),
                                       text::suggest(name, names)));
@@ -206,7 +206,7 @@ class PipelineResolver {
 
 }  // namespace
 
-NodePtr Stanza::find(std::string_view key) const {
+NodePtr PipelineJob::find(std::string_view key) const {
   auto value = keys->find(key);
   return value && has_value(*value) ? value : nullptr;
 }
@@ -215,19 +215,19 @@ Pipeline resolve_pipeline(const MergedFiles& files, Notes& notes) {
   return PipelineResolver(files, notes).resolve();
 }
 
-Stanza with_defaults(const Stanza& job, const Pipeline& pipeline) {
+PipelineJob with_defaults(const PipelineJob& job, const Pipeline& pipeline) {
   auto keys = std::make_shared<Node>(*job.keys);
   for (const auto& entry : pipeline.defaults->entries) {
     if (job.find(entry.key) || !inherits(job, "default", entry.key)) continue;
     std::erase_if(keys->entries, [&](const Entry& own) { return own.key == entry.key; });
     keys->entries.push_back(entry);
   }
-  Stanza result = job;
+  PipelineJob result = job;
   result.keys = keys;
   return result;
 }
 
-bool inherits(const Stanza& job, std::string_view section, const std::string& name) {
+bool inherits(const PipelineJob& job, std::string_view section, const std::string& name) {
   const auto inherit = job.find("inherit");
   const auto setting = inherit ? inherit->find(section) : nullptr;
   if (!setting || !has_value(*setting)) return true;
@@ -238,12 +238,12 @@ bool inherits(const Stanza& job, std::string_view section, const std::string& na
 
 std::vector<MatrixBlock> read_parallel(const NodePtr& parallel) {
   if (!parallel || !has_value(*parallel)) return {};
-  const auto misshapen =
+  const auto bad_parallel =
       fmt::format("parallel takes a number or a matrix, of 1 to {} jobs", most_cells);
   if (parallel->kind == Node::Kind::scalar) {
     const auto count = text::parse_digits(parallel->text).value_or(0);
     if (count < 1 || count > static_cast<std::int64_t>(most_cells))
-      suite::refuse(*parallel, misshapen);
+      suite::refuse(*parallel, bad_parallel);
     Axis axis{"CI_NODE_INDEX"};
     for (int i = 1; i <= count; ++i)
       axis.values.push_back({std::to_string(i), parallel->mark.location()});
@@ -263,12 +263,12 @@ std::vector<MatrixBlock> read_parallel(const NodePtr& parallel) {
       for (const auto& value : flat_items(entry.value))
         axis.values.push_back({suite::raw_text(*value, entry.key), value->mark.location()});
       cells *= axis.values.size();
-      if (cells == 0 || total + cells > most_cells) suite::refuse(*entry.value, misshapen);
+      if (cells == 0 || total + cells > most_cells) suite::refuse(*entry.value, bad_parallel);
     }
-    if (block.empty()) suite::refuse(*written, misshapen);
+    if (block.empty()) suite::refuse(*written, bad_parallel);
     total += cells;
   }
-  if (blocks.empty()) suite::refuse(*parallel, misshapen);
+  if (blocks.empty()) suite::refuse(*parallel, bad_parallel);
   return blocks;
 }
 

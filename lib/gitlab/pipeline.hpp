@@ -7,7 +7,7 @@
 namespace hpclaunch::gitlab {
 
 /// A GitLab job, or a hidden job (`.name`) that others extend.
-struct Stanza {
+struct PipelineJob {
   std::string name{};
   Location where{};
   /// The job's keys, always a map. It is empty when `is_missing`.
@@ -23,7 +23,7 @@ struct Stanza {
 
 struct Pipeline {
   /// In the order of the merged files.
-  std::vector<Stanza> stanzas{};
+  std::vector<PipelineJob> jobs{};
   std::map<std::string, std::size_t> index{};
   Definitions variables{};
   /// The top-level `variables` map; null when there is none.
@@ -38,17 +38,19 @@ struct Pipeline {
   /// Whether any job has `tags`, which choose its runner.
   bool has_runner_tags = false;
 
-  [[nodiscard]] const Stanza& at(const std::string& name) const { return stanzas[index.at(name)]; }
+  [[nodiscard]] const PipelineJob& at(const std::string& name) const {
+    return jobs[index.at(name)];
+  }
 };
 
 /// Throws `InputError` for a cycle, or for a missing name when every include was read.
 Pipeline resolve_pipeline(const MergedFiles& files, Notes& notes);
 
 /// The job with the defaults that it inherits. A default is never merged with the job's own key.
-Stanza with_defaults(const Stanza& job, const Pipeline& pipeline);
+PipelineJob with_defaults(const PipelineJob& job, const Pipeline& pipeline);
 
 /// Whether `inherit: SECTION` lets the job have this default key or global variable.
-bool inherits(const Stanza& job, std::string_view section, const std::string& name);
+bool inherits(const PipelineJob& job, std::string_view section, const std::string& name);
 
 struct Axis {
   std::string name{};

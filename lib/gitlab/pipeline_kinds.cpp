@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t most_settings_tried = 10;
 constexpr int most_settings_together = 3;
 constexpr std::size_t most_kinds = 200;
-constexpr std::size_t most_trials = 50'000;
+constexpr std::size_t most_evaluations = 50'000;
 
 /// An event that starts a pipeline. `value` is its `CI_PIPELINE_SOURCE`.
 struct Source {
@@ -54,20 +54,21 @@ Lookup lookup_in(const PipelineKind& kind, const Definitions& globals, const Def
   };
 }
 
-std::map<std::string, std::string> predefined_in(const Source& source, const std::string& trunk) {
+std::map<std::string, std::string> predefined_in(const Source& source,
+                                                 const std::string& default_branch) {
   // `~` stands for any other branch or tag. Git forbids it in names, so no rule can equal it.
-  std::string ref = source.ref == Source::Ref::default_branch ? trunk : "~";
+  std::string ref = source.ref == Source::Ref::default_branch ? default_branch : "~";
   std::map<std::string, std::string> values{{"CI", "true"},
                                             {"GITLAB_CI", "true"},
                                             {"CI_PIPELINE_SOURCE", source.value},
-                                            {"CI_DEFAULT_BRANCH", trunk},
+                                            {"CI_DEFAULT_BRANCH", default_branch},
                                             {"CI_COMMIT_REF_NAME", ref}};
   if (source.ref == Source::Ref::merge_request) {
     values.insert({{"CI_MERGE_REQUEST_ID", "1"},
                    {"CI_MERGE_REQUEST_IID", "1"},
                    {"CI_OPEN_MERGE_REQUESTS", "~"},
                    {"CI_MERGE_REQUEST_SOURCE_BRANCH_NAME", ref},
-                   {"CI_MERGE_REQUEST_TARGET_BRANCH_NAME", trunk}});
+                   {"CI_MERGE_REQUEST_TARGET_BRANCH_NAME", default_branch}});
   } else {
     values[source.ref == Source::Ref::tag ? "CI_COMMIT_TAG" : "CI_COMMIT_BRANCH"] = ref;
   }
@@ -115,7 +116,7 @@ class KindFinder {
     const Rule* rule;
     const Expression* condition;
     /// The earlier `when: never` rules, none of which may match.
-    std::vector<const Rule*> barriers;
+    std::vector<const Rule*> never_rules;
   };
 
   std::vector<Goal> list_goals() {
@@ -124,17 +125,17 @@ class KindFinder {
     std::vector<Goal> goals;
     std::set<std::pair<std::string, std::string>> seen;
     for (const auto* rules : lists) {
-      std::vector<const Rule*> barriers;
-      std::string barriers_id;
+      std::vector<const Rule*> never_rules;
+      std::string never_rules_id;
       for (const auto& rule : *rules) {
         if (rule.when == "never") {
-          barriers.push_back(&rule);
-          barriers_id = text::fingerprint(barriers_id.append(rule.written));
-        } else if (!rule.written.empty() && seen.emplace(barriers_id, rule.written).second) {
+          never_rules.push_back(&rule);
+          never_rules_id = text::fingerprint(never_rules_id.append(rule.written));
+        } else if (!rule.written.empty() && seen.emplace(never_rules_id, rule.written).second) {
           std::vector<const Expression*> alternatives;
           gather_alternatives(rule.condition, alternatives);
           for (const auto* alternative : alternatives) {
-            count_trial(goals.emplace_back(Goal{&rule, alternative, barriers}));
+            count_evaluation(goals.emplace_back(Goal{&rule, alternative, never_rules}));
           }
         }
       }
@@ -142,9 +143,9 @@ class KindFinder {
     return goals;
   }
 
-  void count_trial(const Goal& goal) {
-    trials_ += 1 + goal.barriers.size() + search_.workflow.size();
-    if (kinds_.size() <= most_kinds && trials_ <= most_trials) return;
+  void count_evaluation(const Goal& goal) {
+    evaluations_ += 1 + goal.never_rules.size() + search_.workflow.size();
+    if (kinds_.size() <= most_kinds && evaluations_ <= most_evaluations) return;
     throw InputError({{.where = goal.rule->where,
                        .message = fmt::format(
                            "the rules are too many to search, or tell more than {} kinds of "
@@ -156,10 +157,11 @@ class KindFinder {
   /// together, or when `workflow: rules` would not start it.
   [[nodiscard]] std::optional<PipelineKind> kind_for(const Source& source,
                                                      const std::vector<Setting>& settings) const {
-    const auto trunk = search_.given.find("CI_DEFAULT_BRANCH");
+    const auto default_branch = search_.given.find("CI_DEFAULT_BRANCH");
     PipelineKind kind{
         source.tag, source.description, source.has_push_event,
-        predefined_in(source, trunk == search_.given.end() ? "~~" : trunk->second.text)};
+        predefined_in(source,
+                      default_branch == search_.given.end() ? "~~" : default_branch->second.text)};
     std::vector<std::string> tags;
     std::vector<std::string> words;
     for (const auto& [name, value] : settings) {
@@ -193,15 +195,15 @@ class KindFinder {
   [[nodiscard]] bool meets(const Goal& goal, const PipelineKind& kind) const {
     const auto lookup = lookup_in(kind, search_.globals, search_.given);
     return holds(*goal.condition, lookup) &&
-           std::none_of(goal.barriers.begin(), goal.barriers.end(), [&](const Rule* barrier) {
-             return applies(*barrier, lookup) && !depends_on_changes(*barrier, kind.has_push_event);
+           std::none_of(goal.never_rules.begin(), goal.never_rules.end(), [&](const Rule* rule) {
+             return applies(*rule, lookup) && !depends_on_changes(*rule, kind.has_push_event);
            });
   }
 
   /// Adds a kind of pipeline with these settings that meets the goal, unless one is there already.
   /// Returns false when there is no such kind.
   bool add_kind(const Goal& goal, const std::vector<Setting>& settings) {
-    count_trial(goal);
+    count_evaluation(goal);
     // Try a schedule first for custom variables: they are mostly set there, and `changes` is
     // ignored.
     std::vector<const Source*> order;
@@ -261,7 +263,7 @@ class KindFinder {
   const KindSearch& search_;
   Notes& notes_;
   std::vector<PipelineKind> kinds_;
-  std::size_t trials_ = 0;
+  std::size_t evaluations_ = 0;
 };
 
 bool same_value(const NodePtr& a, const NodePtr& b) {

@@ -124,11 +124,11 @@ std::vector<Rule> read_rules(const NodePtr& rules, Repository& repository, Notes
   return result;
 }
 
-bool has_rules(const Stanza& job) {
+bool has_rules(const PipelineJob& job) {
   return job.find("rules") || job.find("only") || job.find("except");
 }
 
-std::vector<Rule> rules_of(const Stanza& job, const Pipeline& pipeline, Repository& repository,
+std::vector<Rule> rules_of(const PipelineJob& job, const Pipeline& pipeline, Repository& repository,
                            Notes& notes) {
   auto rules = read_rules(job.find("rules"), repository, notes);
   if (job.find("rules")) {

@@ -24,9 +24,9 @@ struct Rule {
 std::vector<Rule> read_rules(const NodePtr& rules, Repository& repository, Notes& notes);
 
 /// Whether the job itself says in which pipelines it runs.
-bool has_rules(const Stanza& job);
+bool has_rules(const PipelineJob& job);
 /// The job's `rules`; else its `only` and `except`, or GitLab's defaults for them, as rules.
-std::vector<Rule> rules_of(const Stanza& job, const Pipeline& pipeline, Repository& repository,
+std::vector<Rule> rules_of(const PipelineJob& job, const Pipeline& pipeline, Repository& repository,
                            Notes& notes);
 
 /// Whether the rule's `if` and `exists` hold. Its `changes` are not considered.

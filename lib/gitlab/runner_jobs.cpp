@@ -16,7 +16,7 @@ namespace {
 
 constexpr const char* checkout_variable = "CI_PROJECT_DIR";
 
-std::vector<NodePtr> code_of(const Stanza& job) {
+std::vector<NodePtr> code_of(const PipelineJob& job) {
   std::vector<NodePtr> items;
   for (const char* key : {"before_script", "script"}) {
     for (auto& item : flat_items(job.find(key))) items.push_back(std::move(item));
@@ -26,7 +26,7 @@ std::vector<NodePtr> code_of(const Stanza& job) {
 
 /// Whether the job's runner runs it outside Slurm. The only clues are its `tags` and the names of
 /// its bases.
-bool has_runner_outside_slurm(const Stanza& job) {
+bool has_runner_outside_slurm(const PipelineJob& job) {
   static const RE2 elsewhere("(?i)(^|[^a-z])(shell|login|docker)");
   auto names = job.parents;
   for (const auto& tag : flat_items(job.find("tags"))) names.push_back(tag->text);
@@ -34,7 +34,7 @@ bool has_runner_outside_slurm(const Stanza& job) {
                      [](const std::string& name) { return RE2::PartialMatch(name, elsewhere); });
 }
 
-bool submits_for_itself(const Stanza& job, const std::string& variable) {
+bool submits_for_itself(const PipelineJob& job, const std::string& variable) {
   const RE2 call(fmt::format(R"(\b(sbatch|salloc|srun)\b(.|\\\n)*\$\{{?{}\b)", variable));
   const auto code = code_of(job);
   return std::any_of(code.begin(), code.end(),
@@ -49,7 +49,7 @@ bool has_unread_part(const NodePtr& node) {
 
 std::string export_line(const std::string& name, const Definition& definition, const Scope& scope) {
   std::string value;
-  for (const auto& piece : pieces_of(scope.spell(definition))) {
+  for (const auto& piece : pieces_of(scope.to_suite_syntax(definition))) {
     value += piece.written.starts_with("${")
                  ? '"' + piece.written + '"'
                  : text::shell_quote(piece.written == "$$" ? "$" : piece.written);
@@ -74,7 +74,7 @@ std::string late_exports(const JobVariables& variables, const Context& context) 
     if (definition.is_unknown) {
       exports += fmt::format(": \"${{{}?is set in an include that was not read}}\"\n", name);
     } else {
-      lines.emplace(scope.reach(names_in(definition.text)).size(),
+      lines.emplace(scope.with_references(names_in(definition.text)).size(),
                     export_line(name, definition, scope));
     }
   }
@@ -83,7 +83,7 @@ std::string late_exports(const JobVariables& variables, const Context& context) 
   for (const auto& name : names) {
     const auto* definition = scope.find(name);
     if (definition == nullptr || name == checkout_variable) continue;
-    const auto reached = scope.reach({name});
+    const auto reached = scope.with_references({name});
     if (std::any_of(reached.begin(), reached.end(), [&](const std::string& other) {
           return other == checkout_variable || outside.contains(other);
         }))
@@ -95,7 +95,7 @@ std::string late_exports(const JobVariables& variables, const Context& context) 
 
 /// The job's `timeout`; no value when it is absent or cannot be parsed. In GitLab, a bare number is
 /// seconds.
-std::optional<Walltime> timeout_of(const Stanza& job) {
+std::optional<Walltime> timeout_of(const PipelineJob& job) {
   const auto timeout = job.find("timeout");
   if (!timeout || text::contains(timeout->text, ":")) return std::nullopt;
   try {
@@ -105,7 +105,7 @@ std::optional<Walltime> timeout_of(const Stanza& job) {
   }
 }
 
-bool has_open_name(const std::vector<std::string>& words) {
+bool has_unresolved_name(const std::vector<std::string>& words) {
   return !names_in(text::join(words, " ")).empty();
 }
 
@@ -129,7 +129,7 @@ std::vector<std::string> entries_for(const std::vector<SbatchOption>& options) {
 
 }  // namespace
 
-std::vector<std::string> scheduler_variables(const Stanza& job, const Context& context) {
+std::vector<std::string> scheduler_variables(const PipelineJob& job, const Context& context) {
   static const RE2 usual(R"((\w+_)?SCHEDULER_PARAMETERS)");
   static const RE2 of_another_scheduler("(^|_)(LSF|FLUX|PBS|COBALT)_");
   const auto& asked = context.options.mapping;
@@ -164,7 +164,7 @@ std::vector<std::string> scheduler_variables(const Stanza& job, const Context& c
   return names;
 }
 
-RunnerScript runner_script(const Stanza& job, const JobVariables& variables,
+RunnerScript runner_script(const PipelineJob& job, const JobVariables& variables,
                            const Context& context) {
   static const RE2 calls_git(R"((^|[\s;&|(`])git\s)");
   if (!job.find("script") || has_unread_part(job.keys->find("script")) ||
@@ -205,7 +205,7 @@ RunnerScript runner_script(const Stanza& job, const JobVariables& variables,
   return script;
 }
 
-RunnerOptions runner_options(const Stanza& job, const std::vector<std::string>& words,
+RunnerOptions runner_options(const PipelineJob& job, const std::vector<std::string>& words,
                              const std::vector<std::string>& filled) {
   const auto has = [&](const char* word) {
     return std::find(filled.begin(), filled.end(), word) != filled.end();
@@ -217,7 +217,7 @@ RunnerOptions runner_options(const Stanza& job, const std::vector<std::string>& 
     known = options_in(filled);
   } catch (const InputError&) {
     // A variable with no value yet may expand to an option, so the words cannot be checked.
-    if (has_open_name(filled)) return {words};
+    if (has_unresolved_name(filled)) return {words};
     throw;
   }
   auto kept = known;
@@ -228,7 +228,7 @@ RunnerOptions runner_options(const Stanza& job, const std::vector<std::string>& 
   }
 
   std::erase_if(known,
-                [](const SbatchOption& option) { return has_open_name(option.arguments()); });
+                [](const SbatchOption& option) { return has_unresolved_name(option.arguments()); });
   Diagnostics diagnostics;
   check_options({.sbatch = entries_for(known)}, diagnostics);
   diagnostics.finish();

@@ -8,7 +8,7 @@
 namespace hpclaunch::gitlab {
 
 /// The variables that may hold the job's sbatch options. Empty unless it is a runner job.
-std::vector<std::string> scheduler_variables(const Stanza& job, const Context& context);
+std::vector<std::string> scheduler_variables(const PipelineJob& job, const Context& context);
 
 struct RunnerScript {
   /// Shell lines that enter the job's copy of the checkout and export its variables.
@@ -20,7 +20,7 @@ struct RunnerScript {
 };
 
 /// Throws `InputError` when part of the job's code is in a file that was not read.
-RunnerScript runner_script(const Stanza& job, const JobVariables& variables,
+RunnerScript runner_script(const PipelineJob& job, const JobVariables& variables,
                            const Context& context);
 
 struct RunnerOptions {
@@ -33,7 +33,7 @@ struct RunnerOptions {
 
 /// `words` are the options with `${NAME}` references kept, and `filled` the same with the defined
 /// ones expanded. Throws `InputError` for options that a suite refuses.
-RunnerOptions runner_options(const Stanza& job, const std::vector<std::string>& words,
+RunnerOptions runner_options(const PipelineJob& job, const std::vector<std::string>& words,
                              const std::vector<std::string>& filled);
 
 }  // namespace hpclaunch::gitlab

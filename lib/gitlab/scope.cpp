@@ -25,7 +25,7 @@ bool is_reference(const Piece& piece, const Definitions& defined) {
   return !piece.name.empty() && (piece.written.starts_with('$') || defined.contains(piece.name));
 }
 
-void note_odd_reading(const std::string& name, const Node& value, bool literal, Notes& notes) {
+void note_surprising_value(const std::string& name, const Node& value, bool literal, Notes& notes) {
   static const RE2 octal("0[0-7]+");
   static const RE2 base_sixty(R"(\d+(:[0-5]?\d){1,2})");
   static const RE2 shell_syntax(R"((?:^|[^$])(?:\$\$)*\$(?:\(|\{\w*[^\w}]))");
@@ -62,7 +62,7 @@ Definitions read_variables(const NodePtr& map, Notes& notes) {
       definition = {.text = "$" + name, .where = mark.location(), .is_unknown = true};
     } else if (value && has_value(*value)) {
       definition.text = suite::raw_text(*value, name);
-      note_odd_reading(name, *value, definition.literal, notes);
+      note_surprising_value(name, *value, definition.literal, notes);
     }
     definitions[name] = std::move(definition);
   }
@@ -153,7 +153,7 @@ const Definition* Scope::find(const std::string& name) const {
 
 bool Scope::is_referred_to(const std::string& name) const { return referred_to_.contains(name); }
 
-std::set<std::string> Scope::reach(std::vector<std::string> names) const {
+std::set<std::string> Scope::with_references(std::vector<std::string> names) const {
   std::set<std::string> reached;
   while (!names.empty()) {
     const auto [name, fresh] = reached.insert(std::move(names.back()));
@@ -164,7 +164,7 @@ std::set<std::string> Scope::reach(std::vector<std::string> names) const {
   return reached;
 }
 
-std::string Scope::spell(const Definition& definition) const {
+std::string Scope::to_suite_syntax(const Definition& definition) const {
   if (definition.literal) return text::replace_all(definition.text, "$", "$$");
   std::string result;
   for (const auto& piece : pieces_of(definition.text)) {
@@ -177,13 +177,13 @@ std::string Scope::spell(const Definition& definition) const {
   return result;
 }
 
-std::string Scope::fill(std::string_view spelt, const Location& where) {
+std::string Scope::expand(std::string_view value, const Location& where) {
   std::string result;
-  for (const auto& piece : pieces_of(spelt)) {
+  for (const auto& piece : pieces_of(value)) {
     const auto* definition = piece.written.starts_with('$') ? find(piece.name) : nullptr;
-    if (definition != nullptr && !filled_.contains(piece.name))
-      filled_.emplace(piece.name, fill(spell(*definition), where));
-    result += definition != nullptr ? filled_.at(piece.name) : piece.written;
+    if (definition != nullptr && !expanded_.contains(piece.name))
+      expanded_.emplace(piece.name, expand(to_suite_syntax(*definition), where));
+    result += definition != nullptr ? expanded_.at(piece.name) : piece.written;
     if (result.size() > longest_value) {
       throw InputError(
           {{.where = where,

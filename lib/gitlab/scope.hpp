@@ -53,13 +53,13 @@ class Scope {
   /// Whether another variable refers to it.
   [[nodiscard]] bool is_referred_to(const std::string& name) const;
   /// The names, plus all names that they refer to directly or indirectly, defined or not.
-  [[nodiscard]] std::set<std::string> reach(std::vector<std::string> names) const;
+  [[nodiscard]] std::set<std::string> with_references(std::vector<std::string> names) const;
 
   /// The same value in a suite's syntax, with references kept.
-  [[nodiscard]] std::string spell(const Definition& definition) const;
+  [[nodiscard]] std::string to_suite_syntax(const Definition& definition) const;
   /// Expands the defined variables in text that is in a suite's syntax. Throws `InputError` when
   /// the result is over 1 MiB.
-  std::string fill(std::string_view spelt, const Location& where);
+  std::string expand(std::string_view value, const Location& where);
 
  private:
   void check_circles(const std::string& name, std::vector<std::string>& path,
@@ -68,7 +68,7 @@ class Scope {
   Definitions definitions_;
   std::map<std::string, std::vector<std::string>> references_;
   std::set<std::string> referred_to_;
-  std::map<std::string, std::string> filled_;
+  std::map<std::string, std::string> expanded_;
 };
 
 /// Whether the node is neither blank nor null.

@@ -29,7 +29,7 @@ std::string key_held_by(const std::string& name, const Mapping& mapping) {
 }  // namespace
 
 std::vector<Diagnostic> check_runner_code(const JobVariables& variables, const ScriptFacts* script,
-                                          const std::vector<OpenVariable>& open,
+                                          const std::vector<UnresolvedVariable>& unresolved,
                                           const Mapping& mapping, Notes& notes) {
   const auto& shell = variables.shell;
   for (const auto& code : shell.dropped) {
@@ -39,10 +39,10 @@ std::vector<Diagnostic> check_runner_code(const JobVariables& variables, const S
                           code.key));
   }
   std::vector<Diagnostic> obstacles;
-  std::set<std::string> open_names;
-  for (const auto& variable : open) open_names.insert(variable.name);
+  std::set<std::string> unresolved_names;
+  for (const auto& variable : unresolved) unresolved_names.insert(variable.name);
   for (const auto& [name, where] : shell.computed) {
-    if (open_names.contains(name)) continue;
+    if (unresolved_names.contains(name)) continue;
     const auto key = key_held_by(name, mapping);
     const bool is_read = script != nullptr && script->read.contains(name) && !is_set_on_nodes(name);
     if (key.empty() && !is_read) {

@@ -9,7 +9,7 @@ namespace hpclaunch::gitlab {
 /// the job out for each needed value that they compute, except those in `unresolved`, which `--var`
 /// can give. `script` is null when the batch script was not read.
 std::vector<Diagnostic> check_runner_code(const JobVariables& variables, const ScriptFacts* script,
-                                          const std::vector<OpenVariable>& open,
+                                          const std::vector<UnresolvedVariable>& unresolved,
                                           const Mapping& mapping, Notes& notes);
 
 /// Warns of variables that the batch script reads and nothing defines, and of any mention of a

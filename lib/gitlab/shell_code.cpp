@@ -162,7 +162,7 @@ class EffectReader {
 
 }  // namespace
 
-ShellEffects shell_effects(const Stanza& job, const std::set<std::string>& exported) {
+ShellEffects shell_effects(const PipelineJob& job, const std::set<std::string>& exported) {
   EffectReader reader(exported);
   for (const char* key : {"before_script", "script", "after_script"}) {
     for (const auto& entry : job.keys->entries) {

@@ -25,7 +25,7 @@ struct ShellEffects {
 };
 
 /// An assignment without `export` counts only for a name in `exported`.
-ShellEffects shell_effects(const Stanza& job, const std::set<std::string>& exported);
+ShellEffects shell_effects(const PipelineJob& job, const std::set<std::string>& exported);
 
 struct ScriptFacts {
   /// Each `$NAME` outside comments, at its first place.

@@ -44,8 +44,8 @@ class SuiteWriter {
     text_ += "\njobs:";
     for (const auto& base : file.outline.bases) entry(base);
     for (const auto& job : file.outline.jobs) entry(job);
-    if (!file.footing.empty()) line(0, "");
-    for (const auto& paragraph : file.footing) comment(0, paragraph);
+    if (!file.footer.empty()) line(0, "");
+    for (const auto& paragraph : file.footer) comment(0, paragraph);
     return std::move(text_);
   }
 

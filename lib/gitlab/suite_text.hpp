@@ -8,7 +8,7 @@ namespace hpclaunch::gitlab {
 struct SuiteFile {
   /// Paragraphs of comment, above and below the suite.
   std::vector<std::string> heading{};
-  std::vector<std::string> footing{};
+  std::vector<std::string> footer{};
   /// GitLab's predefined variables, which the suite reads from the environment at submit time.
   std::set<std::string> predefined{};
   std::vector<std::pair<std::string, std::string>> variables{};

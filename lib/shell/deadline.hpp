@@ -22,7 +22,7 @@ class Deadline {
         end_(Clock::now() + timeout_),
         stop_(std::move(stop)) {}
 
-  static constexpr std::chrono::milliseconds slice{10};
+  static constexpr std::chrono::milliseconds poll_interval{10};
 
   [[nodiscard]] bool passed() const { return stop_.stop_requested() || Clock::now() >= end_; }
 

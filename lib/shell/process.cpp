@@ -121,7 +121,7 @@ Process::Process(const std::vector<std::string>& argv, const std::vector<std::st
 Process::~Process() {
   if (ending_) return;
   kill(-pid_, SIGKILL);
-  for (const Deadline patience(20ms); !patience.passed(); std::this_thread::sleep_for(200us)) {
+  for (const Deadline timeout(20ms); !timeout.passed(); std::this_thread::sleep_for(200us)) {
     if (waitpid(pid_, nullptr, WNOHANG) != 0) return;
   }
   // A process that is stuck on a dead file server can outlast SIGKILL for hours, so reap it in the
@@ -145,7 +145,7 @@ void Process::pump(std::chrono::nanoseconds wait) {
     // The child has closed its output, so it is probably about to exit. Older kernels cannot poll
     // for an exit, so check again after short pauses that double.
     wait = std::min<std::chrono::nanoseconds>(wait, exit_pause_);
-    exit_pause_ = std::min<std::chrono::microseconds>(exit_pause_ * 2, Deadline::slice);
+    exit_pause_ = std::min<std::chrono::microseconds>(exit_pause_ * 2, Deadline::poll_interval);
   }
   const timespec limit{.tv_sec = 0, .tv_nsec = wait.count()};
   ppoll(streams.data(), streams.size(), &limit, nullptr);

@@ -36,7 +36,7 @@ class Process {
 
   /// Writes queued input and reads new output, waiting at most `wait`, which must be under a
   /// second.
-  void pump(std::chrono::nanoseconds wait = Deadline::slice);
+  void pump(std::chrono::nanoseconds wait = Deadline::poll_interval);
 
   /// The child's output so far. Callers may remove what they have handled.
   std::string& out() { return out_; }

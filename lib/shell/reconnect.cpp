@@ -14,14 +14,14 @@ void sleep_for(std::chrono::steady_clock::duration duration, const std::stop_tok
   std::condition_variable_any().wait_for(lock, stop, duration, [] { return false; });
 }
 
-bool BackOff::pause(std::chrono::milliseconds patience, const std::stop_token& stop) {
+bool BackOff::pause(std::chrono::milliseconds timeout, const std::stop_token& stop) {
   const auto now = std::chrono::steady_clock::now();
   if (!since_) since_ = now;
   const auto failing_for = now - *since_;
-  if (failing_for >= patience) return false;
+  if (failing_for >= timeout) return false;
   using Duration = std::chrono::steady_clock::duration;
   sleep_for(
-      std::min<Duration>(std::clamp<Duration>(failing_for, 200ms, 30s), patience - failing_for),
+      std::min<Duration>(std::clamp<Duration>(failing_for, 200ms, 30s), timeout - failing_for),
       stop);
   return true;
 }

@@ -21,7 +21,7 @@ class BackOff {
  public:
   /// Sleeps and returns true. Returns false at once if `timeout` has passed since the first
   /// failure.
-  bool pause(std::chrono::milliseconds patience, const std::stop_token& stop);
+  bool pause(std::chrono::milliseconds timeout, const std::stop_token& stop);
   [[nodiscard]] bool is_failing() const { return since_.has_value(); }
   void reset() { since_.reset(); }
 
@@ -31,15 +31,15 @@ class BackOff {
 
 /// Calls `attempt` again after each `LostContact`, for up to `timeout`. It must be safe to repeat.
 template <class Attempt>
-auto retry_on_disconnect(const Remote& remote, std::chrono::milliseconds patience,
+auto retry_on_disconnect(const Remote& remote, std::chrono::milliseconds timeout,
                          const std::stop_token& stop, Attempt attempt) {
   // Give up sooner on a cluster that has never answered: its name is probably wrong.
-  constexpr std::chrono::milliseconds with_strangers(3000);
+  constexpr std::chrono::milliseconds first_contact_timeout(3000);
   for (BackOff back_off;;) {
     try {
       return attempt();
     } catch (const LostContact&) {
-      const auto limit = remote.has_answered() ? patience : std::min(patience, with_strangers);
+      const auto limit = remote.has_answered() ? timeout : std::min(timeout, first_contact_timeout);
       if (!back_off.pause(limit, stop) || stop.stop_requested()) throw;
     }
   }

@@ -38,7 +38,7 @@ class Sandbox {
   void start(const std::string& daemon) const;
   [[nodiscard]] pid_t pid(const std::string& daemon) const;
 
-  /// With `--network`: plants a fault such as `{"rate", "n2", "50"}`, or heals with `{"heal"}`.
+  /// With `--network`: injects a fault such as `{"rate", "n2", "50"}`, or heals with `{"heal"}`.
   void fault(const std::vector<std::string>& words) const;
   /// With `--network`: runs a command on `login` or a node, with a login's environment.
   CommandResult exec(const std::string& host, const std::vector<std::string>& command) const;

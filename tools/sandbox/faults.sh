@@ -46,7 +46,7 @@ clear_faults() {
 
 # inject PART KIND WORD...: records the fault before applying it, so that `heal` finds one that is
 # half applied.
-plant() {
+inject() {
   clear_faults "$1"
   (IFS=$'\t' && echo "$*") >>"$dir/private/faults"
   if ! "apply_$2" "${@:3}"; then
@@ -71,7 +71,7 @@ check_rate() {
     if ((mbit == link_rate)); then
       clear_faults "$1 rate $direction"
     else
-      plant "$1 rate $direction" rate "$1" "$mbit" "$direction"
+      inject "$1 rate $direction" rate "$1" "$mbit" "$direction"
     fi
   done
 }
@@ -83,7 +83,7 @@ check_uplink() {
   ((leaf_count > 1)) ||
     bad_usage "nothing crosses the uplink of a sandbox's only switch; bring it up with --switches 2"
   mbit=$(number_in_range MBIT "$2" 1 "$MAX_MBIT")
-  if ((mbit == uplink_rate)); then clear_faults "$1"; else plant "$1" uplink "$1" "$mbit"; fi
+  if ((mbit == uplink_rate)); then clear_faults "$1"; else inject "$1" uplink "$1" "$mbit"; fi
 }
 apply_uplink() { shape_uplink "$@"; }
 undo_uplink() { shape_uplink "$1" "$uplink_rate"; }
@@ -104,7 +104,7 @@ check_loss() {
   local share
   share=$(thousandths PERCENT "$2" 100)
   command -v nft >/dev/null || cannot_start "loss needs nft; install Debian's package nftables"
-  if ((share == 0)); then clear_faults "$1 loss"; else plant "$1 loss" loss "$@"; fi
+  if ((share == 0)); then clear_faults "$1 loss"; else inject "$1 loss" loss "$@"; fi
 }
 apply_loss() {
   in_network_of "$1" nft -f - <<END
@@ -121,7 +121,7 @@ undo_loss() { in_network_of "$1" nft 'add table ip loss; delete table ip loss'; 
 check_mtu() {
   local bytes
   bytes=$(number_in_range BYTES "$2" 68 "$FABRIC_MTU")
-  if ((bytes == FABRIC_MTU)); then clear_faults "$1 mtu"; else plant "$1 mtu" mtu "$1" "$bytes"; fi
+  if ((bytes == FABRIC_MTU)); then clear_faults "$1 mtu"; else inject "$1 mtu" mtu "$1" "$bytes"; fi
 }
 apply_mtu() { set_port "$1" mtu "$2"; }
 undo_mtu() { set_port "$1" mtu "$FABRIC_MTU"; }
@@ -129,7 +129,7 @@ undo_mtu() { set_port "$1" mtu "$FABRIC_MTU"; }
 check_link() {
   require_one_of state "$2" down up
   if (($# > 2)); then require_one_of "other cable" "$3" mgmt; fi
-  if [[ $2 == up ]]; then clear_faults "$1 ${3:-fabric}"; else plant "$1 ${3:-fabric}" link "$@"; fi
+  if [[ $2 == up ]]; then clear_faults "$1 ${3:-fabric}"; else inject "$1 ${3:-fabric}" link "$@"; fi
 }
 apply_link() { set_port "$1${3:+-$3}" down; }
 undo_link() { set_port "$1${3:+-$3}" up; }
@@ -140,7 +140,7 @@ check_flap() {
   period=$(thousandths PERIOD_SECONDS "$3" 86400)
   ((down > 0 && down < period)) ||
     bad_usage "DOWN_SECONDS must be above 0 and below PERIOD_SECONDS, as in: flap $1 0.5 2"
-  plant "$1 fabric" flap "$@"
+  inject "$1 fabric" flap "$@"
 }
 apply_flap() {
   local up=$(($(thousandths - "$3" 86400) - $(thousandths - "$2" 86400)))
@@ -205,7 +205,7 @@ check_cpu() {
   root=$(dirname "$(cpu_groups)")
   [[ -w $root/cgroup.procs ]] ||
     cannot_start "cpu needs a cgroup in $root, which $user cannot write; run the sandbox as root"
-  plant "$1 cpu" cpu "$1" "$percent"
+  inject "$1 cpu" cpu "$1" "$percent"
 }
 apply_cpu() {
   local group pid init
@@ -226,7 +226,7 @@ check_hide() {
   if (($# > 2)); then require_one_of mode "$3" rw; fi
   as_root "$1" test -d "$folder" ||
     bad_usage "$1 has no folder $folder; name one that it sees, such as $dir/runs"
-  plant "$1 $folder" hide "$1" "$folder" "${@:3}"
+  inject "$1 $folder" hide "$1" "$folder" "${@:3}"
 }
 apply_hide() { as_root "$1" mount -n -t tmpfs -o "${3:-ro},mode=755" hidden "$2"; }
 
@@ -249,7 +249,7 @@ check_replace() {
     bad_usage "$other is not a file that you can read; name the one that $1 is to see instead"
   clear_faults "$1 $file"
   cp --remove-destination -- "$other" "$(copy_for "$1" "$file")"
-  plant "$1 $file" replace "$1" "$file" "$other"
+  inject "$1 $file" replace "$1" "$file" "$other"
 }
 apply_replace() { as_root "$1" mount -n --bind "$(copy_for "$1" "$2")" "$2"; }
 undo_replace() { undo_hide "$@"; }
@@ -260,7 +260,7 @@ check_slurmd() {
   require_one_of action "$2" kill start
   if [[ $2 == kill ]]; then
     forget "$1 slurmd"
-    plant "$1 slurmd" slurmd "$@"
+    inject "$1 slurmd" slurmd "$@"
   else
     start_daemon "$1"
     forget "$1 slurmd"
@@ -276,7 +276,7 @@ check_power() {
   elif is_on "$1"; then
     forget "$1 slurmd"
     forget "$1 power"
-    plant "$1 power" power "$@"
+    inject "$1 power" power "$@"
   fi
 }
 apply_power() { halt "$1"; }

@@ -46,7 +46,7 @@ std::optional<std::string> receive_message(shell::Descriptor& socket, const Dead
   std::string bytes;
   while (socket.is_open() && !deadline.passed()) {
     pollfd readable{.fd = socket.get(), .events = POLLIN, .revents = 0};
-    poll(&readable, 1, Deadline::slice.count());
+    poll(&readable, 1, Deadline::poll_interval.count());
     socket.read_available(bytes);
     std::string_view rest = bytes;
     if (const auto message = take_string(rest)) return std::string(*message);
@@ -117,9 +117,9 @@ std::optional<std::string> Agent::request(std::string_view message, const Deadli
 }
 
 int Agent::log_in(Session& session, const KeyBlob& shown, const KeyBlob& key, Deadline& deadline) {
-  if (!stand_in_.is_open()) {
+  if (!proxy_socket_.is_open()) {
     auto [ours, theirs] = shell::make_socket_pair();
-    stand_in_ = std::move(ours);
+    proxy_socket_ = std::move(ours);
     ssh_set_agent_socket(session.get(), theirs.release());
   }
   const auto answer = [&, limit = deadline](std::string_view message) {
@@ -133,10 +133,10 @@ int Agent::log_in(Session& session, const KeyBlob& shown, const KeyBlob& key, De
     }
     return reply.value_or(std::string(1, agent_failure));
   };
-  const std::jthread stand_in([&](std::stop_token stop) {
+  const std::jthread proxy([&](std::stop_token stop) {
     const Deadline until_done(std::chrono::milliseconds::max(), std::move(stop));
-    while (const auto message = receive_message(stand_in_, until_done)) {
-      send_message(stand_in_, answer(*message));
+    while (const auto message = receive_message(proxy_socket_, until_done)) {
+      send_message(proxy_socket_, answer(*message));
     }
   });
   return session.await([&] { return ssh_userauth_agent(session.get(), nullptr); }, SSH_AUTH_AGAIN,

@@ -34,7 +34,7 @@ class Agent {
   std::optional<std::string> request(std::string_view message, const Deadline& deadline);
 
   shell::Descriptor socket_;
-  shell::Descriptor stand_in_;
+  shell::Descriptor proxy_socket_;
   std::vector<KeyBlob> keys_;
 };
 

@@ -33,9 +33,9 @@ void write_whole(const shell::Descriptor& file, std::string_view text) {
 
 std::string ask(const Prompt& prompt, const std::string& question, bool echo, Deadline& deadline) {
   const auto start = Deadline::Clock::now();
-  const std::optional<std::string> answer = prompt(last_words(question), echo);
+  const std::optional<std::string> answer = prompt(printable_tail(question), echo);
   deadline.postpone(Deadline::Clock::now() - start);
-  if (!answer) throw Refusal(with_words("the login was given up at the question", question));
+  if (!answer) throw Refusal(with_output("the login was given up at the question", question));
   return *answer;
 }
 

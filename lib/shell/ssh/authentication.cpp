@@ -59,7 +59,7 @@ class Login {
     while (const Attempt attempt = next_attempt()) {
       const int status = attempt();
       if (status == SSH_AUTH_SUCCESS) return;
-      if (status == SSH_AUTH_PARTIAL) is_half_done_ = true;
+      if (status == SSH_AUTH_PARTIAL) has_partial_success_ = true;
       // An agent that ran out of time looks like one that declined.
       if (deadline_.passed()) throw Failure(deadline_.reason() + " while logging in");
     }
@@ -282,9 +282,9 @@ class Login {
         fmt::format("{}: Permission denied ({}). ", account(), fmt::join(offered, ","));
     text += tried_.empty() ? "There was no key to try."
                            : fmt::format("Tried {}.", fmt::join(tried_, ", "));
-    if (is_half_done_) text += " The server accepted one step, and wants another.";
+    if (has_partial_success_) text += " The server accepted one step, and wants another.";
     for (const auto& hint : hints_) text += "\n" + hint;
-    if (hints_.empty() && !is_half_done_) {
+    if (hints_.empty() && !has_partial_success_) {
       text += "\nCheck User and IdentityFile in ssh_config, and that the site has your key.";
     }
     if (!prompt_ && is_offered(SSH_AUTH_METHOD_INTERACTIVE | SSH_AUTH_METHOD_PASSWORD)) {
@@ -312,7 +312,7 @@ class Login {
   std::map<int, std::deque<Attempt>> attempts_;
   std::vector<std::string> tried_;
   std::vector<std::string> hints_;
-  bool is_half_done_ = false;
+  bool has_partial_success_ = false;
 };
 
 }  // namespace

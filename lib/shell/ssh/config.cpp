@@ -77,7 +77,7 @@ Destination parse_destination(std::string_view text) {
   destination.host = host;
   if (!is_valid || !is_safe_name(host, "._-+:%/")) {
     throw Refusal(fmt::format("'{}' is not an ssh_config alias or [user@]host[:port]; correct it",
-                              last_words(text)));
+                              printable_tail(text)));
   }
   return destination;
 }
@@ -90,10 +90,10 @@ Config::Config(Destination destination, std::filesystem::path file, const Deadli
     return;
   }
   if (result.ending != Ending::exited) {
-    throw Failure(with_words("cannot read ssh_config", result.problem));
+    throw Failure(with_output("cannot read ssh_config", result.problem));
   }
   if (result.code != 0) {
-    throw Refusal(with_words("cannot read ssh_config", result.err) +
+    throw Refusal(with_output("cannot read ssh_config", result.err) +
                   "\nCorrect the file, or `ssh_config` in the cluster file.");
   }
   for (const auto& line : split(result.out, "\n")) {

@@ -27,7 +27,7 @@ class Refusal : public Failure {
   using Failure::Failure;
 };
 
-/// One remote program. No call waits longer than a `Deadline::slice`. Destruction ends the
+/// One remote program. No call waits longer than a `Deadline::poll_interval`. Destruction ends the
 /// program's input and leaves it running.
 class Channel {
  public:

@@ -40,7 +40,7 @@ Addresses look_up(const Config& config, const Deadline& deadline) {
   auto answer = task.get_future();
   // getaddrinfo cannot be interrupted, so it runs on a thread that is abandoned at the deadline.
   std::thread(std::move(task)).detach();
-  while (answer.wait_for(Deadline::slice) != std::future_status::ready) {
+  while (answer.wait_for(Deadline::poll_interval) != std::future_status::ready) {
     if (deadline.passed()) throw Failure(deadline.reason() + " while looking up " + name);
   }
   Addresses addresses = answer.get();
@@ -63,7 +63,7 @@ shell::Descriptor connect_to(const addrinfo& address, const Deadline& deadline,
   int error = connect(stream.get(), address.ai_addr, address.ai_addrlen) == 0 ? 0 : errno;
   while (error == EINPROGRESS) {
     pollfd writable{.fd = stream.get(), .events = POLLOUT, .revents = 0};
-    if (poll(&writable, 1, Deadline::slice.count()) > 0) {
+    if (poll(&writable, 1, Deadline::poll_interval.count()) > 0) {
       socklen_t size = sizeof error;
       getsockopt(stream.get(), SOL_SOCKET, SO_ERROR, &error, &size);
     } else if (deadline.passed() || own_limit.passed()) {
@@ -104,7 +104,7 @@ std::vector<std::string> proxy_command(const Config& config) {
 
 }  // namespace
 
-Line dial(const Config& config, const Prompt& prompt, const Deadline& deadline) {
+ByteStream dial(const Config& config, const Prompt& prompt, const Deadline& deadline) {
   auto argv = config.jump_command(prompt != nullptr, deadline);
   if (argv.empty()) argv = proxy_command(config);
   if (argv.empty()) {
@@ -114,10 +114,10 @@ Line dial(const Config& config, const Prompt& prompt, const Deadline& deadline) 
     return {.socket = connect_directly(config, deadline)};
   }
   auto [ours, theirs] = shell::make_socket_pair();
-  Line line{.socket = std::move(ours), .askpass = std::make_unique<Askpass>(prompt)};
-  line.proxy =
-      std::make_unique<shell::Process>(argv, line.askpass->environment(), std::move(theirs));
-  return line;
+  ByteStream stream{.socket = std::move(ours), .askpass = std::make_unique<Askpass>(prompt)};
+  stream.proxy =
+      std::make_unique<shell::Process>(argv, stream.askpass->environment(), std::move(theirs));
+  return stream;
 }
 
 }  // namespace hpclaunch::ssh

@@ -11,7 +11,7 @@
 
 namespace hpclaunch::ssh {
 
-struct Line {
+struct ByteStream {
   shell::Descriptor socket{};
   /// The program at the socket's other end, for ProxyJump and ProxyCommand.
   std::unique_ptr<shell::Process> proxy{};
@@ -20,6 +20,6 @@ struct Line {
 };
 
 /// Throws `Failure`.
-Line dial(const Config& config, const Prompt& prompt, const Deadline& deadline);
+ByteStream dial(const Config& config, const Prompt& prompt, const Deadline& deadline);
 
 }  // namespace hpclaunch::ssh

@@ -9,14 +9,14 @@
 namespace hpclaunch::ssh {
 namespace {
 
-struct LastingFault {
+struct PermanentError {
   std::string_view wording;
   std::string_view fix;
 };
 
 // Messages of ssh and libssh that no retry will fix. The first match counts. Neither program
 // translates its messages.
-constexpr std::array<LastingFault, 13> lasting_faults{{
+constexpr std::array<PermanentError, 13> permanent_errors{{
     {"REVOKED HOST KEY", "Do not connect; ask the site for its new host key."},
     {"revoked by file", "Do not connect; ask the site for its new host key."},
     {"IDENTIFICATION HAS CHANGED",
@@ -43,7 +43,7 @@ constexpr std::array<LastingFault, 13> lasting_faults{{
 
 }  // namespace
 
-std::string last_words(std::string_view text) {
+std::string printable_tail(std::string_view text) {
   constexpr size_t most = 2000;
   if (text.size() > most) text.remove_prefix(text.size() - most);
   std::string words;
@@ -56,14 +56,14 @@ std::string last_words(std::string_view text) {
   return words;
 }
 
-std::string with_words(std::string_view what, std::string_view text) {
-  const std::string words = last_words(text);
+std::string with_output(std::string_view what, std::string_view text) {
+  const std::string words = printable_tail(text);
   if (words.empty()) return std::string(what);
   return fmt::format("{}:{}{}", what, words.find('\n') == std::string::npos ? ' ' : '\n', words);
 }
 
-void throw_by_wording(const std::string& problem) {
-  for (const auto& [wording, fix] : lasting_faults) {
+void throw_failure_or_refusal(const std::string& problem) {
+  for (const auto& [wording, fix] : permanent_errors) {
     if (problem.find(wording) != std::string::npos) {
       throw Refusal(fmt::format("{}\n{}", problem, fix));
     }

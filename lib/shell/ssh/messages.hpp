@@ -10,13 +10,13 @@ inline constexpr std::string_view try_openssh = "set `transport: openssh` in the
 
 /// The last 2,000 bytes of another program's output, without control characters that a terminal
 /// would act on.
-std::string last_words(std::string_view text);
+std::string printable_tail(std::string_view text);
 
 /// `what`, followed by `printable_tail(text)` if that is not empty.
-std::string with_words(std::string_view what, std::string_view text);
+std::string with_output(std::string_view what, std::string_view text);
 
 /// Throws a `Refusal` with the fix if `problem` quotes ssh or libssh on something that a retry
 /// cannot mend, and a `Failure` otherwise.
-[[noreturn]] void throw_by_wording(const std::string& problem);
+[[noreturn]] void throw_failure_or_refusal(const std::string& problem);
 
 }  // namespace hpclaunch::ssh

@@ -32,16 +32,16 @@ class PrivateMaster {
     while (access(socket().c_str(), F_OK) != 0) {
       process_->pump(std::chrono::milliseconds(2));
       if (const auto& ending = process_->ending()) {
-        const std::string problem = with_words("cannot log in", process_->err());
+        const std::string problem = with_output("cannot log in", process_->err());
         if (ending->code == 127) throw Refusal(problem + "\nInstall OpenSSH's client.");
         if (lacks_proxy_program(config, problem)) {
           throw Refusal(problem + "\nCorrect ProxyCommand in ssh_config.");
         }
-        throw_by_wording(problem);
+        throw_failure_or_refusal(problem);
       }
       askpass.serve(deadline);
       if (deadline.passed()) {
-        throw Failure(with_words(deadline.reason() + " while logging in", process_->err()));
+        throw Failure(with_output(deadline.reason() + " while logging in", process_->err()));
       }
     }
     process_->pump({});
@@ -52,7 +52,7 @@ class PrivateMaster {
 
   /// The master's standard error since the login. Call this regularly, or the master blocks on a
   /// full pipe.
-  const std::string& read_words(std::chrono::milliseconds wait) {
+  const std::string& read_errors(std::chrono::milliseconds wait) {
     process_->pump(wait);
     return process_->err();
   }
@@ -86,11 +86,12 @@ class OpensshChannel final : public Channel {
 
   void pump() override {
     if (client_.ending()) {
-      const std::string words = master_ != nullptr ? master_->read_words(Deadline::slice) : "";
+      const std::string words =
+          master_ != nullptr ? master_->read_errors(Deadline::poll_interval) : "";
       throw Failure(
-          with_words(exit_status() ? "the remote shell ended" : "the connection was lost", words));
+          with_output(exit_status() ? "the remote shell ended" : "the connection was lost", words));
     }
-    if (master_ != nullptr) master_->read_words({});
+    if (master_ != nullptr) master_->read_errors({});
     client_.pump();
   }
 

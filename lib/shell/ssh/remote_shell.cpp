@@ -117,8 +117,8 @@ bool RemoteShell::poll_started() {
   } catch (const Failure& failure) {
     const std::optional<int> status = channel_->exit_status();
     const std::string said = channel_->out() + "\n" + channel_->err();
-    if (!status) throw Failure(with_words(failure.what(), said));
-    const std::string problem = with_words(
+    if (!status) throw Failure(with_output(failure.what(), said));
+    const std::string problem = with_output(
         fmt::format("the login shell exited with status {} before it ran bash", *status), said);
     if (*status != 126 && *status != 127) throw Failure(problem);
     throw Refusal(problem + "\nPut bash on the PATH that the shell's start-up files leave.");

@@ -40,8 +40,9 @@ std::string base64_of(ssh_key key) {
   return base64;
 }
 
-Session::Session(const Config& config, const std::vector<std::string>& known_key_types, Line line)
-    : line_(std::move(line)) {
+Session::Session(const Config& config, const std::vector<std::string>& known_key_types,
+                 ByteStream stream)
+    : stream_(std::move(stream)) {
   if (!session_ || !event_) throw Failure("libssh cannot make a session");
   // libssh reads no file of its own: a LogLevel in one would make it write to standard error.
   const bool read_config = false;
@@ -72,7 +73,7 @@ void Session::set(ssh_options_e option, const std::string& value) {
 }
 
 void Session::handshake(Deadline& deadline) {
-  const socket_t socket = line_.socket.release();
+  const socket_t socket = stream_.socket.release();
   ssh_options_set(get(), SSH_OPTIONS_FD, &socket);
   int status = ssh_connect(get());
   // Only now is there a socket for the event to watch.
@@ -81,7 +82,7 @@ void Session::handshake(Deadline& deadline) {
   if (status != SSH_OK) throw_lost();
   // libssh has made the socket blocking, and a write to a frozen peer would never return.
   fcntl(socket, F_SETFL, fcntl(socket, F_GETFL) | O_NONBLOCK);
-  line_.askpass.reset();
+  stream_.askpass.reset();
 }
 
 int Session::await(const std::function<int()>& call, int again, Deadline& deadline) {
@@ -92,18 +93,19 @@ int Session::await(const std::function<int()>& call, int again, Deadline& deadli
     const int status = call();
     if (is_lost()) throw_lost();
     if (status != again) return status;
-    if (line_.askpass) line_.askpass->serve(deadline);
+    if (stream_.askpass) stream_.askpass->serve(deadline);
     if (deadline.passed()) {
-      throw Failure(with_words(deadline.reason() + " while logging in",
-                               line_.proxy ? line_.proxy->err() : ""));
+      throw Failure(with_output(deadline.reason() + " while logging in",
+                                stream_.proxy ? stream_.proxy->err() : ""));
     }
     pump();
   }
 }
 
 void Session::pump() {
-  if (line_.proxy) line_.proxy->pump({});
-  if (ssh_event_dopoll(event_.get(), Deadline::slice.count()) == SSH_ERROR) poll_failed_ = true;
+  if (stream_.proxy) stream_.proxy->pump({});
+  if (ssh_event_dopoll(event_.get(), Deadline::poll_interval.count()) == SSH_ERROR)
+    poll_failed_ = true;
 }
 
 bool Session::is_lost() const {
@@ -111,22 +113,23 @@ bool Session::is_lost() const {
 }
 
 std::string Session::last_error() {
-  std::string error = last_words(ssh_get_error(get()));
-  if (!line_.proxy) return error;
-  for (const Deadline grace(3 * Deadline::slice); !line_.proxy->ending() && !grace.passed();) {
-    line_.proxy->pump();
+  std::string error = printable_tail(ssh_get_error(get()));
+  if (!stream_.proxy) return error;
+  for (const Deadline grace(3 * Deadline::poll_interval);
+       !stream_.proxy->ending() && !grace.passed();) {
+    stream_.proxy->pump();
   }
-  if (line_.proxy->err().empty()) return error;
-  return with_words(error + "; the proxy said", line_.proxy->err());
+  if (stream_.proxy->err().empty()) return error;
+  return with_output(error + "; the proxy said", stream_.proxy->err());
 }
 
 void Session::throw_lost() {
   const std::string problem = "cannot log in: " + last_error();
-  const auto ending = line_.proxy ? line_.proxy->ending() : std::nullopt;
+  const auto ending = stream_.proxy ? stream_.proxy->ending() : std::nullopt;
   if (ending && ending->ending == Ending::exited && (ending->code == 126 || ending->code == 127)) {
     throw Refusal(problem + "\nCorrect ProxyCommand in ssh_config.");
   }
-  throw_by_wording(problem);
+  throw_failure_or_refusal(problem);
 }
 
 }  // namespace hpclaunch::ssh

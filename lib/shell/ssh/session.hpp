@@ -24,7 +24,7 @@ std::string base64_of(ssh_key key);
 class Session {
  public:
   /// Offers the `known_key_types` first, so that the server shows a key that can be checked.
-  Session(const Config& config, const std::vector<std::string>& known_key_types, Line line);
+  Session(const Config& config, const std::vector<std::string>& known_key_types, ByteStream stream);
   ~Session();
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
@@ -53,7 +53,7 @@ class Session {
   void set(ssh_options_e option, const std::string& value);
   [[noreturn]] void throw_lost();
 
-  Line line_;
+  ByteStream stream_;
   std::unique_ptr<ssh_session_struct, Free> session_{ssh_new()};
   std::unique_ptr<ssh_event_struct, Free> event_{ssh_event_new()};
   bool poll_failed_ = false;

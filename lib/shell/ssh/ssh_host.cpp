@@ -17,7 +17,7 @@ namespace {
 class SshHost final : public Host {
  public:
   explicit SshHost(SshOptions options)
-      : destination_(last_words(options.destination)),
+      : destination_(printable_tail(options.destination)),
         connector_(options.transport == Transport::libssh ? libssh_connector(std::move(options))
                                                           : openssh_connector(std::move(options))) {
   }
@@ -73,29 +73,29 @@ class SshHost final : public Host {
 
   // A new login may cost the user a one-time code, so a new shell is tried first.
   Wait reuse_connection(const Deadline& deadline) {
-    const auto patience = frozen_after + 3 * shell_start_time_;
+    const auto timeout = frozen_after + 3 * shell_start_time_;
     try {
       for (const Deadline grace(idle_grace); shell_ && !shell_->poll_idle();) {
         if (deadline.passed()) return Wait::out_of_time;
         if (grace.passed()) shell_.reset();
       }
-      if (shell_) return await_shell(deadline, patience);
+      if (shell_) return await_shell(deadline, timeout);
     } catch (const Failure&) {
       shell_.reset();
     }
     try {
-      return await_shell(deadline, patience);
+      return await_shell(deadline, timeout);
     } catch (const Failure&) {
       return Wait::lost;
     }
   }
 
-  Wait await_shell(const Deadline& deadline, Deadline::Clock::duration patience) {
+  Wait await_shell(const Deadline& deadline, Deadline::Clock::duration timeout) {
     const bool is_new = !shell_;
     if (is_new) shell_ = std::make_unique<RemoteShell>(*connection_);
     while (!shell_->poll_ready()) {
       if (deadline.passed()) return Wait::out_of_time;
-      if (shell_->silence() > patience) return Wait::lost;
+      if (shell_->silence() > timeout) return Wait::lost;
     }
     if (is_new) shell_start_time_ = shell_->silence();
     return Wait::ready;

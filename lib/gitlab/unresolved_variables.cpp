@@ -1,10 +1,11 @@
-#include "gitlab/open_variables.hpp"
+#include "gitlab/unresolved_variables.hpp"
 
 #include <fmt/format.h>
 
 namespace hpclaunch::gitlab {
 
-void name_open_variables(std::vector<ClusterJob>& jobs, const Context& context, Notes& notes) {
+void name_unresolved_variables(std::vector<ClusterJob>& jobs, const Context& context,
+                               Notes& notes) {
   std::vector<Translation*> cells;
   for (auto& job : jobs) {
     for (auto& cell : job.translations) {
@@ -17,30 +18,30 @@ void name_open_variables(std::vector<ClusterJob>& jobs, const Context& context, 
   for (const auto& entry : context.pipeline.variables) taken.insert(entry.first);
   for (const auto* cell : cells) {
     for (const auto& entry : cell->keys.variables) taken.insert(entry.first);
-    for (const auto& open : cell->open) {
-      auto& known = ways[open.name];
-      known.emplace(open.computation, known.size() + 1);
+    for (const auto& variable : cell->unresolved) {
+      auto& known = ways[variable.name];
+      known.emplace(variable.computation, known.size() + 1);
     }
   }
   for (auto* cell : cells) {
-    for (const auto& open : cell->open) {
-      const auto& known = ways.at(open.name);
-      auto name = open.name;
+    for (const auto& variable : cell->unresolved) {
+      const auto& known = ways.at(variable.name);
+      auto name = variable.name;
       if (known.size() > 1) {
-        name += fmt::format("_{}", known.at(open.computation));
+        name += fmt::format("_{}", known.at(variable.computation));
         while (taken.contains(name)) name += '_';
-        cell->keys.fields[open.key] = {"${" + name + "}"};
-        cell->keys.variables[open.name] = "${" + name + "}";
+        cell->keys.fields[variable.key] = {"${" + name + "}"};
+        cell->keys.variables[variable.name] = "${" + name + "}";
       } else if (context.given.contains(name)) {
         cell->keys.variables.erase(name);
       }
       if (context.given.contains(name)) continue;
       notes.add(
-          open.where,
+          variable.where,
           fmt::format(
               "shell code computes {}, which gives {}, and the import runs none, so it "
               "has no value yet{}; pass --var {}=VALUE now or when you submit",
-              open.name, open.key,
+              variable.name, variable.key,
               known.size() > 1 ? " (jobs that compute it differently get different names)" : "",
               name));
     }
