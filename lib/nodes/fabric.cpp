@@ -5,8 +5,6 @@
 #include <map>
 #include <set>
 
-#include "nodes/odds.hpp"
-
 namespace hpclaunch::nodes {
 namespace {
 
@@ -34,7 +32,7 @@ class FaultFinder {
       }
     }
     std::erase_if(suspects, [&](int top) { return is_accounted_for(top); });
-    if (suspects.size() > 1 && !fleet_.switches[suspects.back()].name.empty() &&
+    if (suspects.size() > 1 && !fleet_.switches[suspects.back()].is_inferred() &&
         nearly_all_crossings_are_bad())
       blame({.switches = suspects});
     for (const int top : suspects) {
@@ -59,9 +57,18 @@ class FaultFinder {
     }
     // There are fewer switches than nodes for luck to pick from.
     const double needed = odds_to_accuse(fleet_.nodes.size()) - (is_steady ? std::log(30) : 0);
+    const auto luck = luck_beside(top, !is_steady);
     return outside.size() > 1 && outlasts_bad_moments(vote.bad_tests) &&
-           luck_beside(top, !is_steady)
-                   .odds({vote.good_tests, static_cast<int>(vote.bad_tests.size())}) >= needed;
+           luck.odds({vote.good_tests, static_cast<int>(vote.bad_tests.size())}) >= needed &&
+           (!fleet_.switches[top].is_inferred() || is_borne_out(vote, luck));
+  }
+
+  /// A group is inferred from its bad tests, and among many nodes some group always had bad luck.
+  /// So the tests that ran afterwards must show the cut again, by themselves.
+  [[nodiscard]] bool is_borne_out(const SwitchVote& vote, const Luck& luck) const {
+    const auto& fresh = vote.fresh_across;
+    return vote.holds_together() && fresh.bad >= 3 && luck.odds(fresh) >= odds_to_suspect &&
+           span_rounds({vote.bad_tests.end() - fresh.bad, vote.bad_tests.end()});
   }
 
   /// The tests of one round share their luck. It takes two rounds in which local pairs went well,
@@ -177,12 +184,21 @@ std::vector<SwitchVote> poll_switches(const Fleet& fleet, const std::vector<Test
   for (int index = 0; index < std::ssize(tests); ++index) {
     if (testimony[index] == PathResult::nothing) continue;
     const bool is_bad = testimony[index] == PathResult::bad;
-    for (const int node : tests[index].members()) {
-      for (const int top : fleet.uplinks(node, tests[index].partner_of(node))) {
+    const auto& test = tests[index];
+    const auto is_fresh_for = [&](int top) {
+      return fleet.switches[top].is_inferred() &&
+             test.round > fleet.switches[top].inferred_in_round;
+    };
+    for (const int node : test.members()) {
+      for (const int top : fleet.uplinks(node, test.partner_of(node))) {
         by_voter[top][node].add(is_bad);
         if (is_bad) votes[top].bad_tests.push_back(index);
+        if (is_fresh_for(top)) votes[top].fresh_across.add(is_bad);
       }
     }
+    if (const int leaf = fleet.nodes[test.first].leaf;
+        leaf != none && leaf == fleet.nodes[test.second].leaf && is_fresh_for(leaf))
+      votes[leaf].fresh_within.add(is_bad);
   }
   for (std::size_t top = 0; top < votes.size(); ++top) {
     auto& vote = votes[top];

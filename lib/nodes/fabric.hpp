@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "nodes/fleet.hpp"
+#include "nodes/odds.hpp"
 
 namespace hpclaunch::nodes {
 
@@ -19,6 +20,12 @@ struct SwitchVote {
   /// A good part of its tests went badly, for most of its voters, and no one node was in half of
   /// those. An uplink that comes and goes looks so.
   bool is_erratic = false;
+  /// For an inferred switch: the pairs out of it and within it that ran after it was inferred.
+  Counts fresh_across{};
+  Counts fresh_within{};
+
+  /// The fresh pairs show that the nodes of an inferred switch do well with each other.
+  [[nodiscard]] bool holds_together() const { return fresh_within.good - fresh_within.bad >= 2; }
 
   /// So many do badly that the switch may be the cause.
   [[nodiscard]] bool is_doubtful() const {

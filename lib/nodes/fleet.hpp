@@ -23,6 +23,10 @@ using ByFigure = std::array<T, all_figures.size()>;
 struct Switch {
   std::string name{};
   int parent = none;
+  /// For a switch that was inferred from the tests: the round since which it has had these nodes.
+  int inferred_in_round = 0;
+
+  [[nodiscard]] bool is_inferred() const { return inferred_in_round > 0; }
 };
 
 struct Node {

@@ -56,15 +56,19 @@ std::map<int, int> balances_by_group(const std::map<int, int>& by_partner,
   return sums;
 }
 
-/// One lucky test may have put a node into a group with which it does badly. It then moves to the
-/// one with which it does best, or to a new one of its own.
+/// One lucky test may have put a node into the wrong group. It moves to the group with which it
+/// does best, or to a new one of its own if it does badly with all.
 void move_misfits(const Balances& balances, std::vector<int>& groups) {
   for (int node = 0; node < std::ssize(groups); ++node) {
     auto sums = balances_by_group(balances[node], groups);
-    if (sums[groups[node]] >= 0) continue;
+    const int own = sums[groups[node]];
     const auto best =
         std::ranges::max_element(sums, {}, [](const auto& entry) { return entry.second; });
-    groups[node] = best->second > 0 ? best->first : static_cast<int>(groups.size()) + node;
+    if (best->second > std::max(own, 0)) {
+      groups[node] = best->first;
+    } else if (own < 0) {
+      groups[node] = static_cast<int>(groups.size()) + node;
+    }
   }
 }
 
@@ -81,10 +85,12 @@ struct Group {
   }
 };
 
+/// By their first nodes.
 std::map<int, Group> describe_groups(const Balances& balances, const std::vector<int>& group_of) {
   std::map<int, Group> groups;
+  std::map<int, int> first_nodes;
   for (int node = 0; node < std::ssize(group_of); ++node) {
-    auto& own = groups[group_of[node]];
+    auto& own = groups[first_nodes.try_emplace(group_of[node], node).first->second];
     own.members.push_back(node);
     for (const auto& [partner, balance] : balances[node]) {
       if (balance >= 0 || group_of[partner] == group_of[node]) continue;
@@ -106,41 +112,67 @@ int leaf_to_try(const Fleet& fleet, int node, const std::map<int, int>& by_partn
     if (other < 0 || other >= std::ssize(fleet.nodes) ||
         fleet.nodes[other].pool != fleet.nodes[node].pool)
       continue;
-    if (const int leaf = fleet.nodes[other].leaf; by_leaf[leaf] > -least_bad_pairs) return leaf;
+    if (const int leaf = fleet.nodes[other].leaf; by_leaf[leaf] >= -least_bad_pairs) return leaf;
   }
   return none;
+}
+
+std::map<int, Group> find_groups(const Balances& balances) {
+  auto group_of = join_good_pairs(balances);
+  move_misfits(balances, group_of);
+  return describe_groups(balances, group_of);
+}
+
+/// Adds the pairs of `round` to the balances, or with `sign` -1 takes them out again.
+void count_round(const Fleet& fleet, const std::vector<TestResult>& tests,
+                 const std::vector<PathResult>& paths, int round, int sign, Balances& balances) {
+  for (std::size_t i = 0; i < tests.size(); ++i) {
+    if (tests[i].round != round || paths[i] == PathResult::nothing ||
+        fleet.nodes[tests[i].first].leaf != none)
+      continue;
+    for (const int node : tests[i].members())
+      balances[node][tests[i].partner_of(node)] += paths[i] == PathResult::good ? sign : -sign;
+  }
 }
 
 }  // namespace
 
 Fleet with_inferred_switches(const Fleet& fleet, const std::vector<TestResult>& tests,
                              const std::vector<PathResult>& testimony) {
+  const int last_round = tests.empty() ? 0 : tests.back().round;
   Balances balances(fleet.nodes.size());
-  for (std::size_t i = 0; i < tests.size(); ++i) {
-    if (testimony[i] == PathResult::nothing || fleet.nodes[tests[i].first].leaf != none) continue;
-    for (const int node : tests[i].members())
-      balances[node][tests[i].partner_of(node)] += testimony[i] == PathResult::good ? 1 : -1;
-  }
-  auto group_of = join_good_pairs(balances);
-  move_misfits(balances, group_of);
-  const auto groups = describe_groups(balances, group_of);
+  for (int round = 1; round <= last_round; ++round)
+    count_round(fleet, tests, testimony, round, 1, balances);
+  const auto groups = find_groups(balances);
   std::map<int, const Group*> largest_by_pool;
-  for (int node = 0; node < std::ssize(fleet.nodes); ++node) {
-    const auto& own = groups.at(group_of[node]);
-    auto& largest = largest_by_pool[fleet.nodes[node].pool];
-    if (largest == nullptr || own.members.size() > largest->members.size()) largest = &own;
+  for (const auto& [id, group] : groups) {
+    auto& largest = largest_by_pool[fleet.nodes[group.members.front()].pool];
+    if (largest == nullptr || group.members.size() > largest->members.size()) largest = &group;
   }
+  std::map<std::vector<int>, int> switch_by_members;
   Fleet inferred = fleet;
   for (const auto& [id, group] : groups) {
     if (!group.is_cut_off() || largest_by_pool[fleet.nodes[group.members.front()].pool] == &group)
       continue;
     for (const int node : group.members)
       inferred.nodes[node].leaf = static_cast<int>(inferred.switches.size());
-    inferred.switches.emplace_back();
+    switch_by_members[group.members] = static_cast<int>(inferred.switches.size());
+    inferred.switches.push_back({.inferred_in_round = last_round});
   }
   for (const auto& [id, group] : groups) {
     if (const int node = group.members.front(); group.members.size() == 1 && group.bad_pairs > 1)
       inferred.nodes[node].leaf = leaf_to_try(inferred, node, balances[node]);
+  }
+  // Takes the rounds away, the last first, for as long as the rest still show one of the groups.
+  for (int round = last_round; round > 1 && !switch_by_members.empty(); --round) {
+    count_round(fleet, tests, testimony, round, -1, balances);
+    const auto sought = std::exchange(switch_by_members, {});
+    for (const auto& [id, group] : find_groups(balances)) {
+      const auto same = sought.find(group.members);
+      if (same == sought.end() || !group.is_cut_off()) continue;
+      inferred.switches[same->second].inferred_in_round = round - 1;
+      switch_by_members.insert(*same);
+    }
   }
   return inferred;
 }

@@ -6,6 +6,7 @@
 #include <limits>
 #include <map>
 #include <set>
+#include <tuple>
 #include <utility>
 
 #include "nodes/needs.hpp"
@@ -65,7 +66,7 @@ class PoolPlanner {
     // When nothing works, more rounds would only take more time-outs.
     if (pairs_.works || pairs_.rounds.size() < 3) {
       pair_near_suspects();
-      link_inferred_groups();
+      test_inferred_groups();
       follow_up_accusations();
       seek_partners([](const Candidate& one) { return !one.is_clear && !one.is_fresh; }, true);
       probe_switches();
@@ -193,29 +194,59 @@ class PoolPlanner {
     }
   }
 
-  /// An inferred group may be only a part of the next one, or of the rest, until pairs show
-  /// otherwise.
-  void link_inferred_groups() {
-    constexpr int enough = 4;
+  /// How the past pairs went between these nodes and those on `other_leaf`.
+  [[nodiscard]] Counts pairs_between(const std::vector<Candidate*>& group, int other_leaf) const {
+    Counts counts;
+    for (const auto* one : group) {
+      for (const int index : record(one->node).tests) {
+        const auto& test = tests_[index];
+        if (test.is_pair() && leaf(test.partner_of(one->node)) == other_leaf)
+          counts.add(is_broken(test) || evidence_.marks[index][pair_busbw].is_bad());
+      }
+    }
+    return counts;
+  }
+
+  /// Pairs a free node of `group`, another in each round, with the free one of `others` that it has
+  /// met least. Partners that are known to be good come first, and then near ones.
+  void pair_one_of(const std::vector<Candidate*>& group, const std::vector<Candidate*>& others) {
+    for (std::size_t i = 0; i < group.size(); ++i) {
+      auto& one = *group[(i + pairs_.rounds.size()) % group.size()];
+      if (!one.is_free) continue;
+      const auto cost = [&](const Candidate* other) {
+        return std::tuple(!other->is_free || other == &one,
+                          crosses(one.node, other->node) && !other->is_clear,
+                          needs_.meetings(one.node, other->node), std::abs(other->node - one.node));
+      };
+      const auto partner = std::ranges::min_element(others, {}, cost);
+      if (partner != others.end() && !std::get<0>(cost(*partner))) join(one, **partner);
+      return;
+    }
+  }
+
+  /// An inferred group may be only a part of the next one, or of the rest, or just unlucky. Plans
+  /// the pairs that tell: with the next group, within the group, and with the rest.
+  void test_inferred_groups() {
+    constexpr int most_tries = 2 * most_fruitless_tests;
+    const auto may_go_on = [](Counts so_far) { return so_far.good + so_far.bad < most_tries; };
     std::map<int, std::vector<Candidate*>> groups;
     for (auto& one : candidates_) {
-      if (one.is_free && (leaf(one.node) == none || fleet_.switches[leaf(one.node)].name.empty()))
+      if (one.is_free && (leaf(one.node) == none || fleet_.switches[leaf(one.node)].is_inferred()))
         groups[leaf(one.node)].push_back(&one);
     }
+    const auto& rest = groups[none];
     for (auto own = groups.upper_bound(none); own != groups.end(); ++own) {
-      for (const auto other : {std::next(own), groups.find(none)}) {
-        if (other == groups.end()) continue;
-        std::ptrdiff_t tried = 0;
-        for (const auto* one : own->second) {
-          tried += std::ranges::count_if(record(one->node).tests, [&](int test) {
-            return tests_[test].is_pair() &&
-                   leaf(tests_[test].partner_of(one->node)) == other->first;
-          });
-        }
-        const auto a = std::ranges::find(own->second, true, &Candidate::is_free);
-        const auto b = std::ranges::find(other->second, true, &Candidate::is_free);
-        if (tried < enough && a != own->second.end() && b != other->second.end()) join(**a, **b);
+      const auto& [top, members] = *own;
+      if (const auto next = std::next(own); next != groups.end()) {
+        const auto links = pairs_between(members, next->first);
+        if (links.bad - links.good < 4 && may_go_on(links)) pair_one_of(members, next->second);
       }
+      const auto links = pairs_between(members, none);
+      if (links.good + links.bad < 4) pair_one_of(members, rest);
+      const auto& vote = evidence_.votes[top];
+      if (closed_switches_.contains(top) || !vote.is_doubtful()) continue;
+      if (!vote.holds_together() && may_go_on(vote.fresh_within)) pair_one_of(members, members);
+      for (int i = 0; i < 2 && may_go_on(vote.fresh_across); ++i) pair_one_of(members, rest);
     }
   }
 

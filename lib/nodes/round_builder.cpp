@@ -29,6 +29,8 @@ using Flags = std::map<std::string, std::string>;
 constexpr int steps_alone = 2;
 /// A link that drops out every few seconds must do so at least once while a pair is timed.
 constexpr const char* least_pair_time = "3s";
+/// A pair within one host is slow only at 20 times the usual, which a drill's 20 ms may not reach.
+constexpr const char* delay_within_a_host = ",delay=200ms";
 /// NCCL's network thread spins beside each rank's own.
 constexpr int cpus_per_gpu = 4;
 constexpr auto time_between_steps = 15s;
@@ -264,8 +266,12 @@ std::string RoundBuilder::drill_for(const TestTarget& trial) const {
               ? trial.is_pair() && fleet.is_below(node, drill.place) &&
                     !fleet.is_below(trial.partner_of(node), drill.place)
               : node == drill.place && (trial.is_pair() || drill.target == Drill::Target::node);
-      if (is_hit)
-        return fmt::format("{}:node={}{}", drill.kind, fleet.nodes[node].name, drill.settings);
+      if (!is_hit) continue;
+      const bool needs_long_delay = drill.kind == "slow" && drill.settings.empty() &&
+                                    drill.target != Drill::Target::node &&
+                                    fleet.standards[fleet.nodes[node].type].shares_host;
+      return fmt::format("{}:node={}{}", drill.kind, fleet.nodes[node].name,
+                         needs_long_delay ? delay_within_a_host : drill.settings);
     }
   }
   return {};

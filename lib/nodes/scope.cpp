@@ -117,11 +117,13 @@ class Selector {
                                                                         : own.exclude.names);
     const auto& filter =
         is_named ? own.constraint : own_or_default(own.constraint, defaults_.constraint);
-    for (const auto& node : all_) {
-      if (chosen_.contains(node.name) && !excluded.contains(node.name) &&
-          meets_constraint(node.features, filter))
-        add(node);
-    }
+    std::erase_if(all_, [&](const SlurmNode& node) {
+      return !chosen_.contains(node.name) || excluded.contains(node.name) ||
+             !meets_constraint(node.features, filter);
+    });
+    has_whole_hosts_ =
+        !std::ranges::all_of(all_, [&](const auto& node) { return shares_host(node); });
+    for (const auto& node : all_) add(node);
     if (scope_.fleet.nodes.empty())
       throw InputError("no node is selected; check the node list, exclude and constraint");
     return std::move(scope_);
@@ -231,6 +233,10 @@ class Selector {
                              [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
   }
 
+  [[nodiscard]] bool shares_host(const SlurmNode& node) const {
+    return nodes_on_host_.at(node.host) > 1;
+  }
+
   [[nodiscard]] Hardware hardware_of(const SlurmNode& node) const {
     std::vector<std::string> parts{text::count_of(node.cpus, "CPU"), about_memory(node.mebibytes)};
     if (!node.gpu_names.empty()) parts.insert(parts.begin(), node.gpu_names);
@@ -240,6 +246,8 @@ class Selector {
                        [&](const auto& glob) { return text::matches_glob(glob, feature); }))
         parts.push_back(feature);
     }
+    // A type of their own, so that their loose limits never apply to a node with a real link.
+    if (has_whole_hosts_ && shares_host(node)) parts.emplace_back("shared host");
     Hardware hardware{"", node.cpus, node.gpus};
     if (const auto share = job_.shares.find(node.name);
         share != job_.shares.end() && !scope_.allocation.empty()) {
@@ -269,7 +277,7 @@ class Selector {
       fleet.standards.emplace_back();
     }
     scope_.types[type].cpus = std::min(scope_.types[type].cpus, hardware.cpus);
-    fleet.standards[type].shares_host |= nodes_on_host_[node.host] > 1;
+    fleet.standards[type].shares_host = shares_host(node);
 
     const auto& constraint = own_or_default(options_.job.constraint, defaults_.constraint);
     const bool has_jobs = scope_.allocation.empty();
@@ -298,6 +306,8 @@ class Selector {
   std::map<std::string_view, Wiring> wirings_;
   std::map<std::string, const Wiring*> wirings_by_partition_;
   std::map<std::string, int> nodes_on_host_;
+  /// Some selected node has a host to itself.
+  bool has_whole_hosts_ = false;
   /// Empty until something selects.
   Names chosen_;
   bool is_only_reserved_ = false;

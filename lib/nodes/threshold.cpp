@@ -31,9 +31,9 @@ struct Sample {
 
 /// The smallest loss that counts, however steady the figures are.
 double least_tolerance(Statistic statistic, Figure figure, const ExpectedSpeed& standard) {
-  // Where nodes are one host, a pair has no link, and the placing of ranks can cost a factor of
-  // four.
-  if (standard.shares_host) return 1.4;
+  // Nodes that share a host have no links of their own to compare, so only the bound on every pair
+  // holds. Alone they compete for cores, which can cost a factor of four.
+  if (standard.shares_host) return figure >= pair_busbw ? widest_for_pairs : 1.4;
   // Three times as long. One such iteration in 20 costs the mean 10%.
   if (statistic == &TestResult::tails) return 1.1;
   if (statistic == &TestResult::means) return 0.12;

@@ -49,7 +49,7 @@ TEST(CheckNodes, FollowsALinkFaultToItsNodeAndPassesOverBusyAndDrainedOnes) {
 
 TEST(CheckNodes, ReportsASlowUplinkAsAFabricFault) {
   const Rack rack({"--nodes", "6", "--switches", "3"});
-  const auto found = rack.check({"--inject", "slow:switch=s2,delay=200ms"});
+  const auto found = rack.check({"--inject", "slow:switch=s2"});
   ASSERT_EQ(found.code, 1) << found;
   EXPECT_EQ(verdicts_of(found.report), "healthy n[1-6]") << found;
   ASSERT_THAT(found.report.at("fabric"), SizeIs(1)) << found;

@@ -166,6 +166,49 @@ TEST(Noise, WithoutATopologyTheGroupThatIsCutOffIsInferred) {
   }
 }
 
+TEST(Noise, AnInferredGroupIsNamedOnlyIfLaterTestsShowTheCutAgain) {
+  auto cluster = quiet_cluster(64, 8);
+  cluster.switch_ailments[2] = {.speed = 0.5};
+  cluster.hide_topology();
+  // The bad luck lasts until the group has been inferred, however many tests that takes.
+  const auto is_inferred = [&] {
+    const auto fleet = weigh(cluster.fleet, cluster.tests).fleet;
+    return fleet.nodes[16].leaf != nodes::none && fleet.nodes[16].leaf == fleet.nodes[23].leaf;
+  };
+  while (!is_inferred()) ASSERT_TRUE(cluster.play_round(false));
+  cluster.play_round(false);
+  EXPECT_THAT(cluster.search(cluster.rounds).fabric, IsEmpty());
+  auto lasting = cluster;
+  EXPECT_THAT(lasting.search().fabric, SizeIs(1));
+  cluster.switch_ailments[2] = {};
+  EXPECT_EQ(cluster.search().exit_code(), 0);
+}
+
+TEST(Noise, AFewUnluckyTestsDoNotSplitAnInferredGroup) {
+  auto cluster = quiet_cluster(16, 4);
+  cluster.switch_ailments[2] = {.speed = 0.5};
+  cluster.hide_topology();
+  int unlucky = 3;
+  cluster.tamper = [&](nodes::TestResult& test) {
+    if (test.first / 2 == 4 && test.second / 2 == 5 && unlucky-- > 0) scale(test, 0.5);
+  };
+  const auto report = cluster.search();
+  ASSERT_THAT(report.fabric, SizeIs(1));
+  EXPECT_EQ(HostList{report.fabric[0].nodes}.to_string(), "n[8-11]");
+}
+
+TEST(Noise, OnOneHostOnlyANodeAloneIsComparedWithItsPeers) {
+  const auto search = [](Ailment ailment) {
+    auto cluster = quiet_cluster(8);
+    cluster.fleet.standards[0].shares_host = true;
+    cluster.node_ailments[2] = ailment;
+    return findings_in(cluster.search());
+  };
+  EXPECT_EQ(search({.speed = 0.1, .place = Ailment::Place::alone}), "slow n2");
+  EXPECT_EQ(search({.speed = 0.1}), "");
+  EXPECT_EQ(search({.speed = 0.01}), "slow n2");
+}
+
 TEST(Noise, NamesTheDirectionOfASlowLink) {
   for (const auto& [good_way, start] :
        {std::pair{Ailment::Way::in, "slow to send (80 GB/s out, 100 GB/s in)"},

@@ -54,6 +54,20 @@ TEST(Scope, GroupsNodesByHardwareAndNetwork) {
                           Pair("a4", "drained (fan | psu)"), Pair("a5", "powered down")));
 }
 
+TEST(Scope, NodesThatShareAHostLoosenNoOtherNodesLimits) {
+  nodes::ClusterInfo site;
+  for (const char* node : {"v1|big", "v2|big", "c1|c1", "c2|c2"})
+    site.nodes += fmt::format("~node|{}|idle|8|1000|||cpu*|up|infinite|1-64|none\n", node);
+  const auto mixed = make_scope(site, {}, {}, {});
+  ASSERT_EQ(mixed.types.size(), 2);
+  EXPECT_EQ(mixed.types[0].name, "8 CPUs, about 1 GiB, shared host");
+  EXPECT_TRUE(mixed.fleet.standards[0].shares_host);
+  EXPECT_FALSE(mixed.fleet.standards[1].shares_host);
+  // Baselines are found by this name.
+  EXPECT_EQ(make_scope(site, {}, {.job = {.nodelist = HostList::parse("v1,v2")}}, {}).types[0].name,
+            "8 CPUs, about 1 GiB");
+}
+
 TEST(Scope, DefaultsSelectOnlyWhenNoNodeIsNamed) {
   const Cluster cluster{.defaults = {.partition = "batch",
                                      .constraint = "hopper&(rack2|rack3)",
