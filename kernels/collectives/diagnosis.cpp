@@ -46,11 +46,6 @@ std::vector<Suspect> origins(const std::vector<Sighting>& sightings, const std::
         {found.rank, "wrong",
          format("gave a wrong contribution: it is %s", flaws[static_cast<size_t>(found.flaw)])}};
   }
-  const int source = sightings[seers.front()].source;
-  const auto from_source = [&](int seer) { return sightings[seer].source == source; };
-  if (source >= 0 && seers.size() > 1 && std::all_of(seers.begin(), seers.end(), from_source)) {
-    return {{source, "wrong", format("sent data that reached %zu ranks wrong", seers.size())}};
-  }
   return {};
 }
 
@@ -87,7 +82,7 @@ Contributor explain_sums(const Layout& layout, uint64_t round, uint64_t first,
 }
 
 Outcome judge_sightings(const std::vector<Sighting>& sightings, const Hosts& hosts,
-                        const std::string& when, DataType type) {
+                        const std::string& when, Collective collective, DataType type) {
   std::vector<int> seers;
   std::vector<Suspect> witnesses;
   for (int rank = 0; rank < static_cast<int>(sightings.size()); ++rank) {
@@ -113,9 +108,11 @@ Outcome judge_sightings(const std::vector<Sighting>& sightings, const Hosts& hos
     outcome.reason =
         accusation(hosts, outcome.suspects) + "; " + accusation(hosts, {witnesses.front()});
   } else {
-    outcome.reason = accusation(hosts, witnesses);
-    if (seers.size() > 1) outcome.reason += "; the data cannot tell whose fault it is";
-    outcome.suspects = std::move(witnesses);
+    int source = sightings[seers.front()].source;
+    for (const int seer : seers) source = sightings[seer].source == source ? source : -1;
+    const bool is_forwarded =
+        collective == Collective::broadcast || collective == Collective::allgather;
+    outcome = blame_for_wrong_data(hosts, std::move(witnesses), source, is_forwarded);
   }
   const Mismatch& first = sightings[seers.front()].output;
   outcome.mismatch = {

@@ -33,6 +33,6 @@ Contributor explain_sums(const Layout& layout, uint64_t round, uint64_t first,
 
 /// `sightings` has one entry per rank. `when` gives the size and iteration.
 Outcome judge_sightings(const std::vector<Sighting>& sightings, const Hosts& hosts,
-                        const std::string& when, DataType type);
+                        const std::string& when, Collective collective, DataType type);
 
 }  // namespace hpclaunch::workload

@@ -321,7 +321,7 @@ class Sweep {
     const std::string when = format("%s (%s, %s)", name_of(call.collective), context_.c_str(),
                                     iteration_name(unit, index, session_.options.warmup).c_str());
     Outcome outcome = judge_sightings(session_.gather_values(examine(layout, call, output)),
-                                      session_.hosts, when, call.type);
+                                      session_.hosts, when, call.collective, call.type);
     outcome.mismatch.emplace_back("bytes", Json::number(layout.bytes()));
     outcome.mismatch.emplace_back(unit, Json::number(index + 1));
     return outcome;

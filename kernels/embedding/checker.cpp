@@ -197,17 +197,9 @@ std::optional<Outcome> Checker::agree(int step) {
   }
   const int rank = seers.at(0).rank;
   const Finding& first = findings[rank];
-  Outcome outcome{Verdict::wrong, accusation(session_.hosts, seers), seers};
-  const auto same_sender = [&](const Suspect& seer) {
-    return findings[seer.rank].sender == first.sender;
-  };
-  if (first.sender >= 0 && seers.size() > 1 &&
-      std::all_of(seers.begin(), seers.end(), same_sender)) {
-    outcome.suspects = {
-        {first.sender, "wrong", format("sent data that reached %zu ranks wrong", seers.size())}};
-    outcome.reason = accusation(session_.hosts, outcome.suspects) + "; " +
-                     accusation(session_.hosts, {seers.front()});
-  }
+  int sender = first.sender;
+  for (const Suspect& seer : seers) sender = findings[seer.rank].sender == sender ? sender : -1;
+  Outcome outcome = blame_for_wrong_data(session_.hosts, seers, sender, false);
   outcome.mismatch = {{"rank", Json::number(rank)},
                       {"node", Json::string(session_.hosts[rank])},
                       {"step", Json::number(step - session_.options.warmup + 1)}};

@@ -46,6 +46,12 @@ std::string rank_name(const Hosts& hosts, int rank);
 /// The first suspect and its reason, and then the names of a few more.
 std::string accusation(const Hosts& hosts, const std::vector<Suspect>& suspects);
 
+/// The `wrong` outcome when `receivers` saw wrong data, all of it from the rank `sender`; -1 when
+/// they have no sender in common. `is_forwarded` says that other ranks may have passed the data on,
+/// as in a broadcast.
+Outcome blame_for_wrong_data(const Hosts& hosts, std::vector<Suspect> receivers, int sender,
+                             bool is_forwarded);
+
 /// With the digits that tell neighbouring values of a type of this size apart.
 std::string value_text(long double value, size_t type_size);
 

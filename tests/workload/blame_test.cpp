@@ -140,9 +140,39 @@ TEST(WrongSums, AContributionIsNamedOnlyWhenTheEvidenceIsBeyondChance) {
 TEST(WrongSums, WhatEveryRankSawAndNoneExplainsIsSaidToBeUnknown) {
   const Outcome outcome =
       judge_sightings(std::vector<Sighting>(4, {{1, 2, 0, false, 3, 4}, -1, {}, {}}), four_hosts,
-                      "allreduce", DataType::f32);
+                      "allreduce", Collective::allreduce, DataType::f32);
   EXPECT_THAT(ranks_of(outcome.suspects), ElementsAre(0, 1, 2, 3));
   EXPECT_THAT(outcome.reason, HasSubstr("the data cannot tell"));
+}
+
+/// The suspects when each of `receivers` has wrong data from rank 0.
+std::vector<int> blamed_for_data_of_rank_0(Collective collective, const Hosts& hosts,
+                                           const std::vector<int>& receivers) {
+  std::vector<Sighting> sightings(hosts.size());
+  for (const int rank : receivers) sightings[rank] = {{1, 2, 0, false, 3, 4}, 0, {}, {}};
+  return ranks_of(judge_sightings(sightings, hosts, "", collective, DataType::f32).suspects);
+}
+
+TEST(WrongData, ASenderIsNotBlamedForWhatOneNodeReceives) {
+  const auto blamed = [](const Hosts& hosts, const std::vector<int>& receivers) {
+    return blamed_for_data_of_rank_0(Collective::alltoall, hosts, receivers);
+  };
+  const Hosts three_nodes{"a", "a", "b", "b", "c", "c"};
+  EXPECT_THAT(blamed(three_nodes, {2, 3}), ElementsAre(2, 3));
+  EXPECT_THAT(blamed(three_nodes, {2, 4}), ElementsAre(0));
+  EXPECT_THAT(blamed({"a", "a", "a"}, {1, 2}), ElementsAre(0));
+  EXPECT_THAT(blamed({"a", "a", "b", "b"}, {2, 3}), ElementsAre(2, 3, 0));
+}
+
+TEST(WrongData, ASenderIsNotBlamedForWhatAnotherRankForwards) {
+  for (const Collective collective : {Collective::broadcast, Collective::allgather}) {
+    const auto blamed = [&](const std::vector<int>& receivers) {
+      return blamed_for_data_of_rank_0(collective, four_hosts, receivers);
+    };
+    EXPECT_THAT(blamed({2, 3}), ElementsAre(2, 3));
+    EXPECT_THAT(blamed({1, 2, 3}), ElementsAre(1, 2, 3, 0));
+    EXPECT_THAT(blamed({0, 1, 2, 3}), ElementsAre(0));
+  }
 }
 
 }  // namespace
