@@ -110,7 +110,9 @@ Outcome judge_failure(const RollCall& roll, const Note& first) {
   const auto account_of = [&](const Note& note) {
     return rank_name(roll.hosts, note.rank) + " " + failure_text(note);
   };
-  if (roll.heard_by_all && !roll.others_finished) {
+  // At position 0 the rank has talked to no other, so no other caused its error. The silent ranks
+  // may just not have started yet.
+  if (roll.heard_by_all && !roll.others_finished && first.position != 0) {
     const std::vector<Suspect> silent = silent_ranks(
         roll, "failed", "is dead or cut off: it does not answer, and " + account_of(first));
     if (!silent.empty()) return {Verdict::failed, accusation(roll.hosts, silent), silent};

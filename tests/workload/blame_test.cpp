@@ -71,6 +71,14 @@ TEST(RollCall, AnErrorIsBlamedOnADeadRankIfThereIsOne) {
   }
 }
 
+TEST(RollCall, AnErrorBeforeRanksMeetIsNotBlamedOnThoseThatStartLate) {
+  RollCall roll = roll_of({0, 1, -1, -1});
+  roll.notes[0].error = "ncclGetUniqueId failed";
+  EXPECT_THAT(ranks_of(judge(roll).suspects), ElementsAre(0));
+  roll.notes[0].origin = ErrorOrigin::setup;
+  EXPECT_THAT(judge(roll).suspects, IsEmpty());
+}
+
 TEST(RollCall, ARankThatNeverStartedIsPlacedOnTheNodeThatLacksATask) {
   const std::vector<Note> cyclic = {
       {0, "a", 1, false, ""}, {1, "b", 1, false, ""}, {3, "b", 1, false, ""}};
