@@ -64,6 +64,11 @@ int open_users_log(const std::string& pattern) {
 }  // namespace
 
 void NcclFacts::read(const std::string& line) {
+  // The plugin's releases differ in the case of this line, and in its level.
+  if (contains(line, "NET/OFI Selected ")) {
+    const std::string provider = line_after(lower_case(line), "selected provider is ");
+    libfabric_uses_tcp |= provider.rfind("tcp", 0) == 0 || provider.rfind("sockets", 0) == 0;
+  }
   if (contains(line, " NCCL WARN ")) {
     complaint = line_after(line, " NCCL WARN ");
     return;
@@ -73,6 +78,8 @@ void NcclFacts::read(const std::string& line) {
   const auto starts = [&](const char* part) { return message.rfind(part, 0) == 0; };
   if (starts("Using network ")) {
     network = line_after(message, "Using network ");
+    const bool is_libfabric = contains(network, "Libfabric") || contains(network, "OFI");
+    if (is_libfabric && libfabric_uses_tcp) network = socket_network;
   } else if (has(" via NET/") || has(" via COLLNET/")) {
     uses_network = true;
     // Sends are left out: before Ampere, NCCL prefers to send from host memory.

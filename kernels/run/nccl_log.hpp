@@ -9,10 +9,15 @@
 
 namespace hpclaunch::workload {
 
+/// NCCL's name for plain TCP, which it falls back to.
+constexpr const char* socket_network = "Socket";
+
 /// What one rank's log has said so far. The lines are those of NCCL 2.19 to 2.30.
 struct NcclFacts {
-  /// NCCL's name for it, such as `IB` or `Socket`. Empty until it has chosen.
+  /// NCCL's name for it, such as `IB` or `Socket`. Empty until it has chosen. The libfabric
+  /// plugin keeps its name when it runs over TCP, and is then given as `Socket` too.
   std::string network;
+  bool libfabric_uses_tcp = false;
   bool uses_network = false;
   /// Whether all data from the network goes straight to the GPU. No value until some comes.
   std::optional<bool> gpudirect;

@@ -90,8 +90,10 @@ bool allows_nvls(const std::string& algorithms) {
 }
 
 NcclPath own_path(const NcclFacts& facts, const std::string& sysfs) {
-  const bool asked = lower_case(environment("NCCL_NET")) == "socket" ||
-                     std::strtol(environment("NCCL_IB_DISABLE").c_str(), nullptr, 0) != 0;
+  const bool asked =
+      lower_case(environment("NCCL_NET")) == "socket" ||
+      (facts.libfabric_uses_tcp && environment("FI_PROVIDER").rfind("tcp", 0) == 0) ||
+      std::strtol(environment("NCCL_IB_DISABLE").c_str(), nullptr, 0) != 0;
   NcclPath path{facts.network, facts.uses_network, facts.gpudirect,
                 facts.nvls,    facts.p2p,          active_rdma_port(sysfs),
                 asked};

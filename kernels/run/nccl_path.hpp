@@ -12,9 +12,6 @@
 
 namespace hpclaunch::workload {
 
-/// NCCL's name for its network of last resort.
-constexpr const char* socket_network = "Socket";
-
 /// Of one rank, or of all the ranks of a node. The first five are as in `NcclFacts`.
 struct NcclPath {
   std::string network;

@@ -53,6 +53,17 @@ TEST(NcclLog, GivesThePathInEachVersionsWords) {
                    .uses_network);
 }
 
+TEST(NcclLog, LibfabricOverTcpIsNotRdma) {
+  const auto meets_rdma = [](const std::string& provider, const std::string& network) {
+    const NcclPath path = own_path(facts_from({provider, "Using network " + network}), "/nowhere");
+    return !NodePaths({path}, {"a"}).failure({Requirement::rdma}, true);
+  };
+  EXPECT_FALSE(meets_rdma("NET/OFI Selected Provider is tcp (found 2 nics)", "AWS Libfabric"));
+  EXPECT_FALSE(meets_rdma("NET/OFI Selected provider is tcp, fabric is 10.0.0.0/16", "Libfabric"));
+  EXPECT_TRUE(meets_rdma("NET/OFI Selected Provider is efa (found 16 nics)", "Libfabric"));
+  EXPECT_TRUE(meets_rdma("NET/OFI Selected Provider is tcp", "IB"));
+}
+
 TEST(NcclLog, ForgetsARetryOnceItHasConnected) {
   const std::string retry =
       "socketPollConnect: connect returned Connection refused, retrying (1/34) after sleep for 100 "
