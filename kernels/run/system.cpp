@@ -113,8 +113,11 @@ bool is_special_file(const std::string& path) {
 
 bool write_whole(const std::string& path, const std::string& text) {
   if (is_special_file(path)) return write_through(path, text);
+  // Ranks in containers with their own PID namespaces can have the same host name and process id,
+  // so the draft is named for its file too.
   const std::string draft =
-      format("%s/.draft-%s-%d", folder_of(path).c_str(), host_name().c_str(), getpid());
+      format("%s/.draft-%s-%d-%.64s", folder_of(path).c_str(), host_name().c_str(), getpid(),
+             path.substr(path.rfind('/') + 1).c_str());
   if (write_through(draft, text) && std::rename(draft.c_str(), path.c_str()) == 0) return true;
   const int cause = errno;
   unlink(draft.c_str());

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include <set>
+#include <thread>
 
 #include "cpu/memory.hpp"
 #include "flags/command_line.hpp"
@@ -144,6 +145,20 @@ TEST(WorkloadTable, EveryRowHasADriverThatReportsItsMetrics) {
                 testing::UnorderedElementsAreArray(reported_metrics(spec.name, {})))
         << spec.name << ": " << run.reason;
   }
+}
+
+TEST(WorkloadFiles, RanksWithOneProcessIdDoNotShareADraft) {
+  const test::TempDir folder;
+  const auto write_notes = [&](const std::string& name) {
+    const std::string path = folder / name;
+    int lost = 0;
+    for (int i = 0; i < 500; ++i)
+      lost += write_whole(path, name) && read_text(path) == name ? 0 : 1;
+    EXPECT_EQ(lost, 0);
+  };
+  std::thread other(write_notes, "rank-1");
+  write_notes("rank-0");
+  other.join();
 }
 
 TEST(WorkloadStart, BadUsageIsReportedAllAtOnceWithExitCodeTwo) {
