@@ -1,6 +1,6 @@
-add_library(fuzz_targets STATIC targets.cpp)
+add_library(fuzz_targets STATIC nccl_log.cpp targets.cpp)
 hpclaunch_configure(fuzz_targets)
-target_link_libraries(fuzz_targets PUBLIC test_support)
+target_link_libraries(fuzz_targets PUBLIC test_support PRIVATE hpclaunch_workload_core)
 
 hpclaunch_test(fuzz_replay_test replay_test.cpp)
 target_link_libraries(fuzz_replay_test PRIVATE fuzz_targets)

@@ -296,6 +296,7 @@ const std::map<std::string, Target>& targets() {
                                                  {"host_list", fuzz_value<HostList>},
                                                  {"log", fuzz_log},
                                                  {"memory", fuzz_value<Memory>},
+                                                 {"nccl_log", fuzz_nccl_log},
                                                  {"nccl_tests", fuzz_nccl_tests},
                                                  {"node_files", fuzz_node_files},
                                                  {"rule", fuzz_rule},

@@ -12,4 +12,7 @@ using Target = bool (*)(const std::string& input);
 
 const std::map<std::string, Target>& targets();
 
+/// Accepts a log that shows RDMA with GPUDirect.
+bool fuzz_nccl_log(const std::string& input);
+
 }  // namespace hpclaunch::fuzz
