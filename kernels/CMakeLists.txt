@@ -32,7 +32,7 @@ add_library(hpclaunch_workload_loops OBJECT
 # Everything else but the back ends and main, so that tests can link it.
 add_library(hpclaunch_workload_core STATIC
   $<TARGET_OBJECTS:hpclaunch_workload_loops>
-  backend/device_team.cpp backend/forecast.cpp
+  backend/device_team.cpp backend/expected_row.cpp
   collectives/diagnosis.cpp collectives/driver.cpp collectives/groups.cpp collectives/layout.cpp
   collectives/report.cpp collectives/samples.cpp
   cpu/device.cpp cpu/memory.cpp cpu/simd.cpp cpu/threads.cpp

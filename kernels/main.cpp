@@ -51,7 +51,7 @@ Hosts meet(const Session& session, const Launch& launch, Watchdog& watchdog) {
 
 Outcome run_workload(const Session& session, const std::string& library) {
   const Options& options = session.options;
-  if (auto failure = refuse_aimless_drill(options.injection, session.hosts)) return *failure;
+  if (auto failure = refuse_drill_without_target(options.injection, session.hosts)) return *failure;
   const std::string device = session.device.description();
   session.reporter.set("device", Json::string(device));
   session.print(format("# hpclaunch-workload %s %s: %d rank%s, %s, %s", HPCLAUNCH_VERSION,

@@ -94,7 +94,7 @@ std::vector<std::string> assign_gpus(const std::vector<std::string>& texts, Repo
   const GpuChoice choice = choose_gpus(offers);
   if (!choice.suspects.empty()) {
     if (offers.size() > 1 && board.claim_report()) board.set_reported();
-    reporter.publish({Verdict::failed, accusation(hosts, choice.suspects), choice.suspects});
+    reporter.publish({Verdict::failed, describe_suspects(hosts, choice.suspects), choice.suspects});
     return {offers.size(), "refused"};
   }
   for (const std::string& warning : choice.warnings(hosts)) reporter.warn(warning);

@@ -17,7 +17,7 @@ namespace hpclaunch::workload {
 /// Where the library says that an error lies.
 enum class ErrorOrigin {
   local,   ///< In this rank, unless it is the echo of another rank's death.
-  remote,  ///< In another rank, or on the way to it. This rank is only a witness.
+  remote,  ///< In another rank, or on the way to it. This rank is only a reporter.
   setup,   ///< In how the job was set up, and in no rank.
 };
 

@@ -41,8 +41,8 @@ class EmbeddingKernels {
   /// The memory that sorting takes, given the keys of a step in the largest shard and in all.
   [[nodiscard]] virtual uint64_t sort_bytes(uint64_t most_keys, uint64_t all_keys) const = 0;
 
-  /// Sets some of the shard's rows and their state. Returns the digest of what it meant to write.
-  virtual ShardDigest initialise(const Shard& shard, Range rows) = 0;
+  /// Sets some of the shard's rows and their state. Returns the checksum of what it meant to write.
+  virtual ShardChecksum initialise(const Shard& shard, Range rows) = 0;
   virtual void draw_keys(const Table& table, int step, const Block& keys) = 0;
   virtual void draw_gradients(const Table& table, int step, const Block& gradients) = 0;
 
@@ -59,17 +59,18 @@ class EmbeddingKernels {
   /// Steps the replicas by `dense_gradient`.
   virtual void update_replicas(const std::vector<Shard>& shards) = 0;
 
-  virtual ShardDigest digest(const Shard& shard, Range rows) = 0;
-  virtual Digest digest(const Table& table, int step, const Block& vectors) = 0;
+  virtual ShardChecksum checksum(const Shard& shard, Range rows) = 0;
+  virtual Checksum checksum(const Table& table, int step, const Block& vectors) = 0;
   virtual Mismatch compare_keys(const Table& table, int step, const Block& keys) = 0;
   virtual Mismatch compare_gradients(const Table& table, int step, const Block& gradients) = 0;
   virtual Mismatch compare_lookup(const Shard& shard, int step) = 0;
   /// The output against the combination of the shards' parts of it.
   virtual Mismatch compare_output(const Table& table, const Block& output,
                                   const std::vector<Block>& parts) = 0;
-  /// Before an update: keeps a digest of what each touched row must become, under `slot`. Returns
-  /// what that adds to the shard's digest.
-  virtual ShardDigest predict_update(size_t slot, const Shard& shard, int step, uint32_t batch) = 0;
+  /// Before an update: keeps a checksum of what each touched row must become, under `slot`. Returns
+  /// what that adds to the shard's checksum.
+  virtual ShardChecksum predict_update(size_t slot, const Shard& shard, int step,
+                                       uint32_t batch) = 0;
   /// After it. The count is of rows.
   virtual Mismatch compare_update(size_t slot, const Shard& shard) = 0;
 };

@@ -20,19 +20,20 @@ class DeviceTeam final : public Team {
   }
 
   void sum(double* values, size_t count) override {
-    pass_round(Collective::allreduce, DataType::f64, count, values, count);
+    run_on_host_words(Collective::allreduce, DataType::f64, count, values, count);
   }
 
   // Texts differ in length, so each rank puts its own in place among zeros, and those are summed.
   std::vector<std::string> gather(const std::string& text) override {
     std::vector<uint64_t> starts(ranks_ + 1);
     starts[rank_ + 1] = text.size();
-    pass_round(Collective::allreduce, DataType::i64, starts.size(), starts.data(), starts.size());
+    run_on_host_words(Collective::allreduce, DataType::i64, starts.size(), starts.data(),
+                      starts.size());
     std::partial_sum(starts.begin(), starts.end(), starts.begin());
     const size_t words = starts.back() / word_bytes + 1;
     std::string joined(words * word_bytes, '\0');
     joined.replace(starts[rank_], text.size(), text);
-    pass_round(Collective::allreduce, DataType::i64, words, joined.data(), words);
+    run_on_host_words(Collective::allreduce, DataType::i64, words, joined.data(), words);
     std::vector<std::string> texts(ranks_);
     for (int i = 0; i < ranks_; ++i) texts[i] = joined.substr(starts[i], starts[i + 1] - starts[i]);
     return texts;
@@ -40,7 +41,7 @@ class DeviceTeam final : public Team {
 
   std::vector<uint64_t> trade(const std::vector<uint64_t>& words) override {
     std::vector<uint64_t> traded = words;
-    pass_round(Collective::alltoall, DataType::i64, 1, traded.data(), traded.size());
+    run_on_host_words(Collective::alltoall, DataType::i64, 1, traded.data(), traded.size());
     return traded;
   }
 
@@ -50,7 +51,8 @@ class DeviceTeam final : public Team {
   static constexpr size_t word_bytes = 8;
 
   /// Runs a collective in place on `words` of the host's.
-  void pass_round(Collective collective, DataType type, uint64_t count, void* data, size_t words) {
+  void run_on_host_words(Collective collective, DataType type, uint64_t count, void* data,
+                         size_t words) {
     if (ranks_ == 1) return;
     const size_t bytes = words * word_bytes;
     if (bytes > capacity_) {

@@ -87,15 +87,15 @@ struct Shard {
 /// Lets a kernel prefetch ahead with no test for the end.
 constexpr uint32_t bag_padding = 64;
 
-struct ShardDigest {
-  Digest weights;
-  Digest state;
+struct ShardChecksum {
+  Checksum weights;
+  Checksum state;
 
-  HPCLAUNCH_SHARED void operator+=(const ShardDigest& other) {
+  HPCLAUNCH_SHARED void operator+=(const ShardChecksum& other) {
     weights += other.weights;
     state += other.state;
   }
-  HPCLAUNCH_SHARED bool operator!=(const ShardDigest& other) const {
+  HPCLAUNCH_SHARED bool operator!=(const ShardChecksum& other) const {
     return weights.word() != other.weights.word() || state.word() != other.state.word();
   }
 };

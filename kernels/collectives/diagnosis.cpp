@@ -28,18 +28,18 @@ std::string element_text(const Mismatch& mismatch, DataType type) {
 }
 
 /// Ranks whose fault it is, though others saw it.
-std::vector<Suspect> origins(const std::vector<Sighting>& sightings, const std::vector<int>& seers,
-                             DataType type) {
+std::vector<Suspect> origins(const std::vector<RankCheck>& checks,
+                             const std::vector<int>& observers, DataType type) {
   std::vector<Suspect> suspects;
-  for (size_t rank = 0; rank < sightings.size(); ++rank) {
-    const Mismatch& input = sightings[rank].input;
+  for (size_t rank = 0; rank < checks.size(); ++rank) {
+    const Mismatch& input = checks[rank].input;
     if (input.count == 0) continue;
     suspects.push_back({static_cast<int>(rank), "wrong",
                         "gave a wrong contribution: in its input, " + element_text(input, type)});
   }
   if (!suspects.empty()) return suspects;
-  for (const int seer : seers) {
-    const Contributor& found = sightings[seer].contributor;
+  for (const int observer : observers) {
+    const Contributor& found = checks[observer].contributor;
     if (found.rank < 0) continue;
     constexpr Names<3> flaws{"missing from the sum", "counted twice", "the previous iteration's"};
     return {
@@ -81,44 +81,42 @@ Contributor explain_sums(const Layout& layout, uint64_t round, uint64_t first,
   return explanations == 1 ? found : Contributor{};
 }
 
-Outcome judge_sightings(const std::vector<Sighting>& sightings, const Hosts& hosts,
-                        const std::string& when, Collective collective, DataType type) {
-  std::vector<int> seers;
-  std::vector<Suspect> witnesses;
-  for (int rank = 0; rank < static_cast<int>(sightings.size()); ++rank) {
-    const Sighting& sighting = sightings[rank];
-    if (sighting.output.count == 0) continue;
-    std::string reason =
-        "saw a wrong value in " + when + ": " + element_text(sighting.output, type);
-    if (sighting.source >= 0 && sighting.source != rank) {
-      reason += ", sent by " + rank_name(hosts, sighting.source);
+Outcome judge_rank_checks(const std::vector<RankCheck>& checks, const Hosts& hosts,
+                          const std::string& when, Collective collective, DataType type) {
+  std::vector<int> observers;
+  std::vector<Suspect> receivers;
+  for (int rank = 0; rank < static_cast<int>(checks.size()); ++rank) {
+    const RankCheck& check = checks[rank];
+    if (check.output.count == 0) continue;
+    std::string reason = "saw a wrong value in " + when + ": " + element_text(check.output, type);
+    if (check.source >= 0 && check.source != rank) {
+      reason += ", sent by " + rank_name(hosts, check.source);
     }
-    if (sighting.output.count > 1)
-      reason += format(" (%" PRIu64 " are wrong)", sighting.output.count);
-    seers.push_back(rank);
-    witnesses.push_back({rank, "wrong", reason});
+    if (check.output.count > 1) reason += format(" (%" PRIu64 " are wrong)", check.output.count);
+    observers.push_back(rank);
+    receivers.push_back({rank, "wrong", reason});
   }
-  if (seers.empty()) {
+  if (observers.empty()) {
     return {Verdict::wrong,
             "in " + when + ", a rank reported a wrong value and the report was lost"};
   }
 
-  Outcome outcome{Verdict::wrong, "", origins(sightings, seers, type)};
+  Outcome outcome{Verdict::wrong, "", origins(checks, observers, type)};
   if (!outcome.suspects.empty()) {
-    outcome.reason =
-        accusation(hosts, outcome.suspects) + "; " + accusation(hosts, {witnesses.front()});
+    outcome.reason = describe_suspects(hosts, outcome.suspects) + "; " +
+                     describe_suspects(hosts, {receivers.front()});
   } else {
-    int source = sightings[seers.front()].source;
-    for (const int seer : seers) source = sightings[seer].source == source ? source : -1;
+    int source = checks[observers.front()].source;
+    for (const int observer : observers) source = checks[observer].source == source ? source : -1;
     const bool is_forwarded =
         collective == Collective::broadcast || collective == Collective::allgather;
-    outcome = blame_for_wrong_data(hosts, std::move(witnesses), source, is_forwarded);
+    outcome = blame_for_wrong_data(hosts, std::move(receivers), source, is_forwarded);
   }
-  const Mismatch& first = sightings[seers.front()].output;
+  const Mismatch& first = checks[observers.front()].output;
   outcome.mismatch = {
-      {"rank", Json::number(seers.front())},  {"node", Json::string(hosts[seers.front()])},
-      {"element", Json::number(first.index)}, {"expected", Json::exact(first.expected)},
-      {"actual", Json::exact(first.actual)},  {"count", Json::number(first.count)}};
+      {"rank", Json::number(observers.front())}, {"node", Json::string(hosts[observers.front()])},
+      {"element", Json::number(first.index)},    {"expected", Json::exact(first.expected)},
+      {"actual", Json::exact(first.actual)},     {"count", Json::number(first.count)}};
   return outcome;
 }
 

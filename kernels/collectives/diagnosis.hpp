@@ -18,7 +18,7 @@ struct Contributor {
 };
 
 /// What one rank found after an iteration in which some rank's result was wrong.
-struct Sighting {
+struct RankCheck {
   Mismatch output;
   int source = -1;  ///< Who sent the wrong element, in a collective that only moves data.
   Contributor contributor;
@@ -31,8 +31,8 @@ struct Sighting {
 Contributor explain_sums(const Layout& layout, uint64_t round, uint64_t first,
                          const std::vector<long double>& sums);
 
-/// `sightings` has one entry per rank. `when` gives the size and iteration.
-Outcome judge_sightings(const std::vector<Sighting>& sightings, const Hosts& hosts,
-                        const std::string& when, Collective collective, DataType type);
+/// `checks` has one entry per rank. `when` gives the size and iteration.
+Outcome judge_rank_checks(const std::vector<RankCheck>& checks, const Hosts& hosts,
+                          const std::string& when, Collective collective, DataType type);
 
 }  // namespace hpclaunch::workload

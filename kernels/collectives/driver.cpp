@@ -283,13 +283,13 @@ class Sweep {
   /// The watchdog takes a batch for one operation, so slow calls make shorter batches.
   [[nodiscard]] int longest_batch(double own_call_seconds) const {
     // For each length, the ranks that find it too long.
-    std::vector<double> objections(most_calls_in_batch);
-    for (size_t calls = 1; calls <= objections.size(); ++calls) {
+    std::vector<double> too_long_for(most_calls_in_batch);
+    for (size_t calls = 1; calls <= too_long_for.size(); ++calls) {
       const double seconds = static_cast<double>(calls) * own_call_seconds;
-      objections[calls - 1] = seconds > session_.options.timeout_seconds / 4 ? 1 : 0;
+      too_long_for[calls - 1] = seconds > session_.options.timeout_seconds / 4 ? 1 : 0;
     }
-    session_.average(objections);
-    return std::max(1, static_cast<int>(std::count(objections.begin(), objections.end(), 0.0)));
+    session_.average(too_long_for);
+    return std::max(1, static_cast<int>(std::count(too_long_for.begin(), too_long_for.end(), 0.0)));
   }
 
   /// The last round's result differs from this one's in every element, so it is poison enough.
@@ -320,34 +320,34 @@ class Sweep {
     if (!session_.any(output.count != 0)) return std::nullopt;
     const std::string when = format("%s (%s, %s)", name_of(call.collective), context_.c_str(),
                                     iteration_name(unit, index, session_.options.warmup).c_str());
-    Outcome outcome = judge_sightings(session_.gather_values(examine(layout, call, output)),
-                                      session_.hosts, when, call.collective, call.type);
+    Outcome outcome = judge_rank_checks(session_.gather_values(examine(layout, call, output)),
+                                        session_.hosts, when, call.collective, call.type);
     outcome.mismatch.emplace_back("bytes", Json::number(layout.bytes()));
     outcome.mismatch.emplace_back(unit, Json::number(index + 1));
     return outcome;
   }
 
   /// What this rank can tell of a wrong result. It names ranks by their place in the whole job.
-  Sighting examine(const Layout& layout, const CollectiveCall& call, const Mismatch& output) {
+  RankCheck examine(const Layout& layout, const CollectiveCall& call, const Mismatch& output) {
     const auto in_job = [&](int rank) { return rank < 0 ? rank : groups_[group_].ranks[rank]; };
-    Sighting sighting;
-    sighting.output = output;
+    RankCheck check;
+    check.output = output;
     if (!call.in_place && layout.has_input()) {
-      sighting.input =
+      check.input =
           device_.compare(layout.input_of(rank_, round_), 0, input_count(layout), call.input);
     }
-    if (output.count == 0) return sighting;
+    if (output.count == 0) return check;
     const Span span = layout.output_span(static_cast<int>(output.index / layout.count()), round_);
-    sighting.source = in_job(span.source);
+    check.source = in_job(span.source);
     if (reduces(call.collective)) {
       std::vector<long double> sums(std::min<uint64_t>(layout.count() - output.index, 4096));
       std::vector<std::byte> stored(sums.size() * size_of(call.type));
       device_.read(stored.data(), element(call, output.index), stored.size());
       for (size_t i = 0; i < sums.size(); ++i) sums[i] = value_at(call.type, stored.data(), i);
-      sighting.contributor = explain_sums(layout, round_, span.first + output.index, sums);
-      sighting.contributor.rank = in_job(sighting.contributor.rank);
+      check.contributor = explain_sums(layout, round_, span.first + output.index, sums);
+      check.contributor.rank = in_job(check.contributor.rank);
     }
-    return sighting;
+    return check;
   }
 
   [[nodiscard]] uint64_t input_count(const Layout& layout) const {

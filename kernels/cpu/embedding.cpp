@@ -39,8 +39,9 @@ class CpuEmbeddingKernels final : public EmbeddingKernels {
     return 40 * most_keys;
   }
 
-  ShardDigest initialise(const Shard& shard, Range rows) override {
-    return total<ShardDigest>(rows, [&](Range part, int) { return simd_.initialise(shard, part); });
+  ShardChecksum initialise(const Shard& shard, Range rows) override {
+    return total<ShardChecksum>(rows,
+                                [&](Range part, int) { return simd_.initialise(shard, part); });
   }
 
   void draw_keys(const Table& table, int step, const Block& keys) override {
@@ -112,15 +113,15 @@ class CpuEmbeddingKernels final : public EmbeddingKernels {
     });
   }
 
-  ShardDigest digest(const Shard& shard, Range rows) override {
-    return total<ShardDigest>(rows,
-                              [&](Range part, int) { return simd_.digest_rows(shard, part); });
+  ShardChecksum checksum(const Shard& shard, Range rows) override {
+    return total<ShardChecksum>(rows,
+                                [&](Range part, int) { return simd_.checksum_rows(shard, part); });
   }
 
-  Digest digest(const Table& table, int step, const Block& vectors) override {
-    const uint64_t seed = stream_seed(table, Stream::output_digest, step);
-    return total<Digest>(vectors.samples, [&](Range part, int) {
-      return simd_.digest_block(seed, vectors.of_samples(part));
+  Checksum checksum(const Table& table, int step, const Block& vectors) override {
+    const uint64_t seed = stream_seed(table, Stream::output_checksum, step);
+    return total<Checksum>(vectors.samples, [&](Range part, int) {
+      return simd_.checksum_block(seed, vectors.of_samples(part));
     });
   }
 
@@ -165,39 +166,39 @@ class CpuEmbeddingKernels final : public EmbeddingKernels {
     });
   }
 
-  ShardDigest predict_update(size_t slot, const Shard& shard, int step, uint32_t batch) override {
+  ShardChecksum predict_update(size_t slot, const Shard& shard, int step, uint32_t batch) override {
     batch_keys_.resize(size_t{batch} * shard.table.pooling);
     threads_.run([&](int thread) {
       const Range samples = share({0, batch}, thread);
       simd_.draw_keys(shard.table, step, samples,
                       batch_keys_.data() + size_t{samples.first} * shard.table.pooling);
     });
-    return total<ShardDigest>(shard.rows, [&](Range rows, int thread) {
+    return total<ShardChecksum>(shard.rows, [&](Range rows, int thread) {
       Scratch& scratch = scratch_[thread];
       const size_t pooling = shard.table.pooling;
       scratch.uses.clear();
       for (uint32_t i = 0; i < batch; ++i) {
         scratch.uses.add_bag(i, &batch_keys_[i * pooling], pooling, rows, shard.rows.first);
       }
-      if (scratch.forecasts.size() <= slot) scratch.forecasts.resize(slot + 1);
-      std::vector<RowForecast>& forecasts = scratch.forecasts[slot];
-      forecasts.resize(std::min<size_t>(scratch.uses.count(), rows.count));
-      ShardDigest change;
+      if (scratch.expected_rows.size() <= slot) scratch.expected_rows.resize(slot + 1);
+      std::vector<ExpectedRow>& expected_rows = scratch.expected_rows[slot];
+      expected_rows.resize(std::min<size_t>(scratch.uses.count(), rows.count));
+      ShardChecksum change;
       const RowUse* uses = scratch.uses.sorted(shard.rows.count);
-      forecasts.resize(simd_.forecast(shard, step, uses, forecasts.data(), change));
+      expected_rows.resize(simd_.predict_rows(shard, step, uses, expected_rows.data(), change));
       return change;
     });
   }
 
   Mismatch compare_update(size_t slot, const Shard& shard) override {
     return total<Mismatch>(shard.rows, [&](Range, int thread) {
-      const std::vector<RowForecast>& forecasts = scratch_[thread].forecasts[slot];
+      const std::vector<ExpectedRow>& expected_rows = scratch_[thread].expected_rows[slot];
       Mismatch mismatch;
-      for (size_t next = 0; next < forecasts.size(); ++next) {
-        next += simd_.first_missed(shard, &forecasts[next], forecasts.size() - next);
-        if (next == forecasts.size()) break;
+      for (size_t next = 0; next < expected_rows.size(); ++next) {
+        next += simd_.first_wrong_row(shard, &expected_rows[next], expected_rows.size() - next);
+        if (next == expected_rows.size()) break;
         mismatch +=
-            mismatch.count == 0 ? explain_missed_forecast(shard, forecasts[next]) : Mismatch{1};
+            mismatch.count == 0 ? explain_wrong_row(shard, expected_rows[next]) : Mismatch{1};
       }
       return mismatch;
     });
@@ -207,7 +208,7 @@ class CpuEmbeddingKernels final : public EmbeddingKernels {
   struct alignas(64) Scratch {
     RowUses uses;
     std::vector<uint32_t> keys;
-    std::vector<std::vector<RowForecast>> forecasts;
+    std::vector<std::vector<ExpectedRow>> expected_rows;
   };
 
   [[nodiscard]] Range share(Range whole, int thread) const {

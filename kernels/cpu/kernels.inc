@@ -7,9 +7,9 @@ namespace {
 }  // namespace
 
 const SimdKernels& kernels() {
-  static constexpr SimdKernels table{this_simd,    fill,      first_difference, reduce_halves,
-                                     copy_block,   lookup,    update,           update_replica,
-                                     initialise,   draw_keys, draw_gradients,   digest_rows,
-                                     digest_block, plain_bag, forecast,         first_missed};
+  static constexpr SimdKernels table{this_simd,      fill,      first_difference, reduce_halves,
+                                     copy_block,     lookup,    update,           update_replica,
+                                     initialise,     draw_keys, draw_gradients,   checksum_rows,
+                                     checksum_block, plain_bag, predict_rows,     first_wrong_row};
   return table;
 }

@@ -1,5 +1,5 @@
-// The untimed loops of the embedding: its data, its digests, and what the timed loops should give.
-// They apply exact/model.hpp element by element, and leave the vectors to the compiler.
+// The untimed loops of the embedding: its data, its checksums, and what the timed loops should
+// give. They apply exact/model.hpp element by element, and leave the vectors to the compiler.
 
 constexpr uint32_t plain_distance = 16;
 
@@ -40,37 +40,37 @@ void store_row(const Shard& shard, const float* values, void* row) {
   narrow_all<BFloat>(values, shard.columns.count, row);
 }
 
-Digest digest_line(uint32_t key, Range columns, const float* values) {
-  Digest digest;
+Checksum checksum_line(uint32_t key, Range columns, const float* values) {
+  Checksum checksum;
   for (uint32_t i = 0; i < columns.count; ++i) {
-    digest.add(key, columns.first + i, bits_of(values[i]));
+    checksum.add(key, columns.first + i, bits_of(values[i]));
   }
-  return digest;
+  return checksum;
 }
 
-Digest digest_block(uint64_t seed, const Block& block) {
-  Digest digest;
+Checksum checksum_block(uint64_t seed, const Block& block) {
+  Checksum checksum;
   for (uint32_t sample = block.samples.first; sample < block.samples.end(); ++sample) {
-    digest += digest_line(line_key(seed, sample), block.columns, block.line(sample));
+    checksum += checksum_line(line_key(seed, sample), block.columns, block.line(sample));
   }
-  return digest;
+  return checksum;
 }
 
-struct RowDigester {
+struct RowHasher {
   const Shard& shard;
   uint64_t weight_seed;
   uint64_t state_seed;
 
-  ShardDigest of_values(uint32_t row, const float* weights, const float* state) const {
-    ShardDigest digest;
-    digest.weights = digest_line(line_key(weight_seed, row), shard.columns, weights);
+  ShardChecksum of_values(uint32_t row, const float* weights, const float* state) const {
+    ShardChecksum checksum;
+    checksum.weights = checksum_line(line_key(weight_seed, row), shard.columns, weights);
     if (shard.optimizer != Optimizer::sgd) {
-      digest.state = digest_line(line_key(state_seed, row), shard.state_range(), state);
+      checksum.state = checksum_line(line_key(state_seed, row), shard.state_range(), state);
     }
-    return digest;
+    return checksum;
   }
 
-  [[nodiscard]] ShardDigest of_row(uint32_t row) const {
+  [[nodiscard]] ShardChecksum of_row(uint32_t row) const {
     alignas(cache_line) float scratch[max_dim];
     const size_t local_row = row - shard.rows.first;
     return of_values(row, as_floats(shard, row_address(shard, local_row), scratch),
@@ -78,34 +78,34 @@ struct RowDigester {
   }
 };
 
-RowDigester row_digester(const Shard& shard) {
-  return {shard, stream_seed(shard.table, Stream::weight_digest),
-          stream_seed(shard.table, Stream::state_digest)};
+RowHasher row_hasher(const Shard& shard) {
+  return {shard, stream_seed(shard.table, Stream::weight_checksum),
+          stream_seed(shard.table, Stream::state_checksum)};
 }
 
-ShardDigest digest_rows(const Shard& shard, Range rows) {
-  const RowDigester digester = row_digester(shard);
-  ShardDigest digest;
-  for (uint32_t row = rows.first; row < rows.end(); ++row) digest += digester.of_row(row);
-  return digest;
+ShardChecksum checksum_rows(const Shard& shard, Range rows) {
+  const RowHasher hasher = row_hasher(shard);
+  ShardChecksum checksum;
+  for (uint32_t row = rows.first; row < rows.end(); ++row) checksum += hasher.of_row(row);
+  return checksum;
 }
 
-ShardDigest initialise(const Shard& shard, Range rows) {
+ShardChecksum initialise(const Shard& shard, Range rows) {
   static constexpr float zeros[max_dim] = {};
-  const RowDigester digester = row_digester(shard);
+  const RowHasher hasher = row_hasher(shard);
   const uint64_t seed = stream_seed(shard.table, Stream::weights);
   const Range columns = shard.columns;
   alignas(cache_line) float values[max_dim];
-  ShardDigest digest;
+  ShardChecksum checksum;
   for (uint32_t row = rows.first; row < rows.end(); ++row) {
     const uint32_t key = line_key(seed, row);
     for (uint32_t i = 0; i < columns.count; ++i) values[i] = initial_weight(key, columns.first + i);
-    digest += digester.of_values(row, values, zeros);
+    checksum += hasher.of_values(row, values, zeros);
     store_row(shard, values, row_address(shard, row - shard.rows.first));
   }
   memset(state_address(shard, rows.first - shard.rows.first), 0,
          size_t{rows.count} * shard.state_columns() * sizeof(float));
-  return digest;
+  return checksum;
 }
 
 void draw_keys(const Table& table, int step, Range samples, uint32_t* __restrict keys) {
@@ -185,9 +185,9 @@ void plain_step(const Shard& shard, const float* merged, const float* weights, c
   }
 }
 
-size_t forecast(const Shard& shard, int step, const RowUse* sorted_uses, RowForecast* forecasts,
-                ShardDigest& change) {
-  const RowDigester digester = row_digester(shard);
+size_t predict_rows(const Shard& shard, int step, const RowUse* sorted_uses,
+                    ExpectedRow* expected_rows, ShardChecksum& change) {
+  const RowHasher hasher = row_hasher(shard);
   const uint64_t seed = stream_seed(shard.table, Stream::gradients, step);
   const Range columns = shard.gradients.columns;
   const float unit = shard.table.gradient_unit;
@@ -212,14 +212,14 @@ size_t forecast(const Shard& shard, int step, const RowUse* sorted_uses, RowFore
     }
     const float* weights = as_floats(shard, row_address(shard, local_row), scratch);
     const float* state = state_address(shard, local_row);
-    const ShardDigest before = digester.of_values(row, weights, state);
+    const ShardChecksum before = hasher.of_values(row, weights, state);
     plain_step(shard, merged, weights, state, new_weights, new_state);
     if (shard.type != DataType::f32) {
       store_row(shard, new_weights, scratch);
       as_floats(shard, scratch, new_weights);
     }
-    const ShardDigest after = digester.of_values(row, new_weights, new_state);
-    forecasts[count++] = {row, after};
+    const ShardChecksum after = hasher.of_values(row, new_weights, new_state);
+    expected_rows[count++] = {row, after};
     change += after;
     change.weights -= before.weights;
     change.state -= before.state;
@@ -227,13 +227,13 @@ size_t forecast(const Shard& shard, int step, const RowUse* sorted_uses, RowFore
   return count;
 }
 
-size_t first_missed(const Shard& shard, const RowForecast* forecasts, size_t count) {
-  const RowDigester digester = row_digester(shard);
+size_t first_wrong_row(const Shard& shard, const ExpectedRow* expected_rows, size_t count) {
+  const RowHasher hasher = row_hasher(shard);
   for (size_t i = 0; i < count; ++i) {
     if (i + plain_distance < count) {
-      prefetch_row(shard, forecasts[i + plain_distance].row - shard.rows.first);
+      prefetch_row(shard, expected_rows[i + plain_distance].row - shard.rows.first);
     }
-    if (digester.of_row(forecasts[i].row) != forecasts[i].digest) return i;
+    if (hasher.of_row(expected_rows[i].row) != expected_rows[i].checksum) return i;
   }
   return count;
 }

@@ -2,7 +2,7 @@
 // instruction set. Each runs on the calling thread. Rows and samples are global numbers.
 #pragma once
 
-#include "backend/forecast.hpp"
+#include "backend/expected_row.hpp"
 
 namespace hpclaunch::workload {
 
@@ -35,20 +35,21 @@ struct SimdKernels {
   void (*update)(const Shard& shard, const RowUse* sorted_uses);
   void (*update_replica)(const Shard& shard, Range rows);
 
-  ShardDigest (*initialise)(const Shard& shard, Range rows);
+  ShardChecksum (*initialise)(const Shard& shard, Range rows);
   /// Writes `pooling` keys for each sample, with no gaps.
   void (*draw_keys)(const Table& table, int step, Range samples, uint32_t* keys);
   void (*draw_gradients)(const Table& table, int step, const Block& gradients);
-  ShardDigest (*digest_rows)(const Shard& shard, Range rows);
-  Digest (*digest_block)(uint64_t seed, const Block& block);
+  ShardChecksum (*checksum_rows)(const Shard& shard, Range rows);
+  Checksum (*checksum_block)(uint64_t seed, const Block& block);
   /// The sum of the rows that the shard holds, for the first `pooling` keys. It reads ahead, by up
   /// to `bag_padding` keys.
   void (*plain_bag)(const Shard& shard, const uint32_t* keys, float* sum);
-  /// Writes a forecast for each distinct row, adds their effect to `change`, and returns how many.
-  size_t (*forecast)(const Shard& shard, int step, const RowUse* sorted_uses,
-                     RowForecast* forecasts, ShardDigest& change);
-  /// Returns `count` when all came true.
-  size_t (*first_missed)(const Shard& shard, const RowForecast* forecasts, size_t count);
+  /// Writes what each distinct row must become, adds the change in the shard's checksum to
+  /// `change`, and returns how many rows.
+  size_t (*predict_rows)(const Shard& shard, int step, const RowUse* sorted_uses,
+                         ExpectedRow* expected_rows, ShardChecksum& change);
+  /// The index of the first row that is not as expected; `count` when all are.
+  size_t (*first_wrong_row)(const Shard& shard, const ExpectedRow* expected_rows, size_t count);
 };
 
 bool cpu_supports(Simd simd);

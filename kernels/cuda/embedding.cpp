@@ -116,7 +116,7 @@ class CudaEmbeddingKernels final : public EmbeddingKernels {
            most_keys * 2 * sizeof(Use);
   }
 
-  ShardDigest initialise(const Shard& shard, Range rows) override {
+  ShardChecksum initialise(const Shard& shard, Range rows) override {
     return initialise_rows(gpu_, shard, rows);
   }
   void draw_keys(const Table& table, int step, const Block& keys) override {
@@ -155,11 +155,11 @@ class CudaEmbeddingKernels final : public EmbeddingKernels {
     step_replicas(gpu_, batch_of(shards));
   }
 
-  ShardDigest digest(const Shard& shard, Range rows) override {
-    return digest_rows(gpu_, shard, rows);
+  ShardChecksum checksum(const Shard& shard, Range rows) override {
+    return checksum_rows(gpu_, shard, rows);
   }
-  Digest digest(const Table& table, int step, const Block& vectors) override {
-    return digest_block(gpu_, stream_seed(table, Stream::output_digest, step), vectors);
+  Checksum checksum(const Table& table, int step, const Block& vectors) override {
+    return checksum_block(gpu_, stream_seed(table, Stream::output_checksum, step), vectors);
   }
   Mismatch compare_keys(const Table& table, int step, const Block& keys) override {
     return workload::compare_keys(gpu_, table, step, keys);
@@ -185,35 +185,37 @@ class CudaEmbeddingKernels final : public EmbeddingKernels {
                                     static_cast<uint32_t>(parts.size()));
   }
 
-  ShardDigest predict_update(size_t slot, const Shard& shard, int step, uint32_t batch) override {
+  ShardChecksum predict_update(size_t slot, const Shard& shard, int step, uint32_t batch) override {
     const uint32_t keys = batch * shard.table.pooling;
     Use* uses = for_checks_.reserve<Use>(2 * size_t{keys});
     draw_uses(gpu_, shard, step, uses, keys);
     const Use* sorted = sort_uses(gpu_, workspace_, uses, uses + keys, keys, shard.rows.count);
-    Forecasts& forecasts = forecasts_.try_emplace(slot, gpu_).first->second;
-    forecasts.rows = forecasts.memory.reserve<RowForecast>(std::min(keys, shard.rows.count));
-    const auto [count, change] = forecast_rows(gpu_, shard, step, sorted, keys, forecasts.rows);
-    forecasts.count = count;
+    ExpectedRows& expected_rows = expected_rows_.try_emplace(slot, gpu_).first->second;
+    expected_rows.rows =
+        expected_rows.memory.reserve<ExpectedRow>(std::min(keys, shard.rows.count));
+    const auto [count, change] = predict_rows(gpu_, shard, step, sorted, keys, expected_rows.rows);
+    expected_rows.count = count;
     return change;
   }
 
   Mismatch compare_update(size_t slot, const Shard& shard) override {
-    const Forecasts& forecasts = forecasts_.at(slot);
-    const Mismatch missed = compare_forecasts(gpu_, shard, forecasts.rows, forecasts.count);
+    const ExpectedRows& expected_rows = expected_rows_.at(slot);
+    const Mismatch missed =
+        compare_expected_rows(gpu_, shard, expected_rows.rows, expected_rows.count);
     if (missed.count == 0) return {};
-    RowForecast forecast{};
-    gpu_.read(&forecast, forecasts.rows + missed.index, sizeof forecast);
-    Mismatch mismatch = explain(shard, forecast);
+    ExpectedRow expected_row{};
+    gpu_.read(&expected_row, expected_rows.rows + missed.index, sizeof expected_row);
+    Mismatch mismatch = explain(shard, expected_row);
     mismatch.count = missed.count;
     return mismatch;
   }
 
  private:
-  struct Forecasts {
-    explicit Forecasts(Gpu& gpu) : memory(gpu) {}
+  struct ExpectedRows {
+    explicit ExpectedRows(Gpu& gpu) : memory(gpu) {}
 
     Scratch memory;
-    RowForecast* rows = nullptr;
+    ExpectedRow* rows = nullptr;
     uint32_t count = 0;
   };
 
@@ -223,8 +225,8 @@ class CudaEmbeddingKernels final : public EmbeddingKernels {
     return batch;
   }
 
-  Mismatch explain(const Shard& shard, const RowForecast& forecast) {
-    const size_t local_row = forecast.row - shard.rows.first;
+  Mismatch explain(const Shard& shard, const ExpectedRow& expected_row) {
+    const size_t local_row = expected_row.row - shard.rows.first;
     const size_t row_bytes = shard.columns.count * size_of(shard.type);
     std::vector<std::byte> weights(row_bytes);
     std::vector<float> state(shard.state_columns());
@@ -232,10 +234,10 @@ class CudaEmbeddingKernels final : public EmbeddingKernels {
               row_bytes);
     gpu_.read(state.data(), shard.state + local_row * state.size(), state.size() * sizeof(float));
     Shard on_host = shard;
-    on_host.rows = {forecast.row, 1};
+    on_host.rows = {expected_row.row, 1};
     on_host.weights = weights.data();
     on_host.state = state.data();
-    return explain_missed_forecast(on_host, forecast);
+    return explain_wrong_row(on_host, expected_row);
   }
 
   Gpu& gpu_;
@@ -249,7 +251,7 @@ class CudaEmbeddingKernels final : public EmbeddingKernels {
   std::shared_ptr<uint32_t> use_count_ = gpu_.pinned_word();
   Gpu::Event counted_ = gpu_.create_event();
   Scratch for_checks_{gpu_};
-  std::map<size_t, Forecasts> forecasts_;
+  std::map<size_t, ExpectedRows> expected_rows_;
 };
 
 }  // namespace

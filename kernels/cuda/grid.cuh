@@ -68,11 +68,11 @@ struct Group {
     }
     return value;
   }
-  [[nodiscard]] __device__ Digest sum(Digest digest) const {
-    return {sum(digest.hashes), sum(digest.bits)};
+  [[nodiscard]] __device__ Checksum sum(Checksum checksum) const {
+    return {sum(checksum.hashes), sum(checksum.bits)};
   }
-  [[nodiscard]] __device__ ShardDigest sum(const ShardDigest& digest) const {
-    return {sum(digest.weights), sum(digest.state)};
+  [[nodiscard]] __device__ ShardChecksum sum(const ShardChecksum& checksum) const {
+    return {sum(checksum.weights), sum(checksum.state)};
   }
 
   [[nodiscard]] __device__ float from_first(float value) const {

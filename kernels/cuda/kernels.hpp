@@ -2,7 +2,7 @@
 // GPU's stream, and those that return a result wait for it. Pointers are device pointers.
 #pragma once
 
-#include "backend/forecast.hpp"
+#include "backend/expected_row.hpp"
 #include "cuda/gpu.hpp"
 
 namespace hpclaunch::workload {
@@ -97,7 +97,7 @@ void step_replicas(Gpu& gpu, const ShardBatch& batch);
 
 void draw_keys(Gpu& gpu, const Table& table, int step, const Block& keys);
 void draw_gradients(Gpu& gpu, const Table& table, int step, const Block& gradients);
-Digest digest_block(Gpu& gpu, uint64_t seed, const Block& block);
+Checksum checksum_block(Gpu& gpu, uint64_t seed, const Block& block);
 Mismatch compare_keys(Gpu& gpu, const Table& table, int step, const Block& keys);
 Mismatch compare_gradients(Gpu& gpu, const Table& table, int step, const Block& gradients);
 /// `keys` has those of the shard's samples.
@@ -105,16 +105,17 @@ Mismatch compare_lookup(Gpu& gpu, const Shard& shard, const Block& keys);
 Mismatch compare_output(Gpu& gpu, const Table& table, const Block& output, const Block* parts,
                         uint32_t part_count);
 
-ShardDigest initialise_rows(Gpu& gpu, const Shard& shard, Range rows);
-ShardDigest digest_rows(Gpu& gpu, const Shard& shard, Range rows);
+ShardChecksum initialise_rows(Gpu& gpu, const Shard& shard, Range rows);
+ShardChecksum checksum_rows(Gpu& gpu, const Shard& shard, Range rows);
 /// A use for each key of the batch. A key outside the shard gets the row after its last.
 void draw_uses(Gpu& gpu, const Shard& shard, int step, Use* uses, uint32_t count);
-/// Writes a forecast for each distinct row, in no order. Returns how many, and their effect.
-std::pair<uint32_t, ShardDigest> forecast_rows(Gpu& gpu, const Shard& shard, int step,
-                                               const Use* sorted_uses, uint32_t count,
-                                               RowForecast* forecasts);
-/// The count of forecasts that did not come true, and the index of the one with the lowest row.
-Mismatch compare_forecasts(Gpu& gpu, const Shard& shard, const RowForecast* forecasts,
-                           uint32_t count);
+/// Writes what each distinct row must become, in no order. Returns how many rows, and the change in
+/// the shard's checksum.
+std::pair<uint32_t, ShardChecksum> predict_rows(Gpu& gpu, const Shard& shard, int step,
+                                                const Use* sorted_uses, uint32_t count,
+                                                ExpectedRow* expected_rows);
+/// How many rows are not as expected, and the index in `expected_rows` of the lowest such row.
+Mismatch compare_expected_rows(Gpu& gpu, const Shard& shard, const ExpectedRow* expected_rows,
+                               uint32_t count);
 
 }  // namespace hpclaunch::workload

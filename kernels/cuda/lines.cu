@@ -1,4 +1,4 @@
-// Draws, digests and checks blocks of keys, vectors and gradients. A source gives the bits that
+// Draws, checksums and checks blocks of keys, vectors and gradients. A source gives the bits that
 // belong in a sample's column, plainly, and shares no code with the timed kernels.
 #include "cuda/tally.cuh"
 
@@ -79,12 +79,12 @@ __global__ void draw_lines_kernel(Block block, Source source) {
   });
 }
 
-__global__ void digest_lines_kernel(Tally* tally, Block block, uint64_t seed) {
-  Digest digest;
+__global__ void checksum_lines_kernel(Tally* tally, Block block, uint64_t seed) {
+  Checksum checksum;
   for_each_element(block, [&](uint32_t sample, uint32_t column, uint32_t bits) {
-    digest.add(line_key(seed, sample), column, bits);
+    checksum.add(line_key(seed, sample), column, bits);
   });
-  add_digest(&tally->digest.weights, Group(warp_lanes), digest);
+  add_checksum(&tally->checksum.weights, Group(warp_lanes), checksum);
 }
 
 template <typename Source>
@@ -141,10 +141,10 @@ void draw_gradients(Gpu& gpu, const Table& table, int step, const Block& gradien
   draw_lines(gpu, gradients, GradientSource(table, step));
 }
 
-Digest digest_block(Gpu& gpu, uint64_t seed, const Block& block) {
-  return tally_of(gpu, "the line digest kernel", digest_lines_kernel, blocks_over(gpu, block),
+Checksum checksum_block(Gpu& gpu, uint64_t seed, const Block& block) {
+  return tally_of(gpu, "the line checksum kernel", checksum_lines_kernel, blocks_over(gpu, block),
                   block, seed)
-      .digest.weights;
+      .checksum.weights;
 }
 
 Mismatch compare_keys(Gpu& gpu, const Table& table, int step, const Block& keys) {

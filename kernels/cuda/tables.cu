@@ -1,17 +1,17 @@
-// Sets tables up, digests them, and forecasts what an update must make of them. All of it applies
+// Sets tables up, takes their checksums, and predicts the result of an update. All of it applies
 // exact/model.hpp element by element.
 #include "cuda/tally.cuh"
 
 namespace hpclaunch::workload {
 namespace {
 
-/// One thread's part of a row's digest. Columns count from the shard's first.
-class RowDigest {
+/// One thread's part of a row's checksum. Columns count from the shard's first.
+class RowChecksum {
  public:
-  __device__ RowDigest(const Shard& shard, uint32_t row)
+  __device__ RowChecksum(const Shard& shard, uint32_t row)
       : shard_(shard),
-        weight_key_(line_key(stream_seed(shard.table, Stream::weight_digest), row)),
-        state_key_(line_key(stream_seed(shard.table, Stream::state_digest), row)) {}
+        weight_key_(line_key(stream_seed(shard.table, Stream::weight_checksum), row)),
+        state_key_(line_key(stream_seed(shard.table, Stream::state_checksum), row)) {}
 
   /// `state` counts only in the columns that have one.
   __device__ void add(uint32_t column, float weight, float state) {
@@ -20,7 +20,7 @@ class RowDigest {
     sum.state.add(state_key_, shard_.state_range().first + column, bits_of(state));
   }
 
-  ShardDigest sum;
+  ShardChecksum sum;
 
  private:
   const Shard& shard_;
@@ -33,13 +33,13 @@ __device__ float state_at(const Shard& shard, size_t local_row, uint32_t column)
   return column < columns ? shard.state[local_row * columns + column] : 0;
 }
 
-__device__ ShardDigest stored_digest(const Shard& shard, uint32_t row, const Group& group) {
+__device__ ShardChecksum stored_checksum(const Shard& shard, uint32_t row, const Group& group) {
   const uint32_t local_row = row - shard.rows.first;
-  RowDigest digest(shard, row);
+  RowChecksum checksum(shard, row);
   for (uint32_t column = group.lane; column < shard.columns.count; column += group.lanes) {
-    digest.add(column, shard.weight(local_row, column), state_at(shard, local_row, column));
+    checksum.add(column, shard.weight(local_row, column), state_at(shard, local_row, column));
   }
-  return digest.sum;
+  return checksum.sum;
 }
 
 __device__ void set_weight(const Shard& shard, size_t element, float value) {
@@ -59,31 +59,31 @@ __device__ float as_stored(DataType type, float value) {
 __global__ void initialise_kernel(Tally* tally, Shard shard, Range rows) {
   const Group group(shard.columns.count);
   const uint64_t seed = stream_seed(shard.table, Stream::weights);
-  ShardDigest total;
+  ShardChecksum total;
   for (uint64_t i = group.index; i < rows.count; i += group.count) {
     const auto row = static_cast<uint32_t>(rows.first + i);
     const size_t local_row = row - shard.rows.first;
     const uint32_t key = line_key(seed, row);
-    RowDigest digest(shard, row);
+    RowChecksum checksum(shard, row);
     for (uint32_t column = group.lane; column < shard.columns.count; column += group.lanes) {
       const float weight = initial_weight(key, shard.columns.first + column);
       set_weight(shard, local_row * shard.columns.count + column, weight);
       if (column < shard.state_columns())
         shard.state[local_row * shard.state_columns() + column] = 0;
-      digest.add(column, weight, 0);
+      checksum.add(column, weight, 0);
     }
-    total += digest.sum;
+    total += checksum.sum;
   }
-  add_digest(&tally->digest, group, total);
+  add_checksum(&tally->checksum, group, total);
 }
 
-__global__ void digest_rows_kernel(Tally* tally, Shard shard, Range rows) {
+__global__ void checksum_rows_kernel(Tally* tally, Shard shard, Range rows) {
   const Group group(shard.columns.count);
-  ShardDigest total;
+  ShardChecksum total;
   for (uint64_t i = group.index; i < rows.count; i += group.count) {
-    total += stored_digest(shard, static_cast<uint32_t>(rows.first + i), group);
+    total += stored_checksum(shard, static_cast<uint32_t>(rows.first + i), group);
   }
-  add_digest(&tally->digest, group, total);
+  add_checksum(&tally->checksum, group, total);
 }
 
 __global__ void draw_uses_kernel(Shard shard, uint64_t seed, Use* uses, uint32_t count) {
@@ -109,9 +109,9 @@ struct DrawnGradient {
   }
 };
 
-/// This thread's part of the digest that the row must have after its step.
-__device__ ShardDigest stepped_digest(const Shard& shard, uint32_t row, const Group& group,
-                                      const DrawnGradient& merged) {
+/// This thread's part of the checksum that the row must have after its step.
+__device__ ShardChecksum stepped_checksum(const Shard& shard, uint32_t row, const Group& group,
+                                          const DrawnGradient& merged) {
   const Table& table = shard.table;
   const uint32_t local_row = row - shard.rows.first;
   float state = 0;
@@ -123,7 +123,7 @@ __device__ ShardDigest stepped_digest(const Shard& shard, uint32_t row, const Gr
     }
     state = rowwise_state(table, shard.state[local_row], static_cast<double>(group.sum(squares)));
   }
-  RowDigest digest(shard, row);
+  RowChecksum checksum(shard, row);
   for (uint32_t column = group.lane; column < shard.columns.count; column += group.lanes) {
     const float gradient = merged(shard.columns.first + column) * table.combiner_scale;
     if (shard.optimizer == Optimizer::adagrad) {
@@ -132,40 +132,41 @@ __device__ ShardDigest stepped_digest(const Shard& shard, uint32_t row, const Gr
     const float rate = shard.optimizer == Optimizer::sgd ? learning_rate : adagrad_rate(state);
     const float weight =
         stepped_weight(shard.weight(local_row, column), rate * gradient, table.weight_limit);
-    digest.add(column, as_stored(shard.type, weight), state);
+    checksum.add(column, as_stored(shard.type, weight), state);
   }
-  return digest.sum;
+  return checksum.sum;
 }
 
-__global__ void forecast_kernel(Tally* tally, Shard shard, uint64_t seed, const Use* sorted,
-                                uint32_t count, RowForecast* forecasts) {
+__global__ void predict_kernel(Tally* tally, Shard shard, uint64_t seed, const Use* sorted,
+                               uint32_t count, ExpectedRow* expected_rows) {
   const Group group(shard.columns.count);
-  ShardDigest change;
+  ShardChecksum change;
   for (uint32_t at = group.index; at < count; at += group.count) {
     if (used_row(sorted[at]) == shard.rows.count) break;
     if (!starts_run(sorted, at)) continue;
     const auto row = static_cast<uint32_t>(shard.rows.first + used_row(sorted[at]));
     const DrawnGradient merged{sorted + at, sorted + run_end(sorted, at, count), seed,
                                shard.table.gradient_unit};
-    const ShardDigest before = stored_digest(shard, row, group);
-    const ShardDigest after = stepped_digest(shard, row, group, merged);
+    const ShardChecksum before = stored_checksum(shard, row, group);
+    const ShardChecksum after = stepped_checksum(shard, row, group, merged);
     change += after;
     change.weights -= before.weights;
     change.state -= before.state;
-    const RowForecast forecast{row, group.sum(after)};
-    if (group.lane == 0) forecasts[atomicAdd(&tally->count, 1ULL)] = forecast;
+    const ExpectedRow expected_row{row, group.sum(after)};
+    if (group.lane == 0) expected_rows[atomicAdd(&tally->count, 1ULL)] = expected_row;
   }
-  add_digest(&tally->digest, group, change);
+  add_checksum(&tally->checksum, group, change);
 }
 
-__global__ void compare_forecasts_kernel(Tally* tally, Shard shard, const RowForecast* forecasts,
-                                         uint32_t count) {
+__global__ void compare_expected_rows_kernel(Tally* tally, Shard shard,
+                                             const ExpectedRow* expected_rows, uint32_t count) {
   const Group group(shard.columns.count);
   Misses misses;
   for (uint32_t i = group.index; i < count; i += group.count) {
-    const RowForecast forecast = forecasts[i];
-    const bool missed = group.sum(stored_digest(shard, forecast.row, group)) != forecast.digest;
-    if (missed && group.lane == 0) misses.note(uint64_t{forecast.row} << 32 | i);
+    const ExpectedRow expected_row = expected_rows[i];
+    const bool missed =
+        group.sum(stored_checksum(shard, expected_row.row, group)) != expected_row.checksum;
+    if (missed && group.lane == 0) misses.note(uint64_t{expected_row.row} << 32 | i);
   }
   misses.add_to(tally);
 }
@@ -176,16 +177,16 @@ uint32_t blocks_for_rows(const Gpu& gpu, const Shard& shard, uint32_t rows) {
 
 }  // namespace
 
-ShardDigest initialise_rows(Gpu& gpu, const Shard& shard, Range rows) {
+ShardChecksum initialise_rows(Gpu& gpu, const Shard& shard, Range rows) {
   return tally_of(gpu, "the table set-up kernel", initialise_kernel,
                   blocks_for_rows(gpu, shard, rows.count), shard, rows)
-      .digest;
+      .checksum;
 }
 
-ShardDigest digest_rows(Gpu& gpu, const Shard& shard, Range rows) {
-  return tally_of(gpu, "the table digest kernel", digest_rows_kernel,
+ShardChecksum checksum_rows(Gpu& gpu, const Shard& shard, Range rows) {
+  return tally_of(gpu, "the table checksum kernel", checksum_rows_kernel,
                   blocks_for_rows(gpu, shard, rows.count), shard, rows)
-      .digest;
+      .checksum;
 }
 
 void draw_uses(Gpu& gpu, const Shard& shard, int step, Use* uses, uint32_t count) {
@@ -193,19 +194,19 @@ void draw_uses(Gpu& gpu, const Shard& shard, int step, Use* uses, uint32_t count
          stream_seed(shard.table, Stream::keys, step), uses, count);
 }
 
-std::pair<uint32_t, ShardDigest> forecast_rows(Gpu& gpu, const Shard& shard, int step,
-                                               const Use* sorted_uses, uint32_t count,
-                                               RowForecast* forecasts) {
+std::pair<uint32_t, ShardChecksum> predict_rows(Gpu& gpu, const Shard& shard, int step,
+                                                const Use* sorted_uses, uint32_t count,
+                                                ExpectedRow* expected_rows) {
   const Tally tally = tally_of(
-      gpu, "the forecast kernel", forecast_kernel, blocks_for_rows(gpu, shard, count), shard,
-      stream_seed(shard.table, Stream::gradients, step), sorted_uses, count, forecasts);
-  return {static_cast<uint32_t>(tally.count), tally.digest};
+      gpu, "the kernel that predicts rows", predict_kernel, blocks_for_rows(gpu, shard, count),
+      shard, stream_seed(shard.table, Stream::gradients, step), sorted_uses, count, expected_rows);
+  return {static_cast<uint32_t>(tally.count), tally.checksum};
 }
 
-Mismatch compare_forecasts(Gpu& gpu, const Shard& shard, const RowForecast* forecasts,
-                           uint32_t count) {
-  const Tally tally = tally_of(gpu, "the update check kernel", compare_forecasts_kernel,
-                               blocks_for_rows(gpu, shard, count), shard, forecasts, count);
+Mismatch compare_expected_rows(Gpu& gpu, const Shard& shard, const ExpectedRow* expected_rows,
+                               uint32_t count) {
+  const Tally tally = tally_of(gpu, "the update check kernel", compare_expected_rows_kernel,
+                               blocks_for_rows(gpu, shard, count), shard, expected_rows, count);
   if (tally.count == 0) return {};
   return {tally.count, static_cast<uint32_t>(tally.first())};
 }

@@ -9,7 +9,7 @@ struct Tally {
   unsigned long long count;
   /// Inverted, so that a tally starts as zeros.
   unsigned long long not_first;
-  ShardDigest digest;
+  ShardChecksum checksum;
   uint32_t expected_bits;
   uint32_t actual_bits;
 
@@ -35,16 +35,17 @@ class Misses {
   unsigned long long first_ = ~0ULL;
 };
 
-__device__ inline void add_digest(Digest* total, const Group& group, Digest mine) {
-  const Digest sum = group.sum(mine);
+__device__ inline void add_checksum(Checksum* total, const Group& group, Checksum mine) {
+  const Checksum sum = group.sum(mine);
   if (group.lane != 0 || sum.word() == 0) return;
   atomicAdd(&total->hashes, sum.hashes);
   atomicAdd(&total->bits, sum.bits);
 }
 
-__device__ inline void add_digest(ShardDigest* total, const Group& group, const ShardDigest& mine) {
-  add_digest(&total->weights, group, mine.weights);
-  add_digest(&total->state, group, mine.state);
+__device__ inline void add_checksum(ShardChecksum* total, const Group& group,
+                                    const ShardChecksum& mine) {
+  add_checksum(&total->weights, group, mine.weights);
+  add_checksum(&total->state, group, mine.state);
 }
 
 /// Runs a kernel whose first parameter is the tally, and reads that back.

@@ -59,7 +59,7 @@ std::optional<Outcome> Checker::check_forward(int step) {
   for (const Shard& shard : layer_.shards()) {
     note(Link::lookup, shard.table, kernels_.compare_lookup(shard, step));
   }
-  const int bad_sender = compare_vector_digests(step);
+  const int bad_sender = compare_vector_checksums(step);
   if (session_.any(bad_sender >= 0)) locate_vector_damage(bad_sender);
   size_t piece = 0;
   for (const Table& table : plan_.tables) {
@@ -72,13 +72,13 @@ std::optional<Outcome> Checker::check_forward(int step) {
   return agree(step);
 }
 
-int Checker::compare_vector_digests(int step) {
+int Checker::compare_vector_checksums(int step) {
   std::vector<uint64_t> sent(session_.ranks);
   for (const Shard& shard : layer_.shards()) {
     if (shard.dense_gradient != nullptr) continue;
     for (int rank = 0; rank < session_.ranks; ++rank) {
       const Block part = shard.pooled.of_samples(samples_of(session_, rank));
-      sent[rank] += kernels_.digest(shard.table, step, part).word();
+      sent[rank] += kernels_.checksum(shard.table, step, part).word();
     }
   }
   std::vector<uint64_t> received(session_.ranks);
@@ -86,7 +86,7 @@ int Checker::compare_vector_digests(int step) {
     const Piece& piece = plan_.pieces[i];
     if (piece.is_replica()) continue;
     received[piece.rank] +=
-        kernels_.digest(plan_.tables[piece.table], step, layer_.received(i)).word();
+        kernels_.checksum(plan_.tables[piece.table], step, layer_.received(i)).word();
   }
   const Waiting waiting(session_.progress, "the check of the results");
   const std::vector<uint64_t> promised = session_.team.trade(sent);
@@ -143,9 +143,9 @@ std::optional<Outcome> Checker::check_backward(int step) {
   return agree(step);
 }
 
-std::optional<Outcome> Checker::check_tables(const std::vector<ShardDigest>& digests) {
-  for (size_t i = 0; i < digests.size(); ++i) {
-    if (digests[i] != expected_[i]) {
+std::optional<Outcome> Checker::check_tables(const std::vector<ShardChecksum>& checksums) {
+  for (size_t i = 0; i < checksums.size(); ++i) {
+    if (checksums[i] != expected_[i]) {
       note(Link::tables, layer_.shards()[i].table, {1, 0, Mismatch::unknown_column});
     }
   }
@@ -174,7 +174,7 @@ std::string Checker::describe(const Finding& finding, int rank, int step) const 
                    mismatch.column, value_text(mismatch.actual, sizeof(float)).c_str(),
                    value_text(mismatch.expected, sizeof(float)).c_str());
   } else {
-    text += "the digest differs";
+    text += "the checksum differs";
   }
   if (finding.sender >= 0 && finding.sender != rank) {
     text += ", sent by " + rank_name(session_.hosts, finding.sender);
@@ -186,20 +186,22 @@ std::optional<Outcome> Checker::agree(int step) {
   if (!session_.any(finding_.mismatch.count != 0)) return std::nullopt;
   // Only the earliest broken link counts: the later ones follow from it.
   const std::vector<Finding> findings = session_.gather_values(finding_);
-  std::vector<Suspect> seers;
+  std::vector<Suspect> observers;
   for (int rank = 0; rank < session_.ranks; ++rank) {
     const Finding& finding = findings[rank];
     if (finding.mismatch.count == 0) continue;
-    if (!seers.empty() && finding.link < findings[seers.front().rank].link) seers.clear();
-    if (seers.empty() || finding.link == findings[seers.front().rank].link) {
-      seers.push_back({rank, "wrong", describe(finding, rank, step)});
+    if (!observers.empty() && finding.link < findings[observers.front().rank].link)
+      observers.clear();
+    if (observers.empty() || finding.link == findings[observers.front().rank].link) {
+      observers.push_back({rank, "wrong", describe(finding, rank, step)});
     }
   }
-  const int rank = seers.at(0).rank;
+  const int rank = observers.at(0).rank;
   const Finding& first = findings[rank];
   int sender = first.sender;
-  for (const Suspect& seer : seers) sender = findings[seer.rank].sender == sender ? sender : -1;
-  Outcome outcome = blame_for_wrong_data(session_.hosts, seers, sender, false);
+  for (const Suspect& observer : observers)
+    sender = findings[observer.rank].sender == sender ? sender : -1;
+  Outcome outcome = blame_for_wrong_data(session_.hosts, observers, sender, false);
   outcome.mismatch = {{"rank", Json::number(rank)},
                       {"node", Json::string(session_.hosts[rank])},
                       {"step", Json::number(step - session_.options.warmup + 1)}};

@@ -2,11 +2,11 @@
 //
 //   keys       the owner compares what it received with the generator
 //   lookup     the owner pools again, plainly, from its tables
-//   vectors    sender and receiver compare digests
+//   vectors    sender and receiver compare checksums
 //   output     the receiver combines the pieces again
 //   gradients  the owner compares what it received with the generator
-//   update     the owner forecasts a digest of every touched row, and compares afterwards
-//   tables     at the end, each shard's digest must be its first plus all forecast changes
+//   update     the owner predicts the checksum of every touched row, and compares afterwards
+//   tables     at the end, each shard's checksum must be its first plus all predicted changes
 //
 // Every rank calls each check, and all get the same outcome.
 #pragma once
@@ -20,14 +20,14 @@ class Checker {
   Checker(const Session& session, const Plan& plan, const Layer& layer)
       : session_(session), plan_(plan), layer_(layer), kernels_(session.device.embedding()) {}
 
-  /// The shards' digests before the first checked step.
-  void start_from(std::vector<ShardDigest> digests) { expected_ = std::move(digests); }
+  /// The shards' checksums before the first checked step.
+  void start_from(std::vector<ShardChecksum> checksums) { expected_ = std::move(checksums); }
 
   /// `step` counts from the first warm-up step.
   std::optional<Outcome> check_forward(int step);
   void predict_update(int step);
   std::optional<Outcome> check_backward(int step);
-  std::optional<Outcome> check_tables(const std::vector<ShardDigest>& digests);
+  std::optional<Outcome> check_tables(const std::vector<ShardChecksum>& checksums);
 
  private:
   enum class Link { keys, lookup, vectors, output, gradients, update, tables };
@@ -41,7 +41,7 @@ class Checker {
 
   void note(Link link, const Table& table, const Mismatch& mismatch);
   /// Returns the first rank whose vectors did not arrive as they were sent, or -1.
-  int compare_vector_digests(int step);
+  int compare_vector_checksums(int step);
   /// Has one sender repeat its vectors over the team's channel, to find the element.
   void locate_vector_damage(int bad_sender);
   [[nodiscard]] std::string describe(const Finding& finding, int rank, int step) const;
@@ -51,7 +51,7 @@ class Checker {
   const Plan& plan_;
   const Layer& layer_;
   EmbeddingKernels& kernels_;
-  std::vector<ShardDigest> expected_;
+  std::vector<ShardChecksum> expected_;
   /// This rank's first.
   Finding finding_;
 };

@@ -40,12 +40,12 @@ class Training {
     session_.progress.set_loop("", nullptr, 0);
     if (wrong) return *wrong;
 
-    const std::vector<ShardDigest> digests = visit_tables("the tables' digest", false);
-    if (session_.options.check != Check::none) wrong = checker_.check_tables(digests);
+    const std::vector<ShardChecksum> checksums = visit_tables("the tables' checksum", false);
+    if (session_.options.check != Check::none) wrong = checker_.check_tables(checksums);
     if (wrong) return *wrong;
     if (auto failure = session_.check_path(true)) return *failure;
     report_measurements(session_, plan_, measured_);
-    report_checksum(digests);
+    report_checksum(checksums);
     layer_.release();  // The search for stragglers makes communicators, which need memory.
     const bool all = session_.options.check == Check::all;
     return session_.pass(
@@ -54,23 +54,23 @@ class Training {
   }
 
  private:
-  /// Digests the shards, after setting them up if asked. It goes a gibibyte at a time with a
-  /// barrier between, so that large tables do not look like a hang.
-  std::vector<ShardDigest> visit_tables(const char* name, bool initialise) {
+  /// Takes the shards' checksums, after setting them up if asked. It goes a gibibyte at a time with
+  /// a barrier between, so that large tables do not look like a hang.
+  std::vector<ShardChecksum> visit_tables(const char* name, bool initialise) {
     const std::vector<Shard>& shards = layer_.shards();
     const double most_bytes =
         percentile(session_.gather_values(static_cast<double>(layer_.bytes_needed())), 1);
     const auto slices = static_cast<uint64_t>(most_bytes * 0x1p-30) + 1;
-    std::vector<ShardDigest> digests(shards.size());
+    std::vector<ShardChecksum> checksums(shards.size());
     for (uint64_t slice = 0; slice < slices; ++slice) {
       for (size_t i = 0; i < shards.size(); ++i) {
         const Range rows = shards[i].rows.part(slice, slices);
-        digests[i] +=
-            initialise ? kernels_.initialise(shards[i], rows) : kernels_.digest(shards[i], rows);
+        checksums[i] +=
+            initialise ? kernels_.initialise(shards[i], rows) : kernels_.checksum(shards[i], rows);
       }
       session_.barrier(name);
     }
-    return digests;
+    return checksums;
   }
 
   /// Warm-up steps are the negative ones.
@@ -81,7 +81,7 @@ class Training {
     session_.progress.set_iteration(step);
     if (step == 0) pace_.start();
     if (checked && session_.options.check == Check::last) {
-      checker_.start_from(visit_tables("the tables' digest", false));
+      checker_.start_from(visit_tables("the tables' checksum", false));
     }
 
     PhaseTimes times{};
@@ -91,7 +91,7 @@ class Training {
     layer_.forward(step >= 0, times);
     if (drilled) session_.drill.corrupt(session_.device, layer_.output(0).data);
     for (const Table& table : plan_.tables) {
-      outputs_ += kernels_.digest(table, count, layer_.output(table.index));
+      outputs_ += kernels_.checksum(table, count, layer_.output(table.index));
     }
     if (checked) {
       if (std::optional<Outcome> wrong = checker_.check_forward(count)) return wrong;
@@ -110,21 +110,21 @@ class Training {
   }
 
   /// Every output of every step, and every final weight and state, each counted once.
-  void report_checksum(const std::vector<ShardDigest>& digests) const {
-    Digest mine = outputs_;
-    for (size_t i = 0; i < digests.size(); ++i) {
+  void report_checksum(const std::vector<ShardChecksum>& checksums) const {
+    Checksum mine = outputs_;
+    for (size_t i = 0; i < checksums.size(); ++i) {
       const Shard& shard = layer_.shards()[i];
       if (shard.dense_gradient != nullptr && session_.rank != 0) continue;
-      mine += digests[i].weights;
+      mine += checksums[i].weights;
       if (shard.optimizer == Optimizer::adagrad || shard.columns.first == 0) {
-        mine += digests[i].state;
+        mine += checksums[i].state;
       }
     }
-    Digest total;
-    for (const Digest part : session_.gather_values(mine)) total += part;
-    const std::string checksum = format("%016" PRIx64, total.word());
-    session_.reporter.set("checksum", Json::string(checksum));
-    session_.print(format("  %-12s %s", "checksum", checksum.c_str()));
+    Checksum total;
+    for (const Checksum part : session_.gather_values(mine)) total += part;
+    const std::string text = format("%016" PRIx64, total.word());
+    session_.reporter.set("checksum", Json::string(text));
+    session_.print(format("  %-12s %s", "checksum", text.c_str()));
   }
 
   const Session& session_;
@@ -135,7 +135,7 @@ class Training {
   Checker checker_;
   PaceMeter pace_;
   Measurements measured_;
-  Digest outputs_;
+  Checksum outputs_;
 };
 
 }  // namespace

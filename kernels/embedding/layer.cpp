@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backend/forecast.hpp"
+#include "backend/expected_row.hpp"
 
 namespace hpclaunch::workload {
 namespace {
@@ -83,7 +83,7 @@ uint64_t Layer::bytes_needed() const {
     touched_rows += std::min<uint64_t>(keys, shard.rows.count);
   }
   return arena_bytes_ + session_.device.embedding().sort_bytes(most_keys, all_keys) +
-         touched_rows * sizeof(RowForecast) +
+         touched_rows * sizeof(ExpectedRow) +
          session_.communicator.scratch_bytes(Collective::allreduce, true,
                                              dense_count_ * sizeof(float));
 }

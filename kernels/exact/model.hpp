@@ -29,7 +29,7 @@ struct Table {
   float weight_limit;
 };
 
-enum class Stream { weights, keys, gradients, weight_digest, state_digest, output_digest };
+enum class Stream { weights, keys, gradients, weight_checksum, state_checksum, output_checksum };
 
 HPCLAUNCH_SHARED uint64_t stream_seed(const Table& table, Stream stream, uint64_t step = 0) {
   return derive(derive(table.seed, static_cast<uint64_t>(stream)), step);
@@ -114,7 +114,7 @@ HPCLAUNCH_SHARED float rowwise_state(const Table& table, float state, double squ
 
 /// A sum over elements, so equal however they are split up. One changed element always changes it,
 /// and the two halves together tell which element that was and what it should have been.
-struct Digest {
+struct Checksum {
   uint32_t hashes = 0;
   uint32_t bits = 0;
 
@@ -122,11 +122,11 @@ struct Digest {
     hashes += mix32((key + column * 0x9e3779b9U) ^ value_bits);
     bits += value_bits;
   }
-  HPCLAUNCH_SHARED void operator+=(Digest other) {
+  HPCLAUNCH_SHARED void operator+=(Checksum other) {
     hashes += other.hashes;
     bits += other.bits;
   }
-  HPCLAUNCH_SHARED void operator-=(Digest other) {
+  HPCLAUNCH_SHARED void operator-=(Checksum other) {
     hashes -= other.hashes;
     bits -= other.bits;
   }

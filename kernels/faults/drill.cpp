@@ -40,8 +40,8 @@ void Drill::corrupt(Device& device, void* element) const {
   device.write(element, &byte, 1);
 }
 
-std::optional<Outcome> refuse_aimless_drill(const std::optional<Injection>& injection,
-                                            const Hosts& hosts) {
+std::optional<Outcome> refuse_drill_without_target(const std::optional<Injection>& injection,
+                                                   const Hosts& hosts) {
   if (!injection) return std::nullopt;
   const int ranks = static_cast<int>(hosts.size());
   for (int rank = 0; rank < ranks; ++rank) {

@@ -27,7 +27,7 @@ class Drill {
 };
 
 /// A drill that aims at no rank would pass, and prove nothing.
-std::optional<Outcome> refuse_aimless_drill(const std::optional<Injection>& injection,
-                                            const Hosts& hosts);
+std::optional<Outcome> refuse_drill_without_target(const std::optional<Injection>& injection,
+                                                   const Hosts& hosts);
 
 }  // namespace hpclaunch::workload

@@ -33,16 +33,16 @@ std::string LostPeers::common_node() const {
   if (losses_.empty()) return "";
   std::vector<std::string> common;
   for (const std::string& node : {losses_.begin()->first, losses_.begin()->second}) {
-    size_t as_witness = 0;
+    size_t as_reporter = 0;
     size_t as_peer = 0;
-    for (const auto& [witness, peer] : losses_) {
-      as_witness += witness == node ? 1 : 0;
+    for (const auto& [reporter, peer] : losses_) {
+      as_reporter += reporter == node ? 1 : 0;
       as_peer += peer == node ? 1 : 0;
     }
-    if (as_witness + as_peer < losses_.size()) continue;
+    if (as_reporter + as_peer < losses_.size()) continue;
     // A node that only reports losses may be the one good node among them. And every rank starts by
     // calling rank 0, so a firewall on all nodes has them all name that one.
-    const bool is_proof = as_peer > 0 && (as_witness > 0 || node != hosts_.front());
+    const bool is_proof = as_peer > 0 && (as_reporter > 0 || node != hosts_.front());
     const bool is_node = std::find(hosts_.begin(), hosts_.end(), node) != hosts_.end();
     common.push_back(is_proof && is_node ? node : "");
   }

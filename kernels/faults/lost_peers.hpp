@@ -1,5 +1,5 @@
 // NCCL reports a dead link to the ranks that can no longer reach a peer, and names the peer. Either
-// end may be at fault, or the network between them, so one such report accuses nobody.
+// end may be at fault, or the network between them, so one such report blames nobody.
 #pragma once
 
 #include <set>
@@ -26,7 +26,7 @@ class LostPeers {
   [[nodiscard]] std::string common_node() const;
 
   const Hosts& hosts_;
-  /// The witness's node, and then the peer's, or its address where no one node has that.
+  /// The reporter's node, and then the peer's, or its address where no one node has that.
   std::set<std::pair<std::string, std::string>> losses_;
 };
 

@@ -81,7 +81,7 @@ std::optional<Outcome> judge_networks(const RollCall& roll) {
                         true});
   }
   if (suspects.empty()) return std::nullopt;
-  return failure_of("sockets", accusation(roll.hosts, suspects), suspects);
+  return failure_of("sockets", describe_suspects(roll.hosts, suspects), suspects);
 }
 
 /// The ranks with an error of their own, unless every node has one.
@@ -93,10 +93,10 @@ Outcome judge_local_errors(const RollCall& roll, const std::vector<const Note*>&
     nodes.insert(note->node);
   }
   if (nodes.size() > 1 && nodes == std::set<std::string>(roll.hosts.begin(), roll.hosts.end())) {
-    return failure_of("setup", accusation(roll.hosts, {suspects.front()}) +
+    return failure_of("setup", describe_suspects(roll.hosts, {suspects.front()}) +
                                    "; every node failed, so suspect what they share");
   }
-  return {Verdict::failed, accusation(roll.hosts, suspects), suspects};
+  return {Verdict::failed, describe_suspects(roll.hosts, suspects), suspects};
 }
 
 Outcome judge_failure(const RollCall& roll, const Note& first) {
@@ -112,10 +112,10 @@ Outcome judge_failure(const RollCall& roll, const Note& first) {
   };
   // At position 0 the rank has talked to no other, so no other caused its error. The silent ranks
   // may just not have started yet.
-  if (roll.heard_by_all && !roll.others_finished && first.position != 0) {
+  if (roll.all_see_board && !roll.others_finished && first.position != 0) {
     const std::vector<Suspect> silent = silent_ranks(
         roll, "failed", "is dead or cut off: it does not answer, and " + account_of(first));
-    if (!silent.empty()) return {Verdict::failed, accusation(roll.hosts, silent), silent};
+    if (!silent.empty()) return {Verdict::failed, describe_suspects(roll.hosts, silent), silent};
   }
   if (auto mixed = judge_networks(roll)) return *mixed;
   if (const auto failed = with_error(ErrorOrigin::setup); !failed.empty()) {
@@ -206,23 +206,23 @@ Outcome judge(const RollCall& roll) {
     if (!note.error.empty()) return judge_failure(roll, note);
   }
   const Note* waiter = first_waiter(roll.notes);
-  const Note& witness = waiter != nullptr ? *waiter : roll.notes.front();
+  const Note& example = waiter != nullptr ? *waiter : roll.notes.front();
   const std::string waited =
-      format("%s waited %gs in %s", rank_name(roll.hosts, witness.rank).c_str(),
-             roll.timeout_seconds, witness.activity.c_str());
+      format("%s waited %gs in %s", rank_name(roll.hosts, example.rank).c_str(),
+             roll.timeout_seconds, example.activity.c_str());
   std::vector<Suspect> suspects;
   if (roll.others_finished) {
     for (const Note& note : roll.notes) {
       suspects.push_back(
           {note.rank, "hung", format("did not finish shutdown within %gs", roll.timeout_seconds)});
     }
-    return {Verdict::hung, accusation(roll.hosts, suspects), suspects};
+    return {Verdict::hung, describe_suspects(roll.hosts, suspects), suspects};
   }
-  if (roll.heard_by_all) {
+  if (roll.all_see_board) {
     suspects = silent_ranks(roll, "hung",
                             format("did not arrive at %s within %gs, and does not answer: it is "
                                    "stopped, dead or cut off",
-                                   witness.activity.c_str(), roll.timeout_seconds));
+                                   example.activity.c_str(), roll.timeout_seconds));
   }
   for (Suspect& absent : absent_ranks(roll, waiter)) suspects.push_back(std::move(absent));
   if (suspects.empty() && roll.notes.size() < roll.hosts.size()) {
@@ -233,10 +233,10 @@ Outcome judge(const RollCall& roll) {
   if (suspects.empty()) {
     if (auto mixed = judge_networks(roll)) return *mixed;
     // A rank that cannot connect is left behind by the others, through no fault of its own.
-    if (LostPeers(roll).empty()) suspects = stuck_ranks(roll, witness);
+    if (LostPeers(roll).empty()) suspects = stuck_ranks(roll, example);
   }
   if (suspects.empty()) return judge_standstill(roll, waited);
-  return {Verdict::hung, accusation(roll.hosts, suspects), suspects};
+  return {Verdict::hung, describe_suspects(roll.hosts, suspects), suspects};
 }
 
 }  // namespace hpclaunch::workload

@@ -38,7 +38,7 @@ struct RollCall {
   Hosts hosts;
   double timeout_seconds = 0;
   /// Whether every rank could have left a note. If not, silence proves nothing.
-  bool heard_by_all = true;
+  bool all_see_board = true;
   /// The silent ranks have shut down and gone, and those with notes were left behind.
   bool others_finished = false;
 };

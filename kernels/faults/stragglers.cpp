@@ -10,35 +10,35 @@ namespace {
 
 /// A rank stands out when its figure is `ratio` times the typical rank's, and above it by both
 /// `seconds` and `share` of its wall time.
-struct Bar {
-  double Pace::*figure;
+struct Threshold {
+  double Pace::*measure;
   double ratio;
   double seconds;
   double share;
   const char* reason;
 };
 
-constexpr Bar bars[] = {
+constexpr Threshold thresholds[] = {
     {&Pace::stalled, 4, 0.04, 0.05, "was asleep or stopped for"},
     {&Pace::starved, 4, 1, 0.3, "waited for a CPU for"},
     {&Pace::alone, 2.5, 10e-6, 0, "computes slowly: a fixed piece of work took"},
 };
 
-std::vector<Suspect> outliers(const std::vector<Pace>& paces, const Bar& bar) {
-  std::vector<double> figures;
-  figures.reserve(paces.size());
-  for (const Pace& pace : paces) figures.push_back(pace.*bar.figure);
-  const double typical = percentile(figures, 0.5);
+std::vector<Suspect> outliers(const std::vector<Pace>& paces, const Threshold& threshold) {
+  std::vector<double> values;
+  values.reserve(paces.size());
+  for (const Pace& pace : paces) values.push_back(pace.*threshold.measure);
+  const double typical = percentile(values, 0.5);
   std::vector<Suspect> suspects;
   for (size_t rank = 0; rank < paces.size(); ++rank) {
-    const double excess = figures[rank] - typical;
-    if (figures[rank] < bar.ratio * typical || excess < bar.seconds ||
-        excess < bar.share * paces[rank].wall) {
+    const double excess = values[rank] - typical;
+    if (values[rank] < threshold.ratio * typical || excess < threshold.seconds ||
+        excess < threshold.share * paces[rank].wall) {
       continue;
     }
     suspects.push_back({static_cast<int>(rank), "slow",
                         format("is the straggler: it %s %.3f ms, against %.3f ms on a typical rank",
-                               bar.reason, figures[rank] * 1e3, typical * 1e3)});
+                               threshold.reason, values[rank] * 1e3, typical * 1e3)});
   }
   return suspects;
 }
@@ -55,10 +55,10 @@ void add_slow_links(const std::vector<Pace>& paces, const std::vector<int>& ring
   const double fast = percentile(links, 0.25);
   // A ring across nodes is a rail. On one that is known to be slow, a NIC at half speed is enough.
   const double ratio = paces[ring.front()].on_slow_rail ? 1.4 : 3;
-  const double bar = ratio * fast + (crowded ? 50e-3 : 50e-6);
+  const double threshold = ratio * fast + (crowded ? 50e-3 : 50e-6);
   const size_t length = ring.size();
   const auto between_slow_links = [&](size_t i) {
-    return links[i % length] > bar && links[(i + length - 1) % length] > bar;
+    return links[i % length] > threshold && links[(i + length - 1) % length] > threshold;
   };
   for (size_t i = 0; i < length; ++i) {
     // One that sits between two slow ranks is explained by them.
@@ -97,8 +97,8 @@ std::vector<std::vector<int>> probe_rings(const Hosts& hosts) {
 
 std::vector<Suspect> find_stragglers(const std::vector<Pace>& paces, const Hosts& hosts) {
   // The first evidence that names anyone decides, since a stalled rank slows its links too.
-  for (const Bar& bar : bars) {
-    std::vector<Suspect> suspects = outliers(paces, bar);
+  for (const Threshold& threshold : thresholds) {
+    std::vector<Suspect> suspects = outliers(paces, threshold);
     if (!suspects.empty()) return suspects;
   }
   std::vector<Suspect> suspects;

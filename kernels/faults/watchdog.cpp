@@ -68,7 +68,7 @@ Watchdog::Watchdog(const Options& options, const Launch& launch, Progress& progr
       aborts_(aborts),
       nccl_log_(nccl_log),
       rank_(launch.rank),
-      heard_by_all_(!launch.id.empty()),
+      all_see_board_(!launch.id.empty()),
       board_(options, !launch.id.empty() ? launch.id
                                          : format("%s-%d-%.0f", launch.node.c_str(), getpid(),
                                                   monotonic_seconds())) {
@@ -82,11 +82,11 @@ Board Watchdog::board() const {
   return board_;
 }
 
-void Watchdog::set_team(int rank, const Board& board, bool heard_by_all) {
+void Watchdog::set_team(int rank, const Board& board, bool all_see_board) {
   const std::lock_guard lock(board_mutex_);
   rank_ = rank;
   board_ = board;
-  heard_by_all_ = heard_by_all;
+  all_see_board_ = all_see_board;
 }
 
 void Watchdog::fail(const std::string& problem) { report_own_fault("failed: " + problem, 0); }
@@ -173,8 +173,8 @@ RollCall Watchdog::call_roll(const Note& note, double seconds) const {
   if (posted) {
     wait_until([&] { return meeting.note_count() >= ranks || meeting.is_claimed(); }, seconds);
   }
-  RollCall roll{{}, {}, options_.timeout_seconds, posted && heard_by_all_};
-  roll.others_finished = shutting_down_ && roll.heard_by_all && !meeting.has_marker();
+  RollCall roll{{}, {}, options_.timeout_seconds, posted && all_see_board_};
+  roll.others_finished = shutting_down_ && roll.all_see_board && !meeting.has_marker();
   return roll;
 }
 
@@ -196,7 +196,7 @@ void Watchdog::report_stall(bool asleep, const CommunicationError& error) {
   const bool reported = report_once([&] { return judge_notes(roll, note); });
   aborts_.rank();
   // A stopped rank cannot exit, and plain srun would wait for it until the walltime.
-  if (reported && board().note_count() < reporter_.hosts().size() && roll.heard_by_all) {
+  if (reported && board().note_count() < reporter_.hosts().size() && roll.all_see_board) {
     alarm(3);
     aborts_.job();
   }
@@ -215,7 +215,7 @@ void Watchdog::terminate() {
       own_note(false, CommunicationError("it was told to terminate", ErrorOrigin::remote));
   const RollCall roll = call_roll(note, last_call_seconds);
   const size_t answers = meeting.note_count();
-  if (roll.heard_by_all && answers < ranks && 2 * answers >= ranks) {
+  if (roll.all_see_board && answers < ranks && 2 * answers >= ranks) {
     report_once([&] { return judge_notes(roll, note); });
   } else if (answers > 0 && meeting.claim_report()) {
     sleep_seconds(3 * tick_seconds);  // Until the others have seen it.
@@ -228,7 +228,7 @@ void Watchdog::report_own_fault(const std::string& reason, int signal) {
   take_charge();
   report_once([&] {
     const std::vector<Suspect> suspects{{rank_, "failed", reason}};
-    return Outcome{Verdict::failed, accusation(reporter_.hosts(), suspects), suspects};
+    return Outcome{Verdict::failed, describe_suspects(reporter_.hosts(), suspects), suspects};
   });
   if (signal != 0) die_of(signal);
   aborts_.rank();

@@ -37,7 +37,7 @@ class Watchdog {
   [[nodiscard]] Board board() const;
 
   /// Once the ranks have met and agreed on a board.
-  void set_team(int rank, const Board& board, bool heard_by_all);
+  void set_team(int rank, const Board& board, bool all_see_board);
 
   /// From here on, a board with no marker means that other ranks have finished.
   void begin_shutdown() { shutting_down_ = true; }
@@ -76,7 +76,7 @@ class Watchdog {
   std::atomic<bool> in_charge_{false};
   std::atomic<bool> shutting_down_{false};
   std::atomic<int> rank_;
-  std::atomic<bool> heard_by_all_;
+  std::atomic<bool> all_see_board_;
   mutable std::mutex board_mutex_;
   Board board_;
 };

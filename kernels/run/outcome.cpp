@@ -21,7 +21,7 @@ std::string rank_name(const Hosts& hosts, int rank) {
   return format("rank %d on %s", rank, known ? hosts[rank].c_str() : "an unknown node");
 }
 
-std::string accusation(const Hosts& hosts, const std::vector<Suspect>& suspects) {
+std::string describe_suspects(const Hosts& hosts, const std::vector<Suspect>& suspects) {
   constexpr size_t most_named = 4;
   std::string text = rank_name(hosts, suspects.front().rank) + " " + suspects.front().reason;
   for (size_t i = 1; i < suspects.size() && i < most_named; ++i) {
@@ -33,7 +33,7 @@ std::string accusation(const Hosts& hosts, const std::vector<Suspect>& suspects)
 
 Outcome blame_for_wrong_data(const Hosts& hosts, std::vector<Suspect> receivers, int sender,
                              bool is_forwarded) {
-  std::string reason = accusation(hosts, receivers);
+  std::string reason = describe_suspects(hosts, receivers);
   if (receivers.size() == 1) return {Verdict::wrong, reason, receivers};
   reason += "; the data cannot tell whose fault it is";
   if (sender < 0) return {Verdict::wrong, reason, receivers};
@@ -52,7 +52,8 @@ Outcome blame_for_wrong_data(const Hosts& hosts, std::vector<Suspect> receivers,
   // to. Neither is the sender's fault.
   if (sender_saw_it || (!is_forwarded && (nodes.size() > 1 || remote_receivers == 0))) {
     return {Verdict::wrong,
-            accusation(hosts, {by_sender}) + "; " + accusation(hosts, {receivers.front()}),
+            describe_suspects(hosts, {by_sender}) + "; " +
+                describe_suspects(hosts, {receivers.front()}),
             {by_sender}};
   }
   // The sender stays a suspect unless its data reached a rank on another node intact.

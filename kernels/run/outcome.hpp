@@ -44,7 +44,7 @@ using Hosts = std::vector<std::string>;
 std::string rank_name(const Hosts& hosts, int rank);
 
 /// The first suspect and its reason, and then the names of a few more.
-std::string accusation(const Hosts& hosts, const std::vector<Suspect>& suspects);
+std::string describe_suspects(const Hosts& hosts, const std::vector<Suspect>& suspects);
 
 /// The `wrong` outcome when `receivers` saw wrong data, all of it from the rank `sender`; -1 when
 /// they have no sender in common. `is_forwarded` says that other ranks may have passed the data on,

@@ -28,7 +28,7 @@ class Reporter {
   [[nodiscard]] Hosts hosts() const;
   /// Adds the variables that NCCL has read from its configuration files since the program started.
   void update_settings();
-  /// For something that spoils the figures and not the verdict. It is printed too.
+  /// For something that spoils the values and not the verdict. It is printed too.
   void warn(const std::string& warning);
   void set_gpu(int rank, const GpuName& gpu);
   [[nodiscard]] std::optional<GpuName> gpu_of(int rank) const;

@@ -108,7 +108,7 @@ std::optional<Outcome> Session::check_path(bool is_final) const {
 
 Outcome Session::pass(const std::string& checked, std::vector<Suspect> stragglers) const {
   std::string reason = options.check == Check::none ? "values were not checked" : checked;
-  if (!stragglers.empty()) reason = accusation(hosts, stragglers) + "; " + reason;
+  if (!stragglers.empty()) reason = describe_suspects(hosts, stragglers) + "; " + reason;
   return {Verdict::passed, reason, std::move(stragglers)};
 }
 

@@ -80,7 +80,7 @@ TEST(EmulatedFaults, AStartUpThatHangsIsEnded) {
 
 const std::string patient_alltoall = "alltoall --sizes 64 --timeout 1h";
 
-TEST(EmulatedFaults, ADeadLinkFailsAtOnceAndItsWitnessIsNotAccused) {
+TEST(EmulatedFaults, ADeadLinkFailsAtOnceAndItsReporterIsNotBlamed) {
   const WorkloadRun run = run_emulated(3, patient_alltoall, fault_in_rank(0, "lost peer 2"));
   EXPECT_EQ(run.verdict, "failed");
   EXPECT_EQ(run.text("/cause"), "network");
@@ -89,13 +89,13 @@ TEST(EmulatedFaults, ADeadLinkFailsAtOnceAndItsWitnessIsNotAccused) {
   EXPECT_THAT(run.suspects, IsEmpty());
 }
 
-TEST(EmulatedFaults, TheNodeThatSeveralCannotReachIsAccused) {
+TEST(EmulatedFaults, TheNodeThatSeveralCannotReachIsBlamed) {
   const WorkloadRun run =
       run_emulated(3, patient_alltoall, in_ranks("[01]", "EMULATED_FAULT=lost peer 2"));
   EXPECT_THAT(run.suspects, ElementsAre("2@n2")) << run.reason;
 }
 
-TEST(EmulatedFaults, ARankWithAnErrorOfItsOwnIsAccusedBeforeItsWitnesses) {
+TEST(EmulatedFaults, ARankWithAnErrorOfItsOwnIsBlamedBeforeThoseThatReportIt) {
   const WorkloadRun run = run_emulated(
       2, patient_alltoall, fault_in_rank(0, "lost peer 1") + fault_in_rank(1, "broken nic"));
   EXPECT_THAT(run.suspects, ElementsAre("1@n1")) << run.reason;

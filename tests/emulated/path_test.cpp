@@ -40,7 +40,7 @@ TEST(EmulatedPath, IsInTheResultForOldAndNewNccl) {
   }
 }
 
-TEST(EmulatedPath, SocketsBesideAnActivePortFailAndAccuseNoNode) {
+TEST(EmulatedPath, SocketsBesideAnActivePortFailAndBlameNoNode) {
   const TempDir sysfs;
   const std::string fallen = on_cluster() + with_port(sysfs, "4: ACTIVE") + "EMULATED_NET=Socket ";
   for (const std::string& arguments : {one_call, std::string("embedding --rows 9 --batch 2")}) {

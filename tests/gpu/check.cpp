@@ -61,21 +61,21 @@ auto in_session(const Options& options, Device& device, const Work& work) {
   return work(Session{options, *team, device, communicator, progress, reporter, drill, {""}, 0, 1});
 }
 
-/// By kernel: a digest of all that it wrote.
+/// By kernel: a checksum of all that it wrote.
 std::map<std::string, RunRecord> train(const Session& session) {
   const EmbeddingOptions& model = session.options.embedding;
   EmbeddingKernels& kernels = session.device.embedding();
   const Plan plan = plan_embedding(session.options, 1);
   Layer layer(session, plan);
   layer.allocate();
-  std::map<std::string, RunRecord> digests;
-  const auto note = [&](const char* name, const ShardDigest& digest) {
-    digests[name] += digest.weights;
-    digests[name] += digest.state;
+  std::map<std::string, RunRecord> checksums;
+  const auto note = [&](const char* name, const ShardChecksum& checksum) {
+    checksums[name] += checksum.weights;
+    checksums[name] += checksum.state;
   };
   for (const Shard& shard : layer.shards()) {
     kernels.initialise(shard, shard.rows);
-    note("initialise", kernels.digest(shard, shard.rows));
+    note("initialise", kernels.checksum(shard, shard.rows));
   }
   for (int step = 0; step < model.steps; ++step) {
     PhaseTimes times{};
@@ -84,7 +84,7 @@ std::map<std::string, RunRecord> train(const Session& session) {
     for (size_t i = 0; i < layer.shards().size(); ++i) {
       const Shard& shard = layer.shards()[i];
       const auto note_block = [&](const char* name, const Block& block) {
-        digests[name] += kernels.digest(shard.table, step, block);
+        checksums[name] += kernels.checksum(shard.table, step, block);
       };
       note_block("keys", shard.keys);
       note_block("bags", {shard.bag_starts, 1, {0, shard.keys.samples.count + 1}, {0, 1}});
@@ -92,27 +92,28 @@ std::map<std::string, RunRecord> train(const Session& session) {
                  {shard.bag_rows, shard.table.pooling, shard.keys.samples, shard.keys.columns});
       note_block("lookup", shard.pooled);
       note_block("output", layer.output(shard.table.index));
-      note("forecast", kernels.predict_update(i, shard, step, static_cast<uint32_t>(model.batch)));
+      note("prediction",
+           kernels.predict_update(i, shard, step, static_cast<uint32_t>(model.batch)));
     }
     layer.draw_gradients(step);
     layer.backward(times);
     for (const Shard& shard : layer.shards()) {
-      digests["gradients"] += kernels.digest(shard.table, step, shard.gradients);
-      note("update", kernels.digest(shard, shard.rows));
+      checksums["gradients"] += kernels.checksum(shard.table, step, shard.gradients);
+      note("update", kernels.checksum(shard, shard.rows));
     }
   }
-  return digests;
+  return checksums;
 }
 
 bool compare_kernels(const Options& options, Device& cpu, Device& gpu) {
   const auto expected = in_session(options, cpu, train);
   const auto actual = in_session(options, gpu, train);
   bool all_equal = true;
-  for (const auto& [name, digest] : expected) {
+  for (const auto& [name, checksum] : expected) {
     const uint64_t found = actual.at(name).word();
-    all_equal &= found == digest.word();
-    std::printf("%-10s CPU %016" PRIx64 " GPU %016" PRIx64 "%s\n", name.c_str(), digest.word(),
-                found, found == digest.word() ? "" : " DIFFERENT");
+    all_equal &= found == checksum.word();
+    std::printf("%-10s CPU %016" PRIx64 " GPU %016" PRIx64 "%s\n", name.c_str(), checksum.word(),
+                found, found == checksum.word() ? "" : " DIFFERENT");
   }
   return all_equal;
 }

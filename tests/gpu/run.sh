@@ -86,11 +86,11 @@ check_output() {
   if grep -qF -- "$2" "$log"; then say ok "$1"; else fail "$1: no '$2'"; fi
 }
 
-# measure PROGRAM COMMAND...: sets $figure to what the awk PROGRAM finds in the output.
+# measure PROGRAM COMMAND...: sets $value to what the awk PROGRAM finds in the output.
 measure() {
-  figure=''
-  if attempt $MOST_SECONDS_A_STEP "${@:2}"; then figure=$(awk "$1" "$log" | tail -n 1); fi
-  [[ $figure =~ ^[0-9]+\.?[0-9]*$ ]] || fail "the measurement ${*:2}"
+  value=''
+  if attempt $MOST_SECONDS_A_STEP "${@:2}"; then value=$(awk "$1" "$log" | tail -n 1); fi
+  [[ $value =~ ^[0-9]+\.?[0-9]*$ ]] || fail "the measurement ${*:2}"
 }
 
 # goal NAME MINE PEER LEAST_RATIO
@@ -167,9 +167,9 @@ part_embedding() {
   local shape="--rows $rows --dim 128 --batch $batch --pooling 20"
   local embedding=("$program" embedding "${WORKLOAD[@]}" --tables 1 $shape -n "$repeats")
   measure '$1 == "lookup_bw" { print $2 }' "${embedding[@]}" || return
-  lookup=$figure uniform=$(awk '$1 == "update" { print $2 }' "$log")
+  lookup=$value uniform=$(awk '$1 == "update" { print $2 }' "$log")
   measure '{ print $1 }' "$gpu_check" copy "$bytes" &&
-    goal "lookup beside a device-to-device copy" "$lookup" "$figure" 0.9
+    goal "lookup beside a device-to-device copy" "$lookup" "$value" 0.9
   if attempt $MOST_SECONDS_A_STEP python3 "$root/tools/bench/workloads/gpu_lookup.py" $shape; then
     goal "lookup beside PyTorch's embedding_bag" "$lookup" "$(grep -E '^[0-9.]+$' "$log")" 1.2
   elif (($? == NO_GPU)) || ! command -v python3 >/dev/null; then
@@ -178,7 +178,7 @@ part_embedding() {
     fail "PyTorch's embedding_bag"
   fi
   measure '$1 == "update" { print $2 }' "${embedding[@]}" --keys zipf:3 &&
-    say "$measured" "update: $uniform ms with uniform keys, $figure ms when one row gets 75% of them"
+    say "$measured" "update: $uniform ms with uniform keys, $value ms when one row gets 75% of them"
 }
 
 # The best of three turns each. Both print the out-of-place algbw in their seventh column.
@@ -193,9 +193,9 @@ part_allreduce() {
   for _ in 1 2 3; do
     measure "$algbw" "$ranks" --one-node "$gpus" "$program" allreduce "${WORKLOAD[@]}" \
       "${sizes[@]}" || return
-    mine=$(printf '%s\n' "$mine" "$figure" | sort -g | tail -n 1)
+    mine=$(printf '%s\n' "$mine" "$value" | sort -g | tail -n 1)
     measure "$algbw" env NCCL_SOCKET_IFNAME=lo "$nccl_tests" -g "$gpus" "${sizes[@]}" || return
-    peer=$(printf '%s\n' "$peer" "$figure" | sort -g | tail -n 1)
+    peer=$(printf '%s\n' "$peer" "$value" | sort -g | tail -n 1)
   done
   goal "allreduce on $gpus GPUs beside nccl-tests" "$mine" "$peer" 0.97
 }

@@ -55,7 +55,7 @@ TEST(RollCall, BlamesNobodyWhenWaitersCannotBeToldApart) {
 
 TEST(RollCall, SilenceProvesNothingWithoutASharedFolder) {
   RollCall roll = roll_of({7, -1, -1, -1});
-  roll.heard_by_all = false;
+  roll.all_see_board = false;
   EXPECT_THAT(judge(roll).suspects, IsEmpty());
   EXPECT_THAT(judge(roll).reason, HasSubstr("--shared-dir"));
 }
@@ -87,11 +87,11 @@ TEST(RollCall, ARankThatNeverStartedIsPlacedOnTheNodeThatLacksATask) {
   EXPECT_THAT(complete_hosts(Hosts(4), cyclic, {}), ElementsAre("a", "b", "", "b"));
 }
 
-std::vector<int> stragglers_by(double Pace::*figure, const std::vector<double>& figures) {
-  std::vector<Pace> paces(figures.size(), {.wall = 4});
+std::vector<int> stragglers_by(double Pace::*measure, const std::vector<double>& values) {
+  std::vector<Pace> paces(values.size(), {.wall = 4});
   Hosts hosts;
   for (size_t rank = 0; rank < paces.size(); ++rank) {
-    paces[rank].*figure = figures[rank];
+    paces[rank].*measure = values[rank];
     hosts.push_back(std::to_string(rank));
   }
   return ranks_of(find_stragglers(paces, hosts));
@@ -147,8 +147,8 @@ TEST(WrongSums, AContributionIsNamedOnlyWhenTheEvidenceIsBeyondChance) {
 
 TEST(WrongSums, WhatEveryRankSawAndNoneExplainsIsSaidToBeUnknown) {
   const Outcome outcome =
-      judge_sightings(std::vector<Sighting>(4, {{1, 2, 0, false, 3, 4}, -1, {}, {}}), four_hosts,
-                      "allreduce", Collective::allreduce, DataType::f32);
+      judge_rank_checks(std::vector<RankCheck>(4, {{1, 2, 0, false, 3, 4}, -1, {}, {}}), four_hosts,
+                        "allreduce", Collective::allreduce, DataType::f32);
   EXPECT_THAT(ranks_of(outcome.suspects), ElementsAre(0, 1, 2, 3));
   EXPECT_THAT(outcome.reason, HasSubstr("the data cannot tell"));
 }
@@ -156,9 +156,9 @@ TEST(WrongSums, WhatEveryRankSawAndNoneExplainsIsSaidToBeUnknown) {
 /// The suspects when each of `receivers` has wrong data from rank 0.
 std::vector<int> blamed_for_data_of_rank_0(Collective collective, const Hosts& hosts,
                                            const std::vector<int>& receivers) {
-  std::vector<Sighting> sightings(hosts.size());
-  for (const int rank : receivers) sightings[rank] = {{1, 2, 0, false, 3, 4}, 0, {}, {}};
-  return ranks_of(judge_sightings(sightings, hosts, "", collective, DataType::f32).suspects);
+  std::vector<RankCheck> checks(hosts.size());
+  for (const int rank : receivers) checks[rank] = {{1, 2, 0, false, 3, 4}, 0, {}, {}};
+  return ranks_of(judge_rank_checks(checks, hosts, "", collective, DataType::f32).suspects);
 }
 
 TEST(WrongData, ASenderIsNotBlamedForWhatOneNodeReceives) {

@@ -209,7 +209,7 @@ TEST_F(OneShard, AnUpdateThatDoesNothingIsWrongInEveryRow) {
   EXPECT_EQ(kernels.compare_update(0, shard).count, 0U);
 }
 
-TEST_F(OneShard, TheDigestGivesBackWhatAWrongWeightOrStateShouldBe) {
+TEST_F(OneShard, TheChecksumGivesBackWhatAWrongWeightOrStateShouldBe) {
   kernels.update({shard});
   const float right_state = std::exchange(state[5 * dim + 1], 0.5F);
   EXPECT_THAT(kernels.compare_update(0, shard),

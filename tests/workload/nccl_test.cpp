@@ -137,8 +137,8 @@ Outcome verdict_on(const std::vector<std::pair<int, std::string>>& losses, bool 
   for (int rank = 0; rank < 4; ++rank) {
     Note note{rank, roll.hosts[rank], 7, false, "allreduce"};
     note.addresses = "172.17.0.1 10.0.0." + std::to_string(rank);
-    for (const auto& [witness, peer] : losses) {
-      if (witness != rank) continue;
+    for (const auto& [reporter, peer] : losses) {
+      if (reporter != rank) continue;
       note.error = "Got completion from peer " + peer + "<1> with status=12";
       note.origin = ErrorOrigin::remote;
     }
@@ -148,25 +148,25 @@ Outcome verdict_on(const std::vector<std::pair<int, std::string>>& losses, bool 
   return judge(roll);
 }
 
-TEST(LostLinks, OnlyANodeAtOneEndOfSeveralIsAccused) {
-  const auto accused = [](const std::vector<std::pair<int, std::string>>& losses) {
+TEST(LostLinks, OnlyANodeAtOneEndOfSeveralIsBlamed) {
+  const auto blamed = [](const std::vector<std::pair<int, std::string>>& losses) {
     std::string nodes;
     for (const Suspect& suspect : verdict_on(losses).suspects) nodes += "abcd"[suspect.rank];
     return nodes;
   };
-  EXPECT_EQ(accused({{1, "10.0.0.2"}, {2, "10.0.0.3"}}), "c");
-  EXPECT_EQ(accused({{0, "d.cluster"}, {1, "10.0.0.3"}}), "d");
-  EXPECT_EQ(accused({{0, "10.0.0.1"}, {3, "10.0.0.0"}}), "a");
-  EXPECT_EQ(accused({{1, "10.0.0.2"}}), "");
-  EXPECT_EQ(accused({{1, "10.0.0.2"}, {2, "10.0.0.1"}}), "");
-  EXPECT_EQ(accused({{0, "10.0.0.1"}, {2, "10.0.0.3"}}), "");
+  EXPECT_EQ(blamed({{1, "10.0.0.2"}, {2, "10.0.0.3"}}), "c");
+  EXPECT_EQ(blamed({{0, "d.cluster"}, {1, "10.0.0.3"}}), "d");
+  EXPECT_EQ(blamed({{0, "10.0.0.1"}, {3, "10.0.0.0"}}), "a");
+  EXPECT_EQ(blamed({{1, "10.0.0.2"}}), "");
+  EXPECT_EQ(blamed({{1, "10.0.0.2"}, {2, "10.0.0.1"}}), "");
+  EXPECT_EQ(blamed({{0, "10.0.0.1"}, {2, "10.0.0.3"}}), "");
   // All ranks call rank 0 first, and an address that all nodes have names none.
-  EXPECT_EQ(accused({{1, "10.0.0.0"}, {2, "10.0.0.0"}, {3, "10.0.0.0"}}), "");
-  EXPECT_EQ(accused({{1, "172.17.0.1"}, {2, "172.17.0.1"}}), "");
+  EXPECT_EQ(blamed({{1, "10.0.0.0"}, {2, "10.0.0.0"}, {3, "10.0.0.0"}}), "");
+  EXPECT_EQ(blamed({{1, "172.17.0.1"}, {2, "172.17.0.1"}}), "");
   EXPECT_THAT(verdict_on({{1, "10.0.0.2"}}, false).suspects, IsEmpty());
 }
 
-TEST(LostLinks, TheSameErrorOnEveryNodeAccusesNone) {
+TEST(LostLinks, TheSameErrorOnEveryNodeBlamesNone) {
   RollCall roll{{{0, "a", 1, false, "start-up", "no shared memory"},
                  {1, "b", 1, false, "start-up", "no shared memory"}},
                 {"a", "b"},

@@ -5,13 +5,13 @@
 
 namespace hpclaunch::workload {
 
-struct RowForecast {
+struct ExpectedRow {
   uint32_t row;
-  ShardDigest digest;
+  ShardChecksum checksum;
 };
 
-/// Names the wrong element, where only one is. The host must be able to read the forecast's row
+/// Names the wrong element, where only one is. The host must be able to read the expected row
 /// through `shard`.
-Mismatch explain_missed_forecast(const Shard& shard, const RowForecast& forecast);
+Mismatch explain_wrong_row(const Shard& shard, const ExpectedRow& expected_row);
 
 }  // namespace hpclaunch::workload
