@@ -24,8 +24,8 @@ if(NOT TARGET hpclaunch_workload_flags)
   add_subdirectory(flags)
 endif()
 
-# The inner loops. The program's figures stand for the hardware, so these are optimised in every
-# build type.
+# The inner loops. They must measure the hardware and not the compiler, so they are optimised in
+# every build type.
 add_library(hpclaunch_workload_loops OBJECT
   cpu/embedding.cpp cpu/row_uses.cpp cpu/simd_avx2.cpp cpu/simd_avx512.cpp cpu/simd_portable.cpp)
 

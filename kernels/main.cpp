@@ -27,7 +27,7 @@ Driver driver_of(const std::string& workload) {
   return drivers.at(workload);
 }
 
-/// Learns every rank's node, and whether all ranks see the watchdogs' board.
+/// Learns every rank's node, and whether all ranks see the shared folder where hangs are reported.
 Hosts meet(const Session& session, const Launch& launch, Watchdog& watchdog) {
   const Waiting waiting(session.progress, "start-up");
   Team& team = session.team;
@@ -65,7 +65,8 @@ Outcome run_workload(const Session& session, const std::string& library) {
   return driver_of(options.workload)(session);
 }
 
-/// A failure is written before shutdown, and a pass only after it.
+/// Shuts down. A failure is written first, so that a hang cannot hide it, and a pass last, since
+/// shutdown can still fail.
 int finish(const Outcome& outcome, const Session& session, Watchdog& watchdog) {
   const bool passed = outcome.verdict == Verdict::passed;
   if (!passed) session.reporter.settle(outcome);
@@ -145,7 +146,7 @@ int run_rank(const Options& options, const Launch& launch, Progress& progress, R
       }
     }
     const int code = run_rank(options, launch, progress, reporter, watchdog, nccl_log.get());
-    if (nccl_log) nccl_log->facts();  // Passes on its last lines.
+    if (nccl_log) nccl_log->facts();  // Forwards the log's last lines.
     std::exit(code);
   } catch (const CommunicationError& error) {
     watchdog.fail_in_call(error);

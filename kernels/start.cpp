@@ -14,7 +14,8 @@
 namespace hpclaunch::workload {
 namespace {
 
-/// Open MPI speaks only PMIx. Another MPI may not speak it at all, so for that only PMI is sure.
+/// Whether MPI is sure to find the other ranks. Open MPI needs PMIx. Another MPI may lack PMIx, so
+/// only PMI counts for it.
 bool mpi_finds_its_ranks(const Launch& launch) {
   if (mpi_needs_process_manager()) return launch.has_pmix;
   return !environment("PMI_RANK").empty() || !environment("PMI_FD").empty();
@@ -118,7 +119,7 @@ Connection connect_gpus(const Options& options, const Launch& launch, Progress& 
   hosts[rank] = launch.node;
   reporter.set_hosts(hosts);
 
-  // A rank that hangs in the driver is outside any Waiting, and so is blamed.
+  // Not inside a `Waiting`, so that a rank that hangs in the GPU driver is blamed for it.
   GpuOffer offer = offer_gpus(launch.node, rank == 0);
   offer.cpus = allowed_cpus();
   report_versions(reporter, offer, team != nullptr);

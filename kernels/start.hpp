@@ -10,15 +10,16 @@ namespace hpclaunch::workload {
 /// What `--backend auto` means here.
 Backend automatic_backend(const Launch& launch);
 
-/// What is bound to fail, on every rank alike.
+/// The failure, if this launch cannot work. Every rank finds the same without talking to the
+/// others.
 std::optional<Outcome> refusal(const Options& options, const Launch& launch);
 
-/// For a failure that every rank finds alike, before they can talk. Rank 0 speaks. The others hold
-/// back so that srun does not kill it first, and speak only if nothing has killed them by then.
+/// Reports a failure that every rank finds before they can talk, and exits. Rank 0 writes the
+/// result. The others wait 2 s first, since srun would kill rank 0 as soon as one of them exits.
 [[noreturn]] void fail_before_meeting(const Outcome& outcome, const Launch& launch,
                                       Reporter& reporter);
 
-/// In the order in which they depend on each other.
+/// Each member may use those before it, and so is destroyed before them.
 struct Connection {
   std::unique_ptr<Device> device;
   std::unique_ptr<Communicator> communicator;

@@ -16,8 +16,8 @@ namespace hpclaunch::workload {
 
 /// Where the library says that an error lies.
 enum class ErrorOrigin {
-  local,   ///< In this rank, unless it is the echo of another rank's death.
-  remote,  ///< In another rank, or on the way to it. This rank is only a reporter.
+  local,   ///< In this rank, unless another rank's death caused it.
+  remote,  ///< In another rank, or on the way to it. This rank only noticed it.
   setup,   ///< In how the job was set up, and in no rank.
 };
 
@@ -57,8 +57,8 @@ class Communicator {
   virtual void exchange(const void* input, const std::vector<uint64_t>& input_counts, void* output,
                         const std::vector<uint64_t>& output_counts, uint64_t most_words) = 0;
 
-  /// Before timed work on a device that queues it: has all ranks' devices start it at one moment,
-  /// and not before it has all been queued. That work is so many `calls`.
+  /// Call it before timing `calls` calls on a GPU. All ranks' GPUs then start them at the same
+  /// moment, and not before all are queued.
   virtual void line_up(int /*calls*/) {}
 
   /// Has a library that connects ranks on first use do so now, and take its memory for that.
@@ -84,7 +84,7 @@ class Communicator {
   /// Joins the ranks that give the same group.
   virtual std::unique_ptr<Communicator> split(int group) = 0;
 
-  /// The last call, made by all its ranks. After a failure it is left out.
+  /// The last call, made by all its ranks. Do not call it after a failure.
   virtual void close() {}
 };
 
@@ -99,7 +99,7 @@ class Team {
   virtual void sum(double* values, size_t count) = 0;
   /// Every rank's text, on every rank.
   virtual std::vector<std::string> gather(const std::string& text) = 0;
-  /// One word for each rank, and one back from each.
+  /// An all-to-all: sends one word to each rank, and returns one from each.
   virtual std::vector<uint64_t> trade(const std::vector<uint64_t>& words) = 0;
   /// The last call. A team that is destroyed without it does not wait for the other ranks.
   virtual void leave() = 0;

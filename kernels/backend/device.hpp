@@ -21,7 +21,7 @@ struct Mismatch {
   uint64_t index = 0;  ///< The element; in the embedding, the sample or the row.
   uint32_t column = 0;
   bool in_state = false;  ///< In the optimizer's state, not in a weight.
-  /// Wide enough for every type.
+  /// A long double holds any value of any data type exactly.
   long double expected = 0;
   long double actual = 0;
 
@@ -46,12 +46,12 @@ class EmbeddingKernels {
   virtual void draw_keys(const Table& table, int step, const Block& keys) = 0;
   virtual void draw_gradients(const Table& table, int step, const Block& gradients) = 0;
 
-  /// In order. All blocks have the same samples. Copies to one block follow each other, and no
-  /// other blocks overlap.
+  /// Makes the copies in order. All blocks have the same samples. Copies to one block follow each
+  /// other, and no other blocks overlap.
   virtual void copy(const std::vector<BlockCopy>& copies) = 0;
-  /// From `keys` to `bag_rows` and `bag_starts`.
+  /// Picks the keys that each shard holds: reads `keys`, and writes `bag_rows` and `bag_starts`.
   virtual void select_keys(const std::vector<Shard>& shards) = 0;
-  /// From the bags to `pooled`, as sums.
+  /// Sums the rows of each bag (one sample's keys) into `pooled`.
   virtual void lookup(const std::vector<Shard>& shards) = 0;
   /// Merges the gradients of equal keys, and steps each row once. For a replica it only writes
   /// `dense_gradient`.
@@ -64,14 +64,14 @@ class EmbeddingKernels {
   virtual Mismatch compare_keys(const Table& table, int step, const Block& keys) = 0;
   virtual Mismatch compare_gradients(const Table& table, int step, const Block& gradients) = 0;
   virtual Mismatch compare_lookup(const Shard& shard, int step) = 0;
-  /// The output against the combination of the shards' parts of it.
+  /// Combines the shards' `parts` again, and compares `output` with that.
   virtual Mismatch compare_output(const Table& table, const Block& output,
                                   const std::vector<Block>& parts) = 0;
   /// Before an update: keeps a checksum of what each touched row must become, under `slot`. Returns
   /// what that adds to the shard's checksum.
   virtual ShardChecksum predict_update(size_t slot, const Shard& shard, int step,
                                        uint32_t batch) = 0;
-  /// After it. The count is of rows.
+  /// After the update: compares the rows with those checksums. The mismatch counts rows.
   virtual Mismatch compare_update(size_t slot, const Shard& shard) = 0;
 };
 
@@ -93,16 +93,16 @@ class Device {
 
   [[nodiscard]] virtual std::string description() const = 0;
   [[nodiscard]] virtual std::vector<MemoryPool> memory_pools() const = 0;
-  /// So many f32 make a short piece of work whose time still shows the device's speed.
+  /// How many f32 the search for stragglers works on: few, but enough to show the device's speed.
   [[nodiscard]] virtual uint64_t probe_elements() const = 0;
   virtual Buffer allocate(size_t bytes) = 0;
   virtual void set(void* data, uint8_t byte, size_t bytes) = 0;
   virtual void read(void* host, const void* data, size_t bytes) = 0;
   virtual void write(void* data, const void* host, size_t bytes) = 0;
 
-  /// Notes the time at which all earlier work is done.
+  /// Records in `slot` the time at which all earlier work is done.
   virtual void mark(int slot) = 0;
-  /// Waits for `to_slot`.
+  /// The time between two marks. Waits until the work before `to_slot` is done.
   virtual double seconds_between(int from_slot, int to_slot) = 0;
   /// Returns when all earlier work, communication included, is done.
   virtual void wait() = 0;

@@ -5,7 +5,7 @@
 
 namespace hpclaunch::workload {
 
-/// The team where there is no MPI: its messages take the same way as the measured ones.
+/// A team for runs without MPI. It sends its messages through `communicator`.
 std::unique_ptr<Team> device_team(Device& device, Communicator& communicator, int rank, int ranks);
 
 }  // namespace hpclaunch::workload

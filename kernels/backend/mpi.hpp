@@ -14,10 +14,10 @@ bool has_mpi();
 /// Starts MPI. Call it once.
 std::unique_ptr<Team> join_mpi_team();
 
-/// This rank's answer from rank 0. It needs the team.
+/// Sends `text` to rank 0, and returns its answer for this rank. Call `join_mpi_team` first.
 std::string ask_first_mpi_rank(const std::string& text, const Answerer& answerer);
 
-/// All ranks, over host memory. It needs the team, and must go before the team leaves.
+/// Joins all ranks, over host memory. Make it after the team, and destroy it before `Team::leave`.
 std::unique_ptr<Communicator> mpi_communicator(const Options& options);
 
 /// Has the launcher kill every rank. Returns if MPI is not running.

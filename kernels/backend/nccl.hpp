@@ -12,7 +12,8 @@ bool has_nccl();
 /// Whether this program runs its kernels on the tests' stand-in for a GPU.
 bool nccl_is_emulated();
 
-/// What this rank has to work with, or lacks. The first rank also opens the way for the others.
+/// This rank's GPUs and library versions, or why it cannot run. The first rank also makes the id
+/// that all ranks join NCCL with.
 GpuOffer offer_gpus(const std::string& node, bool is_first_rank);
 
 struct GpuBackend {

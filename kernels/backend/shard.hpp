@@ -68,7 +68,7 @@ struct Shard {
   /// Only in a replica: the merged gradient of every row, which the ranks sum.
   float* dense_gradient = nullptr;
 
-  /// Both count from the shard's first.
+  /// The row and column count from the shard's first.
   [[nodiscard]] HPCLAUNCH_SHARED float weight(size_t row, uint32_t column) const {
     const size_t element = row * columns.count + column;
     if (type == DataType::f32) return static_cast<const float*>(weights)[element];
@@ -84,7 +84,7 @@ struct Shard {
   }
 };
 
-/// Lets a kernel prefetch ahead with no test for the end.
+/// Spare entries after the last bag, so that a kernel can prefetch with no test for the end.
 constexpr uint32_t bag_padding = 64;
 
 struct ShardChecksum {

@@ -9,7 +9,7 @@
 namespace hpclaunch::workload {
 namespace {
 
-/// A guess fits by chance less than once in 2 to this power.
+/// A rank is blamed only if its fault explains the errors with a chance below 2^-16 of coincidence.
 constexpr double bits_of_proof = 16;
 
 /// What the flaw would add to a sum.
@@ -27,7 +27,7 @@ std::string element_text(const Mismatch& mismatch, DataType type) {
                 value_text(mismatch.expected, size_of(type)).c_str());
 }
 
-/// Ranks whose fault it is, though others saw it.
+/// The ranks whose input or contribution was wrong, whoever saw the wrong result.
 std::vector<Suspect> origins(const std::vector<RankCheck>& checks,
                              const std::vector<int>& observers, DataType type) {
   std::vector<Suspect> suspects;

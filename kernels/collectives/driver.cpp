@@ -15,15 +15,14 @@
 namespace hpclaunch::workload {
 namespace {
 
-/// No pattern of any type has an element made of this byte.
+/// Fills the output before a call. No right result of any type is made of this byte.
 constexpr uint8_t poison = 0x7f;
 /// As many as nccl-tests queues by default.
 constexpr int most_calls_in_batch = 20;
 /// Bounds the memory that --min-time takes.
 constexpr int most_iterations = 10'000'000;
 
-/// In place, the others overwrite their input, so only the first call of a batch has a known
-/// result.
+/// Whether repeated calls give the same result. In place, most collectives overwrite their input.
 bool can_repeat(const CollectiveCall& call) {
   return !call.in_place || call.collective == Collective::allgather ||
          call.collective == Collective::broadcast;
@@ -92,7 +91,7 @@ class Sweep {
     const bool runs_in_place = options_.placement != Placement::out_of_place;
     const uint64_t input_bytes = needs_input ? largest.input_bytes() : 0;
     const uint64_t output_bytes = runs_in_place ? largest.bytes() : largest.output_bytes();
-    // MPI's calls are split.
+    // MPI's calls are split at --max-count, which bounds MPI's own buffers.
     const uint64_t call_bytes = session_.options.backend == Backend::nccl
                                     ? largest.bytes()
                                     : std::min(largest.bytes(), session_.options.max_count *
@@ -177,8 +176,8 @@ class Sweep {
     return std::nullopt;
   }
 
-  /// By each group's fastest call, which a passing disturbance does not move. A slow node is a
-  /// suspect. A slow rail has the search for stragglers look closer.
+  /// Compares the groups by their fastest calls, which brief noise does not affect. A slow node is
+  /// a suspect. On a slow rail, the search for stragglers lowers its threshold.
   std::vector<Suspect> compare_groups() {
     std::vector<Suspect> suspects;
     if (groups_.size() == 1) return suspects;
@@ -292,7 +291,8 @@ class Sweep {
     return std::max(1, static_cast<int>(std::count(too_long_for.begin(), too_long_for.end(), 0.0)));
   }
 
-  /// The last round's result differs from this one's in every element, so it is poison enough.
+  /// Writes new input. An output that was just verified needs no poison, since it differs from the
+  /// next result in every element.
   void prepare(const Layout& layout, const CollectiveCall& call, bool needs_poison) {
     ++round_;
     if (needs_poison) device_.set(call.output, poison, layout.output_bytes());

@@ -15,7 +15,7 @@ struct CycleTimes {
   std::vector<double> singles;
   /// Of all those iterations, with their barriers and checks.
   double wall = 0;
-  /// For each call, where batches were timed.
+  /// The mean time of one call in the batches, if any were timed.
   std::optional<double> batched;
   int batched_calls = 0;
   bool from_graph = false;
@@ -41,7 +41,8 @@ struct Timing {
   double wall = 0;
 };
 
-/// Every rank makes the same calls. Its memory does not grow with the length of a soak.
+/// Collects the times of the cycles, in memory that does not grow with the length of a soak. Every
+/// rank must make the same calls.
 class Samples {
  public:
   explicit Samples(Placement placement) { timing_.placement = placement; }

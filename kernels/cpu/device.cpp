@@ -55,7 +55,7 @@ class CpuDevice final : public Device {
     if (mismatch.index == count) return {};
     mismatch.expected = value_at(pattern, first + mismatch.index);
     mismatch.actual = value_at(pattern.type, data, mismatch.index);
-    // At least one, even if a flickering bit reads well the second time.
+    // The first difference is not read again, since a flaky bit may then be right.
     mismatch.count = 1 + count_differences(pattern, first, {mismatch.index + 1, count}, data);
     return mismatch;
   }

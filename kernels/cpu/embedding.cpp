@@ -35,7 +35,7 @@ class CpuEmbeddingKernels final : public EmbeddingKernels {
       : simd_(simd), threads_(threads), scratch_(threads) {}
 
   [[nodiscard]] uint64_t sort_bytes(uint64_t most_keys, uint64_t /*all_keys*/) const override {
-    // Two buffers that may have doubled, and the keys themselves.
+    // Two sort buffers, each of which may have twice the capacity needed, and the keys.
     return 40 * most_keys;
   }
 

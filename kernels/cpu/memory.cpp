@@ -29,7 +29,7 @@ void add_cgroup_pools(const std::string& root, const CgroupFiles& files, std::st
     const std::optional<uint64_t> limit = number_after(read_text(folder + files.limit), "");
     struct stat status {};
     if (limit && stat(folder.c_str(), &status) == 0) {
-      // The page cache counts as used, and gives way.
+      // The usage includes the page cache, which the kernel frees on demand.
       const uint64_t usage = number_after(read_text(folder + files.usage), "").value_or(0);
       const uint64_t cache =
           number_after("\n" + read_text(folder + "memory.stat"), files.cache_label).value_or(0);

@@ -44,7 +44,7 @@ uint32_t fill_tile(const Pattern& pattern, uint64_t first, uint64_t most, void* 
   return count;
 }
 
-/// So that memory works while the hashes are computed.
+/// Fetches a later tile, so that memory is busy while the hashes are computed.
 HPCLAUNCH_SHARED void prefetch_tile(const void* data, size_t size, uint64_t done, uint64_t count) {
   const uint64_t ahead = done + uint64_t{4} * tile_elements;
   if (ahead + tile_elements > count) return;

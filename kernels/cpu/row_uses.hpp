@@ -16,7 +16,7 @@ class RowUses {
     if (uses_.size() <= count_ + length + bag_padding)
       uses_.resize(2 * (count_ + length) + bag_padding + 1);
     RowUse* next = uses_.data() + count_;
-    // No branch: where rows are split among ranks or threads, it would be a coin toss.
+    // No branch: where rows are split among ranks or threads, the CPU could not predict it.
     for (size_t i = 0; i < length; ++i) {
       *next = row_use(keys[i] - first_row, sample);
       next += keys[i] - wanted.first < wanted.count ? 1 : 0;

@@ -6,7 +6,7 @@
 
 namespace hpclaunch::workload {
 
-/// The widest table.
+/// The most columns that a table can have.
 constexpr uint32_t max_dim = 4096;
 
 /// One use of a row by a sample. In ascending order, equal rows are neighbours.
@@ -18,7 +18,7 @@ HPCLAUNCH_SHARED RowUse row_use(uint32_t row, uint32_t sample) {
 }
 HPCLAUNCH_SHARED uint32_t row_of(RowUse use) { return static_cast<uint32_t>(use >> 32); }
 
-/// Ends the uses, `bag_padding` times over. No shard has this row.
+/// Marks the end of the uses, and is repeated `bag_padding` times. No shard has this row.
 constexpr RowUse no_use = RowUse{~0U} << 32;
 
 struct SimdKernels {

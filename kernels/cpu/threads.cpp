@@ -37,7 +37,7 @@ void Threads::run(const std::function<void(int)>& work) {
   }
   wake_.notify_all();
   attempt(0);
-  // It polls, because a main thread that sleeps is taken for a straggler's.
+  // Polls, because a rank whose main thread sleeps would be reported as a straggler.
   while (busy_ != 0) std::this_thread::yield();
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }

@@ -1,6 +1,6 @@
 // The timed loops of a training step. They wait on memory, so each asks for rows well ahead.
 
-/// In keys.
+/// How far ahead rows are prefetched, in keys.
 constexpr uint32_t lookup_distance = 40;
 constexpr uint32_t update_distance = 12;
 static_assert(lookup_distance <= bag_padding && update_distance <= bag_padding);
@@ -86,7 +86,7 @@ HPCLAUNCH_SHARED void sum_bag(const Bag<Stored, Index>& bag, uint32_t columns, f
   }
 }
 
-/// Stores that bypass the cache pay when they fill whole lines of a large output.
+/// Stores that bypass the cache are faster when they fill whole lines of a large output.
 bool worth_streaming(const Block& block) {
   constexpr size_t floats_per_line = cache_line / sizeof(float);
   return reinterpret_cast<uintptr_t>(block.data) % cache_line == 0 &&

@@ -11,7 +11,7 @@ namespace {
 
 /// A group steps the rows whose runs start within so many uses.
 constexpr uint32_t uses_per_turn = 4;
-/// Left to itself, ptxas aims at more, and spills registers.
+/// Without this bound, ptxas aims at more blocks, and spills registers.
 constexpr int update_blocks_per_processor = 3;
 constexpr uint32_t least_log_chunk = 6;
 
@@ -133,7 +133,7 @@ __device__ void step_row(const Shard& shard, size_t row, const Group& group,
   for (uint32_t column = group.lane * Width; column < columns; column += group.lanes * Width) {
     const size_t element = row * columns + column;
     Stored* stored = static_cast<Stored*>(shard.weights) + element;
-    // These come from far away, and are on their way while the gradients are merged.
+    // These loads are slow, so they start before the gradients are merged.
     Pack<Stored, Width> weights = load<Width>(stored);
     Pack<float, Width> state{};
     if (each_has_state) state = load<Width>(shard.state + element);

@@ -144,7 +144,7 @@ class CudaEmbeddingKernels final : public EmbeddingKernels {
   void update(const std::vector<Shard>& shards) override {
     if (shards.empty()) return;
     const ShardBatch batch = batch_of(shards);
-    gpu_.wait_for(counted_);  // Long since done: the forward pass has been timed.
+    gpu_.wait_for(counted_);  // Returns at once: the forward pass has ended.
     const uint32_t count = *use_count_;
     const Use* sorted = sort_uses(gpu_, workspace_, batch.uses,
                                   spare_uses_.reserve<Use>(batch.keys), count, batch.rows - 1);

@@ -5,7 +5,8 @@ namespace hpclaunch::workload {
 namespace {
 
 constexpr uint32_t most_grid_rows = 65535;
-/// Left to itself, ptxas aims at more, and saves registers by keeping fewer rows in flight.
+/// Without this bound, ptxas aims at more blocks, and saves registers by keeping fewer rows in
+/// flight.
 constexpr int lookup_blocks_per_processor = 4;
 
 template <int Width>

@@ -14,7 +14,7 @@ void require_cuda(cudaError_t code, const char* call);
 
 #define HPCLAUNCH_CUDA(function, ...) require_cuda(function(__VA_ARGS__), #function)
 
-/// What it hands out must not outlive it.
+/// The buffers and events that it returns must not outlive it.
 class Gpu {
  public:
   using Event = std::shared_ptr<CUevent_st>;
@@ -39,9 +39,9 @@ class Gpu {
 
   void set(void* data, uint8_t byte, size_t bytes);
   void copy(void* to, const void* from, size_t bytes);
-  /// Waits.
+  /// Returns when the data has arrived.
   void read(void* host, const void* data, size_t bytes);
-  /// `host` is free again on return.
+  /// `host` may be reused on return.
   void write(void* data, const void* host, size_t bytes);
 
   void record(const Event& event);
@@ -68,7 +68,7 @@ class Gpu {
   std::function<void()> while_waiting_;
   uint32_t resident_threads_ = 0;
   std::pair<cudaError_t, const char*> failed_release_{cudaSuccess, ""};
-  /// A hold ends when the gate shows its ticket.
+  /// Counts the calls of `hold`. The stream goes on when the host writes this number to the gate.
   uint32_t ticket_ = 0;
   std::shared_ptr<CUstream_st> stream_;
   std::shared_ptr<uint32_t> gate_;

@@ -6,8 +6,8 @@ namespace {
 
 constexpr long long cycles_per_millisecond = 2'000'000;
 
-/// The limit keeps a call that waits for the GPU, such as NCCL making a connection, from a
-/// deadlock.
+/// Spins until the host opens the gate. `most_cycles` prevents a deadlock when the host waits for
+/// the GPU first, as NCCL does to make a connection.
 __global__ void gate_kernel(const volatile uint32_t* gate, uint32_t ticket, long long most_cycles) {
   if (threadIdx.x != 0) return;
   const long long start = clock64();

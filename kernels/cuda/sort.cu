@@ -12,7 +12,7 @@ template <typename Call>
 void with_workspace(const char* name, Scratch& workspace, const Call& call) {
   size_t bytes = 0;
   require_cuda(call(nullptr, bytes), name);
-  // Counts vary a little from step to step, and growing would stall a timed one.
+  // Reserves extra: the count varies from step to step, and growing would stall a timed step.
   size_t ample = size_t{1} << 20;
   while (ample < bytes) ample *= 2;
   require_cuda(call(workspace.reserve<std::byte>(ample), bytes), name);

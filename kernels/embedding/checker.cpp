@@ -184,7 +184,7 @@ std::string Checker::describe(const Finding& finding, int rank, int step) const 
 
 std::optional<Outcome> Checker::agree(int step) {
   if (!session_.any(finding_.mismatch.count != 0)) return std::nullopt;
-  // Only the earliest broken link counts: the later ones follow from it.
+  // Only the earliest wrong stage of the step counts, since it makes the later ones wrong too.
   const std::vector<Finding> findings = session_.gather_values(finding_);
   std::vector<Suspect> observers;
   for (int rank = 0; rank < session_.ranks; ++rank) {

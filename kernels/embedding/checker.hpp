@@ -52,7 +52,7 @@ class Checker {
   const Layer& layer_;
   EmbeddingKernels& kernels_;
   std::vector<ShardChecksum> expected_;
-  /// This rank's first.
+  /// The first mismatch that this rank found.
   Finding finding_;
 };
 

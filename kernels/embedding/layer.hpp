@@ -22,7 +22,7 @@ class Layer {
 
   [[nodiscard]] uint64_t bytes_needed() const;
   void allocate();
-  /// The last call.
+  /// Frees the device memory. Call nothing after it.
   void release() { memory_.reset(); }
 
   /// These two stand in for the data loader and the dense network, and are not timed. Gradients
@@ -30,7 +30,7 @@ class Layer {
   void draw_keys(int step);
   void draw_gradients(int step);
 
-  /// A slow drill strikes only a `timed` step.
+  /// The `slow` drill delays only a `timed` step.
   void forward(bool timed, PhaseTimes& times);
   void backward(PhaseTimes& times);
 
@@ -50,7 +50,7 @@ class Layer {
   /// Gives out addresses from `base`, and returns the bytes taken. With null it only counts.
   uint64_t lay_out(std::byte* base);
   void send_to_owners(const char* name, const Route& route, void* holder_side, void* owner_side);
-  /// From a mark to the next. A device that queues its work waits for the other ranks only here.
+  /// The time from `mark` to the next mark. On a GPU, this is where the host waits for other ranks.
   [[nodiscard]] double seconds_in(const char* exchange, int mark) const;
 
   const Session& session_;

@@ -41,7 +41,7 @@ Piece whole_table(const Table& table, int rank) {
   return {table.index, rank, {0, table.rows}, {0, table.dim}};
 }
 
-/// Shares of the whole model.
+/// A piece's or a rank's share of the whole model's lookups and memory.
 struct Load {
   double lookups = 0;
   double memory = 0;
@@ -113,7 +113,7 @@ class Planner {
     if (model.replicate_below != 0) {
       return uint64_t{table.rows} * table.dim * size_of(options_.type) < model.replicate_below;
     }
-    // Then summing its gradient moves less data than exchanging its vectors would.
+    // With so few rows, summing the gradient moves less data than exchanging vectors would.
     return model.sharding == Sharding::automatic && ranks_ > 1 &&
            uint64_t{table.rows} * ranks_ <= model.batch;
   }

@@ -14,7 +14,7 @@
 namespace hpclaunch::workload {
 namespace {
 
-/// Looks less often the longer it has waited, to spare the storage when thousands of ranks wait.
+/// Polls less often the longer it has waited, to spare the storage when thousands of ranks wait.
 template <typename Condition>
 void look_until(const Condition& is_there) {
   // Shorter than the watchdog's tick, so that a rank that waits does not look asleep.

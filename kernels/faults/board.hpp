@@ -1,5 +1,6 @@
-// A folder on shared storage where the watchdogs meet when a run stalls. It needs no MPI, so it
-// works before MPI has started and after it has broken. A healthy run leaves nothing behind.
+// The board: a folder on shared storage, where each rank's watchdog leaves a note when a run
+// stalls. It needs no MPI, so it works before MPI has started and after it has broken. A healthy
+// run leaves nothing behind.
 //
 //   offers/N   where there is no MPI: what rank N tells rank 0 at start-up
 //   answers/N  what rank 0 tells it in return
@@ -23,7 +24,8 @@ class Board {
   [[nodiscard]] const std::string& id() const { return id_; }
   [[nodiscard]] const std::string& path() const { return path_; }
 
-  /// This rank's answer from rank 0, once in a launch. It waits without end.
+  /// Sends `text` to rank 0, and returns its answer for this rank. Call it once. It has no
+  /// time-out.
   [[nodiscard]] std::string ask_first_rank(int rank, int ranks, const std::string& text,
                                            const Answerer& answerer) const;
   /// For one rank to call, when all are known to have their answers.
@@ -31,7 +33,7 @@ class Board {
 
   void set_marker() const;
   [[nodiscard]] bool has_marker() const { return has("marker"); }
-  /// Takes the folder too, unless there are notes.
+  /// Removes the folder too, unless it holds notes.
   void remove_marker() const;
 
   [[nodiscard]] bool post(const Note& note) const;

@@ -26,7 +26,7 @@ class Drill {
   std::optional<Injection> injection_;
 };
 
-/// A drill that aims at no rank would pass, and prove nothing.
+/// The usage error, if the drill matches no rank. Such a run would pass, and prove nothing.
 std::optional<Outcome> refuse_drill_without_target(const std::optional<Injection>& injection,
                                                    const Hosts& hosts);
 

@@ -26,7 +26,8 @@ class LostPeers {
   [[nodiscard]] std::string common_node() const;
 
   const Hosts& hosts_;
-  /// The reporter's node, and then the peer's, or its address where no one node has that.
+  /// The node that reported a loss, and the peer's node. The peer is given by its address when that
+  /// does not identify one node.
   std::set<std::pair<std::string, std::string>> losses_;
 };
 

@@ -34,8 +34,8 @@ double time_alone(Device& device, std::byte* buffer) {
   return best;
 }
 
-/// A ring's links take two turns, or three when their number is odd, so that no rank is in two at
-/// once. A link goes by the rank that it starts from. Returns the one for this turn, or -1.
+/// A ring's links are timed in two turns, or three when their number is odd, so that no rank is in
+/// two at once. Returns the first rank of the link that `rank` is part of in this turn, or -1.
 int link_in_turn(const std::vector<std::vector<int>>& rings, int rank, int turn) {
   for (const std::vector<int>& ring : rings) {
     for (size_t i = 0; i < ring.size(); ++i) {

@@ -1,4 +1,4 @@
-// Measures a rank's Pace.
+// Measures what the search for stragglers needs to know of one rank.
 #pragma once
 
 #include "faults/stragglers.hpp"

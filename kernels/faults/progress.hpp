@@ -23,7 +23,7 @@ class Progress {
   void set_loop(std::string context, const char* unit, int warmup);
   void set_iteration(int iteration) { iteration_.store(iteration, std::memory_order_relaxed); }
 
-  /// Once the watchdog has spoken, the run must not go on to pass: the next call never returns.
+  /// Once the watchdog reports a fault, the run must not pass: the next `Waiting` blocks for ever.
   void halt() { halted_ = true; }
   void stay_if_halted() const;
 

@@ -32,7 +32,7 @@ std::vector<Suspect> silent_ranks(const RollCall& roll, const char* kind,
   return suspects;
 }
 
-/// Those that are in their own work, and so keep the others waiting.
+/// The ranks that are outside any communication call, and so keep the others waiting.
 std::vector<Suspect> absent_ranks(const RollCall& roll, const Note* waiter) {
   std::vector<Suspect> suspects;
   for (const Note& note : roll.notes) {
@@ -46,7 +46,8 @@ std::vector<Suspect> absent_ranks(const RollCall& roll, const Note* waiter) {
   return suspects;
 }
 
-/// Where all are inside a call: a few that sleep while the rest poll, or one that the rest passed.
+/// The suspects when every rank is inside a call: the few that sleep while the rest poll, or else
+/// the one rank that is behind all others.
 std::vector<Suspect> stuck_ranks(const RollCall& roll, const Note& waiter) {
   std::vector<Suspect> sleepers;
   std::vector<Suspect> last;
@@ -132,7 +133,7 @@ Outcome judge_failure(const RollCall& roll, const Note& first) {
   return failure_of("network", lost.explain(account_of(first)), lost.suspects("failed"));
 }
 
-/// Where every rank waits in the same call.
+/// The outcome when every rank is waiting and none stands out.
 Outcome judge_standstill(const RollCall& roll, const std::string& waited) {
   std::string reason = waited +
                        "; every rank arrived and is waiting, so suspect the network, or a "

@@ -9,7 +9,7 @@
 
 namespace hpclaunch::workload {
 
-/// One rank's account of itself.
+/// What a rank's watchdog posts about that rank.
 struct Note {
   int rank = 0;
   std::string node;
@@ -19,7 +19,8 @@ struct Note {
   std::string activity;
   std::string error{};  ///< What a communication call failed with.
   ErrorOrigin origin = ErrorOrigin::local;
-  /// On GPUs: its own, from `pack_gpu`, and three of `NcclFacts`. Spaces part the addresses.
+  /// On GPUs: the rank's GPU, from `pack_gpu`, and three fields of `NcclFacts`. The addresses are
+  /// separated by spaces.
   std::string gpu{};
   std::string network{};
   std::string addresses{};
@@ -47,7 +48,7 @@ struct RollCall {
 Hosts complete_hosts(Hosts hosts, const std::vector<Note>& notes,
                      const std::vector<std::string>& task_nodes);
 
-/// Never blames a rank that was only waiting. Where nothing tells them apart, it blames none.
+/// Never blames a rank that was only waiting. When the notes single out no rank, it blames none.
 Outcome judge(const RollCall& roll);
 
 }  // namespace hpclaunch::workload

@@ -8,7 +8,7 @@
 namespace hpclaunch::workload {
 namespace {
 
-/// A rank stands out when its figure is `ratio` times the typical rank's, and above it by both
+/// A rank stands out when its `measure` is `ratio` times the typical rank's, and above it by both
 /// `seconds` and `share` of its wall time.
 struct Threshold {
   double Pace::*measure;
@@ -43,7 +43,7 @@ std::vector<Suspect> outliers(const std::vector<Pace>& paces, const Threshold& t
   return suspects;
 }
 
-/// A rank that is slow with both neighbours, while other pairs are fast.
+/// Adds each rank that is slow with both of its neighbours, while other pairs are fast.
 void add_slow_links(const std::vector<Pace>& paces, const std::vector<int>& ring,
                     std::vector<Suspect>& suspects) {
   std::vector<double> links;
@@ -61,7 +61,7 @@ void add_slow_links(const std::vector<Pace>& paces, const std::vector<int>& ring
     return links[i % length] > threshold && links[(i + length - 1) % length] > threshold;
   };
   for (size_t i = 0; i < length; ++i) {
-    // One that sits between two slow ranks is explained by them.
+    // A rank between two slow ranks has two slow links through no fault of its own.
     if (!between_slow_links(i) ||
         (between_slow_links(i + 1) && between_slow_links(i + length - 1))) {
       continue;

@@ -31,7 +31,7 @@ std::atomic<bool> told_to_terminate{false};
 /// Holds the faulting thread while the watchdog, which can allocate and write, reports.
 void on_fatal_signal(int signal) {
   alarm(last_resort_seconds);
-  // It shows which library crashed.
+  // The backtrace shows which library crashed.
   std::array<void*, 32> frames{};
   backtrace_symbols_fd(frames.data(), backtrace(frames.data(), frames.size()), STDERR_FILENO);
   fatal_signal = signal;

@@ -1,8 +1,9 @@
 // A thread that ends the job when the main thread stalls, fails or crashes.
 //
 // A rank that has stalled for the time-out posts a note on the board. Other stalled ranks see it
-// and post theirs. After a short roll call one of them judges the notes and writes the result, and
-// only then does any exit. A stopped rank says nothing, and that is what names it.
+// and post theirs. After a short wait for all notes (the roll call), one rank judges them and
+// writes the result, and only then does any exit. A rank that is stopped or dead posts no note, and
+// is blamed for that.
 #pragma once
 
 #include <pthread.h>
@@ -36,7 +37,7 @@ class Watchdog {
 
   [[nodiscard]] Board board() const;
 
-  /// Once the ranks have met and agreed on a board.
+  /// Call it once the ranks have met and agreed on a board.
   void set_team(int rank, const Board& board, bool all_see_board);
 
   /// From here on, a board with no marker means that other ranks have finished.
@@ -51,7 +52,7 @@ class Watchdog {
   [[noreturn]] void watch();
   /// Whether the main thread has run, or wanted to, since the last look.
   bool main_thread_is_active();
-  /// Returns only to the first caller.
+  /// Halts the run. Only the first thread to call it returns, so that only one reports.
   void take_charge();
   [[noreturn]] void report_stall(bool asleep, const CommunicationError& error);
   [[noreturn]] void report_own_fault(const std::string& reason, int signal);

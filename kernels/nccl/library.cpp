@@ -93,7 +93,7 @@ ncclResult_t state_of(ncclComm_t comm) {
 
 void abort_all() {
   Communicators& all = communicators();
-  // A thread that keeps its turn is stuck inside NCCL, and only the abort can free it.
+  // A thread that does not release the lock is stuck inside NCCL, and only the abort can free it.
   wait_until([&] { return all.turn.try_lock(); }, turn_seconds);
   for (auto slot = all.slots.rbegin(); slot != all.slots.rend(); ++slot) {
     // The result is written and the process is about to end, so a failure here changes nothing.

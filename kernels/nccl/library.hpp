@@ -52,8 +52,8 @@ struct NcclLibrary {
 /// Loads it at the first call. Throws `MissingPrerequisite` when it is absent or too old.
 const NcclLibrary& nccl();
 
-/// Held during each call, so that the watchdog does not free a communicator that is in use. Once it
-/// has begun to, this never returns.
+/// The lock to hold during each NCCL call, so that the watchdog does not free a communicator that
+/// is in use. Once the watchdog has begun to abort, this never returns.
 std::unique_lock<std::mutex> nccl_turn();
 
 /// Throws `CommunicationError` unless `code` is success or "in progress".

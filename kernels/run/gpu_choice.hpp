@@ -12,7 +12,7 @@
 
 namespace hpclaunch::workload {
 
-/// The text reads on from a rank's name.
+/// Why a rank cannot use a GPU. The text follows the rank's name: `sees no GPU`.
 struct MissingPrerequisite : std::runtime_error {
   using std::runtime_error::runtime_error;
 };

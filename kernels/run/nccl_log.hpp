@@ -57,7 +57,7 @@ class NcclLog {
   int pipe_ = -1;
   int destination_ = -1;
   Level wanted_ = Level::none;
-  /// Of the last line that gave one, since a message may have several lines.
+  /// The level of the last line that named one. A message's later lines do not.
   Level level_ = Level::info;
   std::string unfinished_line_;
   NcclFacts facts_;

@@ -13,7 +13,7 @@ enum class Verdict { passed, wrong, hung, failed };
 struct Suspect {
   int rank;
   const char* kind;    ///< wrong, slow, hung or failed.
-  std::string reason;  ///< Reads on from the rank's name.
+  std::string reason;  ///< Follows the rank's name: `did not arrive`.
   /// The evidence is against the rank's node, and says nothing of its GPU.
   bool is_whole_node = false;
 };

@@ -49,7 +49,7 @@ Reporter::Reporter(const Options& options, const Launch& launch)
 void Reporter::update_settings() {
   const std::lock_guard lock(mutex_);
   for (auto& variable : tuning_variables()) {
-    // By now those of the log are the program's own.
+    // The program has overwritten NCCL_DEBUG* to read the log, so those are not the user's.
     if (variable.first.rfind("NCCL_DEBUG", 0) != 0) settings_.insert(std::move(variable));
   }
 }

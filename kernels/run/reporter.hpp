@@ -28,7 +28,7 @@ class Reporter {
   [[nodiscard]] Hosts hosts() const;
   /// Adds the variables that NCCL has read from its configuration files since the program started.
   void update_settings();
-  /// For something that spoils the values and not the verdict. It is printed too.
+  /// Records and prints something that makes the measurements unreliable, but fails nothing.
   void warn(const std::string& warning);
   void set_gpu(int rank, const GpuName& gpu);
   [[nodiscard]] std::optional<GpuName> gpu_of(int rank) const;
@@ -45,7 +45,8 @@ class Reporter {
   void settle(const Outcome& failure);
   [[nodiscard]] bool is_settled() const;
 
-  /// Leaves a failure in the document's file, in case the process is ended with no chance to.
+  /// Leaves a failure in the document's file, in case the process is killed before it can write
+  /// one.
   void write_provisional(const Outcome& failure) const;
 
   /// Writes the document and the last line. Returns the exit code.
@@ -53,9 +54,9 @@ class Reporter {
 
  private:
   [[nodiscard]] std::string document(const Outcome& outcome) const;
-  /// Null when it is not known or not in question.
+  /// Null when the suspect's GPU is not known, or the evidence is against its whole node.
   [[nodiscard]] const GpuName* suspected_gpu(const Suspect& suspect) const;
-  /// With the first suspect's GPU.
+  /// The outcome's reason, followed by the first suspect's GPU.
   [[nodiscard]] std::string full_reason(const Outcome& outcome) const;
 
   const Options& options_;

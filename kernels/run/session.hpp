@@ -30,7 +30,7 @@ struct Session {
   std::string sysfs{};
   bool is_short_of_cpus = false;
 
-  /// Waits for this rank's device first, so that a stuck one is not taken for a rank that waits.
+  /// Waits for this rank's device first, so that a stuck GPU is not mistaken for a wait for others.
   void barrier(const char* name) const;
   /// See `Communicator::line_up`.
   void line_up(const char* name, int calls = 1) const;
@@ -50,12 +50,12 @@ struct Session {
     return values;
   }
 
-  /// From rank 0 only.
+  /// Prints on rank 0, and does nothing on other ranks.
   void print(const std::string& line) const;
 
   /// Whether an iteration is checked. Warm-up iterations are the negative ones.
   [[nodiscard]] bool checks(int iteration, int iterations) const;
-  /// The iteration in which a drill strikes: a checked one.
+  /// The iteration in which a drill plants its fault. It is always a checked one.
   [[nodiscard]] int drill_iteration(int iterations) const;
 
   /// The failure, when some node's ranks together need more memory than there is.

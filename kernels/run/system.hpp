@@ -22,7 +22,7 @@ std::string line_after(const std::string& text, const std::string& label);
 /// The number that follows the first `label` and any blanks.
 std::optional<uint64_t> number_after(const std::string& text, const std::string& label);
 
-/// Texts of any bytes as one, and back. What is damaged unpacks to nothing.
+/// Joins texts of any bytes into one, and splits it again. A damaged text unpacks to an empty list.
 std::string pack_texts(const std::vector<std::string>& texts);
 std::vector<std::string> unpack_texts(const std::string& packed);
 
@@ -51,7 +51,7 @@ std::string host_name();
 double monotonic_seconds();
 void sleep_seconds(double seconds);
 
-/// Looks ten times a second, for no longer than `seconds`.
+/// Tests the condition ten times a second, for no longer than `seconds`.
 template <typename Condition>
 void wait_until(const Condition& condition, double seconds) {
   const double deadline = monotonic_seconds() + seconds;

@@ -61,7 +61,7 @@ void check_direction(const Job& job, const std::string& metric, const Expectatio
 }
 
 void check_metric_name(const Job& job, const std::string& metric, Diagnostics& diagnostics) {
-  // With an origin, the metric was there and its own mistake is already listed.
+  // A metric that has an origin but is missing from `metrics` had an error, already reported.
   if (job.metrics.contains(metric) ||
       (diagnostics.has_errors() && job.origins.contains("metrics." + metric)))
     return;
@@ -93,7 +93,8 @@ void check_metric_name(const Job& job, const std::string& metric, Diagnostics& d
   for (auto& name : workload::reported_metrics(workload->name, job.options))
     known.push_back(std::move(name));
   if (knows(reported_name(job, metric))) return;
-  // Only a warning: the program on the cluster has the last word, and a missing metric fails.
+  // Only a warning: the workload on the cluster may be of another release, and a missing metric
+  // fails the job anyway.
   diagnostics.warning(where,
                       fmt::format("with these options {} reports no {}, so the job will fail; {}",
                                   workload->name, in_quotes(metric), text::suggest(metric, known)));

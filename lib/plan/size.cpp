@@ -44,7 +44,7 @@ void fill_in_nodes(Job& job) {
   const auto tasks = request.count("ntasks").value_or(1);
   std::int64_t nodes = 1;
   if (request.find("nodes") != nullptr) {
-    // The entry overrides the default.
+    // An sbatch option or directive gives the nodes, and overrides this default.
   } else if (request.count("gpus") > 0 && request.count("gpus-per-node") > 0) {
     nodes = request.least_nodes.value_or(1);
   } else if (tasks > 1) {

@@ -13,7 +13,7 @@ namespace hpclaunch {
 /// Sets the nodes, the tasks and a workload's back end, as far as the job leaves them open.
 void fill_in_size(Job& job, const Cluster& cluster, Diagnostics& diagnostics);
 
-/// As `Criteria::ranks`.
+/// How many tasks a workload or command must run; 0 when the plan cannot tell.
 std::int64_t ranks_of(const Job& job, const Request& request);
 
 /// Makes the job's keys say what Slurm is asked for, as `Plan::jobs` promises.
@@ -23,7 +23,7 @@ void show_request(Job& job, const Request& request);
 std::optional<double> node_hours_of(const Job& job, const Request& request);
 
 /// Refuses a workload whose options cannot pass on the job's nodes and ranks, or in its walltime.
-/// A count that Slurm decides refuses nothing. Call it after `show_request`.
+/// A limit that only Slurm knows is not checked. Call it after `show_request`.
 void check_workload_fits(const Job& job, const Request& request, Diagnostics& diagnostics);
 
 }  // namespace hpclaunch

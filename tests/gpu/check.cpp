@@ -1,8 +1,8 @@
 // What run.sh needs beside the workload program. It uses neither MPI nor NCCL.
 //
 //   gpu-check probe               prints the count of GPUs, and the first one's free GiB and model
-//   gpu-check patterns COUNT      compares the collectives' kernels with the CPU's, on COUNT
-//   elements gpu-check kernels ARGUMENTS   compares each kernel of an embedding with the CPU's
+//   gpu-check patterns COUNT      compares the collectives' kernels with the CPU's
+//   gpu-check kernels ARGUMENTS   compares each kernel of an embedding with the CPU's
 //   gpu-check checksum ARGUMENTS  runs an embedding on the CPU
 //   gpu-check copy BYTES          prints the GB/s, read plus written, of a copy within the GPU
 #include <cinttypes>
