@@ -62,13 +62,13 @@ auto in_session(const Options& options, Device& device, const Work& work) {
 }
 
 /// By kernel: a checksum of all that it wrote.
-std::map<std::string, RunRecord> train(const Session& session) {
+std::map<std::string, Checksum> train(const Session& session) {
   const EmbeddingOptions& model = session.options.embedding;
   EmbeddingKernels& kernels = session.device.embedding();
   const Plan plan = plan_embedding(session.options, 1);
   Layer layer(session, plan);
   layer.allocate();
-  std::map<std::string, RunRecord> checksums;
+  std::map<std::string, Checksum> checksums;
   const auto note = [&](const char* name, const ShardChecksum& checksum) {
     checksums[name] += checksum.weights;
     checksums[name] += checksum.state;
