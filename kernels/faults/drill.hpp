@@ -1,4 +1,4 @@
-// Plants the fault that --inject asks for. The code that finds faults knows nothing of drills.
+// Injects the fault that --inject asks for. The code that finds faults knows nothing of drills.
 #pragma once
 
 #include "backend/device.hpp"

@@ -10,7 +10,7 @@
 
 namespace hpclaunch::workload {
 
-/// A fault to plant, as a drill.
+/// A fault to inject, as a drill.
 struct Injection {
   Fault fault = Fault::corrupt;
   Stage stage = Stage::run;

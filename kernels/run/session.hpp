@@ -55,7 +55,7 @@ struct Session {
 
   /// Whether an iteration is checked. Warm-up iterations are the negative ones.
   [[nodiscard]] bool checks(int iteration, int iterations) const;
-  /// The iteration in which a drill plants its fault. It is always a checked one.
+  /// The iteration in which a drill injects its fault. It is always a checked one.
   [[nodiscard]] int drill_iteration(int iterations) const;
 
   /// The failure, when some node's ranks together need more memory than there is.
