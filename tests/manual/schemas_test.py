@@ -46,7 +46,9 @@ class Schemas(InFolder):
     def test_they_have_the_loaders_choices(self):
         compared = 0
         for kind, place, properties in maps():
-            for key, schema in properties.items():
+            for key, written in properties.items():
+                named = written.get("$ref", "").split("/")[-1]
+                schema = SCHEMAS[kind]["definitions"].get(named, written)
                 choices = set(schema.get("anyOf", [{}])[0].get("enum", [])) - {None}
                 if not choices or (kind, key) == ("cluster", "workload"):
                     continue
