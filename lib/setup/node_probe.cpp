@@ -98,11 +98,12 @@ class NodeProber {
     job.nodes.reset();
     job.exclude.names.insert(job.exclude.names.end(), avoided_.begin(), avoided_.end());
     job.body = Script{fmt::format(
-        "#!/bin/bash\nprobe_program={} probe_version={} probe_container={} probe_runner={}\n{}",
+        "#!/bin/bash\nprobe_program={} probe_version={} probe_container={} probe_runner={} "
+        "probe_has_setup={}\n{}",
         text::shell_quote(probe_.program),
         text::shell_quote(fmt::format("hpclaunch-workload {}", version())),
         probe_.is_in_container ? "yes" : "", text::shell_quote(probe_.runner),
-        embedded::node_probe_script)};
+        bench_.cluster().job_setup.empty() ? "" : "yes", embedded::node_probe_script)};
     job.sbatch.push_back(fmt::format("--nodes={}-{}", probe_.least_nodes, most));
     if (most > probe_.least_nodes)
       job.sbatch.insert(job.sbatch.end(), {fmt::format("--ntasks={}", most), "--overcommit"});
@@ -168,8 +169,8 @@ class NodeProber {
     for (const auto& node : outcome.nodes)
       (lines.done.contains(node) ? found_.answered : silent).push_back(node);
     if (outcome.verdict != Verdict::passed && !lines.gave_up) {
-      // A step that fails on one node is cut short on good ones too.
-      add_failure(outcome, outcome.suspect_nodes);
+      // A fault of the cluster cuts the step short on good nodes too. A task that dies does not.
+      add_failure(outcome, outcome.verdict == Verdict::failed ? silent : outcome.suspect_nodes);
     } else if (!silent.empty()) {
       found_.faults["nodes"]["no answer to srun"] = silent;
     }

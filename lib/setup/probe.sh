@@ -5,6 +5,10 @@
 #   probe_version    the first line of its --version
 #   probe_container  set when jobs run it in a container, outside which it need not start
 #   probe_runner     the container runtime's program; empty to leave it out
+#   probe_has_setup  set when the cluster has a job_setup
+
+# look_at_setup runs this script again, only for the set-up that comes before this text.
+[[ -z ${probe_is_rerun-} ]] || exit 0
 
 tell() {
   local text=${2//$'\n'/ }
@@ -28,7 +32,31 @@ look_at_run_dir() {
       { echo x >"$1"; } 2>/dev/null || { echo "cannot write there"; exit 1; }
       ln -- "$1" "$1.link" && rm -f -- "$1" "$1.link"' "$HPCLAUNCH_OUTPUT_DIR" "$draft"; then
     tell nodes "run_dir cannot be used: $said"
+    return 1
   fi
+}
+
+# Starts the job's own batch script as this node would if it were the job's first: from the
+# environment that the job had before job_setup, where no module is loaded yet.
+look_at_setup() {
+  local name own=$HPCLAUNCH_OUTPUT_DIR/setup.$SLURMD_NODENAME script=${HPCLAUNCH_OUTPUT_DIR%/*}/job.sub
+  local environment=() how='fails'
+  for name in "${!probe_env_@}"; do environment+=("${!name}"); done
+  for name in SLURMD_NODENAME HOSTNAME TMPDIR HPCLAUNCH_OUTPUT_DIR; do
+    [[ -z ${!name-} ]] || environment+=("$name=${!name}")
+  done
+  cd -- "$HPCLAUNCH_OUTPUT_DIR" || return
+  timeout --kill-after=1 90 env -i "${environment[@]}" SLURM_OVERLAP=1 probe_is_rerun=1 \
+    "HPCLAUNCH_SETUP_LINE=$own.line" "HPCLAUNCH_SCRIPT=$own.script" "$BASH" "$script" --guarded \
+    >"$own.log" 2>&1 </dev/null
+  case $? in
+    0) [[ -s $own.line ]] || return 0 ;;
+    124 | 137) how='has not ended after 90 s' ;;
+  esac
+  [[ ! -s $own.line ]] || how+=" at this line: $(sed -n "$(tr -cd 0-9 <"$own.line")p" -- "$script")"
+  said=$(tail -n 1 -- "$own.log")
+  said=${said#"$script": line *: }
+  tell nodes "job_setup $how${said:+ ($said)}"
 }
 
 look_at_program() {
@@ -52,19 +80,28 @@ look_at_runner() {
 }
 
 look() {
-  look_at_run_dir
+  # The first node has run job_setup already.
+  if look_at_run_dir && [[ -n $probe_has_setup && $SLURMD_NODENAME != "$probe_first_node" ]]; then
+    look_at_setup
+  fi
   [[ -z $probe_program ]] || look_at_program
   [[ -z $probe_runner ]] || look_at_runner
   tell 'done' ''
 }
 
 tell started ''
-export probe_program probe_version probe_container probe_runner
+export probe_program probe_version probe_container probe_runner probe_has_setup
+export probe_first_node=$SLURMD_NODENAME
+# This script's parent is the guard, which has the environment from before job_setup.
+count=0
+while [[ -n $probe_has_setup ]] && IFS= read -r -d '' entry; do
+  export "probe_env_$((++count))=$entry"
+done <"/proc/$PPID/environ"
 # The job has more tasks than nodes only so that Slurm gives it as many nodes as it can.
 unset SLURM_NTASKS SLURM_NPROCS SLURM_NTASKS_PER_NODE
-timeout 150 srun --nodes="$SLURM_JOB_NUM_NODES" --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 \
+timeout 180 srun --nodes="$SLURM_JOB_NUM_NODES" --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 \
   --mpi=none --chdir=/ --wait=0 --kill-on-bad-exit=0 \
-  bash -c "$(declare -f tell briefly look_at_run_dir look_at_program look_at_runner look); look"
+  bash -c "$(declare -f tell briefly look_at_{run_dir,setup,program,runner} look); look"
 status=$?
 ((status != 124)) || tell gave-up ''
 exit "$status"

@@ -131,6 +131,15 @@ TEST(Doctor, NamesEachHostThatLacksSomething) {
   EXPECT_THAT(found.checks["workload"], AllOf(is("failed", "on n5: there is no program"),
                                               testing::ContainsRegex("on n3: [^\n]* 0.0.1")));
 
+  // As with `module load`, the line does nothing in an environment that it has already set up.
+  site.configure(
+      "job_setup",
+      Json::array({"test -n \"$LOADED\" || ls " + old.string(), "export LOADED=1"}).dump());
+  EXPECT_THAT(doctor(site, {}).checks["nodes"],
+              AllOf(is("failed", "on n5: job_setup fails at this line: test -n"),
+                    HasSubstr("No such file"), Not(testing::ContainsRegex("n[1-4]:|n\\["))));
+  site.configure("job_setup", "");
+
   // The first node runs the batch script.
   site.fault({"hide", "n1", site.dir() / "runs"});
   site.fault({"hide", "n4", site.dir() / "runs", "rw"});
