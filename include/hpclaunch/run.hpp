@@ -64,6 +64,8 @@ struct OpenOptions {
   /// For `no_overlap`: any text that identifies which of the suite's jobs were selected, such as
   /// their tags.
   std::string selection{};
+  /// Gets a notice while the call waits for space in a full `run_dir`.
+  EventHandler on_event{};
 };
 
 struct WaitOptions {

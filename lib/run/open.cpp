@@ -15,6 +15,7 @@
 #include "model/diagnostics.hpp"
 #include "plan/plan_data.hpp"
 #include "run/cluster_choice.hpp"
+#include "run/full_disk.hpp"
 #include "run/run_impl.hpp"
 #include "store/schema_1.hpp"
 
@@ -203,15 +204,18 @@ Run Run::open_or_create(const std::vector<Candidate>& candidates, const std::str
   if (options.commit_time && store::ms_of(*options.commit_time) > 0 &&
       *options.commit_time <= wanted.created + std::chrono::days(1))
     wanted.commit_time = options.commit_time;
+  run::SpaceWait space(home.cluster->reconnect_for, options.stop, options.on_event);
   if (!home.found.plan) {
     history::Archive archive(*home.remote, *home.cluster,
                              {.stop = options.stop,
                               .on_unreadable = history::ignore_unreadable,
                               .patience = home.cluster->reconnect_for});
     history::place_in_history(wanted, {options.older_commit, options.is_ancestor_of}, archive);
-    home.with_root(
-        [&](store::RunRoot& root) { root.stage(wanted, PlanData::of(*home.plan).blobs); });
-    home.found = home.with_root([&](store::RunRoot& root) { return root.create(wanted); });
+    space.retry([&] {
+      home.with_root(
+          [&](store::RunRoot& root) { root.stage(wanted, PlanData::of(*home.plan).blobs); });
+      home.found = home.with_root([&](store::RunRoot& root) { return root.create(wanted); });
+    });
   }
   auto plan = take_plan(home);
   const bool existed = plan.token != wanted.token;
@@ -222,7 +226,8 @@ Run Run::open_or_create(const std::vector<Candidate>& candidates, const std::str
                     "it as it is with wait",
                     in_quotes(run_name)));
   }
-  if (!options.supersede.empty()) supersede(sites, home, plan, options.supersede);
+  if (!options.supersede.empty())
+    space.retry([&] { supersede(sites, home, plan, options.supersede); });
 
   const auto created = plan.created;
   const bool was_left = home.found.released || system_clock::now() - created > longest_pick_up;

@@ -6,6 +6,7 @@
 #include "base/strings.hpp"
 #include "base/unicode.hpp"
 #include "model/diagnostics.hpp"
+#include "run/full_disk.hpp"
 #include "run/run_impl.hpp"
 #include "shell/reconnect.hpp"
 #include "store/view.hpp"
@@ -124,12 +125,18 @@ bool Run::Impl::loop(const run::Policy& policy, const WaitOptions& options,
   };
   driver.bound(options.stop, limit);
   provisional.clear();
+  // With nobody to cancel its jobs, a run past its deadline can only be given up.
+  const auto is_too_late = [&] {
+    return policy.deadline && steady_clock::now() > *policy.deadline + 10s;
+  };
   shell::BackOff back_off;
+  run::SpaceWait space(cluster.reconnect_for, options.stop, options.on_event);
   while (!is_over()) {
     try {
       const auto actions = driver.step(policy);
       if (back_off.is_failing()) notify(options, "contact is back");
       back_off.reset();
+      space.end();
       announce_changes(options.on_event);
       announce_failure(options, "Slurm's controller", state.queue, queue_fails);
       announce_failure(options, "Slurm's accounting", state.accounting, accounting_fails);
@@ -140,6 +147,10 @@ bool Run::Impl::loop(const run::Policy& policy, const WaitOptions& options,
       }
       if (!actions.changes_anything() && !actions.ask_queue && actions.ask_accounting.empty())
         driver.await(actions);
+    } catch (const shell::RunDirFull& full) {
+      driver.distrust_files();
+      if (is_over()) break;
+      if (limit || is_too_late() || !space.pause(full)) throw;
     } catch (const shell::LostContact& lost) {
       driver.distrust_files();
       if (is_over()) break;
@@ -149,9 +160,7 @@ bool Run::Impl::loop(const run::Policy& policy, const WaitOptions& options,
       if (limit)
         patience = std::min(
             patience, std::chrono::ceil<std::chrono::milliseconds>(*limit - steady_clock::now()));
-      // With nobody to cancel its jobs, a run past its deadline can only be given up.
-      const bool too_late = policy.deadline && steady_clock::now() > *policy.deadline + 10s;
-      if (too_late || !back_off.pause(patience, options.stop)) {
+      if (is_too_late() || !back_off.pause(patience, options.stop)) {
         if (limit) break;
         throw;
       }
@@ -207,8 +216,11 @@ void Run::Impl::drive(const WaitOptions& options, bool chains,
   };
   try {
     if (loop(driving, options, checked_done)) {
-      shell::retry_on_disconnect(driver.remote(), driver.cluster().reconnect_for, options.stop,
-                                 [&] { driver.release(); });
+      const auto timeout = driver.cluster().reconnect_for;
+      run::SpaceWait(timeout, options.stop, options.on_event).retry([&] {
+        shell::retry_on_disconnect(driver.remote(), timeout, options.stop,
+                                   [&] { driver.release(); });
+      });
     } else if (options.cancel_on_stop && driver.state().other_owner().empty()) {
       // CI systems kill soon after they signal, and the caller still has reports to write.
       const StopOrder order{Verdict::cancelled, "the launcher was interrupted"};
@@ -220,6 +232,12 @@ void Run::Impl::drive(const WaitOptions& options, bool chains,
   } catch (const ClusterError& error) {
     show_open_jobs_as(Verdict::error,
                       "no verdict: " + text::one_line(text::split(error.what(), '\n').front()));
+    if (dynamic_cast<const shell::RunDirFull*>(&error) != nullptr) {
+      for (auto& [index, outcome] : provisional) {
+        outcome.cause = "run-dir-full";
+        outcome.owner = Owner::site;
+      }
+    }
     throw;
   }
 }

@@ -1,2 +1,2 @@
 hpclaunch_sources(hpclaunch run
-  artifacts driver evidence next_actions open past read_artifacts run secrets cluster_choice test_files)
+  artifacts driver evidence full_disk next_actions open past read_artifacts run secrets cluster_choice test_files)

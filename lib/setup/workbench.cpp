@@ -136,7 +136,8 @@ Report Workbench::run_jobs(const std::string& purpose, const std::vector<Job>& j
   options.stop = stop_;
   options.cancel_on_stop = true;
   const auto plan = make_plan({.name = purpose, .jobs = jobs}, apart);
-  auto report = Run::open_or_create(apart, "", plan, {.stop = stop_}).wait(options);
+  auto report = Run::open_or_create(apart, "", plan, {.stop = stop_, .on_event = options.on_event})
+                    .wait(options);
   if (inspect) inspect(report);
   if (report.exit_code() == 0) {
     auto calls = program();

@@ -98,7 +98,10 @@ Reply Remote::run(const Program& program, const std::stop_token& stop,
   auto result = host_->run(command);
   auto reply = parse_reply(std::move(result.out));
   has_answered_ = has_answered_ || !reply.records().empty();
-  if (const auto* failure = reply.find("failure")) throw ClusterError(about(failure->at(1)));
+  if (const auto* failure = reply.find("failure")) {
+    if (reply.find("disk-full") != nullptr) throw RunDirFull(about(failure->at(1)));
+    throw ClusterError(about(failure->at(1)));
+  }
   if (reply.find("finish") == nullptr) fail(result);
   return reply;
 }

@@ -18,6 +18,12 @@ class LostContact : public ClusterError {
   using ClusterError::ClusterError;
 };
 
+/// The program stopped because run_dir is full or over quota. It is safe to run again.
+class RunDirFull : public ClusterError {
+ public:
+  using ClusterError::ClusterError;
+};
+
 /// `cluster.host` if it is set; otherwise a new local or SSH host.
 std::shared_ptr<Host> host_of(const Cluster& cluster);
 

@@ -6,7 +6,12 @@ run='' content='' draft='' draft_count=0
 draft_prefix=$HOSTNAME.$$.$RANDOM
 trap '((draft_count == 0)) || rm -f -- "$run/tmp/$draft_prefix".*' EXIT
 
+# cannot_write WHAT [ERROR]. The launcher waits for space if the disk is full. NFS may report that
+# only when the file is closed, which bash ignores, so no ERROR at all counts as a full disk too.
 cannot_write() {
+  if [[ -z ${2-} || $2 == *'No space left on device'* || $2 == *'Disk quota exceeded'* ]]; then
+    reply disk-full
+  fi
   fail "cannot write $1${2:+ (${2##*: })}.
 Nothing was damaged. Free some space, or point run_dir at a folder that you can write to."
 }
@@ -19,14 +24,14 @@ slurp() {
 
 make_folders() {
   local said
-  said=$(mkdir -p "$@" 2>&1) || cannot_write "${*: -1}" "${said%%$'\n'*}"
+  said=$(LC_ALL=C mkdir -p "$@" 2>&1) || cannot_write "${*: -1}" "${said%%$'\n'*}"
 }
 
 # write_draft TEXT [END_OF_NAME]: sets `draft`.
 write_draft() {
   draft=$run/tmp/$draft_prefix.$((++draft_count))${2-}
   if ! { printf %s "$1" >"$draft" && slurp "$draft" && [[ $content == "$1" ]]; } 2>/dev/null; then
-    cannot_write "in $run" "$({ printf %s "$1" >"$draft"; } 2>&1)"
+    cannot_write "in $run" "$(LC_ALL=C && { printf %s "$1" >"$draft"; } 2>&1)"
   fi
 }
 

@@ -62,7 +62,7 @@ leave_group() { rm -f -- "$root/.groups/$1/${2##*/}"; }
 stage_piece() {
   local said upload=$run/tmp/$1.$2
   [[ ! -e $run/files/$2 ]] || upload=/dev/null
-  said=$(dd of="$upload" bs=1M count="$4" seek="$3" iflag=count_bytes,fullblock oflag=seek_bytes \
+  said=$(LC_ALL=C dd of="$upload" bs=1M count="$4" seek="$3" iflag=count_bytes,fullblock oflag=seek_bytes \
     conv=notrunc status=none <&4 2>&1) || cannot_write "in $run" "$said"
 }
 

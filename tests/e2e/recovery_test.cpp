@@ -178,6 +178,7 @@ TEST(Storage, AFullOrReadOnlyDiskIsAClearErrorThatDamagesNothing) {
   site.configure("ssh", "");
   site.configure("run_dir", (site.dir() / "disk").string());
   site.configure("max_jobs", "1");
+  site.configure("reconnect_for", "1s");
   const auto suite = site.suite("defaults: {command: 'true', sbatch: --hold}\njobs: {a: , b: }");
   const auto said = site.sh(fmt::format("unshare {} bash '{}/tests/e2e/small_disk.sh' '{}' {}",
                                         geteuid() == 0 ? "-m" : "-mc --keep-caps", source_dir(),
@@ -188,6 +189,21 @@ TEST(Storage, AFullOrReadOnlyDiskIsAClearErrorThatDamagesNothing) {
           "exit 0.*No space left.*exit 3.*No space left.*exit 3\nqueued: 0.*Read-only file system.*"
           "exit 3\nintact.*2 cancelled\nexit 0"));
   EXPECT_EQ(site.submitted(), 1);
+}
+
+TEST(Storage, ARunDirThatIsFullForAWhileIsWaitedFor) {
+  const TempDir folder;
+  // The nodes must see the small disk, so the whole sandbox lives in its mount namespace.
+  const auto result =
+      Process({"unshare", "--mount", geteuid() == 0 ? "--mount" : "--map-current-user",
+               "--keep-caps", "bash", source_dir() + "/tests/e2e/full_for_a_while.sh", cli_path(),
+               folder.path()})
+          .finish();
+  EXPECT_THAT(result.out, testing::ContainsRegex(
+                              "run_dir is full.*No space left.*has space again.*Starting run.*"
+                              "run_dir is full.*has space again.*1 passed.*exit 0\n"
+                              "run-dir-full\nqueued: 0\n"))
+      << result;
 }
 
 TEST(Storage, AFileCutAtAnyLengthGivesNoFalsePassAndNoSecondJob) {

@@ -9,6 +9,7 @@
 #include "cli/output.hpp"
 #include "cli/report_paths.hpp"
 #include "cli/revision.hpp"
+#include "cli/setup/events.hpp"
 #include "cli/terminal.hpp"
 #include "store/artifact_folder.hpp"
 
@@ -114,7 +115,8 @@ int run_submit(const Arguments& typed, Session& session) {
                        .rerun_command = rerun_words(arguments, session, candidates),
                        .supersede = arguments.value("supersede"),
                        .no_overlap = arguments.has("no-overlap"),
-                       .stop = session.catch_signals()},
+                       .stop = session.catch_signals(),
+                       .on_event = event_printer(session)},
                       arguments));
   } catch (const ClusterError& error) {
     if (!arguments.has("cluster") &&
