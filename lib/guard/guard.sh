@@ -108,27 +108,7 @@ guard_run_body() {
   guard_status=$?
 }
 
-# guard_find_nodes_failing TEST WORD: after a failure, prints the nodes on which TEST fails, with WORD
-# as its $0. A lost mount fails a job in ways that look like its own.
-guard_find_nodes_failing() {
-  local guard_nodes=${SLURM_JOB_NUM_NODES:-1}
-  ((guard_nodes > 1 && !guard_terminated)) || return 0
-  ((guard_status || guard_failed_step || guard_ran_elsewhere)) || return 0
-  timeout -s KILL 10 srun --overlap --nodes="$guard_nodes" --ntasks="$guard_nodes" --ntasks-per-node=1 \
-    --job-name=hpclaunch-check --mpi=none --chdir=/ --wait=0 \
-    /bin/sh -c "$1 || echo \"\$SLURMD_NODENAME\"" "$2" | tr '\n' ' '
-} </dev/null 2>/dev/null
-
-# Prints the last program that slurmstepd or bash did not find.
-guard_find_missing_program() {
-  ((${SLURM_JOB_NUM_NODES:-1} > 1 && (guard_status || guard_failed_step))) || return 0
-  guard_search_log -o '(execve\(\)|line [0-9]+|bash): [^: ]+: (No such file or directory|command not found)$' |
-    sed -n '$s/^[^:]*: \([^:]*\):.*/\1/p'
-}
-
-# shellcheck disable=SC2016  # Each node expands the $0 of a test.
 guard_record_end() {
-  local guard_program guard_without_program=''
   local guard_result=0 guard_no_tests=0 guard_log_to guard_setup='' guard_ran_elsewhere=0
   # The script empties this file once it is past job_setup.
   if [[ -s $guard_records/setup_line ]]; then
@@ -147,20 +127,13 @@ guard_record_end() {
   if guard_search_log -q '^( *[0-9]+: )?No (tests were found!!!|test configuration file found!)$'; then
     guard_no_tests=1
   fi
-  # srun may stop the other tasks before they too say that it is missing, so the log cannot tell who has it.
-  guard_program=$(guard_find_missing_program)
-  if [[ -n $guard_program ]]; then
-    guard_without_program=$(guard_find_nodes_failing 'command -v "$0" >/dev/null' "$guard_program")
-  fi
   guard_write "$guard_records/end" "exit_code=$guard_status" "failed_srun=$guard_failed_step" \
     "slurm=$guard_slurm" "earlier_step=$guard_earlier_step" "excused=$guard_excused" \
     "left_running=$guard_left_running" "stepmgr=${SLURM_STEPMGR:+1}" "terminated=$guard_terminated" \
     "wrote_result=$guard_result" "no_tests=$guard_no_tests" "test_files=$guard_test_files" \
     "log_from=$guard_log_from" "log_to=$guard_log_to" "log_truncated=$guard_log_truncated" \
     "write_error=$guard_write_error" "elapsed=$SECONDS" "failed_setup=$guard_setup" \
-    "ran_elsewhere=$guard_ran_elsewhere" "missing_program=$guard_program" \
-    "without_program=$guard_without_program" \
-    "without_run_dir=$(guard_find_nodes_failing 'true <"$0"' "$guard_attempt/started")"
+    "ran_elsewhere=$guard_ran_elsewhere" "$(guard_inspect_nodes)"
   guard_announce end
   # Slurm's dependencies go by the exit code alone.
   ((guard_status != 0)) || guard_status=$guard_failed_step

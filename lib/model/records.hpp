@@ -97,6 +97,28 @@ struct Started {
   std::optional<std::chrono::seconds> time{};
 };
 
+/// What one node has at the path that a failed job did not find.
+struct PathOnNode {
+  std::string node{};
+  bool exists = false;
+  /// It was made or changed after the job began.
+  bool is_new = false;
+  /// It belongs to another user than the job's.
+  bool is_others = false;
+  /// Of the path, or of the nearest folder above it that exists. Empty when not known.
+  std::string mount_point{};
+};
+
+/// A node's own disk that was at least 90% full once a job had failed.
+struct FullDisk {
+  std::string node{};
+  std::string folder{};
+  /// In KiB, or in inodes if those ran short. The job's user made `written` after the job began.
+  std::int64_t size = 0;
+  std::int64_t free = 0;
+  std::int64_t written = 0;
+};
+
 /// Written by the job as its last act.
 struct End {
   int exit_code = 0;
@@ -136,10 +158,10 @@ struct End {
   bool ran_elsewhere = false;
   /// The nodes that could not open a file in run_dir once the job had failed.
   std::vector<std::string> without_run_dir{};
-  /// The program that the log says was not found, and the nodes that lacked it once the job had
-  /// failed.
-  std::string missing_program{};
-  std::vector<std::string> without_program{};
+  /// The last file or program that the log says was not found, and what each node has there.
+  std::string missing_path{};
+  std::vector<PathOnNode> path_on_nodes{};
+  std::vector<FullDisk> full_disks{};
 };
 
 /// Why a job or a run is to stop, and the verdict of what that cuts short.

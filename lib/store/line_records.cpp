@@ -1,12 +1,42 @@
 #include "store/line_records.hpp"
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include "base/strings.hpp"
 #include "slurm/client.hpp"
 #include "store/documents.hpp"
 
 namespace hpclaunch::store {
+namespace {
+
+std::vector<PathOnNode> decode_paths_on_nodes(std::string_view lines) {
+  std::vector<PathOnNode> paths;
+  for (const auto line : text::lines(lines)) {
+    const auto words = text::split(line, ' ', 3);
+    if (words.size() < 2) continue;
+    paths.push_back({.node = std::string(words[0]),
+                     .exists = words[1] != "missing",
+                     .is_new = words[1] == "new",
+                     .is_others = words[1] == "others",
+                     .mount_point = std::string(words.size() > 2 ? words[2] : "")});
+  }
+  return paths;
+}
+
+std::vector<FullDisk> decode_full_disks(std::string_view lines) {
+  static const RE2 form(R"((\S+) (\d{1,15}) (\d{1,15}) (\d{1,15}) (.+))");
+  std::vector<FullDisk> disks;
+  for (const auto line : text::lines(lines)) {
+    FullDisk disk;
+    if (RE2::FullMatch(std::string(line), form, &disk.node, &disk.size, &disk.free, &disk.written,
+                       &disk.folder))
+      disks.push_back(std::move(disk));
+  }
+  return disks;
+}
+
+}  // namespace
 
 std::string encode_fields(const Fields& fields) {
   std::string text = fmt::format("schema={}\n", schema_version);
@@ -72,8 +102,7 @@ std::optional<End> decode_end(std::string_view text, std::string_view path) {
   for (const auto word : text::split(fields["excused"], ' ')) {
     if (const auto code = text::parse_digits(word)) excused.push_back(static_cast<int>(*code));
   }
-  const auto without_run_dir = text::split(fields["without_run_dir"], ' ');
-  const auto without_program = text::split(fields["without_program"], ' ');
+  const auto without_run_dir = text::lines(fields["without_run_dir"]);
   return End{
       .exit_code = static_cast<int>(*exit_code),
       .failed_srun = static_cast<int>(*failed_srun),
@@ -96,8 +125,9 @@ std::optional<End> decode_end(std::string_view text, std::string_view path) {
       .failed_setup = std::string(text::trim(fields["failed_setup"])),
       .ran_elsewhere = fields["ran_elsewhere"] == "1",
       .without_run_dir = {without_run_dir.begin(), without_run_dir.end()},
-      .missing_program = fields["missing_program"],
-      .without_program = {without_program.begin(), without_program.end()}};
+      .missing_path = fields["missing_path"],
+      .path_on_nodes = decode_paths_on_nodes(fields["path_on_node"]),
+      .full_disks = decode_full_disks(fields["full_disk"])};
 }
 
 }  // namespace hpclaunch::store

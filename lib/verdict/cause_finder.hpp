@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "verdict/ending.hpp"
+#include "verdict/excerpt.hpp"
 #include "verdict/find_causes.hpp"
 
 namespace hpclaunch::verdict {
@@ -48,6 +49,8 @@ class CauseFinder {
   /// Whether a node's trouble had begun by `slack` after the job's end, as far as can be told.
   [[nodiscard]] bool began_by_end(const NodeTrouble& trouble, std::chrono::seconds slack) const;
 
+  /// Where the failure showed first; all of the job's nodes when that is not known.
+  [[nodiscard]] NodeNames failing_nodes() const;
   /// Whether a script's failure shows no sign of these nodes, which cannot reach run_dir.
   [[nodiscard]] bool failed_apart_from(const NodeNames& nodes) const;
 
@@ -58,7 +61,8 @@ class CauseFinder {
   void find_launch_failure();
   void find_lack_of_memory();
   void find_missing_workload();
-  void find_missing_program();
+  void find_missing_path();
+  void find_full_disk();
   void find_lost_output();
   void find_exit(ExitStatus status);
   void find_state();
@@ -71,6 +75,8 @@ class CauseFinder {
   const std::string& state_;
   const SlurmJob slurm_;
   const End end_;
+  /// What the job wrote as it failed; empty unless it failed by itself.
+  Excerpt excerpt_;
   /// Slurm's lines about this job, by the id of the cause that they show.
   std::map<std::string_view, std::vector<std::string>> signs_;
   std::vector<FoundCause> found_;

@@ -85,6 +85,10 @@ std::vector<Cause> make_cause_table() {
                "check the node's mounts, or install it there"}),
       retried({"program-missing-on-node", node, "did not find a program on a node",
                "check the node's mounts, or install it there"}),
+      retried({"file-missing-on-node", node, "did not find a file on a node",
+               "check the node's mounts"}),
+      retried({"local-disk-full", node, "met a full disk on a node",
+               "ask the administrators to free space there"}),
       {"gpu-fault", node, "met a fault of a GPU or its driver", test_nodes, output,
        "uncorrectable (ECC|NVLink) error|fallen off the bus|GPU is lost|Unable to determine the "
        "device handle|system not yet initialized|(?i:driver/library version mismatch)|Failed to "

@@ -44,6 +44,11 @@ CauseFinder::CauseFinder(const Criteria& criteria, const Evidence& evidence)
     if (const auto* cause = cause_in(Source::slurm_line, line); cause && is_of_this_job(line))
       signs_[cause->id].push_back(line);
   }
+  if (!ending_.failure) return;
+  const auto& first = ending_.first_failure;
+  excerpt_ = excerpt_of(evidence.log_at_failure.value_or(evidence.log_tail),
+                        first ? ending_.lines[first->line] : "",
+                        first && first->code > 0 ? first->code : ending_.failure->code);
 }
 
 std::vector<FoundCause> CauseFinder::find() {
@@ -57,6 +62,7 @@ std::vector<FoundCause> CauseFinder::find() {
   }
   // A full disk may well be why the job failed, so it comes before the exit code.
   find_lost_output();
+  find_full_disk();
   if (!end_.failed_setup.empty()) {
     add("job-setup-failed",
         fmt::format("job_setup {}{}, at this line: {}", describe({.code = end_.exit_code}),
@@ -75,7 +81,7 @@ std::vector<FoundCause> CauseFinder::find() {
   find_broken_step();
   find_lack_of_memory();
   find_missing_workload();
-  find_missing_program();
+  find_missing_path();
   find_exit(*failure);
   return std::move(found_);
 }
@@ -99,6 +105,13 @@ bool CauseFinder::is_of_this_job(const std::string& line) const {
 
 NodeNames CauseFinder::first_node() const {
   return {ending_.nodes.begin(), ending_.nodes.begin() + (ending_.nodes.empty() ? 0 : 1)};
+}
+
+NodeNames CauseFinder::failing_nodes() const {
+  if (ending_.first_failure) return ending_.first_failure->nodes;
+  const bool in_batch_script =
+      !end_.failed_setup.empty() || (evidence_.is_script && end_.failed_srun == 0);
+  return in_batch_script ? first_node() : ending_.nodes;
 }
 
 void CauseFinder::find_refusal() {
@@ -163,9 +176,7 @@ void CauseFinder::find_exit(ExitStatus status) {
     status = {.code = first->code};
   }
   reason += on_nodes(first ? first->nodes : ending_.nodes);
-  auto excerpt = excerpt_of(evidence_.log_at_failure.value_or(evidence_.log_tail),
-                            first ? ending_.lines[first->line] : "", status.code);
-  if (!excerpt.exception.empty()) reason += ", after " + excerpt.exception;
+  if (!excerpt_.exception.empty()) reason += ", after " + excerpt_.exception;
 
   std::string_view id = criteria_.workload.empty() ? "exit-code" : "workload-failed";
   if (status.code == command_not_found) id = "program-not-found";
@@ -173,13 +184,12 @@ void CauseFinder::find_exit(ExitStatus status) {
     id = "wait-time";
     reason += ": srun stopped the tasks that outlasted the first by more than its --wait";
   }
-  if (const auto* told = cause_in(Source::output, excerpt.last_words)) id = told->id;
+  if (const auto* told = cause_in(Source::output, excerpt_.last_words)) id = told->id;
   if (!evidence_.test_failure.empty()) reason += "; " + evidence_.test_failure;
-  // A node that tells of the network's or the site's fault is only its victim.
-  const auto owner = cause_named(id)->owner;
-  const bool blames = first && owner != Owner::network && owner != Owner::site;
+  // Some task has to fail first, so that alone says nothing against its node.
+  const bool blames = first && cause_named(id)->owner == Owner::node;
   auto& found = add(id, reason, blames ? first->nodes : NodeNames{}, Verdict::failed);
-  found.log_excerpt = std::move(excerpt.lines);
+  found.log_excerpt = excerpt_.lines;
   found.is_exit = true;
 }
 

@@ -42,7 +42,7 @@ class Judge {
                            (outcome_.verdict == Verdict::error || !outcome_.drill);
     }
     name_all_nodes_of_link_fault();
-    remark_on_run_dir();
+    remark_on_nodes();
     // Last, so that whatever decided the verdict, these are not lost.
     for (const auto& remark : remarks_)
       outcome_.reason += fmt::format("{}({})", outcome_.reason.empty() ? "" : " ", remark);
@@ -65,11 +65,21 @@ class Judge {
                  fmt::format("the job on {} \\1 ", HostList{outcome_.nodes}.to_string()));
   }
 
-  void remark_on_run_dir() {
-    auto nodes = evidence_.end.value_or(End{}).without_run_dir;
-    std::erase(nodes, "");
-    if (nodes.empty() || outcome_.cause == "run-dir-unreachable") return;
-    remarks_.push_back(fmt::format("also, {} cannot reach run_dir", HostList{nodes}.to_string()));
+  /// Adds what the guard found wrong with the nodes, where that is not the cause.
+  void remark_on_nodes() {
+    const auto end = evidence_.end.value_or(End{});
+    if (!end.without_run_dir.empty() && outcome_.cause != "run-dir-unreachable") {
+      remarks_.push_back(
+          fmt::format("also, {} cannot reach run_dir", HostList{end.without_run_dir}.to_string()));
+    }
+    if (outcome_.cause == "local-disk-full") return;
+    std::map<std::string, HostList> nodes_by_folder;
+    for (const auto& disk : end.full_disks) {
+      if (100 * disk.free < disk.size) nodes_by_folder[disk.folder].names.push_back(disk.node);
+    }
+    for (const auto& [folder, nodes] : nodes_by_folder)
+      remarks_.push_back(
+          fmt::format("also, the disk of {} is full on {}", folder, nodes.to_string()));
   }
 
   /// The verdict of the result and the log, were the job to have ended well.

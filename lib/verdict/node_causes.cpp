@@ -226,21 +226,74 @@ void CauseFinder::find_launch_failure() {
   }
 }
 
-/// A program that half of the nodes lack may be one that the job built on its first node's own
-/// disk.
-void CauseFinder::find_missing_program() {
-  const auto without = own_nodes_in(end_.without_program);
-  if (without.empty() || 2 * without.size() >= ending_.nodes.size()) return;
-  const auto& first = ending_.first_failure;
+/// The path must be one that the job could expect on every node. One that it made, or left on some
+/// nodes' own disks, is not.
+void CauseFinder::find_missing_path() {
+  NodeNames without;
+  std::vector<PathOnNode> with;
+  std::set<std::string> mounts_without;
+  for (const auto& path : end_.path_on_nodes) {
+    if (path.is_new) return;
+    if (path.exists) {
+      with.push_back(path);
+    } else {
+      without.push_back(path.node);
+      mounts_without.insert(path.mount_point);
+    }
+  }
+  without = own_nodes_in(without);
+  const auto failing = failing_nodes();
+  if (without.size() > with.size() || std::ranges::find_first_of(failing, without) == failing.end())
+    return;
+
+  const int code = ending_.first_failure ? ending_.first_failure->code : end_.exit_code;
   // slurmstepd exits with the errno of execve.
-  const bool ended_job = first ? first->code == command_not_found || first->code == ENOENT
-                               : end_.exit_code == command_not_found;
-  const auto where = first ? first->nodes : first_node();
-  if (!ended_job || std::ranges::find_first_of(where, without) == where.end()) return;
-  advise("program-missing-on-node",
+  const bool is_program =
+      code == command_not_found ||
+      (code == ENOENT &&
+       text::contains(evidence_.log_at_failure.value_or(evidence_.log_tail), "execve(): "));
+  if (!is_program && !text::contains(excerpt_.last_words, "No such file or directory")) return;
+  const bool lacks_mount =
+      !mounts_without.contains("") && std::ranges::none_of(with, [&](const PathOnNode& path) {
+        return mounts_without.contains(path.mount_point);
+      });
+  // A job that leaves a program on one node alone leaves it on its first, and owns it.
+  const bool is_installed = with.size() > without.size() || with.front().is_others ||
+                            without.front() == ending_.nodes.front();
+  if (!lacks_mount && !(is_program && is_installed)) return;
+  advise(is_program ? "program-missing-on-node" : "file-missing-on-node",
          fmt::format("{} is missing{}, and the job's other nodes have it",
-                     text::shorten(end_.missing_program, 300), on_nodes(without)),
+                     text::shorten(end_.missing_path, 300), on_nodes(without)),
          without);
+}
+
+/// The disk is the node's fault when the job failed there for lack of space, and did not fill the
+/// disk itself.
+void CauseFinder::find_full_disk() {
+  if (!ending_.failure) return;
+  const auto failing = failing_nodes();
+  const bool says_so = text::contains(excerpt_.last_words, "No space left on device");
+  const int code = ending_.first_failure ? ending_.first_failure->code : end_.exit_code;
+  // MPI may fail to start on a full disk without saying why.
+  const bool workload_did_not_start = !criteria_.workload.empty() && !evidence_.result;
+  NodeNames nodes;
+  std::string folder;
+  for (const auto& disk : end_.full_disks) {
+    if (10 * (disk.free + disk.written) >= disk.size) continue;
+    // A write to a mapped file on a full disk raises SIGBUS.
+    const bool explains =
+        says_so || (disk.free == 0 && (code == 128 + SIGBUS || workload_did_not_start));
+    if (!explains) continue;
+    nodes.push_back(disk.node);
+    if (folder.empty() && std::ranges::find(failing, disk.node) != failing.end())
+      folder = disk.folder;
+  }
+  if (folder.empty()) return;
+  nodes = own_nodes_in(nodes);
+  advise("local-disk-full",
+         fmt::format("the disk of {} is full{}", text::shorten(folder, 300), on_nodes(nodes)),
+         nodes);
+  found_.back().log_excerpt = excerpt_.lines;
 }
 
 void CauseFinder::find_missing_workload() {

@@ -187,5 +187,38 @@ jobs:
   EXPECT_EQ(blame_of(result.job("power")), "error node-failure n6");
 }
 
+TEST(Blame, AFullLocalDiskOrAMissingMountIsTheNodesAndTheJobsOwnMistakeIsNot) {
+  const TempDir hooks;
+  const auto boot = write_program(hooks / "boot", R"(#!/bin/sh
+mount -t tmpfs -o size=1m small /dev/shm
+[ $1 != n2 ] || cat /dev/zero >/dev/shm/filler || true
+)");
+  const Site site({"--network", "--nodes", "4", "--boot-script", boot});
+  write_program(site.dir() / "apps/train", "#!/bin/sh\n");
+  site.fault({"hide", "n2", site.dir() / "apps"});
+  // Slurm takes the lightest node first.
+  site.sh("scontrol update nodename=n[3-4] weight=9");
+  const auto result = site.submit(R"(
+defaults: {nodes: 2, memory: 100M, retries: 1, exclude: "n[3-4]"}
+jobs:
+  disk: {nodes: 1, exclude: "n[1,4]", command: 'echo x >/dev/shm/x'}
+  program: {exclude: n4, command: $BOX/apps/train}
+  folder: {retries: 0, workdir: $BOX/apps, command: ./train}
+  data: {retries: 0, command: cat $BOX/apps/train}
+  own: {command: 'exit $((SLURM_NODEID * 7))'}
+  fills: {nodes: 1, exclude: "n[1-3]", command: 'cat /dev/zero >/dev/shm/x'}
+  builds: {command: '((SLURM_NODEID)) || { cp /bin/true /tmp/built; exit; }; sleep 2; /tmp/built'}
+)");
+  EXPECT_THAT(attempts_of(result, "disk"), ElementsAre("error local-disk-full n2", "passed "))
+      << result;
+  EXPECT_THAT(attempts_of(result, "program"),
+              ElementsAre("error program-missing-on-node n2", "passed "));
+  EXPECT_THAT(attempts_of(result, "folder"), ElementsAre("error program-missing-on-node n2"));
+  EXPECT_THAT(attempts_of(result, "data"), ElementsAre("error file-missing-on-node n2"));
+  EXPECT_THAT(attempts_of(result, "own"), ElementsAre("failed exit-code"));
+  EXPECT_THAT(attempts_of(result, "fills"), ElementsAre("failed disk-full"));
+  EXPECT_THAT(attempts_of(result, "builds"), ElementsAre("failed program-not-found"));
+}
+
 }  // namespace
 }  // namespace hpclaunch::test

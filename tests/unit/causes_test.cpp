@@ -8,6 +8,7 @@
 #include "hpclaunch/formats.hpp"
 #include "slurm/client.hpp"
 #include "store/documents.hpp"
+#include "store/line_records.hpp"
 #include "unit/checks.hpp"
 #include "verdict/judge.hpp"
 
@@ -263,12 +264,12 @@ TEST(Causes, ALostNodeIsNamedAndItsVictimsAreNot) {
 
   evidence = ended_as("FAILED", 1, task_exited(1, 1) + srun_stops);
   evidence.down_nodes = {{"n2", silent}};
-  EXPECT_EQ(blame_for(evidence), "failed exit-code n1");
+  EXPECT_EQ(blame_for(evidence), "failed exit-code ");
   evidence.log_tail += "srun: error: Timed out waiting for job step to complete\n";
   EXPECT_EQ(blame_for(evidence), "error node-not-responding n2 retry");
 
   evidence = ended_as("FAILED", 1, task_exited(1, 1));
-  evidence.end = End{.exit_code = 1, .without_run_dir = {"n3", ""}};
+  evidence.end = End{.exit_code = 1, .without_run_dir = {"n3"}};
   EXPECT_EQ(blame_for(evidence), "error run-dir-unreachable n3 retry");
   evidence = ended_as("COMPLETED", 0, "");
   evidence.end = End{.ran_elsewhere = true};
@@ -315,7 +316,7 @@ TEST(Causes, AWorkloadsFailureIsNotTheCodes) {
   EXPECT_EQ(blame_for(evidence, an_allreduce), "error workload-missing-on-node n3 retry");
   evidence.log_tail += "hpclaunch-workload: --sizes is too large\n";
   evidence.result.reset();
-  EXPECT_EQ(blame_for(evidence, an_allreduce), "failed workload-failed n3");
+  EXPECT_EQ(blame_for(evidence, an_allreduce), "failed workload-failed ");
   EXPECT_EQ(blame_for(ended_as("FAILED", 2, no_file + task_exited(3, 2) + task_exited(1, 2)),
                       an_allreduce),
             "failed workload-missing ");
@@ -360,7 +361,7 @@ TEST(Causes, ARefusalComesInSbatchsWords) {
 TEST(Causes, AnExceptionOutweighsTheWarningsBeforeIt) {
   const std::string full = "cache: No space left on device, going on without\n";
   EXPECT_EQ(blame_for(ended_as("FAILED", 1, full + "AssertionError: nan\n" + task_exited(1, 1))),
-            "failed exit-code n1");
+            "failed exit-code ");
   EXPECT_EQ(blame_for(ended_as("FAILED", 1, "OSError: " + full + task_exited(1, 1))),
             "failed disk-full ");
 }
@@ -368,7 +369,7 @@ TEST(Causes, AnExceptionOutweighsTheWarningsBeforeIt) {
 TEST(Causes, ANodeThatAScriptDidNotUseIsOnlyRemarkedOn) {
   auto script = ended_as("FAILED", 7, "ValueError: bad config\n");
   script.is_script = true;
-  script.end = End{.exit_code = 7, .without_run_dir = {"n2", ""}};
+  script.end = End{.exit_code = 7, .without_run_dir = {"n2"}};
   EXPECT_EQ(blame_for(script), "failed exit-code ");
   EXPECT_THAT(verdict::judge({}, script).reason,
               testing::EndsWith("bad config (also, n2 cannot reach run_dir)"));
@@ -377,7 +378,7 @@ TEST(Causes, ANodeThatAScriptDidNotUseIsOnlyRemarkedOn) {
 
   script.end = End{.exit_code = 7, .failed_srun = 7, .without_run_dir = {"n2"}};
   script.log_tail = task_exited(1, 7);
-  EXPECT_EQ(blame_for(script), "failed exit-code n1");
+  EXPECT_EQ(blame_for(script), "failed exit-code ");
   for (const auto& log : {task_exited(2, 7), std::string()}) {
     script.log_tail = log;
     EXPECT_EQ(blame_for(script), "error run-dir-unreachable n2 retry") << log;
@@ -386,10 +387,16 @@ TEST(Causes, ANodeThatAScriptDidNotUseIsOnlyRemarkedOn) {
 
 TEST(Causes, TheSummaryBlamesOnlyTheNodeAtFault) {
   for (const int code : {1, 127}) {
-    EXPECT_THAT(summary_of({ended_as("FAILED", code, task_exited(2, code))}),
-                testing::AllOf(HasSubstr("first failed on: n2"), testing::Not(HasSubstr("blame")),
+    const auto own = ended_as("FAILED", code, task_exited(2, code));
+    EXPECT_THAT(summary_of({own}),
+                testing::AllOf(HasSubstr(" on n2"), testing::Not(HasSubstr("blame")),
                                testing::Not(HasSubstr("(n2)"))));
+    const Report report{.jobs = {{"a", false, {verdict::judge({}, own)}}}};
+    EXPECT_THAT(to_json(report), HasSubstr(R"("suspect_nodes": [])"));
+    EXPECT_THAT(to_prometheus(report), testing::Not(HasSubstr("n2")));
   }
+  EXPECT_EQ(blame_for(ended_as("FAILED", 1, "GPU is lost\n" + task_exited(2, 1))),
+            "failed gpu-fault n2");
   const auto unlaunched = ended_as("FAILED", 233, no_launch);
   EXPECT_THAT(summary_of({unlaunched}),
               testing::AllOf(HasSubstr("Cluster faults (1)"), HasSubstr("blame: n2")));
@@ -400,21 +407,67 @@ TEST(Causes, TheSummaryBlamesOnlyTheNodeAtFault) {
   EXPECT_THAT(summary_of({refused}), HasSubstr("Refused by Slurm (1)"));
 }
 
-TEST(Causes, AProgramThatFewNodesLackIsTheirFault) {
-  const auto lacking = [](int code, const std::vector<std::string>& nodes) {
-    auto evidence =
-        ended_as("FAILED", 143, task_exited(2, code) + srun_stops + task_ended(1, "Terminated"));
-    evidence.end =
-        End{.exit_code = 143, .missing_program = "/apps/train", .without_program = nodes};
-    return blame_for(evidence);
+/// A job whose task on n2 wrote `words` and failed first. `facts` are the guard's lines about
+/// nodes.
+verdict::Evidence failed_on_n2(int code, const std::string& words, const std::string& facts) {
+  auto evidence =
+      ended_as("FAILED", 143,
+               words + "\n" + task_exited(2, code) + srun_stops + task_ended(1, "Terminated"));
+  evidence.end = store::decode_end(
+      "schema=1\nexit_code=143\nfailed_srun=0\nterminated=0\n" + facts + "\n.\n", "end");
+  return evidence;
+}
+
+TEST(Causes, APathThatANodeShouldHaveAndLacksIsItsFault) {
+  const auto blame = [](int code, const std::string& words, const std::vector<std::string>& paths) {
+    std::string facts = "missing_path=/apps/train";
+    for (std::size_t i = 0; i < paths.size(); ++i)
+      facts += fmt::format("\npath_on_node=n{} {}", i + 1, paths[i]);
+    return blame_for(failed_on_n2(code, words, facts));
   };
-  EXPECT_EQ(lacking(127, {"n2", ""}), "error program-missing-on-node n2 retry");
-  EXPECT_EQ(lacking(2, {"n2"}), "error program-missing-on-node n2 retry");
+  const std::string no_file = "/apps/train: No such file or directory";
+  const std::string nodes_fault = "error program-missing-on-node n2 retry";
+  const std::string own = "failed program-not-found ";
+  EXPECT_EQ(blame(127, no_file, {"mine /apps", "missing /"}), nodes_fault);
+  EXPECT_EQ(blame(2, "execve(): " + no_file, {"mine /apps", "missing /"}), nodes_fault);
+  EXPECT_EQ(blame(127, no_file, {"others /", "missing /"}), nodes_fault);
+  EXPECT_EQ(blame(127, no_file, {"mine /", "missing", "mine /"}), nodes_fault);
+  EXPECT_EQ(blame(1, no_file, {"mine /apps", "missing /"}), "error file-missing-on-node n2 retry");
+
+  // The job built it on its first node's own disk, now or in an earlier run.
+  EXPECT_EQ(blame(127, no_file, {"new /local", "missing /"}), own);
+  EXPECT_EQ(blame(127, no_file, {"mine /tmp", "missing /tmp"}), own);
   // A mistyped name, where srun stopped the others before they said so.
-  EXPECT_EQ(lacking(127, {"n1", "n2", "n3"}), "failed program-not-found n2");
-  // The job went on without the program, and then failed.
-  EXPECT_EQ(lacking(1, {"n2"}), "failed exit-code n2");
-  EXPECT_EQ(lacking(127, {"n3"}), "failed program-not-found n2");
+  EXPECT_EQ(blame(127, no_file, {"missing /", "missing /"}), own);
+  EXPECT_EQ(blame(127, no_file, {"mine /apps", "missing /", "missing /"}), own);
+  EXPECT_EQ(blame(127, no_file, {"mine /apps", "mine /apps", "missing /"}), own);
+  // Data on the nodes' own disks may differ from node to node.
+  EXPECT_EQ(blame(1, no_file, {"others /local", "missing /local", "others /local"}),
+            "failed exit-code ");
+  // The job went on without it, and then failed.
+  EXPECT_EQ(blame(2, no_file + "\nValueError: bad", {"mine /apps", "missing /"}),
+            "failed exit-code ");
+}
+
+TEST(Causes, ALocalDiskThatOthersFilledIsTheNodesFault) {
+  const std::string no_space = "OSError: [Errno 28] No space left on device";
+  const std::string full = "full_disk=n2 1000 0 20 /tmp";
+  const std::string nodes_fault = "error local-disk-full n2 retry";
+  EXPECT_EQ(blame_for(failed_on_n2(1, no_space, full)), nodes_fault);
+  EXPECT_EQ(blame_for(failed_on_n2(135, "", full)), nodes_fault);
+  EXPECT_EQ(blame_for(failed_on_n2(1, "", full), an_allreduce), nodes_fault);
+  // The job removed what it had written.
+  EXPECT_EQ(blame_for(failed_on_n2(1, no_space, "full_disk=n2 1000 50 0 /tmp")), nodes_fault);
+
+  // The job filled the disk itself, or failed elsewhere, or for another reason.
+  EXPECT_EQ(blame_for(failed_on_n2(1, no_space, "full_disk=n2 1000 0 900 /tmp")),
+            "failed disk-full ");
+  EXPECT_EQ(blame_for(failed_on_n2(1, no_space, "full_disk=n3 1000 0 0 /tmp")),
+            "failed disk-full ");
+  const auto own = failed_on_n2(1, "AssertionError: nan", full);
+  EXPECT_EQ(blame_for(own), "failed exit-code ");
+  EXPECT_THAT(verdict::judge({}, own).reason,
+              testing::EndsWith("(also, the disk of /tmp is full on n2)"));
 }
 
 TEST(Causes, AStallNamesAllOfTheJobsNodesAndSuspectsNone) {
