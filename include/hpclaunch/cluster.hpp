@@ -51,7 +51,7 @@ struct ContainerRuntime {
 };
 
 struct ImageCache {
-  /// Where images are imported to, on storage that the compute nodes share. Empty: they are not.
+  /// The folder that images are imported to. The compute nodes must share it. Empty: no cache.
   std::string folder{};
   /// An image without a digest is imported once in each period of this length.
   std::chrono::seconds refresh = std::chrono::hours(24);
@@ -69,7 +69,7 @@ struct Cluster {
   std::string run_dir = "~/hpclaunch-runs";
   /// Whether a run's folder is closed to other users, whatever the umask.
   bool private_runs = true;
-  /// Holds `hpclaunch-workload`. Empty: it is on the job's PATH.
+  /// The folder that holds `hpclaunch-workload`. Empty: the program is on the job's PATH.
   std::string workload_dir{};
   std::vector<std::string> login_setup{};
   std::vector<std::string> job_setup{};
@@ -80,9 +80,9 @@ struct Cluster {
   ContainerRuntime container_runtime{};
   ImageCache image_cache{};
 
-  /// Between questions to Slurm while nothing changes.
+  /// The time between Slurm queries while nothing changes.
   std::chrono::milliseconds poll_interval = std::chrono::seconds(30);
-  /// Between questions to Slurm, whatever happens.
+  /// The least time between Slurm queries, even when a job has just started or ended.
   std::chrono::milliseconds min_poll_interval{0};
   /// How long a file written on a compute node may take to show on the login node.
   std::chrono::milliseconds file_delay = std::chrono::seconds(60);
@@ -98,12 +98,13 @@ struct Cluster {
   std::map<std::string, std::string> variables{};
   Job defaults{};
 
-  /// Applied in order. These two have no key in the file.
+  /// A site's rules, which change or refuse each job, in order. A cluster file cannot set these.
   std::vector<Rule> rules{};
-  /// A run whose jobs use one can be judged only by a launcher that has it.
+  /// A site's log readers, by name. A cluster file cannot set these. Only a launcher that has a
+  /// reader can judge the jobs that use it.
   MetricReaders readers{};
 
-  /// Doubts about the file, for the caller to show.
+  /// Warnings about the file, for the caller to show.
   std::vector<Diagnostic> warnings{};
 };
 

@@ -1,5 +1,6 @@
-// One cluster job. Members match the keys of a suite file (docs/suite.md). Text is final here: a
-// `$` is a dollar sign. What is left unset comes from the cluster's defaults, in `make_plan`.
+// One cluster job. Its members match the keys of a suite file (docs/suite.md). Variables are not
+// expanded here: a `$` is a dollar sign. `make_plan` fills unset members from the cluster's
+// defaults.
 #pragma once
 
 #include <filesystem>
@@ -31,12 +32,13 @@ struct Script {
 
 /// `baseline: history`: a limit that follows from the job's earlier runs (docs/history.md).
 struct HistoryLimit {
-  /// With `neither`, a change either way misses the baseline.
+  /// With `neither`, a change in either direction misses the baseline.
   enum class Better { higher, lower, neither };
 
-  /// No value: told by the metric's name, or else `neither`. Always set in a `Report`.
+  /// No value: inferred from the metric's name, or else `neither`. Always set in a `Report`.
   std::optional<Better> better{};
-  /// How much worse than the baseline still passes, in percent. No value: it follows the noise.
+  /// How much worse than the baseline still passes, in percent. No value: derived from the noise of
+  /// earlier runs.
   std::optional<double> tolerance{};
 };
 
@@ -54,7 +56,7 @@ struct Metric {
   /// In RE2's syntax, matched against each line. Its first group is the number.
   std::string regex{};
   Reduce reduce = Reduce::last;
-  /// A missed expectation then gives `slow`, and not `failed`.
+  /// For a speed, a missed limit gives the verdict `slow` instead of `failed`.
   bool is_speed = false;
 };
 
@@ -64,7 +66,7 @@ enum class Steps { worst, last };
 /// A file or folder of this machine that the job finds in its output folder.
 struct StagedFile {
   std::filesystem::path source{};
-  /// Relative. Empty means the source's own name.
+  /// Its path within the output folder. Empty means the source's own name.
   std::string target{};
 };
 
@@ -73,7 +75,7 @@ struct Template {
   /// `workload`, `command`, `script`, or one that those include. Empty means the job's own kind.
   std::string name{};
   std::string text{};
-  /// For messages.
+  /// The path that messages name it by.
   std::string file{};
 };
 
@@ -129,11 +131,11 @@ struct Job {
   std::vector<std::string> artifacts{};
   std::vector<Template> templates{};
 
-  /// More options, passed on as they are.
+  /// More options for sbatch and srun, passed on as they are.
   std::vector<std::string> sbatch{};
   std::vector<std::string> srun{};
 
-  /// How often to try again after a fault of the cluster.
+  /// How many more attempts the job gets after a fault of the cluster.
   std::optional<int> retries{};
   std::optional<bool> allow_failure{};
   std::vector<std::string> tags{};
@@ -148,13 +150,15 @@ struct Job {
   std::string gpu_type{};
   /// As sbatch's `--gres`: `gpu:h100:8,nvme:1`.
   std::string gres{};
-  /// For `sbatch` and the keys that stand for its options, the layer of the suite that set each.
-  /// Where two disagree, the higher wins. A key that is not listed is in layer 0.
+  /// The priority of `sbatch` and of each key that stands for an sbatch option: the layer of the
+  /// suite (defaults, base, job, flag) that set it. Where two options disagree, the higher layer
+  /// wins. A key that is not listed is in layer 0.
   std::map<std::string, int> layers{};
 };
 
-/// Text that stands for the output folder of a job in `needs`, which is known only once there is a
-/// run. For use in `variables`, `mounts`, `workdir`, `options`, `srun` and the container's image.
+/// A placeholder for the output folder of a job in `needs`, whose path is not known until the run
+/// exists. It may be used in `variables`, `mounts`, `workdir`, `options`, `srun` and the
+/// container's image.
 std::string output_of(const std::string& job);
 
 }  // namespace hpclaunch

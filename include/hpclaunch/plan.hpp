@@ -17,10 +17,10 @@ struct PlanData;
 class Plan {
  public:
   [[nodiscard]] const std::string& name() const;
-  /// With all defaults filled in. The counts, `walltime`, `account` and `partition` are what Slurm
-  /// is asked for, also where an `sbatch` entry or a `#SBATCH` line sets them.
+  /// The jobs, with all defaults filled in. The counts, `walltime`, `account` and `partition` are
+  /// what Slurm is asked for, even where an `sbatch` entry or a `#SBATCH` line sets them.
   [[nodiscard]] const std::vector<Job>& jobs() const;
-  /// The cluster's, the suite's and those found in planning.
+  /// The warnings from the cluster file, the suite file and planning.
   [[nodiscard]] const std::vector<Diagnostic>& warnings() const;
   /// As `Suite::secret_names`.
   [[nodiscard]] const std::set<std::string>& secret_names() const;
@@ -32,8 +32,8 @@ class Plan {
   std::shared_ptr<const PlanData> data_;
 };
 
-/// Checks every job, however it was made. Needs no connection. Throws `InputError` with all the
-/// mistakes.
+/// Checks every job, whether it came from a file or from C++. Needs no connection. Throws
+/// `InputError` with all the mistakes.
 Plan make_plan(const Suite& suite, const Cluster& cluster);
 
 /// A script that plain `sbatch` takes, any number of times.

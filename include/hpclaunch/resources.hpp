@@ -26,7 +26,7 @@ class Walltime {
   /// As sbatch takes it: `[D-]HH:MM:SS` or `UNLIMITED`.
   [[nodiscard]] std::string to_string() const;
 
-  /// Unlimited is the greatest.
+  /// An unlimited walltime is greater than any other.
   friend std::strong_ordering operator<=>(const Walltime& a, const Walltime& b) {
     return a.limit_ <=> b.limit_;
   }

@@ -15,18 +15,19 @@ namespace hpclaunch {
 struct Suite {
   std::string name{};
   std::vector<Job> jobs{};
-  /// Doubts about the file, for the caller to show.
+  /// Warnings about the file, for the caller to show.
   std::vector<Diagnostic> warnings{};
 
-  /// What a cluster could have changed had it been given to `load_suite`. With it, `make_plan`
-  /// refuses a cluster whose settings would be lost.
+  /// For a suite that was loaded with no cluster: the variables that a cluster could override, and
+  /// the clusters that its jobs have entries for. `make_plan` refuses a cluster that matches
+  /// either, because its settings would be ignored.
   struct Unapplied {
     std::set<std::string> variables{};
     std::set<std::string> clusters{};
   } unapplied{};
 
-  /// The launcher's variables that hold a secret of any job of the file, selected or not. A job
-  /// inherits none of them.
+  /// The launcher's environment variables that hold a secret of any job in the file, selected or
+  /// not. No job inherits them.
   std::set<std::string> secret_names{};
 };
 
@@ -40,7 +41,7 @@ struct Override {
 };
 
 struct SuiteOptions {
-  /// Win over all other variables, and are never expanded.
+  /// These win over all other variables, and are never expanded.
   std::map<std::string, std::string> variables{};
   std::vector<Override> overrides{};
   /// The rest select jobs; what those need comes with them.

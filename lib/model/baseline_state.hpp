@@ -13,28 +13,30 @@
 
 namespace hpclaunch {
 
-/// What the earlier runs say of one metric of one job. Each run stores it as it is created and the
-/// next run goes on from there, so it outlives the runs that it came from.
+/// The history of one metric of one job, reduced to what a baseline needs. Each new run stores it,
+/// and the next run continues from that copy, so it survives when old runs are pruned.
 struct BaselineState {
-  /// The figures whose mean is the baseline, and the last passing ones, which give the noise.
+  /// The values whose mean is the baseline; and the latest passing values, which give the noise.
   std::vector<double> basis{};
   std::vector<double> recent{};
-  /// It has taken in the runs created up to this time, and the acceptances made up to this one.
+  /// The state includes the runs created up to `through_ms`, and the acceptances up to
+  /// `accepted_ms`.
   std::int64_t through_ms = 0;
   std::int64_t accepted_ms = 0;
-  /// The first run to miss the baseline since one met it.
+  /// The first run that missed the baseline after the last one that met it.
   std::string first_bad_run{};
   std::string first_bad_commit{};
-  /// What follows from the figures.
+  /// The baseline and its limit, computed from `basis` and `recent`.
   Baseline baseline{};
   /// By how many percent the first runs disagreed, when the baseline was taken from only some of
   /// them and no run has met it since. Otherwise 0.
   double disagreement = 0;
-  /// As `History::unreadable`, of the runs that it should have taken in.
+  /// Describes the runs that belong in this state but could not be read, as `History::unreadable`
+  /// does.
   std::string unreadable{};
-  /// There is no baseline, and those runs may well hold one.
+  /// There is no baseline, but the unreadable runs might have given one.
   bool baseline_is_unreadable = false;
-  /// In a branch's run while the main line has no baseline: one track, of the branch's own runs.
+  /// At most one entry: the state of the branch's own runs, while the main line has no baseline.
   std::vector<BaselineState> of_branch{};
 };
 
@@ -43,14 +45,14 @@ using BaselineStates = std::map<std::string, BaselineState>;
 
 constexpr std::size_t fewest_runs_for_baseline = 5;
 
-inline bool misses(double figure, const Baseline& baseline, const HistoryLimit& limit) {
+inline bool misses(double value, const Baseline& baseline, const HistoryLimit& limit) {
   if (!baseline.limit) return false;
   if (limit.better == HistoryLimit::Better::neither) {
     const double level = baseline.value.value_or(0);
-    return std::abs(figure - level) > std::abs(*baseline.limit - level);
+    return std::abs(value - level) > std::abs(*baseline.limit - level);
   }
-  return limit.better == HistoryLimit::Better::lower ? figure > *baseline.limit
-                                                     : figure < *baseline.limit;
+  return limit.better == HistoryLimit::Better::lower ? value > *baseline.limit
+                                                     : value < *baseline.limit;
 }
 
 }  // namespace hpclaunch

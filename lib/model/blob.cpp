@@ -1,5 +1,5 @@
-// The archive is written here and not by tar, which can neither give each file a name of its own
-// nor show that what it read is what the plan's hash covers.
+// We write the archive ourselves, because tar can neither rename each file nor confirm that a file
+// still has the content that the plan's hash covers.
 #include "model/blob.hpp"
 
 #include <fmt/format.h>
@@ -111,8 +111,9 @@ void Blob::write_archive(const std::function<void(std::string_view)>& sink) cons
 }
 
 std::vector<SharedBlob> share_files(const std::map<std::string, Blob>& blobs) {
-  // Each set in turn splits every group into the files that it holds and the rest. A group is then
-  // a chain of the sets that hold it; the first link stands for none.
+  // Files that are in exactly the same sets form a group. Each set in turn splits every group into
+  // the files that it holds and the rest. A group is kept as a linked list of its sets; link 0 is
+  // the empty list.
   struct Link {
     std::size_t before;
     const std::string* user;

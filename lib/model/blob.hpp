@@ -18,7 +18,7 @@ struct Content {
   std::uintmax_t bytes = 0;
 };
 
-/// Hands on a file of this machine in pieces. Throws `InputError` when it cannot be read.
+/// Passes a local file to `sink` in pieces. Throws `InputError` when it cannot be read.
 Content read_content(const std::filesystem::path& file,
                      const std::function<void(std::string_view)>& sink);
 
@@ -26,7 +26,7 @@ struct BlobFile {
   std::filesystem::path source{};
   /// Its path in the job's folder.
   std::string target{};
-  /// As it was when the plan was made.
+  /// The file's fingerprint and size when the plan was made.
   Content content{};
   bool is_executable = false;
 };
@@ -39,18 +39,18 @@ struct Blob {
   [[nodiscard]] std::string manifest_name() const;
   /// `FINGERPRINT-BYTES`, with the archive's size.
   [[nodiscard]] std::string archive_name() const;
-  /// Hands on the archive in pieces: the same bytes each time. Throws `InputError` for a file that
-  /// cannot be read or has changed.
+  /// Passes the archive to `sink` in pieces; the bytes are the same each time. Throws `InputError`
+  /// for a file that cannot be read or has changed.
   void write_archive(const std::function<void(std::string_view)>& sink) const;
 };
 
 struct SharedBlob {
   Blob blob{};
-  /// The names of the sets that hold all its files.
+  /// The names of the original sets that need these files.
   std::vector<std::string> users{};
 };
 
-/// Regroups sets of files so that one that is in several of them travels once.
+/// Regroups sets of files, so that a file which is in several sets is uploaded once.
 std::vector<SharedBlob> share_files(const std::map<std::string, Blob>& blobs);
 
 }  // namespace hpclaunch

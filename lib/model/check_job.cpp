@@ -86,7 +86,7 @@ class JobChecker {
     } else if (const auto* script = std::get_if<Script>(&job_.body)) {
       check_script(script->text);
     } else {
-      // With an origin, the body was there and its own mistake is already listed.
+      // A body that has an origin was written but could not be read, which is already reported.
       if (!job_.origins.contains("body")) {
         error("",
               fmt::format("job {} has nothing to run; give it one of workload, command and script",

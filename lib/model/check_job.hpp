@@ -1,4 +1,4 @@
-// The rules that a job must keep, however it was made.
+// Checks a job, whether it came from a file or from C++.
 #pragma once
 
 #include "hpclaunch/job.hpp"

@@ -33,11 +33,11 @@ struct LogFindings {
   std::vector<SizeResult> sizes{};
   std::map<std::string, std::string> versions{};
   std::vector<std::string> failures{};
-  /// The log tells of a wrong value.
+  /// Not empty when the log reports a wrong result, such as a failed nccl-tests check.
   std::string wrong{};
-  /// Less of the log is to be seen than the job wrote.
+  /// The job wrote more log than could be read.
   bool cut_short = false;
-  /// What a reader of the verdict should know, whatever the verdict is.
+  /// Notes to show with the verdict. They do not change it.
   std::vector<std::string> remarks{};
 };
 
@@ -45,9 +45,9 @@ struct LogFindings {
 struct Criteria {
   /// Empty for a command or a script.
   std::string workload{};
-  /// The tasks of a workload or a command; 0 when the plan does not tell.
+  /// The number of tasks of a workload or a command; 0 when Slurm decides it.
   std::int64_t ranks = 0;
-  /// Empty accepts any.
+  /// The backend that a workload must report. Empty accepts any.
   std::string backend{};
   std::map<std::string, Expectation> expect{};
   LogRules log{};

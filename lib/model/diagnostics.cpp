@@ -62,7 +62,7 @@ std::vector<Diagnostic> Diagnostics::finish() {
     return std::tie(a.where.file, a.where.line, a.where.column) <
            std::tie(b.where.file, b.where.line, b.where.column);
   });
-  if (is_full()) list_.push_back({.message = "there may be more mistakes; mend these first"});
+  if (is_full()) list_.push_back({.message = "there may be more mistakes; fix these first"});
   if (has_errors()) throw InputError(list_);
   return list_;
 }

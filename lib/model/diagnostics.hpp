@@ -9,7 +9,7 @@
 
 namespace hpclaunch {
 
-/// A mistake in a base that many jobs share is kept once.
+/// Keeps each message once, even for a mistake in a base that many jobs extend.
 class Diagnostics {
  public:
   void error(const Location& where, std::string message);

@@ -12,7 +12,8 @@
 namespace hpclaunch {
 namespace {
 
-/// Empty for a word that says only what was measured, or how. `?` for an unknown one.
+/// The letter for a word's kind: empty for a word that implies no direction, and `?` for an unknown
+/// word.
 const char* kind_of_word(const std::string& word) {
   static const std::array<std::pair<const char*, RE2>, 11> kinds{{
       {"/", "per"},
@@ -26,7 +27,7 @@ const char* kind_of_word(const std::string& word) {
       {"W",
        "(step|iter|iteration|epoch|sample|token|image|img|example|request|frame|op|row|word|"
        "sequence|byte)s|batches|queries|[kmgt]i?b"},
-      // Harm, gain, and what is good as a share.
+      // Words for which less is better, more is better, and a larger share is better.
       {"H", "loss|errors?|perplexity|ppl|imbalance|failures?|miss|misses|drop|drops|mse|rmse|mae"},
       {"G",
        "throughput|goodput|bandwidth|(bus|alg)?bw|[gtp]flops|[kmgt]bps|[qf]ps|iops|speed|"

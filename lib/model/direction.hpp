@@ -1,4 +1,4 @@
-// Which way a metric is better, as far as its name leaves no doubt.
+// Infers from a metric's name whether higher or lower is better.
 #pragma once
 
 #include <string>

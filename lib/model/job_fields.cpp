@@ -55,7 +55,7 @@ class DefaultTaker {
     }
   }
 
-  /// The job's come last, and so win.
+  /// The job's templates go after the cluster's, and so win.
   void take(const std::string& key, std::vector<Template>& templates,
             const std::vector<Template>& fallbacks) {
     if (!fallbacks.empty() &&

@@ -8,7 +8,8 @@
 
 namespace hpclaunch {
 
-/// The values of `Job::layers` that lie under all of a suite's.
+/// The values of `Job::layers` for what does not come from the suite. All are weaker than the
+/// suite's.
 constexpr int built_in_layer = -3;
 constexpr int cluster_layer = -2;
 constexpr int script_layer = -1;
@@ -26,15 +27,16 @@ bool is_unset(const T& value) {
 /// Fills in what `job` leaves unset. Maps merge, and so do secrets; other lists do not.
 void apply_defaults(Job& job, const Job& defaults);
 
-/// Where `key` was written; else where the key above it was, or the job; else the job's name.
+/// The place to report a mistake in `key`: where it was written, or else its parent key (`options`
+/// for `options.sizes`), or else the job.
 Location origin_of(const Job& job, const std::string& key);
 
-/// In the order of `Metric::Reduce`.
+/// The names that `reduce` takes, in the order of `Metric::Reduce`.
 std::vector<std::string> reduce_names();
 
 bool has_secret(const Job& job, std::string_view name);
 
-/// Roughly the bytes that it takes in memory.
+/// Roughly how many bytes of memory the job takes.
 std::size_t approximate_size(const Job& job);
 
 }  // namespace hpclaunch

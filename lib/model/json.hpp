@@ -31,7 +31,7 @@ Json counts_json(const std::map<Verdict, int>& counts);
 Json baseline_json(const Baseline& baseline);
 Json baselines_json(const std::map<std::string, Baseline>& baselines);
 
-/// These throw `Json::exception` for what is not of their form.
+/// These throw `Json::exception` for malformed input.
 std::vector<SizeResult> sizes_in(const Json& list);
 Baseline baseline_in(const Json& json);
 std::map<std::string, Baseline> baselines_in(const Json& object);

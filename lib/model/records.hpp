@@ -39,7 +39,7 @@ struct SlurmJob {
   ExitStatus worst_step{};
   int restarts = 0;
   std::chrono::seconds elapsed{0};
-  /// Its working folder, and from squeue also its script and its log. These tell whose job it is
+  /// The job's working folder, and from squeue also its script and its log. These identify our job
   /// when the site has changed its name.
   std::vector<std::string> paths{};
   /// Accounting says that someone other than root cancelled it.
@@ -54,7 +54,7 @@ struct SlurmJob {
     return false;
   }
   [[nodiscard]] bool is_completing() const { return state == "COMPLETING"; }
-  /// It is running, or may yet run.
+  /// Whether the job is running, or may yet run.
   [[nodiscard]] bool is_active() const { return !has_ended() && !is_completing(); }
   /// For a job whose script never began: it had been given nodes by the time it was cancelled.
   [[nodiscard]] bool was_cancelled_at_start() const {
@@ -67,7 +67,8 @@ struct NodeTrouble {
   std::string reason{};
   /// Down, failing or not responding. Otherwise it is only drained, and its jobs go on.
   bool is_down = true;
-  /// By the controller's clock. No value for a silent node that Slurm has not yet given up on.
+  /// When it went out of service, by the controller's clock. No value for a node that does not
+  /// respond but is not yet marked down.
   std::optional<std::chrono::seconds> since{};
 };
 
@@ -86,14 +87,15 @@ struct Receipt {
   std::string message{};
 };
 
-/// The claim to run an attempt's body.
+/// The `started` record. The first Slurm job to write it is the only one that runs the attempt's
+/// body.
 struct Started {
   /// Empty when the record is damaged.
   std::string job_id{};
   std::string nodes{};
-  /// A launcher took the claim, so that no job ever will.
+  /// A launcher wrote the record, so that no Slurm job can start this attempt.
   bool closed = false;
-  /// By the node's clock.
+  /// When the job started, by the node's clock.
   std::optional<std::chrono::seconds> time{};
 };
 
@@ -119,12 +121,12 @@ struct FullDisk {
   std::int64_t written = 0;
 };
 
-/// Written by the job as its last act.
+/// The `end` record, which the job writes last.
 struct End {
   int exit_code = 0;
   /// The exit code of an srun call that failed and counts, or 0.
   int failed_srun = 0;
-  /// What the controller said as the job ended; asked only by scripts.
+  /// The job's state and worst step, as the controller gave them at the end. Only script jobs ask.
   std::string slurm_state{};
   ExitStatus worst_step{};
   /// What `worst_step` already was when a requeued script started again.
@@ -146,9 +148,10 @@ struct End {
   bool kept_test_files = false;
   /// Something in the job shortened the log.
   bool log_truncated = false;
-  /// Why the log or those copies are not whole, in the system's words.
+  /// The system's error message, when the log or a copy of an XML artifact could not be written
+  /// whole.
   std::string write_error{};
-  /// The part of the log that this start wrote.
+  /// The byte range of the log that was written since the last requeue.
   std::uint64_t log_from = 0;
   std::uint64_t log_to = 0;
   std::chrono::seconds elapsed{0};
@@ -164,7 +167,7 @@ struct End {
   std::vector<FullDisk> full_disks{};
 };
 
-/// Why a job or a run is to stop, and the verdict of what that cuts short.
+/// An order to stop a job or a run: the verdict and the reason for the jobs that it cuts short.
 struct StopOrder {
   Verdict verdict = Verdict::cancelled;
   std::string reason{};

@@ -22,10 +22,10 @@ int exit_code_of(const JobReport& job) {
   return verdict >= Verdict::failed && verdict <= Verdict::timeout ? 1 : 3;
 }
 
-int gravity_of(const JobReport& job) {
+int severity_of(const JobReport& job) {
   const int code = exit_code_of(job);
   if (code == 0) return 0;
-  // The verdict of the need that stopped a job says more than the job's own.
+  // A job that was skipped for a failed need ranks below that need, which says more.
   if (code != 1) return job.outcome().skipped_for.empty() ? 2 : 1;
   const auto verdict = job.outcome().verdict;
   if (verdict == Verdict::slow) return 3;
@@ -63,9 +63,9 @@ Verdict Report::verdict() const {
   }
   if (jobs.empty()) return nothing_to_run ? Verdict::passed : Verdict::error;
   const auto& worst = *std::max_element(jobs.begin(), jobs.end(), [](const auto& a, const auto& b) {
-    return gravity_of(a) < gravity_of(b);
+    return severity_of(a) < severity_of(b);
   });
-  return gravity_of(worst) == 0 ? Verdict::passed : worst.outcome().verdict;
+  return severity_of(worst) == 0 ? Verdict::passed : worst.outcome().verdict;
 }
 
 int Report::exit_code() const {
@@ -143,7 +143,7 @@ std::vector<SizeResult> sizes_in(const Json& list) {
     const auto time = number_at(size, "time_us");
     const auto algbw = number_at(size, "algbw");
     const auto busbw = number_at(size, "busbw");
-    // A figure that is not finite is written as null.
+    // A value that is not finite is written as null.
     if (time && algbw && busbw)
       sizes.push_back({count_at(size, "bytes", INT64_MAX), *time, *algbw, *busbw});
   }

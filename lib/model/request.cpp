@@ -16,7 +16,7 @@ using Count = Request::Count;
 
 Count times(Count a, Count b) { return a && b ? Count(*a * *b) : std::nullopt; }
 
-/// No value unless it comes out even.
+/// No value unless `a` is a multiple of `b`.
 Count divided(Count a, Count b) {
   return a && b && *b > 0 && *a % *b == 0 ? Count(*a / *b) : std::nullopt;
 }
@@ -85,15 +85,16 @@ class RequestResolver {
     request_.findings.push_back({severity, origin_of(job_, at.key), std::move(message)});
   }
 
-  /// Decides between two settings that disagree.
+  /// Of two settings that disagree, drops the one of the lower layer. Within one layer it is an
+  /// error.
   void decide(Setting& a, Setting& b) {
     auto& weaker = a.layer < b.layer ? a : b;
     const auto& stronger = a.layer < b.layer ? b : a;
     const bool is_total = weaker.meaning == "ntasks" || weaker.meaning == "gpus";
     const auto* nodes = request_.find("nodes");
     if (a.is_from_script() && b.is_from_script()) {
-      // The script's lines are sbatch's to judge, unless a node count from outside set them at
-      // odds.
+      // Conflicts within a script are left to sbatch. But when the suite changed the node count,
+      // the script's total of tasks or GPUs no longer holds, and is dropped.
       if (nodes == nullptr || nodes->is_from_script()) return;
       for (auto* total : {&a, &b}) {
         const auto& other = total == &a ? b : a;
@@ -155,8 +156,8 @@ class RequestResolver {
     read_nodes();
   }
 
-  /// Whether a total and a count for each node can both hold. With no node count, two settings of
-  /// one layer give it together, and otherwise there is one node.
+  /// Whether a total (`--ntasks`) agrees with a count for each node (`--ntasks-per-node`). With no
+  /// node count, two settings of one layer imply it together; otherwise the job has one node.
   [[nodiscard]] bool total_fits(const Setting& total, const Setting& each, Count per_node) const {
     const auto nodes = divided(total.count(), per_node);
     if (!nodes) return false;
@@ -297,7 +298,8 @@ class RequestResolver {
   Request request_;
 };
 
-/// In a job that holds whole nodes, it can be the step that names the GPUs.
+/// Whether the job's `srun` options ask for GPUs. In a job that holds whole nodes, nothing else
+/// need.
 bool step_asks_for_gpus(const Job& job) {
   if (job.srun.empty() || std::holds_alternative<Script>(job.body)) return false;
   Job step;

@@ -16,7 +16,7 @@ namespace hpclaunch {
 struct Request {
   using Count = std::optional<std::int64_t>;
 
-  /// A setting that disagrees with one of a higher layer is dropped.
+  /// All of the job's settings. One that disagrees with one of a higher layer has `is_dropped`.
   std::vector<Setting> settings{};
   /// Errors for settings of one layer that disagree.
   std::vector<Diagnostic> findings{};
@@ -28,7 +28,7 @@ struct Request {
   Count tasks_per_node{};
   Count gpus{};
   Count gpus_per_node{};
-  /// Also when their number is unknown, and for a share of a GPU.
+  /// True even when the number of GPUs is unknown, or the job asks for a share of one.
   bool has_gpus = false;
 
   /// The setting in force with this `Setting::meaning`, or null.

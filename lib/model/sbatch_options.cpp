@@ -93,7 +93,8 @@ bool srun_takes_next_word(const SbatchOption& option) {
   if (!option.flag.starts_with("--"))
     return !text::contains(srun_switches, option.flag.substr(1)) &&
            !text::contains("IkK", option.flag.substr(1));
-  // These are whole names as well as the start of a switch's.
+  // These two take a value, although they look like abbreviations of switches such as
+  // --wait-for-children.
   if (option.flag == "--wait" || option.flag == "--container") return true;
   const auto names = text::split(srun_long_switches, ' ');
   return std::none_of(names.begin(), names.end(), [&](auto name) { return option.is(name); });

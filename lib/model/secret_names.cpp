@@ -5,7 +5,7 @@
 namespace hpclaunch {
 
 bool looks_like_secret(std::string_view name) {
-  // A word for a credential, and then at most some words that tell one from another.
+  // A word such as TOKEN, with an optional suffix that tells one credential from another.
   static const RE2 credential(
       "(?i)(token|secret|passw(or)?d|passphrase|(api|access|secret|private)_?key|_(key|pwd|pw)|"
       "(^|_)(pass|pat|auth|jwt|creds|credentials?|webhook)|"

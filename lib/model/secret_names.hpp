@@ -1,4 +1,4 @@
-// Which variables are taken for secrets although no job lists them.
+// Tells from its name whether a variable is a secret, when no job lists it as one.
 #pragma once
 
 #include <string_view>

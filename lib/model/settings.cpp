@@ -80,7 +80,8 @@ struct Written {
   std::string key{};
   /// For a script's option, the place of its line among the directives.
   std::size_t line = 0;
-  /// It stands for `gpus_per_node: 0` or `exclusive: false`, which sbatch has no option for.
+  /// It turns the option off, as `gpus_per_node: 0` and `exclusive: false` do. sbatch has no way to
+  /// say that, so the option is removed from weaker layers instead.
   bool is_denial = false;
 
   [[nodiscard]] std::string value() const { return is_denial ? "0" : option.value.value_or(""); }
@@ -117,7 +118,8 @@ std::optional<Written> option_of_key(const Job& job, const KnownOption& known) {
   return written;
 }
 
-/// In the order in which sbatch reads them.
+/// All of the job's options in the order in which sbatch reads them: the script's lines, the keys,
+/// and then the `sbatch` entries.
 std::vector<Written> written_options(const Job& job, const std::vector<std::string>& lines) {
   std::vector<Written> all;
   for (std::size_t line = 0; line < lines.size(); ++line) {
@@ -133,7 +135,7 @@ std::vector<Written> written_options(const Job& job, const std::vector<std::stri
   return all;
 }
 
-/// One for each resource that the list names.
+/// Splits a `--gres` or `--tres-per-task` list into one setting for each resource.
 std::vector<Setting> settings_in_list(const Setting& list) {
   std::vector<Setting> parts;
   std::map<std::string, std::size_t> place_of;
@@ -246,7 +248,7 @@ Directives directives_for(const Job& job, const std::vector<Setting>& settings) 
     if (!is_edited[line]) kept_of_line[line] = {lines[line]};
     for (auto& kept : kept_of_line[line]) result.script_lines.push_back(std::move(kept));
   }
-  // A list that lost or gained a resource was written nowhere.
+  // A resource list that lost or gained an item matches no written option, so it is written anew.
   for (const auto& [option, value] : wanted) {
     if (!end_of.contains(option)) result.options.push_back({fmt::format("--{}", option), value});
   }

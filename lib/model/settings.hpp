@@ -21,7 +21,7 @@ struct Setting {
   std::string_view option{};
   /// In a list: `gpu`, `cpu`, `nvme`.
   std::string resource{};
-  /// The option that says the same on its own: `gpus-per-node` for the GPUs in `--gres`.
+  /// The plain option that means the same, such as `gpus-per-node` for the GPUs in `--gres`.
   std::string_view meaning{};
   Family family = Family::none;
   std::string value{};

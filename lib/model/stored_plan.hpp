@@ -17,7 +17,7 @@ constexpr int plan_schema = 2;
 
 struct StoredSecret {
   std::string name{};
-  /// Otherwise the suite computes its value.
+  /// The value comes from the launcher's environment. When false, the suite computes it.
   bool from_environment = true;
 };
 
@@ -31,7 +31,7 @@ struct StoredJob {
   bool is_script = false;
   Criteria criteria{};
   std::vector<StoredSecret> secrets{};
-  /// Places in the plan.
+  /// The jobs that must pass first, as indexes into `StoredPlan::jobs`.
   std::vector<std::size_t> needs{};
   /// The blob that lists the files to stage, if any.
   std::string manifest{};
@@ -43,7 +43,7 @@ struct StoredJob {
   std::string skip_reason{};
   std::string image{};
   std::string shape{};
-  /// It asks the workload to inject a fault.
+  /// The job asks its workload to inject a fault.
   bool is_drill = false;
 };
 
@@ -52,24 +52,25 @@ struct StoredPlan {
   std::string suite{};
   std::string cluster{};
   std::string cluster_reason{};
-  /// In the name of each of the run's Slurm jobs, and of no other job.
+  /// A random string in the name of each of the run's Slurm jobs, which tells them from all others.
   std::string token{};
   std::chrono::system_clock::time_point created{};
   std::vector<std::string> rerun_command{};
   std::vector<StoredJob> jobs{};
   std::string commit{};
-  /// By the job's name. Fixed as the run is created, so that every launcher judges alike.
+  /// The baselines, by job name. They are fixed when the run is created, so that every launcher
+  /// judges against the same ones.
   std::map<std::string, BaselineStates> tracks{};
   /// As `Suite::secret_names`.
   std::set<std::string> secret_names{};
-  /// That of the file which it was read from.
+  /// The schema of the file that this plan was read from.
   int schema = plan_schema;
   /// These two are as in `OpenOptions`.
   std::string branch{};
   std::optional<std::chrono::system_clock::time_point> commit_time{};
   /// The jobs that the main line had already run at a later commit.
   std::set<std::string> older_jobs{};
-  /// The cluster's, as the run was created; empty when it is not known.
+  /// The cluster's default partition when the run was created; empty when it is not known.
   std::string default_partition{};
 };
 

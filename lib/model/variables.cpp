@@ -71,7 +71,7 @@ std::vector<TextPiece> cut_at_references(std::string_view text) {
   return pieces;
 }
 
-/// These are no secrets, even as a part of one: `user:password`, or the path of a key.
+/// Variables that are never secrets, even when a secret is made from one, as in `$USER:$PASSWORD`.
 bool is_login_variable(std::string_view name) {
   static const std::set<std::string_view> names{"HOME", "HOSTNAME", "LOGNAME", "PATH",
                                                 "PWD",  "SHELL",    "TMPDIR",  "USER"};
@@ -288,7 +288,8 @@ void Variables::export_to(Job& job, const std::vector<Secret>& default_secrets,
         continue;
       }
       if (!std::includes(asked.begin(), asked.end(), value.listed.begin(), value.listed.end())) {
-        // With an origin and no value, the variable counts as cleared.
+        // An origin with no value marks the variable as cleared, so the cluster's default stays out
+        // too.
         job.origins["variables." + name] = definition.where;
         continue;
       }

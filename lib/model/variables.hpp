@@ -17,7 +17,8 @@ struct Expansion {
   std::string text{};
   /// The first secret that went into it, if any.
   std::string secret{};
-  /// The listed secrets, and their sources, that went into it.
+  /// The names listed under `secrets` that went into it, and the variables that those are made
+  /// from.
   std::set<std::string> listed{};
 };
 
@@ -28,7 +29,7 @@ using AllDefinitions = std::multimap<std::string, std::string>;
 struct SecretSources {
   std::set<std::string> environment{};
   std::set<std::string> variables{};
-  /// Those of both that go into a listed secret.
+  /// The names in either set that go into a secret listed under `secrets`.
   std::set<std::string> listed{};
 };
 
@@ -50,8 +51,8 @@ class Variables {
   void undefine(const std::string& name) { definitions_.erase(name); }
   /// The name is a secret, and so are the environment variables that its definition reads.
   void mark_secret(const std::string& name);
-  /// What these hold is a secret, as is what comes from outside under a credential's name. Unlike a
-  /// listed secret, each may be unset or empty.
+  /// Treats these names as secrets, along with any flag or environment variable that is named like
+  /// a credential. Unlike a secret listed under `secrets`, each may be unset or empty.
   void hide(SecretSources sources) { hidden_ = std::move(sources); }
   /// Defines a variable that was given by a flag. Call `hide` first.
   void define_given(const std::string& name, const std::string& value);
@@ -59,9 +60,9 @@ class Variables {
   /// Throws `InputError` for an undefined name, a cycle, or a result over 1 MiB.
   Expansion expand(std::string_view text);
 
-  /// Gives `job` each variable that it lacks, as a secret where it is made from one. A variable
-  /// that needs an undefined name is left out, with a warning. So is, with none, one that holds a
-  /// listed secret which is not asked for by `secrets`, `default_secrets` or the job's own
+  /// Gives `job` each variable that it lacks; one that is made from a secret becomes a secret. Two
+  /// kinds are left out: with a warning, one that needs an undefined name; silently, one that holds
+  /// a listed secret which this job does not ask for in `secrets`, `default_secrets` or its own
   /// variables.
   void export_to(Job& job, const std::vector<Secret>& default_secrets, Diagnostics& diagnostics);
 

@@ -127,7 +127,8 @@ fs::path checkout_of(fs::path real) {
   return real;
 }
 
-/// No value when git has no say: outside a checkout, or where it ignores the whole folder.
+/// The files in `folder` that git does not ignore. No value outside a checkout, or when git ignores
+/// the whole folder.
 std::optional<Paths> not_ignored_in(const fs::path& folder) {
   const auto real = fs::canonical(folder);
   const auto root = checkout_of(real);
@@ -192,8 +193,8 @@ class ProjectWalk {
     }
   }
 
-  /// Whether any step on the way has a private name, however many links it takes. The folders
-  /// above the walk's first do not count, since the user named that.
+  /// Whether the path, with all its links followed, passes through a private name such as `.env`.
+  /// The folders above the one that the user named do not count.
   [[nodiscard]] bool leads_through_private(fs::path place, const fs::path& path) const {
     constexpr int most_links = 40;
     std::deque<fs::path> parts(path.begin(), path.end());
@@ -220,8 +221,8 @@ class ProjectWalk {
     });
   }
 
-  /// Whether the link's checkout ignores the target. A link that git tracks is there on purpose,
-  /// and so is taken to be each one when git cannot be asked.
+  /// Whether a link is left out because git ignores its target. A link that git tracks is kept, and
+  /// so is every link when git cannot be asked.
   bool is_ignored_target(const fs::path& link, const fs::path& target) {
     const auto root = checkout_of(link.parent_path());
     if (root.empty() || checkout_of(target) != root) return false;
@@ -230,7 +231,7 @@ class ProjectWalk {
       if (const auto files = ask_git(root, {"ls-files", "-z"}); files.succeeded()) {
         const auto names = text::split(files.out, '\0');
         tracked->second.insert(names.begin(), names.end());
-        // Tells a checkout that tracks nothing from one that git refuses.
+        // An empty entry marks that git answered, even if it tracks no file.
         tracked->second.emplace();
       }
     }
@@ -248,7 +249,7 @@ class ProjectWalk {
   const Visitor& visit_;
   /// The folders that are being walked, the outermost first.
   Paths open_;
-  /// Both by checkout.
+  /// Caches of git's answers, by the checkout's root.
   std::map<fs::path, std::set<fs::path>> tracked_;
   std::map<fs::path, std::set<fs::path>> not_ignored_;
 };

@@ -10,7 +10,8 @@
 namespace hpclaunch {
 namespace {
 
-/// Goes back only to the last `**`, so no pattern takes exponential time.
+/// Whether the globs match the path's parts. It backtracks only to the last `**`, so no pattern
+/// takes exponential time.
 bool matches_parts(const std::vector<std::string>& globs, std::span<const std::string> parts) {
   std::size_t glob = 0;
   std::size_t retry_glob = 0;

@@ -54,7 +54,8 @@ std::set<std::string> listed_secrets(const Suite& suite, const Cluster& cluster)
   return names;
 }
 
-/// For a job built in C++; `load_suite` has done this for its own.
+/// Gives a job that was built in C++ the cluster's variables. `load_suite` does the same for its
+/// jobs.
 void export_cluster_variables(Job& job, const Cluster& cluster, const std::set<std::string>& listed,
                               const SecretSources& sources, Diagnostics& diagnostics) {
   Variables variables;
@@ -131,8 +132,8 @@ Criteria criteria_of(const Job& job, const Request& request) {
   return criteria;
 }
 
-/// Whether a command's tasks each have a first or last value to judge, which only srun's labels can
-/// tell apart for certain.
+/// Whether srun must label each line with its task. A limit on the first or last value of a metric
+/// applies to each task, and only the labels tell the tasks apart for certain.
 bool needs_labels(const Job& job, const Criteria& criteria) {
   if (!std::holds_alternative<ShellCommand>(job.body) || criteria.ranks == 1) return false;
   for (const auto& option : parse_srun_options(job.srun).options) {
@@ -174,7 +175,7 @@ StoredJob stored_form(Job job, const Request& request, const Cluster& cluster, S
   return stored;
 }
 
-/// Empty when it is not set.
+/// The secret's value, or empty when it is not set.
 std::string value_of(const Secret& secret) {
   const char* exported = std::getenv(secret.name.c_str());
   return secret.value.value_or(exported != nullptr ? exported : "");
@@ -202,7 +203,8 @@ void check_for_leaks(const PlanData& plan, Diagnostics& diagnostics) {
   }
 }
 
-/// Checks read the log after masking, so a secret that is also ordinary text would blind them.
+/// Refuses a secret whose value is also text that a check looks for. Checks read the log after
+/// secrets are masked, so they would miss it.
 void check_secrets_hide_nothing(const Job& job, Diagnostics& diagnostics) {
   auto patterns = job.must_not_match;
   for (const auto& metric : job.metrics) patterns.push_back(metric.second.regex);

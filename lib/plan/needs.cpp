@@ -14,7 +14,8 @@
 namespace hpclaunch {
 namespace {
 
-/// Takes away jobs whose needs are all gone. Each that is left needs another that is left.
+/// Reports a circle of needs. It removes each job whose needs have all been removed; following the
+/// needs of any job that is left then leads into a circle.
 void check_for_circle(const PlanData& plan, Diagnostics& diagnostics) {
   std::vector<std::size_t> unmet;
   std::vector<std::vector<std::size_t>> needed_by(plan.stored.size());

@@ -9,14 +9,14 @@ namespace hpclaunch {
 
 struct PlanData {
   std::string name;
-  /// These two are in step.
+  /// `jobs[i]` and `stored[i]` are the same job.
   std::vector<Job> jobs;
   std::vector<StoredJob> stored;
   std::vector<Diagnostic> warnings;
   std::map<std::string, Blob> blobs{};
   /// As `Suite::secret_names`.
   std::set<std::string> secret_names{};
-  /// The most that each job can take. No value when it leaves its size or its time to Slurm.
+  /// The most node-hours that each job can use. No value when Slurm decides its size or its time.
   std::vector<std::optional<double>> node_hours{};
 
   static const PlanData& of(const Plan& plan) { return *plan.data_; }

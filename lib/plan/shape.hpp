@@ -7,8 +7,9 @@
 
 namespace hpclaunch {
 
-/// Words such as `nodes=2`. The code under test (command, image, variables) is no part of it: a
-/// change there is what history is meant to catch.
+/// The job's size and workload options, as words such as `nodes=2`. Stored history is found by this
+/// text, so it must not change. It leaves out the code under test (command, image, variables),
+/// because history is meant to catch a change there.
 std::string shape_of(const Job& job);
 
 }  // namespace hpclaunch

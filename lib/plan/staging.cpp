@@ -17,7 +17,7 @@ std::shared_ptr<const BlobFile> Stager::file_for(const std::filesystem::path& so
   if (file) return file;
   if (std::error_code ignored; fs::is_symlink(source) && !fs::exists(source, ignored)) {
     throw InputError(fmt::format(
-        "{} is a link to {}, which leads to no file on this machine; mend or remove the link, or "
+        "{} is a link to {}, which leads to no file on this machine; fix or remove the link, or "
         "have the job make it",
         source.string(), fs::read_symlink(source).string()));
   }

@@ -1,4 +1,4 @@
-// The files that jobs take along: which they are, and a name that stands for their content.
+// Collects the files that each job uploads, and names each set of files by its content.
 #pragma once
 
 #include <filesystem>
@@ -22,13 +22,13 @@ class Stager {
  private:
   using Files = std::vector<std::shared_ptr<const BlobFile>>;
 
-  /// What one entry of `files` stands for.
+  /// The files that one entry of `files` names: itself, or those in a folder.
   const Files& files_of(const StagedFile& entry);
   std::shared_ptr<const BlobFile> file_for(const std::filesystem::path& source,
                                            const std::filesystem::path& target);
 
   std::map<std::string, Blob>& blobs_;
-  /// Both by source and target.
+  /// Two caches, by source and target.
   std::map<std::pair<std::string, std::string>, Files> files_of_entry_;
   std::map<std::pair<std::string, std::string>, std::shared_ptr<const BlobFile>> files_;
   std::map<std::string, std::string> manifest_of_list_;

@@ -137,7 +137,8 @@ Json encode_job(const StoredJob& job) {
   return json;
 }
 
-/// Of the fields as they were stored, so that a release which has more still agrees.
+/// Hashes the JSON as it was stored, so that a release which knows more or fewer fields gets the
+/// same hash.
 std::string hash_of_stored(const Json& jobs) {
   std::string fingerprints;
   for (const auto& job : jobs) fingerprints += text::fingerprint(dump(job));
@@ -200,33 +201,34 @@ StoredJob decode_job(const Json& json) {
   return job;
 }
 
-Json encode_track(const BaselineState& track) {
-  return {{"baseline", baseline_json(track.baseline)},
-          {"basis", track.basis},
-          {"recent", track.recent},
-          {"through_ms", track.through_ms},
-          {"accepted_ms", track.accepted_ms},
-          {"first_bad_run", track.first_bad_run},
-          {"first_bad_commit", track.first_bad_commit},
-          {"disagreement", track.disagreement},
-          {"unreadable", track.unreadable},
-          {"baseline_is_unreadable", track.baseline_is_unreadable}};
+Json encode_baseline_state(const BaselineState& state) {
+  return {{"baseline", baseline_json(state.baseline)},
+          {"basis", state.basis},
+          {"recent", state.recent},
+          {"through_ms", state.through_ms},
+          {"accepted_ms", state.accepted_ms},
+          {"first_bad_run", state.first_bad_run},
+          {"first_bad_commit", state.first_bad_commit},
+          {"disagreement", state.disagreement},
+          {"unreadable", state.unreadable},
+          {"baseline_is_unreadable", state.baseline_is_unreadable}};
 }
 
-Json encode_tracks(const StoredPlan& plan) {
+Json encode_baseline_states(const StoredPlan& plan) {
   auto list = Json::array();
-  for (const auto& [job, tracks] : plan.tracks) {
-    for (const auto& [metric, track] : tracks) {
+  for (const auto& [job, states] : plan.tracks) {
+    for (const auto& [metric, state] : states) {
       Json entry{{"job", job}, {"metric", metric}};
-      entry.update(encode_track(track));
-      if (!track.of_branch.empty()) entry["of_branch"] = encode_track(track.of_branch.front());
+      entry.update(encode_baseline_state(state));
+      if (!state.of_branch.empty())
+        entry["of_branch"] = encode_baseline_state(state.of_branch.front());
       list.push_back(std::move(entry));
     }
   }
   return list;
 }
 
-BaselineState decode_track(const Json& json) {
+BaselineState decode_baseline_state(const Json& json) {
   return {.basis = json.at("basis"),
           .recent = json.at("recent"),
           .through_ms = count_at(json, "through_ms", latest_time_ms),
@@ -244,7 +246,7 @@ std::optional<std::chrono::system_clock::time_point> time_at(const Json& json, c
   return time_of_ms(count_at(json, key, latest_time_ms));
 }
 
-void decode_figures(const Json& json, Outcome& outcome) {
+void decode_measurements(const Json& json, Outcome& outcome) {
   outcome.sizes = sizes_in(json.at("sizes"));
   for (const auto& phase : json.at("phases"))
     outcome.phases.push_back({phase.at("name"), phase.at("ms")});
@@ -281,7 +283,7 @@ std::string encode_plan(const StoredPlan& plan) {
                {"rerun_command", encode_words(plan.rerun_command)},
                {"hash", hash_of_stored(jobs)},
                {"jobs", std::move(jobs)},
-               {"tracks", encode_tracks(plan)}});
+               {"tracks", encode_baseline_states(plan)}});
 }
 
 StoredPlan decode_plan(const std::string& text, const std::string& path) {
@@ -303,11 +305,13 @@ StoredPlan decode_plan(const std::string& text, const std::string& path) {
                     .older_jobs = json.value("older_jobs", std::set<std::string>{}),
                     .default_partition = json.value("default_partition", "")};
     plan.created = time_of_ms(count_at(json, "created_ms", latest_time_ms));
-    for (const auto& track : json.at("tracks")) {
-      auto& decoded = plan.tracks[track.at("job")][track.at("metric")] = decode_track(track);
-      if (track.contains("of_branch")) decoded.of_branch = {decode_track(track.at("of_branch"))};
+    for (const auto& state : json.at("tracks")) {
+      auto& decoded = plan.tracks[state.at("job")][state.at("metric")] =
+          decode_baseline_state(state);
+      if (state.contains("of_branch"))
+        decoded.of_branch = {decode_baseline_state(state.at("of_branch"))};
     }
-    // First, so that no damaged number is converted.
+    // Check the hash before decoding the jobs, so that no damaged number is converted.
     if (json.at("hash") == hash_of_stored(json.at("jobs"))) {
       for (const auto& job : json.at("jobs")) plan.jobs.push_back(decode_job(job));
     }
@@ -369,7 +373,7 @@ std::optional<StoredOutcome> decode_outcome(const std::string& text, std::string
                     .owner = owner_named(json.value("owner", "")),
                     .log_excerpt = json.value("log_excerpt", "")},
         .requeues = static_cast<int>(count_at(json, "requeues", most_requeues))};
-    decode_figures(json, stored.outcome);
+    decode_measurements(json, stored.outcome);
     return stored;
   } catch (const Json::exception&) {
     return std::nullopt;

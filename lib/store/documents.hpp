@@ -8,7 +8,7 @@
 
 namespace hpclaunch::store {
 
-/// Of each record that has no number of its own, as `plan_schema` is.
+/// The schema of every stored record but the plan, which has `plan_schema`.
 constexpr int schema_version = 1;
 /// The system clock overflows in the year 2262.
 constexpr std::int64_t latest_time_ms = 8'000'000'000'000;
@@ -26,7 +26,7 @@ void check_schema(std::int64_t schema, std::string_view path, int latest = schem
 std::string encode_plan(const StoredPlan& plan);
 /// Throws `ClusterError` when the file is damaged.
 StoredPlan decode_plan(const std::string& text, const std::string& path);
-/// The same for two plans that would submit and judge the same jobs.
+/// A hash that is the same for two plans that would submit and judge the same jobs.
 std::string plan_hash(const StoredPlan& plan);
 
 struct StoredOutcome {

@@ -14,8 +14,8 @@
 namespace hpclaunch::suite {
 namespace {
 
-// `bash -e` goes on after a failed `a && b`, `! a` or compound command. This line fails in their
-// place. It keeps `$?`, and obeys `set +e`.
+// `bash -e` does not stop after a failed `a && b`, `! a` or compound command, so this line follows
+// each and stops the script. It keeps `$?`, and obeys `set +e`.
 constexpr std::string_view status_check = "(exit $?)";
 // A file that the list sources, such as a site's environment, may leave `set +e` behind.
 constexpr std::string_view status_check_after_source = R"sh(eval "set -e; (exit $?)")sh";

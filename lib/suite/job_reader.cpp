@@ -59,7 +59,8 @@ class FieldReader {
     for (const auto& item : items_of(node_)) {
       collect(diagnostics_, *item, [&] {
         const auto written = std::filesystem::path(values_.text(*item, key_)).lexically_normal();
-        // It keeps its place in the tree, so that scripts find each other as they do here.
+        // A file inside the suite's folder keeps its relative path, so scripts still find each
+        // other.
         const bool is_inside =
             written.is_relative() && !written.empty() && *written.begin() != "..";
         field.push_back({local_path(*item, written), is_inside ? written.string() : ""});
@@ -174,7 +175,8 @@ class FieldReader {
     return syntax_ == comma_list ? list : text::replace_all(text::trim(list), ", ", ",");
   }
 
-  /// Relative to the suite; in an included file, to that file if it is only there.
+  /// Resolves a local path: relative to the suite, or to the included file that names it if it
+  /// exists only there.
   [[nodiscard]] std::filesystem::path local_path(const Node& node,
                                                  const std::filesystem::path& written) const {
     const auto place = node.mark.location();
@@ -193,7 +195,8 @@ class FieldReader {
     return from_file;
   }
 
-  /// A null entry only notes its origin, which keeps the cluster's default out.
+  /// Reads each entry of a map. A null entry gets an origin and no value, which keeps the cluster's
+  /// default for it out.
   template <class Read>
   void for_each_entry(Read read_entry) {
     for (const auto& entry : entries_of(*node_, key_)) {

@@ -1,4 +1,4 @@
-// One job's keys, from a map whose layers are already merged.
+// Reads one job from a YAML map in which its defaults, bases and flags are already merged.
 #pragma once
 
 #include <string>
@@ -14,8 +14,8 @@ std::vector<std::string> job_key_names();
 
 bool is_body_key(std::string_view key);
 
-/// Records mistakes and reads on. Variables are left to `Variables::export_to`.
-/// Local paths start at `folder`.
+/// Records each mistake and reads on. It leaves `variables` to `Variables::export_to`. Relative
+/// local paths start at `folder`.
 Job read_job(const Node& map, const std::filesystem::path& folder, Variables& variables,
              Diagnostics& diagnostics);
 

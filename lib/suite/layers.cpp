@@ -14,7 +14,8 @@ constexpr std::size_t longest_chain_of_bases = 100;
 
 bool has_body_key(const Entry& entry) { return is_body_key(entry.key); }
 
-/// Closes the gaps between the layers' numbers, which would double with each level of bases.
+/// Renumbers the layers from 0 with no gaps. Otherwise the numbers would double with each level of
+/// bases, and overflow.
 NodePtr number_layers(const NodePtr& map) {
   std::map<int, int> numbers;
   for (const auto& entry : map->entries) numbers[entry.layer] = 0;

@@ -13,8 +13,8 @@
 
 namespace hpclaunch::suite {
 
-/// As `merge`, but a job has one body: the upper layer's replaces the lower's. Counts
-/// `Entry::layer`.
+/// Merges two layers of a job, as `merge` does, and numbers each key's `Entry::layer`. The upper
+/// layer's workload, command or script replaces any of the three in the lower.
 NodePtr stack(const NodePtr& under, const NodePtr& over);
 
 class Layers {

@@ -48,7 +48,7 @@ class ClusterReader {
       : folder_(fs::absolute(file).parent_path()), root_(suite::read_tree(file, diagnostics_)) {
     cluster_.name = file.stem().string();
     suite::collect(diagnostics_, *root_, [&] {
-      // An export that failed must not send the jobs to this machine's Slurm.
+      // An empty file, such as one left by a failed command, must not mean this machine's Slurm.
       if (suite::entries_of(*root_, "a cluster file").empty()) {
         suite::refuse(*root_,
                       "the cluster file is empty; add ssh, or for this machine's Slurm a name");
@@ -79,7 +79,7 @@ class ClusterReader {
     read_connection();
     read_environment();
     read_containers();
-    read_pace();
+    read_intervals_and_limits();
     on("variables", [&](const auto& node, auto key) {
       for (const auto& entry : suite::entries_of(*node, key)) {
         if (entry.value->kind == suite::Node::Kind::null) continue;
@@ -197,7 +197,7 @@ class ClusterReader {
     return words;
   }
 
-  void read_pace() {
+  void read_intervals_and_limits() {
     on("poll_interval", [&](const auto& node, auto key) {
       cluster_.poll_interval = values_.duration(*node, key);
       if (cluster_.poll_interval < std::chrono::milliseconds(10)) {
@@ -241,7 +241,8 @@ class ClusterReader {
         if (value.secret.empty()) {
           defaults.variables[entry.key] = value.text;
         } else {
-          // Only a variable that is expanded for each job can become its secret.
+          // It holds a secret, so keep it unexpanded. Each job then expands it into a secret of its
+          // own.
           cluster_.variables.emplace(entry.key, entry.value->text);
         }
       });

@@ -84,7 +84,8 @@ class SuiteReader {
       if (slot.job) result.jobs.push_back(std::move(*std::exchange(slot.job, nullptr)));
     }
     if (diagnostics_.has_errors()) {
-      // `make_plan` will not be reached, and its findings belong in the same list.
+      // The caller will not reach `make_plan`, so run its checks now and report all mistakes
+      // together.
       for (const auto& job : result.jobs) check_job(job, diagnostics_);
     }
     result.warnings = diagnostics_.finish();
@@ -104,7 +105,7 @@ class SuiteReader {
     Variables variables = shared_;
     suite::define_variables(keys.find("variables"), variables, diagnostics_);
     for (const auto& [name, value] : options_.variables) variables.define_given(name, value);
-    // Last, since a cell's name says what these are.
+    // The matrix wins over all else, because its values are in the job's name.
     for (const auto& value : cell.values)
       variables.define(value.key, {value.value->text, value.mark.location()});
     for (const auto& name : listed_secrets_) variables.mark_secret(name);
@@ -117,7 +118,7 @@ class SuiteReader {
       if (slots_.size() >= most_jobs)
         suite::refuse(*entry.value,
                       fmt::format("a suite holds at most {} jobs; split it", most_jobs));
-      // Known even if it cannot be read, so that a job that needs it is not blamed too.
+      // Register the name even if the job cannot be read, so that `needs` reports no second error.
       auto& whole_job = slots_named_[entry.key];
       suite::collect(diagnostics_, *entry.value, [&] {
         const auto keys = layers_.merged(entry);

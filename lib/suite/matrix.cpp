@@ -13,7 +13,7 @@ namespace hpclaunch::suite {
 namespace {
 
 constexpr std::size_t most_axes = 32;
-/// Each entry under `include` and `exclude` is held against each cell.
+/// A limit on work: each entry under `include` and `exclude` is compared with each cell.
 constexpr std::size_t most_comparisons = 10'000'000;
 
 void check_setting(const Entry& entry, const Node& value) {

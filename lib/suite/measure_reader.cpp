@@ -17,7 +17,7 @@ NodePtr given(const Node& map, std::string_view key) {
   return node && node->kind != Node::Kind::null ? node : nullptr;
 }
 
-/// A bare number could be a percentage, a fraction or a distance.
+/// Reads a tolerance. It needs its `%`, since a bare number could also be a fraction or a distance.
 double percent_in(const Node& node, const ValueReader& values) {
   const auto written = values.text(node, "tolerance");
   const auto trimmed = text::trim(written);
@@ -36,7 +36,7 @@ void apply_tolerance(double reference, const NodePtr& tolerance, const ValueRead
                      Expectation& limits, Diagnostics& diagnostics) {
   const bool has_sides = tolerance->kind == Node::Kind::map;
   check_keys(*tolerance, {"below", "above"}, "a tolerance", diagnostics);
-  // Rounded, so that a value that is exactly on the edge as people write it is inside.
+  // The limit is rounded to 12 digits, so that a value which is exactly on it in decimal passes.
   const auto edge = [&](double percent) {
     return text::parse_number(
                fmt::format("{:.12g}", reference + std::abs(reference) * percent / 100))

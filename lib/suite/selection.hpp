@@ -21,8 +21,8 @@ class Selection {
   bool wants(const std::string& name, const std::string& name_without_cell,
              const std::function<std::vector<std::string>(const char* key)>& list_of);
 
-  /// A selector that matches nothing would silently shrink what was tested. Only the changed
-  /// paths may leave no job.
+  /// Reports each job name or tag that matched nothing, since a typo would silently test less. Only
+  /// `changed_paths` may select no job.
   void check(const std::vector<std::string>& all_names, Diagnostics& diagnostics) const;
 
  private:

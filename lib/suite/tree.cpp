@@ -72,7 +72,8 @@ class TreeBuilder : public YAML::EventHandler {
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& value) override {
     check_tag(mark, tag);
-    // Quoted text has this tag too. A written one would take the negation off `! grep ERROR log`.
+    // yaml-cpp gives quoted text the tag `!` too. Refuse a `!` that was really written: YAML would
+    // drop it, and turn `! grep ERROR log` into its opposite.
     if (tag == "!" && dialect_ == Dialect::suite &&
         text_.substr(std::min<std::size_t>(mark.pos, text_.size())).starts_with('!')) {
       complain(mark_at(mark), "YAML drops a ! at the start of a value; put the value in quotes");

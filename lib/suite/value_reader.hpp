@@ -29,11 +29,11 @@ void check_keys(const Node& map, const std::vector<std::string>& known, std::str
 
 /// The functions below throw `InputError`, in which `key` names the value.
 
-/// A blank or null node has none.
+/// A map's entries. A blank or null node has none.
 const std::vector<Entry>& entries_of(const Node& node, std::string_view key);
-/// A lone value is a list of one.
+/// A list's items. A lone value counts as a list of one.
 std::vector<NodePtr> items_of(const NodePtr& node);
-/// Not expanded.
+/// The text as written, with no variables expanded.
 const std::string& raw_text(const Node& node, std::string_view key);
 std::vector<std::string> raw_texts(const NodePtr& node, std::string_view key);
 

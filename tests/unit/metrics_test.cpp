@@ -99,7 +99,7 @@ TEST(LogMetrics, ANumberIsReadWholeWhateverTheRegex) {
         "loss: -?([0-9.]+),? us", R"(loss.*(\d+))", R"(loss\D*(\d))", R"(([0-9.]+) us)",
         R"((?i)LOSS:\s+(?P<value>[0-9.]+) us$)", R"(.*(\d+))"}) {
     for (const auto& [written, value] : numbers) {
-      // It takes a label with no wildcard to know that a hexadecimal number is the metric.
+      // A regex with no label before its group does not take a hexadecimal number for the metric.
       if (regex[1] == '[' && written[1] == 'x') continue;
       EXPECT_EQ(value_in(regex, fmt::format("loss: 0.25 us\nloss: {} us\n", written)), value)
           << regex << " on " << written;

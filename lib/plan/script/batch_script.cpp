@@ -15,8 +15,9 @@
 namespace hpclaunch::script {
 namespace {
 
-/// `bash -e` goes on after a failed `a && b`, so a line that fails in its place follows. A command
-/// that starts with a test, as in `[ -d x ] && y`, is a condition and may come out false.
+/// Adds a check of `$?` after each `job_setup` command whose failure `bash -e` would miss, such as
+/// `a && b`. A command that starts with a test, as `[ -d x ] && y` does, may be false and gets
+/// none.
 std::string checked_setup(const std::string& setup) {
   static const RE2 is_condition(
       R"(^\s*([[!{(]|(test|type|which|hash|command -v|grep|if|for|while|until|case)\s|\S+ is-\w+\s))");
@@ -59,7 +60,7 @@ class ScriptWriter {
 
     BatchScript result;
     auto asked = directives_for(job_, request_.settings);
-    // The script's come first, because sbatch lets the later of two lines win.
+    // The script's own lines come first, because sbatch lets the later of two lines win.
     auto& directives = asked.script_lines;
     asked.options.insert(asked.options.begin(), {"--job-name", slurm_label(job_.name)});
     for (auto& option : asked.options) {
@@ -76,8 +77,8 @@ class ScriptWriter {
   }
 
  private:
-  /// What srun must be told again, since some Slurm versions do not pass it on from sbatch. A
-  /// script's own line is left to the script.
+  /// The CPUs per task to give srun, since some Slurm versions do not pass them on from sbatch. No
+  /// value when they come from a script's own line.
   [[nodiscard]] Request::Count cpus_for_srun() const {
     const auto is_the_suites = [](const Setting& setting) {
       return setting.meaning == "cpus-per-task" && !setting.is_dropped && !setting.is_from_script();

@@ -312,10 +312,10 @@ class CommandScanner {
   bool is_in_document_ = false;
   bool is_in_word_ = false;
   bool is_at_command_ = true;
-  /// In a `case`: before its `in`, and where its patterns stand.
+  /// In a `case`: whether its `in` is still to come, and whether a pattern comes next.
   bool wants_in_ = false;
   bool is_at_pattern_ = false;
-  /// After `&&`, `|` or a function's name.
+  /// A command must follow, as after `&&`, `|` or a function's name.
   bool wants_command_ = false;
   bool is_line_joined_ = false;
   bool is_unchecked_ = false;

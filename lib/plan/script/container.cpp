@@ -11,7 +11,7 @@
 namespace hpclaunch::script {
 namespace {
 
-// Set by the templates.
+// Shell variables that the templates set.
 constexpr const char* output_folder = R"("$hpclaunch_output")";
 constexpr const char* cached_image = R"("$hpclaunch_image")";
 
@@ -99,7 +99,8 @@ class ContainerWriter {
         fill(runtime_.import, {{"image", words_.word(source)}, {"file", R"("$hpclaunch_draft")"}});
   }
 
-  /// A later mount lies on top of an earlier one, so nothing hides the output folder.
+  /// All of the container's mounts. A later mount covers an earlier one, so the output folder comes
+  /// after the job's own.
   std::vector<QuotedMount> mounts() {
     std::vector<QuotedMount> all;
     all.reserve(job_.mounts.size() + job_.needs.size() + 2);

@@ -32,7 +32,7 @@ Image parse_registry_image(std::string_view text) {
   if (const auto at = rest.substr(0, rest.find("@sha256:")).rfind('@'); at != none)
     image.user = take_front(rest, at);
   if (text::contains(image.user, ":") && !text::contains(image.user, "/")) {
-    // Not quoted, because it may be a password.
+    // The message does not quote the name, because it may hold a password.
     throw InputError(
         "an image's name has @ only after a user or before sha256:, and holds no password; log in "
         "with the runtime's own credentials file");

@@ -26,9 +26,9 @@ struct Image {
   [[nodiscard]] std::string for_pyxis() const;
   /// `[REGISTRY/]NAME[:TAG|@DIGEST]`, after `registry_prefix`.
   [[nodiscard]] std::string for_docker(std::string_view registry_prefix) const;
-  /// The same for all spellings of one image.
+  /// A text that is the same for all spellings of one image.
   [[nodiscard]] std::string identity() const;
-  /// Whether the name can come to mean other content.
+  /// Whether the name may later refer to other content, as a tag may.
   [[nodiscard]] bool can_move() const;
 };
 

@@ -19,7 +19,8 @@
 namespace hpclaunch::script {
 namespace {
 
-/// Without one of these, another job would run than the one that the suite describes.
+/// A site's template must use each of these that has a value, or the job would not run as the suite
+/// describes it.
 constexpr std::array essential_variables{
     "directives", "exports", "workdir",          "container", "container_exports",
     "command",    "script",  "workload_options", "workload",  "import_command"};

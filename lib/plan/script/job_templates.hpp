@@ -1,4 +1,4 @@
-// The built-in templates, a site's own on top of them, and what a site's must keep.
+// Renders a job with the built-in templates or a site's own, and checks that a site's lose nothing.
 #pragma once
 
 #include <string>

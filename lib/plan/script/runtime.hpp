@@ -13,7 +13,7 @@ namespace hpclaunch::script {
 struct RuntimePart {
   const char* key;
   ContainerRuntime::Words ContainerRuntime::*words;
-  /// Its words must use each of these, and can use no other.
+  /// The placeholders that this part must use. It can use no others.
   std::vector<std::string> placeholders;
 };
 
@@ -22,8 +22,8 @@ const std::vector<RuntimePart>& runtime_parts();
 /// The key and the message for each mistake in the cluster's own description of its runtime.
 std::vector<std::pair<std::string, std::string>> runtime_mistakes(const Cluster& cluster);
 
-/// With the members filled in for a built-in runtime. pyxis has only those for importing, because
-/// it takes each of its options once, with a list.
+/// The full description of a built-in runtime, or a site's own as it is. That of pyxis covers only
+/// importing, because its options take lists and do not fit the other members.
 const ContainerRuntime& described(const ContainerRuntime& runtime);
 
 /// The words joined by spaces, with `values` in place of their placeholders.

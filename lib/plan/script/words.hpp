@@ -20,7 +20,7 @@ class BashWords {
   std::string word(std::string_view text);
   /// As `word`, and a leading `~/` is the home folder.
   std::string path(std::string_view text);
-  /// Whether some word holds text that shellcheck would take for a slip.
+  /// Whether some word holds quoted text that shellcheck would flag as a mistake.
   [[nodiscard]] bool has_literal_text() const { return has_literal_text_; }
 
  private:
