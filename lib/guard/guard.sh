@@ -33,12 +33,14 @@ guard_write_start() {
   guard_write "$1" "job_id=$SLURM_JOB_ID" "nodes=${SLURM_JOB_NODELIST-}" "time=$guard_now"
 }
 
+# guard_announce start|end: leaves a file that tells the launcher to look at this attempt.
 guard_announce() { : >"$guard_run/events/$guard_event.$1.${SLURM_RESTART_COUNT:-0}"; }
 
+# Exits unless this Slurm job is the first to claim the attempt, and the attempt is still wanted.
 guard_claim() {
   local guard_stop guard_draft=$guard_run/tmp/job.$SLURM_JOB_ID.$$ guard_claim=''
   guard_write_start "$guard_draft"
-  # The file says who won: over NFS, a link that worked can be reported as failed.
+  # Over NFS, a link that worked can be reported as failed. So the file's text decides who holds the claim.
   ln -- "$guard_draft" "$guard_attempt/started" 2>/dev/null
   rm -f -- "$guard_draft"
   IFS= read -r -d '' guard_claim <"$guard_attempt/started"
@@ -84,6 +86,7 @@ guard_prepare_folders() {
 
 # The script leads a process group, as it does under sbatch, so `kill 0` and `kill -- -$$` work.
 guard_run_body() {
+  [[ $guard_kind == step ]] || guard_watch_direct_calls
   guard_open_log
   set -m
   (
@@ -165,8 +168,9 @@ guard_stop_steps
 guard_read_steps
 guard_drain_filters
 kill -KILL -- "-$guard_body" 2>/dev/null
+guard_close_gate
 guard_close_log
-guard_search_for_unseen_steps
+guard_find_other_failures
 guard_keep_test_files
 guard_record_end
 exit "$guard_status"

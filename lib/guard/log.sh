@@ -2,7 +2,7 @@
 # Copies the job's output to its log, and finds out whether all of it got there. The job writes to
 # a pipe, because `echo > /dev/stderr` would truncate a file, and most programs ignore a full disk.
 
-# Prints any complaint about the log, and then the number of bytes that were meant for it.
+# Prints any error in writing the log, and then the number of bytes that were meant for it.
 guard_copy_to_log() {
   trap '' "${guard_signals[@]}"
   if ((${#guard_secrets[@]} > 0)); then
@@ -71,7 +71,7 @@ guard_close_log() {
   fi
 }
 
-# guard_search_log GREP_ARGUMENT...: in the part that this start wrote.
+# guard_search_log GREP_ARGUMENT...: searches the log, leaving out what was written before a requeue.
 guard_search_log() {
   tail -c "+$((guard_log_from + 1))" -- "$guard_attempt/log" | LC_ALL=C grep -a -E "$@"
 }

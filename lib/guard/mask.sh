@@ -73,8 +73,8 @@ guard_mask_rules() {
     "s/$guard_escape(\\[[0-9;?]*[A-Za-z]|\\(B)//g" 't plain' ':plain'  "$guard_whole" t g
 }
 
-# guard_mask [SECRET_NAME...]: becomes a filter that masks them. They are on no command line. It
-# outlasts a signal, so that a writer's last words get through.
+# guard_mask [SECRET_NAME...]: becomes a filter that masks them. They never appear in `ps`. It
+# ignores signals, so that what the job prints as it is stopped reaches the log.
 guard_mask() {
   local guard_sed=(sed -u)
   trap '' TERM INT HUP USR1 USR2

@@ -6,7 +6,7 @@
 #   to each process of a job  the time limit, scancel           already has reached the script
 # Two listeners tell them apart: one in the guard's process group, and one in a group of its own.
 
-# All that can be caught, but CHLD. 32 and 33 belong to the C library.
+# All signals that can be caught, but CHLD. 32 and 33 belong to the C library.
 guard_signals=({1..8} {10..16} 18 {20..31} {34..64})
 
 # guard_on_signals COMMAND: has each signal run it, with the signal's number as its last word.
@@ -18,7 +18,7 @@ guard_on_signals() {
   done
 }
 
-# guard_heard guard|group SIGNAL
+# guard_heard guard|group SIGNAL: tells the relay who got this signal.
 # shellcheck disable=SC2317  # Called by a trap.
 guard_heard() {
   (($2 != 15)) || guard_terminated=1
@@ -29,7 +29,8 @@ guard_heard() {
 # shellcheck disable=SC2317  # Called by a trap.
 guard_heard_by_all() { guard_reached[$1]=all; }
 
-# Reads what the guard and its group have heard. Once both are gone, so must the script be.
+# Reads which signals the guard and its process group got, and sends each on to where it has not arrived.
+# Its input ends when the guard is gone, and then it kills the script.
 guard_relay_signals() {
   local guard_who guard_signal guard_due guard_reached=()
   guard_on_signals guard_heard_by_all

@@ -12,12 +12,13 @@
 # It runs in the user's shell, so its names start with `hpclaunch_`. The notes are the lines of `calls`:
 #   start ID stopped|ended    how to take the call if it is killed and notes no end
 #   end ID stopped|ended EXIT_CODE
+# `stopped` means that the script stopped the call on purpose, so its exit code does not count.
 {
   hpclaunch_options=$-
   set +aeuxv
 } 2>/dev/null
 
-# hpclaunch_find NAME: sets hpclaunch_real to the program on PATH that is no run's stand-in.
+# hpclaunch_find NAME: sets hpclaunch_real to the first program of that name on PATH, skipping stand-ins.
 hpclaunch_find() {
   local hpclaunch_rest=$PATH:
   hpclaunch_real=$1
@@ -33,8 +34,8 @@ hpclaunch_find() {
 hpclaunch_note() { echo "$*" >>"$HPCLAUNCH_STEP_RECORDS/calls"; } 2>/dev/null
 
 # hpclaunch_relay_stop PID: reads requests to stop srun, and passes on the first, since a second can
-# deadlock srun. When Slurm signals every process, srun has its signal, and this one dies in its
-# pause. Input that breaks off means that the stand-in got SIGKILL.
+# deadlock srun. When Slurm signals every process, srun already has the signal, and the `sleep` here
+# is killed, so nothing is sent. Input that breaks off means that the stand-in got SIGKILL.
 hpclaunch_relay_stop() {
   local hpclaunch_request hpclaunch_sent=''
   trap '' INT USR1 USR2 ALRM
@@ -46,8 +47,9 @@ hpclaunch_relay_stop() {
   builtin kill -KILL "$1"
 }
 
-# hpclaunch_srun stopped|ended ARGUMENT...: passes signals on, so it needs a process to itself. The
-# first word says what a stop from outside would mean. Sets hpclaunch_stop when it was told to stop.
+# hpclaunch_srun stopped|ended ARGUMENT...: runs the real srun, and notes its end. It passes signals on,
+# so it needs a process to itself. The first word is what to note if a signal stops the call, which
+# also sets hpclaunch_stop.
 hpclaunch_srun() {
   local hpclaunch_id=$BASHPID hpclaunch_step hpclaunch_signal hpclaunch_relay hpclaunch_code hpclaunch_how=ended
   hpclaunch_note start "$hpclaunch_id" "$1"
@@ -56,6 +58,7 @@ hpclaunch_srun() {
   (
     export HPCLAUNCH_SRUN_CALL=$hpclaunch_id BASH_ENV=${HPCLAUNCH_BASH_ENV-}
     [[ -n $BASH_ENV ]] || unset BASH_ENV
+    [[ -z ${HPCLAUNCH_SLURM_CONF-} || ${SLURM_CONF-} != "$HPCLAUNCH_SLURM_CONF" ]] || SLURM_CONF=$HPCLAUNCH_SITE_CONF
     # With a task count that the script never asked for, `srun -N9` would shrink to fit and succeed.
     [[ ${SLURM_NTASKS-} != "${HPCLAUNCH_DEFAULT_TASKS-}" ]] || unset SLURM_NTASKS SLURM_NPROCS
     [[ $(declare -f srun) != *hpclaunch_* ]] || unset -f srun
@@ -99,7 +102,7 @@ hpclaunch_srun() {
   return "$hpclaunch_code"
 }
 
-# For a function. After `srun ... &` this shell is the process that the script knows as $!, so it must
+# Runs srun for a shell function. After `srun ... &` this shell is the process that the script knows as $!, so it must
 # take srun's signals itself. It cannot tell that from being the start of `(srun ...; more) &`.
 hpclaunch_srun_in_shell() {
   local hpclaunch_traps hpclaunch_code
@@ -169,8 +172,8 @@ hpclaunch_note_stops() {
   done <<<"$(hpclaunch_targets "$@")"
 } 2>/dev/null
 
-# hpclaunch_run_wrapper ARGUMENT...: for a program that runs a command, which is the first of its
-# arguments that names one.
+# hpclaunch_run_wrapper ARGUMENT...: runs a wrapper such as `timeout`. If the command that it is given
+# is srun, the stand-in takes its place. The command is the first argument that names a program.
 hpclaunch_run_wrapper() {
   local hpclaunch_before=()
   while (($# > 0)) && [[ $1 != srun ]] && ! type -P -- "$1" >/dev/null; do
@@ -217,8 +220,8 @@ hpclaunch_call() {
   fi
 }
 
-# hpclaunch_define NAME: unless the site or the script has a function of that name. The body hides
-# itself from `set -x`, and its `||` keeps `set -e` and an ERR trap out of this file.
+# hpclaunch_define NAME: defines a function that calls the stand-in, unless NAME is a function already.
+# Its body hides itself from `set -x`, and its `||` keeps `set -e` and an ERR trap out of this file.
 hpclaunch_define() {
   declare -F -- "$1" >/dev/null || eval "function $1 {
     { local hpclaunch_flags=\$- hpclaunch_status=0 hpclaunch_posix=+o; set +aeuxv; } 2>/dev/null
@@ -229,11 +232,16 @@ hpclaunch_define() {
   }"
 }
 
-# Runs before a command of the script when PATH has changed. Under `set -v` bash would print the
-# trap before every command, so a function named srun takes over. Its argument only keeps `$_`.
+# Puts the stand-in first on PATH again. The DEBUG trap calls it when PATH has changed. Under `set -v` bash
+# would print that trap before every command, so a function named srun takes over. The argument only keeps `$_`.
 hpclaunch_stay_first() {
   local hpclaunch_self
   [[ -z ${PATH-} || $PATH == "$hpclaunch_bin":* ]] || PATH=$hpclaunch_bin:$PATH
+  # Some sites' `module load slurm` also sets SLURM_CONF back to their own file.
+  if [[ -n ${HPCLAUNCH_SLURM_CONF-} && ${SLURM_CONF-} -ef $HPCLAUNCH_SITE_CONF &&
+    ${SLURM_JOB_ID-}.${SLURM_STEP_ID-} == "$HPCLAUNCH_STEPS_OF_JOB". ]]; then
+    SLURM_CONF=$HPCLAUNCH_SLURM_CONF
+  fi
   [[ $- == *v* ]] || return 0
   printf -v hpclaunch_self %q "$hpclaunch_bin/srun"
   hpclaunch_define srun
@@ -248,6 +256,7 @@ hpclaunch_takes_aliases() {
     [[ $(realpath -- "$(type -P -- "${BASH_REMATCH[2]}")") =~ /(dash|zsh)[^/]*$ ]]
 } 2>/dev/null
 
+# Leads this shell's calls of srun and kill to the stand-in.
 hpclaunch_install() {
   local hpclaunch_self hpclaunch_name hpclaunch_real hpclaunch_aliases=''
   local hpclaunch_rest=${HPCLAUNCH_SRUN_PATHS-}/bin:/usr/bin:$PATH:

@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154,SC2034  # Part of the guard, which sets the shared variables.
-# Finds out whether a step of a user's script failed. The stand-in for srun is the first witness: it
-# alone knows of every refused call, and of the steps that the script stopped on purpose. For a call
-# that went past it, the witnesses are the controller, srun's words in the log, and accounting.
+# Finds out whether a step of a user's script failed. The stand-in for srun (stand_in.sh) knows how each
+# of its calls ended, and which ones the script stopped on purpose. For a direct call, which goes past
+# it, there are the notes of direct_calls.sh, the controller, srun's messages and accounting.
 
 # Slurm ends a stopped step's tasks with INT, TERM or KILL, whatever srun then returns.
 guard_stop_codes=' 130 137 143'
@@ -15,10 +15,12 @@ guard_watch_steps() {
   local guard_name guard_bin=${0%/*}/bin
   export HPCLAUNCH_STEP_RECORDS=$guard_records/steps HPCLAUNCH_STEPS_OF_JOB=$SLURM_JOB_ID
   export HPCLAUNCH_DEFAULT_TASKS=${guard_default_tasks:+${SLURM_NTASKS-}} HPCLAUNCH_WRAPPERS=''
+  export HPCLAUNCH_SITE_CONF=${SLURM_CONF-} HPCLAUNCH_SLURM_CONF=$guard_conf
+  [[ -z $guard_conf ]] || export SLURM_CONF=$guard_conf
   mkdir -p -- "$HPCLAUNCH_STEP_RECORDS" || guard_quit "cannot write in $guard_records"
   HPCLAUNCH_SRUN_PATHS=$(LC_ALL=C grep -aoE '(/[[:alnum:]_.+-]+)*/srun\b' -- "$guard_script" | sort -u | tr '\n' :)
-  # Only a script that could lead these to another srun gets stand-ins for them, since each costs a
-  # start of bash.
+  # Wrappers such as `env` and `timeout` can be given another srun. Their stand-ins cost a start of bash
+  # for each call, so only a script that names such an srun gets them.
   if [[ -n $HPCLAUNCH_SRUN_PATHS ]] || grep -qE '\benv\b.*\bPATH=' -- "$guard_script"; then
     guard_bin+=-wrappers HPCLAUNCH_WRAPPERS='env timeout time nice ionice nohup setsid stdbuf taskset numactl xargs'
   fi
@@ -29,7 +31,7 @@ guard_watch_steps() {
     [[ -e $guard_bin/$guard_name ]] || ! type -P "$guard_name" >/dev/null ||
       ln -s srun "$guard_bin/$guard_name" 2>/dev/null
   done
-  # Bash expands the value of BASH_ENV, so the path itself could not be trusted there.
+  # Bash expands the value of BASH_ENV, so a path with a `$` in it could not stand there.
   # shellcheck disable=SC2016
   export HPCLAUNCH_SRUN_PATHS BASH_ENV='${HPCLAUNCH_STAND_IN-}'
 }
@@ -44,9 +46,9 @@ guard_ask_slurm() {
   fi
 }
 
-# guard_witness STATUS: a step ended so, as CODE:SIGNAL or as a wait status. That is a failure
-# unless a step that was stopped on purpose explains it.
-guard_witness() {
+# guard_count_step STATUS: takes how a step ended, as CODE:SIGNAL or as a wait status, and sets
+# guard_failed_step, unless that is set already or a step that was stopped on purpose explains the code.
+guard_count_step() {
   local guard_code=$((${1%:*} >> 8)) guard_signal=$((${1#*:} & 127))
   [[ $1 != *:* ]] || guard_code=${1%:*}
   ((guard_signal == 0)) || guard_code=$((128 + guard_signal))
@@ -55,8 +57,8 @@ guard_witness() {
   fi
 }
 
-# Stops the calls that the script left running. Slurm tells of a task that has crashed in one only
-# once its step is over.
+# Stops the calls that the script left running. Slurm reports a crashed task only once its step
+# is over.
 guard_stop_steps() {
   local guard_what guard_id guard_tenths=0
   local -A guard_open=()
@@ -78,15 +80,20 @@ guard_stop_steps() {
   done
 } 2>/dev/null
 
-# Sets guard_failed_step to the exit code that counts, or 0, and guard_excused to those that do not.
+# Reads the notes on srun's calls. Sets guard_failed_step to the exit code that fails the job, or 0,
+# guard_excused to the codes that a stopped step explains, guard_refused to the number of direct calls
+# that got no step, and guard_orphans to the steps that have outlived their srun.
 guard_read_steps() {
-  local guard_what guard_id guard_word guard_code guard_ends=()
+  local guard_what guard_id guard_word guard_code guard_ends=() guard_direct=()
   local -A guard_place_of=()
-  guard_failed_step=0 guard_excused='' guard_slurm='' guard_saw_failure=0
+  guard_failed_step=0 guard_excused='' guard_slurm='' guard_saw_failure=0 guard_refused=0 guard_orphans=''
   [[ $guard_kind != step ]] || return 0
   if [[ -e $guard_records/steps/calls ]]; then
     while read -r guard_what guard_id guard_word guard_code; do
-      if [[ $guard_what == start ]]; then
+      [[ $guard_what == end || $guard_kind != last ]] || guard_direct=()
+      if [[ $guard_what == direct ]]; then
+        guard_direct+=("$guard_id")
+      elif [[ $guard_what == start ]]; then
         guard_place_of[$guard_id]=${#guard_ends[@]}
         # A call that records no end was killed, or would not stop.
         guard_ends+=("$guard_word 137")
@@ -106,64 +113,142 @@ guard_read_steps() {
       ((guard_code == 0)) || guard_saw_failure=1
     fi
   done
+  for guard_id in "${guard_direct[@]}"; do
+    ! guard_was_refused "$guard_id" || guard_refused=$((guard_refused + 1))
+  done
   guard_ask_slurm
+  ((guard_status || guard_failed_step || guard_terminated)) || guard_orphans=$(guard_list_orphans)
+}
+
+# Prints the steps that Slurm still lists although their srun has returned. Only a job on several nodes
+# can lose a node and go on.
+guard_list_orphans() {
+  local guard_line guard_step='^StepId=([^ ]+\.[0-9]+) .*SrunHost:Pid=[^: ]*:([0-9]+)'
+  ((${SLURM_JOB_NUM_NODES:-1} > 1)) || return 0
+  while read -r guard_line; do
+    if [[ $guard_line =~ $guard_step && ! -e /proc/${BASH_REMATCH[2]} ]]; then echo "${BASH_REMATCH[1]}"; fi
+  done < <(timeout 20 scontrol --oneliner show step "$SLURM_JOB_ID" 2>/dev/null)
+}
+
+# guard_on_each_node COMMAND WORD: runs a shell command once on each node, with WORD as its $0.
+guard_on_each_node() {
+  timeout -s KILL 10 srun --overlap --nodes="$SLURM_JOB_NUM_NODES" --ntasks="$SLURM_JOB_NUM_NODES" \
+    --ntasks-per-node=1 --job-name=hpclaunch-check --mpi=none --chdir=/ --wait=0 /bin/sh -c "$1" "$2"
+} </dev/null 2>/dev/null
+
+# guard_is_lost STEP: whether a step that has outlived its srun has lost a node, and so will never end.
+# A sound step leaves Slurm's list once its nodes have cleaned up, and until then some node knows it.
+guard_is_lost() {
+  local guard_pause guard_answers guard_misses=0
+  for guard_pause in 0.1 0.2 0.5 1 2 {5,5,5,5,5,5}{,,}; do
+    guard_list_orphans | grep -qxF "$1" || return
+    ((guard_misses < 2)) || return 0
+    sleep "$guard_pause"
+    [[ $guard_pause == 5 ]] || continue
+    # shellcheck disable=SC2016  # Each node expands it.
+    guard_answers=$(guard_on_each_node 'scontrol listpids "$0" "$SLURMD_NODENAME"; [ $? = 1 ] || echo known' \
+      "$SLURM_JOB_ID.${1#*.}")
+    # A line that ends in two task numbers is a running task, so the script has only killed srun.
+    ! grep -qE '^[0-9]+( +[0-9]+){4} *$' <<<"$guard_answers" || return
+    if [[ $guard_answers == *known* ]]; then guard_misses=0; else guard_misses=$((guard_misses + 1)); fi
+  done
+  return 1
 }
 
 # Prints JOB.STEP|START|CODE:SIGNAL for each step, or nothing when there is no accounting.
 guard_list_accounted_steps() {
   local guard_ask=(timeout 20 sacct -n -P -j "$SLURM_JOB_ID" -o 'JobID,Start,ExitCode')
-  # A record can take some seconds to get there. After a requeue, nobody else will ask for these.
+  # A step's record can take some seconds to reach accounting. After a requeue the launcher cannot tell
+  # this start's steps from earlier ones, so the guard must wait for them.
   if [[ $guard_earlier_step == *[1-9]* ]]; then "${guard_ask[@]}" >/dev/null && sleep 6; fi
   SLURM_TIME_FORMAT=%s "${guard_ask[@]}"
 } 2>/dev/null
 
-# Sets guard_failed_step from the other witnesses, if the stand-in saw no failure.
-guard_search_for_unseen_steps() {
+# guard_srun_said GREP_ARGUMENT...: searches srun's messages in the log.
+guard_srun_said() { LC_ALL=C grep -a -E "$@" <<<"$guard_messages"; }
+
+# guard_fail_step WHY: for a failure that the log would not otherwise explain.
+guard_fail_step() {
+  ((guard_failed_step != 0)) || echo "hpclaunch: $1"
+  guard_count_step 1:0
+}
+
+# guard_count_direct_exits HIGHEST: counts the exit codes that srun's epilog noted, up to this one.
+guard_count_direct_exits() {
+  local guard_code
+  [[ -e $guard_records/steps/direct-exits ]] || return 0
+  while read -r guard_code; do
+    (((guard_code & 127 ? 128 + (guard_code & 127) : guard_code >> 8) > $1)) || guard_count_step "$guard_code"
+  done <"$guard_records/steps/direct-exits"
+}
+
+# Sets guard_failed_step if the step of a direct call failed.
+guard_judge_direct_calls() {
   local guard_worst=${guard_slurm#*/} guard_code guard_id guard_start
-  if ((guard_failed_step == 0)) && guard_search_log -q "$guard_lost_node"; then guard_failed_step=1; fi
-  # Whatever made srun abort a step, this says that some task never reported its end.
-  if ((guard_failed_step == 0)) && [[ -z $guard_excused ]] &&
-    guard_search_log -q 'srun: error: Timed out waiting for job step to complete'; then
-    guard_failed_step=1
-  fi
-  # Under `last`, a failure that the stand-in saw and a later step made good is in all records too.
-  [[ $guard_kind != step ]] && ((!guard_saw_failure)) || return 0
   # srun says this when it gets SIGTERM. Who sent that is not known, so `timeout` must be ruled out.
-  if [[ -z $guard_excused ]] && guard_search_log -q 'srun: forcing job termination$' &&
+  if [[ -z $guard_excused ]] && guard_srun_said -q 'srun: forcing job termination$' &&
     ! grep -qw timeout -- "$guard_script"; then
     guard_excused=$guard_stop_codes
   fi
-  [[ -z $guard_worst || $guard_worst == "$guard_earlier_step" ]] || guard_witness "$guard_worst"
-  if guard_search_log -e "srun: error: Unable to create step for job $SLURM_JOB_ID: " \
+  [[ -z $guard_worst || $guard_worst == "$guard_earlier_step" ]] || guard_count_step "$guard_worst"
+  # A signal may have reached srun after its tasks had ended well. The controller knows that better.
+  guard_count_direct_exits 128
+  # The gate misses a call on another node, or with another SLURM_CONF.
+  if guard_srun_said -e "srun: error: Unable to create step for job $SLURM_JOB_ID: " \
     -e '^[^ ]*srun: ((unrecognized|invalid) option|option .* (requires an|is ambiguous|doesn.t allow))' \
     -e '^srun: (fatal: |error: (Invalid |invalid |Only allocated |Unable to (allocate|confirm) ))' |
     grep -a -v -q 'already completing'; then
-    guard_witness 1:0
+    guard_count_step 1:0
   fi
-  # The script may have sent srun's words to a file. After a requeue, those could be old.
+  # The script may have sent srun's messages to a file. After a requeue, those could be old.
   if [[ -z ${SLURM_RESTART_COUNT-} ]] && (guard_enter_workdir &&
     timeout 10 find . -maxdepth 2 -type f -newer "$guard_attempt/started" -size -65536k -exec \
       grep -I -h -E -e "srun: error: Unable to create step for job $SLURM_JOB_ID: " \
       -e "$guard_lost_node" {} +) 2>/dev/null |
     grep -v -q 'already completing'; then
-    guard_witness 1:0
+    guard_count_step 1:0
   fi
   # The controller keeps only the worst step of all starts, and under stepmgr none.
   [[ -n ${SLURM_STEPMGR-} || -z $guard_worst || $guard_worst == *[1-9]* ]] || return 0
+  guard_count_direct_exits 255
   ((guard_failed_step == 0)) || return 0
   while read -r guard_code; do
     case $guard_code in
-      *'exit code '*) guard_witness "${guard_code##* }:0" ;;
-      *Interrupt) guard_witness 0:2 ;;
-      *Killed) guard_witness 0:9 ;;
-      *Terminated) guard_witness 0:15 ;;
-      *) guard_witness 1:0 ;;
+      *'exit code '*) guard_count_step "${guard_code##* }:0" ;;
+      *Interrupt) guard_count_step 0:2 ;;
+      *Killed) guard_count_step 0:9 ;;
+      *Terminated) guard_count_step 0:15 ;;
+      *) guard_count_step 1:0 ;;
     esac
-  done < <(guard_search_log -o 'srun: error: [^ ]+: tasks? [0-9,-]+: [A-Za-z/ ]+[0-9]*')
+  done < <(guard_srun_said -o 'srun: error: [^ ]+: tasks? [0-9,-]+: [A-Za-z/ ]+[0-9]*')
   while IFS='|' read -r guard_id guard_start guard_code; do
     if [[ $guard_id =~ \.[0-9]+$ && $guard_start =~ ^[0-9]+$ && $guard_code =~ ^[0-9]+:[0-9]+$ ]] &&
       ((guard_start >= guard_began)); then
-      guard_witness "$guard_code"
+      guard_count_step "$guard_code"
     fi
   done < <(guard_list_accounted_steps)
+}
+
+# Sets guard_failed_step for a failure that no exit code of the stand-in shows. The log must be complete.
+guard_find_other_failures() {
+  local guard_messages guard_id
+  guard_messages=$(guard_search_log 'srun: ' | tr -d '\0')
+  if guard_srun_said -q "$guard_lost_node"; then guard_count_step 1:0; fi
+  # Whatever made srun abort a step, this says that some task never reported its end.
+  if [[ -z $guard_excused ]] && guard_srun_said -q 'srun: error: Timed out waiting for job step to complete'; then
+    guard_count_step 1:0
+  fi
+  [[ $guard_kind != step ]] || return 0
+  # Under `last`, Slurm's records also hold the failures that a later step made good.
+  ((guard_saw_failure)) || guard_judge_direct_calls
+  # A call that was stopped while it waited for resources got no step either.
+  if ((guard_refused && !guard_terminated)) &&
+    ((guard_refused > $(guard_srun_said -c 'srun: Cancelled pending (job )?step'))); then
+    guard_fail_step 'Slurm refused an srun call of this script. Keep what srun prints to see why'
+  fi
+  for guard_id in $guard_orphans; do
+    if ((guard_failed_step == 0)) && guard_is_lost "$guard_id"; then
+      guard_fail_step "step $guard_id lost a node, which never reported the end of its tasks"
+    fi
+  done
 }

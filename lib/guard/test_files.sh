@@ -32,7 +32,7 @@ guard_list_xml() (
   guard_enter_workdir || exit 0
   shopt -s globstar dotglob nullglob
   while read -r guard_glob; do
-    # Before the job too: a file of an earlier job that is seen only later would pass for this one's.
+    # Needed before the job too: an old file that NFS showed only afterwards would look new.
     guard_refresh_folders "$guard_glob"
     # With an empty IFS, the glob is matched and nothing else is done to it.
     # shellcheck disable=SC2086
@@ -57,7 +57,7 @@ guard_copy_test_files() (
   guard_enter_workdir && mkdir -p -- "$guard_records/results" || exit
   printf '%s\0' "$@" | xargs -0 cp -L --parents --no-preserve=mode -t "$guard_records/results" -- || exit
   cd -- "$guard_records/results" || exit
-  # Neither the mask nor the way back to the launcher takes UTF-16.
+  # Converts UTF-16 to UTF-8, which masking and the transfer to the launcher both need.
   for guard_file; do
     LC_ALL=C read -r -N 2 guard_start <"$guard_file"
     [[ $guard_start == $'\xff\xfe' || $guard_start == $'\xfe\xff' ]] || continue

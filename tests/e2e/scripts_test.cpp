@@ -38,9 +38,19 @@ void expect_verdicts_by_name(const Finished& result) {
   }
 }
 
+const std::string requeue_once =
+    R"([ "$SLURM_RESTART_COUNT" ] || { scontrol requeue $SLURM_JOB_ID; sleep 60; })";
+
 const std::string server = R"(srun --overlap sh -c 'touch ready; exec sleep 300' &
 until [ -e ready ]; do sleep 0.1; done
 )";
+
+/// A Python script that makes these calls of srun by its full path, and throws away all that they
+/// say.
+std::string python_calls(const std::string& arguments) {
+  return "#!/usr/bin/python3\nimport subprocess\nfor words in [" + arguments +
+         "]:\n    subprocess.run(['$REAL', *words.split()], capture_output=True)";
+}
 
 TEST(ScriptJobs, RunFromAFileInTheirOwnFolder) {
   const Site site;
@@ -58,6 +68,8 @@ if __name__ == "__main__":
     child.join()
     raise SystemExit(child.exitcode))"},
        {"input", "#!/bin/sh\n#SBATCH --input=/etc/passwd\ngrep -q root"},
+       {"bad-direct-again", "#!/bin/sh\nS=$REAL\n$S false 2>/dev/null\n" + requeue_once},
+       {"direct-again", "#!/bin/sh\nS=$REAL\n$S test \"$SLURM_RESTART_COUNT\"\n" + requeue_once},
        {"bad-second-half", R"(#!/bin/bash
 [ -z "$SLURM_RESTART_COUNT" ] || exit 1
 scontrol requeue $SLURM_JOB_ID && sleep 60
@@ -156,6 +168,63 @@ until [ -e ready ]; do sleep 0.1; done)"},
        {"own-function",
         "#!/bin/bash\nsrun() { command srun -l \"$@\"; }\nexport -f srun\n"
         "bash -c 'srun echo a' | grep '0: a'"}})));
+}
+
+// srun exits with 0 when the connection to a node breaks after the other nodes' tasks have ended.
+const std::string loses_a_node = R"(#!/bin/bash
+#SBATCH --nodes=2
+{ until [ -e stopped ]; do sleep 0.1; done; echo unread; sleep 1; touch sent; } |
+  srun sh -c '[ $SLURM_PROCID = 1 ] && exec touch done
+    until [ -e done ]; do sleep 0.1; done; sleep 3
+    kill -STOP $PPID; touch stopped
+    until [ -e sent ]; do sleep 0.1; done; kill -KILL $PPID' 2>/dev/null
+echo "srun returned $?")";
+
+TEST(ScriptJobs, CannotHideACallThatGoesPastTheStandIn) {
+  const Site site({"--slurm-conf", "AuthInfo=cred_expire=60"});
+  write_program(site.dir() / "hook", "#!/bin/sh\necho \"$SLURM_SCRIPT_CONTEXT $*\" >>hooks\n");
+  site.sh(
+      R"(printf 'srunprolog=%s\nSrunEpilog="%s" # SrunProlog=/no\n' $PWD/hook $PWD/hook >etc/more.conf
+echo include more.conf >>etc/slurm.conf)");
+  const std::string sh = "#!/bin/sh\nS=$REAL\n";
+  const auto result = site.submit(jobs_of(
+      site, {{"bad-python", python_calls("'true', '-n99 true', 'true'")},
+             {"bad-option", python_calls("'--no-such-option true'")},
+             {"bad-own-help", python_calls("'-n99 ls --help'")},
+             {"bad-python-last", python_calls("'true', '-n99 true'")},
+             {"python-last", python_calls("'-n99 true', 'true'")},
+             {"questions", python_calls("'-V', '-n 1 --help', '--mpi=list', '--prolog=none true'")},
+             {"bad-perl", "#!/usr/bin/perl\n`$REAL -n99 true 2>&1`;"},
+             {"bad-tcsh", "#!/bin/tcsh\n$REAL -n99 true >&/dev/null\necho done"},
+             {"bad-zsh", "#!/bin/zsh\nPATH=/usr/bin\nsrun -n99 true 2>/dev/null\necho done"},
+             {"bad-computed", sh + "$S -n99 true 2>/dev/null\necho done"},
+             {"bad-default-path", "#!/bin/bash\ncommand -p srun -n99 true 2>/dev/null\necho done"},
+             {"bad-module",
+              "#!/bin/bash\nexport SLURM_CONF=$BOX/etc/slurm.conf PATH=/usr/bin:$PATH\n"
+              "perl -e '`$REAL -n99 true 2>&1`'"},
+             {"many", sh + "for n in 1 1 1 1 1 1; do $S --overlap -n$n true & done; wait"},
+             {"bad-one-of-many",
+              sh + "for n in 1 1 1 99 1 1; do $S --overlap -n$n true 2>/dev/null & done; wait"},
+             {"bad-behind-worse", sh + R"(
+srun --overlap sh -c 'trap "exit 143" TERM; echo $$ >pid; mv pid ready; while :; do sleep 0.1; done' &
+until [ -e ready ]; do sleep 0.1; done
+/usr/bin/env kill $(cat ready); wait; $S false 2>/dev/null; echo done)"},
+             {"stopped-waiting", sh + R"(srun sh -c 'touch ready; exec sleep 300' &
+until [ -e ready ]; do sleep 0.1; done
+$S true &
+until scontrol show step $SLURM_JOB_ID | grep -q PENDING; do sleep 0.1; done
+sleep 1; kill $!; wait $!; exit 0)"},
+             {"zsh-waits", "#!/bin/zsh -e\nsh -c 'S=$REAL; $S true; sleep 1; touch a'\nls a"},
+             {"tcsh-waits", "#!/bin/tcsh -e\nsh -c 'S=$REAL; $S true; sleep 1; touch a'\nls a"},
+             {"site", sh + R"sh(set -e
+$S printenv SLURM_CONF | grep -x "$BOX/etc/slurm.conf"
+[ "$(echo $(cat hooks))" = 'prolog_srun printenv SLURM_CONF epilog_srun printenv SLURM_CONF' ]
+grep ClusterName "$SLURM_CONF" && ls "${SLURM_CONF%/*}/gres.conf")sh"},
+             {"bad-lost-node", loses_a_node}}));
+  expect_verdicts_by_name(result);
+  EXPECT_THAT(log_of(result, "bad-python"), HasSubstr("Slurm refused an srun call"));
+  EXPECT_THAT(log_of(result, "bad-lost-node"),
+              AllOf(HasSubstr("srun returned 0"), HasSubstr("lost a node")));
 }
 
 TEST(ScriptJobs, ARequeueKeepsTheCheckpointAndHidesNoStep) {
