@@ -32,7 +32,7 @@ install(FILES CHANGELOG.md LICENSE README.md TYPE DOC)
 
 configure_file(cmake/hpclaunch-config.cmake.in hpclaunch-config.cmake @ONLY)
 write_basic_package_version_file(hpclaunch-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES cmake/FindRE2.cmake ${PROJECT_BINARY_DIR}/hpclaunch-config.cmake
+install(FILES cmake/FindRE2.cmake cmake/FindUtf8proc.cmake ${PROJECT_BINARY_DIR}/hpclaunch-config.cmake
   ${PROJECT_BINARY_DIR}/hpclaunch-config-version.cmake
   DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/hpclaunch COMPONENT development)
 
@@ -52,7 +52,8 @@ if(BUILD_SHARED_LIBS)
   write_pkg_config(hpclaunch "${PROJECT_DESCRIPTION}" "" "${core_flags}")
   write_pkg_config(hpclaunch-cli "The commands of hpclaunch" hpclaunch "")
 else()
-  write_pkg_config(hpclaunch "${PROJECT_DESCRIPTION}" "fmt libssh pugixml re2 yaml-cpp" "${core_flags}")
+  write_pkg_config(hpclaunch "${PROJECT_DESCRIPTION}"
+    "fmt libcrypto libssh libutf8proc pugixml re2 yaml-cpp" "${core_flags}")
   write_pkg_config(hpclaunch-cli "The commands of hpclaunch" hpclaunch -lboost_program_options)
 endif()
 

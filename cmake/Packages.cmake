@@ -21,5 +21,6 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS openssh-client)
 # For the sandbox, and for linking the library.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "munge, slurmctld, slurmd, slurm-client, openssh-server, iproute2, nftables, \
-libboost-program-options-dev, libfmt-dev, libpugixml-dev, libre2-dev, libssh-dev, libyaml-cpp-dev")
+libboost-program-options-dev, libfmt-dev, libpugixml-dev, libre2-dev, libssh-dev, libssl-dev, \
+libutf8proc-dev, libyaml-cpp-dev")
 include(CPack)

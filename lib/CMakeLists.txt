@@ -27,6 +27,5 @@ endforeach()
 # The workload's own flag table checks a job's options before anything is submitted.
 include(${PROJECT_SOURCE_DIR}/kernels/flags/sources.cmake)
 target_sources(hpclaunch PRIVATE ${HPCLAUNCH_WORKLOAD_FLAG_SOURCES})
-target_include_directories(hpclaunch PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
 
 target_compile_definitions(hpclaunch PRIVATE HPCLAUNCH_VERSION="${PROJECT_VERSION}")

@@ -11,7 +11,8 @@ readonly RUN_PACKAGES=(
   g++:g++ cmake:cmake ninja-build:ninja ccache:ccache
   libssh-dev:libssh/libssh.h libyaml-cpp-dev:yaml-cpp/yaml.h libfmt-dev:fmt/format.h
   libboost-program-options-dev:boost/program_options.hpp nlohmann-json3-dev:nlohmann/json.hpp
-  libre2-dev:re2/re2.h libpugixml-dev:pugixml.hpp libopenmpi-dev:mpicxx openmpi-bin:mpirun
+  libre2-dev:re2/re2.h libpugixml-dev:pugixml.hpp libutf8proc-dev:utf8proc.h
+  libssl-dev:openssl/evp.h libopenmpi-dev:mpicxx openmpi-bin:mpirun
   munge:munged slurmctld:slurmctld slurmd:slurmd slurm-client:sbatch
   openssh-server:sshd openssh-client:ssh-keygen iproute2:ip nftables:nft
 )
@@ -32,6 +33,7 @@ readonly CUDA=(cuda-nvcc-impl=12.9 cuda-cudart-static nccl)
 # An old glibc, so that the tarball runs on old login nodes.
 readonly PORTABLE_TOOLCHAIN=(
   gxx_linux-64 sysroot_linux-64=2.28 libssh yaml-cpp libboost-devel fmt nlohmann_json re2 pugixml
+  libutf8proc openssl
 )
 declare -rA SERVICE_OF=(
   [openssh-server]=ssh [munge]=munge [slurmctld]=slurmctld [slurmd]=slurmd [slurmdbd]=slurmdbd

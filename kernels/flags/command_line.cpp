@@ -1,27 +1,12 @@
 #include "flags/command_line.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "flags/values.hpp"
 #include "flags/workloads.hpp"
 
 namespace hpclaunch::workload {
 namespace {
-
-size_t edit_distance(const std::string& from, const std::string& to) {
-  std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j < row.size(); ++j) {
-      const size_t replaced = diagonal + (letter == to[j - 1] ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
-    }
-  }
-  return row.back();
-}
 
 std::string unknown_flag(const WorkloadSpec& spec, const std::string& spelt) {
   const std::string workload = spec.name;

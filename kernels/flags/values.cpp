@@ -47,11 +47,24 @@ double bytes_per_unit(std::string_view unit) {
 
 /// Zero for an unknown unit.
 double seconds_per_unit(std::string_view unit) {
-  if (unit == "us") return 1e-6;
-  if (unit == "ms") return 1e-3;
-  if (unit == "s") return 1;
-  if (unit == "m") return 60;
-  return unit == "h" ? 3600 : 0;
+  constexpr std::pair<const char*, double> units[] = {{"d day days", 86400},
+                                                      {"h hr hrs hour hours", 3600},
+                                                      {"m min mins minute minutes", 60},
+                                                      {"s sec secs second seconds", 1},
+                                                      {"ms", 1e-3},
+                                                      {"us", 1e-6}};
+  for (const auto& [spellings, seconds] : units) {
+    const auto names = split(spellings, ' ');
+    if (std::find(names.begin(), names.end(), unit) != names.end()) return seconds;
+  }
+  return 0;
+}
+
+/// Removes and returns the leading characters that are in `set`.
+std::string_view take_leading(std::string_view& text, std::string_view set) {
+  const std::string_view taken = text.substr(0, text.find_first_not_of(set));
+  text.remove_prefix(taken.size());
+  return taken;
 }
 
 }  // namespace
@@ -76,6 +89,24 @@ std::string either_of(const std::vector<std::string>& names) {
     text += names[i];
   }
   return text;
+}
+
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::vector<size_t>> cost(a.size() + 1, std::vector<size_t>(b.size() + 1));
+  for (size_t i = 0; i <= a.size(); ++i) {
+    for (size_t j = 0; j <= b.size(); ++j) {
+      if (i == 0 || j == 0) {
+        cost[i][j] = i + j;
+        continue;
+      }
+      cost[i][j] = std::min({cost[i - 1][j] + 1, cost[i][j - 1] + 1,
+                             cost[i - 1][j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1)});
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1]) {
+        cost[i][j] = std::min(cost[i][j], cost[i - 2][j - 2] + 1);
+      }
+    }
+  }
+  return cost[a.size()][b.size()];
 }
 
 uint64_t read_count(std::string_view text, uint64_t least, uint64_t most) {
@@ -153,21 +184,31 @@ std::string size_label(uint64_t bytes) {
   return std::to_string(bytes) + units[unit];
 }
 
+std::optional<double> parse_seconds(std::string_view text, BareNumber bare) {
+  constexpr std::string_view blanks = " \t\r\n";
+  std::string lowered(text);
+  for (char& c : lowered) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  std::string_view rest = lowered;
+  double total = 0;
+  for (double previous = HUGE_VAL;;) {
+    take_leading(rest, blanks);
+    const std::optional<double> number = take_decimal(rest);
+    take_leading(rest, blanks);
+    if (rest.empty() && std::isinf(previous) && bare == BareNumber::seconds) return number;
+    const double unit = seconds_per_unit(take_leading(rest, "abcdefghijklmnopqrstuvwxyz"));
+    if (!number || unit == 0 || unit >= previous) return std::nullopt;
+    total += *number * unit;
+    previous = unit;
+    if (rest.find_first_not_of(blanks) == std::string_view::npos) return total;
+    for (const std::string_view joint : {",", " and "}) {
+      if (rest.substr(0, joint.size()) == joint) rest.remove_prefix(joint.size());
+    }
+  }
+}
+
 double read_seconds(std::string_view text) {
   constexpr double longest = 1000 * 3600;
-  double seconds = 0;
-  for (std::string_view rest = text; !rest.empty();) {
-    const std::optional<double> number = take_decimal(rest);
-    const std::string_view unit = rest.substr(0, rest.find_first_of("0123456789."));
-    rest.remove_prefix(unit.size());
-    const bool bare = unit.empty() && rest.empty() && seconds == 0;
-    const double scale = bare ? 1 : seconds_per_unit(unit);
-    if (!number || scale == 0) {
-      seconds = 0;
-      break;
-    }
-    seconds += *number * scale;
-  }
+  const double seconds = parse_seconds(text, BareNumber::seconds).value_or(0);
   if (!(seconds > 0) || seconds > longest) {
     refuse(text, "a duration above zero and at most 1000h; write one such as 500ms, 60s or 5m");
   }

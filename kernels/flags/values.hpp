@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -20,6 +21,9 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 
 /// "a, b or c".
 std::string either_of(const std::vector<std::string>& names);
+
+/// How many edits turn one word into the other. Swapping two neighbours is one edit.
+size_t edit_distance(std::string_view a, std::string_view b);
 
 constexpr int most_ranks = 1 << 24;
 constexpr int most_repeats = 10'000'000;
@@ -41,7 +45,13 @@ std::vector<uint64_t> read_sizes(std::string_view text, uint64_t factor);
 /// In the largest binary unit that is exact: `8B`, `64KiB`.
 std::string size_label(uint64_t bytes);
 
-/// `500ms`, `60s`, `1m30s`, or bare seconds.
+enum class BareNumber { refused, seconds };
+
+/// Parses numbers with units, largest first: `500ms`, `1.5h`, `1m30s`, `1 day, 2 hours`. The
+/// launcher reads its durations with this too. Returns no value for other text, and does not throw.
+std::optional<double> parse_seconds(std::string_view text, BareNumber bare);
+
+/// A duration above zero. A bare number counts seconds.
 double read_seconds(std::string_view text);
 
 /// Also takes the names that nccl-tests and PyTorch use.

@@ -112,13 +112,6 @@ Outcome Session::pass(const std::string& checked, std::vector<Suspect> straggler
   return {Verdict::passed, reason, std::move(stragglers)};
 }
 
-double percentile(std::vector<double> values, double fraction) {
-  const double place = std::ceil(fraction * static_cast<double>(values.size())) - 1;
-  const auto chosen = values.begin() + static_cast<ptrdiff_t>(std::max(place, 0.0));
-  std::nth_element(values.begin(), chosen, values.end());
-  return *chosen;
-}
-
 double mean(const std::vector<double>& values) {
   return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
 }

@@ -8,6 +8,7 @@
 #include "backend/device.hpp"
 #include "faults/drill.hpp"
 #include "faults/progress.hpp"
+#include "flags/quantiles.hpp"
 #include "run/nccl_log.hpp"
 #include "run/reporter.hpp"
 
@@ -69,8 +70,6 @@ struct Session {
   [[nodiscard]] Outcome pass(const std::string& checked, std::vector<Suspect> stragglers) const;
 };
 
-/// The value that `fraction` of them do not exceed.
-double percentile(std::vector<double> values, double fraction);
 double mean(const std::vector<double>& values);
 
 }  // namespace hpclaunch::workload

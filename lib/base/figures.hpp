@@ -1,4 +1,4 @@
-// Measurements and commits as people read them.
+// Formats measurements and commit ids for people.
 #pragma once
 
 #include <fmt/format.h>
@@ -8,19 +8,19 @@
 
 namespace hpclaunch::text {
 
-/// Four digits, or all that stand before the point.
+/// Rounds to four significant digits, but keeps every digit before the decimal point.
 inline std::string format_figure(double value) {
   const bool is_long = std::abs(value) >= 1000 && std::abs(value) < 1e15;
   return is_long ? fmt::format("{:.0f}", value) : fmt::format("{:.4g}", value);
 }
 
-/// Three digits, or all that stand before the point.
+/// Rounds to three significant digits, but keeps every digit before the decimal point.
 inline std::string rounded(double value) {
   const bool is_long = std::abs(value) >= 100 && std::abs(value) < 1e15;
   return is_long ? fmt::format("{:.0f}", value) : fmt::format("{:.3g}", value);
 }
 
-/// The start of a hash, and all of any other name.
+/// The first 8 digits of a commit hash. Any other name, such as a tag, is kept whole.
 inline std::string short_commit(const std::string& commit) {
   const bool is_hash = commit.find_first_not_of("0123456789abcdef") == std::string::npos;
   return is_hash ? commit.substr(0, 8) : commit;

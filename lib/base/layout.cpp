@@ -55,7 +55,7 @@ std::string hang_command(std::string_view label, const std::vector<std::string>&
                          std::size_t width) {
   constexpr std::size_t least_piece = 12;
   const auto indent = columns(label);
-  // Less the space and backslash that continue a line.
+  // Two columns are kept for the space and backslash that continue a line.
   const auto room = std::max(width, indent + 2 * least_piece) - 2;
   std::string out(label);
   auto used = indent;
@@ -71,7 +71,7 @@ std::string hang_command(std::string_view label, const std::vector<std::string>&
       out += breaks ? " \\\n" + std::string(indent, ' ') : " ";
       used = breaks ? indent : used + 1;
     }
-    // Inside a word, the next line cannot be indented.
+    // A line that continues a word is not indented, since the spaces would split the word.
     for (std::string_view word = words[i];; used = 0) {
       const auto piece = take_quoted(word, room - used);
       out += piece;

@@ -13,19 +13,19 @@ struct NaturalOrder {
   bool operator()(const std::string& a, const std::string& b) const;
 };
 
-/// A view of the map, in that order.
+/// A view of `map` with its keys in `NaturalOrder`.
 template <class Value>
 auto in_natural_order(const std::map<std::string, Value>& map) {
   return std::map<std::string, const Value&, NaturalOrder>(map.begin(), map.end());
 }
 
-/// Lines of at most `width` columns, broken at spaces where there are any. At least one.
+/// Breaks `text` into lines of at most `width` columns, at spaces if it can. Never empty.
 std::vector<std::string> wrap(std::string_view text, std::size_t width);
 
-/// `text` after `label`, with its later lines indented as far, and a final line break.
+/// Wraps `text` after `label`, with a hanging indent as wide as the label and a final line break.
 std::string hang(std::string_view label, std::string_view text, std::size_t width);
 
-/// As `hang`, for words of shell. Lines are continued with backslashes, so that they can be pasted.
+/// Like `hang`, for a shell command. Lines end in backslashes, so that the command can be pasted.
 std::string hang_command(std::string_view label, const std::vector<std::string>& words,
                          std::size_t width);
 

@@ -1,4 +1,4 @@
-// Text as POSIX shells read it.
+// Quotes text for POSIX shells.
 #pragma once
 
 #include <string>

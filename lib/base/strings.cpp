@@ -1,33 +1,18 @@
 #include "base/strings.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <fnmatch.h>
 
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <random>
+
+#include "flags/values.hpp"
 
 namespace hpclaunch::text {
 namespace {
-
-/// Edits between two words, where swapping two neighbours is one edit.
-std::size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<std::vector<std::size_t>> cost(a.size() + 1, std::vector<std::size_t>(b.size() + 1));
-  for (std::size_t i = 0; i <= a.size(); ++i) {
-    for (std::size_t j = 0; j <= b.size(); ++j) {
-      if (i == 0 || j == 0) {
-        cost[i][j] = i + j;
-        continue;
-      }
-      cost[i][j] = std::min({cost[i - 1][j] + 1, cost[i][j - 1] + 1,
-                             cost[i - 1][j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1)});
-      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1]) {
-        cost[i][j] = std::min(cost[i][j], cost[i - 2][j - 2] + 1);
-      }
-    }
-  }
-  return cost[a.size()][b.size()];
-}
 
 const std::string* nearest(std::string_view word, const std::vector<std::string>& known) {
   constexpr std::size_t longest_compared = 64;
@@ -35,7 +20,8 @@ const std::string* nearest(std::string_view word, const std::vector<std::string>
   const std::string* best = nullptr;
   std::size_t best_distance = std::max<std::size_t>(1, wanted.size() / 3) + 1;
   for (const auto& candidate : known) {
-    const auto distance = edit_distance(wanted, lower(candidate.substr(0, longest_compared)));
+    const auto distance =
+        workload::edit_distance(wanted, lower(candidate.substr(0, longest_compared)));
     if (distance < best_distance) {
       best = &candidate;
       best_distance = distance;
@@ -97,12 +83,7 @@ std::vector<std::string_view> lines(std::string_view text) {
 }
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
-  std::string result;
-  for (std::size_t i = 0; i < parts.size(); ++i) {
-    if (i > 0) result += separator;
-    result += parts[i];
-  }
-  return result;
+  return fmt::to_string(fmt::join(parts, separator));
 }
 
 std::optional<std::int64_t> parse_digits(std::string_view text) {
@@ -134,6 +115,13 @@ std::string fingerprint(std::string_view text) {
   return fmt::format("{:016x}", hash);
 }
 
+std::string random_hex(std::size_t digits) {
+  std::random_device source;
+  std::string hex;
+  while (hex.size() < digits) hex += fmt::format("{:08x}", source());
+  return hex.substr(0, digits);
+}
+
 std::string file_name_for(std::string_view text) {
   constexpr std::size_t longest = 80;
   std::string name(text.substr(0, longest));
@@ -143,7 +131,7 @@ std::string file_name_for(std::string_view text) {
     if (!word && (i == 0 || !contains("-.=", {&c, 1}))) name[i] = '_';
   }
   if (name == text && !name.empty()) return name;
-  // `+` is never kept above, so no unchanged name can look like this.
+  // The loop replaces every `+`, so this cannot clash with a name that was left unchanged.
   return name + "+" + fingerprint(text).substr(6);
 }
 

@@ -29,8 +29,12 @@ std::optional<double> parse_number(std::string_view text);
 /// Whether `name` equals `pattern` or matches it as a glob, in which `*` also matches `/`.
 bool matches_glob(const std::string& pattern, const std::string& name);
 
-/// 16 hex digits that are the same on every machine and in every release. Not for security.
+/// A hash of 16 hex digits that is the same on every machine and in every release. Not for
+/// security.
 std::string fingerprint(std::string_view text);
+
+/// Random hex digits from the system's source, for names and tokens that must not repeat.
+std::string random_hex(std::size_t digits);
 
 /// A short file name for any text. Different texts get different names.
 std::string file_name_for(std::string_view text);

@@ -1,63 +1,36 @@
 #include "base/unicode.hpp"
 
-#include <algorithm>
+#include <utf8proc.h>
 
-#include "base/strings.hpp"
+#include <algorithm>
 
 namespace hpclaunch::text {
 namespace {
 
-constexpr char32_t replacement_character = 0xFFFD;
-
+/// The default is what a byte that is not UTF-8 reads as.
 struct CodePoint {
-  char32_t value = replacement_character;
+  std::int32_t value = 0xFFFD;
   std::size_t bytes = 1;
   bool valid = false;
 };
 
-bool is_continuation(char c) { return (static_cast<unsigned char>(c) & 0xC0) == 0x80; }
-
 CodePoint first_code_point(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return {lead, 1, true};
-  if (lead < 0xC2 || lead > 0xF4) return {};
-  const std::size_t bytes = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
-  if (text.size() < bytes) return {};
-  char32_t value = lead & (0xFFU >> (bytes + 1));
-  for (std::size_t i = 1; i < bytes; ++i) {
-    if (!is_continuation(text[i])) return {};
-    value = (value << 6) | (static_cast<unsigned char>(text[i]) & 0x3FU);
-  }
-  const bool overlong = (bytes == 3 && value < 0x800) || (bytes == 4 && value < 0x10000);
-  if (overlong || value > 0x10FFFF || (value >= 0xD800 && value <= 0xDFFF)) return {};
-  return {value, bytes, true};
+  const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(text.data());
+  // Logs are mostly ASCII, which is not worth a call into the library.
+  if (bytes[0] < 0x80) return {bytes[0], 1, true};
+  std::int32_t value = 0;
+  const auto size = utf8proc_iterate(bytes, std::ssize(text), &value);
+  return size > 0 ? CodePoint{value, static_cast<std::size_t>(size), true} : CodePoint{};
 }
 
-void append_utf8(std::string& out, char32_t value) {
-  if (value < 0x80) {
-    out += static_cast<char>(value);
-    return;
-  }
-  const int rest = value < 0x800 ? 1 : value < 0x10000 ? 2 : 3;
-  out += static_cast<char>((0xFF80U >> rest) | (value >> (6 * rest)));
-  for (int i = rest - 1; i >= 0; --i) out += static_cast<char>(0x80U | ((value >> (6 * i)) & 0x3F));
+std::string_view first_code_points(std::string_view text, std::size_t count) {
+  std::size_t end = 0;
+  for (; count > 0 && end < text.size(); --count) end += first_code_point(text.substr(end)).bytes;
+  return text.substr(0, end);
 }
 
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  const auto unit = [&](std::size_t at) -> char32_t {
-    return static_cast<unsigned char>(bytes[at + (big_endian ? 0 : 1)]) * 256U +
-           static_cast<unsigned char>(bytes[at + (big_endian ? 1 : 0)]);
-  };
-  std::string out;
-  for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    char32_t value = unit(at);
-    if (value >= 0xD800 && value < 0xDC00 && at + 3 < bytes.size()) {
-      at += 2;
-      value = 0x10000 + ((value & 0x3FF) << 10) + (unit(at) & 0x3FF);
-    }
-    append_utf8(out, value);
-  }
-  return out;
+std::size_t columns_of(const CodePoint& point) {
+  return static_cast<std::size_t>(utf8proc_charwidth(point.value));
 }
 
 /// The length of the colour code that `text` starts with, or 0.
@@ -67,25 +40,11 @@ std::size_t colour_code_length(std::string_view text) {
   return end != std::string_view::npos && text[end] == 'm' ? end + 1 : 0;
 }
 
-/// What a terminal acts on, what reorders the text around it, and what XML cannot hold.
-bool is_unprintable(char32_t value) {
+/// Control characters, marks that reorder the text around them, and code points that XML forbids.
+bool is_unprintable(std::int32_t value) {
   return (value < 0x20 && value != '\n' && value != '\t') || (value >= 0x7F && value < 0xA0) ||
          (value >= 0x2028 && value <= 0x202E) || (value >= 0x2066 && value <= 0x2069) ||
          value == 0xFFFE || value == 0xFFFF;
-}
-
-/// East Asian scripts and emoji take two columns. A combining mark counts as one, which errs on the
-/// safe side.
-std::size_t columns_of(char32_t value) {
-  if (value < 0x1100) return 1;
-  constexpr std::pair<char32_t, char32_t> wide[] = {
-      {0x1100, 0x115F}, {0x231A, 0x232A}, {0x23E9, 0x23F3},   {0x25FD, 0x27BF},  {0x2B1B, 0x2B55},
-      {0x2E80, 0xA4CF}, {0xA960, 0xA97F}, {0xAC00, 0xD7A3},   {0xF900, 0xFAFF},  {0xFE10, 0xFE6F},
-      {0xFF00, 0xFF60}, {0xFFE0, 0xFFE6}, {0x16FE0, 0x1B2FF}, {0x1F000, 0x3FFFD}};
-  const auto holds = [&](const auto& range) {
-    return value >= range.first && value <= range.second;
-  };
-  return std::any_of(std::begin(wide), std::end(wide), holds) ? 2 : 1;
 }
 
 }  // namespace
@@ -107,12 +66,14 @@ std::string printable(std::string_view text) {
       continue;
     }
     const auto point = first_code_point(text);
-    text.remove_prefix(point.bytes);
     if (point.value == '\r') {
-      if (!text.starts_with('\n')) out += '\n';
-      continue;
+      if (!text.starts_with("\r\n")) out += '\n';
+    } else if (!point.valid || is_unprintable(point.value)) {
+      out += "\uFFFD";
+    } else {
+      for (std::size_t i = 0; i < point.bytes; ++i) out += text[i];
     }
-    append_utf8(out, is_unprintable(point.value) ? replacement_character : point.value);
+    text.remove_prefix(point.bytes);
   }
   return out;
 }
@@ -124,15 +85,11 @@ std::string one_line(std::string_view text) {
   return out;
 }
 
-std::size_t length(std::string_view text) {
-  return text.size() - std::count_if(text.begin(), text.end(), is_continuation);
-}
-
 std::size_t columns(std::string_view text) {
   std::size_t total = 0;
   while (!text.empty()) {
     const auto point = first_code_point(text);
-    total += columns_of(point.value);
+    total += columns_of(point);
     text.remove_prefix(point.bytes);
   }
   return total;
@@ -142,7 +99,7 @@ std::string_view first_columns(std::string_view text, std::size_t width) {
   std::size_t end = 0;
   for (std::size_t used = 0; end < text.size();) {
     const auto point = first_code_point(text.substr(end));
-    used += columns_of(point.value);
+    used += columns_of(point);
     if (used > width) break;
     end += point.bytes;
   }
@@ -150,27 +107,9 @@ std::string_view first_columns(std::string_view text, std::size_t width) {
 }
 
 std::string shorten(std::string_view text, std::size_t width) {
-  if (length(text) <= width) return std::string(text);
+  if (first_code_points(text, width).size() == text.size()) return std::string(text);
   const std::string_view dots = std::string_view("...").substr(0, width);
-  std::size_t end = 0;
-  for (std::size_t kept = dots.size(); kept < width; ++kept) {
-    end += first_code_point(text.substr(end)).bytes;
-  }
-  return std::string(text.substr(0, end)).append(dots);
-}
-
-std::string normalize_file_text(std::string_view bytes) {
-  std::string text;
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    text = from_utf16(bytes.substr(2), bytes[0] == '\xFE');
-  } else if (bytes.size() >= 4 && (bytes[0] == 0) != (bytes[1] == 0) &&
-             (bytes[0] == 0) == (bytes[2] == 0) && (bytes[1] == 0) == (bytes[3] == 0)) {
-    text = from_utf16(bytes, bytes[0] == 0);
-  } else {
-    text = bytes.substr(bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0);
-  }
-  // A lone CR ends a line only in a file that has no other line end.
-  return replace_all(text, contains(text, "\n") ? "\r\n" : "\r", "\n");
+  return std::string(first_code_points(text, width - dots.size())).append(dots);
 }
 
 }  // namespace hpclaunch::text

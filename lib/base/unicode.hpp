@@ -1,4 +1,4 @@
-// Text of unknown origin, made safe to store and to show.
+// Makes text from logs, files and other programs safe to store and to show, and measures it.
 #pragma once
 
 #include <string>
@@ -8,24 +8,21 @@ namespace hpclaunch::text {
 
 bool is_valid_utf8(std::string_view text);
 
-/// Valid UTF-8 with no control characters but line feeds and tabs. Colour codes are dropped, and
-/// all else that a terminal would act on becomes U+FFFD.
+/// Returns valid UTF-8 with no control characters but line feeds and tabs. Colour codes are
+/// dropped. Bad bytes, and anything else that a terminal would act on, become U+FFFD.
 std::string printable(std::string_view text);
 
-/// As `printable`, on one line.
+/// Like `printable`, with a space for each line break and tab.
 std::string one_line(std::string_view text);
 
-/// Code points in valid UTF-8.
-std::size_t length(std::string_view text);
-
-/// The room that it takes on a terminal, and the longest start of it that fits in `width`.
+/// The width of `text` on a terminal.
 std::size_t columns(std::string_view text);
+
+/// The longest prefix of `text` that fits in `width` columns of a terminal.
 std::string_view first_columns(std::string_view text, std::size_t width);
 
-/// At most `width` code points, ending in `...` when cut.
+/// Cuts `text` to at most `width` code points, and ends it in `...` if it was cut. The result goes
+/// into batch scripts, so it must not depend on a library's table of widths.
 std::string shorten(std::string_view text, std::size_t width);
-
-/// A text file's content as UTF-8 with LF line ends and no byte order mark. UTF-16 is converted.
-std::string normalize_file_text(std::string_view bytes);
 
 }  // namespace hpclaunch::text

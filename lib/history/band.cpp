@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "flags/quantiles.hpp"
+
 namespace hpclaunch::history {
 namespace {
 
@@ -18,11 +20,6 @@ constexpr double assumed_noise = 0.02;
 /// million runs.
 constexpr std::size_t runs_to_improve = 5;
 constexpr double improvement_in_deviations = 1.5;
-
-double median_of(std::vector<double> figures) {
-  std::sort(figures.begin(), figures.end());
-  return std::midpoint(figures[(figures.size() - 1) / 2], figures[figures.size() / 2]);
-}
 
 /// Drops outliers: figures over 5 standard deviations, and 10%, from the median. Never empty.
 std::vector<double> usual(std::vector<double> figures) {

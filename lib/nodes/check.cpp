@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
-#include <random>
 
 #include "base/duration.hpp"
 #include "base/strings.hpp"
@@ -161,11 +160,6 @@ std::string settings_of(const Cluster& cluster, const NodeCheckOptions& options)
   return text::fingerprint(text::join(parts, "\n"));
 }
 
-std::string new_token() {
-  std::random_device source;
-  return fmt::format("{:08x}{:08x}", source(), source());
-}
-
 std::string name_for(const NodeCheckOptions& options, const std::string& token) {
   if (options.run.empty())
     return fmt::format("{}-{}-{}", suite_name, text::local_time("%Y%m%d-%H%M%S"),
@@ -311,7 +305,8 @@ NodeReport check_nodes(const Cluster& cluster, const NodeCheckOptions& options) 
 
   const auto connected = with_own_host(cluster);
   shell::Remote remote(connected);
-  CheckHeader wanted{new_token(), std::chrono::system_clock::now(), settings_of(cluster, options)};
+  CheckHeader wanted{text::random_hex(16), std::chrono::system_clock::now(),
+                     settings_of(cluster, options)};
   const auto name = name_for(options, wanted.token);
   CheckStore ledger(remote, connected, name);
   try {

@@ -12,6 +12,7 @@
 #include "embedded/nodes_probe.hpp"
 #include "embedded/nodes_round.hpp"
 #include "embedded/nodes_round_template.hpp"
+#include "flags/values.hpp"
 #include "flags/workloads.hpp"
 #include "model/diagnostics.hpp"
 #include "model/job_fields.hpp"
@@ -141,7 +142,7 @@ std::string step_flags(const TestSettings& method, const std::string& workload, 
 
 std::chrono::seconds timeout_of(const TestSettings& method) {
   return std::chrono::ceil<std::chrono::seconds>(
-      text::parse_duration(method.allreduce.at("timeout")).value_or(60s));
+      std::chrono::duration<double>(workload::read_seconds(method.allreduce.at("timeout"))));
 }
 
 /// The tests that run at once: first those alone, and then pairs that share no node.

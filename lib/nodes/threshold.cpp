@@ -266,12 +266,6 @@ void apply_standard(Threshold& yardstick, double baseline, double floor) {
 
 }  // namespace
 
-double quantile(std::vector<double> values, double share) {
-  const auto place = values.begin() + std::lround(share * static_cast<double>(values.size() - 1));
-  std::nth_element(values.begin(), place, values.end());
-  return *place;
-}
-
 double Threshold::limit(int round) const {
   if (const auto own = ratios_of_rounds.find(round); own != ratios_of_rounds.end())
     return std::max(typical * own->second, floor);

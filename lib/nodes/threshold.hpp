@@ -4,6 +4,7 @@
 #include <map>
 #include <vector>
 
+#include "flags/quantiles.hpp"
 #include "nodes/fleet.hpp"
 
 namespace hpclaunch::nodes {
@@ -37,8 +38,5 @@ using Statistic = ByFigure<double> TestResult::*;
 
 Thresholds make_thresholds(const Fleet& fleet, const std::vector<TestResult>& tests,
                            Statistic statistic);
-
-/// The value that `share` of the others lie below. `values` must not be empty.
-double quantile(std::vector<double> values, double share);
 
 }  // namespace hpclaunch::nodes

@@ -2,7 +2,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "base/duration.hpp"
@@ -11,6 +10,7 @@
 #include "base/unicode.hpp"
 #include "hpclaunch/formats.hpp"
 #include "report/findings.hpp"
+#include "report/table.hpp"
 #include "report/verdicts.hpp"
 
 namespace hpclaunch::report {
@@ -38,12 +38,6 @@ class Summary {
   }
 
  private:
-  using Cells = std::array<std::string, 5>;
-  struct Row {
-    Cells cells;
-    Verdict verdict = Verdict::pending;
-  };
-
   void add(std::string_view label, std::string_view words) {
     out_ += text::hang(label, text::one_line(words), width_);
   }
@@ -53,19 +47,18 @@ class Summary {
     if (!words.empty()) out_ += text::hang_command(label, words, width_);
   }
 
-  static Row row_of(const JobReport& job) {
+  static TableRow row_of(const JobReport& job) {
     const auto& outcome = job.outcome();
     const auto nodes = text::one_line(HostList{outcome.nodes}.to_string());
-    return {{text::one_line(job.name), std::string(to_string(outcome.verdict)),
+    return {{job.name, std::string(to_string(outcome.verdict)),
              text::columns(nodes) <= 12 ? nodes : text::count_of(std::ssize(outcome.nodes), "node"),
-             outcome.nodes.empty() ? "" : text::format_duration(outcome.elapsed),
-             text::one_line(result_of(job))},
+             outcome.nodes.empty() ? "" : text::format_duration(outcome.elapsed), result_of(job)},
             outcome.verdict};
   }
 
   /// Of a long run, only those that are still going: the rest are in the groups or have passed.
-  [[nodiscard]] std::vector<Row> rows() const {
-    std::vector<Row> rows{{{"JOB", "VERDICT", "NODES", "TIME", "RESULT"}}};
+  [[nodiscard]] std::vector<TableRow> rows() const {
+    std::vector<TableRow> rows{{{"JOB", "VERDICT", "NODES", "TIME", "RESULT"}}};
     if (options_.full || report_.jobs.size() <= most_summary_rows) {
       for (const auto& job : report_.jobs) rows.push_back(row_of(job));
       return rows;
@@ -79,35 +72,13 @@ class Summary {
 
   void add_table() {
     const auto table = rows();
-    const auto longest_name = width_ - 54;
-    std::array<std::size_t, 4> widths{};
-    for (const auto& row : table) {
-      for (std::size_t i = 0; i < widths.size(); ++i) {
-        const auto size = text::columns(row.cells[i]);
-        if (i > 0 || size <= longest_name) widths[i] = std::max(widths[i], size);
-      }
-    }
     if (table.size() > 1) {
-      for (const auto& row : table) add_row(row, widths);
+      out_ += format_table(
+          table,
+          {.colour = options_.colour, .width = width_, .wrap = true, .widest_name = width_ - 54});
     }
     if (const auto hidden = std::ssize(report_.jobs) + 1 - std::ssize(table); hidden > 0)
       add("", fmt::format("{} not listed; --full lists every one.", text::count_of(hidden, "job")));
-  }
-
-  void add_row(Row row, const std::array<std::size_t, 4>& widths) {
-    // A long name gets a line of its own, since matrix cells differ only at their ends.
-    if (text::columns(row.cells[0]) > widths[0]) add("", std::exchange(row.cells[0], ""));
-    std::size_t indent = 0;
-    for (std::size_t i = 0; i < widths.size(); ++i) {
-      out_ += paint(row.verdict, row.cells[i], options_.colour && i == 1);
-      out_.append(widths[i] + 2 - text::columns(row.cells[i]), ' ');
-      indent += widths[i] + 2;
-    }
-    if (row.cells[4].empty()) {
-      out_.erase(out_.find_last_not_of(' ') + 1) += '\n';
-    } else {
-      out_ += text::hang(std::string(indent, ' '), row.cells[4], width_).substr(indent);
-    }
   }
 
   void add_group(const Group& group) {

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <array>
-#include <random>
 #include <set>
 
 #include "base/figures.hpp"
@@ -28,14 +27,9 @@ using std::chrono::system_clock;
 /// After this long, a finished run is no longer one whose launcher has just crashed.
 constexpr std::chrono::hours longest_pick_up(12);
 
-std::string random_hex(std::size_t digits) {
-  std::random_device source;
-  return fmt::format("{:08x}{:08x}", source(), source()).substr(0, digits);
-}
-
 std::string expand_run_name(const std::string& name, const std::string& suite) {
   if (name.empty())
-    return fmt::format("{}-{}-{}", suite, text::local_time("%Y%m%d-%H%M%S"), random_hex(4));
+    return fmt::format("{}-{}-{}", suite, text::local_time("%Y%m%d-%H%M%S"), text::random_hex(4));
   auto expanded = text::replace_all(text::replace_all(name, "{date}", text::local_time("%F")),
                                     "{suite}", suite);
   if (text::one_line(expanded) != expanded)
@@ -193,7 +187,7 @@ Run Run::open_or_create(const std::vector<Candidate>& candidates, const std::str
                     .suite = home.plan->name(),
                     .cluster = home.cluster->name,
                     .cluster_reason = home.found.choice.value_or(store::Choice{}).reason,
-                    .token = token_mark(home, kind_of_run(options)) + random_hex(10),
+                    .token = token_mark(home, kind_of_run(options)) + text::random_hex(10),
                     .created = system_clock::now(),
                     .rerun_command = options.rerun_command,
                     .jobs = PlanData::of(*home.plan).stored,

@@ -1,5 +1,6 @@
 find_package(libssh 0.10 REQUIRED)
-target_link_libraries(hpclaunch PRIVATE ssh)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+target_link_libraries(hpclaunch PRIVATE ssh OpenSSL::Crypto)
 hpclaunch_sources(hpclaunch shell descriptor git local_host process reconnect remote)
 hpclaunch_sources(hpclaunch shell/ssh agent askpass authentication config dial known_hosts
   libssh_transport messages openssh_transport remote_shell session ssh_host)

@@ -1,7 +1,7 @@
 #include "suite/yaml_text.hpp"
 
-#include <fmt/format.h>
 #include <re2/re2.h>
+#include <yaml-cpp/emitter.h>
 
 namespace hpclaunch::suite {
 
@@ -13,18 +13,9 @@ std::string yaml_scalar(const std::string& value, bool in_brackets) {
       !(in_brackets && value.find_first_of("{},:") != std::string::npos)) {
     return value;
   }
-  std::string quoted = "\"";
-  for (const char c : value) {
-    if (c == '\n') {
-      quoted += "\\n";
-    } else if (static_cast<unsigned char>(c) < 0x20 || c == 0x7F) {
-      quoted += fmt::format("\\x{:02x}", static_cast<int>(c));
-    } else {
-      if (c == '"' || c == '\\') quoted += '\\';
-      quoted += c;
-    }
-  }
-  return quoted + '"';
+  YAML::Emitter quoted;
+  quoted << YAML::DoubleQuoted << value;
+  return quoted.c_str();
 }
 
 }  // namespace hpclaunch::suite

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "base/file.hpp"
 #include "base/strings.hpp"
 #include "base/unicode.hpp"
 #include "gitlab/expression.hpp"
@@ -74,7 +75,7 @@ void check_tree(const suite::Node& node) {
 
 suite::NodePtr tree_of(const std::string& text) {
   Diagnostics diagnostics;
-  auto root = suite::parse_tree(text::normalize_file_text(text), "main.yaml", diagnostics);
+  auto root = suite::parse_tree(text::decode_file(text, "main.yaml"), "main.yaml", diagnostics);
   diagnostics.finish();
   return root;
 }

@@ -106,6 +106,16 @@ std::string script_for(const nodes::Scope& scope, const Cluster& cluster, const 
   return render(nodes::RoundBuilder(scope, cluster, {}, schema).plan_for({batch}, "")).at(0).text;
 }
 
+TEST(RoundBuilder, TheWalltimeReadsABareTimeoutAsTheWorkloadDoes) {
+  const auto scope = make_scope(mixed_site, {}, {}, {});
+  const auto walltime = [&](const char* timeout) {
+    return nodes::RoundBuilder(scope, {}, {.job = {.options = {{"timeout", timeout}}}})
+        .walltime_in(0);
+  };
+  EXPECT_EQ(walltime("600"), walltime("10m"));
+  EXPECT_GT(walltime("600"), walltime("60s"));
+}
+
 TEST(RoundBuilder, AGpuJobTakesWholeNodesAndPinsTheRingOnlyForPairs) {
   Cluster cluster{.workload_dir = "/opt/hpc",
                   .defaults = {.walltime = Walltime::parse("4h"),

@@ -1,7 +1,11 @@
+#include "flags/values.hpp"
 #include "base/duration.hpp"
+#include "base/file.hpp"
 #include "base/unicode.hpp"
 #include "cli/crontab.hpp"
+#include "flags/quantiles.hpp"
 #include "model/sbatch_options.hpp"
+#include "report/table.hpp"
 #include "unit/checks.hpp"
 
 namespace hpclaunch::test {
@@ -85,6 +89,55 @@ TEST(Text, PrintableCannotDriveATerminal) {
   EXPECT_EQ(text::printable("\x1b[1;31mred\x1b[0m\r\n\x1b]0;t\a\xff\xc2\x9b é\rb"),
             "red\n�]0;t��� é\nb");
   EXPECT_EQ(text::shorten("ééééé", 4), "é...");
+}
+
+TEST(Text, WidthCountsTerminalColumns) {
+  EXPECT_EQ(text::columns("a日本e\u0301🚀"), 8);
+  EXPECT_EQ(text::first_columns("e\u0301日本", 4), "e\u0301日");
+  for (const char* bad : {"\xC0\x80", "\xED\xA0\x80", "\xF4\x90\x80\x80", "\xE6\x97", "\x80"})
+    EXPECT_FALSE(text::is_valid_utf8(bad));
+}
+
+TEST(Text, AFileReadsTheSameInEveryEncoding) {
+  using namespace std::string_literals;
+  const auto little = "a\0\r\0\n\0\x3D\xD8\x80\xDE"s;
+  const auto big = "\0a\0\r\0\n\xD8\x3D\xDE\x80"s;
+  for (const auto& bytes : {little, big, "\xFF\xFE" + little, "\xFE\xFF" + big, "\uFEFFa\r🚀"s})
+    EXPECT_EQ(text::decode_file(bytes, "f"), "a\n🚀");
+  for (const std::size_t lost : {1U, 2U}) {
+    EXPECT_THAT(error_of([&] { text::decode_file(big.substr(0, big.size() - lost), "f"); }),
+                HasSubstr("f:2:1: error: this is not valid UTF-16"));
+  }
+}
+
+TEST(Duration, OnlyTheWorkloadTakesABareNumber) {
+  EXPECT_EQ(workload::read_seconds("600"), 600);
+  EXPECT_EQ(text::parse_duration("600"), std::nullopt);
+  for (const char* words : {"90s", "1m30s", "1.5 Minutes", "1 min, and 30 secs", "90000ms"}) {
+    EXPECT_EQ(workload::read_seconds(words), 90) << words;
+    EXPECT_EQ(text::parse_duration(words), 90s) << words;
+  }
+  for (const char* words : {"", "s", "1m30", "30s1m", "1m,", "-1s", "1.2.3s"}) {
+    EXPECT_THROW(workload::read_seconds(words), workload::BadValue) << words;
+    EXPECT_EQ(text::parse_duration(words), std::nullopt) << words;
+  }
+}
+
+TEST(Quantiles, DifferOnlyOnAnEvenCount) {
+  EXPECT_EQ(percentile({4, 1, 3, 2}, 0.5), 2);
+  EXPECT_EQ(quantile({4, 1, 3, 2}, 0.5), 3);
+  EXPECT_EQ(median_of({4, 1, 3, 2}), 2.5);
+  EXPECT_THAT(
+      (std::vector{percentile({9, 1, 2}, 0.5), quantile({9, 1, 2}, 0.5), median_of({9, 1, 2})}),
+      testing::Each(2));
+}
+
+TEST(Table, PadsCutsAndWrapsByTerminalColumns) {
+  const std::vector<report::TableRow> rows{{{"日本語", "a", "one two three"}}, {{"x", "b", ""}}};
+  EXPECT_EQ(report::format_table(rows), "日本語  a  one two three\nx       b\n");
+  EXPECT_EQ(report::format_table(rows, {.width = 15}), "日...  a  on...\nx      b\n");
+  EXPECT_EQ(report::format_table(rows, {.width = 14, .wrap = true, .widest_name = 4}),
+            "日本語\n   a  one two\n      three\nx  b\n");
 }
 
 TEST(Text, FileNamesAreSafeAndDistinct) {

@@ -172,7 +172,7 @@ struct Score {
   [[nodiscard]] std::string cells() const {
     return fmt::format("{} / {:.2f} / {}",
                        bad > 0 ? fmt::format("{:.1f}%", 100 * found / bad) : "-",
-                       1e4 * accused / good, nodes::quantile(rounds, 0.5));
+                       1e4 * accused / good, hpclaunch::quantile(rounds, 0.5));
   }
 };
 

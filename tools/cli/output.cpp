@@ -8,7 +8,6 @@
 #include <cerrno>
 #include <fstream>
 #include <map>
-#include <random>
 #include <system_error>
 
 #include "base/strings.hpp"
@@ -70,8 +69,8 @@ bool write_stream(const fs::path& path, const std::string& text) {
 /// or else `mode`.
 bool replace_file(const fs::path& target, const std::string& text, std::optional<fs::perms> mode) {
   // Process ids repeat among the containers and hosts that share a folder.
-  const auto draft = target.parent_path() /
-                     fmt::format(".hpclaunch-draft-{}-{:x}", getpid(), std::random_device()());
+  const auto draft =
+      target.parent_path() / fmt::format(".hpclaunch-draft-{}-{}", getpid(), text::random_hex(8));
   std::FILE* file = std::fopen(draft.c_str(), "wxe");
   if (file == nullptr) return false;
   std::error_code ignored;

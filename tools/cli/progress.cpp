@@ -105,7 +105,8 @@ std::string Progress::table() const {
                      text::format_duration(elapsed), detail_of(outcome)},
                     outcome.verdict});
   }
-  return format_table(std::move(rows), has_colour(stderr), screen.columns - 1) +
+  return format_table(std::move(rows),
+                      {.colour = has_colour(stderr), .width = screen.columns - 1}) +
          text::shorten(count_verdicts(verdicts), screen.columns - 1) + "\n";
 }
 

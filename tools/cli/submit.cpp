@@ -29,8 +29,7 @@ int show_dry_run(const Candidate& candidate, const Arguments& arguments) {
   if (arguments.has("json")) write_output(arguments.value("json"), to_json(candidate.plan));
   write_to(arguments.value("json") == "-" ? stderr : stdout,
            fmt::format("{}\nDry run: {} would go to {}. render shows the scripts.\n",
-                       format_table(rows, false),
-                       text::count_of(std::ssize(candidate.plan.jobs()), "job"),
+                       format_table(rows), text::count_of(std::ssize(candidate.plan.jobs()), "job"),
                        text::one_line(candidate.cluster.name)));
   return 0;
 }

@@ -4,7 +4,6 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstdlib>
 
 #include "base/unicode.hpp"
@@ -32,34 +31,6 @@ TerminalSize size_of(std::FILE* stream) {
   if (ioctl(fileno(stream), TIOCGWINSZ, &size) != 0 || size.ws_col == 0 || size.ws_row == 0)
     return {};
   return {size.ws_col, size.ws_row};
-}
-
-std::string format_table(std::vector<TableRow> rows, bool colour, std::size_t width) {
-  std::vector<std::size_t> widths;
-  for (auto& row : rows) {
-    widths.resize(std::max(widths.size(), row.cells.size()));
-    for (std::size_t i = 0; i < row.cells.size(); ++i) {
-      auto& cell = row.cells[i] = text::one_line(row.cells[i]);
-      // One long name or node list must not push the other columns off the screen.
-      if (width > 0 && i + 1 < row.cells.size()) cell = text::shorten(cell, width / 3);
-      widths[i] = std::max(widths[i], text::length(cell));
-    }
-  }
-  std::string table;
-  for (const auto& row : rows) {
-    std::size_t used = 0;
-    std::size_t column = 0;
-    for (std::size_t i = 0; i < row.cells.size() && (width == 0 || column < width); ++i) {
-      const auto cell = width == 0 ? row.cells[i] : text::shorten(row.cells[i], width - column);
-      if (!cell.empty()) {
-        table.append(column - used, ' ').append(i == 1 ? paint(row.verdict, cell, colour) : cell);
-        used = column + text::length(cell);
-      }
-      column += widths[i] + 2;
-    }
-    table += '\n';
-  }
-  return table;
 }
 
 void print_diagnostics(const std::vector<Diagnostic>& diagnostics) {

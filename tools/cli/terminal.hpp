@@ -8,6 +8,7 @@
 
 #include "hpclaunch/error.hpp"
 #include "hpclaunch/report.hpp"
+#include "report/table.hpp"
 #include "report/verdicts.hpp"
 
 namespace hpclaunch::cli {
@@ -27,16 +28,9 @@ struct TerminalSize {
 TerminalSize size_of(std::FILE* stream);
 
 using report::count_verdicts;
+using report::format_table;
 using report::paint;
-
-struct TableRow {
-  std::vector<std::string> cells;
-  /// Colours the second cell.
-  Verdict verdict = Verdict::pending;
-};
-
-/// Aligned lines, each cut to `width` unless that is 0. Cells may hold any bytes.
-std::string format_table(std::vector<TableRow> rows, bool colour, std::size_t width = 0);
+using report::TableRow;
 
 void print_diagnostics(const std::vector<Diagnostic>& diagnostics);
 /// To standard error, after the program's name.

@@ -1,9 +1,11 @@
 #include "shell/ssh/agent.hpp"
 
+#include <openssl/evp.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 #include <thread>
@@ -66,19 +68,13 @@ std::string agent_path(const Config& config) {
 }  // namespace
 
 KeyBlob blob_of(ssh_key key) {
-  constexpr std::string_view digits =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  KeyBlob blob;
-  size_t bits = 0;
-  int count = 0;
-  for (const char c : base64_of(key)) {
-    if (c == '=') break;
-    bits = bits << 6 | digits.find(c);
-    count += 6;
-    if (count < 8) continue;
-    count -= 8;
-    blob += static_cast<char>(bits >> count);
-  }
+  const std::string base64 = base64_of(key);
+  KeyBlob blob(base64.size(), '\0');
+  const int size = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(blob.data()),
+                                   reinterpret_cast<const unsigned char*>(base64.data()),
+                                   static_cast<int>(base64.size()));
+  // OpenSSL counts a byte for each = of padding.
+  blob.resize(size <= 0 ? 0 : size - std::count(base64.begin(), base64.end(), '='));
   return blob;
 }
 

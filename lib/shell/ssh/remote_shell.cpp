@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <charconv>
-#include <random>
 
 #include <fmt/format.h>
 
+#include "base/strings.hpp"
 #include "embedded/command_server.hpp"
 #include "shell/ssh/messages.hpp"
 
@@ -128,8 +128,7 @@ bool RemoteShell::poll_started() {
 
 void RemoteShell::ask() {
   // A random token marks the end of the output. The command never sees it, so cannot print it.
-  std::random_device random;
-  token_ = fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
+  token_ = text::random_hex(32);
   channel_->send(token_ + "\n");
   state_ = State::asked;
 }

@@ -47,7 +47,7 @@ std::string format_changes(const std::vector<Change>& changes, bool all) {
                      fmt::format("{} -> {}", before.empty() ? "(none)" : before,
                                  after.empty() ? "(none)" : after)}});
   }
-  return format_table(std::move(rows), false) + left_out_line(left_out, "changes");
+  return format_table(std::move(rows)) + left_out_line(left_out, "changes");
 }
 
 /// No value when a side is missing or the first is zero.
@@ -78,7 +78,7 @@ std::string format_metrics(std::vector<MetricChange> metrics, bool all) {
     rows.push_back({{change.job, change.metric, figure(change.before), figure(change.after),
                      percent ? fmt::format("{:+.1f}%", *percent) : ""}});
   }
-  return format_table(std::move(rows), false) + left_out_line(count - metrics.size(), "metrics");
+  return format_table(std::move(rows)) + left_out_line(count - metrics.size(), "metrics");
 }
 
 std::string format_comparison(const Comparison& comparison, bool all) {

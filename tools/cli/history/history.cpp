@@ -99,7 +99,7 @@ std::string format_job(const JobHistory& history, std::string metric, std::size_
   std::vector<TableRow> rows{{{"RUN", "VERDICT", "DATE", "COMMIT", metric, "BASELINE", "NODES"}}};
   if (metric.empty()) rows.front().cells = {"RUN", "VERDICT", "DATE", "COMMIT", "NODES"};
   for (const auto& point : last_points(history, most_rows)) rows.push_back(row_for(point, metric));
-  text += "\n" + format_table(std::move(rows), colour);
+  text += "\n" + format_table(std::move(rows), {.colour = colour});
 
   std::string notes;
   if (history.points.size() > most_rows)
@@ -133,7 +133,8 @@ std::string format_overview(const History& history, const RunSummary& latest, st
   return fmt::format("{}\n\n{}\nOldest first: . passed  x failed  A accepted  ? no verdict\n{}",
                      text::one_line(fmt::format("Suite {} on {}, up to run {}", latest.suite,
                                                 latest.cluster, latest.run)),
-                     format_table(std::move(rows), colour), format_offenders(history.nodes));
+                     format_table(std::move(rows), {.colour = colour}),
+                     format_offenders(history.nodes));
 }
 
 int show_overview(const Arguments& arguments, const std::vector<Cluster>& clusters,

@@ -36,9 +36,9 @@ std::string format_pruned(const std::vector<PrunedRun>& runs, bool dry_run) {
     pruned += run.kept_because.empty() ? 1 : 0;
   }
   return fmt::format("{}\n{} {}: {}, {}. Verdicts and figures stay.\n",
-                     format_table(std::move(rows), false),
-                     dry_run ? "Dry run: would prune" : "Pruned", text::count_of(pruned, "run"),
-                     text::count_of(total.files, "file"), format_bytes(total.bytes));
+                     format_table(std::move(rows)), dry_run ? "Dry run: would prune" : "Pruned",
+                     text::count_of(pruned, "run"), text::count_of(total.files, "file"),
+                     format_bytes(total.bytes));
 }
 
 /// Someone who writes `6M` for an age most likely means months. As minutes, it would prune all.

@@ -31,7 +31,7 @@ std::string format_runs(const std::vector<RunSummary>& runs, bool shows_cluster,
     if (shows_cluster) cells.insert(cells.begin() + 2, run.cluster);
     rows.push_back({std::move(cells), run.verdict});
   }
-  return format_table(std::move(rows), colour);
+  return format_table(std::move(rows), {.colour = colour});
 }
 
 int run_runs(const Arguments& arguments, Session& session) {

@@ -10,7 +10,7 @@
 #include "base/shell.hpp"
 #include "base/strings.hpp"
 #include "base/unicode.hpp"
-#include "report/verdicts.hpp"
+#include "report/table.hpp"
 
 namespace hpclaunch::cli {
 namespace {
@@ -21,8 +21,9 @@ constexpr std::size_t most_unjudged_entries = 10;
 /// The label stands in a column of its own.
 std::string entry(std::string_view label, const std::string& words, Verdict tint = Verdict::pending,
                   bool colour = false) {
-  const auto lines = text::hang(fmt::format("{:<14}", label), text::one_line(words), page_width);
-  return report::paint(tint, label, colour) + lines.substr(label.size());
+  return report::format_row(
+      {{std::string(label), words}, tint}, {12},
+      {.colour = colour, .verdict_column = 0, .width = page_width, .wrap = true});
 }
 
 /// Nodes with the same reason share an entry.
