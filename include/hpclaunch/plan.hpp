@@ -36,6 +36,9 @@ class Plan {
 /// `InputError` with all the mistakes.
 Plan make_plan(const Suite& suite, const Cluster& cluster);
 
+/// A plan with the suite's name and warnings, and no job: for a selection that left nothing to run.
+Plan empty_plan(const Suite& suite);
+
 /// A script that plain `sbatch` takes, any number of times.
 struct RenderedScript {
   std::string job{};

@@ -168,4 +168,8 @@ class Run {
   std::unique_ptr<Impl> impl_;
 };
 
+/// Removes the suite's files that `Run::fetch_artifacts` copied under `folder`, so that they are
+/// not taken for a later run's. A file that was changed since stays. Throws `Error`.
+void remove_fetched_artifacts(const std::filesystem::path& folder, const std::string& suite);
+
 }  // namespace hpclaunch

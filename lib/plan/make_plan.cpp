@@ -283,4 +283,8 @@ const std::vector<Job>& Plan::jobs() const { return data_->jobs; }
 const std::set<std::string>& Plan::secret_names() const { return data_->secret_names; }
 const std::vector<Diagnostic>& Plan::warnings() const { return data_->warnings; }
 
+Plan empty_plan(const Suite& suite) {
+  return PlanData{suite.name, {}, {}, suite.warnings}.freeze();
+}
+
 }  // namespace hpclaunch

@@ -8,12 +8,12 @@
 #include <map>
 #include <set>
 
+#include "base/branches.hpp"
 #include "base/figures.hpp"
 #include "base/layout.hpp"
 #include "base/strings.hpp"
 #include "base/time.hpp"
 #include "base/unicode.hpp"
-#include "model/branches.hpp"
 #include "report/advice.hpp"
 #include "report/verdicts.hpp"
 

@@ -175,3 +175,8 @@ void Run::fetch_artifacts(const std::filesystem::path& folder, const WaitOptions
 }
 
 }  // namespace hpclaunch
+
+void hpclaunch::remove_fetched_artifacts(const std::filesystem::path& folder,
+                                         const std::string& suite) {
+  store::ArtifactFolder::remove_copies(folder, suite);
+}

@@ -11,7 +11,6 @@
 #include "base/strings.hpp"
 #include "cli/terminal.hpp"
 #include "model/job_keys.hpp"
-#include "plan/plan_data.hpp"
 #include "shell/git.hpp"
 
 namespace hpclaunch::cli {
@@ -215,8 +214,7 @@ std::vector<Candidate> candidates_from(const Arguments& arguments, Session& sess
     const auto suite = file.empty() ? single_job_suite(single_job_name(arguments), cluster, options)
                                     : load_suite(file, cluster, options);
     if (candidates.empty()) session.suite = suite.name;
-    auto plan = suite.jobs.empty() ? PlanData{suite.name, {}, {}, suite.warnings}.freeze()
-                                   : make_plan(suite, cluster);
+    auto plan = suite.jobs.empty() ? empty_plan(suite) : make_plan(suite, cluster);
     candidates.push_back({std::move(cluster), std::move(plan)});
   }
   const auto is_idle = [](const Candidate& candidate) { return candidate.plan.jobs().empty(); };

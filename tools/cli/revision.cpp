@@ -7,8 +7,8 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "base/branches.hpp"
 #include "base/strings.hpp"
-#include "model/branches.hpp"
 #include "shell/git.hpp"
 
 namespace hpclaunch::cli {

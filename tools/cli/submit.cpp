@@ -11,7 +11,6 @@
 #include "cli/revision.hpp"
 #include "cli/setup/events.hpp"
 #include "cli/terminal.hpp"
-#include "store/artifact_folder.hpp"
 
 namespace hpclaunch::cli {
 namespace {
@@ -38,8 +37,8 @@ int show_dry_run(const Candidate& candidate, const Arguments& arguments) {
 void withdraw_artifacts(const Arguments& arguments, const Session& session) {
   if (!arguments.has("artifacts") || arguments.has("resume") || arguments.has("failed-in")) return;
   try {
-    store::ArtifactFolder::remove_copies(with_suite(arguments, session.suite).value("artifacts"),
-                                         session.suite);
+    remove_fetched_artifacts(with_suite(arguments, session.suite).value("artifacts"),
+                             session.suite);
   } catch (const Error& error) {
     print_message(error.what());
   }
