@@ -3,9 +3,11 @@
 #include "base/file.hpp"
 #include "base/unicode.hpp"
 #include "cli/crontab.hpp"
+#include "cli/inputs.hpp"
 #include "flags/quantiles.hpp"
 #include "model/sbatch_options.hpp"
 #include "report/table.hpp"
+#include "support/files.hpp"
 #include "unit/checks.hpp"
 
 namespace hpclaunch::test {
@@ -108,6 +110,14 @@ TEST(Text, AFileReadsTheSameInEveryEncoding) {
     EXPECT_THAT(error_of([&] { text::decode_file(big.substr(0, big.size() - lost), "f"); }),
                 HasSubstr("f:2:1: error: this is not valid UTF-16"));
   }
+}
+
+TEST(Text, ABrokenSuitesNameIsFoundHoweverItWasSaved) {
+  const TempDir dir;
+  const auto file = dir.path() / "suite.yaml";
+  write_file(file, "\uFEFFname: nightly\r\njobs: [\r\n");
+  EXPECT_EQ(cli::guess_suite_name({.options = {}, .positional = {file}, .trailing = {}}),
+            "nightly");
 }
 
 TEST(Duration, OnlyTheWorkloadTakesABareNumber) {

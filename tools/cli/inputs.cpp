@@ -4,9 +4,10 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <fstream>
 #include <set>
+#include <sstream>
 
+#include "base/file.hpp"
 #include "base/shell.hpp"
 #include "base/strings.hpp"
 #include "cli/terminal.hpp"
@@ -241,9 +242,15 @@ std::string guess_cluster_name(const Arguments& arguments, const Session& sessio
 std::string guess_suite_name(const Arguments& arguments) {
   const fs::path file = arguments.word(0);
   if (file.empty()) return single_job_name(arguments);
-  // By line, since the file may not be YAML at all. A pipe can be read only once.
-  std::ifstream stream;
-  if (std::error_code ignored; fs::is_regular_file(file, ignored)) stream.open(file);
+  // Not parsed as YAML, since the file may have mistakes. A pipe is left unread for the real
+  // reader.
+  std::istringstream stream;
+  try {
+    if (std::error_code ignored; fs::is_regular_file(file, ignored))
+      stream.str(text::read_text_file(file, 16));
+  } catch (const InputError&) {
+    return file.stem();
+  }
   for (std::string line; std::getline(stream, line);) {
     if (!line.starts_with("name:")) continue;
     std::string name(text::trim(line.substr(0, line.find(" #")).substr(line.find(':') + 1)));
