@@ -20,10 +20,10 @@ namespace hpclaunch::history {
 namespace {
 
 constexpr std::size_t most_recent_acceptances = 200;
-/// These bound what one reply holds.
+/// These two limit the size of one reply from the cluster.
 constexpr std::size_t summary_lines_per_trip = 20'000;
 constexpr std::size_t whole_runs_per_trip = 8;
-/// Beyond this, grep is quicker with every job's line than with a pattern for each.
+/// With more jobs than this, it is faster to fetch every job's line than to grep for each.
 constexpr std::size_t most_patterns = 32;
 
 std::vector<std::string> fields_of(const shell::Reply& reply, std::string_view kind) {
@@ -33,7 +33,7 @@ std::vector<std::string> fields_of(const shell::Reply& reply, std::string_view k
 }
 
 /// `records` is one reply of `send_run`.
-RunRecord digest_of_files(const std::string& path, std::span<const shell::Record> records) {
+RunRecord record_from_files(const std::string& path, std::span<const shell::Record> records) {
   const store::RunFolder folder(path, store::decode_plan(records[0].at(1), path + "/plan.json"));
   const auto& plan = folder.plan();
   auto state = store::initial_state(plan);
@@ -111,7 +111,7 @@ shell::Program Archive::program() const {
 }
 
 shell::Reply Archive::call(const shell::Program& program, std::chrono::seconds timeout) {
-  auto reply = shell::retry_on_disconnect(remote_, options_.patience, options_.stop, [&] {
+  auto reply = shell::retry_on_disconnect(remote_, options_.reconnect_for, options_.stop, [&] {
     return remote_.run(program, options_.stop, timeout);
   });
   root_ = reply.get("root").at(1);
@@ -171,7 +171,8 @@ Listing Archive::list_recent(const std::string& suite, std::int64_t until_ms, st
   return listing;
 }
 
-bool Archive::place_closed(const std::string& suite, const std::vector<std::string>& closed) {
+bool Archive::assign_closed_folders(const std::string& suite,
+                                    const std::vector<std::string>& closed) {
   if (closed.empty()) return true;
   auto calls = program();
   calls.call({"list_indexed", text::file_name_for(suite)});
@@ -211,7 +212,7 @@ Listing Archive::rebuild_index(const std::string& suite, std::int64_t until_ms) 
     if (acceptance.suite == suite)
       words.push_back(fmt::format("accepted.{}.{}", store::index_time(acceptance.time_ms), folder));
   }
-  if (place_closed(suite, unknown)) words.emplace_back("complete");
+  if (assign_closed_folders(suite, unknown)) words.emplace_back("complete");
   auto calls = program();
   calls.call(words);
   if (options_.writes_caches) call(calls);
@@ -239,9 +240,9 @@ std::vector<RunRecord> Archive::read(const std::vector<std::string>& folders,
     const auto found = text::join(fields_of(call(calls), "summaries"), "");
     auto lines = lines_by_folder(found);
     for (const auto& folder : batch) {
-      if (auto digest = decode_record(lines[folder])) {
-        digest->folder = folder;
-        runs.push_back(std::move(*digest));
+      if (auto record = decode_record(lines[folder])) {
+        record->folder = folder;
+        runs.push_back(std::move(*record));
       } else {
         uncached.push_back(folder);
       }
@@ -250,9 +251,9 @@ std::vector<RunRecord> Archive::read(const std::vector<std::string>& folders,
   for (auto next = uncached.begin(); next != uncached.end();) {
     const auto first = next;
     next += std::min<std::ptrdiff_t>(whole_runs_per_trip, uncached.end() - next);
-    for (auto& digest : read_uncached({first, next})) {
-      std::erase_if(digest.jobs, [&](const auto& job) { return !jobs.contains(job.first); });
-      runs.push_back(std::move(digest));
+    for (auto& record : read_uncached({first, next})) {
+      std::erase_if(record.jobs, [&](const auto& job) { return !jobs.contains(job.first); });
+      runs.push_back(std::move(record));
     }
   }
   std::sort(runs.begin(), runs.end(), is_newer);
@@ -271,8 +272,8 @@ std::vector<RunRecord> Archive::read_uncached(const std::vector<std::string>& fo
     if (records[i].front() == "plan") first = i;
     if (records[i].front() != "marks" || first == 0) continue;
     unless_unreadable(records[first].at(2), [&] {
-      runs.push_back(digest_of_files(root_ + "/" + records[first].at(2),
-                                     records.subspan(first, i + 1 - first)));
+      runs.push_back(record_from_files(root_ + "/" + records[first].at(2),
+                                       records.subspan(first, i + 1 - first)));
     });
     first = 0;
   }
@@ -325,7 +326,7 @@ std::string Archive::default_partition() {
   slurm::prepare(calls, cluster_);
   calls.call(
       {"ask", "partitions", "timeout", "20", "sinfo", "--all", "--noheader", "--format=<%P>"});
-  const auto reply = shell::retry_on_disconnect(remote_, options_.patience, options_.stop,
+  const auto reply = shell::retry_on_disconnect(remote_, options_.reconnect_for, options_.stop,
                                                 [&] { return remote_.run(calls, options_.stop); });
   // sinfo puts a star after the default one.
   const auto& said = reply.get("partitions").at(2);

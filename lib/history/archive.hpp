@@ -1,7 +1,7 @@
-// The stored runs of one cluster, read in bulk. Only `default_partition` asks Slurm.
+// Reads the stored runs of one cluster in bulk. Only `default_partition` asks Slurm.
 //
-// Two caches make that quick, and each is made again when it is missing: a finished run's
-// `summary`, and under `.history` an index of each suite's runs by time.
+// Two caches make this fast: each finished run's `summary` file, and an index of each suite's runs
+// under `.history`. Either is rebuilt when it is missing.
 #pragma once
 
 #include <functional>
@@ -21,18 +21,19 @@ constexpr std::size_t most_recent_runs = 1000;
 struct Listing {
   std::vector<std::string> folders{};
   std::set<std::string> pruned{};
-  /// Oldest first, and by the folder that holds each.
+  /// Each acceptance with the folder that holds it, oldest first.
   std::vector<std::pair<std::string, Acceptance>> acceptances{};
-  /// From `list_all`: the folders that we may not read. Others' private runs are such.
+  /// Set by `list_all`: the folders that we may not read, such as other users' private runs.
   std::vector<std::string> closed{};
-  /// From `list_recent`: the time of the last acceptance that we may not read, by its folder.
+  /// Set by `list_recent`: for each folder with an acceptance that we may not read, that
+  /// acceptance's time.
   std::map<std::string, std::int64_t> closed_acceptances{};
 };
 
-/// By folder: what is wrong with it. Empty when that is only that we may not read it.
+/// Why each run's folder could not be read. An empty reason means that permission was denied.
 using Unreadable = std::map<std::string, std::string>;
 
-/// Names the runs, and says what to do. Empty when there are none.
+/// A message that names the runs and the remedy. Empty when there are none.
 std::string describe(const Unreadable& runs);
 
 class Archive {
@@ -42,8 +43,9 @@ class Archive {
     /// As in `HistoryOptions`.
     std::function<void(const std::string&)> on_unreadable{};
     bool writes_caches = true;
-    /// How long to try again after contact is lost. The default suits someone who is waiting.
-    std::chrono::milliseconds patience = shell::brief_timeout;
+    /// How long to retry after the connection is lost. The default is short, for a user who is
+    /// waiting.
+    std::chrono::milliseconds reconnect_for = shell::brief_timeout;
   };
 
   Archive(shell::Remote& remote, const Cluster& cluster, Options options)
@@ -51,15 +53,16 @@ class Archive {
 
   /// Every run, in no order.
   Listing list_all();
-  /// The suite's last `count` runs up to a time, newest first. The cost hardly depends on how many
-  /// there are. A folder may be gone, or hold another suite's run by now.
+  /// The suite's last `count` runs up to `until_ms`, newest first. They come from the index, so a
+  /// listed folder may be gone, or may now hold another suite's run.
   Listing list_recent(const std::string& suite, std::int64_t until_ms,
                       std::size_t count = most_recent_runs);
 
   /// The runs in these folders, newest first, with at least the named jobs.
   std::vector<RunRecord> read(const std::vector<std::string>& folders,
                               const std::set<std::string>& jobs);
-  /// Adds the job's metrics of every size.
+  /// Adds the job's metrics for each message size, such as `busbw@64KiB`, which summaries leave
+  /// out.
   void read_all_sizes(std::vector<RunRecord>& runs, const std::string& job);
   /// No value when the run is gone or cannot be read.
   std::optional<StoredPlan> read_plan(const std::string& folder);
@@ -73,7 +76,8 @@ class Archive {
 
   void publish(const std::string& folder, const Acceptance& acceptance);
 
-  /// A program that works in `run_dir`, and the way to run it, which repeats it if contact is lost.
+  /// `program` starts a shell program in `run_dir`. `call` runs one, and retries if the connection
+  /// is lost.
   [[nodiscard]] shell::Program program() const;
   shell::Reply call(const shell::Program& program,
                     std::chrono::seconds timeout = std::chrono::minutes(2));
@@ -82,9 +86,9 @@ class Archive {
   Listing listing_in(const shell::Reply& reply);
   Listing rebuild_index(const std::string& suite, std::int64_t until_ms);
   std::vector<RunRecord> read_uncached(const std::vector<std::string>& folders);
-  /// Notes those of the closed folders that may hold the suite's runs. False when the index cannot
-  /// be completed, since no index says whose some of them are.
-  bool place_closed(const std::string& suite, const std::vector<std::string>& closed);
+  /// Marks as unreadable the closed folders that may hold the suite's runs. Returns false when one
+  /// is in no suite's index, since this suite's index may then be incomplete.
+  bool assign_closed_folders(const std::string& suite, const std::vector<std::string>& closed);
   /// Runs `read`, and hands a `ClusterError` from it to `on_unreadable`.
   void unless_unreadable(const std::string& folder, const std::function<void()>& read);
 
@@ -95,14 +99,15 @@ class Archive {
   Unreadable unreadable_;
 };
 
-/// For a caller that asks `Archive::unreadable` instead.
+/// An `on_unreadable` handler for callers that check `Archive::unreadable` afterwards.
 inline void ignore_unreadable(const std::string& /*why*/) {}
 
-/// The order of history.
+/// Orders runs by creation time, and by token when the times are equal.
 bool is_newer(const RunRecord& a, const RunRecord& b);
 
-/// Reads a listing's runs of one suite from the newest back, in growing steps, until `wanted` names
-/// no more jobs. `wanted` is given the runs so far. True when it got to the suite's first run.
+/// Appends a suite's runs to `runs`, newest first and in growing batches. Before each batch,
+/// `wanted` names the jobs that need older runs; reading stops when it names none. Returns true if
+/// the suite's first run was reached.
 bool read_back(Archive& archive, const std::string& suite, const Listing& listing,
                std::size_t first_step, std::vector<RunRecord>& runs,
                const std::function<std::set<std::string>()>& wanted);

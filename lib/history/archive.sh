@@ -12,7 +12,7 @@ enter_root() {
   if [[ ! -r $root ]] || ! cd -- "$root"; then fail "cannot read $root; check run_dir"; fi
 }
 
-# is_closed FOLDER FILE: whether modes keep us from that file in it, or from seeing if it is there.
+# is_closed FOLDER FILE: whether permissions stop us from reading FILE, or from seeing if it exists.
 is_closed() { [[ ! -r $1/$2 && (-e $1/$2 || (-d $1 && ! -x $1)) ]]; }
 
 list_all() {
@@ -32,8 +32,8 @@ list_all() {
   done
 }
 
-# share_index FOLDER: whoever may add a run to run_dir must be able to add it to the index, whatever
-# the umask of the index's maker. Until then others' runs may have been left out, so it is partial.
+# share_index FOLDER: gives the index run_dir's group and mode, so that all who can add a run can
+# index it. If that changes the index, others' runs may be missing, so it is marked incomplete.
 share_index() {
   local wanted
   [[ -O $1 && ! -L $1 && ! -L .history ]] || return 0
@@ -90,7 +90,7 @@ send_summaries() {
   reply summaries "$(printf '%s\0' "${folders[@]/%//summary}" | xargs -0 grep -asH -e "$1" -- | tr -d '\0')"
 }
 
-# send_run FOLDER: all that decides its verdicts. A run that is gone sends nothing.
+# send_run FOLDER: sends the files that decide the run's verdicts. Sends nothing if the run is gone.
 send_run() {
   local file
   if is_closed "$1" plan.json; then
@@ -115,7 +115,7 @@ send_run() {
 # send_file KEY FILE
 send_file() { [[ ! -r $2 ]] || send file "$2" "$1"; }
 
-# save_summary FOLDER TEXT: a cache, so that it may be replaced, and need not be written at all.
+# save_summary FOLDER TEXT: the summary is only a cache, so a failure to write it is ignored.
 save_summary() {
   local new=$1/tmp/summary.$draft_prefix
   { printf %s "$2" >"$new" && mv -f -- "$new" "$1/summary"; } 2>/dev/null || rm -f -- "$new"
@@ -132,7 +132,7 @@ publish_acceptance() {
   local folder
   run=$root/$2
   for folder in "$run" "$run/tmp"; do [[ -w $folder ]] || refuse_acceptance "$folder"; done
-  # An index that claims to be complete without the entry would hide it from the index's owner.
+  # If the index is marked complete and lacks the entry, its owner would never see the acceptance.
   add_to_index "$1" "accepted.$3.$2" || [[ ! -e .history/$1/complete ]] ||
     refuse_acceptance "$root/.history/$1"
   publish "$run/accepted.$3.json" "$4"

@@ -1,4 +1,4 @@
-// The arithmetic of `baseline: history` (docs/history.md). Pure.
+// Computes the baseline and its limit for `baseline: history` (docs/history.md). Does no I/O.
 #pragma once
 
 #include <optional>
@@ -10,16 +10,17 @@ namespace hpclaunch::history {
 /// The baseline is the mean of this many runs, and then stays, so that no drift can move it.
 constexpr std::size_t runs_in_basis = 20;
 
-/// Takes in the figure of a run that passed.
-void add_figure(BaselineState& track, double figure, const HistoryLimit& limit);
+/// Adds the value of a run that passed.
+void add_value(BaselineState& state, double value, const HistoryLimit& limit);
 
-/// Before there is a baseline: the place of the first figure of a lasting drop, if there is one.
-std::optional<std::size_t> start_of_early_drop(const BaselineState& track,
+/// Looks for a lasting drop among the first runs, which pass unjudged. Returns the index in
+/// `state.basis` of the first value after the drop.
+std::optional<std::size_t> start_of_early_drop(const BaselineState& state,
                                                const HistoryLimit& limit);
 
-/// Begins the baseline anew from this figure. What is known of the noise is kept.
-void accept_figure(BaselineState& track, double figure, std::int64_t time_ms);
+/// Restarts the baseline from an accepted value, and keeps the estimate of the noise.
+void accept_value(BaselineState& state, double value, std::int64_t time_ms);
 
-Baseline baseline_of(const BaselineState& track, const HistoryLimit& limit);
+Baseline baseline_of(const BaselineState& state, const HistoryLimit& limit);
 
 }  // namespace hpclaunch::history

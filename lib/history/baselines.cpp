@@ -14,28 +14,29 @@ namespace hpclaunch::history {
 namespace {
 
 /// One metric of one job.
-struct Subject {
+struct JobMetric {
   const StoredJob* job = nullptr;
   std::string metric{};
   HistoryLimit limit{};
-  /// From the newest run that holds it.
+  /// The baseline's state, from the newest run that stored one.
   std::optional<BaselineState> carried{};
 };
 
-/// Clocks differ a little, but a run from the far future would stand before all that follow.
+/// The latest creation time of a run that counts as earlier than `plan`. The hour allows for clock
+/// skew, and still excludes a run dated far in the future.
 std::int64_t end_of_history(const StoredPlan& plan) {
   return store::ms_of(plan.created + std::chrono::hours(1));
 }
 
 bool missed_baseline(const JobRecord& job, const std::string& metric, const HistoryLimit& limit) {
   const auto baseline = job.baselines.find(metric);
-  const auto figure = job.metrics.find(metric);
-  return baseline != job.baselines.end() && figure != job.metrics.end() &&
-         misses(figure->second, baseline->second, limit);
+  const auto value = job.metrics.find(metric);
+  return baseline != job.baselines.end() && value != job.metrics.end() &&
+         misses(value->second, baseline->second, limit);
 }
 
-std::vector<Subject> subjects_of(const StoredPlan& plan) {
-  std::vector<Subject> subjects;
+std::vector<JobMetric> metrics_with_baselines(const StoredPlan& plan) {
+  std::vector<JobMetric> subjects;
   for (const auto& job : plan.jobs) {
     for (const auto& [metric, limits] : job.criteria.expect) {
       if (limits.history && !job.is_drill) subjects.push_back({&job, metric, *limits.history});
@@ -44,11 +45,11 @@ std::vector<Subject> subjects_of(const StoredPlan& plan) {
   return subjects;
 }
 
-/// Makes tracks from the runs of one branch, or with an empty name from those of the main line.
-class Tracker {
+/// Builds baselines from the runs of one branch. An empty branch name means the main line.
+class BaselineBuilder {
  public:
-  Tracker(const StoredPlan& plan, Archive& archive, const Listing& listing, std::string branch,
-          std::vector<Subject> subjects)
+  BaselineBuilder(const StoredPlan& plan, Archive& archive, const Listing& listing,
+                  std::string branch, std::vector<JobMetric> subjects)
       : plan_(plan),
         archive_(archive),
         listing_(listing),
@@ -59,7 +60,7 @@ class Tracker {
     if (subjects_.empty()) return {};
     const auto wanted = [&] { return jobs_to_read_further(); };
     read_back(archive_, plan_.suite, listing_, 2, runs_, wanted);
-    // Merge requests that run other jobs can fill the listing between two runs of a weekly one.
+    // A weekly job's last run may be past the end of the listing, if many merge requests ran since.
     if (!wanted().empty() && listing_.folders.size() == most_recent_runs) {
       auto all = archive_.list_recent(plan_.suite, end_of_history(plan_), INT_MAX);
       const std::set seen(listing_.folders.begin(), listing_.folders.end());
@@ -72,7 +73,7 @@ class Tracker {
     std::map<std::string, BaselineStates> tracks;
     for (const auto& subject : subjects_) {
       const auto& name = subject.job->name;
-      // Summaries leave out the figures of one size where they had no limit.
+      // A summary holds a per-size metric only if it had a limit in that run.
       if (!subject.carried && text::contains(subject.metric, "@") &&
           lacking_sizes.insert(name).second)
         archive_.read_all_sizes(runs_, name);
@@ -82,7 +83,7 @@ class Tracker {
   }
 
  private:
-  [[nodiscard]] const JobRecord* job_in(const RunRecord& run, const Subject& subject) const {
+  [[nodiscard]] const JobRecord* job_in(const RunRecord& run, const JobMetric& subject) const {
     return run.find(subject.job->name, plan_.cluster, subject.job->shape, plan_.default_partition);
   }
 
@@ -93,13 +94,14 @@ class Tracker {
   std::set<std::string> jobs_to_read_further() {
     std::set<std::string> jobs;
     for (auto& subject : subjects_) {
-      if (!subject.carried) look_for_track(subject);
+      if (!subject.carried) find_stored_state(subject);
       if (!start_of(subject)) jobs.insert(subject.job->name);
     }
     return jobs;
   }
 
-  /// Without those of a branch that has its own idea of which way is better.
+  /// The baseline states that a run stored. Leaves out any from another branch whose `better`
+  /// differs from ours.
   std::map<std::string, BaselineStates> tracks_in(const RunRecord& run) {
     auto plan = archive_.read_plan(run.folder).value_or(StoredPlan{});
     if (plan.branch == branch_) return std::move(plan.tracks);
@@ -116,7 +118,7 @@ class Tracker {
     return std::move(plan.tracks);
   }
 
-  void look_for_track(Subject& subject) {
+  void find_stored_state(JobMetric& subject) {
     for (const auto& run : runs_) {
       const auto* job = job_in(run, subject);
       if (job == nullptr || (!branch_.empty() && run.summary.branch != branch_) ||
@@ -125,11 +127,12 @@ class Tracker {
       auto [stored, is_new] = stored_.try_emplace(run.folder);
       if (is_new) stored->second = tracks_in(run);
       const auto& tracks = stored->second[subject.job->name];
-      const auto track = tracks.find(subject.metric);
-      if (track == tracks.end() || (!branch_.empty() && track->second.of_branch.empty())) continue;
-      auto found = branch_.empty() ? track->second : track->second.of_branch.front();
+      const auto state = tracks.find(subject.metric);
+      if (state == tracks.end() || (!branch_.empty() && state->second.of_branch.empty())) continue;
+      auto found = branch_.empty() ? state->second : state->second.of_branch.front();
       found.of_branch.clear();
-      // A track with no baseline may have missed earlier runs that can be found now.
+      // Skip a state that has no baseline if its run could not see earlier runs that we can see
+      // now.
       const bool saw_less = !found.unreadable.empty() ||
                             (run.default_partition.empty() && !plan_.default_partition.empty());
       if (saw_less && !baseline_of(found, subject.limit).value) continue;
@@ -138,8 +141,9 @@ class Tracker {
     }
   }
 
-  /// How many of the newest runs the track has yet to take in. No value: more than were read.
-  [[nodiscard]] std::optional<std::size_t> start_of(const Subject& subject) const {
+  /// How many of the newest runs must still be applied to the baseline. No value when older runs
+  /// must be read first.
+  [[nodiscard]] std::optional<std::size_t> start_of(const JobMetric& subject) const {
     std::size_t passed = 0;
     for (std::size_t i = 0; i < runs_.size(); ++i) {
       if (subject.carried) {
@@ -153,127 +157,132 @@ class Tracker {
     return std::nullopt;
   }
 
-  /// The last one of that branch that the track has not seen, with its time.
-  [[nodiscard]] std::optional<std::pair<double, std::int64_t>> accepted_figure(
-      const Subject& subject, const BaselineState& track, const std::string& branch) const {
+  /// The branch's latest accepted value and its time, if it is newer than the last that `state`
+  /// applied.
+  [[nodiscard]] std::optional<std::pair<double, std::int64_t>> accepted_value(
+      const JobMetric& subject, const BaselineState& state, const std::string& branch) const {
     std::optional<std::pair<double, std::int64_t>> last;
     for (const auto& [folder, acceptance] : listing_.acceptances) {
-      if (acceptance.time_ms <= track.accepted_ms || acceptance.cluster != plan_.cluster ||
+      if (acceptance.time_ms <= state.accepted_ms || acceptance.cluster != plan_.cluster ||
           acceptance.branch != branch)
         continue;
       const auto job = acceptance.jobs.find(subject.job->name);
       if (job == acceptance.jobs.end() ||
           !is_same_shape(job->second.shape, subject.job->shape, plan_.default_partition))
         continue;
-      const auto figure = job->second.metrics.find(subject.metric);
-      if (figure != job->second.metrics.end()) last = {figure->second, acceptance.time_ms};
+      const auto value = job->second.metrics.find(subject.metric);
+      if (value != job->second.metrics.end()) last = {value->second, acceptance.time_ms};
     }
     return last;
   }
 
-  /// Gives the track a run in which the job has ended.
-  static void take_in(const RunSummary& run, const JobRecord& job, const Subject& subject,
-                      BaselineState& track) {
+  /// Updates the baseline's state with a run in which the job has ended.
+  static void apply_run(const RunSummary& run, const JobRecord& job, const JobMetric& subject,
+                        BaselineState& state) {
     if (!job.is_real || !job.metrics.contains(subject.metric)) return;
-    const double figure = job.metrics.at(subject.metric);
+    const double value = job.metrics.at(subject.metric);
     const auto mark_first_bad = [&](const RunSummary& first) {
-      track.first_bad_run = first.run;
-      track.first_bad_commit = first.commit;
+      state.first_bad_run = first.run;
+      state.first_bad_commit = first.commit;
     };
     const bool passed = job.verdict() == Verdict::passed;
     const auto judged = job.baselines.find(subject.metric);
     if (!passed && judged == job.baselines.end()) return;
     const bool was_judged = judged != job.baselines.end() && judged->second.limit;
-    // A run that passed unjudged is held against the baseline now, or its drop would be taken in.
-    const auto baseline = was_judged ? judged->second : baseline_of(track, subject.limit);
+    // Judge a run now if it passed before there was a baseline, or its drop would become part of
+    // the baseline.
+    const auto baseline = was_judged ? judged->second : baseline_of(state, subject.limit);
     // Which way is better may have changed since the run was judged.
     const bool missed = was_judged ? job.missed.contains(subject.metric) &&
-                                         misses(figure, baseline, {HistoryLimit::Better::neither})
-                                   : misses(figure, baseline, subject.limit);
+                                         misses(value, baseline, {HistoryLimit::Better::neither})
+                                   : misses(value, baseline, subject.limit);
     if (missed) {
-      if (track.first_bad_run.empty()) mark_first_bad(run);
+      if (state.first_bad_run.empty()) mark_first_bad(run);
       return;
     }
     if (baseline.limit) mark_first_bad({});
     if (!passed) return;
     if (!baseline.limit) {
-      auto with_it = track;
-      with_it.basis.push_back(figure);
+      auto with_it = state;
+      with_it.basis.push_back(value);
       const auto drop = start_of_early_drop(with_it, subject.limit);
       if (!drop) mark_first_bad({});
-      if (drop == track.basis.size()) mark_first_bad(run);
+      if (drop == state.basis.size()) mark_first_bad(run);
     }
-    add_figure(track, figure, subject.limit);
+    add_value(state, value, subject.limit);
   }
 
-  void note_unreadable(BaselineState& track) const {
+  void note_unreadable(BaselineState& state) const {
     auto runs = archive_.unreadable();
     bool hides_acceptance = false;
     for (const auto& [folder, time_ms] : listing_.closed_acceptances) {
-      if (time_ms <= track.accepted_ms) continue;
+      if (time_ms <= state.accepted_ms) continue;
       runs.try_emplace(folder);
       hides_acceptance = true;
     }
-    track.unreadable = describe(runs);
-    track.baseline_is_unreadable =
-        !track.baseline.value && (hides_acceptance || runs.size() >= fewest_runs_for_baseline);
+    state.unreadable = describe(runs);
+    state.baseline_is_unreadable =
+        !state.baseline.value && (hides_acceptance || runs.size() >= fewest_runs_for_baseline);
   }
 
-  /// A branch's run carries the main line's track on as it is. Only `baseline` is its own.
-  [[nodiscard]] BaselineState brought_up_to_date(const Subject& subject) const {
-    auto track = subject.carried.value_or(BaselineState{});
+  /// Applies the runs and acceptances that the stored state has not seen. A branch's acceptance
+  /// changes only `baseline`, so the rest stays the main line's.
+  [[nodiscard]] BaselineState brought_up_to_date(const JobMetric& subject) const {
+    auto state = subject.carried.value_or(BaselineState{});
     auto next = start_of(subject).value_or(runs_.size());
-    // An unfinished run is looked at again, until a later one of the same job has finished.
+    // `through_ms` stops before an unfinished run, so that the next night reads it again. It moves
+    // on once a later run of the job has finished.
     bool is_waiting = false;
-    const auto take_in_until = [&](std::int64_t time_ms) {
+    const auto apply_runs_until = [&](std::int64_t time_ms) {
       for (; next > 0 && store::ms_of(runs_[next - 1].summary.created) <= time_ms; --next) {
         const auto& run = runs_[next - 1];
         if (const auto* job = job_in(run, subject); job != nullptr && is_fed_by(run, *job)) {
           is_waiting = !is_final(job->verdict());
-          if (!is_waiting) take_in(run.summary, *job, subject, track);
+          if (!is_waiting) apply_run(run.summary, *job, subject, state);
         }
-        if (!is_waiting) track.through_ms = store::ms_of(run.summary.created);
+        if (!is_waiting) state.through_ms = store::ms_of(run.summary.created);
       }
     };
-    if (const auto accepted = accepted_figure(subject, track, branch_)) {
-      take_in_until(accepted->second);
-      accept_figure(track, accepted->first, accepted->second);
+    if (const auto accepted = accepted_value(subject, state, branch_)) {
+      apply_runs_until(accepted->second);
+      accept_value(state, accepted->first, accepted->second);
     }
-    take_in_until(store::latest_time_ms);
-    auto own = track;
-    if (const auto accepted = accepted_figure(subject, track, plan_.branch))
-      accept_figure(own, accepted->first, accepted->second);
-    track.baseline = baseline_of(own, subject.limit);
-    note_unreadable(track);
-    return track;
+    apply_runs_until(store::latest_time_ms);
+    auto own = state;
+    if (const auto accepted = accepted_value(subject, state, plan_.branch))
+      accept_value(own, accepted->first, accepted->second);
+    state.baseline = baseline_of(own, subject.limit);
+    note_unreadable(state);
+    return state;
   }
 
   const StoredPlan& plan_;
   Archive& archive_;
   const Listing& listing_;
   std::string branch_;
-  std::vector<Subject> subjects_;
+  std::vector<JobMetric> subjects_;
   /// Newest first.
   std::vector<RunRecord> runs_;
   /// By folder and job.
   std::map<std::string, std::map<std::string, BaselineStates>> stored_;
 };
 
-/// Without these, a nightly on a branch other than the main one would never be judged.
+/// Where the main line has no baseline, adds one from the branch's own runs. Otherwise a nightly on
+/// another branch would never be judged.
 void add_tracks_of_branch(StoredPlan& plan, Archive& archive, const Listing& listing) {
-  auto subjects = subjects_of(plan);
-  std::erase_if(subjects, [&](const Subject& subject) {
+  auto subjects = metrics_with_baselines(plan);
+  std::erase_if(subjects, [&](const JobMetric& subject) {
     const auto& main = plan.tracks.at(subject.job->name).at(subject.metric);
     return main.baseline_is_unreadable || baseline_of(main, subject.limit).value;
   });
   for (auto& [job, tracks] :
-       Tracker(plan, archive, listing, plan.branch, std::move(subjects)).tracks()) {
-    for (auto& [metric, track] : tracks)
-      plan.tracks.at(job).at(metric).of_branch.push_back(std::move(track));
+       BaselineBuilder(plan, archive, listing, plan.branch, std::move(subjects)).tracks()) {
+    for (auto& [metric, state] : tracks)
+      plan.tracks.at(job).at(metric).of_branch.push_back(std::move(state));
   }
 }
 
-/// Empty when it can be.
+/// Why the job's values cannot become its baseline. Empty when they can.
 std::string why_unacceptable(const StoredJob& planned, const JobRecord& job) {
   const auto& expect = planned.criteria.expect;
   if (std::none_of(expect.begin(), expect.end(),
@@ -298,7 +307,7 @@ void place_in_history(StoredPlan& plan, const CommitOrder& order, Archive& archi
   Listing listing;
   if (has_baselines || (!plan.commit.empty() && plan.branch.empty()))
     listing = archive.list_recent(plan.suite, end_of_history(plan));
-  plan.tracks = Tracker(plan, archive, listing, "", subjects_of(plan)).tracks();
+  plan.tracks = BaselineBuilder(plan, archive, listing, "", metrics_with_baselines(plan)).tracks();
   if (!plan.branch.empty()) add_tracks_of_branch(plan, archive, listing);
   plan.older_jobs = older_jobs(plan, order, archive, listing);
 }
@@ -319,18 +328,19 @@ Acceptance acceptance_of(const RunRecord& run, const StoredPlan& plan,
     }
     for (const auto& [metric, limits] : planned.criteria.expect) {
       if (!limits.history || !job.metrics.contains(metric)) continue;
-      // Unasked, a metric that met its baseline keeps it, or each acceptance would let it slip.
+      // Unless its job is named, a metric that met its baseline keeps it. Otherwise each acceptance
+      // could lower it a little.
       if (!is_named && !missed_baseline(job, metric, *limits.history)) continue;
-      auto& figures = acceptance.jobs[planned.name];
-      figures.shape = planned.shape;
-      figures.metrics[metric] = job.metrics.at(metric);
+      auto& values = acceptance.jobs[planned.name];
+      values.shape = planned.shape;
+      values.metrics[metric] = job.metrics.at(metric);
     }
   }
   if (acceptance.jobs.empty()) {
-    throw InputError(fmt::format(
-        "no job of run {} missed its baseline; to make a job's figures the baseline all the same, "
-        "name the job",
-        in_quotes(plan.run)));
+    throw InputError(
+        fmt::format("no job of run {} missed its baseline; to accept a job's values anyway, "
+                    "name the job",
+                    in_quotes(plan.run)));
   }
   return acceptance;
 }

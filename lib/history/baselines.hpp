@@ -1,4 +1,4 @@
-// The baselines that a new run is judged against, and accepting a run's figures as new ones.
+// Works out the baselines that a new run is judged against, and accepts a run's values as new ones.
 #pragma once
 
 #include "history/archive.hpp"
@@ -6,12 +6,12 @@
 
 namespace hpclaunch::history {
 
-/// Fills in a new plan's `default_partition`, `older_jobs` and `tracks`. Each track goes on from
-/// the last run that stored it, so the usual night reads one earlier plan.
+/// Fills in a new plan's `default_partition`, `older_jobs` and `tracks`. Each baseline continues
+/// from the state that the last run stored, so a normal night reads only one earlier plan.
 void place_in_history(StoredPlan& plan, const CommitOrder& order, Archive& archive);
 
-/// For the named jobs, or with none for all that missed a baseline. Throws `InputError` when there
-/// is nothing to accept.
+/// Builds the acceptance for the named jobs or, when none is named, for all that missed a baseline.
+/// Throws `InputError` when there is nothing to accept.
 Acceptance acceptance_of(const RunRecord& run, const StoredPlan& plan,
                          const std::vector<std::string>& jobs);
 

@@ -19,7 +19,8 @@ bool is_hash(const std::string& commit) {
   return RE2::FullMatch(commit, hash);
 }
 
-/// For ids that count up, such as Subversion's `r1234` or a release's `v1.2`.
+/// Compares ids that count up, such as Subversion's `r1234` or a release's `v1.2`. No value for
+/// other ids.
 std::optional<bool> has_lower_number(const std::string& commit, const std::string& other) {
   static const RE2 numbered(R"((\D*)\d+(?:\.\d+)*)");
   std::string prefix;

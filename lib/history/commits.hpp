@@ -1,4 +1,4 @@
-// Telling a rerun of an older commit from the main line's next run.
+// Detects runs of an older commit, which must stay out of history.
 #pragma once
 
 #include <functional>
@@ -16,12 +16,12 @@ struct CommitOrder {
   std::function<std::optional<bool>(const std::string&)> is_ancestor_of;
 };
 
-/// Also when one is a hash and the other its start.
+/// A short hash matches the full hash that starts with it.
 bool is_same_commit(const std::string& a, const std::string& b);
 
-/// The plan's jobs that the main line has already run at a later commit. It goes job by job, since
-/// a suite's quick jobs may run at each push while the nightly's commit is still being built. When
-/// that is all of them that have run before, the new ones are included.
+/// The plan's jobs that the main line has already run at a later commit. Each job is decided alone,
+/// since quick jobs may run at each push while the nightly's commit is still being built. If every
+/// job that has run before is older, the jobs that are new count as older too.
 std::set<std::string> older_jobs(const StoredPlan& plan, const CommitOrder& order, Archive& archive,
                                  const Listing& listing);
 

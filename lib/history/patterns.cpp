@@ -9,7 +9,8 @@
 namespace hpclaunch::history {
 namespace {
 
-/// Two flips are one fault and its fix.
+/// A flip is a change between passing and failing. Two are just one fault and its fix, so a flaky
+/// job needs three.
 constexpr int flips_for_flaky = 3;
 constexpr int runs_for_flaky = 10;
 constexpr int fewest_offences = 3;
@@ -18,7 +19,7 @@ bool is_fault_of_job(Verdict verdict) {
   return verdict >= Verdict::failed && verdict <= Verdict::timeout;
 }
 
-/// `jobs` is in step with `points`.
+/// Whether the job is flaky. `jobs[i]` is the record behind `points[i]`.
 bool flips(std::span<const HistoryPoint> points, const std::vector<const JobRecord*>& jobs) {
   int runs = 0;
   int count = 0;
@@ -33,13 +34,14 @@ bool flips(std::span<const HistoryPoint> points, const std::vector<const JobReco
     const bool failed = point->verdict != Verdict::passed && !point->accepted;
     if (runs++ > 0 && failed != later_failed) ++count;
     later_failed = failed;
-    // What came before it was a deliberate change.
+    // An acceptance marks a deliberate change, so earlier runs do not count.
     if (point->accepted) break;
   }
   return count >= flips_for_flaky;
 }
 
-/// Whether a run that passed before there was a baseline would miss those that `present` missed.
+/// Whether `job`, which passed before there was a baseline, would miss each baseline that `present`
+/// missed.
 bool shows_early_drop(const JobRecord& job, const JobRecord& present) {
   return !present.missed.empty() &&
          std::all_of(present.missed.begin(), present.missed.end(), [&](const std::string& metric) {
@@ -48,14 +50,14 @@ bool shows_early_drop(const JobRecord& job, const JobRecord& present) {
            if (now == present.baselines.end() || !job.metrics.contains(metric) ||
                (then != job.baselines.end() && then->second.limit))
              return false;
-           const double figure = job.metrics.at(metric);
-           const double limit = now->second.limit.value_or(figure);
-           return (figure - limit) * (now->second.value.value_or(limit) - limit) < 0;
+           const double value = job.metrics.at(metric);
+           const double limit = now->second.limit.value_or(value);
+           return (value - limit) * (now->second.value.value_or(limit) - limit) < 0;
          });
 }
 
-/// Whether an earlier run failed in the way that `present` did. No value when it does not tell, as
-/// a crash says nothing of the speed.
+/// Whether an earlier run failed in the same way as `present`. No value when it cannot tell: a run
+/// that crashed, for example, does not show whether the job was slow.
 std::optional<bool> failed_alike(const JobRecord& job, const JobRecord& present) {
   if (job.verdict() == Verdict::passed) return shows_early_drop(job, present);
   if (!is_fault_of_job(job.verdict())) return std::nullopt;
@@ -84,9 +86,9 @@ struct NodeRecord {
   std::set<const RunRecord*> bad_runs{};
 };
 
-class Offences {
+class FailuresByNode {
  public:
-  void add(const RunRecord& run, const std::string& job, const Try& attempt) {
+  void add(const RunRecord& run, const std::string& job, const AttemptRecord& attempt) {
     const auto named = verdict::node_names(attempt.suspects);
     const bool failed = attempt.verdict != Verdict::passed;
     if (failed && !is_fault_of_job(attempt.verdict) &&
@@ -97,13 +99,13 @@ class Offences {
     all_.add(failed);
     by_job_[job].add(failed);
     // srun names the node of any task that fails, which says nothing of the node.
-    const bool is_witness = !named.empty() && attempt.verdict != Verdict::failed;
-    for (const auto& node : failed&& is_witness ? named : nodes) {
+    const bool names_culprit = !named.empty() && attempt.verdict != Verdict::failed;
+    for (const auto& node : failed&& names_culprit ? named : nodes) {
       auto& record = nodes_[node];
       record.all.add(failed);
       record.by_job[job].add(failed);
       if (!failed) continue;
-      record.named += is_witness ? 1 : 0;
+      record.named += names_culprit ? 1 : 0;
       record.bad_runs.insert(&run);
     }
   }
@@ -112,7 +114,8 @@ class Offences {
     std::vector<RepeatOffender> offenders;
     for (const auto& [node, record] : nodes_) {
       if (record.all.failures >= fewest_offences && record.bad_runs.size() > 1 &&
-          (record.named >= fewest_offences || (stands_out(record) && outweighs_the_job(record))))
+          (record.named >= fewest_offences ||
+           (stands_out(record) && is_more_than_one_broken_job(record))))
         offenders.push_back({node, record.all.failures, record.all.attempts});
     }
     std::stable_sort(offenders.begin(), offenders.end(),
@@ -121,7 +124,7 @@ class Offences {
   }
 
  private:
-  /// Half of its jobs fail, and that is twice the share of the jobs that ran elsewhere.
+  /// Whether at least half of the node's jobs failed, and at twice the rate of jobs elsewhere.
   [[nodiscard]] bool stands_out(const NodeRecord& record) const {
     const auto& here = record.all;
     const std::int64_t attempts_elsewhere = all_.attempts - here.attempts;
@@ -130,8 +133,8 @@ class Offences {
            here.failures * attempts_elsewhere >= 2 * failures_elsewhere * here.attempts;
   }
 
-  /// One broken job that Slurm always puts in the same place is no fault of that place.
-  [[nodiscard]] bool outweighs_the_job(const NodeRecord& record) const {
+  /// Whether the node's failures are more than one broken job that Slurm always puts on that node.
+  [[nodiscard]] bool is_more_than_one_broken_job(const NodeRecord& record) const {
     int failed_jobs = 0;
     for (const auto& [job, here] : record.by_job) {
       if (here.failures == 0) continue;
@@ -168,7 +171,7 @@ bool trace(JobHistory& history, std::span<const RunRecord> runs, const Listing& 
   const auto default_partition = default_partition_in(runs, history.cluster);
   auto& points = history.points;
   points.clear();
-  // In step with the points.
+  // One record for each point.
   std::vector<const JobRecord*> jobs;
   bool ends_off_main_line = false;
   for (const auto& run : runs) {
@@ -187,7 +190,7 @@ bool trace(JobHistory& history, std::span<const RunRecord> runs, const Listing& 
   std::reverse(jobs.begin(), jobs.end());
   history.flaky =
       flips(std::span(points).first(points.size() - (ends_off_main_line ? 1 : 0)), jobs);
-  // The runs before it are of later commits, so they do not say since when it fails.
+  // A run of an older commit has no first bad run, since the runs before it tested later commits.
   if (!jobs.empty() && jobs.back()->is_older) return true;
 
   const JobRecord* present = nullptr;
@@ -210,7 +213,7 @@ bool trace(JobHistory& history, std::span<const RunRecord> runs, const Listing& 
 }
 
 std::vector<RepeatOffender> repeat_offenders(std::span<const RunRecord> runs) {
-  Offences offences;
+  FailuresByNode offences;
   for (const auto& run : runs) {
     // Two clusters may give their nodes the same names.
     if (run.summary.cluster != runs.front().summary.cluster) continue;

@@ -1,5 +1,5 @@
-// What a series of runs shows: since when a job fails, whether it flips, and which nodes keep
-// appearing. Pure. Runs come newest first.
+// Finds patterns in a series of runs: since when a job fails, whether it is flaky, and which nodes
+// keep appearing in failures. Does no I/O. Runs are given newest first.
 #pragma once
 
 #include <span>
@@ -11,16 +11,17 @@ namespace hpclaunch::history {
 /// How many runs a report's trends and the search for nodes look at.
 constexpr std::size_t recent_runs = 30;
 
-/// Fills in `history`, whose job, suite, cluster and shape are set. `is_whole` says that no earlier
-/// run exists. False when the job has failed for so long that the first bad run is not among these.
-/// Only the main line's runs count, and the one whose token is `own`, which is being reported.
+/// Fills in the points, flakiness and first bad run of `history`, whose job, suite, cluster and
+/// shape are set. It counts the main line's runs, and the run being reported, whose token is `own`.
+/// `is_whole` says that no earlier run exists. Returns false when older runs are needed to find the
+/// first bad run.
 bool trace(JobHistory& history, std::span<const RunRecord> runs, const Listing& listing,
            bool is_whole, const std::string& own = {});
 
-/// That of the newest of the cluster's runs that knew it; empty when none did.
+/// The cluster's default partition, from the newest run that recorded it. Empty when none did.
 std::string default_partition_in(std::span<const RunRecord> runs, const std::string& cluster);
 
-/// Worst first.
+/// The nodes that keep appearing in failures, with the most failures first.
 std::vector<RepeatOffender> repeat_offenders(std::span<const RunRecord> runs);
 
 }  // namespace hpclaunch::history

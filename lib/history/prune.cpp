@@ -8,7 +8,7 @@
 namespace hpclaunch {
 namespace {
 
-/// Calls a function of prune.sh, and adds an entry for each folder that it tells of.
+/// Calls a function of prune.sh, and adds an entry to `pruned` for each folder in its reply.
 void remove_with(history::Archive& archive, std::vector<std::string> call, bool dry_run,
                  const PrunedRun& entry, std::vector<PrunedRun>& pruned) {
   auto calls = archive.program();
@@ -54,7 +54,7 @@ std::vector<PrunedRun> prune(const std::vector<Cluster>& clusters, const PruneOp
       if (is_final(run.summary.verdict)) {
         remove_with(archive, {"prune_run", run.folder}, options.dry_run, entry, pruned);
       } else {
-        entry.kept_because = "it has jobs with no verdict; status, wait or cancel gives them one";
+        entry.kept_because = "it has jobs with no verdict; run status, wait or cancel on it first";
         pruned.push_back(std::move(entry));
       }
     }

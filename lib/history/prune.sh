@@ -13,10 +13,10 @@ list_files() {
   return "$status"
 }
 
-# list_job_files FOLDER END_FILE: what the job left in FOLDER. A file is a person's if it has another
-# owner, or changed after END_FILE did. Moving a file sets its status time, though not its
-# modification time. Moving a folder sets only the folder's own, so a folder that changed is kept
-# whole, unless the job made it and the last change was to its entries.
+# list_job_files FOLDER END_FILE: lists what the job left in FOLDER. A file that has another owner,
+# or changed after END_FILE, was put there by a person and is kept. Moving a file sets its ctime,
+# but moving a folder sets only the folder's own. So a folder that changed after END_FILE is kept
+# whole, unless the job made it and the last change only added or removed entries.
 list_job_files() {
   local inode born modified changed began ended='' entered=(-false)
   local is_foreign=(\( -newermm "$2" -o -newercc "$2" -o ! -uid "$UID" \))
@@ -89,7 +89,8 @@ remove_entries() {
       batch+=("$path")
     fi
   done
-  # Only now, since removing one name of a file sets the status time that its other names show.
+  # Remove only after the listing is complete: removing one hard link changes the ctime of the
+  # others.
   if [[ -n $removing ]]; then
     ((count == 0)) || printf '%s\0' "${batch[@]}" | xargs -0 rm -f -- || status=1
     ((${#folders[@]} == 0)) || printf '%s\0' "${folders[@]}" | sort -rz |

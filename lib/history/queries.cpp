@@ -12,7 +12,7 @@ namespace hpclaunch {
 namespace history {
 namespace {
 
-struct Findings {
+struct StoredRuns {
   /// Newest first.
   std::vector<RunRecord> runs{};
   Listing listing{};
@@ -20,7 +20,7 @@ struct Findings {
   std::vector<std::string> other_jobs{};
 };
 
-/// In one message, since another user may have thousands of private runs.
+/// Reports all runs that we may not read in one message, since another user may have thousands.
 void report_closed(const Listing& listing, const Archive& archive, const HistoryOptions& options) {
   auto closed = archive.unreadable();
   std::erase_if(closed, [](const auto& entry) { return !entry.second.empty(); });
@@ -30,10 +30,10 @@ void report_closed(const Listing& listing, const Archive& archive, const History
   options.on_unreadable(describe(closed));
 }
 
-/// With no job, only what is known of each run as a whole.
-Findings read_clusters(const std::vector<Cluster>& clusters, const HistoryOptions& options,
-                       const std::string& job) {
-  Findings all;
+/// Reads the runs of all clusters. With an empty `job`, it reads only each run's summary line.
+StoredRuns read_clusters(const std::vector<Cluster>& clusters, const HistoryOptions& options,
+                         const std::string& job) {
+  StoredRuns all;
   std::set<std::string> tokens;
   for (const auto& cluster : clusters) {
     shell::Remote remote(cluster);
@@ -130,7 +130,7 @@ std::vector<JobHistory> job_history(const std::vector<Cluster>& clusters, const 
   auto found = history::read_clusters(clusters, options, job);
   std::vector<JobHistory> histories;
   std::vector<std::vector<history::RunRecord>> series;
-  // A run that did not learn the default partition gets that of the next one that did.
+  // A run that recorded no default partition takes that of the next run that did.
   std::map<std::string, std::string> default_partitions;
   for (auto& run : found.runs) {
     auto& known = default_partitions[run.summary.cluster];

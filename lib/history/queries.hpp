@@ -4,7 +4,7 @@
 
 namespace hpclaunch::history {
 
-/// What `Run::history` gives for this run.
+/// The history of each job up to and including `run`, as `Run::history` returns it.
 History history_until(RunRecord run, Archive& archive);
 
 }  // namespace hpclaunch::history

@@ -13,9 +13,11 @@
 namespace hpclaunch::history {
 namespace {
 
-/// Apart from the stored files' schema: a cache of any other number is simply made again.
+/// The version of the `summary` format, separate from the stored files' schema. A summary with
+/// another version is rebuilt.
 constexpr int summary_form = 2;
-/// Of an acceptance on a branch, which release 0.1.0 would apply to the main line.
+/// A branch's acceptance has a higher schema so that 0.1.0 refuses it. That release would apply it
+/// to the main line.
 constexpr int branch_acceptance_schema = 2;
 
 /// The start of a failure's reason, without nodes, quoted text and any number but an exit code.
@@ -29,7 +31,7 @@ std::string cause_of(const Outcome& outcome) {
   return cause;
 }
 
-JobRecord job_digest(const JobReport& report) {
+JobRecord job_record(const JobReport& report) {
   const auto& last = report.outcome();
   JobRecord job{
       .shape = report.shape, .is_real = !last.drill && !last.emulated, .baselines = last.baselines};
@@ -57,7 +59,7 @@ Verdict verdict_in(const Json& name) {
 }
 
 RunRecord decode_run_line(const Json& json) {
-  RunRecord digest{
+  RunRecord record{
       .token = json.at("token"),
       .summary = {.run = json.at("run"),
                   .suite = json.at("suite"),
@@ -70,13 +72,13 @@ RunRecord decode_run_line(const Json& json) {
       .ended_ms = count_at(json, "ended_ms", INT64_MAX),
       .default_partition = json.at("default_partition")};
   if (!json.at("commit_ms").is_null())
-    digest.commit_time = store::time_of_ms(count_at(json, "commit_ms", store::latest_time_ms));
+    record.commit_time = store::time_of_ms(count_at(json, "commit_ms", store::latest_time_ms));
   const auto& counts = json.at("jobs");
   for (const auto& count : counts.items()) {
-    digest.summary.jobs[verdict_in(count.key())] =
+    record.summary.jobs[verdict_in(count.key())] =
         static_cast<int>(count_at(counts, count.key().c_str(), INT_MAX));
   }
-  return digest;
+  return record;
 }
 
 JobRecord decode_job_line(const Json& json) {
@@ -123,53 +125,53 @@ RunRecord record_of(store::RunState state, const store::RunFolder& folder) {
   const auto& plan = folder.plan();
   store::dismiss_all(state, plan);
   const auto report = store::run_report(state, folder);
-  RunRecord digest{
+  RunRecord record{
       .folder = folder.path().substr(folder.path().rfind('/') + 1),
       .token = plan.token,
       .summary = {plan.run, plan.suite, plan.cluster, plan.created, plan.commit, report.verdict()},
       .ended_ms = store::ms_of(plan.created),
       .commit_time = plan.commit_time,
       .default_partition = plan.default_partition};
-  digest.summary.branch = report.branch;
-  digest.summary.older_commit = report.older_commit;
+  record.summary.branch = report.branch;
+  record.summary.older_commit = report.older_commit;
   for (std::size_t i = 0; i < report.jobs.size(); ++i) {
     const auto& name = report.jobs[i].name;
     const auto& last = report.jobs[i].outcome();
-    ++digest.summary.jobs[last.verdict];
+    ++record.summary.jobs[last.verdict];
     if (last.started)
-      digest.ended_ms =
-          std::max(digest.ended_ms, store::ms_of(*last.started) + 1000 * last.elapsed.count());
-    auto& job = digest.jobs[name] = job_digest(report.jobs[i]);
+      record.ended_ms =
+          std::max(record.ended_ms, store::ms_of(*last.started) + 1000 * last.elapsed.count());
+    auto& job = record.jobs[name] = job_record(report.jobs[i]);
     job.attempt = state.jobs[i].attempt;
     job.is_older = plan.older_jobs.contains(name);
     if (const auto tracks = plan.tracks.find(name); tracks != plan.tracks.end()) {
       for (const auto& track : tracks->second) job.tracked.push_back(track.first);
     }
   }
-  return digest;
+  return record;
 }
 
 std::string line_start_for(const std::string& job) { return "job " + text::fingerprint(job) + " "; }
 
-std::string encode_record(const RunRecord& digest) {
-  const auto& summary = digest.summary;
+std::string encode_record(const RunRecord& record) {
+  const auto& summary = record.summary;
   auto text =
       "run " +
       as_line({{"form", summary_form},
-               {"token", digest.token},
+               {"token", record.token},
                {"run", summary.run},
                {"suite", summary.suite},
                {"cluster", summary.cluster},
                {"created_ms", store::ms_of(summary.created)},
-               {"ended_ms", digest.ended_ms},
+               {"ended_ms", record.ended_ms},
                {"commit", summary.commit},
-               {"commit_ms", digest.commit_time ? Json(store::ms_of(*digest.commit_time)) : Json()},
+               {"commit_ms", record.commit_time ? Json(store::ms_of(*record.commit_time)) : Json()},
                {"branch", summary.branch},
                {"older_commit", summary.older_commit},
-               {"default_partition", digest.default_partition},
+               {"default_partition", record.default_partition},
                {"verdict", to_string(summary.verdict)},
                {"jobs", counts_json(summary.jobs)}});
-  for (const auto& [name, job] : digest.jobs) {
+  for (const auto& [name, job] : record.jobs) {
     auto tries = Json::array();
     for (const auto& [verdict, nodes, suspects] : job.tries)
       tries.push_back(Json::array({to_string(verdict), nodes, suspects}));
@@ -198,12 +200,12 @@ std::optional<RunRecord> decode_record(const std::vector<std::string_view>& line
   try {
     const auto head = json_of(lines.front());
     if (head.at("form") != summary_form) return std::nullopt;
-    auto digest = decode_run_line(head);
+    auto record = decode_run_line(head);
     for (std::size_t i = 1; i + 1 < lines.size(); ++i) {
       const auto job = json_of(lines[i]);
-      digest.jobs[job.at("name")] = decode_job_line(job);
+      record.jobs[job.at("name")] = decode_job_line(job);
     }
-    return digest;
+    return record;
   } catch (const Json::exception&) {
     return std::nullopt;
   }
@@ -211,8 +213,8 @@ std::optional<RunRecord> decode_record(const std::vector<std::string_view>& line
 
 std::string encode_acceptance(const Acceptance& acceptance) {
   auto jobs = Json::object();
-  for (const auto& [name, figures] : acceptance.jobs)
-    jobs[name] = {{"shape", figures.shape}, {"metrics", figures.metrics}};
+  for (const auto& [name, values] : acceptance.jobs)
+    jobs[name] = {{"shape", values.shape}, {"metrics", values.metrics}};
   Json json{{"schema", store::schema_version}, {"token", acceptance.token},
             {"suite", acceptance.suite},       {"cluster", acceptance.cluster},
             {"time_ms", acceptance.time_ms},   {"jobs", std::move(jobs)}};

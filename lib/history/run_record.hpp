@@ -1,4 +1,4 @@
-// What history needs of one run, and its cache: the run folder's `summary` file.
+// What history keeps of one run. It is cached in the `summary` file of the run's folder.
 #pragma once
 
 #include <map>
@@ -13,7 +13,7 @@
 namespace hpclaunch::history {
 
 /// Node lists are in Slurm's short form.
-struct Try {
+struct AttemptRecord {
   Verdict verdict = Verdict::pending;
   std::string nodes{};
   std::string suspects{};
@@ -21,16 +21,16 @@ struct Try {
 
 struct JobRecord {
   std::string shape{};
-  /// Never empty. The last decides.
-  std::vector<Try> tries{};
-  /// The folder of the last one.
+  /// Never empty. The last attempt gives the verdict.
+  std::vector<AttemptRecord> tries{};
+  /// The number of the last attempt's folder.
   int attempt = 1;
   /// Neither a drill nor emulated.
   bool is_real = true;
-  /// Those of one size only where they had a limit.
+  /// A per-size metric, such as `busbw@64KiB`, is here only if it had a limit.
   std::map<std::string, double> metrics{};
   std::map<std::string, Baseline> baselines{};
-  /// The metrics for which the run's plan holds a track.
+  /// The metrics whose baseline state is stored in the run's plan.
   std::vector<std::string> tracked{};
   /// The main line had already run it at a later commit.
   bool is_older = false;
@@ -41,7 +41,7 @@ struct JobRecord {
   Owner owner = Owner::unknown;
 
   [[nodiscard]] Verdict verdict() const { return tries.back().verdict; }
-  /// It has a place in the job's history.
+  /// Whether this run of the job appears in the job's history.
   [[nodiscard]] bool counts() const { return is_real && is_final(verdict()); }
 };
 
@@ -52,14 +52,14 @@ struct RunRecord {
   RunSummary summary{};
   /// When its last job ended.
   std::int64_t ended_ms = 0;
-  /// By name. It may hold only those that were asked for.
+  /// By job name. It may hold only the jobs that were asked for.
   std::map<std::string, JobRecord> jobs{};
-  /// These two are as in the plan.
+  /// Both are copied from the stored plan.
   std::optional<std::chrono::system_clock::time_point> commit_time{};
   std::string default_partition{};
 
-  /// Null unless it has the job on this cluster and in this shape. `default_now` is the cluster's
-  /// default partition, as last known.
+  /// The job's record, or null unless it ran on this cluster in this shape. `default_now` is the
+  /// cluster's default partition, as last known.
   [[nodiscard]] const JobRecord* find(const std::string& job, const std::string& cluster,
                                       const std::string& shape,
                                       const std::string& default_now) const;
@@ -69,34 +69,35 @@ struct RunRecord {
   }
 };
 
-/// Naming the default partition changes a job's shape as text, and nothing in how it runs.
+/// Compares shapes. A job that names the default partition has the same shape as one that names
+/// none.
 bool is_same_shape(const std::string& a, const std::string& b,
                    const std::string& default_partition);
 
 /// Jobs that will never be submitted get their verdicts here.
 RunRecord record_of(store::RunState state, const store::RunFolder& folder);
 
-std::string encode_record(const RunRecord& digest);
-/// From the file's first line, its last, and any of those between. No value when they are damaged
-/// or of another release.
+std::string encode_record(const RunRecord& record);
+/// Decodes a `summary` file's first line, its last line and any job lines between. No value when
+/// they are damaged or in another release's format.
 std::optional<RunRecord> decode_record(const std::vector<std::string_view>& lines);
-/// How the job's line begins.
+/// The prefix of the job's line in a `summary` file, for grep.
 std::string line_start_for(const std::string& job);
 
-/// Figures that are the baseline from a time on.
+/// The record of an `accept`: values that are the baseline from `time_ms` on.
 struct Acceptance {
-  struct Figures {
+  struct Values {
     std::string shape{};
     std::map<std::string, double> metrics{};
   };
 
-  /// Of the run whose figures they are.
+  /// The token of the accepted run.
   std::string token{};
   std::string suite{};
   std::string cluster{};
   std::int64_t time_ms = 0;
-  std::map<std::string, Figures> jobs{};
-  /// The branch for which alone it holds; empty for the main line.
+  std::map<std::string, Values> jobs{};
+  /// The only branch that it applies to. Empty for the main line.
   std::string branch{};
 };
 

@@ -1,4 +1,4 @@
-// Also the commands that `digest.hpp` declares: those that rerun jobs, and the next steps.
+// This file also builds the rerun and next-step commands that findings.hpp declares.
 #include "report/advice.hpp"
 
 #include <fmt/format.h>
@@ -19,14 +19,15 @@ namespace {
 
 using NodeSet = std::set<std::string, text::NaturalOrder>;
 
-/// The jobs for which the table has the same words.
+/// The jobs whose causes have the same meaning and next step, and so share a sentence.
 struct Advice {
   const verdict::Cause* cause = nullptr;
   std::int64_t jobs = 0;
   NodeSet nodes{};
 };
 
-/// A failure with no cause that this release knows is taken for the job's own.
+/// A failure whose cause this release does not know is treated as the job's own. Null for no
+/// advice.
 const verdict::Cause* cause_for_advice(const Outcome& outcome) {
   if (outcome.verdict == Verdict::skipped) return nullptr;
   if (const auto* cause = verdict::cause_named(outcome.cause)) return cause;
@@ -58,7 +59,8 @@ bool reruns_by_submit(const Report& report) {
   return report.rerun_command.size() > 1 && report.rerun_command[1] == "submit";
 }
 
-/// Of several clusters, only the one that ran the jobs, where its name tells which that is.
+/// Copies `--var` and `--cluster` from the rerun command. Of several clusters, it keeps only the
+/// one that ran the jobs, if the name identifies it.
 void add_cluster_options(std::vector<std::string>& words, const Report& report) {
   const auto& rerun = report.rerun_command;
   const auto is_ours = [&](const std::string& word) {
@@ -73,7 +75,8 @@ void add_cluster_options(std::vector<std::string>& words, const Report& report) 
   }
 }
 
-/// For all nodes of the jobs whose advice is to test them: a suspect is judged against its peers.
+/// The `check-nodes` command for the jobs whose next step is a node check. It lists all of their
+/// nodes, since a suspect node is judged against its peers.
 std::vector<std::string> check_nodes_command(const Report& report) {
   NodeSet nodes;
   for (const auto& job : report.jobs) {
@@ -104,8 +107,8 @@ std::vector<std::string> accept_command(const Report& report) {
 }  // namespace
 
 std::vector<std::string> suspects_of(const Outcome& outcome) {
-  // Slurm names the node of every task that exits with an error. When that is all of them, it says
-  // nothing against any.
+  // Slurm names the node of every task that exits with an error. If it names all of the job's
+  // nodes, none is a suspect.
   const bool all_failed = outcome.verdict == Verdict::failed && outcome.owner != Owner::node &&
                           outcome.suspect_nodes.size() >= outcome.nodes.size();
   return all_failed ? std::vector<std::string>{} : outcome.suspect_nodes;
@@ -126,10 +129,11 @@ std::vector<std::string> advice_on(const Report& report, std::string (*escape)(s
     });
     if (same == all.end()) same = all.insert(same, {cause});
     ++same->jobs;
-    // job_setup runs on the first node alone. That is no suspect, since the line may fail anywhere.
+    // job_setup runs only on the first node, so name it. It is not a suspect: the line may fail
+    // anywhere.
     if (cause->id == "job-setup-failed" && !outcome.nodes.empty())
       same->nodes.insert(outcome.nodes.front());
-    // The node where a job's own mistake showed first is no place to look.
+    // Do not send the reader to the node where a job's own mistake happened to show first.
     if (outcome.owner == Owner::job || only_failed_first(outcome)) continue;
     for (auto& node : suspects_of(outcome)) same->nodes.insert(std::move(node));
   }
@@ -152,8 +156,7 @@ std::vector<std::string> selection_of(const std::string& job) {
     if (text::contains("*?[\\", {&c, 1})) pattern += '\\';
     pattern += static_cast<unsigned char>(c) < ' ' ? '?' : c;
   }
-  // A character that cannot be shown is matched, not named.
-
+  // A wildcard stands in for each character that cannot be printed.
   pattern = text::replace_all(text::printable(pattern), "\uFFFD", "*");
   std::vector<std::string> words;
   add_option(words, "--job", pattern);
@@ -178,7 +181,7 @@ std::vector<NextStep> next_steps_for(const Report& report) {
   }
   if (std::any_of(report.jobs.begin(), report.jobs.end(), missed_a_baseline)) {
     if (auto words = accept_command(report); !words.empty())
-      steps.push_back({"To accept the new figures as the baseline", std::move(words)});
+      steps.push_back({"To accept the new values as the baseline", std::move(words)});
   }
   return steps;
 }

@@ -9,10 +9,11 @@
 
 namespace hpclaunch::report {
 
-/// The nodes that a report holds against an attempt.
+/// The nodes that a report names as suspects for this attempt.
 std::vector<std::string> suspects_of(const Outcome& outcome);
 
-/// Whether its suspects are only where a failure showed first, which says nothing against them.
+/// Whether the suspect nodes are only where the job's own failure showed first, and so not to
+/// blame.
 bool only_failed_first(const Outcome& outcome);
 
 /// A sentence for each cause among the required jobs. Names of nodes go through `escape`.

@@ -26,7 +26,7 @@ constexpr std::size_t most_findings_in_group = 4;
 constexpr std::array group_titles{"Wrong answers",  "Failures",         "Slowdowns",
                                   "Cluster faults", "Refused by Slurm", "Not run"};
 
-/// A place in `group_titles`, for a verdict that needs attention.
+/// The index in `group_titles` for a verdict that needs attention.
 std::size_t group_of(Verdict verdict) {
   if (verdict == Verdict::wrong) return 0;
   if (verdict == Verdict::slow) return 2;
@@ -44,7 +44,8 @@ bool failed_by_itself(const JobReport& job) {
   return needs_attention(job) && group_of(job.outcome().verdict) < group_of(Verdict::error);
 }
 
-/// The same for reasons that differ only in figures and in the numbers of nodes.
+/// A key that is equal for jobs whose reasons differ only in numbers, including those in node
+/// names.
 std::string kind_of(const JobReport& job) {
   auto kind = verdict_of(job) + job.outcome().reason;
   std::erase_if(kind, [](char c) { return text::contains("0123456789[],-.", {&c, 1}); });
@@ -68,7 +69,7 @@ std::string run_at_commit(const std::string& run, const std::string& commit) {
   return commit.empty() ? run : fmt::format("{} (commit {})", run, text::short_commit(commit));
 }
 
-/// With its date, unless its name has that.
+/// The run's name and commit, with its date unless the name already holds that.
 std::string dated_run(const HistoryPoint& point) {
   const auto date = text::utc_time(point.created, "%F");
   const bool has_date =
@@ -76,7 +77,7 @@ std::string dated_run(const HistoryPoint& point) {
   return run_at_commit(has_date ? point.run : point.run + " of " + date, point.commit);
 }
 
-/// Empty for a job that is not failing, or has never run before.
+/// Names the first bad run and the last good one. Empty for a job that is not failing, or is new.
 std::string since_when(const JobHistory& past, const Report& report) {
   if (past.first_bad_run.empty() || past.points.size() < 2) return {};
   const auto is_first_bad = [&](const auto& point) { return point.run == past.first_bad_run; };
@@ -99,7 +100,8 @@ std::string describe_age(std::size_t fresh, std::size_t older, std::size_t all) 
   return fmt::format("New in this run: {}. Failing before: {}.", fresh, older);
 }
 
-/// Why the earlier attempts of the jobs that passed did not. Those that name a node come first.
+/// For the jobs that passed on a retry, why their earlier attempts failed. Reasons that name a node
+/// come first.
 std::vector<std::string> faults_before_passing(const Report& report) {
   std::vector<std::string> reasons;
   std::set<std::string> seen{""};
@@ -214,8 +216,9 @@ std::vector<std::string> diagnosis_of(const Report& report, const History& histo
   auto sentences = advice_on(report, escape);
   if (fresh + older > 0) sentences.push_back(describe_age(fresh, older, own));
   if (faults > 0 && !report.run.empty()) {
-    sentences.push_back(fmt::format(
-        "The cluster gave no verdict on {}, which says nothing of the code.", count_jobs(faults)));
+    sentences.push_back(
+        fmt::format("The cluster gave no verdict on {}, which says nothing about the code.",
+                    count_jobs(faults)));
   }
   if (skipped > 0 && sentences.empty()) {
     sentences.push_back(
@@ -231,7 +234,7 @@ std::vector<Note> warnings_of(const Report& report, const History& history) {
     const auto names = names_where(report, test);
     if (!names.empty()) warnings.push_back({what, some_of(names)});
   };
-  warn("Emulated, so no measure of any hardware",
+  warn("Emulated, so no hardware was measured",
        [](const JobReport& job) { return job.outcome().emulated; });
   warn("Drills, with a fault injected", [](const JobReport& job) { return job.outcome().drill; });
   warn("Too little history for a baseline", [](const JobReport& job) {
@@ -291,7 +294,7 @@ std::string verdict_of(const JobReport& job) {
 std::string result_of(const JobReport& job) {
   std::vector<std::string> parts{throughput_of(job.outcome())};
   if (const auto source = source_of(job.outcome()); parts[0].empty() && !source.empty())
-    parts[0] = "no figures (" + source + ")";
+    parts[0] = "no metrics (" + source + ")";
   if (!needs_attention(job)) parts.push_back(job.outcome().reason);
   if (job.attempts.size() > 1) parts.push_back(fmt::format("attempt {}", job.attempts.size()));
   std::erase(parts, "");

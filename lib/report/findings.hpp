@@ -1,5 +1,5 @@
-// What every report for people says: what broke, whether it was the code or the cluster, and since
-// when. The text here is not yet escaped or cleaned.
+// The content that the text, Markdown and HTML reports share: what broke, whether the code or the
+// cluster is at fault, and since when. Strings from here are not escaped or made printable.
 #pragma once
 
 #include <optional>
@@ -11,7 +11,7 @@
 
 namespace hpclaunch::report {
 
-/// A job that did not pass, and the others that it stands for.
+/// A job that did not pass, and the names of others that failed in the same way.
 struct Finding {
   const JobReport* job = nullptr;
   std::vector<std::string> alike{};
@@ -21,18 +21,18 @@ struct Group {
   const char* title = "";
   std::size_t jobs = 0;
   std::vector<Finding> findings{};
-  /// Jobs that no finding stands for.
+  /// How many of the group's jobs are in no finding.
   std::size_t left_out = 0;
 };
 
-/// Wrong answers, failures, slowdowns, cluster faults, refusals and jobs not run, without the empty
-/// ones. When there are too many to read, and `all` is not set, jobs with much the same reason
-/// share a finding.
+/// Groups the jobs that did not pass: wrong answers, failures, slowdowns and so on. Empty groups
+/// are left out. If there are many jobs and `all` is false, jobs with similar reasons share a
+/// finding.
 std::vector<Group> groups_of(const Report& report, bool all = false);
 
-/// Whether it has ended without passing.
+/// Whether the job has ended without passing.
 bool needs_attention(const JobReport& job);
-/// Those that need attention first, then the running, the pending and the passed.
+/// A sort key: jobs that need attention come first, then running, pending and passed jobs.
 int urgency_of(const JobReport& job);
 std::vector<const JobReport*> by_urgency(const Report& report);
 
@@ -48,7 +48,7 @@ struct Note {
   std::string text;
 };
 
-/// What no verdict shows: flaky jobs, repeat offenders, figures that are not real.
+/// Warnings that no verdict shows, such as flaky jobs, repeat offenders and emulated results.
 std::vector<Note> warnings_of(const Report& report, const History& history);
 
 /// Suspect nodes, the first bad run, flakiness and earlier attempts.
@@ -56,14 +56,14 @@ std::vector<Note> notes_on(const JobReport& job, const Report& report, const His
 
 /// `failed`, or `failed (allowed)`.
 std::string verdict_of(const JobReport& job);
-/// Its figures, and anything else that a row of a table should say.
+/// The job's RESULT cell: its main metrics, its reason unless a finding gives it, and its attempt.
 std::string result_of(const JobReport& job);
 /// `a, b, c and 4 more`.
 std::string some_of(const std::vector<std::string>& names);
 
 /// The words to put after `Report::rerun_command` for this job alone.
 std::vector<std::string> selection_of(const std::string& job);
-/// Empty when the run has no such command.
+/// The command that reruns one job. Empty when the run stored no rerun command.
 std::vector<std::string> rerun_of(const Report& report, const JobReport& job);
 
 struct NextStep {
@@ -80,10 +80,10 @@ const char* log_title_of(const Outcome& outcome);
 /// The end of `shown_log_of`: at most this many lines, each printable.
 std::vector<std::string> log_end_of(const Outcome& outcome, std::size_t lines);
 
-/// No value unless it is known to have started.
+/// How long the attempt waited in the queue. No value unless it is known to have started.
 std::optional<std::chrono::seconds> queue_time_of(const Outcome& outcome);
 
-/// All that bounds a metric.
+/// A metric's fixed limits and baseline.
 struct Limits {
   std::optional<double> min{};
   std::optional<double> max{};

@@ -10,13 +10,13 @@
 
 namespace hpclaunch::report {
 
-/// For an element's content or a quoted attribute.
+/// Escapes text for an element's content or a quoted attribute.
 std::string escaped(std::string_view words);
 
 /// `<name>words</name>`, or nothing when there are no words.
 std::string element(const char* name, std::string_view words);
 
-/// The style sheet gives each verdict a sign and a colour.
+/// A label with the verdict's sign and colour, which come from the style sheet.
 std::string badge(std::string_view verdict, std::string_view words);
 
 /// Labels and their texts; those with no text are left out.
@@ -27,11 +27,11 @@ std::string section(const char* title, std::string_view html);
 
 struct Cell {
   std::string html{};
-  /// What it sorts by, if not by its text.
+  /// The sort key. With no value, the cell sorts by its text.
   std::optional<double> order{};
 };
 
-/// One that can be sorted, and filtered by text and by verdict.
+/// An HTML table that the reader can sort, and filter by text and by verdict.
 class Table {
  public:
   /// `what` names the rows: `jobs`.

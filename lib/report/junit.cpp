@@ -101,8 +101,8 @@ class JunitFile {
     double seconds = 0;
   };
 
-  /// Keeps both ends of a long text. GitLab and Jenkins take `[[ATTACHMENT|PATH]]` for an order to
-  /// publish that file.
+  /// Sets an element's text, and keeps only both ends of a long one. Breaks up
+  /// `[[ATTACHMENT|PATH]]`, which would make GitLab and Jenkins publish that file.
   static void set_text(pugi::xml_node element, std::string_view content) {
     constexpr std::size_t kept = 16 << 10;
     const auto clean = text::printable(content.size() <= 2 * kept
@@ -163,7 +163,7 @@ std::string hpclaunch::to_junit(const Report& report, const std::vector<Artifact
   const bool has_no_verdict = report.exit_code() == 3;
   for (const auto& job : report.jobs) {
     auto& test = jobs.emplace_back(case_for(job, report));
-    // Readers show a skipped case as green, and a file with no case too.
+    // CI systems show skipped cases as green, so a required job that never ran must be an error.
     if (has_no_verdict && test.result == verdict::CaseResult::skipped && !job.allow_failure)
       test.result = verdict::CaseResult::error;
   }

@@ -1,5 +1,5 @@
-// The user's text goes only into code spans and fences. A backslash would not do: GitHub and GitLab
-// find mentions, references and links after they have removed it.
+// The Markdown report. The user's text goes only into code spans and fences. Escaping with
+// backslashes is not enough: GitHub and GitLab look for mentions and links after they remove those.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -20,7 +20,7 @@ namespace {
 constexpr std::size_t markdown_budget = 59'000;
 constexpr std::size_t most_markdown_rows = 100;
 
-/// More backticks than stand together in `content`.
+/// A fence for `content`: more backticks than any run of them inside it.
 std::string backticks_around(std::string_view content, std::size_t least) {
   std::size_t run = 0;
   for (const char c : content) {

@@ -1,4 +1,4 @@
-// The page of a search for bad nodes. Only its tables' sorting and filtering need a script.
+// The HTML report of a node check. It needs JavaScript only to sort and filter its tables.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -24,7 +24,7 @@ struct Leaf {
   std::vector<const NodeResult*> nodes{};
 };
 
-/// In the order in which they first appear.
+/// Groups the nodes by leaf switch, in the order in which the switches first appear.
 std::vector<Leaf> leaves_of(const NodeReport& report) {
   std::vector<Leaf> leaves;
   std::map<std::string, std::size_t> places;
@@ -36,12 +36,12 @@ std::vector<Leaf> leaves_of(const NodeReport& report) {
   return leaves;
 }
 
-std::string figures_of(const std::map<std::string, double>& metrics) {
-  std::vector<std::string> figures;
-  figures.reserve(metrics.size());
+std::string describe_metrics(const std::map<std::string, double>& metrics) {
+  std::vector<std::string> parts;
+  parts.reserve(metrics.size());
   for (const auto& [name, value] : text::in_natural_order(metrics))
-    figures.push_back(fmt::format("{} {} GB/s", name, text::rounded(value)));
-  return text::join(figures, ", ");
+    parts.push_back(fmt::format("{} {} GB/s", name, text::rounded(value)));
+  return text::join(parts, ", ");
 }
 
 std::string node_headline(const NodeReport& report) {
@@ -196,7 +196,7 @@ class Ring {
     const char* shape = node.verdict == NodeVerdict::healthy ? R"(<circle r="3.5"/>)"
                         : is_bad(node.verdict) ? R"(<path class="cross" d="M-4-4 4 4M-4 4 4-4"/>)"
                                                : R"(<circle class="hollow" r="3.5"/>)";
-    // Names differ at their ends.
+    // A long name loses its start, since node names differ at their ends.
     auto name = text::one_line(node.name);
     if (text::columns(name) > 11)
       name.replace(0, text::first_columns(name, text::columns(name) - 9).size(), "\u2026");
@@ -216,12 +216,12 @@ class Ring {
 };
 
 std::string nodes_html(const NodeReport& report) {
-  std::set<std::string, text::NaturalOrder> figures;
+  std::set<std::string, text::NaturalOrder> metric_names;
   for (const auto& node : report.nodes) {
-    for (const auto& entry : node.metrics) figures.insert(entry.first);
+    for (const auto& entry : node.metrics) metric_names.insert(entry.first);
   }
   std::vector<std::string> headings{"Node", "Verdict", "Switch"};
-  for (const auto& name : figures) headings.push_back(name + " (GB/s)");
+  for (const auto& name : metric_names) headings.push_back(name + " (GB/s)");
   headings.emplace_back("Reason");
   Table table("nodes", headings);
   for (const auto& node : report.nodes) {
@@ -231,7 +231,7 @@ std::string nodes_html(const NodeReport& report) {
                                                       : node.verdict == NodeVerdict::healthy ? 2
                                                                                              : 1},
                             {escaped(node.leaf_switch)}};
-    for (const auto& name : figures) {
+    for (const auto& name : metric_names) {
       const auto found = node.metrics.find(name);
       cells.push_back(
           found == node.metrics.end() ? Cell{} : Cell{text::rounded(found->second), found->second});
@@ -245,8 +245,9 @@ std::string nodes_html(const NodeReport& report) {
 std::string types_html(const NodeReport& report) {
   std::string html;
   for (const auto& type : report.types) {
-    html += element("h3", type.name) +
-            fact_list({{"a good one gives", figures_of(type.metrics)}, {"method", type.method}});
+    html +=
+        element("h3", type.name) +
+        fact_list({{"a good one gives", describe_metrics(type.metrics)}, {"method", type.method}});
   }
   return html;
 }
@@ -254,7 +255,7 @@ std::string types_html(const NodeReport& report) {
 std::string tests_html(const NodeReport& report) {
   Table table("tests", {"Nodes", "Verdict", "Round", "Result"});
   for (const auto& test : report.tests) {
-    std::vector<std::string> result{test.reason, figures_of(test.metrics)};
+    std::vector<std::string> result{test.reason, describe_metrics(test.metrics)};
     if (test.verdict != Verdict::passed && !test.log.empty()) result.push_back("log: " + test.log);
     std::erase(result, "");
     const auto verdict = to_string(test.verdict);

@@ -71,8 +71,8 @@ std::string job_gauges(const Report& report, const std::string& place) {
   Gauge queued("job_queue_seconds", "How long its last attempt waited in the queue.");
   Gauge elapsed("job_duration_seconds", "How long its last attempt ran.");
   Gauge suspect("job_suspect_node", "A node that was blamed for its last attempt.");
-  Gauge figure("job_metric", "A figure that the job measured, in that metric's own unit.");
-  Gauge limit("job_metric_limit", "A min, max, baseline or baseline_limit of a figure.");
+  Gauge measured("job_metric", "A value that the job measured, in that metric's own unit.");
+  Gauge limit("job_metric_limit", "A min, max, baseline or baseline_limit of a metric.");
   for (const auto& job : report.jobs) {
     const auto& outcome = job.outcome();
     const auto labels = place + "," + label_pair("job_name", job.name);
@@ -87,7 +87,7 @@ std::string job_gauges(const Report& report, const std::string& place) {
       suspect.set(labels + "," + label_pair("node", node), 1);
     for (const auto& [metric, value] : outcome.metrics) {
       const auto named = labels + "," + label_pair("metric", metric);
-      figure.set(
+      measured.set(
           fmt::format("{},{},emulated=\"{}\",drill=\"{}\"", named,
                       label_pair("backend", outcome.backend), outcome.emulated, outcome.drill),
           value);
@@ -99,7 +99,7 @@ std::string job_gauges(const Report& report, const std::string& place) {
     }
   }
   return passed.text() + verdict.text() + attempts.text() + queued.text() + elapsed.text() +
-         suspect.text() + figure.text() + limit.text();
+         suspect.text() + measured.text() + limit.text();
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
-// To keep the page small, texts that jobs share are stored once and given by number, and a series
-// is one text of numbers with spaces between them, in which a gap is empty.
+// To keep the page small, a string that jobs share is stored once and referred to by index. A
+// series is one string of numbers separated by spaces, with an empty field for a missing value.
 #include "report/run_data.hpp"
 
 #include <fmt/format.h>
@@ -24,7 +24,7 @@ namespace {
 
 std::string in_script(const Json& json) { return text::replace_all(json.dump(), "<", "\\u003c"); }
 
-std::string figure(std::optional<double> value) {
+std::string number_text(std::optional<double> value) {
   return value && std::isfinite(*value) ? text::format_figure(*value) : "";
 }
 
@@ -42,7 +42,8 @@ std::optional<double> value_in(const std::map<std::string, double>& metrics,
   return found == metrics.end() ? std::nullopt : std::optional(found->second);
 }
 
-/// Those with limits first, then a workload's main ones. Of single sizes, only those with limits.
+/// The metrics with limits first, then a workload's main ones. A per-size metric needs a limit to
+/// be shown.
 std::vector<std::string> metrics_to_show(const JobReport& job, const JobHistory* past) {
   std::set<std::string, text::NaturalOrder> names;
   const auto take = [&](const std::map<std::string, double>& metrics) {
@@ -85,7 +86,7 @@ class RunData {
     if (!whole) names.resize(std::min(names.size(), main_metrics));
     for (const auto& name : names) entry["metrics"].push_back(metric_of(job, name, past));
     if (past != nullptr && !past->points.empty()) add_nights(*past, entry);
-    add_figures(outcome, entry);
+    add_charts(outcome, entry);
     auto log = log_end_of(outcome, whole ? SIZE_MAX : 2);
     for (auto& line : log) line = text::shorten(line, whole ? SIZE_MAX : 100);
     if (!log.empty()) entry["log"] = text::join(log, "\n");
@@ -93,7 +94,7 @@ class RunData {
     return in_script(entry);
   }
 
-  /// Call it after the entries, which refer to it.
+  /// The table of shared strings. Call this after the entries are made, since they add to it.
   [[nodiscard]] std::string shared() const {
     return in_script(
         {{"rerun", text::printable(text::shell_join(report_.rerun_command))}, {"texts", texts_}});
@@ -106,7 +107,8 @@ class RunData {
     return found->second;
   }
 
-  /// Seconds from the run's creation to the submission and the start, and those that it ran.
+  /// For each attempt, in seconds: its submission and start, from the run's creation, and its run
+  /// time.
   Json attempts_of(const JobReport& job) {
     const auto offset = [&](const auto& time) {
       return time ? Json(std::chrono::floor<std::chrono::seconds>(*time - report_.created).count())
@@ -121,7 +123,7 @@ class RunData {
     return attempts;
   }
 
-  /// Each is a label, then the pieces of its text.
+  /// The job's facts. Each is a label, then the pieces of its text.
   Json facts_of(const JobReport& job) {
     const auto& outcome = job.outcome();
     std::vector<std::string> versions;
@@ -147,16 +149,17 @@ class RunData {
     return facts;
   }
 
-  /// Its name and unit; its value and limits in this run; its values over the nights.
+  /// A metric's name and unit, its value and limits in this run, and its values in earlier runs.
   Json metric_of(const JobReport& job, const std::string& name, const JobHistory* past) {
     const auto limits = limits_of(job, name);
     const std::vector now{value_in(job.outcome().metrics, name), limits.min, limits.max,
                           limits.baseline, limits.baseline_limit};
     const auto then = [&](const HistoryPoint& point) {
-      return figure(value_in(point.metrics, name));
+      return number_text(value_in(point.metrics, name));
     };
     return Json::array({shared_text(name), shared_text(std::string(unit_of(name))),
-                        series(now, figure), past == nullptr ? "" : series(past->points, then)});
+                        series(now, number_text),
+                        past == nullptr ? "" : series(past->points, then)});
   }
 
   void add_nights(const JobHistory& past, Json& entry) {
@@ -174,15 +177,15 @@ class RunData {
     }));
   }
 
-  void add_figures(const Outcome& outcome, Json& entry) {
+  void add_charts(const Outcome& outcome, Json& entry) {
     if (const auto& sizes = outcome.sizes; !sizes.empty()) {
       entry["sizes"] = {
           shared_text(series(sizes, [](const auto& size) { return std::to_string(size.bytes); })),
-          series(sizes, [](const auto& size) { return figure(size.busbw); }),
-          series(sizes, [](const auto& size) { return figure(size.algbw); })};
+          series(sizes, [](const auto& size) { return number_text(size.busbw); }),
+          series(sizes, [](const auto& size) { return number_text(size.algbw); })};
     }
     for (const auto& [name, ms] : outcome.phases)
-      entry["phases"].push_back({shared_text(name), figure(ms)});
+      entry["phases"].push_back({shared_text(name), number_text(ms)});
   }
 
   const Report& report_;

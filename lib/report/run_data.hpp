@@ -9,8 +9,8 @@
 
 namespace hpclaunch::report {
 
-/// `jobs` are in the table's order. The first get all their details, for as long as the whole stays
-/// within `room` bytes; the rest get their main trends and a few lines of log, or at worst only
+/// `jobs` are in the table's order. The first jobs get all their details, while the result fits in
+/// `room` bytes. The rest get their main trends and a few log lines or, if those do not fit, only
 /// their facts.
 std::string run_data(const Report& report, const History& history,
                      const std::vector<const JobReport*>& jobs, std::size_t room);

@@ -56,7 +56,8 @@ class Summary {
             outcome.verdict};
   }
 
-  /// Of a long run, only those that are still going: the rest are in the groups or have passed.
+  /// The table's rows. A run with many jobs lists only unfinished ones, since the groups below show
+  /// its failures.
   [[nodiscard]] std::vector<TableRow> rows() const {
     std::vector<TableRow> rows{{{"JOB", "VERDICT", "NODES", "TIME", "RESULT"}}};
     if (options_.full || report_.jobs.size() <= most_summary_rows) {
@@ -109,7 +110,7 @@ class Summary {
 
   void add_log_line(std::string line) {
     const auto room = width_ - 6;
-    // Its columns cannot stay aligned anyway.
+    // A line that must wrap loses its alignment anyway, so squeeze its runs of spaces.
     if (text::columns(line) > room) {
       const auto are_spaces = [](char a, char b) { return a == ' ' && b == ' '; };
       line.erase(std::unique(line.begin(), line.end(), are_spaces), line.end());
@@ -118,7 +119,7 @@ class Summary {
       out_ += fmt::format("    |{}{}\n", piece.empty() ? "" : " ", piece);
   }
 
-  /// In one piece where that can be done, so that a double click takes it.
+  /// Keeps the path on one line if it fits, so that a double click selects it.
   void add_log_path(const std::string& path) {
     constexpr std::string_view label = "    log:   ";
     const auto size = text::columns(path);

@@ -203,7 +203,7 @@ Run Run::open_or_create(const std::vector<Candidate>& candidates, const std::str
     history::Archive archive(*home.remote, *home.cluster,
                              {.stop = options.stop,
                               .on_unreadable = history::ignore_unreadable,
-                              .patience = home.cluster->reconnect_for});
+                              .reconnect_for = home.cluster->reconnect_for});
     history::place_in_history(wanted, {options.older_commit, options.is_ancestor_of}, archive);
     space.retry([&] {
       home.with_root(

@@ -27,7 +27,8 @@ std::optional<std::size_t> find_open_quote(std::string_view text, std::size_t fr
 
 }  // namespace
 
-// yaml-cpp accepts an unclosed quote when the text ends in a line break, so it never does.
+// yaml-cpp accepts an unclosed quote if the text ends in a line break, so end the text with a
+// comment.
 YamlSource::YamlSource(const std::string& text, std::string file)
     : text_(text + (text.ends_with('\n') ? "#" : "\n#")), file_(std::move(file)) {}
 
@@ -63,7 +64,7 @@ Diagnostic explain_syntax_error(const YAML::Exception& error, std::string_view t
     return {.where = location_in(file, text, *quote),
             .message = "this quote is not closed; add the closing one"};
   }
-  // Both come with text that was pasted from a web page.
+  // No-break spaces and Markdown fences come with text that was pasted from a web page.
   if (const auto space = std::min(text.find(":\u00a0"), text.find("\n\u00a0")); space <= offset) {
     return {.where = location_in(file, text, space + 1),
             .message = "this is a no-break space; replace it with a plain one"};

@@ -1,4 +1,4 @@
-// A file's text on its way into yaml-cpp, and yaml-cpp's errors on their way out.
+// Feeds a file's text to yaml-cpp, and turns yaml-cpp's errors into messages with a fix.
 #pragma once
 
 #include <yaml-cpp/exceptions.h>
@@ -10,8 +10,9 @@
 
 namespace hpclaunch::suite {
 
-/// yaml-cpp keeps every token of a [ or { in memory until it knows whether that is a key, and
-/// reports no value meanwhile. So this throws `InputError` when it reads too far past the last one.
+/// A stream buffer that bounds yaml-cpp's memory. yaml-cpp holds every token of a [ or { until it
+/// knows whether that is a key, and reports no value meanwhile. This throws `InputError` when it
+/// reads too far past the last value that was reported.
 class YamlSource : public std::streambuf {
  public:
   YamlSource(const std::string& text, std::string file);
@@ -29,7 +30,8 @@ class YamlSource : public std::streambuf {
   std::size_t signs_ahead_ = 0;
 };
 
-/// With the likely cause and its fix. `last_read` is the offset of the last good value.
+/// Describes a syntax error, with its likely cause and fix. `last_read` is the offset of the last
+/// good value.
 Diagnostic explain_syntax_error(const YAML::Exception& error, std::string_view text,
                                 std::size_t last_read, const std::string& file);
 

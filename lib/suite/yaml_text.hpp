@@ -1,11 +1,12 @@
-// Text as YAML reads it.
+// Quotes text for the YAML files that hpclaunch writes.
 #pragma once
 
 #include <string>
 
 namespace hpclaunch::suite {
 
-/// Bare only where every YAML reader would take it for this text.
+/// Returns `value` unquoted if every YAML reader would read it back unchanged, and otherwise in
+/// double quotes. `in_brackets` is for an item of a `[...]` list.
 std::string yaml_scalar(const std::string& value, bool in_brackets = false);
 
 }  // namespace hpclaunch::suite

@@ -27,27 +27,27 @@ class Series {
     return level * (1 + noise_ * radius * std::cos(2 * std::numbers::pi * uniform()));
   }
 
-  [[nodiscard]] bool would_miss(double figure) const { return misses(figure, baseline, limit_); }
+  [[nodiscard]] bool would_miss(double value) const { return misses(value, baseline, limit_); }
 
   /// Whether all the nights passed.
   bool run(double level, int nights = 1) {
     bool passed = true;
     for (int night = 0; night < nights; ++night) {
-      const double figure = draw(level);
-      passed = passed && !would_miss(figure);
-      if (would_miss(figure)) continue;
-      history::add_figure(track, figure, limit_);
-      baseline = history::baseline_of(track, limit_);
+      const double value = draw(level);
+      passed = passed && !would_miss(value);
+      if (would_miss(value)) continue;
+      history::add_value(state, value, limit_);
+      baseline = history::baseline_of(state, limit_);
     }
     return passed;
   }
 
-  void accept(double figure) {
-    history::accept_figure(track, figure, 1);
-    baseline = history::baseline_of(track, limit_);
+  void accept(double value) {
+    history::accept_value(state, value, 1);
+    baseline = history::baseline_of(state, limit_);
   }
 
-  BaselineState track;
+  BaselineState state;
   Baseline baseline;
 
  private:
@@ -134,26 +134,26 @@ TEST(Band, ALastingImprovementRaisesItAndAFreakDoesNot) {
 }
 
 TEST(Band, TheBetterOfTheFirstRunsSetIt) {
-  const auto level_after = [](const std::vector<double>& figures, HistoryLimit::Better better) {
-    BaselineState track;
-    for (const double figure : figures) history::add_figure(track, figure, {better});
-    return history::baseline_of(track, {better}).value.value_or(0);
+  const auto level_after = [](const std::vector<double>& values, HistoryLimit::Better better) {
+    BaselineState state;
+    for (const double value : values) history::add_value(state, value, {better});
+    return history::baseline_of(state, {better}).value.value_or(0);
   };
   using enum HistoryLimit::Better;
-  for (const std::vector<double>& figures : {std::vector<double>{101, 99, 71, 69, 70},
-                                             {100, 70, 70, 70, 70},
-                                             {100, 100, 92, 92, 92},
-                                             {100, 70, 100, 70, 70},
-                                             {100, 100, 100, 90, 90},
-                                             {100, 300, 100, 100, 100},
-                                             {70, 70, 100, 100, 100}})
-    EXPECT_NEAR(level_after(figures, higher), 100, 0.1) << testing::PrintToString(figures);
+  for (const std::vector<double>& values : {std::vector<double>{101, 99, 71, 69, 70},
+                                            {100, 70, 70, 70, 70},
+                                            {100, 100, 92, 92, 92},
+                                            {100, 70, 100, 70, 70},
+                                            {100, 100, 100, 90, 90},
+                                            {100, 300, 100, 100, 100},
+                                            {70, 70, 100, 100, 100}})
+    EXPECT_NEAR(level_after(values, higher), 100, 0.1) << testing::PrintToString(values);
   EXPECT_NEAR(level_after({100, 100, 130, 130, 130}, lower), 100, 0.1);
   EXPECT_NEAR(level_after({100, 100, 130, 130, 130}, neither), 100, 0.1);
   EXPECT_EQ(level_after({0, 0, 5, 5, 5}, lower), 0);
 }
 
-TEST(Band, AnAcceptedFigureIsJudgedAgainstAtOnce) {
+TEST(Band, AnAcceptedValueIsJudgedAgainstAtOnce) {
   Series series(0.02);
   series.run(100, 30);
   series.accept(50);
@@ -164,7 +164,7 @@ TEST(Band, AnAcceptedFigureIsJudgedAgainstAtOnce) {
   EXPECT_TRUE(fresh.would_miss(45));
 }
 
-TEST(Band, TakesADirectionAToleranceAndAnyFigure) {
+TEST(Band, TakesADirectionAToleranceAndAnyValue) {
   Series latency(0, 1, {HistoryLimit::Better::lower, 20});
   latency.run(10, 5);
   EXPECT_EQ(latency.baseline.limit, 12);

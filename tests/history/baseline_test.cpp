@@ -42,7 +42,7 @@ TEST_F(Baselines, ARegressionNamesItsFirstRunUntilItIsAccepted) {
   EXPECT_THAT(rates({90, 81}).reason, HasSubstr("first bad run n16"));
 }
 
-TEST_F(Baselines, OnlyFiguresOfAJobThatEndedWellCountOrCanBeAccepted) {
+TEST_F(Baselines, OnlyValuesOfAJobThatEndedWellCountOrCanBeAccepted) {
   rates(steady);
   night({{"train", {{{"rate", 50}}, 1}}});
   EXPECT_THAT(error_of([&] { open("n6").accept({"train"}); }), HasSubstr("its verdict is failed"));
@@ -80,7 +80,7 @@ TEST_F(Baselines, DrillsAndEmulatedResultsNeitherFeedNorMeetOne) {
   };
   // Runs from before the job had a baseline count too.
   suite = "name: s\njobs: {a: {workload: allreduce}}";
-  for (const double figure : steady) measure(figure);
+  for (const double value : steady) measure(value);
   suite = job + "{baseline: history}}}}";
   const auto emulated = measure(1, R"("emulated": true,)");
   EXPECT_EQ(emulated.verdict, Verdict::passed);
@@ -135,7 +135,7 @@ TEST_F(Baselines, ANightReadsNoMoreAsTheRunsAddUp) {
   const auto early = cost_after(4);
   const auto late = cost_after(25);
   EXPECT_EQ(late.first, early.first);
-  // A run more costs its name, and a figure in two lists of bounded length.
+  // A run more costs its name, and a value in two lists of bounded length.
   EXPECT_LT(late.second, early.second + 26 * std::size_t{100});
 }
 

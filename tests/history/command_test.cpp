@@ -65,8 +65,8 @@ TEST(HistoryCommands, OnlyTheMainLinesNewCommitsMakeHistory) {
 defaults: {command: 'echo $V', metrics: {sec_per_iter: '^([0-9]+)$'}, expect: {sec_per_iter: {baseline: history}}}
 jobs: {j10: {}, j2: {}}
 )");
-  const auto run = [&](int figure, Words flags, const Words& from_ci = {}) {
-    flags.insert(flags.begin(), {"submit", suite, "--var", fmt::format("V={}", figure)});
+  const auto run = [&](int value, Words flags, const Words& from_ci = {}) {
+    flags.insert(flags.begin(), {"submit", suite, "--var", fmt::format("V={}", value)});
     return site.run(flags, from_ci);
   };
   site.sh(

@@ -61,10 +61,10 @@ Report Nights::finish(const std::string& run, const std::map<std::string, Deed>&
   return store::run_report(state, stored);
 }
 
-Outcome Nights::rates(const std::vector<double>& figures) {
+Outcome Nights::rates(const std::vector<double>& values) {
   Outcome last;
-  for (const double figure : figures)
-    last = night({{"train", {{{"rate", figure}}}}}).jobs.front().outcome();
+  for (const double value : values)
+    last = night({{"train", {{{"rate", value}}}}}).jobs.front().outcome();
   return last;
 }
 

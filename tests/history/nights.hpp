@@ -41,7 +41,7 @@ class Nights : public Files {
   Report finish(const std::string& run, const std::map<std::string, Deed>& deeds);
   Report night(const std::map<std::string, Deed>& deeds) { return finish(begin().name(), deeds); }
   /// A night for each rate of the job `train`. Gives the last outcome.
-  Outcome rates(const std::vector<double>& figures);
+  Outcome rates(const std::vector<double>& values);
 
   [[nodiscard]] hpclaunch::Run open(const std::string& run) const {
     return hpclaunch::Run::open({site}, run);

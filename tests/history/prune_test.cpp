@@ -31,9 +31,9 @@ class Prune : public Nights {
   std::vector<PrunedRun> pruned;
 };
 
-TEST_F(Prune, RemovesLogsAndArtifactsAndKeepsTheFigures) {
+TEST_F(Prune, RemovesLogsAndArtifactsAndKeepsTheValues) {
   rates(steady);
-  const auto figures = to_json(job_history({site}, "train"));
+  const auto values = to_json(job_history({site}, "train"));
   remove_caches();
   const auto files = all_files();
   EXPECT_THAT(prune({site}, {.older_than = 1h, .dry_run = true}), IsEmpty());
@@ -46,7 +46,7 @@ TEST_F(Prune, RemovesLogsAndArtifactsAndKeepsTheFigures) {
   EXPECT_EQ(pruned.front().bytes, 10);
   EXPECT_THAT(prune({site}, {.older_than = 0s}), IsEmpty());
   remove_caches();
-  EXPECT_EQ(to_json(job_history({site}, "train")), figures);
+  EXPECT_EQ(to_json(job_history({site}, "train")), values);
   EXPECT_TRUE(list_runs({site}).front().pruned);
   EXPECT_EQ(rates({90}).verdict, Verdict::slow);
   EXPECT_THAT(error_of([&] { open("n1").read_log("train", [](auto /*piece*/) {}); }),

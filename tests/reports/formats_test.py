@@ -42,7 +42,7 @@ class EveryFormat(unittest.TestCase):
             text = read(f"awkward.{kind}").replace("\r\n", "\n")
             self.assertNotRegex(text, "[\0-\x08\x0b-\x1f\x7f-\x9f\u202e\uffff]", kind)
 
-    def test_marks_emulated_figures(self) -> None:
+    def test_marks_emulated_metrics(self) -> None:
         for kind in ("txt", "md", "html"):
             self.assertIn("Emulated", read(f"awkward.{kind}"), kind)
             self.assertNotIn("Emulated", read(f"night.{kind}"), kind)
@@ -85,7 +85,7 @@ class Summary(unittest.TestCase):
             "since: this run; last passed in nightly-2030-01-30",
             "since: nightly-2030-01-29 (commit 8ff34739); last passed in nightly-2030-01-28",
             "Flaky: unit",
-            "no figures (nccl)",
+            "no metrics (nccl)",
             "n11 (4 of its 9 jobs)",
             "hpclaunch accept nightly-2030-01-31 --cluster east",
         ):

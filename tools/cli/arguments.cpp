@@ -32,7 +32,7 @@ std::vector<po::option> tokenize(const std::map<std::string, Option>& known,
     const auto names = option.letter != 0 ? fmt::format("{},{}", name, option.letter) : name;
     description.add_options()(names.c_str(), new po::untyped_value(option.value == nullptr), "");
   }
-  // With guessing, a flag added later would change what an abbreviation means.
+  // Abbreviated flags are refused, since a flag added later could change their meaning.
   constexpr int style =
       po::command_line_style::default_style & ~po::command_line_style::allow_guessing;
   try {
@@ -133,7 +133,7 @@ Arguments parse_arguments(const Subcommand& command, const std::vector<std::stri
 
 Arguments salvage_arguments(const Subcommand& command, const std::vector<std::string>& words) {
   Arguments arguments;
-  // They may be the values of options that are not known, so they come last.
+  // Words after an unknown option may be its value, so they go last among the positional words.
   std::vector<std::string> doubtful;
   const auto known = options_of(command);
   const auto dashes = std::find(words.begin(), words.end(), "--");

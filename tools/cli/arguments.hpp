@@ -1,4 +1,4 @@
-// The table that describes a command, and the arguments read against it.
+// The table that describes a command's options, and the parser that reads arguments by it.
 #pragma once
 
 #include <chrono>
@@ -31,7 +31,7 @@ struct Arguments {
   std::vector<std::string> positional;
   /// What follows `--`.
   std::vector<std::string> trailing;
-  /// The `cluster` options are the site's, and were not typed.
+  /// The `cluster` options come from a site launcher's defaults, and not from the user.
   bool has_default_clusters = false;
 
   [[nodiscard]] bool has(std::string_view name) const;
@@ -63,19 +63,22 @@ struct Subcommand {
   int (*run)(const Arguments&, Session&);
   /// Whether `--` starts a command line of the user's, and not more positional words.
   bool takes_trailing = false;
-  /// Called when the command throws, even for its own flags, so that no earlier report stays.
+  /// Called when the command throws, even over a bad flag. It replaces the report files, so that an
+  /// earlier pass does not stay in them.
   void (*report_trouble)(const Arguments&, Session&, const Trouble&) = nullptr;
-  /// How many words come before a command line of the user's that needs no `--`.
+  /// For a command such as `sandbox exec`, which takes a command line with no `--` before it: how
+  /// many of the words are ours.
   std::size_t (*count_own_words)(const std::vector<std::string>& words) = nullptr;
 };
 
 /// Throws `InputError`.
 Arguments parse_arguments(const Subcommand& command, const std::vector<std::string>& words);
 
-/// What can be made out of words that `parse_arguments` refuses.
+/// A best-effort parse that never throws, so that the report files are known even after a usage
+/// error.
 Arguments salvage_arguments(const Subcommand& command, const std::vector<std::string>& words);
 
-/// As it was called, so that a site's launcher speaks of itself.
+/// The name that the program was called by, so that a site's launcher uses its own in messages.
 std::string program_name();
 
 /// The option as words that `parse_arguments` reads back.

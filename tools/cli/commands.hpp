@@ -30,7 +30,7 @@ Subcommand manual_command();
 /// In the order of `--help`.
 std::vector<Subcommand> all_commands();
 
-/// The same as the first word, for those who type it as `submit` takes it.
+/// `--run NAME` in place of the positional RUN, to match `submit --run`.
 constexpr Option run_option{"run", "NAME", "the run; the same as RUN"};
 
 }  // namespace hpclaunch::cli

@@ -167,7 +167,7 @@ int run_cron(const Arguments& arguments, Session& session) {
     throw InputError(removing ? "name the suite file, or the entry with --entry"
                               : "name the suite file to run");
   }
-  // Today's changes say nothing of the jobs, and so of the secrets, that a later night needs.
+  // Check every job and its secrets: a later night may run jobs that today's changes do not select.
   auto any_night = arguments;
   std::erase_if(any_night.options, [](const auto& flag) { return flag.first == "changed-since"; });
   const auto candidates = removing && arguments.has("entry") ? std::vector<Candidate>{}
@@ -182,7 +182,7 @@ int run_cron(const Arguments& arguments, Session& session) {
   const auto before = table.read();
   const auto after = replace_entry(before, entry_tag(name), entry);
   if (removing && own_lines(after) == own_lines(before)) {
-    throw InputError(fmt::format("there is no entry {}; --list shows those there are", name));
+    throw InputError(fmt::format("there is no entry {}; --list shows the entries", name));
   }
   table.write(after);
   print_message(fmt::format("{} the entry {}", removing ? "removed" : "installed", name));
@@ -195,7 +195,7 @@ Subcommand cron_command() {
   const OptionGroup run_options{
       "Run",
       {{"run", "NAME", "the runs' name; {suite}-{date} when daily"},
-       {"supersede", "GROUP", "cancel last night's run instead of yielding to it"}}};
+       {"supersede", "GROUP", "cancel last night's run if it is unfinished"}}};
   return {"cron",
           "Print, install, list or remove the crontab line for a suite",
           {"cron SUITE [options]", "cron --list", "cron --remove --entry NAME"},

@@ -18,7 +18,7 @@ struct ScheduleField {
   const char* name;
   int least;
   int most;
-  /// Three letters for each value, from `least`.
+  /// The names of the values, such as months: three letters each, starting at `least`.
   std::string_view names;
 };
 
@@ -98,7 +98,8 @@ bool fires_at_most_daily(std::string_view schedule) {
 std::string escape_for_cron(std::string_view command) {
   std::string escaped;
   for (const char c : command) {
-    // Crons differ on a backslash before these two. An empty '' parts them, and means nothing.
+    // Crons disagree on a backslash before \ or %. An empty '' separates them, and the shell
+    // ignores it.
     if (escaped.ends_with('\\') && (c == '\\' || c == '%')) escaped += "''";
     if (c == '%') escaped += '\\';
     escaped += c;

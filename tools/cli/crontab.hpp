@@ -1,4 +1,4 @@
-// Crontab lines as text. Pure.
+// Builds and edits crontab text. Does no I/O.
 #pragma once
 
 #include <string>
@@ -6,7 +6,8 @@
 
 namespace hpclaunch::cli {
 
-/// Five fields or a name such as `@daily`, spaced plainly. Throws `InputError`.
+/// Checks a schedule of five fields, or a name such as `@daily`, and returns it with single spaces.
+/// Throws `InputError`.
 std::string checked_schedule(std::string_view schedule);
 
 /// The schedule for `HH:MM` every day. Throws `InputError`.
@@ -14,10 +15,11 @@ std::string daily_schedule(std::string_view time_of_day);
 
 bool fires_at_most_daily(std::string_view schedule);
 
-/// Shell text, quoted by `shell_quote`, as cron must be given it for the shell to get it unchanged.
+/// Escapes a command, whose words `shell_quote` has quoted, so that cron passes it to the shell
+/// unchanged.
 std::string escape_for_cron(std::string_view command);
 
-/// What each of an entry's lines ends in.
+/// The tag that ends each line of the named entry, by which it is found again.
 std::string entry_tag(std::string_view name);
 
 /// The table without the lines that end in `tag`, and with `entry` in their place or at the end.

@@ -31,7 +31,7 @@ void add_default_clusters(Arguments& arguments, const Subcommand& command,
     arguments.options.emplace_back("cluster", cluster);
 }
 
-/// Prints the error, and says how the program ends.
+/// Prints the error, and returns its message and exit code.
 Trouble announce(const std::exception& error, const Session& session) {
   if (const auto* mistakes = dynamic_cast<const InputError*>(&error)) {
     print_diagnostics(mistakes->diagnostics());
@@ -57,7 +57,7 @@ int run_command(const Subcommand& command, const std::vector<std::string>& words
     auto typed = parse_arguments(command, words);
     if (typed.has("help")) return write_to(stdout, help_for(command)) ? 0 : 3;
     add_default_clusters(typed, command, launcher);
-    // Cron's date is that of each night.
+    // `cron` leaves {date} in its line, to be expanded each night.
     arguments = command.name == std::string_view("cron") ? typed : with_date(typed);
     return command.run(arguments, session);
   } catch (const std::exception& error) {
@@ -86,7 +86,8 @@ int dispatch(std::vector<std::string> words, const Launcher& launcher, Session& 
   }
   const InputError error(
       fmt::format("there is no command \"{}\"; {}", name, text::suggest(name, names)));
-  // The flags for reports are the same in every command that has them.
+  // Replace the report files even for a mistyped command. Every command spells those flags as
+  // submit does.
   const auto submit = submit_command();
   const auto arguments = salvage_arguments(submit, {words.begin() + 1, words.end()});
   return end_in_trouble(error, submit, with_date(arguments), session);
@@ -104,7 +105,7 @@ std::vector<Subcommand> all_commands() {
 }
 
 int run(int argc, char** argv, const Launcher& launcher) {
-  // A closed pipe must not kill a launcher that has jobs to see to.
+  // A closed pipe must not kill the launcher while it still has jobs to follow or cancel.
   std::signal(SIGPIPE, SIG_IGN);
   const std::filesystem::path called = argc > 0 ? argv[0] : "hpclaunch";
   Session session(called.has_parent_path() ? std::filesystem::absolute(called).lexically_normal()

@@ -20,7 +20,7 @@ bool fetch_artifacts(Run& run, const Arguments& arguments, const std::stop_token
     run.fetch_artifacts(folder, {.on_event = show, .stop = stop});
     return true;
   } catch (const Error& error) {
-    print_message(std::string(error.what()) + "; wait tries the artifacts again");
+    print_message(std::string(error.what()) + "; run wait to try the artifacts again");
     return false;
   }
 }
@@ -69,7 +69,7 @@ int follow(Run& run, WaitOptions options, const Arguments& arguments, Session& s
   if (!trouble.empty()) {
     print_message(trouble);
     print_message("jobs of run " + run.name() +
-                  " may still be in the queue; wait picks them up, and cancel stops them");
+                  " may still be in the queue; run wait to follow them, or cancel to stop them");
   } else if (!arguments.has("quiet") && !is_terminal(stderr)) {
     write_to(stderr, "\n");
   }
@@ -83,7 +83,7 @@ int follow(Run& run, WaitOptions options, const Arguments& arguments, Session& s
   }
   if (!trouble.empty() && exit_code == 0) exit_code = 3;
   if (detach && trouble.empty()) {
-    // Its own work is to submit: a job that Slurm refused is its failure, and a verdict is not.
+    // With --detach, the exit code says only whether Slurm took the jobs, whatever their verdicts.
     const auto refused = [](const JobReport& job) {
       return job.outcome().verdict == Verdict::error && job.outcome().job_id.empty() &&
              !job.allow_failure;

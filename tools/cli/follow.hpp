@@ -13,7 +13,7 @@ OptionGroup report_options();
 /// Throws `InputError`, so call it before anything is submitted.
 WaitOptions wait_options_from(const Arguments& arguments);
 
-/// Copies them to the `--artifacts` folder. False when they could not all be brought back.
+/// Copies the run's artifacts to the `--artifacts` folder. False when some could not be copied.
 bool fetch_artifacts(Run& run, const Arguments& arguments, const std::stop_token& stop);
 
 /// Submits, waits unless `--detach` was given, and delivers the report. Returns the exit code.

@@ -132,7 +132,7 @@ void append(std::vector<std::string>& words, const std::vector<std::string>& mor
 OptionGroup cluster_options() {
   return {"Cluster",
           {{"cluster", "C", "a cluster file or name; several are tried in order", true, 'c'},
-           {"var", "NAME=VALUE", "set a variable, over the cluster's and the suite's", true}}};
+           {"var", "NAME=VALUE", "set a variable; overrides the cluster and the suite", true}}};
 }
 
 OptionGroup selection_options() {
@@ -143,7 +143,7 @@ OptionGroup selection_options() {
 }
 
 OptionGroup job_options() {
-  OptionGroup group{"Job keys, over those of the suite",
+  OptionGroup group{"Job keys, which override the suite's",
                     {{"name", "NAME", "the job's name, when there is no suite"}}};
   for (const auto& key : job_keys()) {
     const auto& [name, value, letter, entry_help] = key.flag;

@@ -23,14 +23,14 @@ std::vector<Cluster> clusters_from(const Arguments& arguments, Session& session)
 /// Throws `InputError` when several were typed. Of a site's default clusters, it is the first.
 Cluster only_cluster_from(const Arguments& arguments, Session& session);
 
-/// The job keys given as flags, over the cluster's defaults. It need have nothing to run.
+/// A job made from the flags, over the cluster's defaults. It may have nothing to run.
 Job job_from_flags(const Arguments& arguments, const Cluster& cluster);
 
 /// A plan for each cluster, from the suite file or from the flags alone. Prints the warnings, and
 /// sets the session's suite. When `--changed-since` selects nothing, the one plan has no job.
 std::vector<Candidate> candidates_from(const Arguments& arguments, Session& session);
 
-/// The names that these most likely have, even if their files have mistakes.
+/// Best guesses at the names, for an error report when the cluster or suite file does not load.
 std::string guess_cluster_name(const Arguments& arguments, const Session& session);
 std::string guess_suite_name(const Arguments& arguments);
 
@@ -42,10 +42,10 @@ std::vector<std::string> cluster_words(const Arguments& arguments,
 std::vector<std::string> rerun_words(const Arguments& arguments, const Session& session,
                                      const std::vector<Candidate>& candidates);
 
-/// The first word or `--run`; empty for the latest.
+/// The run's name, from the first positional word or `--run`. Empty for the latest run.
 std::string run_name_from(const Arguments& arguments);
 
-/// The run of that name. Starts catching signals.
+/// Opens the run that `run_name_from` names. Starts catching signals.
 Run open_run(const Arguments& arguments, Session& session);
 
 /// The run's jobs that match one of the globs, or all. Throws `InputError` for a glob that matches

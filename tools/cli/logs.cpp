@@ -14,7 +14,7 @@ namespace {
 /// Thrown to stop reading once nobody reads the output.
 struct ReaderGone {};
 
-/// Passes a log on byte for byte, except to a terminal, which a log must not be able to drive.
+/// Copies a log to standard output byte for byte. For a terminal, it removes control codes first.
 class LogPrinter {
  public:
   void print(std::string_view piece) {

@@ -65,8 +65,8 @@ bool write_stream(const fs::path& path, const std::string& text) {
   return std::fclose(file) == 0 && written;
 }
 
-/// The draft is on disk before it gets the name, and has the mode of the file that it replaces,
-/// or else `mode`.
+/// Writes and syncs a temporary file, then renames it over `target`. It keeps the mode of the file
+/// that it replaces, or else gets `mode`.
 bool replace_file(const fs::path& target, const std::string& text, std::optional<fs::perms> mode) {
   // Process ids repeat among the containers and hosts that share a folder.
   const auto draft =
@@ -86,7 +86,7 @@ bool replace_file(const fs::path& target, const std::string& text, std::optional
   return false;
 }
 
-/// Where links lead, so that a link stays one.
+/// Resolves symbolic links, so that writing replaces the file and not the link.
 fs::path real_path(fs::path path) {
   constexpr int most_links = 40;
   std::error_code error;
@@ -116,7 +116,7 @@ void write_with_mode(const fs::path& path, const std::string& text, std::optiona
     throw Error(fmt::format("cannot write {}: {}", path.string(), last_error()));
 }
 
-/// In a folder that cannot be changed, the file is emptied.
+/// Removes a report file, or empties it if its folder is read-only.
 void remove_report(const fs::path& path, Session& session) {
   std::error_code error;
   const auto real = real_path(path);
@@ -126,7 +126,7 @@ void remove_report(const fs::path& path, Session& session) {
   if (!fs::remove(real, error)) fs::resize_file(real, 0, error);
 }
 
-/// Says why when it fails, and leaves no earlier report there.
+/// On failure, prints the reason and removes the earlier report.
 bool write_report(const fs::path& path, const std::string& text, Session& session) {
   const auto mode = session.report_modes.find(real_path(path));
   try {
@@ -141,8 +141,8 @@ bool write_report(const fs::path& path, const std::string& text, Session& sessio
   }
 }
 
-/// The files of `--flag` that may be changed before the command is known to be right. A flag whose
-/// value was forgotten takes the next word, which may be the suite or a script.
+/// The files of `--flag` that are safe to overwrite before the command line is checked. A flag
+/// whose value was forgotten takes the next word, which may be the suite or a script.
 std::vector<std::string> safe_paths_of(const Arguments& arguments, const std::string& flag) {
   auto inputs = arguments.positional;
   for (const auto& [name, value] : arguments.options) {
@@ -160,8 +160,8 @@ std::vector<std::string> safe_paths_of(const Arguments& arguments, const std::st
   return paths;
 }
 
-/// Alerts read this file all the time, and a run that is under way must not set one off or end one.
-/// So a failure stays, and of a pass only the time stays, which the alert on age reads.
+/// Clears the Prometheus file for a new run, without raising or ending an alert. An earlier failure
+/// stays whole. Of an earlier pass only the start time stays, for the alert on the file's age.
 void withdraw_prometheus_file(const fs::path& path, Session& session) {
   if (std::error_code ignored; is_stream(path) || !fs::is_regular_file(path, ignored)) return;
   std::ifstream file(path);

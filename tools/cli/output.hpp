@@ -24,20 +24,21 @@ constexpr Option notify_option{"notify", "COMMAND", "run this with the JSON repo
 /// A flag for each format of a report, `--full` and `--quiet`.
 OptionGroup format_options();
 
-/// Throws `InputError` now for a file of those flags that could not be written later.
+/// Throws `InputError` if a report file could not be written. Call it before any work is done.
 void check_outputs(const Arguments& arguments);
 
-/// What reports draw on beside the run's own outcomes.
+/// What reports need besides the run's own outcomes.
 struct Background {
   History history{};
   std::vector<Artifact> test_files{};
   /// The test files could not be read.
   bool lacks_cases = false;
-  /// The node check that the report stands for, which has a summary and a page of its own.
+  /// Set when the report is of a node check, which has its own summary and HTML page.
   std::optional<NodeReport> check{};
 };
 
-/// As much as the flags call for. What cannot be read is said, and left out.
+/// Reads as much as the requested reports need. Anything that cannot be read gets a message, and is
+/// left out.
 Background read_background(Run& run, const Report& report, const Arguments& arguments,
                            const std::stop_token& stop);
 
@@ -50,19 +51,19 @@ int deliver(const Report& report, const Arguments& arguments, Session& session, 
 bool notify(const Arguments& arguments, const Report& report, const std::string& json,
             int exit_code, const std::string& error = {});
 
-/// Removes the report files of an earlier command, so that they do not outlast a launcher that is
-/// killed, or get among a job's `files`.
+/// Removes an earlier command's report files. Otherwise they would stay if this launcher is killed,
+/// or be sent along with a job's `files`.
 void withdraw_reports(const Arguments& arguments, Session& session);
 
-/// Puts the report of a run that has yet to end in their place.
+/// Replaces the report files with a report that says that the run is unfinished.
 void write_interim_reports(const Report& report, const Arguments& arguments, Session& session);
 
-/// Writes each file of `--flag` for a command that has no result. What cannot be written is
-/// removed.
+/// Writes `text` to each file of `--flag`, for a command that has no result. A file that cannot be
+/// written is removed.
 void write_stand_in(const Arguments& arguments, Session& session, const std::string& flag,
                     const std::string& text);
 
-/// A pipe or a device, which cannot be replaced.
+/// Whether the path is a pipe or a device, which cannot be replaced like a file.
 bool is_stream(const std::filesystem::path& path);
 
 /// Writes the error as a report in each format asked for, and runs `--notify`.

@@ -119,7 +119,7 @@ void Progress::replace_table(const std::string& text) {
 
 void Progress::draw() {
   const auto text = table();
-  // With wrapping off, wide characters cannot make a line take two rows.
+  // Turn the terminal's line wrapping off, so that a line never takes two rows.
   replace_table("\x1b[?7l" + text + "\x1b[?7h");
   session_.live_lines = static_cast<int>(std::count(text.begin(), text.end(), '\n'));
 }

@@ -7,10 +7,11 @@
 
 namespace hpclaunch::cli {
 
-/// With today's local date. Done once, so that a run that passes midnight keeps its files.
+/// Expands `{date}` to today's local date. Call it once, so that a run that passes midnight keeps
+/// its paths.
 Arguments with_date(Arguments arguments);
 
-/// Changes nothing for an empty name.
+/// Expands `{suite}`. Changes nothing when `suite` is empty.
 Arguments with_suite(Arguments arguments, const std::string& suite);
 
 bool has_placeholder(const std::string& path);

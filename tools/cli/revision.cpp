@@ -35,7 +35,7 @@ struct Checkout {
     return std::string(text::trim(result.out));
   }
 
-  /// Empty when the checkout lacks it.
+  /// The commit's full hash. Empty when the checkout does not have the commit.
   [[nodiscard]] std::string hash_of(const std::string& commit) const {
     if (commit.empty() || commit.starts_with('-')) return {};
     return ask({"rev-parse", "--verify", "--quiet", commit + "^{commit}"}).value_or("");
@@ -58,7 +58,8 @@ struct Checkout {
   }
 };
 
-/// Jenkins's git plug-in puts the remote's name in front, and GitHub the kind of reference.
+/// Strips the prefix from a branch name: Jenkins's git plug-in adds the remote, and GitHub adds
+/// `refs/heads/`.
 std::string plain_branch(std::string name) {
   for (const std::string_view prefix :
        {"refs/heads/", "refs/tags/", "refs/remotes/", "origin/", "upstream/"}) {
@@ -103,7 +104,8 @@ std::optional<std::string> merge_request_in_ci() {
   return std::nullopt;
 }
 
-/// GitHub has no variable for it. It is in the event's file, and schedules run only there.
+/// GitHub has no variable for the default branch, but the event file holds it. Scheduled workflows
+/// run only on that branch.
 std::string default_branch_on_github() {
   if (first_variable({"GITHUB_EVENT_NAME"}) == "schedule") return branch_in_ci();
   const auto path = first_variable({"GITHUB_EVENT_PATH"});
@@ -115,7 +117,7 @@ std::string default_branch_on_github() {
   }
 }
 
-/// Empty when nothing tells.
+/// The main branch's name, from the flag, CI or git. Empty when none of them gives it.
 std::string main_branch(const Arguments& arguments, const Checkout& checkout) {
   auto name = arguments.value("main-branch");
   if (name.empty())
@@ -153,7 +155,8 @@ bool is_unmerged(const std::string& hash, const std::vector<std::string>& mains,
               .empty();
 }
 
-/// Empty for the main line. `hash` and `head` are empty when the checkout lacks them.
+/// The branch name to store with the run; empty for the main line. `hash` and `head` are empty when
+/// the checkout lacks those commits.
 std::string branch_under_test(const Arguments& arguments, const Checkout& checkout,
                               const std::string& hash, const std::string& head) {
   const bool is_given = arguments.has("branch");
@@ -208,7 +211,7 @@ std::optional<std::chrono::system_clock::time_point> time_of_commit(const std::s
   return std::chrono::system_clock::from_time_t(timegm(&time) - offset);
 }
 
-/// The flags that choose jobs, in an order of their own.
+/// The flags that select jobs, sorted so that the same selection always gives the same text.
 std::string selection_in(const Arguments& arguments) {
   std::vector<std::string> words;
   for (const auto& [flag, value] : arguments.options) {
@@ -228,7 +231,7 @@ OptionGroup revision_options() {
            {"branch", "NAME", "the branch under test; by default CI's, or git's"},
            {"main-branch", "NAME", "the one branch whose runs make history"},
            {"older-commit", nullptr, "an older commit: keep the run out of history"},
-           {"newest-commit", nullptr, "history goes on from this commit, even if it is older"}}};
+           {"newest-commit", nullptr, "continue history from this commit, even if older"}}};
 }
 
 OpenOptions with_revision(OpenOptions options, const Arguments& arguments) {
@@ -243,7 +246,7 @@ OpenOptions with_revision(OpenOptions options, const Arguments& arguments) {
     options.commit = head;
   const auto hash =
       head.empty() || options.commit == head ? head : checkout.hash_of(options.commit);
-  // A name may stand for another commit tomorrow.
+  // Store the hash, since a branch or tag may point elsewhere tomorrow.
   if (!hash.empty() && !hash.starts_with(options.commit)) options.commit = hash;
 
   options.branch = branch_under_test(arguments, checkout, hash, head);

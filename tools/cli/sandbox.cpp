@@ -21,7 +21,7 @@
 namespace hpclaunch::cli {
 namespace {
 
-/// Beside this program, unless it is only on PATH.
+/// The folder of hpclaunch-workload: this program's own, or else where PATH finds it.
 std::filesystem::path default_workload_dir() {
   auto beside = own_path().parent_path();
   if (std::filesystem::exists(beside / "hpclaunch-workload")) return beside;
@@ -38,7 +38,8 @@ std::size_t count_sandbox_words(const std::vector<std::string>& words) {
   return std::min(static_cast<std::size_t>(action - words.begin()) + 2, words.size());
 }
 
-/// The command keeps the terminal, the signals and the exit status.
+/// Replaces this process with the command, which so gets the terminal, the signals and the exit
+/// status.
 [[noreturn]] void become(std::vector<std::string> argv) {
   std::vector<char*> pointers(argv.size() + 1);
   std::transform(argv.begin(), argv.end(), pointers.begin(),
@@ -78,7 +79,7 @@ int run_sandbox(const Arguments& arguments, Session& session) {
   if (action == "up" && !arguments.has("workload-dir"))
     argv.insert(argv.end(), {"--workload-dir", default_workload_dir()});
 
-  // Not cut short by a signal: the script must get to take down what it has started.
+  // Signals are caught and ignored here, so that the script can take down what it has started.
   session.catch_signals();
   const auto result = local_host()->run({.argv = argv, .timeout = std::chrono::minutes(5)});
   write_to(stdout, text::printable(result.out));
@@ -100,7 +101,7 @@ Subcommand sandbox_command() {
                             {{"nodes", "N", "how many nodes; 4 by default"},
                              {"accounting", nullptr, "also run slurmdbd and MariaDB"},
                              {"port", "BASE", "the first of its ports; free ones by default"},
-                             {"switches", "N", "deal the nodes to this many leaf switches"},
+                             {"switches", "N", "spread the nodes over this many leaf switches"},
                              {"workload-dir", "DIR", "the folder that holds hpclaunch-workload"},
                              {"slurm-prefix", "PREFIX", "another installation of Slurm"},
                              {"pyxis-prefix", "PREFIX", "an installation of pyxis and enroot"},
@@ -111,7 +112,7 @@ Subcommand sandbox_command() {
        {"rate", "MBIT", "the speed of a node's link; 100 by default"},
        {"uplink", "MBIT", "the speed of a leaf's uplink; that of all its nodes by default"},
        {"no-topology", nullptr, "do not tell Slurm of the switches"},
-       {"uneven", nullptr, "keep Open MPI's own TCP limits, which make figures uneven"},
+       {"uneven", nullptr, "keep Open MPI's own TCP limits, which make speeds uneven"},
        {"boot-script", "FILE", "run it as root on each host at every boot"}}};
   return {"sandbox",
           "Run real Slurm and sshd on this machine, to try suites on",

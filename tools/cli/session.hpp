@@ -15,23 +15,23 @@
 namespace hpclaunch::cli {
 
 struct Session {
-  /// The word that runs this program again.
+  /// The name or path to use for this program in commands that we print.
   std::string program;
   /// What the program is for, in a line.
   std::string summary;
-  /// The site's own, if any: a command that follows a run hands it each event.
+  /// A site launcher's hook, if any. It gets each event of a run that a command follows.
   EventHandler on_event;
-  /// The site's own, if any: it sees each cluster before a command does.
+  /// A site launcher's hook, if any. It may change each cluster before a command uses it.
   std::function<void(Cluster&)> prepare_cluster;
   /// Held while drawing on the terminal or asking at it.
   std::mutex terminal;
-  /// Lines of live table that stand below the cursor's last message.
+  /// How many lines the live progress table takes on the screen now.
   int live_lines = 0;
 
   /// The names of the suite and the first cluster that the command is about; empty until known.
   std::string suite;
   std::string cluster;
-  /// Of the earlier reports that the command has removed, for the files that take their place.
+  /// The modes of the report files that the command removed, for the files that replace them.
   std::map<std::filesystem::path, std::filesystem::perms> report_modes;
 
   explicit Session(std::string program_word) : program(std::move(program_word)) {}
@@ -44,7 +44,7 @@ struct Session {
   /// 128 plus the signal's number, once one has come.
   [[nodiscard]] std::optional<int> signal_exit_code() const;
 
-  /// Asks at the terminal; empty when there is none.
+  /// A function that asks the user at the terminal. Empty when there is no terminal.
   Prompt prompt();
 
  private:

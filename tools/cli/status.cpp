@@ -21,7 +21,7 @@ int run_status(const Arguments& typed, Session& session) {
 
 Subcommand status_command() {
   return {"status",
-          "Show how a run stands; the latest by default",
+          "Show the state of a run; the latest by default",
           {"status [RUN] [options]"},
           {"status --cluster east", "status nightly-2030-01-31 --cluster east --json -"},
           {cluster_options(),

@@ -33,7 +33,8 @@ int show_dry_run(const Candidate& candidate, const Arguments& arguments) {
   return 0;
 }
 
-/// The suite's copies in `--artifacts`, unless the command goes back to the run that left them.
+/// Removes the suite's earlier artifacts from `--artifacts`, unless this command continues the run
+/// that left them.
 void withdraw_artifacts(const Arguments& arguments, const Session& session) {
   if (!arguments.has("artifacts") || arguments.has("resume") || arguments.has("failed-in")) return;
   try {
@@ -44,7 +45,7 @@ void withdraw_artifacts(const Arguments& arguments, const Session& session) {
   }
 }
 
-/// Still a report, so that no reader of the files is left with last night's.
+/// Reports a run that could not be opened, so that last night's report files do not stay.
 int report_no_run(const std::vector<Candidate>& candidates, const std::string& why,
                   const Arguments& arguments, Session& session) {
   const auto interrupted = session.signal_exit_code();
@@ -66,11 +67,12 @@ void report_submit_trouble(const Arguments& arguments, Session& session, const T
   deliver_trouble(arguments, session, trouble);
 }
 
-/// Before the plan is made, since a job's `files` may hold these.
+/// Call this before making the plan, since a job's `files` could pick up the earlier results.
 void withdraw_earlier_results(const Arguments& arguments, Session& session) {
   session.suite = guess_suite_name(arguments);
   withdraw_reports(with_suite(arguments, session.suite), session);
-  // Parts of a suite may share a folder, in which each job's copies are replaced as it ends.
+  // Runs of different selections may share the folder. Each job's files are then replaced as it
+  // ends.
   if (!arguments.has("job") && !arguments.has("tag")) withdraw_artifacts(arguments, session);
 }
 
@@ -94,7 +96,7 @@ int run_submit(const Arguments& typed, Session& session) {
   if (typed.has("resume") && !typed.has("run")) throw InputError("--resume needs --run NAME");
   if (detach && (waiting.fail_fast || waiting.max_pending || waiting.deadline)) {
     throw InputError(
-        "--detach leaves nobody to give up on jobs; give --fail-fast, --max-pending and --deadline "
+        "--detach does not watch the jobs; give --fail-fast, --max-pending and --deadline "
         "to wait");
   }
   if (!typed.has("dry-run")) withdraw_earlier_results(typed, session);
@@ -153,7 +155,7 @@ Subcommand submit_command() {
        {"detach", nullptr, "submit, and do not wait"},
        {"dry-run", nullptr, "check everything, and connect to nothing"},
        {"supersede", "GROUP", "cancel the older unfinished runs of this group"},
-       {"no-overlap", nullptr, "refuse while an earlier run of the suite is going"}}};
+       {"no-overlap", nullptr, "refuse while an earlier run of the suite has jobs"}}};
   return {
       "submit",
       "Submit a suite or one job, wait for it, and report",

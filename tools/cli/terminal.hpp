@@ -16,9 +16,9 @@ namespace hpclaunch::cli {
 /// Writes and flushes. False when the reader is gone or the disk is full.
 bool write_to(std::FILE* stream, std::string_view text);
 
-/// A terminal that can move its cursor.
+/// Whether the stream is a terminal that can move its cursor.
 bool is_terminal(std::FILE* stream);
-/// A terminal, unless `NO_COLOR` is set.
+/// Whether the stream is such a terminal, and `NO_COLOR` is not set.
 bool has_colour(std::FILE* stream);
 
 struct TerminalSize {
@@ -33,7 +33,7 @@ using report::paint;
 using report::TableRow;
 
 void print_diagnostics(const std::vector<Diagnostic>& diagnostics);
-/// To standard error, after the program's name.
+/// Prints to standard error, after the program's name.
 void print_message(std::string_view message);
 
 }  // namespace hpclaunch::cli

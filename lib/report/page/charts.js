@@ -40,7 +40,7 @@ const label = (x, y, anchor, words, more = {}) => svg("text", { x, y, "text-anch
 const rule = (kind, x1, y1, x2, y2) => svg("line", { class: kind, x1, y1, x2, y2 });
 const key = (kind, words) => html("span", {}, svg("svg", { viewBox: "0 0 22 10" }, rule(kind, 0, 5, 22, 5)), words);
 
-/** Broken where a value is missing. */
+/** A line through the points, with a gap where a value is missing. */
 function curve(kind, points) {
   const steps = points.map(([x, y], i) =>
     known(y) ? `${i > 0 && known(points[i - 1][1]) ? "L" : "M"}${x} ${y}` : "");

@@ -37,7 +37,7 @@ function describeMetric(metric) {
   return [metric.name, withUnit(metric.value, metric.unit) + (bounds.length ? ` (${bounds.join(", ")})` : "")];
 }
 
-/** Filled when it is first opened. */
+/** A collapsed section, which is filled when it is first opened. */
 function fold(title, contents) {
   const details = html("details", {}, html("summary", {}, title));
   details.addEventListener("toggle", () => fill(details, {}, [contents()]), { once: true });
@@ -63,7 +63,7 @@ function card(i) {
     entry.log && html("samp", {}, entry.log),
     entry.select && data.shared.rerun && html("code", {}, `${data.shared.rerun} ${entry.select}`),
     trends.length > room && fold(`Other trends (${trends.length - room})`, () => charts(draw(trends.slice(room)))),
-    measured.length > 0 && fold(`Figures (${measured.length})`, () => factList(measured.map(describeMetric))),
+    measured.length > 0 && fold(`Metrics (${measured.length})`, () => factList(measured.map(describeMetric))),
     entry.cut && html("p", { class: "faint" }, `To keep this page small, ${entry.cut === 1
       ? "it has only this job's main trends and last lines of log"
       : "it has no charts and no log for this job"}.`));

@@ -12,8 +12,8 @@
 namespace hpclaunch::cli {
 namespace {
 
-/// A glob may also match jobs that have no baseline. Those are refused only when it matches no
-/// other.
+/// The jobs that `--job` matches and that have a baseline. If a glob matches none with a baseline,
+/// one of its jobs is passed on so that `Run::accept` says why.
 std::vector<std::string> jobs_to_accept(const Report& report, const Arguments& arguments) {
   if (!arguments.has("job")) return {};
   std::set<std::string> judged;
@@ -51,7 +51,7 @@ int run_accept(const Arguments& arguments, Session& session) {
 
 Subcommand accept_command() {
   return {"accept",
-          "Make a run's figures the baseline, after a deliberate change",
+          "Make a run's values the baseline, after a deliberate change",
           {"accept [RUN] [options]"},
           {"accept nightly-2030-01-31 --cluster east",
            "accept nightly-2030-01-31 --cluster east --job 'allreduce/*'"},

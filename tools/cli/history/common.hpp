@@ -15,8 +15,8 @@ constexpr Option json_document_option{"json", "FILE", "write it as JSON; - is st
 /// From `--suite` and `--last`. Unreadable runs are reported. Starts catching signals.
 HistoryOptions history_options_from(const Arguments& arguments, Session& session);
 
-/// Newest first, and only the main line's if it has any. A search for bad nodes counts only when
-/// its suite is asked for. Throws `InputError` when there is none.
+/// The runs of the latest suite, newest first, and only the main line's if it has any. Node checks
+/// count only when `--suite` names them. Throws `InputError` when there is no run.
 std::vector<RunSummary> runs_of_latest_suite(const std::vector<Cluster>& clusters,
                                              const HistoryOptions& options);
 
@@ -24,7 +24,7 @@ std::vector<RunSummary> runs_of_latest_suite(const std::vector<Cluster>& cluster
 void show(const Arguments& arguments, const std::function<std::string()>& json,
           const std::function<std::string(bool)>& text);
 
-/// `-` in place of nothing.
+/// `text`, or `-` when it is empty.
 std::string or_dash(const std::string& text);
 
 }  // namespace hpclaunch::cli

@@ -22,7 +22,7 @@ std::string left_out_line(std::size_t count, const char* what) {
   return count == 0 ? "" : fmt::format("{} more {} not shown; --all shows them.\n", count, what);
 }
 
-/// A new library or image changes many jobs alike, and is one row. Nodes come last.
+/// Jobs with the same change, such as a new image, share a row. Changes of nodes come last.
 std::string format_changes(const std::vector<Change>& changes, bool all) {
   if (changes.empty()) return "No change in commit, verdicts, shapes, images, versions or nodes.\n";
   // The keys are text, so that the jobs' names in them sort by their numbers.
@@ -69,13 +69,13 @@ std::string format_metrics(std::vector<MetricChange> metrics, bool all) {
     std::erase_if(metrics, [](const auto& change) { return text::contains(change.metric, "@"); });
     metrics.resize(std::min(metrics.size(), most_rows_of_a_kind));
   }
-  const auto figure = [](std::optional<double> value) {
+  const auto cell = [](std::optional<double> value) {
     return value ? text::format_figure(*value) : "-";
   };
   std::vector<TableRow> rows{{{"JOB", "METRIC", "BEFORE", "AFTER", "CHANGE"}}};
   for (const auto& change : metrics) {
     const auto percent = percent_of(change);
-    rows.push_back({{change.job, change.metric, figure(change.before), figure(change.after),
+    rows.push_back({{change.job, change.metric, cell(change.before), cell(change.after),
                      percent ? fmt::format("{:+.1f}%", *percent) : ""}});
   }
   return format_table(std::move(rows)) + left_out_line(count - metrics.size(), "metrics");
@@ -126,7 +126,7 @@ Subcommand compare_command() {
           {cluster_options(),
            {"Options",
             {{"all", nullptr, "every change, and the metrics of every size"},
-             {"suite", "NAME", "the suite whose last runs stand for those not named"},
+             {"suite", "NAME", "take the runs that are not named from this suite"},
              json_document_option}}},
           2,
           run_compare};

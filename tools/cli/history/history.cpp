@@ -37,7 +37,7 @@ auto metrics_in(std::span<const JobHistory> histories) {
   return names;
 }
 
-/// Empty for a job that measures nothing.
+/// The metric to show by default. Empty for a job that has no metric.
 std::string main_metric(const JobHistory& history) {
   const auto judged = std::find_if(history.points.rbegin(), history.points.rend(),
                                    [](const auto& point) { return !point.baselines.empty(); });
@@ -73,10 +73,11 @@ TableRow row_for(const HistoryPoint& point, const std::string& metric) {
                point.verdict};
   if (point.accepted) row.cells[1] += ", accepted";
   if (!metric.empty()) {
-    const auto figure = point.metrics.find(metric);
+    const auto measured = point.metrics.find(metric);
     const auto baseline = point.baselines.find(metric);
     const auto level = baseline == point.baselines.end() ? std::nullopt : baseline->second.value;
-    row.cells.push_back(figure == point.metrics.end() ? "-" : text::format_figure(figure->second));
+    row.cells.push_back(measured == point.metrics.end() ? "-"
+                                                        : text::format_figure(measured->second));
     row.cells.push_back(level ? text::format_figure(*level) : "-");
   }
   row.cells.push_back(text::shorten(HostList{point.nodes}.to_string(), 24));
@@ -178,7 +179,7 @@ int run_history(const Arguments& arguments, Session& session) {
 
 Subcommand history_command() {
   return {"history",
-          "Show a job's metric over time, or how each job has fared",
+          "Show a job's metric over time, or every job's recent verdicts",
           {"history JOB [options]", "history [options]"},
           {"history allreduce/n=8 --cluster east",
            "history allreduce/n=8 --cluster east --metric latency_us --last 90",

@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::size_t plot_rows = 8;
 constexpr std::size_t plot_columns = 62;
-/// Where runs share a place, the later mark in this list shows.
+/// When several runs fall on one cell of the plot, the mark that is later in this list wins.
 constexpr std::string_view marks_by_weight = " -oxA";
 
 struct Mark {
@@ -26,9 +26,9 @@ std::vector<Mark> marks_of(const std::vector<HistoryPoint>& points, const std::s
   std::vector<Mark> marks;
   for (std::size_t i = 0; i < points.size(); ++i) {
     const auto& point = points[i];
-    const auto figure = point.metrics.find(metric);
-    if (figure == point.metrics.end()) continue;
-    marks.push_back({i, figure->second,
+    const auto measured = point.metrics.find(metric);
+    if (measured == point.metrics.end()) continue;
+    marks.push_back({i, measured->second,
                      point.accepted                     ? 'A'
                      : point.verdict == Verdict::passed ? 'o'
                                                         : 'x'});
@@ -55,7 +55,7 @@ std::string format_plot(const std::vector<HistoryPoint>& points, const std::stri
   if (marks.empty() || marks.front().run == marks.back().run) return {};
   const auto [lowest, highest] = std::minmax_element(
       marks.begin(), marks.end(), [](const Mark& a, const Mark& b) { return a.value < b.value; });
-  // Halved, so that the distance between any two figures is finite.
+  // Halved, so that the distance between any two values is finite.
   const double range = highest->value / 2 - lowest->value / 2;
   const std::size_t rows = range > 0 ? plot_rows : 1;
   const std::size_t columns = std::min(plot_columns, 3 * (points.size() - 1) + 1);

@@ -35,7 +35,7 @@ std::string format_pruned(const std::vector<PrunedRun>& runs, bool dry_run) {
     total.bytes += run.bytes;
     pruned += run.kept_because.empty() ? 1 : 0;
   }
-  return fmt::format("{}\n{} {}: {}, {}. Verdicts and figures stay.\n",
+  return fmt::format("{}\n{} {}: {}, {}. Verdicts and metrics stay.\n",
                      format_table(std::move(rows)), dry_run ? "Dry run: would prune" : "Pruned",
                      text::count_of(pruned, "run"), text::count_of(total.files, "file"),
                      format_bytes(total.bytes));
@@ -79,7 +79,7 @@ int run_prune(const Arguments& arguments, Session& session) {
 
 Subcommand prune_command() {
   return {"prune",
-          "Remove old runs' logs and artifacts, and keep their figures",
+          "Remove old runs' logs and artifacts, and keep their metrics",
           {"prune --older-than TIME [options]"},
           {"prune --older-than 30d --cluster east --dry-run"},
           {cluster_options(),
