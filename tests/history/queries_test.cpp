@@ -100,7 +100,8 @@ TEST_F(Queries, AJobThatFlipsIsFlakyAndOneThatBrokeIsNot) {
 }
 
 /// Six nights of jobs `a` to `c`.
-std::vector<std::string> offenders_when(const std::function<history::Try(int, int)>& attempt) {
+std::vector<std::string> offenders_when(
+    const std::function<history::AttemptRecord(int, int)>& attempt) {
   std::vector<history::RunRecord> runs(6);
   for (int night = 0; night < 6; ++night) {
     for (int job = 0; job < 3; ++job)
@@ -114,7 +115,8 @@ std::vector<std::string> offenders_when(const std::function<history::Try(int, in
 TEST(Offenders, ANodeIsPointedOutOnlyWhenTheJobDoesNotExplainIt) {
   const auto on = [](int node, bool fails) {
     const auto name = fmt::format("n{}", node);
-    return history::Try{fails ? Verdict::failed : Verdict::passed, name, fails ? name : ""};
+    return history::AttemptRecord{fails ? Verdict::failed : Verdict::passed, name,
+                                  fails ? name : ""};
   };
   const auto moving = [](int night, int job) { return (night + job) % 4; };
   EXPECT_THAT(offenders_when([&](int n, int j) { return on(moving(n, j), moving(n, j) == 2); }),
@@ -127,8 +129,8 @@ TEST(Offenders, ANodeIsPointedOutOnlyWhenTheJobDoesNotExplainIt) {
   EXPECT_THAT(offenders_when([&](int n, int j) { return on(j / 2, n == 0); }), IsEmpty());
   for (const auto verdict : {Verdict::wrong, Verdict::error}) {
     EXPECT_THAT(offenders_when([&](int n, int j) {
-                  return j == 0 && n < 3 ? history::Try{verdict, "n[1-8]", "n5"}
-                                         : history::Try{Verdict::passed, "n[1-8]"};
+                  return j == 0 && n < 3 ? history::AttemptRecord{verdict, "n[1-8]", "n5"}
+                                         : history::AttemptRecord{Verdict::passed, "n[1-8]"};
                 }),
                 ElementsAre("n5"));
   }
