@@ -26,7 +26,7 @@ using namespace std::chrono_literals;
 /// The list of a job's tests must fit in one argument.
 constexpr int most_nodes_per_job = 512;
 /// For a first question, which someone is waiting on.
-constexpr auto first_patience = 10s;
+constexpr auto first_query_timeout = 10s;
 
 void check_options(const NodeCheckOptions& options) {
   Diagnostics found;
@@ -42,7 +42,7 @@ void check_options(const NodeCheckOptions& options) {
   require(!options.overlap || !options.job_id.empty(), "--overlap needs the id of a running job");
   require(text::one_line(options.run) == options.run,
           "a run's name must be one line of plain UTF-8 text");
-  const std::vector<std::string> known(figure_names.begin(), figure_names.end());
+  const std::vector<std::string> known(metric_names.begin(), metric_names.end());
   for (const auto& [name, floor] : options.floors) {
     require(std::find(known.begin(), known.end(), name) != known.end(),
             fmt::format("there is no figure {}; {}", in_quotes(name), text::suggest(name, known)));
@@ -67,57 +67,57 @@ Cluster with_own_host(Cluster cluster) {
   return cluster;
 }
 
-ClusterInfo first_survey(shell::Remote& remote, const Cluster& cluster,
-                         const NodeCheckOptions& options, const std::stop_token& stop) {
-  const auto question = question_for(cluster, options, own_job_for(options));
-  return shell::retry_on_disconnect(remote, first_patience, stop,
-                                    [&] { return query_cluster(remote, cluster, question, stop); });
+ClusterInfo first_query(shell::Remote& remote, const Cluster& cluster,
+                        const NodeCheckOptions& options, const std::stop_token& stop) {
+  const auto query = query_for(cluster, options, own_job_for(options));
+  return shell::retry_on_disconnect(remote, first_query_timeout, stop,
+                                    [&] { return query_cluster(remote, cluster, query, stop); });
 }
 
 /// A check's nodes and how they are tested. Making one finds every mistake in the options.
 struct Layout {
-  Layout(const ClusterInfo& survey, const OwnJob& own_job, const Cluster& cluster,
+  Layout(const ClusterInfo& info, const OwnJob& own_job, const Cluster& cluster,
          const NodeCheckOptions& options, int schema = record_schema)
-      : scope(make_scope(survey, cluster, options, own_job)),
-        protocol(scope, cluster, options, schema),
+      : scope(make_scope(info, cluster, options, own_job)),
+        builder(scope, cluster, options, schema),
         rounds(scope, options.max_rounds,
                scope.allocation.empty()
                    ? std::min(options.nodes_per_job, cluster.max_nodes.value_or(most_nodes_per_job))
                    : options.nodes_per_job,
                options.min_passes) {
     for (int type = 0; type < std::ssize(scope.types); ++type)
-      types.push_back({scope.types[type].name, protocol.method_of(type).describe()});
-    apply_standards(options);
-    rounds.set_obstacles(find_obstacles(scope, survey));
-    const auto sample = protocol.plan_for({{{0}}}, "");
+      types.push_back({scope.types[type].name, builder.test_settings_of(type).describe()});
+    set_expected_speeds(options);
+    rounds.set_obstacles(find_obstacles(scope, info));
+    const auto sample = builder.plan_for({{{0}}}, "");
     static_cast<void>(run::Secrets(sample.jobs()).of(PlanData::of(sample).stored.front()));
   }
   Layout(const Layout&) = delete;
   Layout& operator=(const Layout&) = delete;
 
-  void apply_standards(const NodeCheckOptions& options) {
-    const auto by_figure = [](const std::map<std::string, double>& values) {
-      ByFigure<double> figures{};
-      for (const auto figure : all_figures) {
-        if (const auto found = values.find(figure_names[figure]); found != values.end())
-          figures[figure] = std::max(found->second, 0.0);
+  void set_expected_speeds(const NodeCheckOptions& options) {
+    const auto by_metric = [](const std::map<std::string, double>& values) {
+      ByMetric<double> speeds{};
+      for (const auto metric : all_metrics) {
+        if (const auto found = values.find(metric_names[metric]); found != values.end())
+          speeds[metric] = std::max(found->second, 0.0);
       }
-      return figures;
+      return speeds;
     };
     std::size_t unmatched = 0;
     for (int type = 0; type < std::ssize(types); ++type) {
-      auto& standard = scope.fleet.standards[type];
-      const auto& method = protocol.method_of(type);
-      standard.floor = by_figure(options.floors);
+      auto& expected = scope.fleet.expected_speeds[type];
+      const auto& settings = builder.test_settings_of(type);
+      expected.floor = by_metric(options.floors);
       const auto saved =
           std::find_if(options.baseline.begin(), options.baseline.end(), [&](const NodeType& one) {
-            return one.name == types[type].name && method.measures_alike(one.method, pair_busbw);
+            return one.name == types[type].name && settings.measures_alike(one.method, pair_busbw);
           });
       if (saved != options.baseline.end()) {
-        standard.baseline = by_figure(saved->metrics);
-        if (standard.baseline[node_busbw] > 0 &&
-            !method.measures_alike(saved->method, node_busbw)) {
-          standard.baseline[node_busbw] = 0;
+        expected.baseline = by_metric(saved->metrics);
+        if (expected.baseline[node_busbw] > 0 &&
+            !settings.measures_alike(saved->settings, node_busbw)) {
+          expected.baseline[node_busbw] = 0;
           notes.push_back(fmt::format(
               "the baseline's node_busbw for type {} is not used, since NCCL's choice of algorithm "
               "was not the same; make a new baseline",
@@ -135,7 +135,7 @@ struct Layout {
   }
 
   Scope scope;
-  RoundBuilder protocol;
+  RoundBuilder builder;
   Rounds rounds;
   /// Without figures.
   std::vector<NodeType> types;
@@ -144,9 +144,8 @@ struct Layout {
 
 /// What decides which tests a round's record stands for, and what they measured.
 std::string settings_of(const Cluster& cluster, const NodeCheckOptions& options) {
-  const auto question = question_for(cluster, options, {});
-  std::vector<std::string> parts{question.job_id, question.reservation,
-                                 options.overlap ? "overlap" : ""};
+  const auto query = query_for(cluster, options, {});
+  std::vector<std::string> parts{query.job_id, query.reservation, options.overlap ? "overlap" : ""};
   for (const auto* job : {&options.job, &cluster.defaults}) {
     parts.insert(parts.end(), {job->nodelist.to_string(), job->exclude.to_string(), job->partition,
                                job->constraint, job->container.value_or(Container{}).image});
@@ -170,14 +169,14 @@ std::string name_for(const NodeCheckOptions& options, const std::string& token) 
 
 class Search {
  public:
-  Search(Layout& layout, const CheckContext& campaign, NodeReport& report)
-      : rounds_(layout.rounds), layout_(layout), campaign_(campaign), report_(report) {}
+  Search(Layout& layout, const CheckContext& context, NodeReport& report)
+      : rounds_(layout.rounds), layout_(layout), context_(context), report_(report) {}
 
   /// False when it stopped before the search was over.
   bool run(bool is_resumed) {
     while (take_stored_round()) {
     }
-    if (campaign_.ledger.is_finished()) return true;
+    if (context_.store.is_finished()) return true;
     const auto& scope = layout_.scope;
     notify(fmt::format("{} check {} on {}: {}{}", is_resumed ? "resuming" : "starting", report_.run,
                        report_.cluster, text::count_of(std::ssize(scope.fleet.nodes), "node"),
@@ -185,13 +184,13 @@ class Search {
     std::string trouble;
     try {
       if (is_resumed)
-        rounds_.set_obstacles(find_obstacles(scope, campaign_.look_again(campaign_.stop)));
+        rounds_.set_obstacles(find_obstacles(scope, context_.query_state(context_.stop)));
       trouble = go_on();
     } catch (const InputError& error) {
       if (rounds_.count() == 0) throw;
       trouble = error.what();
     } catch (const ClusterError& error) {
-      trouble = campaign_.why_stopped();
+      trouble = context_.why_stopped();
       if (trouble.empty()) trouble = std::string(error.what()) + "; the round's jobs may go on";
     }
     if (!trouble.empty()) {
@@ -203,17 +202,17 @@ class Search {
 
  private:
   void notify(std::string message) const {
-    if (campaign_.options.on_event) campaign_.options.on_event({.message = std::move(message)});
+    if (context_.options.on_event) context_.options.on_event({.message = std::move(message)});
   }
 
   bool take_stored_round() {
     const int round = rounds_.count() + 1;
-    const auto batches = campaign_.ledger.batches(round, layout_.scope.fleet);
-    const auto results = campaign_.ledger.results(round, layout_.scope.fleet);
+    const auto batches = context_.store.batches(round, layout_.scope.fleet);
+    const auto results = context_.store.results(round, layout_.scope.fleet);
     if (!batches || !results) return false;
     rounds_.add(*batches, *results);
     const bool has_jobs = layout_.scope.allocation.empty();
-    report_.rounds.push_back({has_jobs ? campaign_.run_of(round) : "",
+    report_.rounds.push_back({has_jobs ? context_.run_of(round) : "",
                               has_jobs ? static_cast<int>(batches->size()) : 0, results->elapsed});
     was_stopped_ = results->was_stopped;
     return true;
@@ -221,18 +220,18 @@ class Search {
 
   /// Says why it stopped before the search was over; empty when it did not.
   std::string go_on() {
-    auto& ledger = campaign_.ledger;
+    auto& store = context_.store;
     const auto& fleet = layout_.scope.fleet;
     for (was_stopped_ = false;;) {
       const int round = rounds_.count() + 1;
-      auto batches = ledger.batches(round, fleet).value_or(rounds_.next());
+      auto batches = store.batches(round, fleet).value_or(rounds_.next());
       if (batches.empty() && !was_stopped_) break;
-      if (auto why = campaign_.why_stopped(); !why.empty()) return why;
+      if (auto why = context_.why_stopped(); !why.empty()) return why;
       if (was_stopped_) return fmt::format("round {} was cancelled", round - 1);
-      ledger.keep(round, batches, campaign_.stop);
-      batches = ledger.batches(round, fleet).value_or(batches);
+      store.keep(round, batches, context_.stop);
+      batches = store.batches(round, fleet).value_or(batches);
       announce_start(round, batches);
-      ledger.keep(round, run_round(campaign_, round, batches), campaign_.later_stop);
+      store.keep(round, run_round(context_, round, batches), context_.reading_stop);
       take_stored_round();
       announce_end(round);
     }
@@ -243,7 +242,7 @@ class Search {
     std::int64_t alone = 0;
     std::int64_t pairs = 0;
     for (const auto& batch : batches) {
-      for (const auto& trial : batch) ++(trial.is_pair() ? pairs : alone);
+      for (const auto& target : batch) ++(target.is_pair() ? pairs : alone);
     }
     notify(fmt::format("round {}: {} alone, and {}{}", round, text::count_of(alone, "node"),
                        text::count_of(pairs, "pair"),
@@ -267,22 +266,22 @@ class Search {
 
   Rounds& rounds_;
   const Layout& layout_;
-  const CheckContext& campaign_;
+  const CheckContext& context_;
   NodeReport& report_;
   bool was_stopped_ = false;
 };
 
 /// For `find_node_check`. A finished check keeps its first report, whatever a later one is judged
 /// by.
-void store_report(const CheckContext& campaign, NodeReport& report, bool is_over) {
-  auto& ledger = campaign.ledger;
+void store_report(const CheckContext& context, NodeReport& report, bool is_over) {
+  auto& store = context.store;
   // A check that was cut short may have waited long for the cluster already.
-  const auto limit =
-      Alarm::at_latest(campaign.later_stop, is_over ? std::nullopt : std::optional(first_patience));
+  const auto limit = Alarm::at_latest(context.reading_stop,
+                                      is_over ? std::nullopt : std::optional(first_query_timeout));
   try {
-    if (ledger.is_finished() && ledger.report()) return;
-    ledger.keep(report, is_over, limit.token());
-    if (is_over) ledger.finish(limit.token());
+    if (store.is_finished() && store.report()) return;
+    store.keep(report, is_over, limit.token());
+    if (is_over) store.finish(limit.token());
   } catch (const ClusterError& error) {
     report.notes.push_back(
         text::one_line(fmt::format("the report is not stored: {}", error.what())));
@@ -308,44 +307,44 @@ NodeReport check_nodes(const Cluster& cluster, const NodeCheckOptions& options) 
   CheckHeader wanted{text::random_hex(16), std::chrono::system_clock::now(),
                      settings_of(cluster, options)};
   const auto name = name_for(options, wanted.token);
-  CheckStore ledger(remote, connected, name);
+  CheckStore store(remote, connected, name);
   try {
-    ledger.load(stop);
-    if (!ledger.charter()) {
+    store.load(stop);
+    if (!store.header()) {
       wanted.own_job = own_job_for(options);
-      wanted.survey = first_survey(remote, connected, options, stop);
-      const Layout trial(wanted.survey, wanted.own_job, connected, options);
-      ledger.keep(wanted, stop);
+      wanted.info = first_query(remote, connected, options, stop);
+      const Layout validated(wanted.info, wanted.own_job, connected, options);
+      store.keep(wanted, stop);
     }
   } catch (const ClusterError& error) {
     if (!stop.stop_requested() || options.stop.stop_requested()) throw;
     throw ClusterError(fmt::format("the budget ran out before the first round: {}", error.what()));
   }
-  const auto charter = ledger.charter().value_or(wanted);
-  if (ledger.is_finished() && !options.accept_finished) {
+  const auto header = store.header().value_or(wanted);
+  if (store.is_finished() && !options.accept_finished) {
     throw InputError(fmt::format(
         "check {} of {} has finished; use another run name, or --resume to report it again",
-        in_quotes(name), text::local_time("%F %R", charter.created)));
+        in_quotes(name), text::local_time("%F %R", header.created)));
   }
-  if (charter.settings != wanted.settings) {
+  if (header.settings != wanted.settings) {
     throw InputError(fmt::format(
         "check {} exists with other nodes or settings; repeat its options, or use another run name",
         in_quotes(name)));
   }
 
-  Layout layout(charter.survey, charter.own_job, connected, options, charter.schema);
+  Layout layout(header.info, header.own_job, connected, options, header.schema);
   NodeReport report{.run = name,
                     .cluster = cluster.name,
-                    .created = charter.created,
+                    .created = header.created,
                     .types = layout.types,
                     .injected = options.inject,
                     .notes = layout.notes};
-  const CheckContext campaign{
-      connected, options,       layout.scope, layout.protocol,       remote, ledger,
-      name,      charter.token, stop,         end_of_reading.token()};
-  const bool is_over = Search(layout, campaign, report).run(charter.token != wanted.token);
+  const CheckContext context{
+      connected, options, layout.scope, layout.builder, remote,
+      store,     name,    header.token, stop,           end_of_reading.token()};
+  const bool is_over = Search(layout, context, report).run(header.token != wanted.token);
   layout.rounds.report_on(report);
-  store_report(campaign, report, is_over);
+  store_report(context, report, is_over);
   return report;
 }
 
@@ -353,23 +352,23 @@ NodeCheckEstimate estimate_node_check(const Cluster& cluster, const NodeCheckOpt
   using namespace nodes;
   check_options(options);
   shell::Remote remote(cluster);
-  const auto survey = first_survey(remote, cluster, options, options.stop);
-  Layout layout(survey, own_job_for(options), cluster, options);
+  const auto info = first_query(remote, cluster, options, options.stop);
+  Layout layout(info, own_job_for(options), cluster, options);
   const auto& fleet = layout.scope.fleet;
-  NodeCheckEstimate estimate{.unavailable = find_obstacles(layout.scope, survey)};
+  NodeCheckEstimate estimate{.unavailable = find_obstacles(layout.scope, info)};
   std::chrono::duration<double, std::ratio<3600>> node_time{};
   for (const auto& node : fleet.nodes) {
     if (estimate.unavailable.contains(node.name)) continue;
     estimate.nodes.names.push_back(node.name);
-    node_time += layout.protocol.walltime_in(node.pool);
+    node_time += layout.builder.walltime_in(node.pool);
   }
   // The least is what the planner does when every test passes alike.
   for (auto batches = layout.rounds.next(); !batches.empty(); batches = layout.rounds.next()) {
     RoundResults results{.obstacles = estimate.unavailable};
     for (const auto& batch : batches) {
-      for (const auto& trial : batch) {
-        auto& test = results.tests.emplace_back(TestResult{trial, layout.rounds.count() + 1});
-        test.figures[main_figure(fleet, trial)] = 1e9;
+      for (const auto& target : batch) {
+        auto& test = results.tests.emplace_back(TestResult{target, layout.rounds.count() + 1});
+        test.medians[main_metric(fleet, target)] = 1e9;
       }
     }
     layout.rounds.add(batches, results);

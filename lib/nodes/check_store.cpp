@@ -15,7 +15,7 @@
 namespace hpclaunch::nodes {
 namespace {
 
-constexpr const char* charter_file = "check.json";
+constexpr const char* header_file = "check.json";
 constexpr const char* finished_file = "finished.json";
 constexpr const char* final_report_file = "report.json";
 /// Far from overflowing a clock.
@@ -30,13 +30,13 @@ std::string compact(const Json& json) {
 }
 
 /// Its nodes' places in the check, and then a mark if only the first sends.
-Json trial_json(const TestTarget& trial) {
-  Json json = trial.members();
-  if (trial.is_one_way) json.push_back("one-way");
+Json target_json(const TestTarget& target) {
+  Json json = target.members();
+  if (target.is_one_way) json.push_back("one-way");
   return json;
 }
 
-TestTarget trial_from(const Json& json, const Fleet& fleet) {
+TestTarget target_from(const Json& json, const Fleet& fleet) {
   const auto place = [&](std::size_t index) {
     return static_cast<int>(
         count_at({{"node", json.at(index)}}, "node", std::ssize(fleet.nodes) - 1));
@@ -78,7 +78,7 @@ void CheckStore::load(const std::stop_token& stop) {
 void CheckStore::keep_record(const std::string& file, const std::string& text,
                              const std::stop_token& stop) {
   auto calls = program();
-  if (file == charter_file)
+  if (file == header_file)
     calls.call({"make_check_folder", cluster_.private_runs ? "private" : "open"});
   calls.call({"keep_record", file, text});
   const auto reply = run(calls, stop);
@@ -101,17 +101,17 @@ auto CheckStore::decode(const std::string& file, Decode decode_json) const {
   throw ClusterError(fmt::format("{}/{} is of a later release; use that one", folder_, file));
 }
 
-void CheckStore::keep(const CheckHeader& charter, const std::stop_token& stop) {
-  const auto created = std::chrono::floor<std::chrono::seconds>(charter.created.time_since_epoch());
-  const auto& [nodes, topology, job, reservation, version, partition_topologies] = charter.survey;
-  keep_record(charter_file,
+void CheckStore::keep(const CheckHeader& header, const std::stop_token& stop) {
+  const auto created = std::chrono::floor<std::chrono::seconds>(header.created.time_since_epoch());
+  const auto& [nodes, topology, job, reservation, version, partition_topologies] = header.info;
+  keep_record(header_file,
               compact({{"schema", record_schema},
                        {"name", name_},
-                       {"token", charter.token},
+                       {"token", header.token},
                        {"created", created.count()},
-                       {"settings", charter.settings},
-                       {"own_job", charter.own_job.id},
-                       {"own_nodes", charter.own_job.nodes},
+                       {"settings", header.settings},
+                       {"own_job", header.own_job.id},
+                       {"own_nodes", header.own_job.nodes},
                        {"nodes", nodes},
                        {"topology", topology},
                        {"job", job},
@@ -121,8 +121,8 @@ void CheckStore::keep(const CheckHeader& charter, const std::stop_token& stop) {
               stop);
 }
 
-std::optional<CheckHeader> CheckStore::charter() const {
-  return decode(charter_file, [](const Json& json) {
+std::optional<CheckHeader> CheckStore::header() const {
+  return decode(header_file, [](const Json& json) {
     const auto text_at = [&](const char* key) { return json.at(key).get<std::string>(); };
     return CheckHeader{text_at("token"),
                        std::chrono::system_clock::time_point(
@@ -139,15 +139,15 @@ std::optional<CheckHeader> CheckStore::charter() const {
 std::string CheckStore::stored_name() const {
   const auto folder_name = folder_.substr(folder_.rfind('/') + 1);
   const auto name_in = [&](const Json& json) { return json.value("name", folder_name); };
-  return decode(charter_file, name_in).value_or(folder_name);
+  return decode(header_file, name_in).value_or(folder_name);
 }
 
 void CheckStore::keep(int round, const std::vector<Batch>& batches, const std::stop_token& stop) {
   auto jobs = Json::array();
   for (const auto& batch : batches) {
-    auto trials = Json::array();
-    for (const auto& trial : batch) trials.push_back(trial_json(trial));
-    jobs.push_back(std::move(trials));
+    auto targets = Json::array();
+    for (const auto& target : batch) targets.push_back(target_json(target));
+    jobs.push_back(std::move(targets));
   }
   keep_record(batches_file(round), compact({{"schema", record_schema}, {"jobs", std::move(jobs)}}),
               stop);
@@ -157,8 +157,8 @@ std::optional<std::vector<Batch>> CheckStore::batches(int round, const Fleet& fl
   return decode(batches_file(round), [&](const Json& json) {
     std::vector<Batch> all;
     for (const auto& job : json.at("jobs")) {
-      auto& batch = all.emplace_back(Batch{trial_from(job.at(0), fleet)});
-      for (std::size_t i = 1; i < job.size(); ++i) batch.push_back(trial_from(job.at(i), fleet));
+      auto& batch = all.emplace_back(Batch{target_from(job.at(0), fleet)});
+      for (std::size_t i = 1; i < job.size(); ++i) batch.push_back(target_from(job.at(i), fleet));
     }
     return all;
   });
@@ -167,9 +167,9 @@ std::optional<std::vector<Batch>> CheckStore::batches(int round, const Fleet& fl
 void CheckStore::keep(int round, const RoundResults& results, const std::stop_token& stop) {
   auto tests = Json::array();
   for (const auto& test : results.tests) {
-    tests.push_back({{"nodes", trial_json(test)},
+    tests.push_back({{"nodes", target_json(test)},
                      {"verdict", to_string(test.verdict)},
-                     {"figures", test.figures},
+                     {"figures", test.medians},
                      {"reason", test.reason},
                      {"suspect_gpus", test.suspect_gpus},
                      {"log", test.log},
@@ -201,11 +201,11 @@ std::optional<RoundResults> CheckStore::results(int round, const Fleet& fleet) c
                          .failed = json.value("failed", ByName())};
     for (const auto& test : json.at("tests")) {
       results.tests.push_back(
-          {trial_from(test.at("nodes"), fleet), round,
+          {target_from(test.at("nodes"), fleet), round,
            verdict_named(test.at("verdict").get<std::string>()).value_or(Verdict::error),
-           test.at("figures").get<ByFigure<double>>(), test.at("reason").get<std::string>(),
+           test.at("figures").get<ByMetric<double>>(), test.at("reason").get<std::string>(),
            test.at("suspect_gpus").get<ByName>(), test.at("log").get<std::string>(),
-           test.value("means", ByFigure<double>()), test.value("tails", ByFigure<double>())});
+           test.value("means", ByMetric<double>()), test.value("tails", ByMetric<double>())});
       auto& read = results.tests.back();
       read.properties = test.value("properties", read.properties);
       for (const int node : read.members()) {

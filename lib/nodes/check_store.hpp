@@ -21,7 +21,7 @@ struct CheckHeader {
   std::chrono::system_clock::time_point created{};
   /// A fingerprint of the options that a resumed check must repeat.
   std::string settings{};
-  ClusterInfo survey{};
+  ClusterInfo info{};
   OwnJob own_job{};
   /// The one that the check began under.
   int schema = record_schema;
@@ -53,7 +53,7 @@ class CheckStore {
   /// name, they are the latest check's, if no run began after it.
   void load(const std::stop_token& stop);
   [[nodiscard]] const std::string& folder() const { return folder_; }
-  [[nodiscard]] std::optional<CheckHeader> charter() const;
+  [[nodiscard]] std::optional<CheckHeader> header() const;
   /// Its folder's, when the records do not say.
   [[nodiscard]] std::string stored_name() const;
   /// Rounds count from 1.
@@ -66,7 +66,7 @@ class CheckStore {
   /// The final report, or else one that a launcher gave after the last round that has begun.
   [[nodiscard]] std::optional<NodeReport> report() const;
 
-  void keep(const CheckHeader& charter, const std::stop_token& stop);
+  void keep(const CheckHeader& header, const std::stop_token& stop);
   void keep(int round, const std::vector<Batch>& batches, const std::stop_token& stop);
   void keep(int round, const RoundResults& results, const std::stop_token& stop);
   void keep(const NodeReport& report, bool is_final, const std::stop_token& stop);

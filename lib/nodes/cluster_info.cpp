@@ -105,8 +105,8 @@ std::string answer_in(const shell::Reply& reply, const char* kind, const Cluster
 
 }  // namespace
 
-ClusterInfo query_cluster(shell::Remote& remote, const Cluster& cluster,
-                          const ClusterQuery& question, const std::stop_token& stop) {
+ClusterInfo query_cluster(shell::Remote& remote, const Cluster& cluster, const ClusterQuery& query,
+                          const std::stop_token& stop) {
   const auto ask = [&](const std::vector<std::vector<std::string>>& calls) {
     shell::Program program;
     slurm::prepare(program, cluster);
@@ -116,21 +116,21 @@ ClusterInfo query_cluster(shell::Remote& remote, const Cluster& cluster,
   std::vector<std::vector<std::string>> calls{
       {"ask", "sinfo", "sinfo", "--all", "--Node", "--noheader",
        "--format=~node|%N|%n|%T|%c|%m|%G|%f|%P|%a|%l|%s|%E"}};
-  if (question.wants_topology) {
+  if (query.wants_topology) {
     calls.push_back({"ask", "topology", "scontrol", "show", "topology"});
     calls.push_back({"ask", "version", "sinfo", "--version"});
     calls.push_back({"ask", "partitions", "scontrol", "--all", "--oneliner", "show", "partition"});
   }
-  if (!question.job_id.empty())
-    calls.push_back({"ask", "job", "scontrol", "--details", "show", "job", question.job_id});
-  if (!question.reservation.empty()) {
+  if (!query.job_id.empty())
+    calls.push_back({"ask", "job", "scontrol", "--details", "show", "job", query.job_id});
+  if (!query.reservation.empty()) {
     calls.push_back({"ask", "reservation", "scontrol", "--oneliner", "show",
-                     "reservation=" + question.reservation});
+                     "reservation=" + query.reservation});
   }
   const auto reply = ask(calls);
-  ClusterInfo survey{answer_in(reply, "sinfo", cluster), answer_in(reply, "topology", cluster),
-                     answer_in(reply, "job", cluster), answer_in(reply, "reservation", cluster),
-                     answer_in(reply, "version", cluster)};
+  ClusterInfo info{answer_in(reply, "sinfo", cluster), answer_in(reply, "topology", cluster),
+                   answer_in(reply, "job", cluster), answer_in(reply, "reservation", cluster),
+                   answer_in(reply, "version", cluster)};
   const auto partitions = answer_in(reply, "partitions", cluster);
   std::map<std::string, std::string> topologies;
   for (const auto line : text::lines(partitions)) {
@@ -140,23 +140,23 @@ ClusterInfo query_cluster(shell::Remote& remote, const Cluster& cluster,
       topologies[name] = answer_in(ask({{"ask", "topology", "scontrol", "show", "topology", name}}),
                                    "topology", cluster);
     }
-    survey.partition_topologies.emplace(value_in(line, "PartitionName"), topologies[name]);
+    info.partition_topologies.emplace(value_in(line, "PartitionName"), topologies[name]);
   }
   // The controller forgets a job within minutes of its end.
-  if (!question.job_id.empty() && survey.job.empty()) {
-    survey.job = answer_in(
+  if (!query.job_id.empty() && info.job.empty()) {
+    info.job = answer_in(
         ask({{"ask", "sacct", "sacct", "--allusers", "--allocations", "--noheader", "--parsable2",
-              "--jobs=" + question.job_id, "--format=User,JobIDRaw,State,Partition,NodeList"}}),
+              "--jobs=" + query.job_id, "--format=User,JobIDRaw,State,Partition,NodeList"}}),
         "sacct", cluster);
   }
-  return survey;
+  return info;
 }
 
-std::optional<int> read_release(const ClusterInfo& survey) {
+std::optional<int> read_release(const ClusterInfo& info) {
   static const RE2 release(R"(slurm\S* (\d\d)\.(\d\d?)\b)");
   int year = 0;
   int month = 0;
-  if (!RE2::PartialMatch(survey.version, release, &year, &month)) return std::nullopt;
+  if (!RE2::PartialMatch(info.version, release, &year, &month)) return std::nullopt;
   return year * 100 + month;
 }
 
@@ -185,10 +185,10 @@ std::string SlurmNode::obstacle(bool has_reservation) const {
   return word == "idle" || word == "completing" || word == "planned" ? "" : word + why;
 }
 
-std::vector<SlurmNode> read_nodes(const ClusterInfo& survey) {
+std::vector<SlurmNode> read_nodes(const ClusterInfo& info) {
   std::vector<SlurmNode> nodes;
   std::map<std::string_view, std::size_t> places;
-  for (const auto& row : marked_rows(survey.nodes, "~node|", 12)) {
+  for (const auto& row : marked_rows(info.nodes, "~node|", 12)) {
     const auto [place, is_new] = places.try_emplace(row[0], nodes.size());
     if (is_new) {
       nodes.push_back({.name = std::string(row[0]),
@@ -228,8 +228,8 @@ std::vector<SlurmSwitch> read_topology(std::string_view topology) {
   return switches;
 }
 
-std::optional<Allocation> read_job(const ClusterInfo& survey) {
-  std::string_view words = survey.job;
+std::optional<Allocation> read_job(const ClusterInfo& info) {
+  std::string_view words = info.job;
   if (value_in(words, "JobState").empty()) {
     const auto rows = marked_rows(words, "|", 4);
     if (rows.empty()) return std::nullopt;
@@ -251,8 +251,8 @@ std::optional<Allocation> read_job(const ClusterInfo& survey) {
   return job;
 }
 
-std::vector<std::string> read_reserved_nodes(const ClusterInfo& survey) {
-  return host_names(value_in(survey.reservation, "Nodes"));
+std::vector<std::string> read_reserved_nodes(const ClusterInfo& info) {
+  return host_names(value_in(info.reservation, "Nodes"));
 }
 
 }  // namespace hpclaunch::nodes

@@ -26,7 +26,7 @@ struct ClusterInfo {
 };
 
 /// Such as 2205 for Slurm 22.05; no value when the survey does not say.
-std::optional<int> read_release(const ClusterInfo& survey);
+std::optional<int> read_release(const ClusterInfo& info);
 
 struct ClusterQuery {
   std::string job_id{};
@@ -35,8 +35,8 @@ struct ClusterQuery {
 };
 
 /// Throws `LostContact` when Slurm does not answer.
-ClusterInfo query_cluster(shell::Remote& remote, const Cluster& cluster,
-                          const ClusterQuery& question, const std::stop_token& stop);
+ClusterInfo query_cluster(shell::Remote& remote, const Cluster& cluster, const ClusterQuery& query,
+                          const std::stop_token& stop);
 
 struct Partition {
   std::string name{};
@@ -71,7 +71,7 @@ struct SlurmNode {
 };
 
 /// In Slurm's order.
-std::vector<SlurmNode> read_nodes(const ClusterInfo& survey);
+std::vector<SlurmNode> read_nodes(const ClusterInfo& info);
 
 struct SlurmSwitch {
   std::string name{};
@@ -97,9 +97,9 @@ struct Allocation {
   std::map<std::string, Share> shares{};
 };
 
-std::optional<Allocation> read_job(const ClusterInfo& survey);
+std::optional<Allocation> read_job(const ClusterInfo& info);
 
 /// Empty when there is no such reservation.
-std::vector<std::string> read_reserved_nodes(const ClusterInfo& survey);
+std::vector<std::string> read_reserved_nodes(const ClusterInfo& info);
 
 }  // namespace hpclaunch::nodes

@@ -11,11 +11,11 @@ namespace {
 class FaultFinder {
  public:
   FaultFinder(const Fleet& fleet, const std::vector<TestResult>& tests,
-              const std::vector<PathResult>& testimony)
+              const std::vector<PathResult>& paths)
       : fleet_(fleet),
         tests_(tests),
-        testimony_(testimony),
-        votes_(poll_switches(fleet, tests, testimony)),
+        paths_(paths),
+        votes_(poll_switches(fleet, tests, paths)),
         is_explained_(tests.size()) {}
 
   std::vector<SwitchFault> find() {
@@ -56,7 +56,7 @@ class FaultFinder {
       outside.insert(fleet_.is_below(test.first, top) ? test.second : test.first);
     }
     // There are fewer switches than nodes for luck to pick from.
-    const double needed = odds_to_accuse(fleet_.nodes.size()) - (is_steady ? std::log(30) : 0);
+    const double needed = odds_to_flag(fleet_.nodes.size()) - (is_steady ? std::log(30) : 0);
     const auto luck = luck_beside(top, !is_steady);
     return outside.size() > 1 && outlasts_bad_moments(vote.bad_tests) &&
            luck.odds({vote.good_tests, static_cast<int>(vote.bad_tests.size())}) >= needed &&
@@ -78,8 +78,8 @@ class FaultFinder {
     for (const int index : bad_tests) had_controls[tests_[index].round] = false;
     for (std::size_t i = 0; i < tests_.size(); ++i) {
       const auto round = had_controls.find(tests_[i].round);
-      if (round != had_controls.end() && testimony_[i] == PathResult::good &&
-          main_figure(fleet_, tests_[i]) == pair_busbw)
+      if (round != had_controls.end() && paths_[i] == PathResult::good &&
+          main_metric(fleet_, tests_[i]) == pair_busbw)
         round->second = true;
     }
     return had_controls.size() > 2 ||
@@ -92,10 +92,10 @@ class FaultFinder {
     Counts others;
     for (std::size_t i = 0; i < tests_.size(); ++i) {
       const auto& test = tests_[i];
-      if (testimony_[i] != PathResult::nothing && !fleet_.is_below(test.first, top) &&
+      if (paths_[i] != PathResult::nothing && !fleet_.is_below(test.first, top) &&
           !fleet_.is_below(test.second, top) &&
-          (with_crossings || main_figure(fleet_, test) == pair_busbw))
-        others.add(testimony_[i] == PathResult::bad);
+          (with_crossings || main_metric(fleet_, test) == pair_busbw))
+        others.add(paths_[i] == PathResult::bad);
     }
     return Luck::of_slowness(others);
   }
@@ -121,11 +121,11 @@ class FaultFinder {
     std::size_t good = 0;
     for (int index = 0; index < std::ssize(tests_); ++index) {
       const auto& test = tests_[index];
-      if (testimony_[index] == PathResult::nothing || fleet_.nodes[test.first].leaf != leaf ||
+      if (paths_[index] == PathResult::nothing || fleet_.nodes[test.first].leaf != leaf ||
           fleet_.nodes[test.second].leaf != leaf)
         continue;
-      if (testimony_[index] == PathResult::bad) bad.push_back(index);
-      if (testimony_[index] == PathResult::good) ++good;
+      if (paths_[index] == PathResult::bad) bad.push_back(index);
+      if (paths_[index] == PathResult::good) ++good;
     }
     if (bad.size() <= 3 * good || !span_rounds(bad) || follow_one_node(bad)) bad.clear();
     return bad;
@@ -135,9 +135,9 @@ class FaultFinder {
     int good = 0;
     int bad = 0;
     for (std::size_t i = 0; i < tests_.size(); ++i) {
-      if (testimony_[i] == PathResult::nothing || main_figure(fleet_, tests_[i]) != cross_busbw)
+      if (paths_[i] == PathResult::nothing || main_metric(fleet_, tests_[i]) != cross_busbw)
         continue;
-      ++(testimony_[i] == PathResult::good ? good : bad);
+      ++(paths_[i] == PathResult::good ? good : bad);
     }
     return 20 * good <= bad;
   }
@@ -169,7 +169,7 @@ class FaultFinder {
 
   const Fleet& fleet_;
   const std::vector<TestResult>& tests_;
-  const std::vector<PathResult>& testimony_;
+  const std::vector<PathResult>& paths_;
   std::vector<SwitchVote> votes_;
   std::vector<bool> is_explained_;
   std::vector<SwitchFault> faults_;
@@ -178,12 +178,12 @@ class FaultFinder {
 }  // namespace
 
 std::vector<SwitchVote> poll_switches(const Fleet& fleet, const std::vector<TestResult>& tests,
-                                      const std::vector<PathResult>& testimony) {
+                                      const std::vector<PathResult>& paths) {
   std::vector<SwitchVote> votes(fleet.switches.size());
   std::vector<std::map<int, Counts>> by_voter(votes.size());
   for (int index = 0; index < std::ssize(tests); ++index) {
-    if (testimony[index] == PathResult::nothing) continue;
-    const bool is_bad = testimony[index] == PathResult::bad;
+    if (paths[index] == PathResult::nothing) continue;
+    const bool is_bad = paths[index] == PathResult::bad;
     const auto& test = tests[index];
     const auto is_fresh_for = [&](int top) {
       return fleet.switches[top].is_inferred() &&
@@ -222,8 +222,8 @@ std::vector<SwitchVote> poll_switches(const Fleet& fleet, const std::vector<Test
 
 std::vector<SwitchFault> find_switch_faults(const Fleet& fleet,
                                             const std::vector<TestResult>& tests,
-                                            const std::vector<PathResult>& testimony) {
-  return FaultFinder(fleet, tests, testimony).find();
+                                            const std::vector<PathResult>& paths) {
+  return FaultFinder(fleet, tests, paths).find();
 }
 
 }  // namespace hpclaunch::nodes

@@ -35,7 +35,7 @@ struct SwitchVote {
 
 /// By switch. `testimony` goes by test.
 std::vector<SwitchVote> poll_switches(const Fleet& fleet, const std::vector<TestResult>& tests,
-                                      const std::vector<PathResult>& testimony);
+                                      const std::vector<PathResult>& paths);
 
 struct SwitchFault {
   /// Several when the tests cannot tell them apart.
@@ -51,6 +51,6 @@ struct SwitchFault {
 /// The fewest switches that explain the bad crossings.
 std::vector<SwitchFault> find_switch_faults(const Fleet& fleet,
                                             const std::vector<TestResult>& tests,
-                                            const std::vector<PathResult>& testimony);
+                                            const std::vector<PathResult>& paths);
 
 }  // namespace hpclaunch::nodes

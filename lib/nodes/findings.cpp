@@ -13,18 +13,18 @@
 namespace hpclaunch::nodes {
 namespace {
 
-std::string rate(double figure) { return text::rounded(figure) + " GB/s"; }
+std::string rate(double value) { return text::rounded(value) + " GB/s"; }
 
 class Reporter {
  public:
-  Reporter(const Fleet& fleet, const std::vector<TestResult>& tests, const NodeScores& evidence,
+  Reporter(const Fleet& fleet, const std::vector<TestResult>& tests, const NodeScores& scores,
            NodeReport& report)
-      : fleet_(fleet), tests_(tests), evidence_(evidence), report_(report) {}
+      : fleet_(fleet), tests_(tests), scores_(scores), report_(report) {}
 
   void write() {
     for (int index = 0; index < std::ssize(tests_); ++index)
       report_.tests.push_back(describe_test(index));
-    for (const auto& fault : evidence_.faults) report_.fabric.push_back(describe_fault(fault));
+    for (const auto& fault : scores_.faults) report_.fabric.push_back(describe_fault(fault));
     for (int node = 0; node < std::ssize(fleet_.nodes); ++node)
       report_.nodes.push_back(describe_node(node));
     for (int type = 0; type < std::ssize(report_.types); ++type) {
@@ -37,8 +37,8 @@ class Reporter {
   }
 
  private:
-  [[nodiscard]] const Threshold& yardstick(int node, Figure figure) const {
-    return evidence_.yardsticks[fleet_.nodes[node].type][figure];
+  [[nodiscard]] const Threshold& threshold(int node, Metric metric) const {
+    return scores_.thresholds[fleet_.nodes[node].type][metric];
   }
 
   [[nodiscard]] std::string names_of(const std::set<int>& nodes) const {
@@ -48,7 +48,7 @@ class Reporter {
   }
 
   /// `alone and with n[2,5]`.
-  [[nodiscard]] std::string company(int node, const std::vector<int>& tests) const {
+  [[nodiscard]] std::string partners_in(int node, const std::vector<int>& tests) const {
     std::set<int> partners;
     for (const int test : tests) partners.insert(tests_[test].partner_of(node));
     const bool alone = partners.erase(none) > 0;
@@ -57,53 +57,53 @@ class Reporter {
   }
 
   /// 0 when none of the tests has the figure.
-  [[nodiscard]] double median_of(const std::vector<int>& tests, Figure figure,
-                                 Statistic statistic = &TestResult::figures) const {
+  [[nodiscard]] double median_of(const std::vector<int>& tests, Metric metric,
+                                 Statistic statistic = &TestResult::medians) const {
     std::vector<double> values;
     for (const int test : tests) {
-      if (const double value = (tests_[test].*statistic)[figure]; value > 0)
+      if (const double value = (tests_[test].*statistic)[metric]; value > 0)
         values.push_back(value);
     }
     return values.empty() ? 0 : quantile(std::move(values), 0.5);
   }
 
-  [[nodiscard]] std::string shortfall(int node, Figure figure, double value) const {
-    const auto& own = yardstick(node, figure);
-    const auto own_figure = fmt::format("{} {}", figure_names[figure], rate(value));
+  [[nodiscard]] std::string shortfall(int node, Metric metric, double value) const {
+    const auto& own = threshold(node, metric);
+    const auto measured = fmt::format("{} {}", metric_names[metric], rate(value));
     if (value >= own.typical * own.ratio && own.floor > 0)
-      return fmt::format("{}, below the floor of {}", own_figure, rate(own.floor));
-    return fmt::format("{}, {:.0f}% below the {} of its type", own_figure,
+      return fmt::format("{}, below the floor of {}", measured, rate(own.floor));
+    return fmt::format("{}, {:.0f}% below the {} of its type", measured,
                        100 * (1 - value / own.typical), rate(own.typical));
   }
 
-  [[nodiscard]] std::string stalls_in(const std::vector<int>& tests, Figure figure) const {
+  [[nodiscard]] std::string stalls_in(const std::vector<int>& tests, Metric metric) const {
     const int type = fleet_.nodes[tests_[tests.front()].first].type;
-    const double mean = median_of(tests, figure, &TestResult::means);
-    const double tail = median_of(tests, figure, &TestResult::tails);
-    const auto& usual = evidence_.mean_yardsticks[type][figure];
+    const double mean = median_of(tests, metric, &TestResult::means);
+    const double tail = median_of(tests, metric, &TestResult::tails);
+    const auto& usual = scores_.mean_thresholds[type][metric];
     if (mean > 0 && (mean < usual.typical * usual.ratio || tail <= 0)) {
       return fmt::format("stalls bring the mean {} to {}, {:.0f}% below the {} of its type",
-                         figure_names[figure], rate(mean), 100 * (1 - mean / usual.typical),
+                         metric_names[metric], rate(mean), 100 * (1 - mean / usual.typical),
                          rate(usual.typical));
     }
     return fmt::format(
         "stalls make the slowest iterations of {} take {:.1f} times as long as in its type",
-        figure_names[figure], evidence_.tail_yardsticks[type][figure].typical / tail);
+        metric_names[metric], scores_.tail_thresholds[type][metric].typical / tail);
   }
 
   /// What most of these bad tests have in common. `figure` is for those of a node alone.
-  [[nodiscard]] std::string symptom_of(const std::vector<int>& tests, Figure figure) const {
+  [[nodiscard]] std::string symptom_of(const std::vector<int>& tests, Metric metric) const {
     std::vector<int> broken;
-    ByFigure<std::vector<int>> slow;
-    ByFigure<std::vector<int>> stalled;
+    ByMetric<std::vector<int>> slow;
+    ByMetric<std::vector<int>> stalled;
     const auto* most = &broken;
-    Figure shown = figure;
+    Metric shown = metric;
     for (const int index : tests) {
       const auto& test = tests_[index];
-      const auto its = test.is_pair() ? main_figure(fleet_, test) : figure;
-      auto& alike = is_broken(test)                       ? broken
-                    : evidence_.marks[index][its].is_slow ? slow[its]
-                                                          : stalled[its];
+      const auto its = test.is_pair() ? main_metric(fleet_, test) : metric;
+      auto& alike = is_broken(test)                     ? broken
+                    : scores_.marks[index][its].is_slow ? slow[its]
+                                                        : stalled[its];
       alike.push_back(index);
       if (alike.size() <= most->size()) continue;
       most = &alike;
@@ -123,14 +123,14 @@ class Reporter {
                   .log = test.log,
                   .is_one_way = test.is_one_way};
     for (const int node : test.members()) told.nodes.push_back(fleet_.nodes[node].name);
-    for (const auto figure : all_figures) {
-      if (test.figures[figure] <= 0) continue;
-      told.metrics[figure_names[figure]] = test.figures[figure];
-      if (test.means[figure] > 0) told.means[figure_names[figure]] = test.means[figure];
-      if (test.tails[figure] > 0) told.tails[figure_names[figure]] = test.tails[figure];
-      if (!evidence_.marks[index][figure].is_bad()) continue;
+    for (const auto metric : all_metrics) {
+      if (test.medians[metric] <= 0) continue;
+      told.metrics[metric_names[metric]] = test.medians[metric];
+      if (test.means[metric] > 0) told.means[metric_names[metric]] = test.means[metric];
+      if (test.tails[metric] > 0) told.tails[metric_names[metric]] = test.tails[metric];
+      if (!scores_.marks[index][metric].is_bad()) continue;
       told.verdict = Verdict::slow;
-      told.reason = symptom_of({index}, figure);
+      told.reason = symptom_of({index}, metric);
     }
     if (told.verdict == Verdict::passed) told.suspect_gpus.clear();
     return told;
@@ -158,7 +158,7 @@ class Reporter {
 
   [[nodiscard]] bool is_below_any(int node, const std::vector<int>& switches) const {
     return std::any_of(switches.begin(), switches.end(),
-                       [&](int top) { return evidence_.fleet.is_below(node, top); });
+                       [&](int top) { return scores_.fleet.is_below(node, top); });
   }
 
   [[nodiscard]] FabricFault describe_fault(const SwitchFault& fault) const {
@@ -171,7 +171,7 @@ class Reporter {
         fmt::format("{} {} {} went badly: {}", text::count_of(std::ssize(fault.tests), "pair"),
                     fault.is_also_inside ? "within and out of" : "out of",
                     switch_names(fault.switches), symptom_of(fault.tests, cross_busbw));
-    if (const int good = evidence_.votes[fault.switches.front()].good_tests;
+    if (const int good = scores_.votes[fault.switches.front()].good_tests;
         4L * good > std::ssize(fault.tests))
       told.reason += fmt::format("; it comes and goes, for {} went well", good);
     if (told.switches.empty())
@@ -185,13 +185,13 @@ class Reporter {
   }
 
   /// Its passing tests, without the slow ones that a partner or a switch explains.
-  [[nodiscard]] std::vector<int> own_tests(const Record& record, Figure figure) const {
-    const auto& bad = record.tallies[figure].bad;
+  [[nodiscard]] std::vector<int> own_tests(const NodeScore& record, Metric metric) const {
+    const auto& bad = record.tallies[metric].bad;
     auto own = record.tests;
     std::erase_if(own, [&](int test) {
-      return tests_[test].verdict != Verdict::passed || tests_[test].figures[figure] <= 0 ||
+      return tests_[test].verdict != Verdict::passed || tests_[test].medians[metric] <= 0 ||
              tests_[test].is_one_way ||
-             (evidence_.marks[test][figure].is_bad() &&
+             (scores_.marks[test][metric].is_bad() &&
               std::count(bad.begin(), bad.end(), test) == 0);
     });
     return own;
@@ -199,27 +199,28 @@ class Reporter {
 
   [[nodiscard]] NodeResult describe_node(int node) const {
     const auto& about = fleet_.nodes[node];
-    const auto& record = evidence_.records[node];
+    const auto& record = scores_.records[node];
     NodeResult result{.name = about.name,
                       .type = report_.types[about.type].name,
                       .leaf_switch = about.leaf == none ? "" : fleet_.switches[about.leaf].name,
                       .tests = {record.tests.begin(), record.tests.end()}};
     std::vector<int> passed;
-    for (const auto figure : all_figures) {
-      const auto own = own_tests(record, figure);
-      if (!own.empty()) result.metrics[figure_names[figure]] = median_of(own, figure);
+    for (const auto metric : all_metrics) {
+      const auto own = own_tests(record, metric);
+      if (!own.empty()) result.metrics[metric_names[metric]] = median_of(own, metric);
       std::copy_if(own.begin(), own.end(), std::back_inserter(passed),
-                   [&](int test) { return !evidence_.marks[test][figure].is_bad(); });
+                   [&](int test) { return !scores_.marks[test][metric].is_bad(); });
     }
     const auto did_not_run = [&](int test) { return tests_[test].verdict == Verdict::error; };
-    if (record.is_accused()) {
-      result.verdict = record.accusation;
+    if (record.is_flagged()) {
+      result.verdict = record.verdict;
       result.gpu = gpu_in(node, record.proof);
-      result.reason = (result.gpu.empty() ? "" : result.gpu + ": ") + accusation_of(node);
+      result.reason = (result.gpu.empty() ? "" : result.gpu + ": ") + why_flagged(node);
     } else if (!std::all_of(record.tests.begin(), record.tests.end(), did_not_run)) {
       result.reason = doubt_about(node);
       result.verdict = result.reason.empty() ? NodeVerdict::healthy : NodeVerdict::inconclusive;
-      if (result.reason.empty()) result.reason = "passed " + company(node, passed) + lapses(node);
+      if (result.reason.empty())
+        result.reason = "passed " + partners_in(node, passed) + bad_tests_remark(node);
     }
     return result;
   }
@@ -236,43 +237,43 @@ class Reporter {
   }
 
   /// The cause comes first, since Slurm shows only the start of a drain reason.
-  [[nodiscard]] std::string accusation_of(int node) const {
-    const auto& record = evidence_.records[node];
+  [[nodiscard]] std::string why_flagged(int node) const {
+    const auto& record = scores_.records[node];
     const auto bad = std::ssize(record.proof);
-    const auto share = record.accusation == NodeVerdict::intermittent
+    const auto share = record.verdict == NodeVerdict::intermittent
                            ? fmt::format("a fault that comes and goes, in {} of {}", bad,
                                          text::count_of(bad + record.good_despite_proof, "test"))
                            : "in " + text::count_of(bad, "test");
     return fmt::format("{}{}; {} {}", direction_of(node),
-                       symptom_of(record.proof, record.slow_figure), share,
-                       company(node, record.proof));
+                       symptom_of(record.proof, record.slow_metric), share,
+                       partners_in(node, record.proof));
   }
 
   /// One way must lose at least half as much against the other as the node's pairs lose.
   [[nodiscard]] std::string direction_of(int node) const {
-    const auto& record = evidence_.records[node];
+    const auto& record = scores_.records[node];
     double sent = 0;
     double received = 0;
     for (const int index : record.tests) {
       const auto& test = tests_[index];
       auto& best = test.first == node ? sent : received;
       // By the mean, since a sender's buffers make single iterations look fast.
-      if (test.is_one_way) best = std::max(best, test.means[main_figure(fleet_, test)]);
+      if (test.is_one_way) best = std::max(best, test.means[main_metric(fleet_, test)]);
     }
-    const auto figure = record.slow_figure;
-    if (record.accusation != NodeVerdict::slow || figure < pair_busbw || sent <= 0 || received <= 0)
+    const auto metric = record.slow_metric;
+    if (record.verdict != NodeVerdict::slow || metric < pair_busbw || sent <= 0 || received <= 0)
       return {};
-    const auto& usual = yardstick(node, figure);
-    const double share = median_of(record.proof, figure) / usual.typical;
+    const auto& usual = threshold(node, metric);
+    const double share = median_of(record.proof, metric) / usual.typical;
     const double limit = std::min(std::sqrt(share), usual.ratio);
     if (std::min(sent, received) >= limit * std::max(sent, received)) return {};
     return fmt::format("slow to {} ({} out, {} in): ", sent < received ? "send" : "receive",
                        rate(sent), rate(received));
   }
 
-  [[nodiscard]] std::string lapses(int node) const {
+  [[nodiscard]] std::string bad_tests_remark(int node) const {
     std::set<int> bad;
-    for (const auto& tally : evidence_.records[node].tallies)
+    for (const auto& tally : scores_.records[node].tallies)
       bad.insert(tally.bad.begin(), tally.bad.end());
     if (bad.empty()) return {};
     return fmt::format("; {} went badly, too few to tell from chance",
@@ -281,93 +282,93 @@ class Reporter {
 
   /// Why a node that is not accused is not healthy either; empty when it is.
   [[nodiscard]] std::string doubt_about(int node) const {
-    const auto& record = evidence_.records[node];
-    for (const auto& fault : evidence_.faults) {
+    const auto& record = scores_.records[node];
+    for (const auto& fault : scores_.faults) {
       const bool has_no_pair = record.good_for(pair_busbw) == 0;
       if ((fault.is_also_inside || has_no_pair) && is_below_any(node, fault.switches))
         return "its link cannot be judged behind the fault at " + switch_names(fault.switches);
     }
-    for (const auto figure : all_figures) {
-      if (is_unsettled(node, figure)) return unsettled_tests(node, figure);
+    for (const auto metric : all_metrics) {
+      if (is_unsettled(node, metric)) return unsettled_tests(node, metric);
     }
     if (record.good_for(lookup_bw) == 0) return "its test alone did not run";
     if (record.good_for(pair_busbw) == 0)
       return "passed alone, but had no test with a good partner";
-    const auto is_ranked = [&](Figure figure) {
-      return record.tallies[figure].good > 0 && yardstick(node, figure).is_established;
+    const auto is_ranked = [&](Metric metric) {
+      return record.tallies[metric].good > 0 && threshold(node, metric).is_established;
     };
     if (!is_ranked(lookup_bw) || !(is_ranked(pair_busbw) || is_ranked(cross_busbw))) {
       return "gave the right values, but too few nodes of its type were tested to judge its speed; "
              "check more, or give a baseline";
     }
-    for (const auto figure : all_figures) {
-      const double least = yardstick(node, figure).missed_standard;
-      const double own = least > 0 ? median_of(own_tests(record, figure), figure) : 0;
+    for (const auto metric : all_metrics) {
+      const double least = threshold(node, metric).missed_minimum;
+      const double own = least > 0 ? median_of(own_tests(record, metric), metric) : 0;
       if (own > 0 && own < least) {
         return fmt::format("{} {} is short of the {} asked for, but so is its whole type",
-                           figure_names[figure], rate(own), rate(least));
+                           metric_names[metric], rate(own), rate(least));
       }
     }
     return {};
   }
 
   /// One slow test beside a good one is chance, unless the switch's other nodes had the same.
-  [[nodiscard]] bool is_unsettled(int node, Figure figure) const {
-    const auto& record = evidence_.records[node];
-    if (!record.is_in_doubt(figure)) return false;
-    const auto& bad = record.tallies[figure].bad;
+  [[nodiscard]] bool is_unsettled(int node, Metric metric) const {
+    const auto& record = scores_.records[node];
+    if (!record.is_in_doubt(metric)) return false;
+    const auto& bad = record.tallies[metric].bad;
     const auto& first = tests_[bad.front()];
     if (bad.size() > 1 || is_broken(first) ||
-        record.good_for(figure == cross_busbw ? pair_busbw : figure) == 0)
+        record.good_for(metric == cross_busbw ? pair_busbw : metric) == 0)
       return true;
-    if (figure != cross_busbw) return false;
-    const auto way = evidence_.fleet.uplinks(node, first.partner_of(node));
+    if (metric != cross_busbw) return false;
+    const auto way = scores_.fleet.uplinks(node, first.partner_of(node));
     return std::any_of(way.begin(), way.end(), [&](int top) {
-      return evidence_.votes[top].is_doubtful() && evidence_.votes[top].against > 1;
+      return scores_.votes[top].is_doubtful() && scores_.votes[top].against > 1;
     });
   }
 
-  [[nodiscard]] std::string unsettled_tests(int node, Figure figure) const {
-    const auto& tally = evidence_.records[node].tallies[figure];
+  [[nodiscard]] std::string unsettled_tests(int node, Metric metric) const {
+    const auto& tally = scores_.records[node].tallies[metric];
     const auto& last = report_.tests[tally.bad.back()];
     const char* lack = "too few to decide";
-    if (tally.firm.empty() && figure >= pair_busbw) {
-      lack = figure == cross_busbw ? "but its partner or a switch may be the cause"
+    if (tally.firm.empty() && metric >= pair_busbw) {
+      lack = metric == cross_busbw ? "but its partner or a switch may be the cause"
                                    : "but its partner may be the cause";
     } else if (tally.firm.empty() ||
-               !(yardstick(node, figure).is_established || is_broken(tests_[tally.bad.back()]))) {
+               !(threshold(node, metric).is_established || is_broken(tests_[tally.bad.back()]))) {
       lack = "but there are too few good nodes of its type to compare with";
     }
     return fmt::format("{} in {} of {} {}, {}: {}", to_string(last.verdict), tally.bad.size(),
                        text::count_of(std::ssize(tally.bad) + tally.good, "test"),
-                       company(node, tally.bad), lack, last.reason);
+                       partners_in(node, tally.bad), lack, last.reason);
   }
 
   void describe_type(int type) {
     auto& told = report_.types[type];
     std::vector<std::string> coarse;
-    for (const auto figure : all_figures) {
-      const auto& own = evidence_.yardsticks[type][figure];
+    for (const auto metric : all_metrics) {
+      const auto& own = scores_.thresholds[type][metric];
       if (own.typical <= 0) continue;
-      told.metrics[figure_names[figure]] = own.typical;
-      const auto& standard = fleet_.standards[type];
-      if (own.missed_standard > 0) {
-        const bool by_floor = own.typical < standard.floor[figure];
+      told.metrics[metric_names[metric]] = own.typical;
+      const auto& expected = fleet_.expected_speeds[type];
+      if (own.missed_minimum > 0) {
+        const bool by_floor = own.typical < expected.floor[metric];
         report_.notes.push_back(
             fmt::format("all nodes of type {} are slow: {} is {}, against a {} of {}", told.name,
-                        figure_names[figure], rate(own.typical), by_floor ? "floor" : "baseline",
-                        rate(by_floor ? standard.floor[figure] : standard.baseline[figure])));
+                        metric_names[metric], rate(own.typical), by_floor ? "floor" : "baseline",
+                        rate(by_floor ? expected.floor[metric] : expected.baseline[metric])));
       }
       if (own.is_coarse()) {
         coarse.push_back(fmt::format("{:.0f}% of its {}",
                                      100 * (1 - std::max(own.ratio, own.floor / own.typical)),
-                                     figure_names[figure]));
+                                     metric_names[metric]));
       }
     }
     if (coarse.empty()) return;
     report_.notes.push_back(
         fmt::format("nodes of type {} {}, so one may have to lose {} to count as slow", told.name,
-                    fleet_.standards[type].shares_host ? "share a machine" : "vary widely",
+                    fleet_.expected_speeds[type].shares_host ? "share a machine" : "vary widely",
                     text::join(coarse, ", or ")));
   }
 
@@ -399,13 +400,13 @@ class Reporter {
       const auto verdict = report_.nodes[node].verdict;
       if (fleet_.nodes[node].type != type || verdict == NodeVerdict::untested) continue;
       ++tested;
-      const auto& record = evidence_.records[node];
-      const auto lags_in = [&](Figure figure) {
-        return record.is_in_doubt(figure) && !is_broken(tests_[record.tallies[figure].bad.back()]);
+      const auto& record = scores_.records[node];
+      const auto lags_in = [&](Metric metric) {
+        return record.is_in_doubt(metric) && !is_broken(tests_[record.tallies[metric].bad.back()]);
       };
-      if (std::any_of(all_figures.begin(), all_figures.end(), lags_in)) ++behind;
+      if (std::any_of(all_metrics.begin(), all_metrics.end(), lags_in)) ++behind;
       if ((verdict == NodeVerdict::slow || verdict == NodeVerdict::intermittent) &&
-          !fleet_.standards[type].covers(evidence_.records[node].slow_figure))
+          !fleet_.expected_speeds[type].covers(scores_.records[node].slow_metric))
         slow.push_back(node);
     }
     if (2 * behind <= tested) return;
@@ -426,7 +427,7 @@ class Reporter {
       if (leaves.size() > 1) unprobed.insert(leaves.begin(), leaves.end());
     }
     for (const auto& test : tests_) {
-      if (test.verdict == Verdict::error || main_figure(fleet_, test) != cross_busbw) continue;
+      if (test.verdict == Verdict::error || main_metric(fleet_, test) != cross_busbw) continue;
       for (const int node : test.members()) unprobed.erase(fleet_.nodes[node].leaf);
     }
     if (unprobed.empty()) return;
@@ -436,15 +437,15 @@ class Reporter {
 
   const Fleet& fleet_;
   const std::vector<TestResult>& tests_;
-  const NodeScores& evidence_;
+  const NodeScores& scores_;
   NodeReport& report_;
 };
 
 }  // namespace
 
 void report_findings(const Fleet& fleet, const std::vector<TestResult>& tests,
-                     const NodeScores& evidence, NodeReport& report) {
-  Reporter(fleet, tests, evidence, report).write();
+                     const NodeScores& scores, NodeReport& report) {
+  Reporter(fleet, tests, scores, report).write();
 }
 
 }  // namespace hpclaunch::nodes

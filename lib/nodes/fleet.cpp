@@ -25,9 +25,10 @@ std::vector<int> Fleet::places_in_pools() const {
   return places;
 }
 
-Figure main_figure(const Fleet& fleet, const TestTarget& trial) {
-  if (!trial.is_pair()) return lookup_bw;
-  return fleet.nodes[trial.first].leaf == fleet.nodes[trial.second].leaf ? pair_busbw : cross_busbw;
+Metric main_metric(const Fleet& fleet, const TestTarget& target) {
+  if (!target.is_pair()) return lookup_bw;
+  return fleet.nodes[target.first].leaf == fleet.nodes[target.second].leaf ? pair_busbw
+                                                                           : cross_busbw;
 }
 
 }  // namespace hpclaunch::nodes

@@ -13,12 +13,12 @@ namespace hpclaunch::nodes {
 
 inline constexpr int none = -1;
 
-enum Figure { node_busbw, lookup_bw, pair_busbw, cross_busbw };
-inline constexpr std::array all_figures{node_busbw, lookup_bw, pair_busbw, cross_busbw};
-inline constexpr std::array figure_names{"node_busbw", "lookup_bw", "pair_busbw", "cross_busbw"};
+enum Metric { node_busbw, lookup_bw, pair_busbw, cross_busbw };
+inline constexpr std::array all_metrics{node_busbw, lookup_bw, pair_busbw, cross_busbw};
+inline constexpr std::array metric_names{"node_busbw", "lookup_bw", "pair_busbw", "cross_busbw"};
 
 template <class T>
-using ByFigure = std::array<T, all_figures.size()>;
+using ByMetric = std::array<T, all_metrics.size()>;
 
 struct Switch {
   std::string name{};
@@ -39,19 +39,19 @@ struct Node {
 
 /// What the nodes of one type are held to, beyond each other. 0 where nothing was given.
 struct ExpectedSpeed {
-  ByFigure<double> baseline{};
-  ByFigure<double> floor{};
+  ByMetric<double> baseline{};
+  ByMetric<double> floor{};
   /// They share one machine, as in the plain sandbox, so their fastest iteration is what counts.
   bool shares_host = false;
 
-  [[nodiscard]] bool covers(Figure figure) const { return baseline[figure] + floor[figure] > 0; }
+  [[nodiscard]] bool covers(Metric metric) const { return baseline[metric] + floor[metric] > 0; }
 };
 
 struct Fleet {
   std::vector<Node> nodes{};
   std::vector<Switch> switches{};
   /// By type.
-  std::vector<ExpectedSpeed> standards{};
+  std::vector<ExpectedSpeed> expected_speeds{};
   /// The leaves are blocks, which by design are faster inside than between them.
   bool has_blocks = false;
 
@@ -82,14 +82,14 @@ struct TestResult : TestTarget {
   /// Never `slow`, which only a comparison can tell. `error` says nothing about the nodes.
   Verdict verdict = Verdict::passed;
   /// 0 where it was not measured.
-  ByFigure<double> figures{};
+  ByMetric<double> medians{};
   std::string reason{};
   /// By node name.
   std::map<std::string, std::string> suspect_gpus{};
   std::string log{};
   /// As `figures`, which go by the median iteration, but by the mean and by the 99th percentile.
-  ByFigure<double> means{};
-  ByFigure<double> tails{};
+  ByMetric<double> means{};
+  ByMetric<double> tails{};
   /// The node that a failure is known to come from, as when its Prolog failed or it went silent.
   int culprit = none;
   /// What nodes of one type should have in common, such as the workload's version: by node name,
@@ -98,6 +98,6 @@ struct TestResult : TestTarget {
 };
 
 /// The figure that every passing test of this kind gives.
-Figure main_figure(const Fleet& fleet, const TestTarget& trial);
+Metric main_metric(const Fleet& fleet, const TestTarget& target);
 
 }  // namespace hpclaunch::nodes

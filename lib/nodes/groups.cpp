@@ -138,11 +138,11 @@ void count_round(const Fleet& fleet, const std::vector<TestResult>& tests,
 }  // namespace
 
 Fleet with_inferred_switches(const Fleet& fleet, const std::vector<TestResult>& tests,
-                             const std::vector<PathResult>& testimony) {
+                             const std::vector<PathResult>& paths) {
   const int last_round = tests.empty() ? 0 : tests.back().round;
   Balances balances(fleet.nodes.size());
   for (int round = 1; round <= last_round; ++round)
-    count_round(fleet, tests, testimony, round, 1, balances);
+    count_round(fleet, tests, paths, round, 1, balances);
   const auto groups = find_groups(balances);
   std::map<int, const Group*> largest_by_pool;
   for (const auto& [id, group] : groups) {
@@ -165,7 +165,7 @@ Fleet with_inferred_switches(const Fleet& fleet, const std::vector<TestResult>& 
   }
   // Takes the rounds away, the last first, for as long as the rest still show one of the groups.
   for (int round = last_round; round > 1 && !switch_by_members.empty(); --round) {
-    count_round(fleet, tests, testimony, round, -1, balances);
+    count_round(fleet, tests, paths, round, -1, balances);
     const auto sought = std::exchange(switch_by_members, {});
     for (const auto& [id, group] : find_groups(balances)) {
       const auto same = sought.find(group.members);

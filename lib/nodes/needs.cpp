@@ -4,12 +4,12 @@
 
 namespace hpclaunch::nodes {
 
-Needs::Needs(const std::vector<TestResult>& tests, const NodeScores& evidence,
+Needs::Needs(const std::vector<TestResult>& tests, const NodeScores& scores,
              const std::vector<int>& pool, int min_passes)
-    : tests_(tests), evidence_(evidence), min_passes_(min_passes), passes_in_pairs_(min_passes) {
+    : tests_(tests), scores_(scores), min_passes_(min_passes), passes_in_pairs_(min_passes) {
   const auto stands_out = [&](int node) {
     return std::ranges::any_of(record(node).tests, [&](int test) {
-      const auto& mark = evidence.marks[test][pair_busbw];
+      const auto& mark = scores.marks[test][pair_busbw];
       return mark.is_fast || mark.is_slow;
     });
   };
@@ -24,40 +24,40 @@ bool Needs::has_no_pair(int node) const {
          own.tallies[cross_busbw].bad.empty();
 }
 
-bool Needs::was_slow_in(int node, Figure figure) const {
-  return std::ranges::any_of(record(node).tallies[figure].bad,
+bool Needs::was_slow_in(int node, Metric metric) const {
+  return std::ranges::any_of(record(node).tallies[metric].bad,
                              [&](int test) { return !is_broken(tests_[test]); });
 }
 
-bool Needs::is_stuck(int node, Figure figure) const {
-  const auto& own = record(node).tallies[figure];
+bool Needs::is_stuck(int node, Metric metric) const {
+  const auto& own = record(node).tallies[metric];
   int fruitless = 0;
   for (const int test : own.bad) {
     const bool broke = is_broken(tests_[test]);
     if (!std::ranges::binary_search(own.firm, test) ||
-        !(broke || yardsticks(node)[figure].is_established))
+        !(broke || thresholds(node)[metric].is_established))
       fruitless += broke ? 2 : 1;
   }
-  return fruitless >= most_fruitless_tests && record(node).is_in_doubt(figure);
+  return fruitless >= most_fruitless_tests && record(node).is_in_doubt(metric);
 }
 
-bool Needs::lacks(int node, Figure figure, int passes) const {
-  const auto& own = record(node).tallies[figure];
-  const bool is_unsettled = !own.was_wrong && record(node).is_in_doubt(figure);
-  return !is_stuck(node, figure) &&
+bool Needs::lacks(int node, Metric metric, int passes) const {
+  const auto& own = record(node).tallies[metric];
+  const bool is_unsettled = !own.was_wrong && record(node).is_in_doubt(metric);
+  return !is_stuck(node, metric) &&
          (is_unsettled ||
-          record(node).good_for(figure) < std::max(passes, own.was_fast ? 2 : 0) + own.owed);
+          record(node).good_for(metric) < std::max(passes, own.was_fast ? 2 : 0) + own.owed);
 }
 
 bool Needs::lacks_tests_alone(int node) const {
   const auto& own = record(node);
   const bool is_coarse =
-      yardsticks(node)[lookup_bw].is_coarse() || yardsticks(node)[node_busbw].is_coarse();
-  const auto lacks_in = [&](Figure figure, int passes) {
-    const auto& bad = own.tallies[figure].bad;
+      thresholds(node)[lookup_bw].is_coarse() || thresholds(node)[node_busbw].is_coarse();
+  const auto lacks_in = [&](Metric metric, int passes) {
+    const auto& bad = own.tallies[metric].bad;
     const bool broke = std::ranges::any_of(bad, [&](int test) { return is_broken(tests_[test]); });
-    if (!is_coarse || broke) return lacks(node, figure, is_coarse ? 1 : passes);
-    return own.is_in_doubt(figure) && !is_stuck(node, figure);
+    if (!is_coarse || broke) return lacks(node, metric, is_coarse ? 1 : passes);
+    return own.is_in_doubt(metric) && !is_stuck(node, metric);
   };
   return !is_stuck(node, lookup_bw) &&
          (own.good_for(lookup_bw) == 0 || lacks_in(lookup_bw, min_passes_) ||
@@ -88,15 +88,15 @@ int Needs::meetings(int node, int other) const {
 }
 
 bool Needs::lacks_comparison(int node) const {
-  const auto counts = [&](Figure figure) {
-    return record(node).tallies[figure].good > 0 && yardsticks(node)[figure].is_established;
+  const auto counts = [&](Metric metric) {
+    return record(node).tallies[metric].good > 0 && thresholds(node)[metric].is_established;
   };
   return !counts(pair_busbw) && !counts(cross_busbw);
 }
 
 bool Needs::has_second_chance(int node) const {
   const auto& own = record(node);
-  return own.is_accused() && tests_[own.proof.front()].round == tests_[own.tests.back()].round;
+  return own.is_flagged() && tests_[own.proof.front()].round == tests_[own.tests.back()].round;
 }
 
 }  // namespace hpclaunch::nodes

@@ -13,11 +13,11 @@ inline constexpr int most_fruitless_tests = 8;
 
 class Needs {
  public:
-  Needs(const std::vector<TestResult>& tests, const NodeScores& evidence,
+  Needs(const std::vector<TestResult>& tests, const NodeScores& scores,
         const std::vector<int>& pool, int min_passes);
 
   [[nodiscard]] bool has_no_pair(int node) const;
-  [[nodiscard]] bool was_slow_in(int node, Figure figure) const;
+  [[nodiscard]] bool was_slow_in(int node, Metric metric) const;
   /// Where the figures are this noisy, as on shared cores, a fault that comes and goes cannot be
   /// told from luck. So it is only tested until its good tests outnumber its bad ones.
   [[nodiscard]] bool lacks_tests_alone(int node) const;
@@ -33,17 +33,17 @@ class Needs {
   [[nodiscard]] bool has_second_chance(int node) const;
 
  private:
-  [[nodiscard]] const Record& record(int node) const { return evidence_.records[node]; }
-  [[nodiscard]] const ByFigure<Threshold>& yardsticks(int node) const {
-    return evidence_.yardsticks[evidence_.fleet.nodes[node].type];
+  [[nodiscard]] const NodeScore& record(int node) const { return scores_.records[node]; }
+  [[nodiscard]] const ByMetric<Threshold>& thresholds(int node) const {
+    return scores_.thresholds[scores_.fleet.nodes[node].type];
   }
   /// More tests would settle nothing: it has no good partner, or no peers.
-  [[nodiscard]] bool is_stuck(int node, Figure figure) const;
+  [[nodiscard]] bool is_stuck(int node, Metric metric) const;
   /// It has not passed `passes` tests and made up for its bad ones.
-  [[nodiscard]] bool lacks(int node, Figure figure, int passes) const;
+  [[nodiscard]] bool lacks(int node, Metric metric, int passes) const;
 
   const std::vector<TestResult>& tests_;
-  const NodeScores& evidence_;
+  const NodeScores& scores_;
   int min_passes_;
   int passes_in_pairs_;
 };

@@ -11,7 +11,7 @@ namespace hpclaunch::nodes {
 /// From 440,000 to 1 for 8 nodes or fewer, to 5 million to 1 for 4,096. A good node's chance of
 /// ever getting this far on one kind of flaw is less than the inverse, however often it is
 /// retested.
-inline double odds_to_accuse(std::size_t nodes) {
+inline double odds_to_flag(std::size_t nodes) {
   return 13 + 0.4 * std::log(std::max(static_cast<double>(nodes) / 8, 1.0));
 }
 /// 300 to 1: too much to call a node healthy, or to learn from it what luck does.

@@ -29,17 +29,17 @@ constexpr int forbidden = std::numeric_limits<int>::max();
 /// Plans for the nodes of one pool.
 class PoolPlanner {
  public:
-  PoolPlanner(const std::vector<TestResult>& tests, const NodeScores& evidence,
+  PoolPlanner(const std::vector<TestResult>& tests, const NodeScores& scores,
               const std::vector<int>& members, const std::vector<int>& places,
               const RoundLimits& limits)
-      : fleet_(evidence.fleet),
+      : fleet_(scores.fleet),
         tests_(tests),
-        evidence_(evidence),
+        scores_(scores),
         limits_(limits),
-        needs_(tests, evidence, members, limits.min_passes),
+        needs_(tests, scores, members, limits.min_passes),
         places_(places),
         stretch_(std::clamp(static_cast<int>(members.size() + 1) / 2, 2, guessed_leaf_size)) {
-    for (const auto& fault : evidence.faults) {
+    for (const auto& fault : scores.faults) {
       closed_switches_.insert(fault.switches.begin(), fault.switches.end());
       if (fault.is_also_inside) dead_leaves_.insert(fault.switches.front());
     }
@@ -50,7 +50,7 @@ class PoolPlanner {
       // One that breaks alone would only hold a partner up.
       const bool breaks_alone =
           own.is_in_doubt(lookup_bw) && is_broken(tests_[own.tallies[lookup_bw].bad.back()]);
-      const bool is_free = !own.is_accused() && !breaks_alone && !dead_leaves_.contains(leaf(node));
+      const bool is_free = !own.is_flagged() && !breaks_alone && !dead_leaves_.contains(leaf(node));
       candidates_.push_back(
           {node, is_free, own.is_clear(), needs_.has_no_pair(node), needs_.lacks_pairs(node)});
     }
@@ -62,12 +62,12 @@ class PoolPlanner {
                        std::ranges::adjacent_find(candidates_, are_neighbours) != candidates_.end();
   }
 
-  void plan(std::vector<TestTarget>& trials) {
+  void plan(std::vector<TestTarget>& targets) {
     // When nothing works, more rounds would only take more time-outs.
     if (pairs_.works || pairs_.rounds.size() < 3) {
       pair_near_suspects();
       test_inferred_groups();
-      follow_up_accusations();
+      follow_up_flagged_nodes();
       seek_partners([](const Candidate& one) { return !one.is_clear && !one.is_fresh; }, true);
       probe_switches();
       pair_neighbours();
@@ -75,8 +75,8 @@ class PoolPlanner {
         seek_partners([](const Candidate&) { return true; }, may_go_far);
       if (needs_controls_) pair_controls();
     }
-    if (alone_.works || alone_.rounds.size() < 2) test_alone(trials);
-    trials.insert(trials.end(), planned_.begin(), planned_.end());
+    if (alone_.works || alone_.rounds.size() < 2) test_alone(targets);
+    targets.insert(targets.end(), planned_.begin(), planned_.end());
   }
 
  private:
@@ -94,7 +94,7 @@ class PoolPlanner {
     std::set<int> rounds{};
   };
 
-  [[nodiscard]] const Record& record(int node) const { return evidence_.records[node]; }
+  [[nodiscard]] const NodeScore& record(int node) const { return scores_.records[node]; }
   [[nodiscard]] int leaf(int node) const { return fleet_.nodes[node].leaf; }
 
   /// Its leaf, or else a number below 0 for its stretch of the pool.
@@ -119,7 +119,7 @@ class PoolPlanner {
       const bool is_crossing = crosses(test.first, test.second);
       auto& last = is_crossing ? last_crossing_ : last_local_pair_;
       last = std::max(last, test.round);
-      if (is_crossing && !record(test.first).is_accused() && !record(test.second).is_accused())
+      if (is_crossing && !record(test.first).is_flagged() && !record(test.second).is_flagged())
         ++past_crossings_[zone(node)];
     }
   }
@@ -133,7 +133,7 @@ class PoolPlanner {
     int chosen = leaf(node);
     const auto& last = tests_[record(node).tallies[cross_busbw].bad.back()];
     for (const int top : fleet_.uplinks(node, last.partner_of(node))) {
-      if (evidence_.votes[top].is_doubtful()) chosen = top;
+      if (scores_.votes[top].is_doubtful()) chosen = top;
     }
     return chosen;
   }
@@ -201,7 +201,7 @@ class PoolPlanner {
       for (const int index : record(one->node).tests) {
         const auto& test = tests_[index];
         if (test.is_pair() && leaf(test.partner_of(one->node)) == other_leaf)
-          counts.add(is_broken(test) || evidence_.marks[index][pair_busbw].is_bad());
+          counts.add(is_broken(test) || scores_.marks[index][pair_busbw].is_bad());
       }
     }
     return counts;
@@ -243,7 +243,7 @@ class PoolPlanner {
       }
       const auto links = pairs_between(members, none);
       if (links.good + links.bad < 4) pair_one_of(members, rest);
-      const auto& vote = evidence_.votes[top];
+      const auto& vote = scores_.votes[top];
       if (closed_switches_.contains(top) || !vote.is_doubtful()) continue;
       if (!vote.holds_together() && may_go_on(vote.fresh_within)) pair_one_of(members, members);
       for (int i = 0; i < 2 && may_go_on(vote.fresh_across); ++i) pair_one_of(members, rest);
@@ -252,24 +252,24 @@ class PoolPlanner {
 
   /// A slow link sends to a good node and then receives from it, twice. A node that
   /// one known failure accuses gets a second chance.
-  void follow_up_accusations() {
+  void follow_up_flagged_nodes() {
     for (std::size_t place = 0; place < candidates_.size(); ++place) {
-      auto& accused = candidates_[place];
-      const int node = accused.node;
+      auto& flagged = candidates_[place];
+      const int node = flagged.node;
       const auto& own = record(node);
-      if (!own.is_accused() || accused.is_taken || !tests_[own.proof.back()].is_pair()) continue;
+      if (!own.is_flagged() || flagged.is_taken || !tests_[own.proof.back()].is_pair()) continue;
       const bool lacks_direction =
-          own.accusation == NodeVerdict::slow &&
-          !fleet_.standards[fleet_.nodes[node].type].shares_host &&
+          own.verdict == NodeVerdict::slow &&
+          !fleet_.expected_speeds[fleet_.nodes[node].type].shares_host &&
           std::ranges::count_if(own.tests, [&](int test) { return tests_[test].is_one_way; }) < 4;
       if (!lacks_direction && !needs_.has_second_chance(node)) continue;
       auto* partner = best_partner(node, place, [&](const Candidate& other) {
         if (!other.is_clear) return forbidden;
-        const bool is_alike = crosses(node, other.node) == (own.slow_figure == cross_busbw);
+        const bool is_alike = crosses(node, other.node) == (own.slow_metric == cross_busbw);
         return (is_alike ? 0 : far_cost) + (other.lacks_pairs ? 1 : 0);
       });
       if (partner == nullptr) continue;
-      join(accused, *partner);
+      join(flagged, *partner);
       if (!lacks_direction) continue;
       planned_.back() = {node, partner->node, true};
       planned_.push_back({partner->node, node, true});
@@ -347,7 +347,7 @@ class PoolPlanner {
 
   [[nodiscard]] bool is_zone_in_doubt(int node) const {
     for (int top = leaf(node); top != none; top = fleet_.switches[top].parent) {
-      const auto& vote = evidence_.votes[top];
+      const auto& vote = scores_.votes[top];
       if (closed_switches_.contains(top) ||
           static_cast<int>(vote.bad_tests.size()) >= most_crossings * most_fruitless_tests)
         return false;
@@ -420,19 +420,19 @@ class PoolPlanner {
     }
   }
 
-  void test_alone(std::vector<TestTarget>& trials) const {
+  void test_alone(std::vector<TestTarget>& targets) const {
     std::vector<int> others;
     bool retests_speed = false;
     for (const auto& candidate : candidates_) {
       const int node = candidate.node;
       const auto& own = record(node);
-      if (own.is_accused()) {
+      if (own.is_flagged()) {
         if (!tests_[own.proof.front()].is_pair() && needs_.has_second_chance(node))
-          trials.push_back({node});
+          targets.push_back({node});
         continue;
       }
       if (needs_.lacks_tests_alone(node)) {
-        trials.push_back({node});
+        targets.push_back({node});
         retests_speed |=
             needs_.was_slow_in(node, lookup_bw) || needs_.was_slow_in(node, node_busbw);
       } else if (others.size() < controls && !own.is_in_doubt(lookup_bw)) {
@@ -440,12 +440,12 @@ class PoolPlanner {
       }
     }
     if (!retests_speed) return;
-    for (const int node : others) trials.push_back({node});
+    for (const int node : others) targets.push_back({node});
   }
 
   const Fleet& fleet_;
   const std::vector<TestResult>& tests_;
-  const NodeScores& evidence_;
+  const NodeScores& scores_;
   const RoundLimits& limits_;
   Needs needs_;
   const std::vector<int>& places_;
@@ -473,15 +473,15 @@ class PoolPlanner {
 }  // namespace
 
 std::vector<TestTarget> plan_round(const Fleet& fleet, const std::vector<TestResult>& tests,
-                                   const NodeScores& evidence, const RoundLimits& limits) {
+                                   const NodeScores& scores, const RoundLimits& limits) {
   std::map<int, std::vector<int>> pools;
   for (int node = 0; node < std::ssize(fleet.nodes); ++node)
     pools[fleet.nodes[node].pool].push_back(node);
   const auto places = fleet.places_in_pools();
-  std::vector<TestTarget> trials;
+  std::vector<TestTarget> targets;
   for (const auto& entry : pools)
-    PoolPlanner(tests, evidence, entry.second, places, limits).plan(trials);
-  return trials;
+    PoolPlanner(tests, scores, entry.second, places, limits).plan(targets);
+  return targets;
 }
 
 }  // namespace hpclaunch::nodes

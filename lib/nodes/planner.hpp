@@ -19,6 +19,6 @@ struct RoundLimits {
 /// A node is tested at most once alone, and with at most one partner. Empty when the search is
 /// over.
 std::vector<TestTarget> plan_round(const Fleet& fleet, const std::vector<TestResult>& tests,
-                                   const NodeScores& evidence, const RoundLimits& limits);
+                                   const NodeScores& scores, const RoundLimits& limits);
 
 }  // namespace hpclaunch::nodes

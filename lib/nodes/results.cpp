@@ -20,7 +20,7 @@ using verdict::WorkloadResult;
 /// The exit status of `timeout` when it had to act.
 constexpr int timed_out = 124;
 /// A rank's lookup stands out when it takes this many times as long as the median rank's.
-constexpr double straggling = 1.08;
+constexpr double straggler_ratio = 1.08;
 
 std::string gpu_name(const WorkloadResult::Gpu& gpu) {
   return fmt::format("GPU {} ({})", gpu.index, gpu.bus_id);
@@ -62,18 +62,18 @@ struct Speed {
 
 class TestReader {
  public:
-  TestReader(const Fleet& fleet, const TestSettings& method, const TestTarget& trial,
+  TestReader(const Fleet& fleet, const TestSettings& settings, const TestTarget& target,
              const JobFiles& files)
-      : fleet_(fleet), method_(method), files_(files), read_{{trial}} {}
+      : fleet_(fleet), settings_(settings), files_(files), read_{{target}} {}
 
   ReadTest read() {
     if (test().is_pair()) {
-      read_step(workload_of(test()), method_.ranks, main_figure(fleet_, test()));
+      read_step(workload_of(test()), settings_.ranks, main_metric(fleet_, test()));
     } else {
-      if (method_.ranks_within > 1) read_step("allreduce", method_.ranks_within, node_busbw);
-      if (test().verdict == Verdict::passed) read_step("embedding", method_.ranks, lookup_bw);
+      if (settings_.ranks_within > 1) read_step("allreduce", settings_.ranks_within, node_busbw);
+      if (test().verdict == Verdict::passed) read_step("embedding", settings_.ranks, lookup_bw);
     }
-    if (test().verdict != Verdict::passed) test().figures = test().means = test().tails = {};
+    if (test().verdict != Verdict::passed) test().medians = test().means = test().tails = {};
     if (test().verdict == Verdict::failed || test().verdict == Verdict::hung) find_culprit();
     return std::move(read_);
   }
@@ -86,7 +86,7 @@ class TestReader {
     test().reason = text::shorten(text::one_line(reason), 600);
   }
 
-  void read_step(const std::string& workload, int ranks_per_node, Figure figure) {
+  void read_step(const std::string& workload, int ranks_per_node, Metric metric) {
     const auto found = files_.steps.find(label_of(fleet_, test()) + "." + workload);
     const auto step = found == files_.steps.end() ? StepFiles{} : found->second;
     const int status = step.status.value_or(0);
@@ -123,15 +123,15 @@ class TestReader {
     if (const auto mismatch = find_mismatch(result, expected_run(workload, ranks_per_node));
         !mismatch.empty())
       return rule(Verdict::failed, mismatch);
-    const auto speed = figure == lookup_bw ? lookup_speed(result) : bus_speed(result);
+    const auto speed = metric == lookup_bw ? lookup_speed(result) : bus_speed(result);
     for (const double value : {speed.usual, speed.mean, speed.tail}) {
       if (!std::isfinite(value) || value <= 0)
         return rule(Verdict::error, workload + " measured nothing");
     }
-    note_paths(result, figure);
-    test().figures[figure] = speed.usual;
-    test().means[figure] = speed.mean;
-    test().tails[figure] = speed.tail;
+    note_paths(result, metric);
+    test().medians[metric] = speed.usual;
+    test().means[metric] = speed.mean;
+    test().tails[metric] = speed.tail;
   }
 
   void note_version(int node, std::string_view its_version) {
@@ -141,15 +141,15 @@ class TestReader {
   }
 
   /// A step shows only some of what NCCL uses: NVLS within a node, and GPUDirect between two.
-  void note_paths(const WorkloadResult& result, Figure figure) {
+  void note_paths(const WorkloadResult& result, Metric metric) {
     for (const auto& path : result.paths) {
       const auto note = [&](const char* field, const char* property) {
         if (path.second.contains(field))
           test().properties[path.first][property] = path.second.at(field);
       };
-      if (figure == lookup_bw) {
+      if (metric == lookup_bw) {
         note("network", "NCCL network");
-      } else if (figure == node_busbw) {
+      } else if (metric == node_busbw) {
         note("nvls", "NVLS");
         note("p2p", "GPU peer access");
       } else if (!test().is_one_way) {
@@ -204,7 +204,7 @@ class TestReader {
 
   verdict::ExpectedRun expected_run(const std::string& workload, int ranks_per_node) {
     verdict::ExpectedRun expected{
-        .workload = workload, .backend = method_.backend, .must_be_checked = true};
+        .workload = workload, .backend = settings_.backend, .must_be_checked = true};
     for (const int node : test().members()) {
       expected.ranks += ranks_per_node;
       expected.ranks_by_node[fleet_.nodes[node].name] = ranks_per_node;
@@ -233,7 +233,7 @@ class TestReader {
       if (largest.rank_time_us.empty()) return {};
       speed *= mean / std::ranges::max(largest.rank_time_us);
     }
-    const double usual = method_.takes_fastest_iteration ? largest.min_us : largest.median_us;
+    const double usual = settings_.takes_fastest_iteration ? largest.min_us : largest.median_us;
     return {speed * mean / usual, speed, speed * mean / largest.p99_us};
   }
 
@@ -245,8 +245,8 @@ class TestReader {
       return {};
     const auto& ranks = phase->rank_ms;
     const auto slowest = std::max_element(ranks.begin(), ranks.end());
-    if (method_.backend == "nccl" && ranks.size() > 2 &&
-        *slowest > straggling * quantile(ranks, 0.5)) {
+    if (settings_.backend == "nccl" && ranks.size() > 2 &&
+        *slowest > straggler_ratio * quantile(ranks, 0.5)) {
       test().suspect_gpus[fleet_.nodes[test().first].name] =
           gpu_name(result.gpus.at(slowest - ranks.begin()));
     }
@@ -256,7 +256,7 @@ class TestReader {
   }
 
   const Fleet& fleet_;
-  const TestSettings& method_;
+  const TestSettings& settings_;
   const JobFiles& files_;
   ReadTest read_;
 };
@@ -272,9 +272,9 @@ std::string missing_run_dir_on(const std::string& node) {
   return fmt::format("run_dir is missing or not writable on {}; check its mount there", node);
 }
 
-ReadTest read_test(const Fleet& fleet, const TestSettings& method, const TestTarget& trial,
+ReadTest read_test(const Fleet& fleet, const TestSettings& settings, const TestTarget& target,
                    const JobFiles& files) {
-  return TestReader(fleet, method, trial, files).read();
+  return TestReader(fleet, settings, target, files).read();
 }
 
 }  // namespace hpclaunch::nodes

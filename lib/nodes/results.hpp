@@ -43,7 +43,7 @@ struct ReadTest {
 };
 
 /// A test that did not run to its end gives `error`, with no reason.
-ReadTest read_test(const Fleet& fleet, const TestSettings& method, const TestTarget& trial,
+ReadTest read_test(const Fleet& fleet, const TestSettings& settings, const TestTarget& target,
                    const JobFiles& files);
 
 }  // namespace hpclaunch::nodes

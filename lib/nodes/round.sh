@@ -21,7 +21,7 @@ check_heartbeat() {
 
 # check_watch PID NODES: ends a step that has lost a node, for which srun would wait on.
 check_watch() {
-  while check_pause "$check_patience"; do
+  while check_pause "$check_probe_seconds"; do
     probe_silent "$check_output" "$SLURM_JOB_ID" "$2" || continue
     read -rt 0 || kill "$1"
     return

@@ -64,7 +64,7 @@ Job settings_from(const Job& own, const Job& defaults) {
   return job;
 }
 
-void apply_options(TestSettings& method, const Job& job) {
+void apply_options(TestSettings& settings, const Job& job) {
   Diagnostics found;
   const auto takes = [](const char* name, const std::string& flag) {
     const auto known = workload::flag_names(name);
@@ -81,43 +81,43 @@ void apply_options(TestSettings& method, const Job& job) {
                                      in_quotes(flag),
                                      text::suggest(flag, workload::flag_names("allreduce"))));
     } else if (flag != "backend") {
-      if (flag == "min-bytes" || flag == "max-bytes") method.allreduce.erase("sizes");
-      if (takes("allreduce", flag)) method.allreduce[flag] = value;
-      if (takes("embedding", flag)) method.embedding[flag] = value;
+      if (flag == "min-bytes" || flag == "max-bytes") settings.allreduce.erase("sizes");
+      if (takes("allreduce", flag)) settings.allreduce[flag] = value;
+      if (takes("embedding", flag)) settings.embedding[flag] = value;
     }
   }
   for (const auto& [name, flags] :
-       {std::pair{"allreduce", method.allreduce}, {"embedding", method.embedding}}) {
+       {std::pair{"allreduce", settings.allreduce}, {"embedding", settings.embedding}}) {
     for (const auto& problem : workload::check_flags(name, flags))
       found.error(origin_of(job, "options." + problem.flag), problem.message);
   }
   found.finish();
 }
 
-TestSettings method_for(const Hardware& hardware, const Job& job, const Cluster& cluster) {
+TestSettings test_settings_for(const Hardware& hardware, const Job& job, const Cluster& cluster) {
   const int gpus = job.gpus_per_node.value_or(hardware.gpus);
   const auto asked = job.options.find("backend");
   const bool by_default =
       cluster.backend == Backend::nccl || (cluster.backend == Backend::automatic && gpus > 0);
-  TestSettings method{asked != job.options.end() && asked->second != "auto" ? asked->second
-                      : by_default                                          ? "nccl"
-                                                                            : "mpi"};
-  const bool on_gpus = method.backend == "nccl";
-  method.ranks = std::max(job.tasks_per_node.value_or(on_gpus ? gpus : 1), 1);
-  method.ranks_within = on_gpus ? method.ranks : std::max(method.ranks, 2);
+  TestSettings settings{asked != job.options.end() && asked->second != "auto" ? asked->second
+                        : by_default                                          ? "nccl"
+                                                                              : "mpi"};
+  const bool on_gpus = settings.backend == "nccl";
+  settings.ranks = std::max(job.tasks_per_node.value_or(on_gpus ? gpus : 1), 1);
+  settings.ranks_within = on_gpus ? settings.ranks : std::max(settings.ranks, 2);
   if (on_gpus && !job.exclusive.value_or(true) && !job.cpus_per_task)
-    method.cpus_per_rank = std::clamp(hardware.cpus / method.ranks, 1, cpus_per_gpu);
-  const Flags shared{{"backend", method.backend}, {"timeout", on_gpus ? "60s" : "30s"}};
-  method.allreduce = {{"sizes", on_gpus ? "1GiB" : "1MiB"}, {"placement", "out-of-place"}};
+    settings.cpus_per_rank = std::clamp(hardware.cpus / settings.ranks, 1, cpus_per_gpu);
+  const Flags shared{{"backend", settings.backend}, {"timeout", on_gpus ? "60s" : "30s"}};
+  settings.allreduce = {{"sizes", on_gpus ? "1GiB" : "1MiB"}, {"placement", "out-of-place"}};
   // A whole table for each rank, so that all do the same work and a slow one stands out.
-  method.embedding = {{"tables", std::to_string(method.ranks)},
-                      {"sharding", "table"},
-                      {"rows", on_gpus ? "2000000" : "200000"},
-                      {"batch", on_gpus ? "65536" : "2048"}};
-  method.allreduce.insert(shared.begin(), shared.end());
-  method.embedding.insert(shared.begin(), shared.end());
-  apply_options(method, job);
-  return method;
+  settings.embedding = {{"tables", std::to_string(settings.ranks)},
+                        {"sharding", "table"},
+                        {"rows", on_gpus ? "2000000" : "200000"},
+                        {"batch", on_gpus ? "65536" : "2048"}};
+  settings.allreduce.insert(shared.begin(), shared.end());
+  settings.embedding.insert(shared.begin(), shared.end());
+  apply_options(settings, job);
+  return settings;
 }
 
 std::string flag_words(const Flags& flags) {
@@ -128,11 +128,11 @@ std::string flag_words(const Flags& flags) {
 }
 
 /// A step's flags: the method's, and those that change none of its figures.
-std::string step_flags(const TestSettings& method, const std::string& workload, bool is_pair) {
-  auto flags = workload == "embedding" ? method.embedding : method.allreduce;
+std::string step_flags(const TestSettings& settings, const std::string& workload, bool is_pair) {
+  auto flags = workload == "embedding" ? settings.embedding : settings.allreduce;
   // Where nodes share a machine there is no link to watch.
-  if (is_pair && !method.takes_fastest_iteration) flags.emplace("min-time", least_pair_time);
-  if (method.backend == "nccl") flags.insert({{"timing", "single"}, {"require", "auto"}});
+  if (is_pair && !settings.takes_fastest_iteration) flags.emplace("min-time", least_pair_time);
+  if (settings.backend == "nccl") flags.insert({{"timing", "single"}, {"require", "auto"}});
   const auto known = workload::flag_names(workload);
   std::erase_if(flags, [&](const auto& flag) {
     return std::find(known.begin(), known.end(), flag.first) == known.end();
@@ -140,23 +140,23 @@ std::string step_flags(const TestSettings& method, const std::string& workload, 
   return flag_words(flags);
 }
 
-std::chrono::seconds timeout_of(const TestSettings& method) {
+std::chrono::seconds timeout_of(const TestSettings& settings) {
   return std::chrono::ceil<std::chrono::seconds>(
-      std::chrono::duration<double>(workload::read_seconds(method.allreduce.at("timeout"))));
+      std::chrono::duration<double>(workload::read_seconds(settings.allreduce.at("timeout"))));
 }
 
 /// The tests that run at once: first those alone, and then pairs that share no node.
 std::vector<Batch> stages_of(const Batch& batch) {
   std::vector<Batch> stages(2);
   std::map<int, std::size_t> last_stage;
-  for (const auto& trial : batch) {
+  for (const auto& target : batch) {
     std::size_t stage = 0;
-    if (trial.is_pair()) {
-      stage = std::max(last_stage[trial.first], last_stage[trial.second]) + 1;
-      last_stage[trial.first] = last_stage[trial.second] = stage;
+    if (target.is_pair()) {
+      stage = std::max(last_stage[target.first], last_stage[target.second]) + 1;
+      last_stage[target.first] = last_stage[target.second] = stage;
     }
     if (stage == stages.size()) stages.emplace_back();
-    stages[stage].push_back(trial);
+    stages[stage].push_back(target);
   }
   return stages;
 }
@@ -182,43 +182,44 @@ std::string TestSettings::describe() const {
                      telling(embedding));
 }
 
-bool TestSettings::measures_alike(const std::string& description, Figure figure) const {
+bool TestSettings::measures_alike(const std::string& description, Metric metric) const {
   auto other = *this;
   other.pins_ring_within = !pins_ring_within;
-  return description == describe() || (figure != node_busbw && description == other.describe());
+  return description == describe() || (metric != node_busbw && description == other.describe());
 }
 
-std::string label_of(const Fleet& fleet, const TestTarget& trial) {
-  const auto& first = fleet.nodes[trial.first].name;
-  return trial.is_pair() ? first + "+" + fleet.nodes[trial.second].name : first;
+std::string label_of(const Fleet& fleet, const TestTarget& target) {
+  const auto& first = fleet.nodes[target.first].name;
+  return target.is_pair() ? first + "+" + fleet.nodes[target.second].name : first;
 }
 
-bool crosses_blocks(const Scope& scope, const TestTarget& trial) {
-  const auto& first = scope.fleet.nodes[trial.first];
-  return scope.pools[first.pool].has_blocks && trial.is_pair() &&
-         scope.fleet.nodes[trial.second].leaf != first.leaf;
+bool crosses_blocks(const Scope& scope, const TestTarget& target) {
+  const auto& first = scope.fleet.nodes[target.first];
+  return scope.pools[first.pool].has_blocks && target.is_pair() &&
+         scope.fleet.nodes[target.second].leaf != first.leaf;
 }
 
 std::vector<int> nodes_in(const Batch& batch) {
   std::set<int> nodes;
-  for (const auto& trial : batch) {
-    for (const int node : trial.members()) nodes.insert(node);
+  for (const auto& target : batch) {
+    for (const int node : target.members()) nodes.insert(node);
   }
   return {nodes.begin(), nodes.end()};
 }
 
 RoundBuilder::RoundBuilder(const Scope& scope, const Cluster& cluster,
                            const NodeCheckOptions& options, int schema)
-    : scope_(scope), cluster_(cluster), settings_(settings_from(options.job, cluster.defaults)) {
+    : scope_(scope), cluster_(cluster), job_keys_(settings_from(options.job, cluster.defaults)) {
   cluster_.defaults = {};
   if (cluster_.mpi.empty()) cluster_.mpi = "pmix";
   if (!scope.allocation.empty()) cluster_.max_nodes = std::nullopt;
-  if (settings_.workload_dir.empty()) settings_.workload_dir = cluster.workload_dir;
+  if (job_keys_.workload_dir.empty()) job_keys_.workload_dir = cluster.workload_dir;
   for (std::size_t type = 0; type < scope.types.size(); ++type) {
-    auto& method = methods_.emplace_back(method_for(scope.types[type], settings_, cluster));
-    method.takes_fastest_iteration = scope.fleet.standards[type].shares_host;
-    method.pins_ring_within = schema == 1;
-    if (schema == 1 || !scope.allocation.empty()) method.cpus_per_rank = 0;
+    auto& settings =
+        test_settings_.emplace_back(test_settings_for(scope.types[type], job_keys_, cluster));
+    settings.takes_fastest_iteration = scope.fleet.expected_speeds[type].shares_host;
+    settings.pins_ring_within = schema == 1;
+    if (schema == 1 || !scope.allocation.empty()) settings.cpus_per_rank = 0;
   }
   for (const auto& text : options.inject) drills_.push_back(read_drill(text));
   // A test takes one drill, and these would hide a slow one anyway.
@@ -258,19 +259,19 @@ RoundBuilder::Drill RoundBuilder::read_drill(const std::string& text) const {
   return drill;
 }
 
-std::string RoundBuilder::drill_for(const TestTarget& trial) const {
+std::string RoundBuilder::drill_for(const TestTarget& target) const {
   const auto& fleet = scope_.fleet;
   for (const auto& drill : drills_) {
-    for (const int node : trial.members()) {
+    for (const int node : target.members()) {
       const bool is_hit =
           drill.target == Drill::Target::uplink
-              ? trial.is_pair() && fleet.is_below(node, drill.place) &&
-                    !fleet.is_below(trial.partner_of(node), drill.place)
-              : node == drill.place && (trial.is_pair() || drill.target == Drill::Target::node);
+              ? target.is_pair() && fleet.is_below(node, drill.place) &&
+                    !fleet.is_below(target.partner_of(node), drill.place)
+              : node == drill.place && (target.is_pair() || drill.target == Drill::Target::node);
       if (!is_hit) continue;
       const bool needs_long_delay = drill.kind == "slow" && drill.settings.empty() &&
                                     drill.target != Drill::Target::node &&
-                                    fleet.standards[fleet.nodes[node].type].shares_host;
+                                    fleet.expected_speeds[fleet.nodes[node].type].shares_host;
       return fmt::format("{}:node={}{}", drill.kind, fleet.nodes[node].name,
                          needs_long_delay ? delay_within_a_host : drill.settings);
     }
@@ -280,9 +281,9 @@ std::string RoundBuilder::drill_for(const TestTarget& trial) const {
 
 std::chrono::seconds RoundBuilder::walltime_for(int pool, int steps) const {
   const auto& own = scope_.pools[pool];
-  const auto step =
-      2 * timeout_of(methods_[own.type]) + 45s + (settings_.container ? time_for_container : 0s);
-  const auto wanted = settings_.walltime ? settings_.walltime->limit() : std::nullopt;
+  const auto step = 2 * timeout_of(test_settings_[own.type]) + 45s +
+                    (job_keys_.container ? time_for_container : 0s);
+  const auto wanted = job_keys_.walltime ? job_keys_.walltime->limit() : std::nullopt;
   return std::min(wanted.value_or(steps * (step + time_between_steps)),
                   own.partition.time_limit.value_or(std::chrono::seconds::max()));
 }
@@ -296,39 +297,39 @@ std::chrono::seconds RoundBuilder::walltime_of(const Batch& batch) const {
 }
 
 std::string RoundBuilder::command_for(const Batch& batch, const Pool& pool) const {
-  const auto& method = methods_[pool.type];
+  const auto& settings = test_settings_[pool.type];
   const auto share = walltime_of(batch) / steps_in(batch);
   const auto program = script::BashWords().path(
-      (std::filesystem::path(settings_.workload_dir) / "hpclaunch-workload").string());
-  const bool is_in_image = settings_.container && settings_.workload_dir.empty();
+      (std::filesystem::path(job_keys_.workload_dir) / "hpclaunch-workload").string());
+  const bool is_in_image = job_keys_.container && job_keys_.workload_dir.empty();
   std::vector<std::string> secret_names;
-  secret_names.reserve(settings_.secrets.size());
-  for (const auto& secret : settings_.secrets)
+  secret_names.reserve(job_keys_.secrets.size());
+  for (const auto& secret : job_keys_.secrets)
     secret_names.push_back(script::bash_word(secret.name));
   auto command = fmt::format(
       "{}{}{}\ncheck_secrets=({})\ncheck_program={}\ncheck_host_program={}\n"
       "check_ring=({})\n"
-      "check_seconds={} check_patience={} check_cpus={} check_ranks={} check_ranks_within={}\n"
+      "check_seconds={} check_probe_seconds={} check_cpus={} check_ranks={} check_ranks_within={}\n"
       "check_within=({})\ncheck_embedding=({})\ncheck_between=({})\ncheck_broadcast=({})\n",
       embedded::job_mask, embedded::nodes_probe, embedded::nodes_round,
       text::join(secret_names, " "), program, is_in_image ? "" : program,
       // A container's own variables may win over the step's.
-      settings_.container && method.backend == "nccl" ? "env NCCL_ALGO=RING" : "",
+      job_keys_.container && settings.backend == "nccl" ? "env NCCL_ALGO=RING" : "",
       std::max(share - time_between_steps, share / 2 + 1s).count(),
-      std::clamp(timeout_of(method) / 3, 5s, 30s).count(), scope_.types[pool.type].cpus,
-      method.ranks, method.ranks_within, step_flags(method, "allreduce", false),
-      step_flags(method, "embedding", false), step_flags(method, "allreduce", true),
-      step_flags(method, "broadcast", true));
+      std::clamp(timeout_of(settings) / 3, 5s, 30s).count(), scope_.types[pool.type].cpus,
+      settings.ranks, settings.ranks_within, step_flags(settings, "allreduce", false),
+      step_flags(settings, "embedding", false), step_flags(settings, "allreduce", true),
+      step_flags(settings, "broadcast", true));
   for (const auto& stage : stages_of(batch)) {
     if (stage.empty()) continue;
     command += "check_all";
-    for (const auto& trial : stage) {
+    for (const auto& target : stage) {
       command += fmt::format(" \\\n  check_{} {} {}",
-                             !trial.is_pair()   ? "alone"
-                             : trial.is_one_way ? "one_way"
-                                                : "pair",
-                             script::bash_word(label_of(scope_.fleet, trial)),
-                             script::bash_word(drill_for(trial)));
+                             !target.is_pair()   ? "alone"
+                             : target.is_one_way ? "one_way"
+                                                 : "pair",
+                             script::bash_word(label_of(scope_.fleet, target)),
+                             script::bash_word(drill_for(target)));
     }
     command += "\n";
   }
@@ -340,9 +341,9 @@ std::string RoundBuilder::command_for(const Batch& batch, const Pool& pool) cons
 Job RoundBuilder::job_for(const Batch& batch, const std::string& token) const {
   const int pool_place = scope_.fleet.nodes[batch.front().first].pool;
   const auto& pool = scope_.pools[pool_place];
-  const auto& method = methods_[pool.type];
+  const auto& settings = test_settings_[pool.type];
   const auto& hardware = scope_.types[pool.type];
-  Job job = settings_;
+  Job job = job_keys_;
   job.body = ShellCommand{fmt::format("# Check {}.\n{}", token, command_for(batch, pool))};
   job.templates.push_back({"command", std::string(embedded::nodes_round_template)});
   job.options.clear();
@@ -350,18 +351,20 @@ Job RoundBuilder::job_for(const Batch& batch, const std::string& token) const {
   for (const int node : nodes_in(batch))
     job.nodelist.names.push_back(scope_.fleet.nodes[node].name);
   job.nodes = static_cast<int>(job.nodelist.names.size());
-  job.tasks_per_node = std::clamp(hardware.cpus, 1, method.ranks_within);
-  if (method.backend == "nccl") job.gpus_per_node = job.gpus_per_node.value_or(hardware.gpus);
-  if (method.cpus_per_rank > 1) job.cpus_per_task = method.cpus_per_rank;
+  job.tasks_per_node = std::clamp(hardware.cpus, 1, settings.ranks_within);
+  if (settings.backend == "nccl") job.gpus_per_node = job.gpus_per_node.value_or(hardware.gpus);
+  if (settings.cpus_per_rank > 1) job.cpus_per_task = settings.cpus_per_rank;
   job.walltime = Walltime(walltime_of(batch));
   job.exclusive = job.exclusive.value_or(true);
   job.partition = pool.partition.name;
   job.constraint = pool.constraint;
-  const auto leaves_block = [&](const TestTarget& trial) { return crosses_blocks(scope_, trial); };
+  const auto leaves_block = [&](const TestTarget& target) {
+    return crosses_blocks(scope_, target);
+  };
   if (std::any_of(batch.begin(), batch.end(), leaves_block)) job.sbatch.emplace_back("--segment=1");
   // One dead node must not end the others' tests.
   job.sbatch.emplace_back("--no-kill");
-  if (method.pins_ring_within) job.variables["NCCL_ALGO"] = "RING";
+  if (settings.pins_ring_within) job.variables["NCCL_ALGO"] = "RING";
   if (job.container && !job.workload_dir.empty())
     job.mounts.push_back({.source = job.workload_dir, .flags = {"ro"}});
   return job;

@@ -33,14 +33,14 @@ struct TestSettings {
   /// All that decides the figures.
   [[nodiscard]] std::string describe() const;
   /// Whether a baseline with that description measured `figure` in the same way.
-  [[nodiscard]] bool measures_alike(const std::string& description, Figure figure) const;
+  [[nodiscard]] bool measures_alike(const std::string& description, Metric metric) const;
 };
 
 /// The tests of one job, all in one pool. Pairs that share a node run one after another.
 using Batch = std::vector<TestTarget>;
 
 /// `n1`, or `n1+n2`: the start of the names of its files.
-std::string label_of(const Fleet& fleet, const TestTarget& trial);
+std::string label_of(const Fleet& fleet, const TestTarget& target);
 
 /// The workload of a pair's step.
 inline std::string workload_of(const TestTarget& pair) {
@@ -48,7 +48,7 @@ inline std::string workload_of(const TestTarget& pair) {
 }
 
 /// Its job needs a segment for each node.
-bool crosses_blocks(const Scope& scope, const TestTarget& trial);
+bool crosses_blocks(const Scope& scope, const TestTarget& target);
 
 /// In Slurm's order.
 std::vector<int> nodes_in(const Batch& batch);
@@ -60,7 +60,9 @@ class RoundBuilder {
   RoundBuilder(const Scope& scope, const Cluster& cluster, const NodeCheckOptions& options,
                int schema = record_schema);
 
-  [[nodiscard]] const TestSettings& method_of(int type) const { return methods_[type]; }
+  [[nodiscard]] const TestSettings& test_settings_of(int type) const {
+    return test_settings_[type];
+  }
   /// Of a job that has each node in at most one pair.
   [[nodiscard]] std::chrono::seconds walltime_in(int pool) const;
   [[nodiscard]] std::chrono::seconds walltime_of(const Batch& batch) const;
@@ -81,16 +83,16 @@ class RoundBuilder {
 
   [[nodiscard]] Drill read_drill(const std::string& text) const;
   /// The workload's `--inject` for this test; empty for none.
-  [[nodiscard]] std::string drill_for(const TestTarget& trial) const;
+  [[nodiscard]] std::string drill_for(const TestTarget& target) const;
   [[nodiscard]] std::chrono::seconds walltime_for(int pool, int steps) const;
   [[nodiscard]] Job job_for(const Batch& batch, const std::string& token) const;
   [[nodiscard]] std::string command_for(const Batch& batch, const Pool& pool) const;
 
   const Scope& scope_;
-  /// Without its defaults, which are in `settings_` as far as they apply.
+  /// Without its defaults, which are in `job_keys_` as far as they apply.
   Cluster cluster_;
-  Job settings_;
-  std::vector<TestSettings> methods_;
+  Job job_keys_;
+  std::vector<TestSettings> test_settings_;
   std::vector<Drill> drills_;
 };
 

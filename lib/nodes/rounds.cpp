@@ -99,14 +99,14 @@ std::vector<Batch> Rounds::next() const {
         misses_[node] < most_misses && !obstacles_.contains(fleet.nodes[node].name) &&
         !lost_.contains(fleet.nodes[node].name) && !failed_.contains(fleet.nodes[node].name));
   }
-  auto trials = plan_round(fleet, tests_, weigh(fleet, tests_), limits);
-  std::erase_if(trials, [&](const TestTarget& trial) {
-    return trial.is_pair() && largest_job_[trial.first] < 2;
+  auto targets = plan_round(fleet, tests_, weigh(fleet, tests_), limits);
+  std::erase_if(targets, [&](const TestTarget& target) {
+    return target.is_pair() && largest_job_[target.first] < 2;
   });
-  return pack(trials);
+  return pack(targets);
 }
 
-std::vector<Batch> Rounds::pack(const std::vector<TestTarget>& trials) const {
+std::vector<Batch> Rounds::pack(const std::vector<TestTarget>& targets) const {
   const auto& nodes = scope_.fleet.nodes;
   // Tests that share a node go in one job. Neighbours share a job.
   std::vector<int> joined(nodes.size());
@@ -115,23 +115,23 @@ std::vector<Batch> Rounds::pack(const std::vector<TestTarget>& trials) const {
     while (joined[node] != node) node = joined[node];
     return node;
   };
-  for (const auto& trial : trials) {
-    if (!trial.is_pair()) continue;
-    const int one = first_of(trial.first);
-    const int other = first_of(trial.second);
+  for (const auto& target : targets) {
+    if (!target.is_pair()) continue;
+    const int one = first_of(target.first);
+    const int other = first_of(target.second);
     joined[std::max(one, other)] = std::min(one, other);
   }
   std::map<int, Batch> by_first;
-  for (const auto& trial : trials) by_first[first_of(trial.first)].push_back(trial);
+  for (const auto& target : targets) by_first[first_of(target.first)].push_back(target);
   // Only groups with the same pool, block and node that is kept apart can share a job.
   using Kind = std::tuple<int, int, int>;
   std::map<std::tuple<Kind, int, int>, Batch> groups;
   for (auto& [first, group] : by_first) {
     const auto& node = nodes[first];
     Kind kind{node.pool, scope_.pools[node.pool].has_blocks ? node.leaf : none, none};
-    for (const auto& trial : group) {
-      if (crosses_blocks(scope_, trial)) std::get<1>(kind) = none;
-      for (const int member : trial.members()) {
+    for (const auto& target : group) {
+      if (crosses_blocks(scope_, target)) std::get<1>(kind) = none;
+      for (const int member : target.members()) {
         if (is_kept_apart_[member]) std::get<2>(kind) = member;
       }
     }

@@ -33,7 +33,7 @@ class Rounds {
  private:
   void note_ending(const Batch& batch, std::span<const TestResult> tests,
                    const RoundResults& results);
-  [[nodiscard]] std::vector<Batch> pack(const std::vector<TestTarget>& trials) const;
+  [[nodiscard]] std::vector<Batch> pack(const std::vector<TestTarget>& targets) const;
   [[nodiscard]] std::string why_unavailable(int node) const;
 
   const Scope& scope_;

@@ -41,24 +41,24 @@ std::string last_words_in(const std::string& log_tail) {
 
 class RoundRunner {
  public:
-  RoundRunner(const CheckContext& campaign, int round, const std::vector<Batch>& batches)
-      : campaign_(campaign),
-        fleet_(campaign.scope.fleet),
+  RoundRunner(const CheckContext& context, int round, const std::vector<Batch>& batches)
+      : context_(context),
+        fleet_(context.scope.fleet),
         round_(round),
         batches_(batches),
-        plan_(campaign.protocol.plan_for(batches, campaign.token)) {}
+        plan_(context.builder.plan_for(batches, context.token)) {}
 
   RoundResults run() {
     const auto start = steady_clock::now();
-    auto jobs = campaign_.scope.allocation.empty() ? run_as_jobs() : run_as_steps();
-    const auto why_stopped = campaign_.why_stopped();
+    auto jobs = context_.scope.allocation.empty() ? run_as_jobs() : run_as_steps();
+    const auto why_stopped = context_.why_stopped();
     results_.was_stopped |= !why_stopped.empty();
-    const auto files_due = steady_clock::now() + campaign_.cluster.file_delay;
+    const auto files_due = steady_clock::now() + context_.cluster.file_delay;
     for (std::size_t i = 0; i < jobs.size(); ++i) {
       if (!why_stopped.empty()) jobs[i].reason = why_stopped;
       read_job_results(i, jobs[i], files_due);
     }
-    excuse_lost_nodes(campaign_.look_again(campaign_.later_stop));
+    excuse_lost_nodes(context_.query_state(context_.reading_stop));
     results_.elapsed = std::chrono::round<std::chrono::seconds>(steady_clock::now() - start);
     return std::move(results_);
   }
@@ -69,20 +69,20 @@ class RoundRunner {
   }
 
   [[nodiscard]] Run open_round(const Cluster& cluster) const {
-    const auto name = campaign_.run_of(round_);
+    const auto name = context_.run_of(round_);
     try {
       return Run::open_or_create(cluster, name, plan_,
-                                 {.accept_finished = true, .stop = campaign_.stop});
+                                 {.accept_finished = true, .stop = context_.stop});
     } catch (const InputError&) {
       // A round that an earlier release began has that release's script.
-      const auto charter = campaign_.ledger.charter();
-      if (!charter || charter->schema == record_schema) throw;
+      const auto header = context_.store.header();
+      if (!header || header->schema == record_schema) throw;
       const auto refusal = std::current_exception();
       try {
-        auto begun = Run::open({cluster}, name, campaign_.stop);
+        auto begun = Run::open({cluster}, name, context_.stop);
         const auto report = begun.report();
         if (report.suite == suite_name && report.jobs.size() == batches_.size() &&
-            report.created >= charter->created)
+            report.created >= header->created)
           return begun;
       } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): the first refusal says more.
       }
@@ -91,7 +91,7 @@ class RoundRunner {
   }
 
   std::vector<EndedJob> run_as_jobs() {
-    Watch watch(campaign_);
+    Watch watch(context_);
     auto round = open_round(watch.cluster());
     const auto report = watch.wait(round);
     std::vector<EndedJob> jobs;
@@ -127,32 +127,32 @@ class RoundRunner {
   }
 
   std::vector<EndedJob> run_as_steps() {
-    auto& ledger = campaign_.ledger;
-    auto starting = ledger.program();
-    slurm::prepare(starting, campaign_.cluster);
-    slurm::use_login_environment(starting, campaign_.cluster);
+    auto& store = context_.store;
+    auto starting = store.program();
+    slurm::prepare(starting, context_.cluster);
+    slurm::use_login_environment(starting, context_.cluster);
     std::vector<std::string> folders;
     std::vector<EndedJob> jobs;
     std::chrono::seconds longest = 0s;
     for (std::size_t i = 0; i < batches_.size(); ++i) {
       const auto& stored = PlanData::of(plan_).stored[i];
       folders.push_back(fmt::format("round{}/{}", round_, stored.name));
-      jobs.push_back({ledger.folder() + "/" + folders.back(), "its steps did not end in time"});
+      jobs.push_back({store.folder() + "/" + folders.back(), "its steps did not end in time"});
       auto words = secrets_of(i);
       words.insert(words.begin(),
-                   {"start_steps", folders.back(), campaign_.scope.allocation, stored.script});
+                   {"start_steps", folders.back(), context_.scope.allocation, stored.script});
       starting.call(words);
-      longest = std::max(longest, campaign_.protocol.walltime_of(batches_[i]));
+      longest = std::max(longest, context_.builder.walltime_of(batches_[i]));
     }
-    ledger.run(starting, campaign_.later_stop);
+    store.run(starting, context_.reading_stop);
     for (const auto due = steady_clock::now() + longest;;) {
-      const bool gives_up = campaign_.stop.stop_requested() || steady_clock::now() > due;
+      const bool gives_up = context_.stop.stop_requested() || steady_clock::now() > due;
       auto words = folders;
       words.insert(words.begin(), {"await_steps", gives_up ? "stop" : "wait"});
-      auto waiting = ledger.program();
+      auto waiting = store.program();
       waiting.call(words);
       std::size_t ended = 0;
-      const auto reply = ledger.run(waiting, campaign_.later_stop);
+      const auto reply = store.run(waiting, context_.reading_stop);
       for (const auto& record : reply.records()) {
         if (record.front() != "ended") continue;
         ++ended;
@@ -166,9 +166,9 @@ class RoundRunner {
 
   /// Also gives the folder that the files are in.
   JobFiles fetch_files(const std::string& job_folder, std::string& output) {
-    auto calls = campaign_.ledger.program();
+    auto calls = context_.store.program();
     calls.call({"send_steps", job_folder});
-    const auto reply = campaign_.ledger.run(calls, campaign_.later_stop);
+    const auto reply = context_.store.run(calls, context_.reading_stop);
     output = reply.get("output").at(1);
     JobFiles files;
     for (const auto& record : reply.records()) {
@@ -205,7 +205,8 @@ class RoundRunner {
   void read_job_results(std::size_t index, const EndedJob& job,
                         steady_clock::time_point files_due) {
     const auto& batch = batches_[index];
-    const auto& method = campaign_.protocol.method_of(fleet_.nodes[batch.front().first].type);
+    const auto& settings =
+        context_.builder.test_settings_of(fleet_.nodes[batch.front().first].type);
     std::vector<ReadTest> read;
     std::string output;
     JobFiles files;
@@ -213,12 +214,12 @@ class RoundRunner {
       const bool is_last_look = steady_clock::now() > files_due;
       files = job.folder.empty() ? JobFiles() : fetch_files(job.folder, output);
       read.clear();
-      for (const auto& trial : batch) read.push_back(read_test(fleet_, method, trial, files));
+      for (const auto& target : batch) read.push_back(read_test(fleet_, settings, target, files));
       const bool is_late = std::any_of(read.begin(), read.end(), [&](const ReadTest& one) {
         return one.lacks_result || (job.is_complete && one.lacks_status);
       });
-      if (!is_late || is_last_look || campaign_.stop.stop_requested()) break;
-      shell::sleep_for(1s, campaign_.stop);
+      if (!is_late || is_last_look || context_.stop.stop_requested()) break;
+      shell::sleep_for(1s, context_.stop);
     }
     results_.was_stopped |= job.was_cancelled && !files.was_abandoned;
     for (const auto& [node, why] : files.silent) silent_[node] = silence_of(node, why);
@@ -243,15 +244,15 @@ class RoundRunner {
   }
 
   /// A test that died with a node or with its allocation says nothing about the partner.
-  void excuse_lost_nodes(const ClusterInfo& survey) {
-    const auto& scope = campaign_.scope;
-    results_.obstacles = find_obstacles(scope, survey);
+  void excuse_lost_nodes(const ClusterInfo& info) {
+    const auto& scope = context_.scope;
+    results_.obstacles = find_obstacles(scope, info);
     std::set<std::string> in_round;
     for (const auto& test : results_.tests) {
       for (const int node : test.members()) in_round.insert(fleet_.nodes[node].name);
     }
     std::set<std::string> dead;
-    for (const auto& node : read_nodes(survey)) {
+    for (const auto& node : read_nodes(info)) {
       if (!in_round.contains(node.name)) continue;
       if (node.is_dead()) dead.insert(node.name);
       // In an allocation, one that is draining may have been so all along.
@@ -283,7 +284,7 @@ class RoundRunner {
     }
   }
 
-  const CheckContext& campaign_;
+  const CheckContext& context_;
   const Fleet& fleet_;
   int round_;
   const std::vector<Batch>& batches_;
@@ -306,15 +307,15 @@ std::string CheckContext::why_stopped() const {
   return stop.stop_requested() ? "the budget ran out" : "";
 }
 
-ClusterInfo CheckContext::look_again(const std::stop_token& until) const {
+ClusterInfo CheckContext::query_state(const std::stop_token& until) const {
   return shell::retry_on_disconnect(remote, cluster.reconnect_for, until, [&] {
     return query_cluster(remote, cluster, {.job_id = scope.allocation, .wants_topology = false},
                          until);
   });
 }
 
-RoundResults run_round(const CheckContext& campaign, int round, const std::vector<Batch>& batches) {
-  return RoundRunner(campaign, round, batches).run();
+RoundResults run_round(const CheckContext& context, int round, const std::vector<Batch>& batches) {
+  return RoundRunner(context, round, batches).run();
 }
 
 }  // namespace hpclaunch::nodes

@@ -20,23 +20,23 @@ struct CheckContext {
   const Cluster& cluster;
   const NodeCheckOptions& options;
   const Scope& scope;
-  const RoundBuilder& protocol;
+  const RoundBuilder& builder;
   shell::Remote& remote;
-  CheckStore& ledger;
+  CheckStore& store;
   std::string name;
   std::string token;
   /// Ends the tests. The later stop also ends the reading of those that had finished.
   std::stop_token stop;
-  std::stop_token later_stop;
+  std::stop_token reading_stop;
 
   [[nodiscard]] std::string run_of(int round) const;
   /// Empty unless `stop` has come.
   [[nodiscard]] std::string why_stopped() const;
   /// The state of the nodes and of the allocation now.
-  [[nodiscard]] ClusterInfo look_again(const std::stop_token& until) const;
+  [[nodiscard]] ClusterInfo query_state(const std::stop_token& until) const;
 };
 
 /// Starts the round, or joins it where it is under way, and waits for it.
-RoundResults run_round(const CheckContext& campaign, int round, const std::vector<Batch>& batches);
+RoundResults run_round(const CheckContext& context, int round, const std::vector<Batch>& batches);
 
 }  // namespace hpclaunch::nodes

@@ -92,13 +92,13 @@ constexpr int names_segments = 2511;
 
 class Selector {
  public:
-  Selector(const ClusterInfo& survey, const Cluster& cluster, const NodeCheckOptions& options)
-      : survey_(survey),
+  Selector(const ClusterInfo& info, const Cluster& cluster, const NodeCheckOptions& options)
+      : info_(info),
         options_(options),
         defaults_(cluster.defaults),
-        all_(read_nodes(survey)),
-        job_(read_job(survey).value_or(Allocation{})),
-        release_(read_release(survey)) {
+        all_(read_nodes(info)),
+        job_(read_job(info).value_or(Allocation{})),
+        release_(read_release(info)) {
     for (const auto& node : all_) ++nodes_on_host_[node.host];
   }
 
@@ -189,7 +189,7 @@ class Selector {
   void use_reservation() {
     const auto& name = own_or_default(options_.job.reservation, defaults_.reservation);
     if (name.empty()) return;
-    const auto reserved = read_reserved_nodes(survey_);
+    const auto reserved = read_reserved_nodes(info_);
     if (reserved.empty())
       throw InputError(fmt::format("Slurm knows no reservation {} with nodes", in_quotes(name)));
     scope_.reservation = name;
@@ -260,8 +260,8 @@ class Selector {
   }
 
   const Wiring& wiring_of(const std::string& partition) {
-    const auto own = survey_.partition_topologies.find(partition);
-    const auto& words = own == survey_.partition_topologies.end() ? survey_.topology : own->second;
+    const auto own = info_.partition_topologies.find(partition);
+    const auto& words = own == info_.partition_topologies.end() ? info_.topology : own->second;
     auto& known = wirings_by_partition_[partition];
     if (known == nullptr)
       known = &wirings_.try_emplace(words, read_topology(words), scope_.fleet).first->second;
@@ -274,10 +274,10 @@ class Selector {
     const int type = type_places_.try_emplace(hardware.name, type_places_.size()).first->second;
     if (type == std::ssize(scope_.types)) {
       scope_.types.push_back(hardware);
-      fleet.standards.emplace_back();
+      fleet.expected_speeds.emplace_back();
     }
     scope_.types[type].cpus = std::min(scope_.types[type].cpus, hardware.cpus);
-    fleet.standards[type].shares_host = shares_host(node);
+    fleet.expected_speeds[type].shares_host = shares_host(node);
 
     const auto& constraint = own_or_default(options_.job.constraint, defaults_.constraint);
     const bool has_jobs = scope_.allocation.empty();
@@ -296,7 +296,7 @@ class Selector {
     fleet.nodes.push_back({node.name, type, pool, leaf});
   }
 
-  const ClusterInfo& survey_;
+  const ClusterInfo& info_;
   const NodeCheckOptions& options_;
   const Job& defaults_;
   std::vector<SlurmNode> all_;
@@ -319,21 +319,21 @@ class Selector {
 
 }  // namespace
 
-ClusterQuery question_for(const Cluster& cluster, const NodeCheckOptions& options,
-                          const OwnJob& own_job) {
+ClusterQuery query_for(const Cluster& cluster, const NodeCheckOptions& options,
+                       const OwnJob& own_job) {
   return {own_or_default(options.job_id, own_job.id),
           own_or_default(options.job.reservation, cluster.defaults.reservation)};
 }
 
-Scope make_scope(const ClusterInfo& survey, const Cluster& cluster, const NodeCheckOptions& options,
+Scope make_scope(const ClusterInfo& info, const Cluster& cluster, const NodeCheckOptions& options,
                  const OwnJob& own_job) {
-  return Selector(survey, cluster, options).select(own_job);
+  return Selector(info, cluster, options).select(own_job);
 }
 
-std::map<std::string, std::string> find_obstacles(const Scope& scope, const ClusterInfo& survey) {
+std::map<std::string, std::string> find_obstacles(const Scope& scope, const ClusterInfo& info) {
   std::map<std::string, SlurmNode> by_name;
-  for (auto& node : read_nodes(survey)) by_name[node.name] = std::move(node);
-  const auto job = read_job(survey);
+  for (auto& node : read_nodes(info)) by_name[node.name] = std::move(node);
+  const auto job = read_job(info);
   const auto obstacle_for = [&](const Node& node) -> std::string {
     const auto found = by_name.find(node.name);
     if (found == by_name.end()) return "no longer known to Slurm";

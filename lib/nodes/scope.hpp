@@ -44,15 +44,15 @@ struct OwnJob {
 };
 
 /// What `make_scope` will need to know.
-ClusterQuery question_for(const Cluster& cluster, const NodeCheckOptions& options,
-                          const OwnJob& own_job);
+ClusterQuery query_for(const Cluster& cluster, const NodeCheckOptions& options,
+                       const OwnJob& own_job);
 
 /// Throws `InputError` when the options name what does not exist, or select nothing.
-Scope make_scope(const ClusterInfo& survey, const Cluster& cluster, const NodeCheckOptions& options,
+Scope make_scope(const ClusterInfo& info, const Cluster& cluster, const NodeCheckOptions& options,
                  const OwnJob& own_job);
 
 /// Why each of the scope's nodes that cannot be tested now cannot, by name.
-std::map<std::string, std::string> find_obstacles(const Scope& scope, const ClusterInfo& survey);
+std::map<std::string, std::string> find_obstacles(const Scope& scope, const ClusterInfo& info);
 
 /// As sbatch's `--constraint` reads it for one node, from left to right.
 bool meets_constraint(const std::vector<std::string>& features, std::string_view constraint);

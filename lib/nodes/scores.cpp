@@ -24,91 +24,91 @@ using ByFlaw = std::array<T, all_flaws.size()>;
 constexpr double odds_to_take_blame = 1.5;
 
 /// Crossings and other pairs share their luck.
-Figure kind_of(Figure figure) { return std::min(figure, pair_busbw); }
+Metric kind_of(Metric metric) { return std::min(metric, pair_busbw); }
 
-class Scales {
+class Scorer {
  public:
-  Scales(const Fleet& fleet, const std::vector<TestResult>& tests)
+  Scorer(const Fleet& fleet, const std::vector<TestResult>& tests)
       : fleet_(fleet), tests_(tests), is_explained_(tests.size()) {}
 
   NodeScores weigh() {
-    evidence_.yardsticks = make_thresholds(fleet_, tests_, &TestResult::figures);
-    evidence_.mean_yardsticks = make_thresholds(fleet_, tests_, &TestResult::means);
-    evidence_.tail_yardsticks = make_thresholds(fleet_, tests_, &TestResult::tails);
-    evidence_.records.resize(fleet_.nodes.size());
+    scores_.thresholds = make_thresholds(fleet_, tests_, &TestResult::medians);
+    scores_.mean_thresholds = make_thresholds(fleet_, tests_, &TestResult::means);
+    scores_.tail_thresholds = make_thresholds(fleet_, tests_, &TestResult::tails);
+    scores_.records.resize(fleet_.nodes.size());
     mark_tests();
-    evidence_.fleet = with_inferred_switches(fleet_, tests_, testimony());
+    scores_.fleet = with_inferred_switches(fleet_, tests_, path_results());
     // Bad nodes are taken out before switches are judged, and bad switches before nodes are.
     judge_nodes();
-    evidence_.faults = find_switch_faults(evidence_.fleet, tests_, testimony());
-    for (const auto& fault : evidence_.faults) excuse_tests(fault);
-    if (!evidence_.faults.empty()) judge_nodes();
-    evidence_.votes = poll_switches(evidence_.fleet, tests_, testimony());
-    return std::move(evidence_);
+    scores_.faults = find_switch_faults(scores_.fleet, tests_, path_results());
+    for (const auto& fault : scores_.faults) excuse_tests(fault);
+    if (!scores_.faults.empty()) judge_nodes();
+    scores_.votes = poll_switches(scores_.fleet, tests_, path_results());
+    return std::move(scores_);
   }
 
  private:
   [[nodiscard]] int type_of(int node) const { return fleet_.nodes[node].type; }
 
   [[nodiscard]] bool is_bad_test(int index) const {
-    return is_broken(tests_[index]) || std::ranges::any_of(evidence_.marks[index], &Mark::is_bad);
+    return is_broken(tests_[index]) || std::ranges::any_of(scores_.marks[index], &Mark::is_bad);
   }
 
   /// The test is good or bad for this figure.
-  [[nodiscard]] bool speaks_of(int index, Figure figure) const {
+  [[nodiscard]] bool speaks_of(int index, Metric metric) const {
     const auto& test = tests_[index];
     if (test.is_one_way || is_explained_[index]) return false;
-    if (is_broken(test)) return figure == main_figure(fleet_, test);
-    return test.verdict == Verdict::passed && test.figures[figure] > 0;
+    if (is_broken(test)) return metric == main_metric(fleet_, test);
+    return test.verdict == Verdict::passed && test.medians[metric] > 0;
   }
 
-  [[nodiscard]] bool has_flaw(int index, Figure figure, Flaw flaw) const {
-    const auto& mark = evidence_.marks[index][figure];
+  [[nodiscard]] bool has_flaw(int index, Metric metric, Flaw flaw) const {
+    const auto& mark = scores_.marks[index][metric];
     return is_broken(tests_[index]) ||
            ByFlaw<bool>{mark.is_bad(), mark.is_very_slow, mark.has_stalled, false}[flaw];
   }
 
-  [[nodiscard]] Mark mark_for(const TestResult& test, Figure figure) const {
+  [[nodiscard]] Mark mark_for(const TestResult& test, Metric metric) const {
     const int type = type_of(test.first);
     const auto falls_short = [&](double value, const Thresholds& all) {
-      return value > 0 && value < all[type][figure].limit(test.round);
+      return value > 0 && value < all[type][metric].limit(test.round);
     };
-    const auto& own = evidence_.yardsticks[type][figure];
-    const double value = test.figures[figure];
-    const bool is_slow = falls_short(value, evidence_.yardsticks);
-    return {
-        .is_slow = is_slow,
-        .is_very_slow = is_slow && value < own.limit(test.round) * own.ratio * own.ratio,
-        .has_stalled = !is_slow && (falls_short(test.means[figure], evidence_.mean_yardsticks) ||
-                                    falls_short(test.tails[figure], evidence_.tail_yardsticks)),
-        .is_fast = value * own.ratio > own.typical};
+    const auto& own = scores_.thresholds[type][metric];
+    const double value = test.medians[metric];
+    const bool is_slow = falls_short(value, scores_.thresholds);
+    return {.is_slow = is_slow,
+            .is_very_slow = is_slow && value < own.limit(test.round) * own.ratio * own.ratio,
+            .has_stalled = !is_slow && (falls_short(test.means[metric], scores_.mean_thresholds) ||
+                                        falls_short(test.tails[metric], scores_.tail_thresholds)),
+            .is_fast = value * own.ratio > own.typical};
   }
 
   /// Where nodes share a machine, release 0.1.0 let a test wait 10 ms for a CPU, and retested only
   /// what was slower still. Its tests have no means.
-  [[nodiscard]] bool was_excused_by_its_release(const TestResult& test, Figure figure) const {
-    if (test.means[figure] > 0 || !fleet_.standards[type_of(test.first)].shares_host) return false;
+  [[nodiscard]] bool was_excused_by_its_release(const TestResult& test, Metric metric) const {
+    if (test.means[metric] > 0 || !fleet_.expected_speeds[type_of(test.first)].shares_host)
+      return false;
     return std::ranges::none_of(test.members(), [&](int node) {
-      return std::ranges::count_if(evidence_.records[node].tests, [&](int other) {
-               return tests_[other].figures[figure] > 0;
+      return std::ranges::count_if(scores_.records[node].tests, [&](int other) {
+               return tests_[other].medians[metric] > 0;
              }) > 1;
     });
   }
 
   void mark_tests() {
     for (int index = 0; index < std::ssize(tests_); ++index) {
-      for (const int node : tests_[index].members()) evidence_.records[node].tests.push_back(index);
+      for (const int node : tests_[index].members()) scores_.records[node].tests.push_back(index);
     }
-    evidence_.marks.resize(tests_.size());
-    passers_.resize(fleet_.standards.size());
+    scores_.marks.resize(tests_.size());
+    passers_.resize(fleet_.expected_speeds.size());
     for (int index = 0; index < std::ssize(tests_); ++index) {
       const auto& test = tests_[index];
-      for (const auto figure : all_figures) {
-        if (is_broken(test) || !speaks_of(index, figure)) continue;
-        if (!was_excused_by_its_release(test, figure))
-          evidence_.marks[index][figure] = mark_for(test, figure);
+      for (const auto metric : all_metrics) {
+        if (is_broken(test) || !speaks_of(index, metric)) continue;
+        if (!was_excused_by_its_release(test, metric))
+          scores_.marks[index][metric] = mark_for(test, metric);
         auto& passers = passers_[type_of(test.first)];
-        if (figure == lookup_bw && !evidence_.marks[index][figure].is_slow && passers.size() < 2)
+        if (metric == lookup_bw && !scores_.marks[index][metric].is_slow && passers.size() < 2)
           passers.insert(test.first);
       }
     }
@@ -116,20 +116,20 @@ class Scales {
 
   /// It is accused, or keeps failing with good partners on its own switch.
   [[nodiscard]] bool has_own_fault(int node) const {
-    const auto& record = evidence_.records[node];
+    const auto& record = scores_.records[node];
     const auto is_local = [&](int test) {
-      return main_figure(evidence_.fleet, tests_[test]) == pair_busbw && is_firm(test, node);
+      return main_metric(scores_.fleet, tests_[test]) == pair_busbw && is_firm(test, node);
     };
-    return record.is_accused() ||
+    return record.is_flagged() ||
            (record.is_in_doubt(pair_busbw) &&
             std::ranges::count_if(record.tallies[pair_busbw].bad, is_local) > 1);
   }
 
-  [[nodiscard]] std::vector<PathResult> testimony() const {
+  [[nodiscard]] std::vector<PathResult> path_results() const {
     std::vector<PathResult> all(tests_.size(), PathResult::nothing);
     for (int index = 0; index < std::ssize(tests_); ++index) {
       const auto& test = tests_[index];
-      if (!test.is_pair() || !speaks_of(index, main_figure(fleet_, test)) || test.culprit != none ||
+      if (!test.is_pair() || !speaks_of(index, main_metric(fleet_, test)) || test.culprit != none ||
           has_own_fault(test.first) || has_own_fault(test.second))
         continue;
       all[index] = is_bad_test(index) ? PathResult::bad : PathResult::good;
@@ -143,8 +143,8 @@ class Scales {
       const auto& test = tests_[index];
       if (!test.is_pair() || !is_bad_test(index) || test.culprit != none) continue;
       for (const int top : fault.switches) {
-        const bool holds_first = evidence_.fleet.is_below(test.first, top);
-        if (holds_first != evidence_.fleet.is_below(test.second, top) ||
+        const bool holds_first = scores_.fleet.is_below(test.first, top);
+        if (holds_first != scores_.fleet.is_below(test.second, top) ||
             (holds_first && fault.is_also_inside))
           is_explained_[index] = true;
       }
@@ -152,7 +152,7 @@ class Scales {
   }
 
   void judge_nodes() {
-    for (auto& record : evidence_.records) record = {.tests = std::move(record.tests)};
+    for (auto& record : scores_.records) record = {.tests = std::move(record.tests)};
     blamed_.clear();
     for (const auto& test : tests_) blamed_.push_back(test.culprit);
     // The second time, a partner is no longer marked down for the tests that a bad node spoiled.
@@ -161,33 +161,33 @@ class Scales {
       share_out_blame();
     }
     tally();
-    evidence_.votes.assign(evidence_.fleet.switches.size(), {});
-    evidence_.votes = poll_switches(evidence_.fleet, tests_, testimony());
+    scores_.votes.assign(scores_.fleet.switches.size(), {});
+    scores_.votes = poll_switches(scores_.fleet, tests_, path_results());
     for (int node = 0; node < std::ssize(fleet_.nodes); ++node) {
-      for (auto& own : evidence_.records[node].tallies) {
+      for (auto& own : scores_.records[node].tallies) {
         std::ranges::copy_if(own.bad, std::back_inserter(own.firm),
                              [&](int test) { return is_firm(test, node); });
       }
-      if (!accuse_as_culprit(node) && !accuse_of_breaking(node)) accuse_of_slowness(node);
+      if (!flag_if_culprit(node) && !flag_if_broken(node)) flag_if_slow(node);
     }
   }
 
   void tally() {
-    std::vector<ByFigure<bool>> is_suspect(fleet_.nodes.size());
+    std::vector<ByMetric<bool>> is_suspect(fleet_.nodes.size());
     for (int node = 0; node < std::ssize(fleet_.nodes); ++node) {
-      auto& record = evidence_.records[node];
+      auto& record = scores_.records[node];
       const auto earlier = std::exchange(record.tallies, {});
-      ByFigure<int> bad{};
+      ByMetric<int> bad{};
       for (const int index : record.tests) {
         if (blamed_[index] != none && blamed_[index] != node) continue;
-        for (const auto figure : all_figures) {
-          if (!speaks_of(index, figure)) continue;
-          auto& own = record.tallies[figure];
+        for (const auto metric : all_metrics) {
+          if (!speaks_of(index, metric)) continue;
+          auto& own = record.tallies[metric];
           own.was_wrong |= tests_[index].verdict == Verdict::wrong;
-          own.was_fast |= evidence_.marks[index][figure].is_fast;
-          if (has_flaw(index, figure, any_flaw)) {
+          own.was_fast |= scores_.marks[index][metric].is_fast;
+          if (has_flaw(index, metric, any_flaw)) {
             own.bad.push_back(index);
-            ++bad[kind_of(figure)];
+            ++bad[kind_of(metric)];
           } else {
             ++own.good;
           }
@@ -199,106 +199,106 @@ class Scales {
       }
     }
     measure_luck(is_suspect);
-    count_ailing_nodes();
+    count_often_bad_nodes();
     for (int node = 0; node < std::ssize(fleet_.nodes); ++node) {
-      auto& tallies = evidence_.records[node].tallies;
-      for (const auto figure : all_figures) {
-        const auto bad = bad_tests_for(node, figure, &Tally::bad);
-        tallies[figure].odds = odds_against(node, figure, bad);
+      auto& tallies = scores_.records[node].tallies;
+      for (const auto metric : all_metrics) {
+        const auto bad = bad_tests_for(node, metric, &Tally::bad);
+        tallies[metric].odds = odds_against(node, metric, bad);
         if (!bad.empty())
-          tallies[figure].owed = static_cast<double>(bad.size()) *
-                                 luck_of(node, figure, any_flaw).price_of_a_bad_test();
+          tallies[metric].owed = static_cast<double>(bad.size()) *
+                                 luck_of(node, metric, any_flaw).price_of_a_bad_test();
       }
     }
   }
 
   /// A third of its pairs went badly. No value before it has had one.
-  [[nodiscard]] std::optional<bool> is_ailing(int node) const {
-    const auto& record = evidence_.records[node];
+  [[nodiscard]] std::optional<bool> is_often_bad(int node) const {
+    const auto& record = scores_.records[node];
     const auto bad =
         std::ssize(record.tallies[pair_busbw].bad) + std::ssize(record.tallies[cross_busbw].bad);
     if (bad + record.good_for(pair_busbw) == 0) return std::nullopt;
     return 2 * bad >= record.good_for(pair_busbw);
   }
 
-  void count_ailing_nodes() {
-    ailing_.assign(evidence_.fleet.switches.size(), {});
+  void count_often_bad_nodes() {
+    often_bad_.assign(scores_.fleet.switches.size(), {});
     for (int node = 0; node < std::ssize(fleet_.nodes); ++node) {
-      const int leaf = evidence_.fleet.nodes[node].leaf;
-      if (const auto own = is_ailing(node); own && leaf != none) ailing_[leaf].add(*own);
+      const int leaf = scores_.fleet.nodes[node].leaf;
+      if (const auto own = is_often_bad(node); own && leaf != none) often_bad_[leaf].add(*own);
     }
   }
 
   /// More than three in four of the others on its switch do badly too.
-  [[nodiscard]] bool has_ailing_neighbours(int node) const {
-    const int leaf = evidence_.fleet.nodes[node].leaf;
+  [[nodiscard]] bool has_bad_neighbours(int node) const {
+    const int leaf = scores_.fleet.nodes[node].leaf;
     if (leaf == none) return false;
-    auto others = ailing_[leaf];
-    if (const auto own = is_ailing(node)) others.add(*own, -1);
+    auto others = often_bad_[leaf];
+    if (const auto own = is_often_bad(node)) others.add(*own, -1);
     return others.bad > 3 * others.good;
   }
 
   /// Counts the flaws in the tests of those that are not suspects, or they would hide each other.
-  void measure_luck(const std::vector<ByFigure<bool>>& is_suspect) {
-    luck_.assign(fleet_.standards.size(), {});
+  void measure_luck(const std::vector<ByMetric<bool>>& is_suspect) {
+    luck_.assign(fleet_.expected_speeds.size(), {});
     shows_luck_.assign(tests_.size(), {});
     for (int index = 0; index < std::ssize(tests_); ++index) {
       const auto& test = tests_[index];
-      for (const auto figure : all_figures) {
-        const auto kind = kind_of(figure);
-        if (!speaks_of(index, figure) || test.culprit != none || is_suspect[test.first][kind] ||
+      for (const auto metric : all_metrics) {
+        const auto kind = kind_of(metric);
+        if (!speaks_of(index, metric) || test.culprit != none || is_suspect[test.first][kind] ||
             (test.is_pair() && is_suspect[test.second][kind]))
           continue;
-        shows_luck_[index][figure] = true;
+        shows_luck_[index][metric] = true;
         for (const auto flaw : all_flaws)
-          luck_[type_of(test.first)][kind][flaw].add(has_flaw(index, figure, flaw));
+          luck_[type_of(test.first)][kind][flaw].add(has_flaw(index, metric, flaw));
       }
     }
   }
 
   /// Without the node's own tests.
-  [[nodiscard]] Luck luck_of(int node, Figure figure, Flaw flaw) const {
-    auto others = luck_[type_of(node)][kind_of(figure)][flaw];
-    for (const int index : evidence_.records[node].tests) {
-      const auto its = kind_of(figure) == pair_busbw ? main_figure(fleet_, tests_[index]) : figure;
-      if (kind_of(its) == kind_of(figure) && shows_luck_[index][its])
+  [[nodiscard]] Luck luck_of(int node, Metric metric, Flaw flaw) const {
+    auto others = luck_[type_of(node)][kind_of(metric)][flaw];
+    for (const int index : scores_.records[node].tests) {
+      const auto its = kind_of(metric) == pair_busbw ? main_metric(fleet_, tests_[index]) : metric;
+      if (kind_of(its) == kind_of(metric) && shows_luck_[index][its])
         others.add(has_flaw(index, its, flaw), -1);
     }
     return flaw == breakage ? Luck::of_breaking(others) : Luck::of_slowness(others);
   }
 
   /// Those of `pair_busbw` take in the crossings.
-  [[nodiscard]] std::vector<int> bad_tests_for(int node, Figure figure,
+  [[nodiscard]] std::vector<int> bad_tests_for(int node, Metric metric,
                                                std::vector<int> Tally::*which) const {
-    const auto& tallies = evidence_.records[node].tallies;
-    auto bad = tallies[figure].*which;
-    if (figure == pair_busbw)
+    const auto& tallies = scores_.records[node].tallies;
+    auto bad = tallies[metric].*which;
+    if (metric == pair_busbw)
       std::ranges::copy(tallies[cross_busbw].*which, std::back_inserter(bad));
     return bad;
   }
 
-  [[nodiscard]] int count_flawed(const std::vector<int>& tests, Figure figure, Flaw flaw) const {
+  [[nodiscard]] int count_flawed(const std::vector<int>& tests, Metric metric, Flaw flaw) const {
     return static_cast<int>(std::ranges::count_if(tests, [&](int test) {
-      return has_flaw(test, tests_[test].is_pair() ? main_figure(fleet_, tests_[test]) : figure,
+      return has_flaw(test, tests_[test].is_pair() ? main_metric(fleet_, tests_[test]) : metric,
                       flaw);
     }));
   }
 
   /// By the flaw that luck explains least.
-  [[nodiscard]] double odds_against(int node, Figure figure, const std::vector<int>& bad) const {
-    const int all = evidence_.records[node].good_for(figure) + static_cast<int>(bad.size());
+  [[nodiscard]] double odds_against(int node, Metric metric, const std::vector<int>& bad) const {
+    const int all = scores_.records[node].good_for(metric) + static_cast<int>(bad.size());
     double worst = Luck{}.odds({all, 0});
     for (const auto flaw : all_flaws) {
       // A first breakage weighs no more than a first slow test: who broke it is still open.
-      if (const int flawed = count_flawed(bad, figure, flaw); flawed > (flaw == breakage ? 1 : 0))
-        worst = std::max(worst, luck_of(node, figure, flaw).odds({all - flawed, flawed}));
+      if (const int flawed = count_flawed(bad, metric, flaw); flawed > (flaw == breakage ? 1 : 0))
+        worst = std::max(worst, luck_of(node, metric, flaw).odds({all - flawed, flawed}));
     }
     return worst;
   }
 
   /// The higher, the likelier it is that this node spoiled a pair that ended so.
   [[nodiscard]] double suspicion(int node, Verdict verdict) const {
-    const auto& tallies = evidence_.records[node].tallies;
+    const auto& tallies = scores_.records[node].tallies;
     if (verdict != Verdict::wrong) {
       return tallies[pair_busbw].odds +
              std::max({tallies[lookup_bw].odds, tallies[node_busbw].odds, 0.0});
@@ -333,54 +333,54 @@ class Scales {
     const auto& test = tests_[index];
     if (!test.is_pair() || test.culprit == node) return another_passed_alone(node);
     const int partner = test.partner_of(node);
-    const auto& other = evidence_.records[partner];
+    const auto& other = scores_.records[partner];
     const auto its_bad = std::max<std::ptrdiff_t>(std::ssize(other.tallies[pair_busbw].bad), 1);
     if (blamed_[index] != node || other.good_for(pair_busbw) < its_bad ||
-        other.tallies[pair_busbw].was_wrong || has_ailing_neighbours(node))
+        other.tallies[pair_busbw].was_wrong || has_bad_neighbours(node))
       return false;
-    const auto is_doubtful = [&](int top) { return evidence_.votes[top].is_doubtful(); };
+    const auto is_doubtful = [&](int top) { return scores_.votes[top].is_doubtful(); };
     // The far switches are judged by other tests than this one, which one bad node would decide.
     const auto has_more_against_it = [&](int top) {
-      const auto& vote = evidence_.votes[top];
+      const auto& vote = scores_.votes[top];
       return vote.is_erratic || (vote.is_doubtful() && vote.against > 1);
     };
-    return std::ranges::none_of(evidence_.fleet.uplinks(node, partner), is_doubtful) &&
-           std::ranges::none_of(evidence_.fleet.uplinks(partner, node), has_more_against_it);
+    return std::ranges::none_of(scores_.fleet.uplinks(node, partner), is_doubtful) &&
+           std::ranges::none_of(scores_.fleet.uplinks(partner, node), has_more_against_it);
   }
 
   /// False when the tests have only one partner, since the fault may then lie between the two.
-  bool accuse(int node, NodeVerdict verdict, std::vector<int> proof, int good = 0) {
+  bool flag_node(int node, NodeVerdict verdict, std::vector<int> proof, int good = 0) {
     std::set<int> partners;
     for (const int test : proof)
       partners.insert(tests_[test].culprit == node ? none : tests_[test].partner_of(node));
     if (partners.size() < 2 && !partners.contains(none)) return false;
     std::ranges::sort(proof);
-    auto& record = evidence_.records[node];
-    record.accusation = verdict;
+    auto& record = scores_.records[node];
+    record.verdict = verdict;
     record.proof = std::move(proof);
     record.good_despite_proof = good;
     return true;
   }
 
   /// Luck lets a steady fault through a test now and then.
-  [[nodiscard]] NodeVerdict verdict_for(const std::vector<int>& proof, Figure figure,
+  [[nodiscard]] NodeVerdict verdict_for(const std::vector<int>& proof, Metric metric,
                                         int good) const {
     const int all = static_cast<int>(proof.size());
     if (good > 1 && 4 * good > all) return NodeVerdict::intermittent;
-    const int broken = count_flawed(proof, figure, breakage);
+    const int broken = count_flawed(proof, metric, breakage);
     if (2 * broken > all) {
       const auto is_hung = [&](int test) { return tests_[test].verdict == Verdict::hung; };
       return 2 * std::ranges::count_if(proof, is_hung) >= broken ? NodeVerdict::hung
                                                                  : NodeVerdict::failed;
     }
-    return 2 * count_flawed(proof, figure, stall) >= all ? NodeVerdict::intermittent
+    return 2 * count_flawed(proof, metric, stall) >= all ? NodeVerdict::intermittent
                                                          : NodeVerdict::slow;
   }
 
   /// A failure that is known to be the node's own stands until it passes such a test again.
-  bool accuse_as_culprit(int node) {
+  bool flag_if_culprit(int node) {
     std::vector<int> proof;
-    for (const int index : evidence_.records[node].tests) {
+    for (const int index : scores_.records[node].tests) {
       const auto& test = tests_[index];
       if (test.culprit == node && is_broken(test)) {
         proof.push_back(index);
@@ -391,56 +391,55 @@ class Scales {
       }
     }
     return !proof.empty() && another_passed_alone(node) &&
-           accuse(node, verdict_for(proof, lookup_bw, 0), proof);
+           flag_node(node, verdict_for(proof, lookup_bw, 0), proof);
   }
 
   /// Its tests alone and in pairs count together, since each that hangs costs a time-out.
-  bool accuse_of_breaking(int node) {
-    const auto& record = evidence_.records[node];
+  bool flag_if_broken(int node) {
+    const auto& record = scores_.records[node];
     std::vector<int> wrong;
     std::vector<int> broken;
     int good = 0;
     Luck luck = Luck::of_breaking({.good = 1'000'000});
-    for (const auto figure : {lookup_bw, pair_busbw}) {
+    for (const auto metric : {lookup_bw, pair_busbw}) {
       const auto before = broken.size();
-      for (const int test : bad_tests_for(node, figure, &Tally::firm)) {
+      for (const int test : bad_tests_for(node, metric, &Tally::firm)) {
         if (tests_[test].verdict == Verdict::wrong) wrong.push_back(test);
         if (is_broken(tests_[test])) broken.push_back(test);
       }
       if (broken.size() == before) continue;
-      good += record.good_for(figure);
-      if (const auto own = luck_of(node, figure, breakage); own.bad / own.all > luck.bad / luck.all)
+      good += record.good_for(metric);
+      if (const auto own = luck_of(node, metric, breakage); own.bad / own.all > luck.bad / luck.all)
         luck = own;
     }
-    if (wrong.size() >= 2 && accuse(node, NodeVerdict::wrong, wrong)) return true;
+    if (wrong.size() >= 2 && flag_node(node, NodeVerdict::wrong, wrong)) return true;
     return broken.size() >= 3 &&
            luck.odds({good, static_cast<int>(broken.size())}) >=
-               odds_to_accuse(fleet_.nodes.size()) &&
-           accuse(node, verdict_for(broken, lookup_bw, good), broken, good);
+               odds_to_flag(fleet_.nodes.size()) &&
+           flag_node(node, verdict_for(broken, lookup_bw, good), broken, good);
   }
 
-  void accuse_of_slowness(int node) {
-    auto& record = evidence_.records[node];
-    for (const auto figure : all_figures) {
-      auto proof = bad_tests_for(node, figure, &Tally::firm);
+  void flag_if_slow(int node) {
+    auto& record = scores_.records[node];
+    for (const auto metric : all_metrics) {
+      auto proof = bad_tests_for(node, metric, &Tally::firm);
       std::erase_if(proof, [&](int index) {
         const auto& test = tests_[index];
-        const auto its = test.is_pair() ? main_figure(fleet_, test) : figure;
-        return !is_broken(test) && !evidence_.yardsticks[type_of(node)][its].is_established;
+        const auto its = test.is_pair() ? main_metric(fleet_, test) : metric;
+        return !is_broken(test) && !scores_.thresholds[type_of(node)][its].is_established;
       });
-      if (proof.size() < 3 ||
-          odds_against(node, figure, proof) < odds_to_accuse(fleet_.nodes.size()))
+      if (proof.size() < 3 || odds_against(node, metric, proof) < odds_to_flag(fleet_.nodes.size()))
         continue;
-      const int good = record.good_for(figure);
-      record.slow_figure =
-          figure == pair_busbw && record.tallies[figure].firm.empty() ? cross_busbw : figure;
-      if (accuse(node, verdict_for(proof, figure, good), proof, good)) return;
+      const int good = record.good_for(metric);
+      record.slow_metric =
+          metric == pair_busbw && record.tallies[metric].firm.empty() ? cross_busbw : metric;
+      if (flag_node(node, verdict_for(proof, metric, good), proof, good)) return;
     }
   }
 
   const Fleet& fleet_;
   const std::vector<TestResult>& tests_;
-  NodeScores evidence_;
+  NodeScores scores_;
   /// By test: a switch's fault explains it.
   std::vector<bool> is_explained_;
   /// By test: the one member that a bad pair is put down to, or `none` for both.
@@ -448,27 +447,27 @@ class Scales {
   /// By type: up to two nodes with a good test alone.
   std::vector<std::set<int>> passers_;
   /// By type: how the tests went that show what luck does. And by test: whether it is among them.
-  std::vector<ByFigure<ByFlaw<Counts>>> luck_;
-  std::vector<ByFigure<bool>> shows_luck_;
+  std::vector<ByMetric<ByFlaw<Counts>>> luck_;
+  std::vector<ByMetric<bool>> shows_luck_;
   /// By leaf: its nodes, by `is_ailing`.
-  std::vector<Counts> ailing_;
+  std::vector<Counts> often_bad_;
 };
 
 }  // namespace
 
-int Record::good_for(Figure figure) const {
-  return tallies[figure].good + (figure == pair_busbw ? tallies[cross_busbw].good : 0);
+int NodeScore::good_for(Metric metric) const {
+  return tallies[metric].good + (metric == pair_busbw ? tallies[cross_busbw].good : 0);
 }
 
-bool Record::is_in_doubt(Figure figure) const {
-  const auto& own = tallies[figure];
+bool NodeScore::is_in_doubt(Metric metric) const {
+  const auto& own = tallies[metric];
   return own.was_wrong || (!own.bad.empty() &&
-                           (std::ssize(own.bad) >= good_for(figure) || own.odds > odds_to_suspect));
+                           (std::ssize(own.bad) >= good_for(metric) || own.odds > odds_to_suspect));
 }
 
-bool Record::is_clear() const {
-  return !is_accused() && good_for(lookup_bw) > 0 && good_for(pair_busbw) > 0 &&
-         std::ranges::none_of(all_figures, [&](Figure figure) { return is_in_doubt(figure); });
+bool NodeScore::is_clear() const {
+  return !is_flagged() && good_for(lookup_bw) > 0 && good_for(pair_busbw) > 0 &&
+         std::ranges::none_of(all_metrics, [&](Metric metric) { return is_in_doubt(metric); });
 }
 
 bool is_broken(const TestResult& test) {
@@ -476,7 +475,7 @@ bool is_broken(const TestResult& test) {
 }
 
 NodeScores weigh(const Fleet& fleet, const std::vector<TestResult>& tests) {
-  return Scales(fleet, tests).weigh();
+  return Scorer(fleet, tests).weigh();
 }
 
 }  // namespace hpclaunch::nodes

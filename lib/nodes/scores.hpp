@@ -40,22 +40,22 @@ struct Tally {
   double owed = 0;
 };
 
-struct Record {
+struct NodeScore {
   /// All that it took part in.
   std::vector<int> tests{};
-  ByFigure<Tally> tallies{};
+  ByMetric<Tally> tallies{};
   /// `healthy` here means only that it is not accused.
-  NodeVerdict accusation = NodeVerdict::healthy;
+  NodeVerdict verdict = NodeVerdict::healthy;
   /// The tests behind the accusation, how many like them went well, and their figure.
   std::vector<int> proof{};
   int good_despite_proof = 0;
-  Figure slow_figure = pair_busbw;
+  Metric slow_metric = pair_busbw;
 
-  [[nodiscard]] bool is_accused() const { return accusation != NodeVerdict::healthy; }
+  [[nodiscard]] bool is_flagged() const { return verdict != NodeVerdict::healthy; }
   /// A crossing uses the node's own link too, so it speaks for `pair_busbw`.
-  [[nodiscard]] int good_for(Figure figure) const;
+  [[nodiscard]] int good_for(Metric metric) const;
   /// Its good tests do not outnumber its bad ones, or luck is an unlikely excuse for those.
-  [[nodiscard]] bool is_in_doubt(Figure figure) const;
+  [[nodiscard]] bool is_in_doubt(Metric metric) const;
   /// In doubt about nothing, and has passed alone and in a pair.
   [[nodiscard]] bool is_clear() const;
 };
@@ -64,13 +64,13 @@ struct NodeScores {
   /// With the switches that were inferred. `faults` and `votes` go by these.
   Fleet fleet{};
   /// For the tests' `figures`, `means` and `tails`.
-  Thresholds yardsticks{};
-  Thresholds mean_yardsticks{};
-  Thresholds tail_yardsticks{};
+  Thresholds thresholds{};
+  Thresholds mean_thresholds{};
+  Thresholds tail_thresholds{};
   /// By test.
-  std::vector<ByFigure<Mark>> marks{};
+  std::vector<ByMetric<Mark>> marks{};
   /// By node.
-  std::vector<Record> records{};
+  std::vector<NodeScore> records{};
   std::vector<SwitchFault> faults{};
   /// By switch, without the tests that an accused node or a fault explains.
   std::vector<SwitchVote> votes{};

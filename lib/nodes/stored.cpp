@@ -24,15 +24,15 @@ std::optional<StoredNodeCheck> find_node_check(const Cluster& cluster, const std
   impatient.reconnect_for = shell::brief_timeout;
   shell::Remote remote(impatient);
   auto check_name = text::replace_all(name, "{date}", text::local_time("%F"));
-  nodes::CheckStore ledger(remote, impatient, check_name);
-  ledger.load(stop);
-  const auto charter = ledger.charter();
-  if (!charter) return std::nullopt;
-  if (name.empty()) check_name = ledger.stored_name();
+  nodes::CheckStore store(remote, impatient, check_name);
+  store.load(stop);
+  const auto header = store.header();
+  if (!header) return std::nullopt;
+  if (name.empty()) check_name = store.stored_name();
 
-  StoredNodeCheck check{.is_finished = ledger.is_finished(), .job_id = charter->own_job.id};
-  if (ledger.rounds_begun() > ledger.rounds_ended())
-    check.open_round = nodes::run_of_round(check_name, ledger.rounds_begun());
+  StoredNodeCheck check{.is_finished = store.is_finished(), .job_id = header->own_job.id};
+  if (store.rounds_begun() > store.rounds_ended())
+    check.open_round = nodes::run_of_round(check_name, store.rounds_begun());
   // The verdicts depend on floors and a baseline, which only the check's own command has.
   const auto note =
       check.is_finished
@@ -43,10 +43,10 @@ std::optional<StoredNodeCheck> find_node_check(const Cluster& cluster, const std
           : fmt::format(
                 "the check is unfinished, in round {}; if its launcher is gone, repeat its "
                 "check-nodes command with --run {}",
-                ledger.rounds_ended() + 1, text::shell_quote(check_name));
-  check.report = ledger.report().value_or(
+                store.rounds_ended() + 1, text::shell_quote(check_name));
+  check.report = store.report().value_or(
       NodeReport{.run = check_name, .cluster = cluster.name, .notes = {note}});
-  check.report.created = charter->created;
+  check.report.created = header->created;
   return check;
 }
 

@@ -30,15 +30,15 @@ struct Sample {
 };
 
 /// The smallest loss that counts, however steady the figures are.
-double least_tolerance(Statistic statistic, Figure figure, const ExpectedSpeed& standard) {
+double least_tolerance(Statistic statistic, Metric metric, const ExpectedSpeed& expected) {
   // Nodes that share a host have no links of their own to compare, so only the bound on every pair
   // holds. Alone they compete for cores, which can cost a factor of four.
-  if (standard.shares_host) return figure >= pair_busbw ? widest_for_pairs : 1.4;
+  if (expected.shares_host) return metric >= pair_busbw ? widest_for_pairs : 1.4;
   // Three times as long. One such iteration in 20 costs the mean 10%.
   if (statistic == &TestResult::tails) return 1.1;
   if (statistic == &TestResult::means) return 0.12;
   // A link that is 10% slow one way costs its pairs 6%. GPUs differ more, and 15% must be found.
-  return figure >= pair_busbw ? 0.04 : 0.08;
+  return metric >= pair_busbw ? 0.04 : 0.08;
 }
 
 struct Band {
@@ -210,14 +210,14 @@ std::map<int, double> find_ratios_of_rounds(const std::vector<Sample>& samples, 
 /// Starts from the highest speed that repeats, so that slow nodes move neither the centre nor the
 /// tolerance, however many they are and however often they are retested. `witnesses` only help to
 /// show that a speed repeats.
-Threshold compare_peers(std::vector<Sample> samples, const std::vector<Sample>& witnesses,
+Threshold compare_peers(std::vector<Sample> samples, const std::vector<Sample>& crossings,
                         double least) {
   const bool is_established =
       compare_with_other_tests(samples) >= 3 && has_independent_tests(samples);
   if (std::ranges::none_of(samples, &Sample::is_near)) {
     for (auto& sample : samples) sample.is_near = true;
   }
-  for (const auto& witness : witnesses) samples.push_back({witness.test, witness.value, false});
+  for (const auto& crossing : crossings) samples.push_back({crossing.test, crossing.value, false});
   const auto tested = compare_with_other_tests(samples);
   auto near = samples;
   std::erase_if(near, [](const Sample& sample) { return !sample.is_near; });
@@ -256,12 +256,12 @@ void hold_to(const Threshold& local, Threshold& crossing) {
 
 /// A baseline judges the type as a whole. Held to each test, it would turn noise into accusations
 /// once all had drifted near its limit.
-void apply_standard(Threshold& yardstick, double baseline, double floor) {
+void apply_expected_speed(Threshold& threshold, double baseline, double floor) {
   if (baseline + floor <= 0) return;
-  yardstick.is_established = true;
-  const double least = std::max(baseline * yardstick.ratio, floor);
-  if (yardstick.typical < least) yardstick.missed_standard = least;
-  if (yardstick.typical >= floor) yardstick.floor = floor;
+  threshold.is_established = true;
+  const double least = std::max(baseline * threshold.ratio, floor);
+  if (threshold.typical < least) threshold.missed_minimum = least;
+  if (threshold.typical >= floor) threshold.floor = floor;
 }
 
 }  // namespace
@@ -279,38 +279,38 @@ Thresholds make_thresholds(const Fleet& fleet, const std::vector<TestResult>& te
                            Statistic statistic) {
   const auto places = fleet.places_in_pools();
   const int reach = fleet.nodes.size() > 6 ? 2 : 1;
-  std::vector<ByFigure<std::vector<Sample>>> samples(fleet.standards.size());
+  std::vector<ByMetric<std::vector<Sample>>> samples(fleet.expected_speeds.size());
   for (const auto& test : tests) {
     if (test.verdict != Verdict::passed || test.is_one_way) continue;
     const auto& node = fleet.nodes[test.first];
     // Their figures go by the fastest iteration, because the others show only the scheduler.
-    if (fleet.standards[node.type].shares_host && statistic != &TestResult::figures) continue;
+    if (fleet.expected_speeds[node.type].shares_host && statistic != &TestResult::medians) continue;
     const bool is_near = !test.is_pair() || node.leaf != none ||
                          std::abs(places[test.first] - places[test.second]) <= reach;
-    for (const auto figure : all_figures) {
-      if (const double value = (test.*statistic)[figure]; value > 0)
-        samples[node.type][figure].push_back({&test, std::log(value), is_near});
+    for (const auto metric : all_metrics) {
+      if (const double value = (test.*statistic)[metric]; value > 0)
+        samples[node.type][metric].push_back({&test, std::log(value), is_near});
     }
   }
-  Thresholds yardsticks(samples.size());
+  Thresholds thresholds(samples.size());
   for (std::size_t type = 0; type < samples.size(); ++type) {
-    const auto& standard = fleet.standards[type];
-    auto& own = yardsticks[type];
-    for (const auto figure : all_figures) {
-      if (samples[type][figure].empty()) continue;
-      const double least = least_tolerance(statistic, figure, standard);
-      own[figure] = compare_peers(
-          std::move(samples[type][figure]),
-          figure == pair_busbw ? samples[type][cross_busbw] : std::vector<Sample>(), least);
-      if (const auto& local = own[pair_busbw]; figure == cross_busbw && local.is_established) {
-        const bool may_be_slower = fleet.has_blocks || standard.covers(figure);
-        if (!may_be_slower || own[figure].typical > local.typical) hold_to(local, own[figure]);
+    const auto& expected = fleet.expected_speeds[type];
+    auto& own = thresholds[type];
+    for (const auto metric : all_metrics) {
+      if (samples[type][metric].empty()) continue;
+      const double least = least_tolerance(statistic, metric, expected);
+      own[metric] = compare_peers(
+          std::move(samples[type][metric]),
+          metric == pair_busbw ? samples[type][cross_busbw] : std::vector<Sample>(), least);
+      if (const auto& local = own[pair_busbw]; metric == cross_busbw && local.is_established) {
+        const bool may_be_slower = fleet.has_blocks || expected.covers(metric);
+        if (!may_be_slower || own[metric].typical > local.typical) hold_to(local, own[metric]);
       }
-      if (statistic == &TestResult::figures)
-        apply_standard(own[figure], standard.baseline[figure], standard.floor[figure]);
+      if (statistic == &TestResult::medians)
+        apply_expected_speed(own[metric], expected.baseline[metric], expected.floor[metric]);
     }
   }
-  return yardsticks;
+  return thresholds;
 }
 
 }  // namespace hpclaunch::nodes

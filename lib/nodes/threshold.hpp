@@ -19,7 +19,7 @@ struct Threshold {
   /// The floor, unless good nodes miss it too.
   double floor = 0;
   /// When even `typical` misses the floor or the baseline: the least that would have been good.
-  double missed_standard = 0;
+  double missed_minimum = 0;
   /// For the rounds in which good nodes were slower than usual: by what factor.
   std::map<int, double> dips{};
   /// For the rounds whose own pairs justify a stricter limit than `ratio`: what takes its place.
@@ -31,10 +31,10 @@ struct Threshold {
 };
 
 /// By type.
-using Thresholds = std::vector<ByFigure<Threshold>>;
+using Thresholds = std::vector<ByMetric<Threshold>>;
 
 /// `&TestResult::figures`, `&TestResult::means` or `&TestResult::tails`.
-using Statistic = ByFigure<double> TestResult::*;
+using Statistic = ByMetric<double> TestResult::*;
 
 Thresholds make_thresholds(const Fleet& fleet, const std::vector<TestResult>& tests,
                            Statistic statistic);

@@ -39,8 +39,8 @@ std::string folder_of(const Outcome& job) { return std::filesystem::path(job.log
 
 }  // namespace
 
-Watch::Watch(const CheckContext& campaign) : campaign_(campaign), cluster_(campaign.cluster) {
-  cluster_.host = std::make_shared<SharedHost>(shell::host_of(campaign.cluster), [this] {
+Watch::Watch(const CheckContext& context) : context_(context), cluster_(context.cluster) {
+  cluster_.host = std::make_shared<SharedHost>(shell::host_of(context.cluster), [this] {
     if (running_.empty() || waiting_.stop_requested() ||
         std::chrono::steady_clock::now() < looked_at_ + time_between_looks)
       return;
@@ -54,25 +54,25 @@ Watch::Watch(const CheckContext& campaign) : campaign_(campaign), cluster_(campa
 
 Report Watch::wait(Run& round) {
   const auto on_event = [this](const Event& event) { note(event); };
-  while (!campaign_.stop.stop_requested()) {
+  while (!context_.stop.stop_requested()) {
     waiting_ = {};
-    const std::stop_callback on_stop(campaign_.stop, [this] { waiting_.request_stop(); });
+    const std::stop_callback on_stop(context_.stop, [this] { waiting_.request_stop(); });
     auto report = round.wait({.on_event = on_event,
                               .stop = waiting_.get_token(),
-                              .max_pending = campaign_.options.max_pending});
+                              .max_pending = context_.options.max_pending});
     if (!waiting_.stop_requested()) return report;
-    if (abandoned_.empty() || campaign_.stop.stop_requested()) continue;
+    if (abandoned_.empty() || context_.stop.stop_requested()) continue;
     try {
-      round.cancel(std::exchange(abandoned_, {}), campaign_.stop);
+      round.cancel(std::exchange(abandoned_, {}), context_.stop);
     } catch (const ClusterError&) {  // NOLINT(bugprone-empty-catch): waiting goes on cancelling.
     }
   }
   waiting_.request_stop();
-  return round.wait({.on_event = on_event, .stop = campaign_.stop, .cancel_on_stop = true});
+  return round.wait({.on_event = on_event, .stop = context_.stop, .cancel_on_stop = true});
 }
 
 void Watch::note(const Event& event) {
-  if (campaign_.options.on_event) campaign_.options.on_event(event);
+  if (context_.options.on_event) context_.options.on_event(event);
   if (event.kind != Event::Kind::job) return;
   const auto& now = event.job.outcome();
   if (now.verdict == Verdict::running && !now.job_id.empty() && !now.nodes.empty()) {
@@ -84,10 +84,10 @@ void Watch::note(const Event& event) {
 }
 
 void Watch::look() {
-  auto calls = campaign_.ledger.program();
+  auto calls = context_.store.program();
   for (const auto& [name, job] : running_)
     calls.call({"look_at_job", folder_of(job.progress), name});
-  const auto reply = campaign_.remote.run(calls, campaign_.stop);
+  const auto reply = context_.remote.run(calls, context_.stop);
   const auto now = std::chrono::steady_clock::now();
   for (const auto& record : reply.records()) {
     const auto& kind = record.front();
@@ -98,7 +98,7 @@ void Watch::look() {
       abandon(record[1]);
     } else if (kind == "heartbeat" && record.at(2) != job.heartbeat) {
       job = {job.progress, record[2], now, first_silence};
-    } else if (kind == "heartbeat" && now > job.heard_at + job.patience) {
+    } else if (kind == "heartbeat" && now > job.heard_at + job.probe_after) {
       probe(record[1], job);
     }
   }
@@ -110,19 +110,19 @@ void Watch::probe(const std::string& name, RunningJob& job) {
   const std::set sample{nodes.front(), nodes[nodes.size() / 2], nodes.back()};
   const bool stands_alone = nodes.size() == 1 && !job.heartbeat.empty() &&
                             std::chrono::steady_clock::now() > job.heard_at + lone_silence;
-  job.patience *= 2;
-  auto calls = campaign_.ledger.program();
-  slurm::prepare(calls, campaign_.cluster);
+  job.probe_after *= 2;
+  auto calls = context_.store.program();
+  slurm::prepare(calls, context_.cluster);
   calls.call({"probe_job", folder_of(job.progress), job.progress.job_id,
               fmt::to_string(fmt::join(sample, ",")),
               std::to_string(stands_alone ? 1 : sample.size() - 1)});
-  if (campaign_.remote.run(calls, campaign_.stop, std::chrono::minutes(2)).find("abandoned"))
+  if (context_.remote.run(calls, context_.stop, std::chrono::minutes(2)).find("abandoned"))
     abandon(name);
 }
 
 void Watch::abandon(const std::string& name) {
-  if (campaign_.options.on_event) {
-    campaign_.options.on_event(
+  if (context_.options.on_event) {
+    context_.options.on_event(
         {.message = fmt::format("a node of job {} does not answer; cancelling that job", name)});
   }
   running_.erase(name);

@@ -13,7 +13,7 @@ namespace hpclaunch::nodes {
 
 class Watch {
  public:
-  explicit Watch(const CheckContext& campaign);
+  explicit Watch(const CheckContext& context);
   Watch(const Watch&) = delete;
   Watch& operator=(const Watch&) = delete;
 
@@ -33,7 +33,7 @@ class Watch {
     std::string heartbeat{};
     Time heard_at{};
     /// How long a silence leads to a probe. It doubles after each one that finds nothing.
-    std::chrono::seconds patience{};
+    std::chrono::seconds probe_after{};
   };
 
   void note(const Event& event);
@@ -41,7 +41,7 @@ class Watch {
   void probe(const std::string& name, RunningJob& job);
   void abandon(const std::string& name);
 
-  const CheckContext& campaign_;
+  const CheckContext& context_;
   Cluster cluster_;
   /// By name.
   std::map<std::string, RunningJob> running_;

@@ -27,7 +27,7 @@ bool holds(const nodes::TestResult& test, int node) {
 }
 
 void scale(nodes::TestResult& test, double factor) {
-  for (auto* values : {&test.figures, &test.means, &test.tails}) {
+  for (auto* values : {&test.medians, &test.means, &test.tails}) {
     for (double& value : *values) value *= factor;
   }
 }
@@ -45,7 +45,7 @@ TEST(Noise, ASecondFasterModeAccusesNobody) {
 TEST(Noise, ACrossingAsFastAsLocalPairsIsNoFault) {
   auto cluster = quiet_cluster(32, 4);
   cluster.tamper = [](nodes::TestResult& test) {
-    if (test.figures[nodes::cross_busbw] > 0 && test.first >= 4) scale(test, 1.4);
+    if (test.medians[nodes::cross_busbw] > 0 && test.first >= 4) scale(test, 1.4);
   };
   EXPECT_EQ(cluster.search().exit_code(), 0);
 }
@@ -73,15 +73,15 @@ TEST(Noise, AFabricThatGetsSlowerRoundByRoundClearsNoSlowLink) {
 }
 
 TEST(Noise, AVerdictDoesNotDependOnThePlace) {
-  const std::vector<std::pair<Ailment, std::string>> faults{{{.speed = 0.9}, "slow"},
-                                                            {{.stall = 0.3}, "intermittent"},
-                                                            {{.verdict = Verdict::hung}, "hung"}};
-  for (const auto& [ailment, verdict] : faults) {
+  const std::vector<std::pair<Fault, std::string>> faults{{{.speed = 0.9}, "slow"},
+                                                          {{.stall = 0.3}, "intermittent"},
+                                                          {{.verdict = Verdict::hung}, "hung"}};
+  for (const auto& [fault, verdict] : faults) {
     for (const auto& [size, per_leaf] : {std::pair{8, 4}, {7, 0}}) {
       for (int node = 0; node < size; ++node) {
         auto cluster = quiet_cluster(size, per_leaf);
         cluster.noise = 0.01;
-        cluster.node_ailments[node] = ailment;
+        cluster.node_faults[node] = fault;
         const auto report = cluster.search();
         EXPECT_EQ(findings_in(report), verdict + " n" + std::to_string(node)) << size;
         EXPECT_THAT(report.fabric, IsEmpty());
@@ -96,7 +96,7 @@ TEST(Noise, OneSlowPairOfTwoIsNotTakenForNoise) {
       auto cluster = quiet_cluster(size, per_leaf);
       cluster.min_passes = 1;
       cluster.noise = 0.01;
-      cluster.node_ailments[node] = {.speed = 0.2};
+      cluster.node_faults[node] = {.speed = 0.2};
       EXPECT_EQ(findings_in(cluster.search()), "slow n" + std::to_string(node)) << size;
     }
   }
@@ -104,8 +104,8 @@ TEST(Noise, OneSlowPairOfTwoIsNotTakenForNoise) {
 
 TEST(Noise, StallsAreAFindingThoughTheMedianIsGood) {
   auto cluster = quiet_cluster(8, 4);
-  cluster.node_ailments[5] = {.stall = 0.5};
-  cluster.node_ailments[2] = {.place = Ailment::Place::alone, .stall = 0.8};
+  cluster.node_faults[5] = {.stall = 0.5};
+  cluster.node_faults[2] = {.place = Fault::Place::alone, .stall = 0.8};
   auto report = cluster.search();
   report.rounds.resize(cluster.rounds);
   EXPECT_EQ(findings_in(report), "intermittent n[2,5]");
@@ -140,7 +140,7 @@ TEST(Noise, AFaultInEveryOtherRoundIsNamedAndOnlyDoubtTakesMoreRounds) {
 
 TEST(Noise, AnUplinkThatComesAndGoesIsNamedAndItsNodesAreNot) {
   auto cluster = quiet_cluster(32, 8);
-  cluster.switch_ailments[2] = {.frequency = 0.6, .stall = 0.5};
+  cluster.switch_faults[2] = {.frequency = 0.6, .stall = 0.5};
   const auto report = cluster.search();
   EXPECT_EQ(findings_in(report), "");
   ASSERT_THAT(report.fabric, SizeIs(1));
@@ -152,9 +152,9 @@ TEST(Noise, WithoutATopologyTheGroupThatIsCutOffIsInferred) {
                                                     {6, 3, 1, "n[3-5]"},
                                                     {12, 4, 0, "n[0-3]"},
                                                     {90, 18, 2, "n[36-53]"}}) {
-    for (const auto& ailment : {Ailment{.speed = 0.9}, Ailment{.verdict = Verdict::hung}}) {
+    for (const auto& fault : {Fault{.speed = 0.9}, Fault{.verdict = Verdict::hung}}) {
       auto cluster = quiet_cluster(size, per_leaf);
-      cluster.switch_ailments[leaf] = ailment;
+      cluster.switch_faults[leaf] = fault;
       cluster.hide_topology();
       const auto report = cluster.search();
       EXPECT_EQ(findings_in(report), "") << size;
@@ -168,7 +168,7 @@ TEST(Noise, WithoutATopologyTheGroupThatIsCutOffIsInferred) {
 
 TEST(Noise, AnInferredGroupIsNamedOnlyIfLaterTestsShowTheCutAgain) {
   auto cluster = quiet_cluster(64, 8);
-  cluster.switch_ailments[2] = {.speed = 0.5};
+  cluster.switch_faults[2] = {.speed = 0.5};
   cluster.hide_topology();
   // The bad luck lasts until the group has been inferred, however many tests that takes.
   const auto is_inferred = [&] {
@@ -180,13 +180,13 @@ TEST(Noise, AnInferredGroupIsNamedOnlyIfLaterTestsShowTheCutAgain) {
   EXPECT_THAT(cluster.search(cluster.rounds).fabric, IsEmpty());
   auto lasting = cluster;
   EXPECT_THAT(lasting.search().fabric, SizeIs(1));
-  cluster.switch_ailments[2] = {};
+  cluster.switch_faults[2] = {};
   EXPECT_EQ(cluster.search().exit_code(), 0);
 }
 
 TEST(Noise, AFewUnluckyTestsDoNotSplitAnInferredGroup) {
   auto cluster = quiet_cluster(16, 4);
-  cluster.switch_ailments[2] = {.speed = 0.5};
+  cluster.switch_faults[2] = {.speed = 0.5};
   cluster.hide_topology();
   int unlucky = 3;
   cluster.tamper = [&](nodes::TestResult& test) {
@@ -198,24 +198,24 @@ TEST(Noise, AFewUnluckyTestsDoNotSplitAnInferredGroup) {
 }
 
 TEST(Noise, OnOneHostOnlyANodeAloneIsComparedWithItsPeers) {
-  const auto search = [](Ailment ailment) {
+  const auto search = [](Fault fault) {
     auto cluster = quiet_cluster(8);
-    cluster.fleet.standards[0].shares_host = true;
-    cluster.node_ailments[2] = ailment;
+    cluster.fleet.expected_speeds[0].shares_host = true;
+    cluster.node_faults[2] = fault;
     return findings_in(cluster.search());
   };
-  EXPECT_EQ(search({.speed = 0.1, .place = Ailment::Place::alone}), "slow n2");
+  EXPECT_EQ(search({.speed = 0.1, .place = Fault::Place::alone}), "slow n2");
   EXPECT_EQ(search({.speed = 0.1}), "");
   EXPECT_EQ(search({.speed = 0.01}), "slow n2");
 }
 
 TEST(Noise, NamesTheDirectionOfASlowLink) {
   for (const auto& [good_way, start] :
-       {std::pair{Ailment::Way::in, "slow to send (80 GB/s out, 100 GB/s in)"},
-        {Ailment::Way::out, "slow to receive (100 GB/s out, 80 GB/s in)"},
-        {Ailment::Way::neither, "pair_busbw 80 GB/s"}}) {
+       {std::pair{Fault::Way::in, "slow to send (80 GB/s out, 100 GB/s in)"},
+        {Fault::Way::out, "slow to receive (100 GB/s out, 80 GB/s in)"},
+        {Fault::Way::neither, "pair_busbw 80 GB/s"}}) {
     auto cluster = quiet_cluster(8);
-    cluster.node_ailments[6] = {.speed = 0.8, .good_way = good_way};
+    cluster.node_faults[6] = {.speed = 0.8, .good_way = good_way};
     const auto report = cluster.search();
     EXPECT_EQ(findings_in(report), "slow n6");
     EXPECT_THAT(report.nodes[6].reason, StartsWith(start));
@@ -260,7 +260,7 @@ TEST(Noise, NamesANodeThatDiffersFromItsPeers) {
 TEST(Noise, TheNoteOnNoiseNamesItsFigure) {
   auto cluster = quiet_cluster(16);
   cluster.tamper = [&](nodes::TestResult& test) {
-    test.figures[nodes::node_busbw] *= 1 + 4 * cluster.uniform();
+    test.medians[nodes::node_busbw] *= 1 + 4 * cluster.uniform();
   };
   const auto report = cluster.search();
   EXPECT_EQ(report.exit_code(), 0);
@@ -270,7 +270,7 @@ TEST(Noise, TheNoteOnNoiseNamesItsFigure) {
 
 TEST(Noise, TestsWithoutMeansAndTailsAreJudgedByTheirMedians) {
   auto cluster = quiet_cluster(8);
-  cluster.node_ailments[1] = {.speed = 0.5};
+  cluster.node_faults[1] = {.speed = 0.5};
   cluster.tamper = [](nodes::TestResult& test) {
     if (test.round <= 2) test.means = test.tails = {};
   };

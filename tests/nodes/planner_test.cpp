@@ -15,7 +15,7 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::SizeIs;
-using Place = Ailment::Place;
+using Place = Fault::Place;
 
 TEST(Planner, ACleanClusterTakesARoundForEachPassAndMoreForAnOddNodeOrFarPairs) {
   for (const auto& [size, per_leaf, passes, rounds] : {std::tuple{8, 0, 5, 5},
@@ -35,17 +35,16 @@ TEST(Planner, ACleanClusterTakesARoundForEachPassAndMoreForAnOddNodeOrFarPairs) 
 }
 
 TEST(Planner, EachFaultFollowsItsNodeWhereverItShows) {
-  const std::vector<std::pair<Ailment, std::string>> faults{
-      {{.speed = 0.85}, "slow"},
-      {{.verdict = Verdict::wrong}, "wrong"},
-      {{.verdict = Verdict::hung}, "hung"},
-      {{.verdict = Verdict::failed}, "failed"}};
-  for (auto [ailment, verdict] : faults) {
+  const std::vector<std::pair<Fault, std::string>> faults{{{.speed = 0.85}, "slow"},
+                                                          {{.verdict = Verdict::wrong}, "wrong"},
+                                                          {{.verdict = Verdict::hung}, "hung"},
+                                                          {{.verdict = Verdict::failed}, "failed"}};
+  for (auto [fault, verdict] : faults) {
     for (const auto place : {Place::link, Place::alone, Place::everywhere}) {
       for (const auto& [size, per_leaf] : {std::pair{4, 0}, {7, 0}, {8, 2}, {12, 4}}) {
         auto cluster = quiet_cluster(size, per_leaf);
-        ailment.place = place;
-        cluster.node_ailments[1] = ailment;
+        fault.place = place;
+        cluster.node_faults[1] = fault;
         EXPECT_EQ(findings_in(cluster.search()), verdict + " n1")
             << size << " nodes, place " << static_cast<int>(place);
       }
@@ -55,9 +54,9 @@ TEST(Planner, EachFaultFollowsItsNodeWhereverItShows) {
 
 TEST(Planner, SeparatesSeveralFaultsEvenInOnePair) {
   auto cluster = quiet_cluster(10);
-  cluster.node_ailments[0] = {.speed = 0.5};
-  cluster.node_ailments[1] = {.verdict = Verdict::wrong};
-  cluster.node_ailments[4] = {.verdict = Verdict::hung};
+  cluster.node_faults[0] = {.speed = 0.5};
+  cluster.node_faults[1] = {.verdict = Verdict::wrong};
+  cluster.node_faults[4] = {.verdict = Verdict::hung};
   const auto report = cluster.search();
   EXPECT_EQ(findings_in(report), "slow n0, wrong n1, hung n4");
   EXPECT_THAT(report.nodes[0].reason, HasSubstr("pair_busbw 50 GB/s, 50% below the 100 GB/s"));
@@ -66,9 +65,9 @@ TEST(Planner, SeparatesSeveralFaultsEvenInOnePair) {
 }
 
 TEST(Planner, NeverGuesses) {
-  const auto search = [](int size, int sick, Ailment ailment) {
+  const auto search = [](int size, int sick, Fault fault) {
     auto cluster = quiet_cluster(size);
-    std::fill_n(cluster.node_ailments.begin(), sick, ailment);
+    std::fill_n(cluster.node_faults.begin(), sick, fault);
     const auto report = cluster.search();
     EXPECT_EQ(report.exit_code(), 3);
     if (sick == size) {
@@ -90,62 +89,62 @@ TEST(Planner, OneWrongValueIsNeverForgottenButOneStallIs) {
   for (const auto& [verdict, expected] :
        {std::pair{Verdict::wrong, "inconclusive n2"}, {Verdict::hung, ""}}) {
     auto cluster = quiet_cluster(8);
-    cluster.node_ailments[2] = {.verdict = verdict, .place = Place::alone};
+    cluster.node_faults[2] = {.verdict = verdict, .place = Place::alone};
     cluster.play_round(false);
-    cluster.node_ailments[2] = {};
+    cluster.node_faults[2] = {};
     EXPECT_EQ(findings_in(cluster.search()), expected);
   }
 }
 
 TEST(Planner, ComparesNodesWithTheirOwnType) {
   auto cluster = quiet_cluster(16);
-  cluster.fleet.standards.resize(2);
+  cluster.fleet.expected_speeds.resize(2);
   for (int node = 12; node < 16; ++node)
     cluster.fleet.nodes[node].type = cluster.fleet.nodes[node].pool = 1;
   cluster.speed_of = [](int node) { return node < 12 ? 400 : 100; };
-  cluster.node_ailments[3] = {.speed = 0.8};
+  cluster.node_faults[3] = {.speed = 0.8};
   const auto report = cluster.search();
   EXPECT_EQ(findings_in(report), "slow n3");
   EXPECT_NEAR(report.types[1].metrics.at("pair_busbw"), 100, 1e-6);
 }
 
 TEST(Planner, AStandardShowsThatAllGotSlowerAndJudgesAFew) {
-  for (const auto standard : {&nodes::ExpectedSpeed::baseline, &nodes::ExpectedSpeed::floor}) {
+  for (const auto expected : {&nodes::ExpectedSpeed::baseline, &nodes::ExpectedSpeed::floor}) {
     auto all = quiet_cluster(8);
-    (all.fleet.standards[0].*standard)[nodes::pair_busbw] = 120;
-    all.node_ailments[7] = {.speed = 0.5};
+    (all.fleet.expected_speeds[0].*expected)[nodes::pair_busbw] = 120;
+    all.node_faults[7] = {.speed = 0.5};
     const auto report = all.search();
     EXPECT_EQ(findings_in(report), "slow n7, inconclusive n[0-6]");
     EXPECT_THAT(report.notes, Contains(HasSubstr("are slow: pair_busbw is 100 GB/s, against a")));
 
     auto two = quiet_cluster(2);
-    (two.fleet.standards[0].*standard).fill(99);
+    (two.fleet.expected_speeds[0].*expected).fill(99);
     EXPECT_EQ(two.search().exit_code(), 0);
   }
   auto cluster = quiet_cluster(8);
-  cluster.fleet.standards[0].floor[nodes::pair_busbw] = 97;
-  cluster.node_ailments[2] = {.speed = 0.965};
+  cluster.fleet.expected_speeds[0].floor[nodes::pair_busbw] = 97;
+  cluster.node_faults[2] = {.speed = 0.965};
   EXPECT_THAT(cluster.search().nodes[2].reason, HasSubstr("96.5 GB/s, below the floor of 97"));
 }
 
 TEST(Planner, FindsAThirdOfTheNodesSlowButSparesAMajority) {
   auto third = quiet_cluster(90);
-  for (int node = 0; node < 90; node += 3) third.node_ailments[node] = {.speed = 0.7};
+  for (int node = 0; node < 90; node += 3) third.node_faults[node] = {.speed = 0.7};
   const auto report = third.search();
   for (int node = 0; node < 90; ++node)
     EXPECT_EQ(report.nodes[node].verdict, node % 3 == 0 ? NodeVerdict::slow : NodeVerdict::healthy)
         << node;
 
   auto most = quiet_cluster(90);
-  std::fill_n(most.node_ailments.begin(), 70, Ailment{.speed = 0.7});
+  std::fill_n(most.node_faults.begin(), 70, Fault{.speed = 0.7});
   EXPECT_EQ(findings_in(most.search()), "inconclusive n[0-69]");
 }
 
 TEST(Planner, ARoundInWhichAllAreSlowerAccusesNobody) {
   auto cluster = quiet_cluster(64);
-  cluster.node_ailments[9] = {.speed = 0.7, .place = Place::everywhere};
+  cluster.node_faults[9] = {.speed = 0.7, .place = Place::everywhere};
   cluster.play_round(false);
-  cluster.node_ailments[9] = {};
+  cluster.node_faults[9] = {};
   cluster.speed_of = [](int /*node*/) { return 70; };
   EXPECT_EQ(findings_in(cluster.search()), "");
 }
@@ -154,11 +153,11 @@ TEST(Planner, BlamesASwitchAndNotItsNodes) {
   struct Case {
     int size;
     int top;
-    Ailment ailment;
+    Fault fault;
     std::vector<std::string> switches;
     std::string findings;
   };
-  for (const auto& [size, top, ailment, switches, findings] :
+  for (const auto& [size, top, fault, switches, findings] :
        std::vector<Case>{{128, 1, {.speed = 0.8}, {"leaf1"}, "slow n5"},
                          {48, 1, {.verdict = Verdict::hung}, {"leaf1"}, "slow n5"},
                          {32, 1, {.speed = 0.8}, {"leaf0", "leaf1"}, "slow n5"},
@@ -169,8 +168,8 @@ TEST(Planner, BlamesASwitchAndNotItsNodes) {
                           {"leaf1"},
                           "slow n5, inconclusive n[16-31]"}}) {
     auto cluster = quiet_cluster(size, 16, 4);
-    cluster.switch_ailments[top] = ailment;
-    cluster.node_ailments[5] = {.speed = 0.6};
+    cluster.switch_faults[top] = fault;
+    cluster.node_faults[5] = {.speed = 0.6};
     const auto report = cluster.search();
     EXPECT_EQ(findings_in(report), findings) << size;
     ASSERT_THAT(report.fabric, SizeIs(1)) << size;
@@ -180,13 +179,13 @@ TEST(Planner, BlamesASwitchAndNotItsNodes) {
 
 TEST(Planner, ASwitchInDoubtIsNoPassWhenTheRoundsRunOut) {
   auto cluster = quiet_cluster(64, 16);
-  cluster.switch_ailments[2] = {.speed = 0.5};
+  cluster.switch_faults[2] = {.speed = 0.5};
   EXPECT_EQ(cluster.search(2).exit_code(), 3);
 }
 
 TEST(Planner, ANodeAloneOnItsSwitchCannotBeToldFromIt) {
   auto cluster = quiet_cluster(9, 4);
-  cluster.node_ailments[8] = {.speed = 0.5};
+  cluster.node_faults[8] = {.speed = 0.5};
   const auto report = cluster.search();
   EXPECT_EQ(findings_in(report), "inconclusive n8");
   ASSERT_THAT(report.fabric, SizeIs(1));
@@ -195,8 +194,8 @@ TEST(Planner, ANodeAloneOnItsSwitchCannotBeToldFromIt) {
 
 TEST(Planner, NamesTheGpuThatMostTestsPointAt) {
   auto cluster = quiet_cluster(8);
-  cluster.node_ailments[3] =
-      cluster.node_ailments[5] = {.verdict = Verdict::wrong, .place = Place::everywhere};
+  cluster.node_faults[3] =
+      cluster.node_faults[5] = {.verdict = Verdict::wrong, .place = Place::everywhere};
   cluster.search();
   for (auto& test : cluster.tests)
     test.suspect_gpus = {{"n3", "GPU 6"},
@@ -212,7 +211,7 @@ TEST(Planner, FindsSteadyFaultsAmongNoiseWithOnePartnerARound) {
       Simulation cluster(size, seed, size == 16 ? 4 : 16);
       HostList sick;
       for (int node = seed; node < size; node += 100) {
-        cluster.node_ailments[node] = {.speed = 0.85 - 0.35 * cluster.uniform()};
+        cluster.node_faults[node] = {.speed = 0.85 - 0.35 * cluster.uniform()};
         sick.names.push_back(cluster.fleet.nodes[node].name);
       }
       const auto report = cluster.search();
@@ -237,8 +236,8 @@ std::vector<std::size_t> play(nodes::Rounds& rounds, Verdict verdict,
   std::vector<std::size_t> sizes;
   for (const auto& batch : batches) {
     sizes.push_back(nodes::nodes_in(batch).size());
-    for (const auto& trial : batch)
-      results.tests.push_back({trial, rounds.count() + 1, verdict, {0, 9, 9, 0}, reason});
+    for (const auto& target : batch)
+      results.tests.push_back({target, rounds.count() + 1, verdict, {0, 9, 9, 0}, reason});
   }
   if (!batches.empty()) rounds.add(batches, results);
   return sizes;

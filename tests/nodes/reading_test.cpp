@@ -61,8 +61,8 @@ TEST(Scope, NodesThatShareAHostLoosenNoOtherNodesLimits) {
   const auto mixed = make_scope(site, {}, {}, {});
   ASSERT_EQ(mixed.types.size(), 2);
   EXPECT_EQ(mixed.types[0].name, "8 CPUs, about 1 GiB, shared host");
-  EXPECT_TRUE(mixed.fleet.standards[0].shares_host);
-  EXPECT_FALSE(mixed.fleet.standards[1].shares_host);
+  EXPECT_TRUE(mixed.fleet.expected_speeds[0].shares_host);
+  EXPECT_FALSE(mixed.fleet.expected_speeds[1].shares_host);
   // Baselines are found by this name.
   EXPECT_EQ(make_scope(site, {}, {.job = {.nodelist = HostList::parse("v1,v2")}}, {}).types[0].name,
             "8 CPUs, about 1 GiB");
@@ -84,21 +84,21 @@ TEST(Scope, DefaultsSelectOnlyWhenNoNodeIsNamed) {
 }
 
 TEST(Scope, TakesAForgottenJobFromAccountingAndARunningOnesShare) {
-  auto survey = mixed_site;
-  survey.job = "me|77|CANCELLED by 1000|debug|a[1,3]\n";
-  const auto ended = make_scope(survey, {}, {.job_id = "77"}, {});
+  auto info = mixed_site;
+  info.job = "me|77|CANCELLED by 1000|debug|a[1,3]\n";
+  const auto ended = make_scope(info, {}, {.job_id = "77"}, {});
   EXPECT_EQ(names_in(ended), "a[1,3]");
   EXPECT_EQ(ended.allocation, "");
   EXPECT_EQ(nodes::RoundBuilder(ended, {}, {}).walltime_in(0), std::chrono::minutes(5));
 
-  survey.job =
+  info.job =
       "JobId=78 JobName=x\n   JobState=RUNNING Reason=None\n   ReqNodeList=(null) ExcNodeList=a2\n"
       "   NodeList=a1\n     Nodes=a1 CPU_IDs=0-3,8 Mem=0 GRES=gpu:h100:2(IDX:0,3)\n";
-  const auto own = make_scope(survey, {}, {}, {"78", "a1"});
+  const auto own = make_scope(info, {}, {}, {"78", "a1"});
   EXPECT_EQ(own.allocation, "78");
   EXPECT_EQ(own.types[0].cpus, 5);
-  EXPECT_EQ(nodes::RoundBuilder(own, {}, {}).method_of(0).ranks, 2);
-  EXPECT_EQ(make_scope(survey, {}, {}, {"78", "elsewhere1"}).allocation, "");
+  EXPECT_EQ(nodes::RoundBuilder(own, {}, {}).test_settings_of(0).ranks, 2);
+  EXPECT_EQ(make_scope(info, {}, {}, {"78", "elsewhere1"}).allocation, "");
 }
 
 std::string script_for(const nodes::Scope& scope, const Cluster& cluster, const nodes::Batch& batch,
@@ -140,27 +140,27 @@ TEST(RoundBuilder, AGpuJobTakesWholeNodesAndPinsTheRingOnlyForPairs) {
 TEST(RoundBuilder, ABaselineOfTheFirstReleaseCountsForWhatIsStillMeasuredAlike) {
   const auto scope =
       make_scope(mixed_site, {}, {.job = {.nodelist = HostList::parse("a1,c1")}}, {});
-  const nodes::RoundBuilder protocol(scope, {}, {});
+  const nodes::RoundBuilder builder(scope, {}, {});
   const std::string on_gpus =
       "nccl, 8 ranks on each node; allreduce --placement=out-of-place --sizes=1GiB; embedding "
       "--batch=65536 --rows=2000000 --sharding=table --tables=8";
-  EXPECT_TRUE(protocol.method_of(0).measures_alike(on_gpus, nodes::pair_busbw));
-  EXPECT_TRUE(protocol.method_of(0).measures_alike(on_gpus, nodes::lookup_bw));
-  EXPECT_FALSE(protocol.method_of(0).measures_alike(on_gpus, nodes::node_busbw));
-  EXPECT_EQ(nodes::RoundBuilder(scope, {}, {}, 1).method_of(0).describe(), on_gpus);
-  EXPECT_EQ(protocol.method_of(1).describe(),
+  EXPECT_TRUE(builder.test_settings_of(0).measures_alike(on_gpus, nodes::pair_busbw));
+  EXPECT_TRUE(builder.test_settings_of(0).measures_alike(on_gpus, nodes::lookup_bw));
+  EXPECT_FALSE(builder.test_settings_of(0).measures_alike(on_gpus, nodes::node_busbw));
+  EXPECT_EQ(nodes::RoundBuilder(scope, {}, {}, 1).test_settings_of(0).describe(), on_gpus);
+  EXPECT_EQ(builder.test_settings_of(1).describe(),
             "mpi, 1 rank on each node; allreduce --placement=out-of-place --sizes=1MiB; embedding "
             "--batch=2048 --rows=200000 --sharding=table --tables=1");
 }
 
 nodes::ClusterInfo site_with_blocks(const std::string& version) {
-  nodes::ClusterInfo survey{.topology =
-                                "BlockName=b1 BlockIndex=0 Nodes=g[1-3] BlockSize=18\n"
-                                "BlockName=b2 BlockIndex=1 Nodes=g[4-6] BlockSize=18\n",
-                            .version = version};
+  nodes::ClusterInfo info{.topology =
+                              "BlockName=b1 BlockIndex=0 Nodes=g[1-3] BlockSize=18\n"
+                              "BlockName=b2 BlockIndex=1 Nodes=g[4-6] BlockSize=18\n",
+                          .version = version};
   for (int i = 1; i <= 6; ++i)
-    survey.nodes += fmt::format("~node|g{0}|g{0}|idle|8|1000|||gpu*|up|infinite|1-64|none\n", i);
-  return survey;
+    info.nodes += fmt::format("~node|g{0}|g{0}|idle|8|1000|||gpu*|up|infinite|1-64|none\n", i);
+  return info;
 }
 
 TEST(Scope, AJobLeavesItsBlockOnlyWhereSlurmAllowsSegments) {
@@ -178,9 +178,9 @@ TEST(Scope, AJobLeavesItsBlockOnlyWhereSlurmAllowsSegments) {
         const bool crosses = members.front() < 3 && members.back() >= 3;
         crossings += crosses ? 1 : 0;
         EXPECT_EQ(text::contains(script_for(scope, {}, batch), "--segment=1"), crosses);
-        for (const auto& trial : batch) {
-          results.tests.push_back({trial, rounds.count() + 1});
-          results.tests.back().figures[main_figure(scope.fleet, trial)] = 1;
+        for (const auto& target : batch) {
+          results.tests.push_back({target, rounds.count() + 1});
+          results.tests.back().medians[main_metric(scope.fleet, target)] = 1;
         }
       }
       rounds.add(batches, results);
@@ -193,25 +193,25 @@ TEST(Scope, AJobLeavesItsBlockOnlyWhereSlurmAllowsSegments) {
 }
 
 TEST(Scope, OverlapNeedsAReleaseThatSharesGpus) {
-  auto survey = site_with_blocks("slurm 21.08.8-2");
-  survey.job = "JobId=78 JobState=RUNNING NodeList=g[1-6]\n";
+  auto info = site_with_blocks("slurm 21.08.8-2");
+  info.job = "JobId=78 JobState=RUNNING NodeList=g[1-6]\n";
   const NodeCheckOptions beside{.job_id = "78", .overlap = true};
-  EXPECT_THAT([&] { make_scope(survey, {}, beside, {}); },
+  EXPECT_THAT([&] { make_scope(info, {}, beside, {}); },
               testing::ThrowsMessage<InputError>(HasSubstr("needs Slurm 22.05")));
-  EXPECT_EQ(make_scope(survey, {}, {}, {"78", "g[1-6]"}).allocation, "78");
-  survey.version = "slurm 22.05.0";
+  EXPECT_EQ(make_scope(info, {}, {}, {"78", "g[1-6]"}).allocation, "78");
+  info.version = "slurm 22.05.0";
   // Steps may join any of the job's blocks.
-  EXPECT_EQ(make_scope(survey, {}, beside, {}).pools.size(), 1);
+  EXPECT_EQ(make_scope(info, {}, beside, {}).pools.size(), 1);
 }
 
 class PairResults : public testing::Test {
  protected:
-  [[nodiscard]] nodes::TestResult read(const nodes::TestTarget& trial = {0, 1}) {
+  [[nodiscard]] nodes::TestResult read(const nodes::TestTarget& target = {0, 1}) {
     const nodes::Fleet fleet{.nodes = {{"a1"}, {"a2"}}};
-    result["workload"] = workload_of(trial);
+    result["workload"] = workload_of(target);
     step.result = result.contains("verdict") ? result.dump() : "";
-    files.steps[label_of(fleet, trial) + "." + workload_of(trial)] = step;
-    return read_test(fleet, {"mpi"}, trial, files).test;
+    files.steps[label_of(fleet, target) + "." + workload_of(target)] = step;
+    return read_test(fleet, {"mpi"}, target, files).test;
   }
 
   nodes::StepFiles step{0};
@@ -226,7 +226,7 @@ class PairResults : public testing::Test {
 
 TEST_F(PairResults, AStallShowsInTheMeanAndTheTail) {
   const auto test = read();
-  EXPECT_DOUBLE_EQ(test.figures[nodes::pair_busbw], 20);
+  EXPECT_DOUBLE_EQ(test.medians[nodes::pair_busbw], 20);
   EXPECT_DOUBLE_EQ(test.means[nodes::pair_busbw], 10);
   EXPECT_DOUBLE_EQ(test.tails[nodes::pair_busbw], 2);
   EXPECT_THAT(test.properties, ElementsAre(Pair("a1", ElementsAre(Pair("GPUDirect RDMA", "on"))),
@@ -290,7 +290,7 @@ class GpuResults : public testing::Test {
 };
 
 TEST_F(GpuResults, TheSlowestGpuSetsTheFigureAndIsNamed) {
-  EXPECT_DOUBLE_EQ(read().figures[nodes::lookup_bw], 500);
+  EXPECT_DOUBLE_EQ(read().medians[nodes::lookup_bw], 500);
   EXPECT_THAT(read().suspect_gpus, ElementsAre(Pair("a1", "GPU 2 (bus2)")));
 }
 

@@ -16,7 +16,7 @@
 namespace hpclaunch::test {
 
 /// What is wrong with a node or a switch.
-struct Ailment {
+struct Fault {
   enum class Place { link, alone, everywhere };
 
   /// Its share of the normal speed.
@@ -39,7 +39,7 @@ class Simulation {
  public:
   /// Leaves of `per_leaf` nodes, `per_pod` of them under each middle switch, and one spine.
   Simulation(int size, std::uint64_t seed, int per_leaf = 0, int per_pod = 8)
-      : node_ailments(size), available(size, true), random_(seed) {
+      : node_faults(size), available(size, true), random_(seed) {
     const int leaves = per_leaf > 0 ? (size + per_leaf - 1) / per_leaf : 0;
     const int pods = (leaves + per_pod - 1) / per_pod;
     for (int node = 0; node < size; ++node) {
@@ -51,8 +51,8 @@ class Simulation {
     for (int pod = 0; pod < pods; ++pod)
       fleet.switches.push_back({"pod" + std::to_string(pod), leaves + pods});
     if (leaves > 0) fleet.switches.push_back({"spine"});
-    fleet.standards.resize(1);
-    switch_ailments.resize(fleet.switches.size());
+    fleet.expected_speeds.resize(1);
+    switch_faults.resize(fleet.switches.size());
   }
 
   double uniform() { return static_cast<double>(random_() >> 11) * 0x1p-53; }
@@ -74,62 +74,62 @@ class Simulation {
   }
 
   /// How a collective over these nodes goes: as its worst member or switch does.
-  Ailment outcome_of(const std::vector<int>& members, bool is_one_way = false) {
-    Ailment worst;
-    const auto suffer = [&](const Ailment& ailment) {
-      if (!ailment.exists() || uniform() >= ailment.frequency) return;
-      worst.speed = std::min(worst.speed, ailment.speed);
-      worst.stall = std::max(worst.stall, ailment.stall);
-      if (ailment.verdict != Verdict::passed) worst.verdict = ailment.verdict;
+  Fault outcome_of(const std::vector<int>& members, bool is_one_way = false) {
+    Fault worst;
+    const auto suffer = [&](const Fault& fault) {
+      if (!fault.exists() || uniform() >= fault.frequency) return;
+      worst.speed = std::min(worst.speed, fault.speed);
+      worst.stall = std::max(worst.stall, fault.stall);
+      if (fault.verdict != Verdict::passed) worst.verdict = fault.verdict;
     };
-    const auto spared = members.size() == 1 ? Ailment::Place::link : Ailment::Place::alone;
+    const auto spared = members.size() == 1 ? Fault::Place::link : Fault::Place::alone;
     for (const int node : members) {
-      const auto way = node == members.front() ? Ailment::Way::out : Ailment::Way::in;
-      if (is_one_way && node_ailments[node].good_way == way) continue;
-      if (node_ailments[node].place != spared) suffer(node_ailments[node]);
+      const auto way = node == members.front() ? Fault::Way::out : Fault::Way::in;
+      if (is_one_way && node_faults[node].good_way == way) continue;
+      if (node_faults[node].place != spared) suffer(node_faults[node]);
     }
-    for (int top = 0; members.size() > 1 && top < std::ssize(switch_ailments); ++top) {
-      const auto& ailment = switch_ailments[top];
-      if (!ailment.exists()) continue;
+    for (int top = 0; members.size() > 1 && top < std::ssize(switch_faults); ++top) {
+      const auto& fault = switch_faults[top];
+      if (!fault.exists()) continue;
       const auto inside = std::count_if(members.begin(), members.end(),
                                         [&](int node) { return wiring().is_below(node, top); });
-      if (inside > 0 && (inside < std::ssize(members) || ailment.place != Ailment::Place::link))
-        suffer(ailment);
+      if (inside > 0 && (inside < std::ssize(members) || fault.place != Fault::Place::link))
+        suffer(fault);
     }
     return worst;
   }
 
   /// Returns false when the planner had nothing left to test.
   bool play_round(bool is_last) {
-    const auto trials =
+    const auto targets =
         plan_round(fleet, tests, weigh(fleet, tests),
                    {.is_available = available, .is_last = is_last, .min_passes = min_passes});
-    rounds += trials.empty() ? 0 : 1;
-    for (const auto& trial : trials) {
-      const auto outcome = outcome_of(trial.members(), trial.is_one_way);
-      nodes::TestResult test{trial, rounds, outcome.verdict};
-      const double speed = outcome.speed * speed_of(trial.first);
+    rounds += targets.empty() ? 0 : 1;
+    for (const auto& target : targets) {
+      const auto outcome = outcome_of(target.members(), target.is_one_way);
+      nodes::TestResult test{target, rounds, outcome.verdict};
+      const double speed = outcome.speed * speed_of(target.first);
       if (test.verdict == Verdict::passed) {
-        fill(test, main_figure(fleet, trial), speed, outcome.stall);
-        if (!trial.is_pair()) fill(test, nodes::node_busbw, speed, outcome.stall);
+        fill(test, main_metric(fleet, target), speed, outcome.stall);
+        if (!target.is_pair()) fill(test, nodes::node_busbw, speed, outcome.stall);
       }
       tamper(test);
       tests.push_back(std::move(test));
     }
-    return !trials.empty();
+    return !targets.empty();
   }
 
   NodeReport search(int most_rounds = NodeCheckOptions().max_rounds) {
     while (rounds < most_rounds && play_round(rounds + 1 == most_rounds)) {
     }
-    NodeReport report{.types = std::vector<NodeType>(fleet.standards.size())};
+    NodeReport report{.types = std::vector<NodeType>(fleet.expected_speeds.size())};
     report_findings(fleet, tests, weigh(fleet, tests), report);
     return report;
   }
 
   nodes::Fleet fleet;
-  std::vector<Ailment> node_ailments;
-  std::vector<Ailment> switch_ailments;
+  std::vector<Fault> node_faults;
+  std::vector<Fault> switch_faults;
   std::vector<bool> available;
   std::function<double(int node)> speed_of = [](int /*node*/) { return 100; };
   /// The standard deviation of a figure, and the share of figures that lose 10% to 50% by chance.
@@ -151,14 +151,14 @@ class Simulation {
   }
 
   /// As from 20 iterations.
-  void fill(nodes::TestResult& test, nodes::Figure figure, double speed, double stall) {
+  void fill(nodes::TestResult& test, nodes::Metric metric, double speed, double stall) {
     const double usual = measure(speed);
     const bool is_fast = test.is_pair() && uniform() < fast_mode;
     double longest = 1 + 20 * stall / (1 - stall);
     if (uniform() < stalls) longest += std::pow(20, uniform());
-    test.figures[figure] = usual * (is_fast ? 1.35 : 1);
-    test.means[figure] = usual * (is_fast ? 1.2 : 1) * 20 / (19 + longest);
-    test.tails[figure] = usual / longest / (1 + std::abs(std::log(scatter(5 * noise))));
+    test.medians[metric] = usual * (is_fast ? 1.35 : 1);
+    test.means[metric] = usual * (is_fast ? 1.2 : 1) * 20 / (19 + longest);
+    test.tails[metric] = usual / longest / (1 + std::abs(std::log(scatter(5 * noise))));
   }
 
   std::mt19937_64 random_;

@@ -15,10 +15,10 @@
 namespace hpclaunch::test {
 namespace {
 
-using Place = Ailment::Place;
+using Place = Fault::Place;
 
 struct Findings {
-  std::set<int> accused{};
+  std::set<int> flagged{};
   int rounds = 0;
   int undecided = 0;
   /// The nodes below each switch or group that was named.
@@ -35,7 +35,7 @@ Findings by_planner(Simulation& cluster) {
   const auto report = cluster.search();
   Findings findings{.rounds = cluster.rounds};
   for (int node = 0; node < std::ssize(report.nodes); ++node) {
-    if (is_bad(report.nodes[node].verdict)) findings.accused.insert(node);
+    if (is_bad(report.nodes[node].verdict)) findings.flagged.insert(node);
     if (report.nodes[node].verdict == NodeVerdict::inconclusive) ++findings.undecided;
   }
   for (const auto& fault : report.fabric) findings.groups.insert(fault.nodes);
@@ -47,7 +47,7 @@ Findings by_planner(Simulation& cluster) {
 Findings by_fixed_pairs(Simulation& cluster) {
   Findings findings{.rounds = 1};
   for (int node = 0; node + 1 < std::ssize(cluster.fleet.nodes); node += 2) {
-    if (looks_slow(cluster, {node, node + 1})) findings.accused.insert({node, node + 1});
+    if (looks_slow(cluster, {node, node + 1})) findings.flagged.insert({node, node + 1});
   }
   return findings;
 }
@@ -62,7 +62,7 @@ Findings by_bisection(Simulation& cluster) {
     std::vector<std::vector<int>> halves;
     for (const auto& group : groups) {
       if (group.size() == 1) {
-        if (looks_slow(cluster, {group.front(), good})) findings.accused.insert(group.front());
+        if (looks_slow(cluster, {group.front(), good})) findings.flagged.insert(group.front());
       } else if (looks_slow(cluster, group)) {
         const auto middle = group.begin() + std::ssize(group) / 2;
         halves.emplace_back(group.begin(), middle);
@@ -82,8 +82,8 @@ void slow_some(Simulation& cluster, double slowest, double frequency = 1, int to
   for (std::size_t count = 0; count < std::max<std::size_t>(size / 100, 1); count += together) {
     const int first = cluster.below(size / together) * together;
     for (int node = first; node < first + together; ++node) {
-      cluster.node_ailments[node] = {.speed = 0.85 - (0.85 - slowest) * cluster.uniform(),
-                                     .frequency = frequency};
+      cluster.node_faults[node] = {.speed = 0.85 - (0.85 - slowest) * cluster.uniform(),
+                                   .frequency = frequency};
     }
   }
 }
@@ -91,7 +91,7 @@ void slow_some(Simulation& cluster, double slowest, double frequency = 1, int to
 void slow_a_leaf(Simulation& cluster, Place place) {
   slow_some(cluster, 0.5);
   const int leaf = cluster.fleet.nodes[cluster.below(cluster.fleet.nodes.size())].leaf;
-  cluster.switch_ailments[leaf] = {.speed = 0.85 - 0.35 * cluster.uniform(), .place = place};
+  cluster.switch_faults[leaf] = {.speed = 0.85 - 0.35 * cluster.uniform(), .place = place};
 }
 
 struct Scenario {
@@ -110,14 +110,13 @@ const std::vector<Scenario> scenarios{
     {"stalls in half of the tests",
      [](Simulation& cluster) {
        slow_some(cluster, 0.5, 0.5);
-       for (auto& ailment : cluster.node_ailments)
-         ailment.stall = 1 - std::exchange(ailment.speed, 1);
+       for (auto& fault : cluster.node_faults) fault.stall = 1 - std::exchange(fault.speed, 1);
      }},
     {"10% slow, with 1% noise",
      [](Simulation& cluster) {
        cluster.noise = 0.01;
        slow_some(cluster, 0.85);
-       for (auto& ailment : cluster.node_ailments) ailment.speed = ailment.exists() ? 0.9 : 1;
+       for (auto& fault : cluster.node_faults) fault.speed = fault.exists() ? 0.9 : 1;
      }},
     {"none, no topology", [](Simulation& cluster) { cluster.hide_topology(); }},
     {"and a bad uplink, no topology", [](Simulation& cluster) {
@@ -129,31 +128,31 @@ struct Score {
   double bad = 0;
   double found = 0;
   double good = 0;
-  double accused = 0;
+  double flagged = 0;
   double undecided = 0;
   double bad_switches = 0;
   double found_switches = 0;
-  double accused_switches = 0;
+  double flagged_switches = 0;
   double clean_exits = 0;
   std::vector<double> rounds;
 
   void add(const Simulation& cluster, const Findings& findings) {
     for (int node = 0; node < std::ssize(cluster.fleet.nodes); ++node) {
-      const bool is_sick = cluster.node_ailments[node].exists();
+      const bool is_sick = cluster.node_faults[node].exists();
       // Behind a switch that is slow throughout, a node's own link cannot be measured.
-      const auto& leaf = cluster.switch_ailments[cluster.wiring().nodes[node].leaf];
+      const auto& leaf = cluster.switch_faults[cluster.wiring().nodes[node].leaf];
       if (is_sick && leaf.place == Place::everywhere) continue;
       ++(is_sick ? bad : good);
-      if (findings.accused.contains(node)) ++(is_sick ? found : accused);
+      if (findings.flagged.contains(node)) ++(is_sick ? found : flagged);
     }
     auto named = findings.groups;
-    for (int top = 0; top < std::ssize(cluster.switch_ailments); ++top) {
-      if (!cluster.switch_ailments[top].exists()) continue;
+    for (int top = 0; top < std::ssize(cluster.switch_faults); ++top) {
+      if (!cluster.switch_faults[top].exists()) continue;
       ++bad_switches;
       // Without a topology, nothing shows where a node with a bad link of its own belongs.
       const auto is_its_own = [&](const std::vector<std::string>& group) {
         for (int node = 0; node < std::ssize(cluster.fleet.nodes); ++node) {
-          if (!cluster.node_ailments[node].exists() &&
+          if (!cluster.node_faults[node].exists() &&
               cluster.wiring().is_below(node, top) !=
                   (std::ranges::count(group, cluster.fleet.nodes[node].name) > 0))
             return false;
@@ -162,7 +161,7 @@ struct Score {
       };
       found_switches += static_cast<double>(std::erase_if(named, is_its_own));
     }
-    accused_switches += static_cast<double>(named.size());
+    flagged_switches += static_cast<double>(named.size());
     undecided += findings.undecided;
     clean_exits += findings.exit_code == 0 ? 1 : 0;
     rounds.push_back(findings.rounds);
@@ -172,7 +171,7 @@ struct Score {
   [[nodiscard]] std::string cells() const {
     return fmt::format("{} / {:.2f} / {}",
                        bad > 0 ? fmt::format("{:.1f}%", 100 * found / bad) : "-",
-                       1e4 * accused / good, hpclaunch::quantile(rounds, 0.5));
+                       1e4 * flagged / good, hpclaunch::quantile(rounds, 0.5));
   }
 };
 
@@ -192,7 +191,7 @@ void print_row(const Scenario& scenario, int size, std::int64_t nodes_per_row) {
   fmt::print("| {} | {} | {} | {} | {} | {:.0f} of {} | {:.3f}% | {} of {}, {} |\n", scenario.name,
              size, own.cells(), scores[1].cells(), scores[2].cells(), own.clean_exits,
              own.rounds.size(), 100 * own.undecided / (own.good + own.bad), own.found_switches,
-             own.bad_switches, own.accused_switches);
+             own.bad_switches, own.flagged_switches);
   std::fflush(stdout);
 }
 
