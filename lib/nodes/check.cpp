@@ -42,7 +42,8 @@ void check_options(const NodeCheckOptions& options) {
   require(!options.overlap || !options.job_id.empty(), "--overlap needs the id of a running job");
   require(text::one_line(options.run) == options.run,
           "a run's name must be one line of plain UTF-8 text");
-  const std::vector<std::string> known(metric_names.begin(), metric_names.end());
+  std::vector<std::string> known(node_tests.size());
+  std::ranges::transform(all_metrics, known.begin(), name_of);
   for (const auto& [name, floor] : options.floors) {
     require(std::find(known.begin(), known.end(), name) != known.end(),
             fmt::format("there is no figure {}; {}", in_quotes(name), text::suggest(name, known)));
@@ -96,14 +97,6 @@ struct Layout {
   Layout& operator=(const Layout&) = delete;
 
   void set_expected_speeds(const NodeCheckOptions& options) {
-    const auto by_metric = [](const std::map<std::string, double>& values) {
-      ByMetric<double> speeds{};
-      for (const auto metric : all_metrics) {
-        if (const auto found = values.find(metric_names[metric]); found != values.end())
-          speeds[metric] = std::max(found->second, 0.0);
-      }
-      return speeds;
-    };
     std::size_t unmatched = 0;
     for (int type = 0; type < std::ssize(types); ++type) {
       auto& expected = scope.fleet.expected_speeds[type];
@@ -111,17 +104,18 @@ struct Layout {
       expected.floor = by_metric(options.floors);
       const auto saved =
           std::find_if(options.baseline.begin(), options.baseline.end(), [&](const NodeType& one) {
-            return one.name == types[type].name && settings.measures_alike(one.method, pair_busbw);
+            return one.name == types[type].name && settings.measures_alike(one.method, pair_metric);
           });
       if (saved != options.baseline.end()) {
         expected.baseline = by_metric(saved->metrics);
-        if (expected.baseline[node_busbw] > 0 &&
-            !settings.measures_alike(saved->settings, node_busbw)) {
-          expected.baseline[node_busbw] = 0;
+        for (const auto metric : all_metrics) {
+          if (expected.baseline[metric] <= 0 || settings.measures_alike(saved->method, metric))
+            continue;
+          expected.baseline[metric] = 0;
           notes.push_back(fmt::format(
-              "the baseline's node_busbw for type {} is not used, since NCCL's choice of algorithm "
+              "the baseline's {} for type {} is not used, since NCCL's choice of algorithm "
               "was not the same; make a new baseline",
-              types[type].name));
+              name_of(metric), types[type].name));
         }
       } else if (!options.baseline.empty()) {
         ++unmatched;

@@ -44,6 +44,16 @@ TestTarget target_from(const Json& json, const Fleet& fleet) {
   return {place(0), json.size() > 1 ? place(1) : none, json.size() > 2};
 }
 
+/// Values by metric name. Release 0.1.0 stored an array of four instead.
+ByMetric<double> values_from(const Json& json) {
+  if (!json.is_array()) return by_metric(json.get<std::map<std::string, double>>());
+  const auto old = json.get<std::array<double, 4>>();
+  return by_metric({{"node_busbw", old[0]},
+                    {"lookup_bw", old[1]},
+                    {"pair_busbw", old[2]},
+                    {"cross_busbw", old[3]}});
+}
+
 }  // namespace
 
 shell::Program CheckStore::program() const {
@@ -169,12 +179,12 @@ void CheckStore::keep(int round, const RoundResults& results, const std::stop_to
   for (const auto& test : results.tests) {
     tests.push_back({{"nodes", target_json(test)},
                      {"verdict", to_string(test.verdict)},
-                     {"figures", test.medians},
+                     {"figures", by_name(test.medians)},
                      {"reason", test.reason},
                      {"suspect_gpus", test.suspect_gpus},
                      {"log", test.log},
-                     {"means", test.means},
-                     {"tails", test.tails},
+                     {"means", by_name(test.means)},
+                     {"tails", by_name(test.tails)},
                      {"culprit", test.culprit == none ? Json() : Json(test.culprit)},
                      {"properties", test.properties}});
   }
@@ -203,9 +213,10 @@ std::optional<RoundResults> CheckStore::results(int round, const Fleet& fleet) c
       results.tests.push_back(
           {target_from(test.at("nodes"), fleet), round,
            verdict_named(test.at("verdict").get<std::string>()).value_or(Verdict::error),
-           test.at("figures").get<ByMetric<double>>(), test.at("reason").get<std::string>(),
+           values_from(test.at("figures")), test.at("reason").get<std::string>(),
            test.at("suspect_gpus").get<ByName>(), test.at("log").get<std::string>(),
-           test.value("means", ByMetric<double>()), test.value("tails", ByMetric<double>())});
+           values_from(test.value("means", Json::object())),
+           values_from(test.value("tails", Json::object()))});
       auto& read = results.tests.back();
       read.properties = test.value("properties", read.properties);
       for (const int node : read.members()) {

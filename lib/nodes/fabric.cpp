@@ -79,7 +79,7 @@ class FaultFinder {
     for (std::size_t i = 0; i < tests_.size(); ++i) {
       const auto round = had_controls.find(tests_[i].round);
       if (round != had_controls.end() && paths_[i] == PathResult::good &&
-          main_metric(fleet_, tests_[i]) == pair_busbw)
+          main_metric(fleet_, tests_[i]) == pair_metric)
         round->second = true;
     }
     return had_controls.size() > 2 ||
@@ -94,7 +94,7 @@ class FaultFinder {
       const auto& test = tests_[i];
       if (paths_[i] != PathResult::nothing && !fleet_.is_below(test.first, top) &&
           !fleet_.is_below(test.second, top) &&
-          (with_crossings || main_metric(fleet_, test) == pair_busbw))
+          (with_crossings || main_metric(fleet_, test) == pair_metric))
         others.add(paths_[i] == PathResult::bad);
     }
     return Luck::of_slowness(others);
@@ -135,7 +135,7 @@ class FaultFinder {
     int good = 0;
     int bad = 0;
     for (std::size_t i = 0; i < tests_.size(); ++i) {
-      if (paths_[i] == PathResult::nothing || main_metric(fleet_, tests_[i]) != cross_busbw)
+      if (paths_[i] == PathResult::nothing || main_metric(fleet_, tests_[i]) != cross_metric)
         continue;
       ++(paths_[i] == PathResult::good ? good : bad);
     }

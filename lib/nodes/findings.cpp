@@ -69,7 +69,7 @@ class Reporter {
 
   [[nodiscard]] std::string shortfall(int node, Metric metric, double value) const {
     const auto& own = threshold(node, metric);
-    const auto measured = fmt::format("{} {}", metric_names[metric], rate(value));
+    const auto measured = fmt::format("{} {}", name_of(metric), rate(value));
     if (value >= own.typical * own.ratio && own.floor > 0)
       return fmt::format("{}, below the floor of {}", measured, rate(own.floor));
     return fmt::format("{}, {:.0f}% below the {} of its type", measured,
@@ -83,12 +83,12 @@ class Reporter {
     const auto& usual = scores_.mean_thresholds[type][metric];
     if (mean > 0 && (mean < usual.typical * usual.ratio || tail <= 0)) {
       return fmt::format("stalls bring the mean {} to {}, {:.0f}% below the {} of its type",
-                         metric_names[metric], rate(mean), 100 * (1 - mean / usual.typical),
+                         name_of(metric), rate(mean), 100 * (1 - mean / usual.typical),
                          rate(usual.typical));
     }
     return fmt::format(
         "stalls make the slowest iterations of {} take {:.1f} times as long as in its type",
-        metric_names[metric], scores_.tail_thresholds[type][metric].typical / tail);
+        name_of(metric), scores_.tail_thresholds[type][metric].typical / tail);
   }
 
   /// What most of these bad tests have in common. `figure` is for those of a node alone.
@@ -119,15 +119,14 @@ class Reporter {
     NodeTest told{.round = test.round,
                   .verdict = test.verdict,
                   .reason = test.reason,
+                  .metrics = by_name(test.medians),
                   .suspect_gpus = test.suspect_gpus,
                   .log = test.log,
+                  .means = by_name(test.means),
+                  .tails = by_name(test.tails),
                   .is_one_way = test.is_one_way};
     for (const int node : test.members()) told.nodes.push_back(fleet_.nodes[node].name);
     for (const auto metric : all_metrics) {
-      if (test.medians[metric] <= 0) continue;
-      told.metrics[metric_names[metric]] = test.medians[metric];
-      if (test.means[metric] > 0) told.means[metric_names[metric]] = test.means[metric];
-      if (test.tails[metric] > 0) told.tails[metric_names[metric]] = test.tails[metric];
       if (!scores_.marks[index][metric].is_bad()) continue;
       told.verdict = Verdict::slow;
       told.reason = symptom_of({index}, metric);
@@ -170,7 +169,7 @@ class Reporter {
     told.reason =
         fmt::format("{} {} {} went badly: {}", text::count_of(std::ssize(fault.tests), "pair"),
                     fault.is_also_inside ? "within and out of" : "out of",
-                    switch_names(fault.switches), symptom_of(fault.tests, cross_busbw));
+                    switch_names(fault.switches), symptom_of(fault.tests, cross_metric));
     if (const int good = scores_.votes[fault.switches.front()].good_tests;
         4L * good > std::ssize(fault.tests))
       told.reason += fmt::format("; it comes and goes, for {} went well", good);
@@ -207,7 +206,7 @@ class Reporter {
     std::vector<int> passed;
     for (const auto metric : all_metrics) {
       const auto own = own_tests(record, metric);
-      if (!own.empty()) result.metrics[metric_names[metric]] = median_of(own, metric);
+      if (!own.empty()) result.metrics[name_of(metric)] = median_of(own, metric);
       std::copy_if(own.begin(), own.end(), std::back_inserter(passed),
                    [&](int test) { return !scores_.marks[test][metric].is_bad(); });
     }
@@ -261,7 +260,7 @@ class Reporter {
       if (test.is_one_way) best = std::max(best, test.means[main_metric(fleet_, test)]);
     }
     const auto metric = record.slow_metric;
-    if (record.verdict != NodeVerdict::slow || metric < pair_busbw || sent <= 0 || received <= 0)
+    if (record.verdict != NodeVerdict::slow || !is_of_pairs(metric) || sent <= 0 || received <= 0)
       return {};
     const auto& usual = threshold(node, metric);
     const double share = median_of(record.proof, metric) / usual.typical;
@@ -284,20 +283,20 @@ class Reporter {
   [[nodiscard]] std::string doubt_about(int node) const {
     const auto& record = scores_.records[node];
     for (const auto& fault : scores_.faults) {
-      const bool has_no_pair = record.good_for(pair_busbw) == 0;
+      const bool has_no_pair = record.good_for(pair_metric) == 0;
       if ((fault.is_also_inside || has_no_pair) && is_below_any(node, fault.switches))
         return "its link cannot be judged behind the fault at " + switch_names(fault.switches);
     }
     for (const auto metric : all_metrics) {
       if (is_unsettled(node, metric)) return unsettled_tests(node, metric);
     }
-    if (record.good_for(lookup_bw) == 0) return "its test alone did not run";
-    if (record.good_for(pair_busbw) == 0)
+    if (record.good_for(alone_metric) == 0) return "its test alone did not run";
+    if (record.good_for(pair_metric) == 0)
       return "passed alone, but had no test with a good partner";
     const auto is_ranked = [&](Metric metric) {
       return record.tallies[metric].good > 0 && threshold(node, metric).is_established;
     };
-    if (!is_ranked(lookup_bw) || !(is_ranked(pair_busbw) || is_ranked(cross_busbw))) {
+    if (!is_ranked(alone_metric) || !(is_ranked(pair_metric) || is_ranked(cross_metric))) {
       return "gave the right values, but too few nodes of its type were tested to judge its speed; "
              "check more, or give a baseline";
     }
@@ -306,7 +305,7 @@ class Reporter {
       const double own = least > 0 ? median_of(own_tests(record, metric), metric) : 0;
       if (own > 0 && own < least) {
         return fmt::format("{} {} is short of the {} asked for, but so is its whole type",
-                           metric_names[metric], rate(own), rate(least));
+                           name_of(metric), rate(own), rate(least));
       }
     }
     return {};
@@ -319,9 +318,9 @@ class Reporter {
     const auto& bad = record.tallies[metric].bad;
     const auto& first = tests_[bad.front()];
     if (bad.size() > 1 || is_broken(first) ||
-        record.good_for(metric == cross_busbw ? pair_busbw : metric) == 0)
+        record.good_for(metric == cross_metric ? pair_metric : metric) == 0)
       return true;
-    if (metric != cross_busbw) return false;
+    if (metric != cross_metric) return false;
     const auto way = scores_.fleet.uplinks(node, first.partner_of(node));
     return std::any_of(way.begin(), way.end(), [&](int top) {
       return scores_.votes[top].is_doubtful() && scores_.votes[top].against > 1;
@@ -332,9 +331,9 @@ class Reporter {
     const auto& tally = scores_.records[node].tallies[metric];
     const auto& last = report_.tests[tally.bad.back()];
     const char* lack = "too few to decide";
-    if (tally.firm.empty() && metric >= pair_busbw) {
-      lack = metric == cross_busbw ? "but its partner or a switch may be the cause"
-                                   : "but its partner may be the cause";
+    if (tally.firm.empty() && is_of_pairs(metric)) {
+      lack = metric == cross_metric ? "but its partner or a switch may be the cause"
+                                    : "but its partner may be the cause";
     } else if (tally.firm.empty() ||
                !(threshold(node, metric).is_established || is_broken(tests_[tally.bad.back()]))) {
       lack = "but there are too few good nodes of its type to compare with";
@@ -350,19 +349,19 @@ class Reporter {
     for (const auto metric : all_metrics) {
       const auto& own = scores_.thresholds[type][metric];
       if (own.typical <= 0) continue;
-      told.metrics[metric_names[metric]] = own.typical;
+      told.metrics[name_of(metric)] = own.typical;
       const auto& expected = fleet_.expected_speeds[type];
       if (own.missed_minimum > 0) {
         const bool by_floor = own.typical < expected.floor[metric];
         report_.notes.push_back(
             fmt::format("all nodes of type {} are slow: {} is {}, against a {} of {}", told.name,
-                        metric_names[metric], rate(own.typical), by_floor ? "floor" : "baseline",
+                        name_of(metric), rate(own.typical), by_floor ? "floor" : "baseline",
                         rate(by_floor ? expected.floor[metric] : expected.baseline[metric])));
       }
       if (own.is_coarse()) {
         coarse.push_back(fmt::format("{:.0f}% of its {}",
                                      100 * (1 - std::max(own.ratio, own.floor / own.typical)),
-                                     metric_names[metric]));
+                                     name_of(metric)));
       }
     }
     if (coarse.empty()) return;
@@ -427,7 +426,7 @@ class Reporter {
       if (leaves.size() > 1) unprobed.insert(leaves.begin(), leaves.end());
     }
     for (const auto& test : tests_) {
-      if (test.verdict == Verdict::error || main_metric(fleet_, test) != cross_busbw) continue;
+      if (test.verdict == Verdict::error || main_metric(fleet_, test) != cross_metric) continue;
       for (const int node : test.members()) unprobed.erase(fleet_.nodes[node].leaf);
     }
     if (unprobed.empty()) return;

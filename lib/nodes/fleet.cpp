@@ -26,9 +26,9 @@ std::vector<int> Fleet::places_in_pools() const {
 }
 
 Metric main_metric(const Fleet& fleet, const TestTarget& target) {
-  if (!target.is_pair()) return lookup_bw;
-  return fleet.nodes[target.first].leaf == fleet.nodes[target.second].leaf ? pair_busbw
-                                                                           : cross_busbw;
+  if (!target.is_pair()) return alone_metric;
+  return fleet.nodes[target.first].leaf == fleet.nodes[target.second].leaf ? pair_metric
+                                                                           : cross_metric;
 }
 
 }  // namespace hpclaunch::nodes

@@ -2,23 +2,16 @@
 // types and tests are known by their places in these lists.
 #pragma once
 
-#include <array>
 #include <map>
 #include <string>
 #include <vector>
 
 #include "hpclaunch/report.hpp"
+#include "nodes/tests.hpp"
 
 namespace hpclaunch::nodes {
 
 inline constexpr int none = -1;
-
-enum Metric { node_busbw, lookup_bw, pair_busbw, cross_busbw };
-inline constexpr std::array all_metrics{node_busbw, lookup_bw, pair_busbw, cross_busbw};
-inline constexpr std::array metric_names{"node_busbw", "lookup_bw", "pair_busbw", "cross_busbw"};
-
-template <class T>
-using ByMetric = std::array<T, all_metrics.size()>;
 
 struct Switch {
   std::string name{};

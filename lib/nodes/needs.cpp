@@ -9,7 +9,7 @@ Needs::Needs(const std::vector<TestResult>& tests, const NodeScores& scores,
     : tests_(tests), scores_(scores), min_passes_(min_passes), passes_in_pairs_(min_passes) {
   const auto stands_out = [&](int node) {
     return std::ranges::any_of(record(node).tests, [&](int test) {
-      const auto& mark = scores.marks[test][pair_busbw];
+      const auto& mark = scores.marks[test][pair_metric];
       return mark.is_fast || mark.is_slow;
     });
   };
@@ -20,8 +20,8 @@ Needs::Needs(const std::vector<TestResult>& tests, const NodeScores& scores,
 
 bool Needs::has_no_pair(int node) const {
   const auto& own = record(node);
-  return own.good_for(pair_busbw) == 0 && own.tallies[pair_busbw].bad.empty() &&
-         own.tallies[cross_busbw].bad.empty();
+  return own.good_for(pair_metric) == 0 && own.tallies[pair_metric].bad.empty() &&
+         own.tallies[cross_metric].bad.empty();
 }
 
 bool Needs::was_slow_in(int node, Metric metric) const {
@@ -51,34 +51,34 @@ bool Needs::lacks(int node, Metric metric, int passes) const {
 
 bool Needs::lacks_tests_alone(int node) const {
   const auto& own = record(node);
-  const bool is_coarse =
-      thresholds(node)[lookup_bw].is_coarse() || thresholds(node)[node_busbw].is_coarse();
-  const auto lacks_in = [&](Metric metric, int passes) {
+  const bool is_coarse = std::ranges::any_of(
+      metrics_alone(), [&](Metric metric) { return thresholds(node)[metric].is_coarse(); });
+  const auto lacks_in = [&](Metric metric) {
+    const int passes = metric == alone_metric ? min_passes_ : 0;
     const auto& bad = own.tallies[metric].bad;
     const bool broke = std::ranges::any_of(bad, [&](int test) { return is_broken(tests_[test]); });
     if (!is_coarse || broke) return lacks(node, metric, is_coarse ? 1 : passes);
     return own.is_in_doubt(metric) && !is_stuck(node, metric);
   };
-  return !is_stuck(node, lookup_bw) &&
-         (own.good_for(lookup_bw) == 0 || lacks_in(lookup_bw, min_passes_) ||
-          lacks_in(node_busbw, 0));
+  return !is_stuck(node, alone_metric) &&
+         (own.good_for(alone_metric) == 0 || std::ranges::any_of(metrics_alone(), lacks_in));
 }
 
 bool Needs::lacks_pairs(int node) const {
-  return lacks(node, pair_busbw, passes_in_pairs_) && !is_stuck(node, cross_busbw);
+  return lacks(node, pair_metric, passes_in_pairs_) && !is_stuck(node, cross_metric);
 }
 
 bool Needs::must_cross(int node) const {
   const auto& own = record(node);
-  const auto bad = own.tallies[cross_busbw].bad.size();
-  return !own.is_in_doubt(pair_busbw) && bad > own.tallies[pair_busbw].bad.size() &&
-         (bad > 1 || own.is_in_doubt(cross_busbw)) && lacks(node, cross_busbw, 0);
+  const auto bad = own.tallies[cross_metric].bad.size();
+  return !own.is_in_doubt(pair_metric) && bad > own.tallies[pair_metric].bad.size() &&
+         (bad > 1 || own.is_in_doubt(cross_metric)) && lacks(node, cross_metric, 0);
 }
 
 bool Needs::is_good_within_switch(int node) const {
   const auto& own = record(node);
-  return own.is_in_doubt(cross_busbw) && own.tallies[pair_busbw].good > 0 &&
-         !own.is_in_doubt(pair_busbw) && !own.is_in_doubt(lookup_bw);
+  return own.is_in_doubt(cross_metric) && own.tallies[pair_metric].good > 0 &&
+         !own.is_in_doubt(pair_metric) && !own.is_in_doubt(alone_metric);
 }
 
 int Needs::meetings(int node, int other) const {
@@ -91,7 +91,7 @@ bool Needs::lacks_comparison(int node) const {
   const auto counts = [&](Metric metric) {
     return record(node).tallies[metric].good > 0 && thresholds(node)[metric].is_established;
   };
-  return !counts(pair_busbw) && !counts(cross_busbw);
+  return !counts(pair_metric) && !counts(cross_metric);
 }
 
 bool Needs::has_second_chance(int node) const {

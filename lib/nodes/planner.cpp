@@ -49,7 +49,7 @@ class PoolPlanner {
       const auto& own = record(node);
       // One that breaks alone would only hold a partner up.
       const bool breaks_alone =
-          own.is_in_doubt(lookup_bw) && is_broken(tests_[own.tallies[lookup_bw].bad.back()]);
+          own.is_in_doubt(alone_metric) && is_broken(tests_[own.tallies[alone_metric].bad.back()]);
       const bool is_free = !own.is_flagged() && !breaks_alone && !dead_leaves_.contains(leaf(node));
       candidates_.push_back(
           {node, is_free, own.is_clear(), needs_.has_no_pair(node), needs_.lacks_pairs(node)});
@@ -131,7 +131,7 @@ class PoolPlanner {
   /// The switch that the retest of a bad crossing must leave: the highest one in doubt.
   [[nodiscard]] int switch_to_leave(int node) const {
     int chosen = leaf(node);
-    const auto& last = tests_[record(node).tallies[cross_busbw].bad.back()];
+    const auto& last = tests_[record(node).tallies[cross_metric].bad.back()];
     for (const int top : fleet_.uplinks(node, last.partner_of(node))) {
       if (scores_.votes[top].is_doubtful()) chosen = top;
     }
@@ -181,9 +181,9 @@ class PoolPlanner {
   void pair_near_suspects() {
     const auto is_suspect = [&](const Candidate& one) {
       const auto& own = record(one.node);
-      return !one.is_taken && leaf(one.node) == none && own.is_in_doubt(pair_busbw) &&
-             own.tallies[pair_busbw].bad.size() > 1 && own.good_for(lookup_bw) > 0 &&
-             tests_[own.tallies[pair_busbw].bad.back()].culprit == none;
+      return !one.is_taken && leaf(one.node) == none && own.is_in_doubt(pair_metric) &&
+             own.tallies[pair_metric].bad.size() > 1 && own.good_for(alone_metric) > 0 &&
+             tests_[own.tallies[pair_metric].bad.back()].culprit == none;
     };
     for (std::size_t i = 0; i < candidates_.size(); ++i) {
       for (std::size_t j = i + 1; j < std::min(i + 4, candidates_.size()); ++j) {
@@ -201,7 +201,7 @@ class PoolPlanner {
       for (const int index : record(one->node).tests) {
         const auto& test = tests_[index];
         if (test.is_pair() && leaf(test.partner_of(one->node)) == other_leaf)
-          counts.add(is_broken(test) || scores_.marks[index][pair_busbw].is_bad());
+          counts.add(is_broken(test) || scores_.marks[index][pair_metric].is_bad());
       }
     }
     return counts;
@@ -265,7 +265,7 @@ class PoolPlanner {
       if (!lacks_direction && !needs_.has_second_chance(node)) continue;
       auto* partner = best_partner(node, place, [&](const Candidate& other) {
         if (!other.is_clear) return forbidden;
-        const bool is_alike = crosses(node, other.node) == (own.slow_metric == cross_busbw);
+        const bool is_alike = crosses(node, other.node) == (own.slow_metric == cross_metric);
         return (is_alike ? 0 : far_cost) + (other.lacks_pairs ? 1 : 0);
       });
       if (partner == nullptr) continue;
@@ -299,7 +299,7 @@ class PoolPlanner {
         return forbidden;
       // Two that both had a bad test could not tell whose the next one is.
       const bool shares_doubt =
-          own.tallies[pair_busbw].owed > 0 && record(other.node).tallies[pair_busbw].owed > 0;
+          own.tallies[pair_metric].owed > 0 && record(other.node).tallies[pair_metric].owed > 0;
       return (suits ? 0 : 3 * far_cost) + (is_away && behind == none ? far_cost : 0) +
              30 * std::min(met, 2) + std::min(met, 15) + (shares_doubt ? 10 : 0) +
              (other.lacks_pairs ? 0 : 1);
@@ -309,7 +309,7 @@ class PoolPlanner {
     if (auto* partner = best_partner(node, start, cost_of)) {
       join(seeker, *partner);
       needs_controls_ |=
-          needs_.was_slow_in(node, pair_busbw) || needs_.was_slow_in(node, cross_busbw);
+          needs_.was_slow_in(node, pair_metric) || needs_.was_slow_in(node, cross_metric);
     }
   }
 
@@ -320,8 +320,8 @@ class PoolPlanner {
     for (std::size_t i = 0; i < candidates_.size(); ++i) {
       const auto& own = record(candidates_[i].node);
       if (!takes_part(candidates_[i])) continue;
-      queue.emplace_back(own.good_for(pair_busbw) + own.tallies[pair_busbw].firm.size() +
-                             own.tallies[cross_busbw].firm.size(),
+      queue.emplace_back(own.good_for(pair_metric) + own.tallies[pair_metric].firm.size() +
+                             own.tallies[cross_metric].firm.size(),
                          i);
     }
     std::ranges::sort(queue);
@@ -433,9 +433,9 @@ class PoolPlanner {
       }
       if (needs_.lacks_tests_alone(node)) {
         targets.push_back({node});
-        retests_speed |=
-            needs_.was_slow_in(node, lookup_bw) || needs_.was_slow_in(node, node_busbw);
-      } else if (others.size() < controls && !own.is_in_doubt(lookup_bw)) {
+        retests_speed |= std::ranges::any_of(
+            metrics_alone(), [&](Metric metric) { return needs_.was_slow_in(node, metric); });
+      } else if (others.size() < controls && !own.is_in_doubt(alone_metric)) {
         others.push_back(node);
       }
     }

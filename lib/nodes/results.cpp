@@ -9,7 +9,6 @@
 #include "base/strings.hpp"
 #include "base/unicode.hpp"
 #include "hpclaunch/version.hpp"
-#include "nodes/threshold.hpp"
 #include "verdict/workload_result.hpp"
 
 namespace hpclaunch::nodes {
@@ -19,8 +18,6 @@ using verdict::WorkloadResult;
 
 /// The exit status of `timeout` when it had to act.
 constexpr int timed_out = 124;
-/// A rank's lookup stands out when it takes this many times as long as the median rank's.
-constexpr double straggler_ratio = 1.08;
 
 std::string gpu_name(const WorkloadResult::Gpu& gpu) {
   return fmt::format("GPU {} ({})", gpu.index, gpu.bus_id);
@@ -52,14 +49,6 @@ std::string age_of(const WorkloadResult& result) {
                      result.version, version());
 }
 
-/// In GB/s: by the median iteration, which one stall does not move, by the mean, and by the 99th
-/// percentile.
-struct Speed {
-  double usual = 0;
-  double mean = 0;
-  double tail = 0;
-};
-
 class TestReader {
  public:
   TestReader(const Fleet& fleet, const TestSettings& settings, const TestTarget& target,
@@ -68,10 +57,12 @@ class TestReader {
 
   ReadTest read() {
     if (test().is_pair()) {
-      read_step(workload_of(test()), settings_.ranks, main_metric(fleet_, test()));
+      read_step(workload_of(test()), main_metric(fleet_, test()));
     } else {
-      if (settings_.ranks_within > 1) read_step("allreduce", settings_.ranks_within, node_busbw);
-      if (test().verdict == Verdict::passed) read_step("embedding", settings_.ranks, lookup_bw);
+      for (const auto metric : metrics_alone()) {
+        if (settings_.ranks_in[metric] > 0 && test().verdict == Verdict::passed)
+          read_step(node_tests[metric].workload, metric);
+      }
     }
     if (test().verdict != Verdict::passed) test().medians = test().means = test().tails = {};
     if (test().verdict == Verdict::failed || test().verdict == Verdict::hung) find_culprit();
@@ -86,7 +77,7 @@ class TestReader {
     test().reason = text::shorten(text::one_line(reason), 600);
   }
 
-  void read_step(const std::string& workload, int ranks_per_node, Metric metric) {
+  void read_step(const std::string& workload, Metric metric) {
     const auto found = files_.steps.find(label_of(fleet_, test()) + "." + workload);
     const auto step = found == files_.steps.end() ? StepFiles{} : found->second;
     const int status = step.status.value_or(0);
@@ -120,16 +111,21 @@ class TestReader {
                   fmt::format("{} passed, but srun exited with code {}{}", workload, status,
                               complaint_in(step.log_tail)));
     }
-    if (const auto mismatch = find_mismatch(result, expected_run(workload, ranks_per_node));
+    if (const auto mismatch =
+            find_mismatch(result, expected_run(workload, settings_.ranks_in[metric]));
         !mismatch.empty())
       return rule(Verdict::failed, mismatch);
-    const auto speed = metric == lookup_bw ? lookup_speed(result) : bus_speed(result);
-    for (const double value : {speed.usual, speed.mean, speed.tail}) {
+    const auto speed = test().is_one_way ? one_way_speed(result) : node_tests[metric].speed(result);
+    if (speed.straggler && settings_.backend == "nccl")
+      test().suspect_gpus[result.hosts.at(*speed.straggler)] =
+          gpu_name(result.gpus.at(*speed.straggler));
+    const double usual = settings_.takes_fastest_iteration ? speed.fastest : speed.median;
+    for (const double value : {usual, speed.mean, speed.tail}) {
       if (!std::isfinite(value) || value <= 0)
         return rule(Verdict::error, workload + " measured nothing");
     }
-    note_paths(result, metric);
-    test().medians[metric] = speed.usual;
+    if (!test().is_one_way) note_paths(result, metric);
+    test().medians[metric] = usual;
     test().means[metric] = speed.mean;
     test().tails[metric] = speed.tail;
   }
@@ -140,20 +136,11 @@ class TestReader {
         text::shorten(text::one_line(its_version), 80);
   }
 
-  /// A step shows only some of what NCCL uses: NVLS within a node, and GPUDirect between two.
   void note_paths(const WorkloadResult& result, Metric metric) {
-    for (const auto& path : result.paths) {
-      const auto note = [&](const char* field, const char* property) {
-        if (path.second.contains(field))
-          test().properties[path.first][property] = path.second.at(field);
-      };
-      if (metric == lookup_bw) {
-        note("network", "NCCL network");
-      } else if (metric == node_busbw) {
-        note("nvls", "NVLS");
-        note("p2p", "GPU peer access");
-      } else if (!test().is_one_way) {
-        note("gpudirect", "GPUDirect RDMA");
+    for (const auto& [node, fields] : result.paths) {
+      for (const auto& [field, label] : node_tests[metric].paths) {
+        if (field != nullptr && fields.contains(field))
+          test().properties[node][label] = fields.at(field);
       }
     }
   }
@@ -220,39 +207,6 @@ class TestReader {
     for (const auto& [node, gpus] : by_node) {
       if (gpus.size() == 1) test().suspect_gpus[node] = *gpus.begin();
     }
-  }
-
-  /// At the largest size.
-  Speed bus_speed(const WorkloadResult& result) {
-    if (result.sizes.empty()) return {};
-    const auto& largest = result.sizes.back();
-    const double mean = largest.mean_us;
-    double speed = largest.busbw * largest.time_us / mean;
-    if (test().is_one_way) {
-      // The sender's call may return while its data is still on the way.
-      if (largest.rank_time_us.empty()) return {};
-      speed *= mean / std::ranges::max(largest.rank_time_us);
-    }
-    const double usual = settings_.takes_fastest_iteration ? largest.min_us : largest.median_us;
-    return {speed * mean / usual, speed, speed * mean / largest.p99_us};
-  }
-
-  /// By the slowest rank, since the mean of eight would hide one slow GPU.
-  Speed lookup_speed(const WorkloadResult& result) {
-    const auto phase = std::ranges::find(result.phases, "lookup", &WorkloadResult::Phase::name);
-    if (phase == result.phases.end() || std::ssize(phase->rank_ms) != result.ranks ||
-        !result.metrics.contains("lookup_bw"))
-      return {};
-    const auto& ranks = phase->rank_ms;
-    const auto slowest = std::max_element(ranks.begin(), ranks.end());
-    if (settings_.backend == "nccl" && ranks.size() > 2 &&
-        *slowest > straggler_ratio * quantile(ranks, 0.5)) {
-      test().suspect_gpus[fleet_.nodes[test().first].name] =
-          gpu_name(result.gpus.at(slowest - ranks.begin()));
-    }
-    const double mean = phase->mean_ms;
-    const double speed = result.metrics.at("lookup_bw") * (mean / *slowest);
-    return {speed * (mean / phase->median_ms), speed, speed * (mean / phase->p99_ms)};
   }
 
   const Fleet& fleet_;

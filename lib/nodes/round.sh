@@ -81,22 +81,9 @@ check_step() {
   return "$status"
 }
 
-# check_alone NODE DRILL
-check_alone() {
-  if ((check_ranks_within > 1)); then
-    check_step "$1" "$check_ranks_within" "$2" allreduce "${check_within[@]}" || return
-  fi
-  check_step "$1" "$check_ranks" "$2" embedding "${check_embedding[@]}"
-}
-
-# check_pair NODE+NODE DRILL
-check_pair() { check_step "$1" "$check_ranks" "$2" allreduce "${check_between[@]}"; }
-
-# check_one_way SENDER+RECEIVER DRILL
-check_one_way() {
-  local root=$check_ranks
-  [[ $(scontrol show hostnames "$(check_in_order "$1")") != "${1%+*}"$'\n'* ]] || root=0
-  check_step "$1" "$check_ranks" "$2" broadcast "${check_broadcast[@]}" "--root=$root"
+# check_root SENDER+RECEIVER RANKS_ON_EACH_NODE: prints the first rank that runs on the sender.
+check_root() {
+  if [[ $(scontrol show hostnames "$(check_in_order "$1")") == "${1%+*}"$'\n'* ]]; then echo 0; else echo "$2"; fi
 }
 
 # check_all [FUNCTION NAME DRILL]...: all at once.

@@ -24,10 +24,7 @@ namespace hpclaunch::nodes {
 namespace {
 
 using namespace std::chrono_literals;
-using Flags = std::map<std::string, std::string>;
 
-/// A node's tests alone are two steps in a row.
-constexpr int steps_alone = 2;
 /// A link that drops out every few seconds must do so at least once while a pair is timed.
 constexpr const char* least_pair_time = "3s";
 /// A pair within one host is slow only at 20 times the usual, which a drill's 20 ms may not reach.
@@ -64,11 +61,15 @@ Job settings_from(const Job& own, const Job& defaults) {
   return job;
 }
 
+bool takes(const std::string& workload, const std::string& flag) {
+  return std::ranges::count(workload::flag_names(workload), flag) > 0;
+}
+
 void apply_options(TestSettings& settings, const Job& job) {
   Diagnostics found;
-  const auto takes = [](const char* name, const std::string& flag) {
-    const auto known = workload::flag_names(name);
-    return std::find(known.begin(), known.end(), flag) != known.end();
+  const auto workloads = tested_workloads();
+  const auto is_known = [&](const std::string& flag) {
+    return std::ranges::any_of(workloads, [&](const auto& name) { return takes(name, flag); });
   };
   for (const auto& [flag, value] : job.options) {
     const auto where = origin_of(job, "options." + flag);
@@ -76,18 +77,18 @@ void apply_options(TestSettings& settings, const Job& job) {
         (flag == "check" && value == "none")) {
       found.error(where, fmt::format("check-nodes sets {} itself; {}", flag,
                                      flag == "inject" ? "use its --inject" : "leave it out"));
-    } else if (!takes("allreduce", flag) && !takes("embedding", flag)) {
-      found.error(where, fmt::format("{} is an option of neither allreduce nor embedding; {}",
-                                     in_quotes(flag),
-                                     text::suggest(flag, workload::flag_names("allreduce"))));
+    } else if (!is_known(flag)) {
+      found.error(where, fmt::format("{} is an option of neither {}; {}", in_quotes(flag),
+                                     text::join(workloads, " nor "),
+                                     text::suggest(flag, workload::flag_names(workloads.front()))));
     } else if (flag != "backend") {
-      if (flag == "min-bytes" || flag == "max-bytes") settings.allreduce.erase("sizes");
-      if (takes("allreduce", flag)) settings.allreduce[flag] = value;
-      if (takes("embedding", flag)) settings.embedding[flag] = value;
+      for (auto& [name, flags] : settings.flags) {
+        if (flag == "min-bytes" || flag == "max-bytes") flags.erase("sizes");
+        if (takes(name, flag)) flags[flag] = value;
+      }
     }
   }
-  for (const auto& [name, flags] :
-       {std::pair{"allreduce", settings.allreduce}, {"embedding", settings.embedding}}) {
+  for (const auto& [name, flags] : settings.flags) {
     for (const auto& problem : workload::check_flags(name, flags))
       found.error(origin_of(job, "options." + problem.flag), problem.message);
   }
@@ -104,18 +105,15 @@ TestSettings test_settings_for(const Hardware& hardware, const Job& job, const C
                                                                               : "mpi"};
   const bool on_gpus = settings.backend == "nccl";
   settings.ranks = std::max(job.tasks_per_node.value_or(on_gpus ? gpus : 1), 1);
-  settings.ranks_within = on_gpus ? settings.ranks : std::max(settings.ranks, 2);
   if (on_gpus && !job.exclusive.value_or(true) && !job.cpus_per_task)
     settings.cpus_per_rank = std::clamp(hardware.cpus / settings.ranks, 1, cpus_per_gpu);
-  const Flags shared{{"backend", settings.backend}, {"timeout", on_gpus ? "60s" : "30s"}};
-  settings.allreduce = {{"sizes", on_gpus ? "1GiB" : "1MiB"}, {"placement", "out-of-place"}};
-  // A whole table for each rank, so that all do the same work and a slow one stands out.
-  settings.embedding = {{"tables", std::to_string(settings.ranks)},
-                        {"sharding", "table"},
-                        {"rows", on_gpus ? "2000000" : "200000"},
-                        {"batch", on_gpus ? "65536" : "2048"}};
-  settings.allreduce.insert(shared.begin(), shared.end());
-  settings.embedding.insert(shared.begin(), shared.end());
+  for (const auto metric : all_metrics) {
+    auto step = node_tests[metric].step(on_gpus, settings.ranks);
+    if (!step) continue;
+    step->flags.insert({{"backend", settings.backend}, {"timeout", on_gpus ? "60s" : "30s"}});
+    settings.ranks_in[metric] = step->ranks_per_node;
+    settings.flags.emplace(node_tests[metric].workload, std::move(step->flags));
+  }
   apply_options(settings, job);
   return settings;
 }
@@ -127,22 +125,47 @@ std::string flag_words(const Flags& flags) {
   return text::join(words, " ");
 }
 
-/// A step's flags: the method's, and those that change none of its figures.
-std::string step_flags(const TestSettings& settings, const std::string& workload, bool is_pair) {
-  auto flags = workload == "embedding" ? settings.embedding : settings.allreduce;
-  // Where nodes share a machine there is no link to watch.
-  if (is_pair && !settings.takes_fastest_iteration) flags.emplace("min-time", least_pair_time);
+/// The call of round.sh's `check_step` that runs `workload` for the test of `metric`. It adds the
+/// flags that change no value, and so are no part of the settings.
+std::string step_call(const TestSettings& settings, Metric metric, const std::string& workload) {
+  auto flags = settings.flags.at(node_tests[metric].workload);
+  // Where nodes share a host there is no link to watch.
+  if (is_of_pairs(metric) && !settings.takes_fastest_iteration)
+    flags.emplace("min-time", least_pair_time);
   if (settings.backend == "nccl") flags.insert({{"timing", "single"}, {"require", "auto"}});
-  const auto known = workload::flag_names(workload);
-  std::erase_if(flags, [&](const auto& flag) {
-    return std::find(known.begin(), known.end(), flag.first) == known.end();
-  });
-  return flag_words(flags);
+  std::erase_if(flags, [&](const auto& flag) { return !takes(workload, flag.first); });
+  return fmt::format(R"(check_step "$1" {} "$2" {} {})", settings.ranks_in[metric], workload,
+                     flag_words(flags));
+}
+
+/// The shell functions that `check_all` calls for each test, with its name and its drill. A node's
+/// steps alone stop at the first that fails.
+std::string test_functions(const TestSettings& settings) {
+  std::vector<std::string> alone;
+  std::set<std::string> workloads;
+  for (const auto metric : metrics_alone()) {
+    const std::string workload = node_tests[metric].workload;
+    if (settings.ranks_in[metric] > 0 && workloads.insert(workload).second)
+      alone.push_back(step_call(settings, metric, workload));
+  }
+  return fmt::format(
+      "check_alone() {{ {}; }}\ncheck_pair() {{ {}; }}\n"
+      "check_one_way() {{ {} \"--root=$(check_root \"$1\" {})\"; }}\n",
+      text::join(alone, " &&\n  "),
+      step_call(settings, pair_metric, node_tests[pair_metric].workload),
+      step_call(settings, pair_metric, one_way_workload), settings.ranks_in[pair_metric]);
+}
+
+/// The most steps in a row that a node runs alone: one for each workload.
+int steps_alone() {
+  std::set<std::string_view> workloads;
+  for (const auto metric : metrics_alone()) workloads.insert(node_tests[metric].workload);
+  return static_cast<int>(workloads.size());
 }
 
 std::chrono::seconds timeout_of(const TestSettings& settings) {
-  return std::chrono::ceil<std::chrono::seconds>(
-      std::chrono::duration<double>(workload::read_seconds(settings.allreduce.at("timeout"))));
+  return std::chrono::ceil<std::chrono::seconds>(std::chrono::duration<double>(
+      workload::read_seconds(settings.flags.at(node_tests[pair_metric].workload).at("timeout"))));
 }
 
 /// The tests that run at once: first those alone, and then pairs that share no node.
@@ -163,29 +186,35 @@ std::vector<Batch> stages_of(const Batch& batch) {
 
 /// The most steps in a row that a job's walltime must allow for.
 int steps_in(const Batch& batch) {
-  return steps_alone + static_cast<int>(stages_of(batch).size()) - 1;
+  return steps_alone() + static_cast<int>(stages_of(batch).size()) - 1;
 }
 
 }  // namespace
 
 std::string TestSettings::describe() const {
-  const auto telling = [](Flags flags) {
+  auto words = fmt::format("{}, {} on each node{}", backend, text::count_of(ranks, "rank"),
+                           cpus_per_rank > 1 ? fmt::format(", {} CPUs each", cpus_per_rank) : "");
+  for (const auto& name : tested_workloads()) {
+    if (!flags.contains(name)) continue;
+    auto own = flags.at(name);
     for (const char* flag : {"backend", "timeout", "min-time", "require", "seed", "shared-dir"})
-      flags.erase(flag);
-    return flag_words(flags);
-  };
-  return fmt::format("{}, {} on each node{}; allreduce {}{}{}; embedding {}", backend,
-                     text::count_of(ranks, "rank"),
-                     cpus_per_rank > 1 ? fmt::format(", {} CPUs each", cpus_per_rank) : "",
-                     telling(allreduce), takes_fastest_iteration ? ", fastest iteration" : "",
-                     backend == "nccl" && !pins_ring_within ? ", any algorithm within a node" : "",
-                     telling(embedding));
+      own.erase(flag);
+    words += fmt::format("; {} {}", name, flag_words(own));
+    if (name != node_tests[pair_metric].workload) continue;
+    if (takes_fastest_iteration) words += ", fastest iteration";
+    if (backend == "nccl" && !pins_ring_within) words += ", any algorithm within a node";
+  }
+  return words;
 }
 
 bool TestSettings::measures_alike(const std::string& description, Metric metric) const {
+  // An earlier release's description ends before the workloads that were added since.
+  const auto matches = [&](const TestSettings& settings) {
+    return (settings.describe() + ";").starts_with(description + ";");
+  };
   auto other = *this;
   other.pins_ring_within = !pins_ring_within;
-  return description == describe() || (metric != node_busbw && description == other.describe());
+  return matches(*this) || (metric != metric_named("node_busbw") && matches(other));
 }
 
 std::string label_of(const Fleet& fleet, const TestTarget& target) {
@@ -253,8 +282,8 @@ RoundBuilder::Drill RoundBuilder::read_drill(const std::string& text) const {
               target == Drill::Target::uplink ? place_in(scope_.fleet.switches)
                                               : place_in(scope_.fleet.nodes),
               std::string(parts.front()), std::string(parts.back().substr(aim.size()))};
-  const auto problems =
-      workload::check_flags("allreduce", {{"inject", drill.kind + ":node=n" + drill.settings}});
+  const auto problems = workload::check_flags(
+      node_tests[pair_metric].workload, {{"inject", drill.kind + ":node=n" + drill.settings}});
   if (!problems.empty()) throw refuse("is wrong: " + problems.front().message);
   return drill;
 }
@@ -289,7 +318,7 @@ std::chrono::seconds RoundBuilder::walltime_for(int pool, int steps) const {
 }
 
 std::chrono::seconds RoundBuilder::walltime_in(int pool) const {
-  return walltime_for(pool, steps_alone + 1);
+  return walltime_for(pool, steps_alone() + 1);
 }
 
 std::chrono::seconds RoundBuilder::walltime_of(const Batch& batch) const {
@@ -309,17 +338,14 @@ std::string RoundBuilder::command_for(const Batch& batch, const Pool& pool) cons
   auto command = fmt::format(
       "{}{}{}\ncheck_secrets=({})\ncheck_program={}\ncheck_host_program={}\n"
       "check_ring=({})\n"
-      "check_seconds={} check_probe_seconds={} check_cpus={} check_ranks={} check_ranks_within={}\n"
-      "check_within=({})\ncheck_embedding=({})\ncheck_between=({})\ncheck_broadcast=({})\n",
+      "check_seconds={} check_probe_seconds={} check_cpus={}\n{}",
       embedded::job_mask, embedded::nodes_probe, embedded::nodes_round,
       text::join(secret_names, " "), program, is_in_image ? "" : program,
       // A container's own variables may win over the step's.
       job_keys_.container && settings.backend == "nccl" ? "env NCCL_ALGO=RING" : "",
       std::max(share - time_between_steps, share / 2 + 1s).count(),
       std::clamp(timeout_of(settings) / 3, 5s, 30s).count(), scope_.types[pool.type].cpus,
-      settings.ranks, settings.ranks_within, step_flags(settings, "allreduce", false),
-      step_flags(settings, "embedding", false), step_flags(settings, "allreduce", true),
-      step_flags(settings, "broadcast", true));
+      test_functions(settings));
   for (const auto& stage : stages_of(batch)) {
     if (stage.empty()) continue;
     command += "check_all";
@@ -351,7 +377,7 @@ Job RoundBuilder::job_for(const Batch& batch, const std::string& token) const {
   for (const int node : nodes_in(batch))
     job.nodelist.names.push_back(scope_.fleet.nodes[node].name);
   job.nodes = static_cast<int>(job.nodelist.names.size());
-  job.tasks_per_node = std::clamp(hardware.cpus, 1, settings.ranks_within);
+  job.tasks_per_node = std::clamp(hardware.cpus, 1, std::ranges::max(settings.ranks_in));
   if (settings.backend == "nccl") job.gpus_per_node = job.gpus_per_node.value_or(hardware.gpus);
   if (settings.cpus_per_rank > 1) job.cpus_per_task = settings.cpus_per_rank;
   job.walltime = Walltime(walltime_of(batch));

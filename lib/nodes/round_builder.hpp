@@ -18,11 +18,12 @@ inline constexpr int record_schema = 2;
 /// For one type of node.
 struct TestSettings {
   std::string backend{};
-  /// On each node, and for the allreduce within one node, which a single rank skips.
+  /// The usual number of ranks on a node: one for each GPU, or one.
   int ranks = 1;
-  int ranks_within = 1;
-  std::map<std::string, std::string> allreduce{};
-  std::map<std::string, std::string> embedding{};
+  /// How many ranks each test has on a node; 0 for a test that does not run on this type.
+  ByMetric<int> ranks_in{};
+  /// By workload.
+  std::map<std::string, Flags> flags{};
   /// Where nodes share a machine, most iterations measure its scheduler.
   bool takes_fastest_iteration = false;
   /// On GPUs: NCCL may not choose its algorithm within a node either, as in release 0.1.0.
@@ -44,7 +45,7 @@ std::string label_of(const Fleet& fleet, const TestTarget& target);
 
 /// The workload of a pair's step.
 inline std::string workload_of(const TestTarget& pair) {
-  return pair.is_one_way ? "broadcast" : "allreduce";
+  return pair.is_one_way ? one_way_workload : node_tests[pair_metric].workload;
 }
 
 /// Its job needs a segment for each node.

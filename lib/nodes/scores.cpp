@@ -24,7 +24,7 @@ using ByFlaw = std::array<T, all_flaws.size()>;
 constexpr double odds_to_take_blame = 1.5;
 
 /// Crossings and other pairs share their luck.
-Metric kind_of(Metric metric) { return std::min(metric, pair_busbw); }
+Metric kind_of(Metric metric) { return is_of_pairs(metric) ? pair_metric : metric; }
 
 class Scorer {
  public:
@@ -108,7 +108,7 @@ class Scorer {
         if (!was_excused_by_its_release(test, metric))
           scores_.marks[index][metric] = mark_for(test, metric);
         auto& passers = passers_[type_of(test.first)];
-        if (metric == lookup_bw && !scores_.marks[index][metric].is_slow && passers.size() < 2)
+        if (metric == alone_metric && !scores_.marks[index][metric].is_slow && passers.size() < 2)
           passers.insert(test.first);
       }
     }
@@ -118,11 +118,11 @@ class Scorer {
   [[nodiscard]] bool has_own_fault(int node) const {
     const auto& record = scores_.records[node];
     const auto is_local = [&](int test) {
-      return main_metric(scores_.fleet, tests_[test]) == pair_busbw && is_firm(test, node);
+      return main_metric(scores_.fleet, tests_[test]) == pair_metric && is_firm(test, node);
     };
     return record.is_flagged() ||
-           (record.is_in_doubt(pair_busbw) &&
-            std::ranges::count_if(record.tallies[pair_busbw].bad, is_local) > 1);
+           (record.is_in_doubt(pair_metric) &&
+            std::ranges::count_if(record.tallies[pair_metric].bad, is_local) > 1);
   }
 
   [[nodiscard]] std::vector<PathResult> path_results() const {
@@ -193,7 +193,7 @@ class Scorer {
           }
         }
       }
-      for (const auto kind : {node_busbw, lookup_bw, pair_busbw}) {
+      for (const auto kind : all_metrics) {
         is_suspect[node][kind] =
             earlier[kind].odds > odds_to_suspect || (bad[kind] > 1 && record.good_for(kind) == 0);
       }
@@ -216,9 +216,9 @@ class Scorer {
   [[nodiscard]] std::optional<bool> is_often_bad(int node) const {
     const auto& record = scores_.records[node];
     const auto bad =
-        std::ssize(record.tallies[pair_busbw].bad) + std::ssize(record.tallies[cross_busbw].bad);
-    if (bad + record.good_for(pair_busbw) == 0) return std::nullopt;
-    return 2 * bad >= record.good_for(pair_busbw);
+        std::ssize(record.tallies[pair_metric].bad) + std::ssize(record.tallies[cross_metric].bad);
+    if (bad + record.good_for(pair_metric) == 0) return std::nullopt;
+    return 2 * bad >= record.good_for(pair_metric);
   }
 
   void count_often_bad_nodes() {
@@ -260,7 +260,7 @@ class Scorer {
   [[nodiscard]] Luck luck_of(int node, Metric metric, Flaw flaw) const {
     auto others = luck_[type_of(node)][kind_of(metric)][flaw];
     for (const int index : scores_.records[node].tests) {
-      const auto its = kind_of(metric) == pair_busbw ? main_metric(fleet_, tests_[index]) : metric;
+      const auto its = kind_of(metric) == pair_metric ? main_metric(fleet_, tests_[index]) : metric;
       if (kind_of(its) == kind_of(metric) && shows_luck_[index][its])
         others.add(has_flaw(index, its, flaw), -1);
     }
@@ -272,8 +272,8 @@ class Scorer {
                                                std::vector<int> Tally::*which) const {
     const auto& tallies = scores_.records[node].tallies;
     auto bad = tallies[metric].*which;
-    if (metric == pair_busbw)
-      std::ranges::copy(tallies[cross_busbw].*which, std::back_inserter(bad));
+    if (metric == pair_metric)
+      std::ranges::copy(tallies[cross_metric].*which, std::back_inserter(bad));
     return bad;
   }
 
@@ -300,8 +300,9 @@ class Scorer {
   [[nodiscard]] double suspicion(int node, Verdict verdict) const {
     const auto& tallies = scores_.records[node].tallies;
     if (verdict != Verdict::wrong) {
-      return tallies[pair_busbw].odds +
-             std::max({tallies[lookup_bw].odds, tallies[node_busbw].odds, 0.0});
+      double alone = 0;
+      for (const auto metric : metrics_alone()) alone = std::max(alone, tallies[metric].odds);
+      return tallies[pair_metric].odds + alone;
     }
     double total = 0;
     for (const auto& own : tallies) {
@@ -334,9 +335,9 @@ class Scorer {
     if (!test.is_pair() || test.culprit == node) return another_passed_alone(node);
     const int partner = test.partner_of(node);
     const auto& other = scores_.records[partner];
-    const auto its_bad = std::max<std::ptrdiff_t>(std::ssize(other.tallies[pair_busbw].bad), 1);
-    if (blamed_[index] != node || other.good_for(pair_busbw) < its_bad ||
-        other.tallies[pair_busbw].was_wrong || has_bad_neighbours(node))
+    const auto its_bad = std::max<std::ptrdiff_t>(std::ssize(other.tallies[pair_metric].bad), 1);
+    if (blamed_[index] != node || other.good_for(pair_metric) < its_bad ||
+        other.tallies[pair_metric].was_wrong || has_bad_neighbours(node))
       return false;
     const auto is_doubtful = [&](int top) { return scores_.votes[top].is_doubtful(); };
     // The far switches are judged by other tests than this one, which one bad node would decide.
@@ -391,7 +392,7 @@ class Scorer {
       }
     }
     return !proof.empty() && another_passed_alone(node) &&
-           flag_node(node, verdict_for(proof, lookup_bw, 0), proof);
+           flag_node(node, verdict_for(proof, alone_metric, 0), proof);
   }
 
   /// Its tests alone and in pairs count together, since each that hangs costs a time-out.
@@ -401,7 +402,7 @@ class Scorer {
     std::vector<int> broken;
     int good = 0;
     Luck luck = Luck::of_breaking({.good = 1'000'000});
-    for (const auto metric : {lookup_bw, pair_busbw}) {
+    for (const auto metric : {alone_metric, pair_metric}) {
       const auto before = broken.size();
       for (const int test : bad_tests_for(node, metric, &Tally::firm)) {
         if (tests_[test].verdict == Verdict::wrong) wrong.push_back(test);
@@ -416,7 +417,7 @@ class Scorer {
     return broken.size() >= 3 &&
            luck.odds({good, static_cast<int>(broken.size())}) >=
                odds_to_flag(fleet_.nodes.size()) &&
-           flag_node(node, verdict_for(broken, lookup_bw, good), broken, good);
+           flag_node(node, verdict_for(broken, alone_metric, good), broken, good);
   }
 
   void flag_if_slow(int node) {
@@ -432,7 +433,7 @@ class Scorer {
         continue;
       const int good = record.good_for(metric);
       record.slow_metric =
-          metric == pair_busbw && record.tallies[metric].firm.empty() ? cross_busbw : metric;
+          metric == pair_metric && record.tallies[metric].firm.empty() ? cross_metric : metric;
       if (flag_node(node, verdict_for(proof, metric, good), proof, good)) return;
     }
   }
@@ -456,7 +457,7 @@ class Scorer {
 }  // namespace
 
 int NodeScore::good_for(Metric metric) const {
-  return tallies[metric].good + (metric == pair_busbw ? tallies[cross_busbw].good : 0);
+  return tallies[metric].good + (metric == pair_metric ? tallies[cross_metric].good : 0);
 }
 
 bool NodeScore::is_in_doubt(Metric metric) const {
@@ -466,7 +467,7 @@ bool NodeScore::is_in_doubt(Metric metric) const {
 }
 
 bool NodeScore::is_clear() const {
-  return !is_flagged() && good_for(lookup_bw) > 0 && good_for(pair_busbw) > 0 &&
+  return !is_flagged() && good_for(alone_metric) > 0 && good_for(pair_metric) > 0 &&
          std::ranges::none_of(all_metrics, [&](Metric metric) { return is_in_doubt(metric); });
 }
 

@@ -49,7 +49,7 @@ struct NodeScore {
   /// The tests behind the accusation, how many like them went well, and their figure.
   std::vector<int> proof{};
   int good_despite_proof = 0;
-  Metric slow_metric = pair_busbw;
+  Metric slow_metric = pair_metric;
 
   [[nodiscard]] bool is_flagged() const { return verdict != NodeVerdict::healthy; }
   /// A crossing uses the node's own link too, so it speaks for `pair_busbw`.

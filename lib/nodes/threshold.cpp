@@ -33,12 +33,11 @@ struct Sample {
 double least_tolerance(Statistic statistic, Metric metric, const ExpectedSpeed& expected) {
   // Nodes that share a host have no links of their own to compare, so only the bound on every pair
   // holds. Alone they compete for cores, which can cost a factor of four.
-  if (expected.shares_host) return metric >= pair_busbw ? widest_for_pairs : 1.4;
+  if (expected.shares_host) return is_of_pairs(metric) ? widest_for_pairs : 1.4;
   // Three times as long. One such iteration in 20 costs the mean 10%.
   if (statistic == &TestResult::tails) return 1.1;
   if (statistic == &TestResult::means) return 0.12;
-  // A link that is 10% slow one way costs its pairs 6%. GPUs differ more, and 15% must be found.
-  return metric >= pair_busbw ? 0.04 : 0.08;
+  return node_tests[metric].least_loss;
 }
 
 struct Band {
@@ -301,8 +300,8 @@ Thresholds make_thresholds(const Fleet& fleet, const std::vector<TestResult>& te
       const double least = least_tolerance(statistic, metric, expected);
       own[metric] = compare_peers(
           std::move(samples[type][metric]),
-          metric == pair_busbw ? samples[type][cross_busbw] : std::vector<Sample>(), least);
-      if (const auto& local = own[pair_busbw]; metric == cross_busbw && local.is_established) {
+          metric == pair_metric ? samples[type][cross_metric] : std::vector<Sample>(), least);
+      if (const auto& local = own[pair_metric]; metric == cross_metric && local.is_established) {
         const bool may_be_slower = fleet.has_blocks || expected.covers(metric);
         if (!may_be_slower || own[metric].typical > local.typical) hold_to(local, own[metric]);
       }

@@ -45,7 +45,7 @@ TEST(Noise, ASecondFasterModeAccusesNobody) {
 TEST(Noise, ACrossingAsFastAsLocalPairsIsNoFault) {
   auto cluster = quiet_cluster(32, 4);
   cluster.tamper = [](nodes::TestResult& test) {
-    if (test.medians[nodes::cross_busbw] > 0 && test.first >= 4) scale(test, 1.4);
+    if (test.medians[nodes::cross_metric] > 0 && test.first >= 4) scale(test, 1.4);
   };
   EXPECT_EQ(cluster.search().exit_code(), 0);
 }
@@ -118,7 +118,7 @@ TEST(Noise, StallsAreAFindingThoughTheMedianIsGood) {
 
   auto tailing = quiet_cluster(8);
   tailing.tamper = [](nodes::TestResult& test) {
-    test.tails[nodes::pair_busbw] /= holds(test, 3) ? 11 : 1;
+    test.tails[nodes::pair_metric] /= holds(test, 3) ? 11 : 1;
   };
   EXPECT_THAT(tailing.search().nodes[3].reason, HasSubstr("take 11.0 times as long"));
 }
@@ -260,7 +260,7 @@ TEST(Noise, NamesANodeThatDiffersFromItsPeers) {
 TEST(Noise, TheNoteOnNoiseNamesItsFigure) {
   auto cluster = quiet_cluster(16);
   cluster.tamper = [&](nodes::TestResult& test) {
-    test.medians[nodes::node_busbw] *= 1 + 4 * cluster.uniform();
+    test.medians[nodes::metric_named("node_busbw")] *= 1 + 4 * cluster.uniform();
   };
   const auto report = cluster.search();
   EXPECT_EQ(report.exit_code(), 0);

@@ -111,7 +111,7 @@ TEST(Planner, ComparesNodesWithTheirOwnType) {
 TEST(Planner, AStandardShowsThatAllGotSlowerAndJudgesAFew) {
   for (const auto expected : {&nodes::ExpectedSpeed::baseline, &nodes::ExpectedSpeed::floor}) {
     auto all = quiet_cluster(8);
-    (all.fleet.expected_speeds[0].*expected)[nodes::pair_busbw] = 120;
+    (all.fleet.expected_speeds[0].*expected)[nodes::pair_metric] = 120;
     all.node_faults[7] = {.speed = 0.5};
     const auto report = all.search();
     EXPECT_EQ(findings_in(report), "slow n7, inconclusive n[0-6]");
@@ -122,7 +122,7 @@ TEST(Planner, AStandardShowsThatAllGotSlowerAndJudgesAFew) {
     EXPECT_EQ(two.search().exit_code(), 0);
   }
   auto cluster = quiet_cluster(8);
-  cluster.fleet.expected_speeds[0].floor[nodes::pair_busbw] = 97;
+  cluster.fleet.expected_speeds[0].floor[nodes::pair_metric] = 97;
   cluster.node_faults[2] = {.speed = 0.965};
   EXPECT_THAT(cluster.search().nodes[2].reason, HasSubstr("96.5 GB/s, below the floor of 97"));
 }

@@ -144,10 +144,15 @@ TEST(RoundBuilder, ABaselineOfTheFirstReleaseCountsForWhatIsStillMeasuredAlike) 
   const std::string on_gpus =
       "nccl, 8 ranks on each node; allreduce --placement=out-of-place --sizes=1GiB; embedding "
       "--batch=65536 --rows=2000000 --sharding=table --tables=8";
-  EXPECT_TRUE(builder.test_settings_of(0).measures_alike(on_gpus, nodes::pair_busbw));
-  EXPECT_TRUE(builder.test_settings_of(0).measures_alike(on_gpus, nodes::lookup_bw));
-  EXPECT_FALSE(builder.test_settings_of(0).measures_alike(on_gpus, nodes::node_busbw));
+  EXPECT_TRUE(builder.test_settings_of(0).measures_alike(on_gpus, nodes::pair_metric));
+  EXPECT_TRUE(builder.test_settings_of(0).measures_alike(on_gpus, nodes::alone_metric));
+  EXPECT_FALSE(
+      builder.test_settings_of(0).measures_alike(on_gpus, nodes::metric_named("node_busbw")));
   EXPECT_EQ(nodes::RoundBuilder(scope, {}, {}, 1).test_settings_of(0).describe(), on_gpus);
+  // A baseline from before a row was added still counts, but not one with other flags.
+  const auto shorter = on_gpus.substr(0, on_gpus.rfind(';'));
+  EXPECT_TRUE(builder.test_settings_of(0).measures_alike(shorter, nodes::pair_metric));
+  EXPECT_FALSE(builder.test_settings_of(0).measures_alike(on_gpus + "0", nodes::pair_metric));
   EXPECT_EQ(builder.test_settings_of(1).describe(),
             "mpi, 1 rank on each node; allreduce --placement=out-of-place --sizes=1MiB; embedding "
             "--batch=2048 --rows=200000 --sharding=table --tables=1");
@@ -211,7 +216,7 @@ class PairResults : public testing::Test {
     result["workload"] = workload_of(target);
     step.result = result.contains("verdict") ? result.dump() : "";
     files.steps[label_of(fleet, target) + "." + workload_of(target)] = step;
-    return read_test(fleet, {"mpi"}, target, files).test;
+    return read_test(fleet, {"mpi", 1, {2, 1, 1, 1}}, target, files).test;
   }
 
   nodes::StepFiles step{0};
@@ -226,12 +231,12 @@ class PairResults : public testing::Test {
 
 TEST_F(PairResults, AStallShowsInTheMeanAndTheTail) {
   const auto test = read();
-  EXPECT_DOUBLE_EQ(test.medians[nodes::pair_busbw], 20);
-  EXPECT_DOUBLE_EQ(test.means[nodes::pair_busbw], 10);
-  EXPECT_DOUBLE_EQ(test.tails[nodes::pair_busbw], 2);
+  EXPECT_DOUBLE_EQ(test.medians[nodes::pair_metric], 20);
+  EXPECT_DOUBLE_EQ(test.means[nodes::pair_metric], 10);
+  EXPECT_DOUBLE_EQ(test.tails[nodes::pair_metric], 2);
   EXPECT_THAT(test.properties, ElementsAre(Pair("a1", ElementsAre(Pair("GPUDirect RDMA", "on"))),
                                            Pair("a2", ElementsAre(Pair("GPUDirect RDMA", "off")))));
-  EXPECT_DOUBLE_EQ(read({1, 0, true}).means[nodes::pair_busbw], 5);
+  EXPECT_DOUBLE_EQ(read({1, 0, true}).means[nodes::pair_metric], 5);
 }
 
 TEST_F(PairResults, APassIsOfThisSchemaAndOfThesePairsRanksAlone) {
@@ -278,7 +283,7 @@ class GpuResults : public testing::Test {
 
   [[nodiscard]] nodes::TestResult read(std::optional<int> status = 0) const {
     const nodes::Fleet fleet{.nodes = {{"a1"}}};
-    return read_test(fleet, {"nccl", 4, 1}, {0},
+    return read_test(fleet, {"nccl", 4, {0, 4, 4, 4}}, {0},
                      {.steps = {{"a1.embedding", {status, result.dump()}}}})
         .test;
   }
@@ -290,7 +295,7 @@ class GpuResults : public testing::Test {
 };
 
 TEST_F(GpuResults, TheSlowestGpuSetsTheFigureAndIsNamed) {
-  EXPECT_DOUBLE_EQ(read().medians[nodes::lookup_bw], 500);
+  EXPECT_DOUBLE_EQ(read().medians[nodes::alone_metric], 500);
   EXPECT_THAT(read().suspect_gpus, ElementsAre(Pair("a1", "GPU 2 (bus2)")));
 }
 

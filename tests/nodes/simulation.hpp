@@ -110,8 +110,11 @@ class Simulation {
       nodes::TestResult test{target, rounds, outcome.verdict};
       const double speed = outcome.speed * speed_of(target.first);
       if (test.verdict == Verdict::passed) {
-        fill(test, main_metric(fleet, target), speed, outcome.stall);
-        if (!target.is_pair()) fill(test, nodes::node_busbw, speed, outcome.stall);
+        const auto first = main_metric(fleet, target);
+        fill(test, first, speed, outcome.stall);
+        for (const auto metric : nodes::metrics_alone()) {
+          if (!target.is_pair() && metric != first) fill(test, metric, speed, outcome.stall);
+        }
       }
       tamper(test);
       tests.push_back(std::move(test));
