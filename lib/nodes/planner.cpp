@@ -3,64 +3,23 @@
 #include <algorithm>
 #include <cstdlib>
 #include <iterator>
-#include <limits>
 #include <map>
 #include <set>
 #include <tuple>
 #include <utility>
 
-#include "nodes/needs.hpp"
+#include "nodes/pairing.hpp"
 
 namespace hpclaunch::nodes {
 namespace {
 
-/// Pairs that leave one switch at once. More would measure how the fabric is tapered.
-constexpr int most_crossings = 4;
 /// Good nodes that run beside a retest for speed, to show what is normal at that moment.
 constexpr int controls = 8;
-/// Without a topology, this many nodes in a row are taken to share a switch.
-constexpr int guessed_leaf_size = 16;
-/// A search for a partner looks this far for a better one than it has.
-constexpr int partners_compared = 128;
-/// A partner on another switch costs more than one met once before, and less than one met twice.
-constexpr int far_cost = 45;
-constexpr int forbidden = std::numeric_limits<int>::max();
 
 /// Plans for the nodes of one pool.
-class PoolPlanner {
+class PoolPlanner : Pairing {
  public:
-  PoolPlanner(const std::vector<TestResult>& tests, const NodeScores& scores,
-              const std::vector<int>& members, const std::vector<int>& places,
-              const RoundLimits& limits)
-      : fleet_(scores.fleet),
-        tests_(tests),
-        scores_(scores),
-        limits_(limits),
-        needs_(tests, scores, members, limits.min_passes),
-        places_(places),
-        stretch_(std::clamp(static_cast<int>(members.size() + 1) / 2, 2, guessed_leaf_size)) {
-    for (const auto& fault : scores.faults) {
-      closed_switches_.insert(fault.switches.begin(), fault.switches.end());
-      if (fault.is_also_inside) dead_leaves_.insert(fault.switches.front());
-    }
-    for (const int node : members) {
-      note_history(node);
-      if (!limits.is_available[node]) continue;
-      const auto& own = record(node);
-      // One that breaks alone would only hold a partner up.
-      const bool breaks_alone =
-          own.is_in_doubt(alone_metric) && is_broken(tests_[own.tallies[alone_metric].bad.back()]);
-      const bool is_free = !own.is_flagged() && !breaks_alone && !dead_leaves_.contains(leaf(node));
-      candidates_.push_back(
-          {node, is_free, own.is_clear(), needs_.has_no_pair(node), needs_.lacks_pairs(node)});
-    }
-    std::ranges::stable_sort(candidates_, {}, [&](const Candidate& one) { return leaf(one.node); });
-    const auto are_neighbours = [&](const Candidate& a, const Candidate& b) {
-      return is_control(a) && is_control(b) && !crosses(a.node, b.node);
-    };
-    must_stay_local_ = last_crossing_ > last_local_pair_ &&
-                       std::ranges::adjacent_find(candidates_, are_neighbours) != candidates_.end();
-  }
+  using Pairing::Pairing;
 
   void plan(std::vector<TestTarget>& targets) {
     // When nothing works, more rounds would only take more time-outs.
@@ -80,54 +39,6 @@ class PoolPlanner {
   }
 
  private:
-  struct Candidate {
-    int node;
-    bool is_free;
-    bool is_clear;
-    bool is_fresh;
-    bool lacks_pairs;
-    bool is_taken = false;
-  };
-
-  struct History {
-    bool works = false;
-    std::set<int> rounds{};
-  };
-
-  [[nodiscard]] const NodeScore& record(int node) const { return scores_.records[node]; }
-  [[nodiscard]] int leaf(int node) const { return fleet_.nodes[node].leaf; }
-
-  /// Its leaf, or else a number below 0 for its stretch of the pool.
-  [[nodiscard]] int zone(int node) const {
-    return leaf(node) != none ? leaf(node) : -1 - places_[node] / stretch_;
-  }
-
-  [[nodiscard]] bool crosses(int node, int other) const {
-    if (leaf(node) != none || leaf(other) != none) return leaf(node) != leaf(other);
-    return zone(node) != zone(other) &&
-           std::abs(places_[node] - places_[other]) >= std::min(stretch_, 4);
-  }
-
-  void note_history(int node) {
-    for (const int index : record(node).tests) {
-      const auto& test = tests_[index];
-      if (test.verdict == Verdict::error || test.is_one_way) continue;
-      auto& history = test.is_pair() ? pairs_ : alone_;
-      history.works |= test.verdict == Verdict::passed;
-      history.rounds.insert(test.round);
-      if (!test.is_pair()) continue;
-      const bool is_crossing = crosses(test.first, test.second);
-      auto& last = is_crossing ? last_crossing_ : last_local_pair_;
-      last = std::max(last, test.round);
-      if (is_crossing && !record(test.first).is_flagged() && !record(test.second).is_flagged())
-        ++past_crossings_[zone(node)];
-    }
-  }
-
-  [[nodiscard]] bool is_control(const Candidate& one) const {
-    return one.is_clear || needs_.is_good_within_switch(one.node);
-  }
-
   /// The switch that the retest of a bad crossing must leave: the highest one in doubt.
   [[nodiscard]] int switch_to_leave(int node) const {
     int chosen = leaf(node);
@@ -136,45 +47,6 @@ class PoolPlanner {
       if (scores_.votes[top].is_doubtful()) chosen = top;
     }
     return chosen;
-  }
-
-  [[nodiscard]] bool may_pair(int node, int other) const {
-    const auto is_open = [&](int from, int to) {
-      const auto load = crossings_.find(zone(from));
-      if (load != crossings_.end() && load->second >= most_crossings) return false;
-      return closed_switches_.empty() ||
-             std::ranges::none_of(fleet_.uplinks(from, to),
-                                  [&](int top) { return closed_switches_.contains(top); });
-    };
-    return !crosses(node, other) || (is_open(node, other) && is_open(other, node));
-  }
-
-  /// The free partner that costs least, and of those the nearest to `start`. Null if there is none.
-  template <class Cost>
-  Candidate* best_partner(int node, std::size_t start, Cost cost_of) {
-    Candidate* best = nullptr;
-    int least = forbidden;
-    const auto size = candidates_.size();
-    for (std::size_t step = 0; step < size && least > (step < partners_compared ? 0 : 2 * far_cost);
-         ++step) {
-      auto& other =
-          candidates_[(step % 2 == 1 ? start + step / 2 + 1 : start + size - step / 2) % size];
-      if (!other.is_free || other.node == node) continue;
-      const int cost = cost_of(other);
-      if (cost >= least || !may_pair(node, other.node)) continue;
-      least = cost;
-      best = &other;
-    }
-    return best;
-  }
-
-  void join(Candidate& a, Candidate& b) {
-    a.is_free = b.is_free = false;
-    a.is_taken = b.is_taken = true;
-    planned_.push_back({std::min(a.node, b.node), std::max(a.node, b.node)});
-    if (!crosses(a.node, b.node)) return;
-    ++crossings_[zone(a.node)];
-    ++crossings_[zone(b.node)];
   }
 
   /// Without a topology, near nodes that do badly with others may do well with each other.
@@ -443,30 +315,6 @@ class PoolPlanner {
     for (const int node : others) targets.push_back({node});
   }
 
-  const Fleet& fleet_;
-  const std::vector<TestResult>& tests_;
-  const NodeScores& scores_;
-  const RoundLimits& limits_;
-  Needs needs_;
-  const std::vector<int>& places_;
-  /// How many nodes in a row make a zone.
-  int stretch_;
-  /// Those that are available, by leaf.
-  std::vector<Candidate> candidates_;
-  History alone_;
-  History pairs_;
-  std::set<int> closed_switches_;
-  std::set<int> dead_leaves_;
-  /// By zone: in earlier rounds, and in this one.
-  std::map<int, int> past_crossings_;
-  std::map<int, int> crossings_;
-  /// Rounds.
-  int last_crossing_ = 0;
-  int last_local_pair_ = 0;
-  /// The last round had only crossings. Local pairs must follow, or a time in which all are slower
-  /// would look like a bad switch.
-  bool must_stay_local_ = false;
-  std::vector<TestTarget> planned_;
   bool needs_controls_ = false;
 };
 

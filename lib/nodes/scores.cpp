@@ -1,7 +1,6 @@
 #include "nodes/scores.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <iterator>
 #include <optional>
@@ -9,16 +8,11 @@
 #include <utility>
 
 #include "nodes/groups.hpp"
+#include "nodes/marking.hpp"
 #include "nodes/odds.hpp"
 
 namespace hpclaunch::nodes {
 namespace {
-
-/// Ways for a test to go badly, each with its own luck. A broken test counts for all.
-enum Flaw { any_flaw, very_slow, stall, breakage };
-constexpr std::array all_flaws{any_flaw, very_slow, stall, breakage};
-template <class T>
-using ByFlaw = std::array<T, all_flaws.size()>;
 
 /// One member of a bad pair takes the blame when its odds are this much worse: 4.5 to 1.
 constexpr double odds_to_take_blame = 1.5;
@@ -26,17 +20,13 @@ constexpr double odds_to_take_blame = 1.5;
 /// Crossings and other pairs share their luck.
 Metric kind_of(Metric metric) { return is_of_pairs(metric) ? pair_metric : metric; }
 
-class Scorer {
+class Scorer : Marking {
  public:
   Scorer(const Fleet& fleet, const std::vector<TestResult>& tests)
-      : fleet_(fleet), tests_(tests), is_explained_(tests.size()) {}
+      : Marking(fleet, tests), is_explained_(tests.size()) {}
 
   NodeScores weigh() {
-    scores_.thresholds = make_thresholds(fleet_, tests_, &TestResult::medians);
-    scores_.mean_thresholds = make_thresholds(fleet_, tests_, &TestResult::means);
-    scores_.tail_thresholds = make_thresholds(fleet_, tests_, &TestResult::tails);
-    scores_.records.resize(fleet_.nodes.size());
-    mark_tests();
+    find_passers();
     scores_.fleet = with_inferred_switches(fleet_, tests_, path_results());
     // Bad nodes are taken out before switches are judged, and bad switches before nodes are.
     judge_nodes();
@@ -48,12 +38,6 @@ class Scorer {
   }
 
  private:
-  [[nodiscard]] int type_of(int node) const { return fleet_.nodes[node].type; }
-
-  [[nodiscard]] bool is_bad_test(int index) const {
-    return is_broken(tests_[index]) || std::ranges::any_of(scores_.marks[index], &Mark::is_bad);
-  }
-
   /// The test is good or bad for this figure.
   [[nodiscard]] bool speaks_of(int index, Metric metric) const {
     const auto& test = tests_[index];
@@ -62,55 +46,14 @@ class Scorer {
     return test.verdict == Verdict::passed && test.medians[metric] > 0;
   }
 
-  [[nodiscard]] bool has_flaw(int index, Metric metric, Flaw flaw) const {
-    const auto& mark = scores_.marks[index][metric];
-    return is_broken(tests_[index]) ||
-           ByFlaw<bool>{mark.is_bad(), mark.is_very_slow, mark.has_stalled, false}[flaw];
-  }
-
-  [[nodiscard]] Mark mark_for(const TestResult& test, Metric metric) const {
-    const int type = type_of(test.first);
-    const auto falls_short = [&](double value, const Thresholds& all) {
-      return value > 0 && value < all[type][metric].limit(test.round);
-    };
-    const auto& own = scores_.thresholds[type][metric];
-    const double value = test.medians[metric];
-    const bool is_slow = falls_short(value, scores_.thresholds);
-    return {.is_slow = is_slow,
-            .is_very_slow = is_slow && value < own.limit(test.round) * own.ratio * own.ratio,
-            .has_stalled = !is_slow && (falls_short(test.means[metric], scores_.mean_thresholds) ||
-                                        falls_short(test.tails[metric], scores_.tail_thresholds)),
-            .is_fast = value * own.ratio > own.typical};
-  }
-
-  /// Where nodes share a machine, release 0.1.0 let a test wait 10 ms for a CPU, and retested only
-  /// what was slower still. Its tests have no means.
-  [[nodiscard]] bool was_excused_by_its_release(const TestResult& test, Metric metric) const {
-    if (test.means[metric] > 0 || !fleet_.expected_speeds[type_of(test.first)].shares_host)
-      return false;
-    return std::ranges::none_of(test.members(), [&](int node) {
-      return std::ranges::count_if(scores_.records[node].tests, [&](int other) {
-               return tests_[other].medians[metric] > 0;
-             }) > 1;
-    });
-  }
-
-  void mark_tests() {
-    for (int index = 0; index < std::ssize(tests_); ++index) {
-      for (const int node : tests_[index].members()) scores_.records[node].tests.push_back(index);
-    }
-    scores_.marks.resize(tests_.size());
+  void find_passers() {
     passers_.resize(fleet_.expected_speeds.size());
     for (int index = 0; index < std::ssize(tests_); ++index) {
       const auto& test = tests_[index];
-      for (const auto metric : all_metrics) {
-        if (is_broken(test) || !speaks_of(index, metric)) continue;
-        if (!was_excused_by_its_release(test, metric))
-          scores_.marks[index][metric] = mark_for(test, metric);
-        auto& passers = passers_[type_of(test.first)];
-        if (metric == alone_metric && !scores_.marks[index][metric].is_slow && passers.size() < 2)
-          passers.insert(test.first);
-      }
+      auto& passers = passers_[type_of(test.first)];
+      if (!is_broken(test) && speaks_of(index, alone_metric) &&
+          !scores_.marks[index][alone_metric].is_slow && passers.size() < 2)
+        passers.insert(test.first);
     }
   }
 
@@ -277,13 +220,6 @@ class Scorer {
     return bad;
   }
 
-  [[nodiscard]] int count_flawed(const std::vector<int>& tests, Metric metric, Flaw flaw) const {
-    return static_cast<int>(std::ranges::count_if(tests, [&](int test) {
-      return has_flaw(test, tests_[test].is_pair() ? main_metric(fleet_, tests_[test]) : metric,
-                      flaw);
-    }));
-  }
-
   /// By the flaw that luck explains least.
   [[nodiscard]] double odds_against(int node, Metric metric, const std::vector<int>& bad) const {
     const int all = scores_.records[node].good_for(metric) + static_cast<int>(bad.size());
@@ -363,21 +299,6 @@ class Scorer {
     return true;
   }
 
-  /// Luck lets a steady fault through a test now and then.
-  [[nodiscard]] NodeVerdict verdict_for(const std::vector<int>& proof, Metric metric,
-                                        int good) const {
-    const int all = static_cast<int>(proof.size());
-    if (good > 1 && 4 * good > all) return NodeVerdict::intermittent;
-    const int broken = count_flawed(proof, metric, breakage);
-    if (2 * broken > all) {
-      const auto is_hung = [&](int test) { return tests_[test].verdict == Verdict::hung; };
-      return 2 * std::ranges::count_if(proof, is_hung) >= broken ? NodeVerdict::hung
-                                                                 : NodeVerdict::failed;
-    }
-    return 2 * count_flawed(proof, metric, stall) >= all ? NodeVerdict::intermittent
-                                                         : NodeVerdict::slow;
-  }
-
   /// A failure that is known to be the node's own stands until it passes such a test again.
   bool flag_if_culprit(int node) {
     std::vector<int> proof;
@@ -438,9 +359,6 @@ class Scorer {
     }
   }
 
-  const Fleet& fleet_;
-  const std::vector<TestResult>& tests_;
-  NodeScores scores_;
   /// By test: a switch's fault explains it.
   std::vector<bool> is_explained_;
   /// By test: the one member that a bad pair is put down to, or `none` for both.
@@ -469,10 +387,6 @@ bool NodeScore::is_in_doubt(Metric metric) const {
 bool NodeScore::is_clear() const {
   return !is_flagged() && good_for(alone_metric) > 0 && good_for(pair_metric) > 0 &&
          std::ranges::none_of(all_metrics, [&](Metric metric) { return is_in_doubt(metric); });
-}
-
-bool is_broken(const TestResult& test) {
-  return test.verdict != Verdict::passed && test.verdict != Verdict::error;
 }
 
 NodeScores weigh(const Fleet& fleet, const std::vector<TestResult>& tests) {

@@ -1,0 +1,39 @@
+// Puts into words what went wrong in some tests, and by how much. Pure.
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "nodes/scores.hpp"
+
+namespace hpclaunch::nodes {
+
+/// Such as `180 GB/s`.
+std::string rate(double value);
+
+class Symptoms {
+ protected:
+  Symptoms(const Fleet& fleet, const std::vector<TestResult>& tests, const NodeScores& scores)
+      : fleet_(fleet), tests_(tests), scores_(scores) {}
+
+  [[nodiscard]] const Threshold& threshold(int node, Metric metric) const;
+  [[nodiscard]] std::string names_of(const std::set<int>& nodes) const;
+  /// `alone and with n[2,5]`.
+  [[nodiscard]] std::string partners_in(int node, const std::vector<int>& tests) const;
+  /// 0 when none of the tests has the figure.
+  [[nodiscard]] double median_of(const std::vector<int>& tests, Metric metric,
+                                 Statistic statistic = &TestResult::medians) const;
+  [[nodiscard]] std::string shortfall(int node, Metric metric, double value) const;
+  [[nodiscard]] std::string stalls_in(const std::vector<int>& tests, Metric metric) const;
+  /// What most of these bad tests have in common. `figure` is for those of a node alone.
+  [[nodiscard]] std::string symptom_of(const std::vector<int>& tests, Metric metric) const;
+  /// One way must lose at least half as much against the other as the node's pairs lose.
+  [[nodiscard]] std::string direction_of(int node) const;
+
+  const Fleet& fleet_;
+  const std::vector<TestResult>& tests_;
+  const NodeScores& scores_;
+};
+
+}  // namespace hpclaunch::nodes
