@@ -1,6 +1,6 @@
-// The search for bad nodes (docs/check-nodes.md). Figures are in GB/s, and go by these names:
-// `node_busbw` and `lookup_bw` for a node alone, `pair_busbw` for two nodes, and `cross_busbw` for
-// two nodes on different switches.
+// The search for bad nodes (docs/check-nodes.md). Its metrics are in GB/s: `node_busbw` and
+// `lookup_bw` for a node alone, `pair_busbw` for two nodes, and `cross_busbw` for two nodes on
+// different switches.
 #pragma once
 
 #include <chrono>
@@ -33,7 +33,7 @@ struct NodeTest {
   int round = 1;
   std::vector<std::string> nodes{};
   /// `passed`, `slow`, `wrong`, `hung` or `failed`; `error` when it did not run to its end. One bad
-  /// test accuses nobody.
+  /// test does not make a node bad.
   Verdict verdict = Verdict::passed;
   std::string reason{};
   std::map<std::string, double> metrics{};
@@ -51,7 +51,7 @@ struct NodeTest {
 struct NodeResult {
   std::string name{};
   NodeVerdict verdict = NodeVerdict::untested;
-  /// One line, with the figures and partners that decided.
+  /// One line, with the values and partners that decided.
   std::string reason{};
   /// The name of one of `NodeReport::types`.
   std::string type{};
@@ -61,7 +61,7 @@ struct NodeResult {
   std::string gpu{};
   /// The median of its tests, without those that a bad partner or switch spoiled.
   std::map<std::string, double> metrics{};
-  /// Places in `NodeReport::tests`.
+  /// Indices into `NodeReport::tests`.
   std::vector<std::size_t> tests{};
 };
 
@@ -73,7 +73,7 @@ struct FabricFault {
   /// The checked nodes below them.
   std::vector<std::string> nodes{};
   std::string reason{};
-  /// Places in `NodeReport::tests`.
+  /// Indices into `NodeReport::tests`.
   std::vector<std::size_t> tests{};
 };
 
@@ -81,9 +81,9 @@ struct FabricFault {
 struct NodeType {
   /// As Slurm describes them: `gpu:h100:8, 224 CPUs, about 2 TiB`.
   std::string name{};
-  /// How they were measured. Figures compare only where this is the same.
+  /// How they were measured. Metrics can be compared only where this is the same.
   std::string method{};
-  /// What a good one gives.
+  /// The speeds of a good node.
   std::map<std::string, double> metrics{};
 };
 
@@ -106,7 +106,7 @@ struct NodeReport {
   std::vector<NodeTest> tests{};
   std::vector<NodeType> types{};
   std::vector<NodeRound> rounds{};
-  /// The faults that were planted, when this was a drill.
+  /// The faults that were injected, when this was a drill.
   std::vector<std::string> injected{};
   /// What concerns the check as a whole, a line each: all got slower, the budget ran out.
   std::vector<std::string> notes{};
@@ -134,11 +134,11 @@ struct NodeCheckOptions {
 
   /// The `types` of an earlier report, to notice when all got slower.
   std::vector<NodeType> baseline{};
-  /// The least that is good, by figure.
+  /// By metric: the lowest speed that is good.
   std::map<std::string, double> floors{};
-  /// Globs for the features that say nothing of hardware, such as `rack*`.
+  /// Globs for the Slurm features to ignore when nodes are grouped into types, such as `rack*`.
   std::vector<std::string> ignored_features{};
-  /// Faults to plant, as a drill: `slow:node=n3`.
+  /// Faults to inject, as a drill: `slow:node=n3`.
   std::vector<std::string> inject{};
 
   /// At least 2. Once all have their `min_passes`, rounds go on only for what is in doubt. Up to
@@ -171,7 +171,7 @@ NodeReport check_nodes(const Cluster& cluster, const NodeCheckOptions& options =
 
 /// What the cluster holds of a check.
 struct StoredNodeCheck {
-  /// As its launcher last gave it. While there is none, it has no nodes, and a note says why.
+  /// The latest stored report. Until there is one, this has no nodes, and a note says why.
   NodeReport report{};
   bool is_finished = false;
   /// The run of the round that has begun and not been judged, if any.
@@ -196,7 +196,7 @@ struct NodeCheckEstimate {
   HostList nodes{};
   /// The others that were selected, each with why it cannot be tested now.
   std::map<std::string, std::string> unavailable{};
-  /// When no test goes badly, and at most.
+  /// The number of rounds when no test goes badly, and at most.
   int least_rounds = 0;
   int most_rounds = 0;
   int jobs_per_round = 0;

@@ -9,16 +9,16 @@
 
 namespace hpclaunch::nodes {
 
-/// A stop that comes with another one, or some time after it or after now.
+/// A stop token that fires with another token, or after a time.
 class Alarm {
  public:
   using Duration = std::chrono::steady_clock::duration;
 
-  /// Rings when `cause` does, or after `limit`.
+  /// Fires when `cause` does or after `limit`, whichever comes first.
   static Alarm at_latest(const std::stop_token& cause, std::optional<Duration> limit) {
     return {cause, limit, {}};
   }
-  /// Rings `delay` after `cause` does.
+  /// Fires `delay` after `cause` does.
   static Alarm after(const std::stop_token& cause, Duration delay) { return {cause, {}, delay}; }
 
   [[nodiscard]] std::stop_token token() const { return source_.get_token(); }

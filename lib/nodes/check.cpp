@@ -23,9 +23,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// The list of a job's tests must fit in one argument.
+/// A job's script lists all its tests, and must fit in one command-line argument.
 constexpr int most_nodes_per_job = 512;
-/// For a first question, which someone is waiting on.
+/// How long to retry the first Slurm query. Short, because a user is waiting.
 constexpr auto first_query_timeout = 10s;
 
 void check_options(const NodeCheckOptions& options) {
@@ -33,10 +33,12 @@ void check_options(const NodeCheckOptions& options) {
   const auto require = [&](bool is_right, const std::string& message) {
     if (!is_right) found.error({}, message);
   };
-  require(options.max_rounds >= 2 && options.max_rounds <= 100, "give from 2 to 100 rounds");
-  require(options.min_passes >= 1 && options.min_passes <= 100, "give from 1 to 100 passes");
+  require(options.max_rounds >= 2 && options.max_rounds <= 100,
+          "--max-rounds must be from 2 to 100");
+  require(options.min_passes >= 1 && options.min_passes <= 100,
+          "--min-passes must be from 1 to 100");
   require(options.nodes_per_job >= 2 && options.nodes_per_job <= most_nodes_per_job,
-          fmt::format("give from 2 to {} nodes for each job", most_nodes_per_job));
+          fmt::format("--nodes-per-job must be from 2 to {}", most_nodes_per_job));
   require(options.job_id.find_first_not_of("0123456789_+") == std::string::npos,
           fmt::format("{} is not a job id; write it like 4711", in_quotes(options.job_id)));
   require(!options.overlap || !options.job_id.empty(), "--overlap needs the id of a running job");
@@ -46,7 +48,7 @@ void check_options(const NodeCheckOptions& options) {
   std::ranges::transform(all_metrics, known.begin(), name_of);
   for (const auto& [name, floor] : options.floors) {
     require(std::find(known.begin(), known.end(), name) != known.end(),
-            fmt::format("there is no figure {}; {}", in_quotes(name), text::suggest(name, known)));
+            fmt::format("there is no metric {}; {}", in_quotes(name), text::suggest(name, known)));
     require(std::isfinite(floor) && floor > 0,
             fmt::format("the floor of {} must be above 0, in GB/s", name));
   }
@@ -62,7 +64,7 @@ OwnJob own_job_for(const NodeCheckOptions& options) {
   return {id, names};
 }
 
-/// All calls then share one connection, and one login.
+/// The cluster with its connection made, so that all calls share one login.
 Cluster with_own_host(Cluster cluster) {
   cluster.host = shell::host_of(cluster);
   return cluster;
@@ -75,7 +77,7 @@ ClusterInfo first_query(shell::Remote& remote, const Cluster& cluster,
                                     [&] { return query_cluster(remote, cluster, query, stop); });
 }
 
-/// A check's nodes and how they are tested. Making one finds every mistake in the options.
+/// A check's nodes and how they are tested. The constructor throws for any mistake in the options.
 struct Layout {
   Layout(const ClusterInfo& info, const OwnJob& own_job, const Cluster& cluster,
          const NodeCheckOptions& options, int schema = record_schema)
@@ -119,7 +121,7 @@ struct Layout {
         }
       } else if (!options.baseline.empty()) {
         ++unmatched;
-        notes.push_back(fmt::format("the baseline has no figures for type {}, measured as \"{}\"",
+        notes.push_back(fmt::format("the baseline has no metrics for type {}, measured as \"{}\"",
                                     types[type].name, types[type].method));
       }
     }
@@ -131,12 +133,12 @@ struct Layout {
   Scope scope;
   RoundBuilder builder;
   Rounds rounds;
-  /// Without figures.
+  /// The report's types, with no metrics yet.
   std::vector<NodeType> types;
   std::vector<std::string> notes;
 };
 
-/// What decides which tests a round's record stands for, and what they measured.
+/// A fingerprint of the options that choose the nodes and the tests. A resumed check must match it.
 std::string settings_of(const Cluster& cluster, const NodeCheckOptions& options) {
   const auto query = query_for(cluster, options, {});
   std::vector<std::string> parts{query.job_id, query.reservation, options.overlap ? "overlap" : ""};
@@ -212,7 +214,7 @@ class Search {
     return true;
   }
 
-  /// Says why it stopped before the search was over; empty when it did not.
+  /// Runs rounds until the search is over. Returns why it stopped early, or else an empty string.
   std::string go_on() {
     auto& store = context_.store;
     const auto& fleet = layout_.scope.fleet;
@@ -265,8 +267,8 @@ class Search {
   bool was_stopped_ = false;
 };
 
-/// For `find_node_check`. A finished check keeps its first report, whatever a later one is judged
-/// by.
+/// Stores the report for `find_node_check`. A finished check keeps its first report, even when it
+/// is judged again against another baseline or floor.
 void store_report(const CheckContext& context, NodeReport& report, bool is_over) {
   auto& store = context.store;
   // A check that was cut short may have waited long for the cluster already.
@@ -356,7 +358,7 @@ NodeCheckEstimate estimate_node_check(const Cluster& cluster, const NodeCheckOpt
     estimate.nodes.names.push_back(node.name);
     node_time += layout.builder.walltime_in(node.pool);
   }
-  // The least is what the planner does when every test passes alike.
+  // The fewest rounds are those that the planner needs when every test passes at the same speed.
   for (auto batches = layout.rounds.next(); !batches.empty(); batches = layout.rounds.next()) {
     RoundResults results{.obstacles = estimate.unavailable};
     for (const auto& batch : batches) {

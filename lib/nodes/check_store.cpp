@@ -18,7 +18,7 @@ namespace {
 constexpr const char* header_file = "check.json";
 constexpr const char* finished_file = "finished.json";
 constexpr const char* final_report_file = "report.json";
-/// Far from overflowing a clock.
+/// A bound on stored times, so that a damaged record cannot overflow a clock.
 constexpr std::int64_t most_seconds = 8'000'000'000;
 
 std::string batches_file(int round) { return fmt::format("round{}.json", round); }
@@ -29,7 +29,7 @@ std::string compact(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-/// Its nodes' places in the check, and then a mark if only the first sends.
+/// A test is stored as the indices of its nodes, and then `one-way` if only the first sends.
 Json target_json(const TestTarget& target) {
   Json json = target.members();
   if (target.is_one_way) json.push_back("one-way");

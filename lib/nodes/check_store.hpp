@@ -23,7 +23,7 @@ struct CheckHeader {
   std::string settings{};
   ClusterInfo info{};
   OwnJob own_job{};
-  /// The one that the check began under.
+  /// The `record_schema` of the release that began the check.
   int schema = record_schema;
 };
 
@@ -31,14 +31,14 @@ struct RoundResults {
   /// In the order of the round's batches.
   std::vector<TestResult> tests{};
   std::chrono::seconds elapsed{0};
-  /// It was stopped, so tests that did not run say nothing about the cluster.
+  /// The round was cancelled, so the tests that did not run say nothing about the cluster.
   bool was_stopped = false;
   bool is_emulated = false;
-  /// By name, after the round: why nodes cannot be tested, and which of the round's own left
-  /// service.
+  /// By node name, as of the round's end: why a node cannot be tested (`obstacles`), and why one of
+  /// the round's nodes left service (`lost`).
   std::map<std::string, std::string> obstacles{};
   std::map<std::string, std::string> lost{};
-  /// By name: those that broke in a way that allows no further test, as by going silent.
+  /// By node name: a failure that allows no further test, such as not answering.
   std::map<std::string, std::string> failed{};
 };
 
@@ -49,12 +49,12 @@ class CheckStore {
   CheckStore(shell::Remote& remote, const Cluster& cluster, std::string name)
       : remote_(remote), cluster_(cluster), name_(std::move(name)) {}
 
-  /// Fetches all records; the functions that take no stop token look only at those. With an empty
-  /// name, they are the latest check's, if no run began after it.
+  /// Fetches all records. The functions that take no stop token read only what was fetched. With an
+  /// empty name it loads the latest check, unless a run began after it.
   void load(const std::stop_token& stop);
   [[nodiscard]] const std::string& folder() const { return folder_; }
   [[nodiscard]] std::optional<CheckHeader> header() const;
-  /// Its folder's, when the records do not say.
+  /// The check's name, or its folder's name if the records have none.
   [[nodiscard]] std::string stored_name() const;
   /// Rounds count from 1.
   [[nodiscard]] std::optional<std::vector<Batch>> batches(int round, const Fleet& fleet) const;
@@ -72,7 +72,7 @@ class CheckStore {
   void keep(const NodeReport& report, bool is_final, const std::stop_token& stop);
   void finish(const std::stop_token& stop);
 
-  /// Has the functions of ledger.sh, aimed at this check.
+  /// A shell program with the functions of check_store.sh, set to this check's folder.
   [[nodiscard]] shell::Program program() const;
   /// Tries again when contact is lost, so the program must be safe to repeat.
   shell::Reply run(const shell::Program& program, const std::stop_token& stop);

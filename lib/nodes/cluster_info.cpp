@@ -25,7 +25,8 @@ std::string_view value_in(std::string_view words, const std::string& key) {
   return {};
 }
 
-/// Slurm's words for no nodes, such as `None assigned`, give none.
+/// Expands a host list. Slurm's ways to say that there are none, such as `None assigned`, give an
+/// empty list.
 std::vector<std::string> host_names(std::string_view list) {
   if (list.starts_with("None") || list.starts_with('(')) return {};
   try {
@@ -66,7 +67,7 @@ int gpu_count(std::string_view gres) {
   return count;
 }
 
-/// The count of `0-3,8`.
+/// How many CPUs a list such as `0-3,8` names.
 int cpu_count(std::string_view ranges) {
   int count = 0;
   for (const auto range : text::split(ranges, ',')) {
@@ -89,7 +90,8 @@ std::vector<std::vector<std::string_view>> marked_rows(std::string_view output,
   return rows;
 }
 
-/// Empty when Slurm says that it has nothing of the kind.
+/// The output of one query. Empty when Slurm has no such object; throws when it could not be
+/// reached.
 std::string answer_in(const shell::Reply& reply, const char* kind, const Cluster& cluster) {
   const auto* record = reply.find(kind);
   if (record == nullptr) return {};
@@ -181,7 +183,7 @@ std::string SlurmNode::obstacle(bool has_reservation) const {
   if (suffix.find_first_of("#@^") != std::string::npos) return "starting, or about to reboot";
   if (word == "reserved" || word == "maint" || text::contains(suffix, "$"))
     return has_reservation ? "" : "in a reservation; name it to test there";
-  // A node that completes is usually just leaving the round before.
+  // A node in the state `completing` is usually just finishing the last round's job.
   return word == "idle" || word == "completing" || word == "planned" ? "" : word + why;
 }
 
@@ -237,7 +239,7 @@ std::optional<Allocation> read_job(const ClusterInfo& info) {
     return Allocation{std::string(row[0]), std::string(row[1].substr(0, row[1].find(' '))),
                       std::string(row[2]), host_names(row[3])};
   }
-  // An array's id, or a heterogeneous job's, brings several.
+  // The id of an array or a heterogeneous job shows several jobs. Take the first.
   words = words.substr(words.find("JobId="));
   words = words.substr(0, words.find("\nJobId="));
   Allocation job{std::string(value_in(words, "JobId")), std::string(value_in(words, "JobState")),

@@ -12,7 +12,7 @@
 
 namespace hpclaunch::nodes {
 
-/// Slurm's own words, which a check stores so that it resumes with the same nodes.
+/// The raw output of Slurm's commands. A check stores it, so that it resumes with the same nodes.
 struct ClusterInfo {
   std::string nodes{};
   std::string topology{};
@@ -25,7 +25,7 @@ struct ClusterInfo {
   std::map<std::string, std::string> partition_topologies{};
 };
 
-/// Such as 2205 for Slurm 22.05; no value when the survey does not say.
+/// Slurm's release, such as 2205 for 22.05. No value when `info` lacks it.
 std::optional<int> read_release(const ClusterInfo& info);
 
 struct ClusterQuery {
@@ -64,7 +64,7 @@ struct SlurmNode {
   [[nodiscard]] bool is_dead() const;
   /// Dead because it stopped answering or rebooted, and not by someone's order.
   [[nodiscard]] bool has_vanished() const;
-  /// Dead, drained or on its way there.
+  /// Dead, drained or draining.
   [[nodiscard]] bool is_out_of_service() const;
   /// Why a new job could not have it now; empty when it could.
   [[nodiscard]] std::string obstacle(bool has_reservation) const;
@@ -76,7 +76,7 @@ std::vector<SlurmNode> read_nodes(const ClusterInfo& info);
 struct SlurmSwitch {
   std::string name{};
   bool is_block = false;
-  /// One of the two is empty.
+  /// A leaf lists nodes, and a higher switch lists switches.
   std::vector<std::string> nodes{};
   std::vector<std::string> switches{};
 };

@@ -55,7 +55,7 @@ class FaultFinder {
       const auto& test = tests_[index];
       outside.insert(fleet_.is_below(test.first, top) ? test.second : test.first);
     }
-    // There are fewer switches than nodes for luck to pick from.
+    // Luck has fewer switches than nodes to make look bad, so a steady fault needs lower odds.
     const double needed = odds_to_flag(fleet_.nodes.size()) - (is_steady ? std::log(30) : 0);
     const auto luck = luck_beside(top, !is_steady);
     return outside.size() > 1 && outlasts_bad_moments(vote.bad_tests) &&
@@ -71,8 +71,8 @@ class FaultFinder {
            span_rounds({vote.bad_tests.end() - fresh.bad, vote.bad_tests.end()});
   }
 
-  /// The tests of one round share their luck. It takes two rounds in which local pairs went well,
-  /// or else three.
+  /// One bad moment can spoil a whole round. So the bad tests must span three rounds, or two in
+  /// which pairs within a switch went well.
   [[nodiscard]] bool outlasts_bad_moments(const std::vector<int>& bad_tests) const {
     std::map<int, bool> had_controls;
     for (const int index : bad_tests) had_controls[tests_[index].round] = false;
@@ -86,8 +86,8 @@ class FaultFinder {
            std::ranges::count_if(had_controls, [](const auto& entry) { return entry.second; }) == 2;
   }
 
-  /// From the pairs that have no node below the switch. Crossings would hide a fault that they
-  /// share.
+  /// How often pairs go badly away from this switch. Leave out the crossings when the fault may be
+  /// in all of them, or it would pass for luck.
   [[nodiscard]] Luck luck_beside(int top, bool with_crossings) const {
     Counts others;
     for (std::size_t i = 0; i < tests_.size(); ++i) {
@@ -104,7 +104,8 @@ class FaultFinder {
     return tests_[tests.front()].round != tests_[tests.back()].round;
   }
 
-  /// Just one node is in more than three in four of them.
+  /// True when exactly one node is in over three quarters of the tests, and so is the likelier
+  /// cause.
   [[nodiscard]] bool follow_one_node(const std::vector<int>& tests) const {
     std::map<int, std::size_t> appearances;
     for (const int index : tests) {
@@ -115,7 +116,8 @@ class FaultFinder {
            }) == 1;
   }
 
-  /// Nothing unless more than three in four of the pairs within the leaf went badly.
+  /// The bad pairs within the leaf, if over three quarters of its pairs went badly and neither one
+  /// round nor one node explains them. Otherwise empty.
   [[nodiscard]] std::vector<int> bad_tests_inside(int leaf) const {
     std::vector<int> bad;
     std::size_t good = 0;

@@ -1,5 +1,5 @@
-// Telling a bad switch from bad nodes. Each node below a switch votes, by how its pairs went that
-// left the switch, so that retesting one bad node never counts against its switch twice.
+// Tells a bad switch from bad nodes. Each node below a switch has one vote, by how its pairs across
+// the switch went. So retesting one bad node never counts twice against its switch.
 #pragma once
 
 #include <vector>
@@ -13,12 +13,13 @@ namespace hpclaunch::nodes {
 enum class PathResult { nothing, good, bad };
 
 struct SwitchVote {
+  /// The nodes that had a pair across the switch, and those of them whose pairs mostly went badly.
   int voters = 0;
   int against = 0;
   std::vector<int> bad_tests{};
   int good_tests = 0;
-  /// A good part of its tests went badly, for most of its voters, and no one node was in half of
-  /// those. An uplink that comes and goes looks so.
+  /// The uplink seems to come and go: at least a quarter of its tests went badly, most voters had a
+  /// bad one, and no node was in half of them.
   bool is_erratic = false;
   /// For an inferred switch: the pairs out of it and within it that ran after it was inferred.
   Counts fresh_across{};
@@ -27,13 +28,13 @@ struct SwitchVote {
   /// The fresh pairs show that the nodes of an inferred switch do well with each other.
   [[nodiscard]] bool holds_together() const { return fresh_within.good - fresh_within.bad >= 2; }
 
-  /// So many do badly that the switch may be the cause.
+  /// So many of its nodes do badly that the switch may be the cause.
   [[nodiscard]] bool is_doubtful() const {
     return is_erratic || (against > 1 ? 3 : 2) * against > voters;
   }
 };
 
-/// By switch. `testimony` goes by test.
+/// The vote on each switch. `paths` has an entry for each test.
 std::vector<SwitchVote> poll_switches(const Fleet& fleet, const std::vector<TestResult>& tests,
                                       const std::vector<PathResult>& paths);
 

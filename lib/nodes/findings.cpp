@@ -55,7 +55,7 @@ class Reporter : Symptoms {
     return told;
   }
 
-  /// The nodes below them, where they were inferred.
+  /// The names of the switches. Inferred ones have none, and are named by their nodes.
   [[nodiscard]] std::string switch_names(const std::vector<int>& switches) const {
     std::vector<std::string> names;
     for (const int top : switches) {
@@ -92,7 +92,7 @@ class Reporter : Symptoms {
                     switch_names(fault.switches), symptom_of(fault.tests, cross_metric));
     if (const int good = scores_.votes[fault.switches.front()].good_tests;
         4L * good > std::ssize(fault.tests))
-      told.reason += fmt::format("; it comes and goes, for {} went well", good);
+      told.reason += fmt::format("; the fault comes and goes: {} other pairs went well", good);
     if (told.switches.empty())
       told.reason +=
           "; Slurm knows no topology, so look for the link between these nodes and the rest";
@@ -103,7 +103,8 @@ class Reporter : Symptoms {
     return told;
   }
 
-  /// Its passing tests, without the slow ones that a partner or a switch explains.
+  /// The node's tests that measured `metric`, without the slow ones that a partner or a switch
+  /// explains.
   [[nodiscard]] std::vector<int> own_tests(const NodeScore& record, Metric metric) const {
     const auto& bad = record.tallies[metric].bad;
     auto own = record.tests;
@@ -177,7 +178,7 @@ class Reporter : Symptoms {
                        text::count_of(std::ssize(bad), "test"));
   }
 
-  /// Why a node that is not accused is not healthy either; empty when it is.
+  /// Why a node that is not flagged is not healthy either. Empty when it is healthy.
   [[nodiscard]] std::string doubt_about(int node) const {
     const auto& record = scores_.records[node];
     for (const auto& fault : scores_.faults) {
@@ -209,7 +210,8 @@ class Reporter : Symptoms {
     return {};
   }
 
-  /// One slow test beside a good one is chance, unless the switch's other nodes had the same.
+  /// Whether the doubt about `metric` makes the node inconclusive. One slow test beside a good one
+  /// does not, unless other nodes on its switch were slow too.
   [[nodiscard]] bool is_unsettled(int node, Metric metric) const {
     const auto& record = scores_.records[node];
     if (!record.is_in_doubt(metric)) return false;
@@ -265,7 +267,7 @@ class Reporter : Symptoms {
     if (coarse.empty()) return;
     report_.notes.push_back(
         fmt::format("nodes of type {} {}, so one may have to lose {} to count as slow", told.name,
-                    fleet_.expected_speeds[type].shares_host ? "share a machine" : "vary widely",
+                    fleet_.expected_speeds[type].shares_host ? "share a host" : "vary widely",
                     text::join(coarse, ", or ")));
   }
 
@@ -288,7 +290,8 @@ class Reporter : Symptoms {
     }
   }
 
-  /// Without a standard, the few may be better hardware than Slurm knows of.
+  /// When most nodes of a type are slow, the rest may be better hardware than Slurm knows of. The
+  /// slow ones are then inconclusive, unless a baseline or a floor decides.
   void spare_a_slow_majority(int type) {
     std::vector<int> slow;
     std::size_t tested = 0;

@@ -1,4 +1,4 @@
-// From the evidence to verdicts and their reasons. Pure.
+// Turns the scores into verdicts and their reasons. Pure.
 #pragma once
 
 #include <vector>
@@ -8,8 +8,9 @@
 
 namespace hpclaunch::nodes {
 
-/// Fills in the report's `nodes`, `fabric` and `tests` and the figures of its `types`, which must
-/// be there, and adds to its `notes`. Why an untested node was not tested is left to the caller.
+/// Fills in the report's `nodes`, `fabric` and `tests` and the metrics of its `types`, and adds to
+/// its `notes`. The `types` must be listed already. The caller says why an untested node was not
+/// tested.
 void report_findings(const Fleet& fleet, const std::vector<TestResult>& tests,
                      const NodeScores& scores, NodeReport& report);
 

@@ -1,5 +1,5 @@
-// What the search reasons about: nodes, their switches, and the tests so far. Nodes, switches,
-// types and tests are known by their places in these lists.
+// What the search works on: nodes, their switches, and the tests so far. Each node, switch, type
+// and test is known by its index in these lists.
 #pragma once
 
 #include <map>
@@ -25,16 +25,17 @@ struct Switch {
 struct Node {
   std::string name{};
   int type = 0;
-  /// Nodes that can be paired: of one type, in one partition and on one network.
+  /// Only nodes of one pool can be paired. They share a type, a partition and a network.
   int pool = 0;
   int leaf = none;
 };
 
-/// What the nodes of one type are held to, beyond each other. 0 where nothing was given.
+/// The speeds that the user expects of one type of node, in GB/s. 0 where none was given.
 struct ExpectedSpeed {
   ByMetric<double> baseline{};
   ByMetric<double> floor{};
-  /// They share one machine, as in the plain sandbox, so their fastest iteration is what counts.
+  /// Several nodes of the type run on one host, as in the sandbox without a network. They compete
+  /// for its cores, and have no links of their own.
   bool shares_host = false;
 
   [[nodiscard]] bool covers(Metric metric) const { return baseline[metric] + floor[metric] > 0; }
@@ -51,8 +52,8 @@ struct Fleet {
   [[nodiscard]] bool is_below(int node, int top) const;
   /// The switches above `node` that its traffic leaves on the way to `partner`, lowest first.
   [[nodiscard]] std::vector<int> uplinks(int node, int partner) const;
-  /// By node: its place among those of its pool. Without a topology, near places are the best guess
-  /// at what shares a switch, as they are for Slurm.
+  /// By node: its position in its pool. Without a topology, nodes at near positions are assumed to
+  /// share a switch, as Slurm assumes too.
   [[nodiscard]] std::vector<int> places_in_pools() const;
 };
 
@@ -72,15 +73,15 @@ struct TestTarget {
 
 struct TestResult : TestTarget {
   int round = 1;
-  /// Never `slow`, which only a comparison can tell. `error` says nothing about the nodes.
+  /// Never `slow`: that takes a comparison with other tests. `error` says nothing about the nodes.
   Verdict verdict = Verdict::passed;
-  /// 0 where it was not measured.
+  /// In GB/s, by the median iteration. 0 for a metric that was not measured.
   ByMetric<double> medians{};
   std::string reason{};
   /// By node name.
   std::map<std::string, std::string> suspect_gpus{};
   std::string log{};
-  /// As `figures`, which go by the median iteration, but by the mean and by the 99th percentile.
+  /// As `medians`, but by the mean iteration and by the 99th percentile.
   ByMetric<double> means{};
   ByMetric<double> tails{};
   /// The node that a failure is known to come from, as when its Prolog failed or it went silent.
@@ -90,7 +91,8 @@ struct TestResult : TestTarget {
   std::map<std::string, std::map<std::string, std::string>> properties{};
 };
 
-/// The figure that every passing test of this kind gives.
+/// The metric that a test of this kind gives on any hardware, and that it counts against if it
+/// breaks.
 Metric main_metric(const Fleet& fleet, const TestTarget& target);
 
 }  // namespace hpclaunch::nodes

@@ -11,14 +11,14 @@
 namespace hpclaunch::nodes {
 namespace {
 
-/// How many bad pairs show that a node does not belong to a group, or that a group is cut off.
+/// How many bad pairs it takes to treat a group as cut off.
 constexpr int least_bad_pairs = 3;
 
-/// By two nodes or groups: the good tests between them, less the bad ones.
+/// For each two nodes or groups: the number of good pairs between them, minus the bad ones.
 using Balances = std::vector<std::map<int, int>>;
 
-/// By node: its group, which is known by one of its nodes. Joins them along their good pairs, the
-/// nearest first, unless more pairs between the two groups went badly than well.
+/// Returns the group of each node, named by one of its members. Groups merge along good pairs,
+/// nearest first, as long as more pairs between them went well than badly.
 std::vector<int> join_good_pairs(Balances balances) {
   std::vector<int> leaders(balances.size());
   std::iota(leaders.begin(), leaders.end(), 0);
@@ -74,18 +74,18 @@ void move_misfits(const Balances& balances, std::vector<int>& groups) {
 
 struct Group {
   std::vector<int> members{};
-  /// Its bad pairs with outsiders, and their nodes.
+  /// The number of bad pairs between members and outsiders, and the nodes on each side of them.
   int bad_pairs = 0;
   std::set<int> inside{};
   std::set<int> outside{};
 
-  /// Neither luck nor one bad node explains them.
+  /// It has several such pairs, and no single node is in all of them.
   [[nodiscard]] bool is_cut_off() const {
     return bad_pairs >= least_bad_pairs && inside.size() > 1 && outside.size() > 1;
   }
 };
 
-/// By their first nodes.
+/// Each group, by its first node.
 std::map<int, Group> describe_groups(const Balances& balances, const std::vector<int>& group_of) {
   std::map<int, Group> groups;
   std::map<int, int> first_nodes;
@@ -102,8 +102,8 @@ std::map<int, Group> describe_groups(const Balances& balances, const std::vector
   return groups;
 }
 
-/// A node that does well with nobody may belong to a group beside it. It is tried there before it
-/// is blamed.
+/// A node with no good pair may belong to the group of one of its neighbours. Returns a group in
+/// which it has not yet failed often, so that it is tried there before it is blamed.
 int leaf_to_try(const Fleet& fleet, int node, const std::map<int, int>& by_partner) {
   std::map<int, int> by_leaf;
   for (const auto& [partner, balance] : by_partner) by_leaf[fleet.nodes[partner].leaf] += balance;

@@ -7,8 +7,9 @@
 
 namespace hpclaunch::nodes {
 
-/// The fleet, with a nameless switch over each group of nodes that are on none, and whose pairs go
-/// well among themselves and badly with the rest. The largest group of a pool is the rest.
+/// Adds an unnamed switch over each group of nodes that has none, and whose pairs go well within
+/// the group and badly outside it. The largest group of a pool gets no switch. These are only
+/// guesses, which fabric.cpp confirms or not.
 Fleet with_inferred_switches(const Fleet& fleet, const std::vector<TestResult>& tests,
                              const std::vector<PathResult>& paths);
 

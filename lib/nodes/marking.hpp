@@ -9,7 +9,8 @@
 
 namespace hpclaunch::nodes {
 
-/// Ways for a test to go badly, each with its own luck. A broken test counts for all.
+/// The ways in which a test can go badly. Each has its own rate by chance. A broken test has all of
+/// them.
 enum Flaw { any_flaw, very_slow, stall, breakage };
 inline constexpr std::array all_flaws{any_flaw, very_slow, stall, breakage};
 template <class T>
@@ -24,7 +25,8 @@ class Marking {
   [[nodiscard]] bool is_bad_test(int index) const;
   [[nodiscard]] bool has_flaw(int index, Metric metric, Flaw flaw) const;
   [[nodiscard]] int count_flawed(const std::vector<int>& tests, Metric metric, Flaw flaw) const;
-  /// Luck lets a steady fault through a test now and then.
+  /// The verdict for a node with these bad tests and `good` good ones. A few good ones do not make
+  /// a fault intermittent, since luck lets a slow node pass now and then.
   [[nodiscard]] NodeVerdict verdict_for(const std::vector<int>& proof, Metric metric,
                                         int good) const;
 
@@ -34,8 +36,9 @@ class Marking {
 
  private:
   [[nodiscard]] Mark mark_for(const TestResult& test, Metric metric) const;
-  /// Where nodes share a machine, release 0.1.0 let a test wait 10 ms for a CPU, and retested only
-  /// what was slower still. Its tests have no means.
+  /// On a shared host, release 0.1.0 allowed each test 10 ms to wait for a CPU, and retested only
+  /// slower ones. So one of its tests that was never repeated counts as good. They are known by
+  /// having no means.
   [[nodiscard]] bool was_excused_by_its_release(const TestResult& test, Metric metric) const;
 };
 

@@ -13,7 +13,8 @@ Needs::Needs(const std::vector<TestResult>& tests, const NodeScores& scores,
       return mark.is_fast || mark.is_slow;
     });
   };
-  // Among few nodes, one slow link can be in most of the first pairs, and so pass for the standard.
+  // In a small pool, one slow link can be in most of the first pairs and so look typical. If any
+  // pair stands out, all nodes need more pairs.
   if (pool.size() < 12 && std::ranges::any_of(pool, stands_out))
     passes_in_pairs_ = std::max(min_passes, 4);
 }

@@ -7,8 +7,8 @@
 
 namespace hpclaunch::nodes {
 
-/// Bad tests that count against no one node, after which more of them will settle nothing. One that
-/// hangs or fails counts twice, since it may cost a time-out.
+/// After this many bad tests that cannot be blamed on one node, retesting stops. One that hangs or
+/// fails counts twice, since it may cost a timeout.
 inline constexpr int most_fruitless_tests = 8;
 
 class Needs {
@@ -18,18 +18,21 @@ class Needs {
 
   [[nodiscard]] bool has_no_pair(int node) const;
   [[nodiscard]] bool was_slow_in(int node, Metric metric) const;
-  /// Where the figures are this noisy, as on shared cores, a fault that comes and goes cannot be
-  /// told from luck. So it is only tested until its good tests outnumber its bad ones.
+  /// Whether the node needs another test alone. With very noisy values, as on shared cores, a fault
+  /// that comes and goes looks like luck. The node is then tested only until its good tests
+  /// outnumber its bad ones.
   [[nodiscard]] bool lacks_tests_alone(int node) const;
   [[nodiscard]] bool lacks_pairs(int node) const;
-  /// Only its crossings go badly. After one of them, any good pairs will make up for it.
+  /// The node's next pair must leave its switch, because only such pairs go badly. After just one
+  /// bad crossing, any good pair will do.
   [[nodiscard]] bool must_cross(int node) const;
-  /// If it is in doubt, then only about crossing.
+  /// The node's crossings are in doubt, but it does well alone and within its switch.
   [[nodiscard]] bool is_good_within_switch(int node) const;
+  /// How often the two were tested together.
   [[nodiscard]] int meetings(int node, int other) const;
-  /// Its pairs passed, but with no others to compare them to.
+  /// Too few other pairs have run to judge the speed of the node's pairs.
   [[nodiscard]] bool lacks_comparison(int node) const;
-  /// It is accused by one round, and has had no other since.
+  /// The node was flagged in its latest round, on that round alone, and so gets one more test.
   [[nodiscard]] bool has_second_chance(int node) const;
 
  private:
@@ -37,9 +40,9 @@ class Needs {
   [[nodiscard]] const ByMetric<Threshold>& thresholds(int node) const {
     return scores_.thresholds[scores_.fleet.nodes[node].type];
   }
-  /// More tests would settle nothing: it has no good partner, or no peers.
+  /// More tests would settle nothing, because the node has no good partner or no peers.
   [[nodiscard]] bool is_stuck(int node, Metric metric) const;
-  /// It has not passed `passes` tests and made up for its bad ones.
+  /// The node has yet to pass `passes` tests, or to make up for its bad ones.
   [[nodiscard]] bool lacks(int node, Metric metric, int passes) const;
 
   const std::vector<TestResult>& tests_;

@@ -15,8 +15,8 @@ namespace {
 
 using NodesByValue = std::map<std::string, std::vector<int>>;
 
-/// By type and property. A node has the value that most of its tests gave, since a pair's may be
-/// its partner's doing.
+/// For each type and property: the nodes that have each value. A node has the value that most of
+/// its tests gave, since the value in a pair may be due to the partner.
 std::map<std::pair<int, std::string>, NodesByValue> sort_by_properties(
     const Fleet& fleet, const std::vector<TestResult>& tests) {
   std::map<std::pair<int, std::string>, std::map<std::string, int>> mentions;

@@ -8,13 +8,14 @@
 
 namespace hpclaunch::nodes {
 
-/// From 440,000 to 1 for 8 nodes or fewer, to 5 million to 1 for 4,096. A good node's chance of
-/// ever getting this far on one kind of flaw is less than the inverse, however often it is
-/// retested.
+/// The odds against luck at which a node is flagged: from 440,000 to 1 for up to 8 nodes, to 5
+/// million to 1 for 4,096. The chance that a good node ever reaches them on one kind of flaw is
+/// below the inverse, however often it is retested.
 inline double odds_to_flag(std::size_t nodes) {
   return 13 + 0.4 * std::log(std::max(static_cast<double>(nodes) / 8, 1.0));
 }
-/// 300 to 1: too much to call a node healthy, or to learn from it what luck does.
+/// 300 to 1. A node with these odds against it is not called healthy, and its tests are not used to
+/// learn the rate of bad luck.
 inline constexpr double odds_to_suspect = 5.7;
 
 struct Counts {
@@ -27,7 +28,7 @@ struct Counts {
 /// How often the tests of good nodes go badly. It is learnt from the check's other tests, so a
 /// noisy cluster asks for more proof, and so does a small one.
 struct Luck {
-  /// A beta prior, in tests.
+  /// A beta distribution, as so many bad tests out of `all`.
   double bad = 0;
   double all = 0;
 
@@ -38,8 +39,8 @@ struct Luck {
     return {others.bad + 0.01, others.bad + others.good + 25.0};
   }
 
-  /// For a fault against luck: one that shows in half of the tests or in nearly all, whichever
-  /// fits.
+  /// The odds that a fault, and not luck, gave these counts. The fault may show in half of the
+  /// tests or in 90%; the better fit counts.
   [[nodiscard]] double odds(Counts own) const {
     const auto given = [&](double shows) {
       double sum = own.good * std::log(1 - shows);

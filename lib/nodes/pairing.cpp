@@ -23,7 +23,7 @@ Pairing::Pairing(const std::vector<TestResult>& tests, const NodeScores& scores,
     note_history(node);
     if (!limits.is_available[node]) continue;
     const auto& own = record(node);
-    // One that breaks alone would only hold a partner up.
+    // A node that hangs or fails alone would only hold up a partner.
     const bool breaks_alone =
         own.is_in_doubt(alone_metric) && is_broken(tests_[own.tallies[alone_metric].bad.back()]);
     const bool is_free = !own.is_flagged() && !breaks_alone && !dead_leaves_.contains(leaf(node));

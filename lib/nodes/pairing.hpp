@@ -12,13 +12,15 @@
 
 namespace hpclaunch::nodes {
 
-/// Pairs that leave one switch at once. More would measure how the fabric is tapered.
+/// The most pairs that may leave one switch at once. More would saturate the uplinks of a tapered
+/// fabric.
 inline constexpr int most_crossings = 4;
 /// Without a topology, this many nodes in a row are taken to share a switch.
 inline constexpr int guessed_leaf_size = 16;
-/// A search for a partner looks this far for a better one than it has.
+/// Once a search has a fair partner, it looks at this many candidates at most.
 inline constexpr int partners_compared = 128;
-/// A partner on another switch costs more than one met once before, and less than one met twice.
+/// The cost of a partner on another switch: more than that of one met once before, and less than
+/// that of one met twice.
 inline constexpr int far_cost = 45;
 inline constexpr int forbidden = std::numeric_limits<int>::max();
 
@@ -32,13 +34,17 @@ class Pairing {
  protected:
   struct Candidate {
     int node;
+    /// It can still be given a partner.
     bool is_free;
     bool is_clear;
+    /// It has had no pair yet.
     bool is_fresh;
     bool lacks_pairs;
+    /// It has a partner in this round. A flagged node is neither free nor taken.
     bool is_taken = false;
   };
 
+  /// Of one kind of test: whether any has passed, and the rounds in which one ran.
   struct History {
     bool works = false;
     std::set<int> rounds{};
@@ -46,9 +52,10 @@ class Pairing {
 
   [[nodiscard]] const NodeScore& record(int node) const { return scores_.records[node]; }
   [[nodiscard]] int leaf(int node) const { return fleet_.nodes[node].leaf; }
-  /// Its leaf, or else a number below 0 for its stretch of the pool.
+  /// The node's leaf. Without one, a negative number for its run of `stretch_` nodes.
   [[nodiscard]] int zone(int node) const;
   [[nodiscard]] bool crosses(int node, int other) const;
+  /// The node is known to do well within its switch, so its pairs there show what is normal.
   [[nodiscard]] bool is_control(const Candidate& one) const;
   [[nodiscard]] bool may_pair(int node, int other) const;
   void join(Candidate& a, Candidate& b);
@@ -80,20 +87,21 @@ class Pairing {
   const std::vector<int>& places_;
   /// How many nodes in a row make a zone.
   int stretch_;
-  /// Those that are available, by leaf.
+  /// The available nodes, sorted by leaf.
   std::vector<Candidate> candidates_;
   History alone_;
   History pairs_;
+  /// Switches with a confirmed fault, which no more pairs cross, and those that are bad inside too.
   std::set<int> closed_switches_;
   std::set<int> dead_leaves_;
-  /// By zone: in earlier rounds, and in this one.
+  /// By zone: how many pairs left it in earlier rounds, and in this one.
   std::map<int, int> past_crossings_;
   std::map<int, int> crossings_;
-  /// Rounds.
+  /// The latest round with a crossing, and with a pair within a switch.
   int last_crossing_ = 0;
   int last_local_pair_ = 0;
-  /// The last round had only crossings. Local pairs must follow, or a time in which all are slower
-  /// would look like a bad switch.
+  /// The last round had only crossings, so this one must have pairs within switches. Otherwise a
+  /// spell in which everything is slower would look like a bad switch.
   bool must_stay_local_ = false;
   std::vector<TestTarget> planned_;
 

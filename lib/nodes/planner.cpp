@@ -13,7 +13,7 @@
 namespace hpclaunch::nodes {
 namespace {
 
-/// Good nodes that run beside a retest for speed, to show what is normal at that moment.
+/// How many good nodes run beside a retest for speed, to show what is normal at that moment.
 constexpr int controls = 8;
 
 /// Plans for the nodes of one pool.
@@ -22,7 +22,7 @@ class PoolPlanner : Pairing {
   using Pairing::Pairing;
 
   void plan(std::vector<TestTarget>& targets) {
-    // When nothing works, more rounds would only take more time-outs.
+    // If no test has passed after a few rounds, more would only cost more timeouts.
     if (pairs_.works || pairs_.rounds.size() < 3) {
       pair_near_suspects();
       test_inferred_groups();
@@ -49,7 +49,8 @@ class PoolPlanner : Pairing {
     return chosen;
   }
 
-  /// Without a topology, near nodes that do badly with others may do well with each other.
+  /// Without a topology, pairs neighbours that both do badly with others. If they do well together,
+  /// they share a switch with a bad uplink.
   void pair_near_suspects() {
     const auto is_suspect = [&](const Candidate& one) {
       const auto& own = record(one.node);
@@ -122,8 +123,8 @@ class PoolPlanner : Pairing {
     }
   }
 
-  /// A slow link sends to a good node and then receives from it, twice. A node that
-  /// one known failure accuses gets a second chance.
+  /// Plans more tests for flagged nodes. One with a slow link sends to a good node and receives
+  /// from it, twice, to show the direction. One that a single round flagged gets a second chance.
   void follow_up_flagged_nodes() {
     for (std::size_t place = 0; place < candidates_.size(); ++place) {
       auto& flagged = candidates_[place];
@@ -148,8 +149,8 @@ class PoolPlanner : Pairing {
     }
   }
 
-  /// Best is a new partner that is known to be good and needs a test too, on the same switch unless
-  /// a crossing is in doubt.
+  /// Finds a partner for one node. The best one is new to it, known to be good, in need of a test
+  /// too, and on the same switch unless a crossing is in doubt.
   void seek_partner(std::size_t place, bool may_go_far) {
     auto& seeker = candidates_[place];
     const int node = seeker.node;
@@ -169,14 +170,14 @@ class PoolPlanner : Pairing {
       if ((met > 0 && !needs_any) ||
           (!suits && (!may_go_far || (seeker.is_clear && needs_any && !other.is_fresh))))
         return forbidden;
-      // Two that both had a bad test could not tell whose the next one is.
+      // If both have had a bad test, another bad one would not show which is at fault.
       const bool shares_doubt =
           own.tallies[pair_metric].owed > 0 && record(other.node).tallies[pair_metric].owed > 0;
       return (suits ? 0 : 3 * far_cost) + (is_away && behind == none ? far_cost : 0) +
              30 * std::min(met, 2) + std::min(met, 15) + (shares_doubt ? 10 : 0) +
              (other.lacks_pairs ? 0 : 1);
     };
-    // Crossings are spread out, so that no one far switch decides them all.
+    // Start each search somewhere else, so that the crossings do not all end at one far switch.
     const auto start = behind != none ? place + planned_.size() * 7919 + tests_.size() : place;
     if (auto* partner = best_partner(node, start, cost_of)) {
       join(seeker, *partner);
@@ -185,7 +186,8 @@ class PoolPlanner : Pairing {
     }
   }
 
-  /// Where partners are scarce, those go first that have had the fewest.
+  /// Finds partners for the nodes that `takes_part` picks. Those with the fewest pairs so far
+  /// choose first.
   template <class Filter>
   void seek_partners(Filter takes_part, bool may_go_far) {
     std::vector<std::pair<std::size_t, std::size_t>> queue;
@@ -202,7 +204,8 @@ class PoolPlanner : Pairing {
     }
   }
 
-  /// Two rounds of this chain all together, which shows where an unknown topology is cut.
+  /// Pairs each node with the next one. Two rounds link all nodes in a chain, whose bad links show
+  /// where an unknown topology is cut.
   void pair_neighbours() {
     for (std::size_t i = 0; i + 1 < candidates_.size(); ++i) {
       auto& a = candidates_[i];
@@ -245,8 +248,8 @@ class PoolPlanner : Pairing {
     }
     std::vector<int> zones;
     for (auto& [own, its_nodes] : spare) {
-      // Taken from the back. Each round has other pairs, and one that has not crossed is a new
-      // voter.
+      // Nodes are taken from the back. Rotate them for new pairs in each round, and put last those
+      // that have not crossed yet, since each adds a vote on its switch.
       const auto shift = zones.size() * pairs_.rounds.size() / 2 % its_nodes.size();
       if (own >= 0)
         std::rotate(its_nodes.begin(), its_nodes.begin() + static_cast<std::ptrdiff_t>(shift),

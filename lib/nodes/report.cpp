@@ -224,7 +224,7 @@ std::vector<NodeType> load_node_baseline(const std::filesystem::path& file) {
     throw refuse("is not a report on nodes");
   }
   std::erase_if(types, [](const NodeType& type) { return type.metrics.empty(); });
-  if (types.empty()) throw refuse("holds no figure");
+  if (types.empty()) throw refuse("holds no metrics");
   return types;
 }
 

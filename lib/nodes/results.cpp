@@ -23,7 +23,8 @@ std::string gpu_name(const WorkloadResult::Gpu& gpu) {
   return fmt::format("GPU {} ({})", gpu.index, gpu.bus_id);
 }
 
-/// The first line that is the program's own complaint says more than srun's last ones.
+/// The first error line of the log, or else its last line. The workload's own error says more than
+/// the lines that srun adds after it.
 std::string complaint_in(const std::string& log_tail) {
   const auto lines = text::lines(log_tail);
   const auto telling = std::find_if(lines.begin(), lines.end(), [](std::string_view line) {
@@ -41,7 +42,7 @@ bool was_refused(std::string_view log_tail) {
          text::contains(log_tail, "error: Unable to confirm allocation");
 }
 
-/// Another release's workload may not know this one's flags.
+/// Advice to deploy, when the workload is of another release and so may not know these flags.
 std::string age_of(const WorkloadResult& result) {
   if (result.version.empty() || result.version == version())
     return text::contains(result.reason, "has no flag") ? " (run hpclaunch deploy)" : "";
@@ -145,7 +146,8 @@ class TestReader {
     }
   }
 
-  /// A wrong path or setting counts only against a node that the workload singles out.
+  /// A failure of the network's set-up, such as a fall-back to sockets, counts only against a node
+  /// that the workload singles out.
   void read_failure(const WorkloadResult& result) {
     rule(Verdict::failed, result.reason + age_of(result));
     if (result.cause != "sockets" && result.cause != "path" && result.cause != "setup") return;
@@ -157,7 +159,7 @@ class TestReader {
     }
   }
 
-  /// Why a node could not take part, by what it said after the failure; empty when it could.
+  /// Why a node could not take part, according to the probe after the failure. Empty when it could.
   std::string fault_of(int node) {
     const auto& name = fleet_.nodes[node].name;
     if (const auto silent = files_.silent.find(name); silent != files_.silent.end())

@@ -10,11 +10,11 @@
 namespace hpclaunch::nodes {
 
 struct StepFiles {
-  /// srun's; no value when the step did not end by itself.
+  /// srun's exit status. No value when the step did not end by itself.
   std::optional<int> status{};
   /// The workload's JSON; empty when there is none.
   std::string result{};
-  /// Only when the status is not 0.
+  /// The end of the log, if the status is not 0.
   std::string log_tail{};
 };
 
@@ -35,8 +35,8 @@ std::string missing_run_dir_on(const std::string& node);
 
 struct ReadTest {
   TestResult test;
-  /// These files may only be late on the login node: a step's status, and a result that it
-  /// promises.
+  /// A file is missing that may just be late on the login node: the status of a step, or the result
+  /// of one that succeeded.
   bool lacks_status = false;
   bool lacks_result = false;
   bool is_emulated = false;

@@ -1,5 +1,6 @@
 # shellcheck shell=bash disable=SC2154  # Comes after mask.sh and probe.sh, and before the check_ variables.
-# The tests of one job, each made of steps. For a test NAME and each of its workloads, it leaves
+# The tests of one job, each made of steps. round_builder.cpp adds the functions that run them.
+# For a test NAME and each of its workloads, it leaves
 # NAME.log, the workload's NAME.WORKLOAD.json and then srun's NAME.WORKLOAD.status. For a node whose
 # step failed, it leaves NODE.silent or NODE.probe before that status.
 set +e

@@ -35,7 +35,8 @@ constexpr auto time_between_steps = 15s;
 /// Without the image cache, each step imports the image.
 constexpr auto time_for_container = 5min;
 
-/// What of a job's keys says where and how it runs, and not what it runs or how it is judged.
+/// The keys of `own` that say where and how a job runs, without those for what it runs or how it is
+/// judged.
 Job settings_from(const Job& own, const Job& defaults) {
   Job merged = own;
   apply_defaults(merged, defaults);
@@ -168,7 +169,8 @@ std::chrono::seconds timeout_of(const TestSettings& settings) {
       workload::read_seconds(settings.flags.at(node_tests[pair_metric].workload).at("timeout"))));
 }
 
-/// The tests that run at once: first those alone, and then pairs that share no node.
+/// Splits a batch into stages, whose tests run at once: first the nodes alone, then pairs that
+/// share no node.
 std::vector<Batch> stages_of(const Batch& batch) {
   std::vector<Batch> stages(2);
   std::map<int, std::size_t> last_stage;
@@ -251,7 +253,7 @@ RoundBuilder::RoundBuilder(const Scope& scope, const Cluster& cluster,
     if (schema == 1 || !scope.allocation.empty()) settings.cpus_per_rank = 0;
   }
   for (const auto& text : options.inject) drills_.push_back(read_drill(text));
-  // A test takes one drill, and these would hide a slow one anyway.
+  // A test takes only one drill. The slow ones go last, since any other would hide them.
   std::stable_partition(drills_.begin(), drills_.end(),
                         [](const Drill& drill) { return drill.kind != "slow"; });
 }
@@ -274,7 +276,7 @@ RoundBuilder::Drill RoundBuilder::read_drill(const std::string& text) const {
   const auto place_in = [&](const auto& all) {
     const auto found = std::find_if(all.begin(), all.end(),
                                     [&](const auto& one) { return one.name == sides.back(); });
-    if (found == all.end()) throw refuse("aims at nothing that is checked; mend the name");
+    if (found == all.end()) throw refuse("aims at nothing that is checked; correct the name");
     return static_cast<int>(found - all.begin());
   };
   const auto target = targets.at(sides.front());

@@ -12,10 +12,10 @@
 namespace hpclaunch::nodes {
 
 inline constexpr const char* suite_name = "check-nodes";
-/// Of the records that a check stores.
+/// The format of the records that a check stores.
 inline constexpr int record_schema = 2;
 
-/// For one type of node.
+/// How the nodes of one type are tested.
 struct TestSettings {
   std::string backend{};
   /// The usual number of ranks on a node: one for each GPU, or one.
@@ -24,16 +24,17 @@ struct TestSettings {
   ByMetric<int> ranks_in{};
   /// By workload.
   std::map<std::string, Flags> flags{};
-  /// Where nodes share a machine, most iterations measure its scheduler.
+  /// Set where nodes share a host, since most iterations there measure its scheduler.
   bool takes_fastest_iteration = false;
-  /// On GPUs: NCCL may not choose its algorithm within a node either, as in release 0.1.0.
+  /// Forces NCCL_ALGO=RING within a node too, as release 0.1.0 did.
   bool pins_ring_within = false;
   /// For each rank, where the job does not get whole nodes; 0 leaves it to Slurm.
   int cpus_per_rank = 0;
 
-  /// All that decides the figures.
+  /// Everything that affects the measured values. Baselines are matched by this text, so it must
+  /// not change.
   [[nodiscard]] std::string describe() const;
-  /// Whether a baseline with that description measured `figure` in the same way.
+  /// Whether a baseline with that description measured `metric` in the same way.
   [[nodiscard]] bool measures_alike(const std::string& description, Metric metric) const;
 };
 
@@ -48,10 +49,11 @@ inline std::string workload_of(const TestTarget& pair) {
   return pair.is_one_way ? one_way_workload : node_tests[pair_metric].workload;
 }
 
-/// Its job needs a segment for each node.
+/// Under `topology/block`: the pair's nodes are in different blocks, so its job needs
+/// `--segment=1`.
 bool crosses_blocks(const Scope& scope, const TestTarget& target);
 
-/// In Slurm's order.
+/// The nodes of the batch, in Slurm's order.
 std::vector<int> nodes_in(const Batch& batch);
 
 class RoundBuilder {
@@ -64,7 +66,7 @@ class RoundBuilder {
   [[nodiscard]] const TestSettings& test_settings_of(int type) const {
     return test_settings_[type];
   }
-  /// Of a job that has each node in at most one pair.
+  /// The walltime of a job in this pool that has each node in at most one pair.
   [[nodiscard]] std::chrono::seconds walltime_in(int pool) const;
   [[nodiscard]] std::chrono::seconds walltime_of(const Batch& batch) const;
 
@@ -90,7 +92,7 @@ class RoundBuilder {
   [[nodiscard]] std::string command_for(const Batch& batch, const Pool& pool) const;
 
   const Scope& scope_;
-  /// Without its defaults, which are in `job_keys_` as far as they apply.
+  /// The cluster without its defaults. Those that apply are in `job_keys_`.
   Cluster cluster_;
   Job job_keys_;
   std::vector<TestSettings> test_settings_;

@@ -13,6 +13,7 @@
 namespace hpclaunch::nodes {
 namespace {
 
+/// A node is given up once this many of its jobs have not run.
 constexpr int most_misses = 3;
 
 bool did_not_run(const TestResult& test) { return test.verdict == Verdict::error; }
@@ -74,8 +75,8 @@ void Rounds::note_ending(const Batch& batch, std::span<const TestResult> tests,
     return results.failed.contains(name) || results.lost.contains(name);
   };
   if (has_run || std::any_of(members.begin(), members.end(), is_gone)) return;
-  // One busy or broken node, or a limit on a job's size, stops a whole job; smaller ones get round
-  // each of these.
+  // The whole job did not run. One busy or broken node can cause that, and so can a limit on a
+  // job's size. Smaller jobs get around both.
   const int size = static_cast<int>(members.size());
   const auto& reason = tests.front().reason;
   const bool has_too_many_jobs = text::contains(reason, "JobsPer") ||
@@ -164,7 +165,7 @@ std::string Rounds::why_unavailable(int node) const {
 
 void Rounds::report_on(NodeReport& report) const {
   report_findings(scope_.fleet, tests_, weigh(scope_.fleet, tests_), report);
-  // Where nothing works, as under a Prolog that fails everywhere, the fault is no one node's.
+  // If no test passed anywhere, as under a Prolog that always fails, no single node is to blame.
   const bool has_a_pass = std::any_of(tests_.begin(), tests_.end(), [](const TestResult& test) {
     return test.verdict == Verdict::passed;
   });
@@ -190,8 +191,7 @@ void Rounds::report_on(NodeReport& report) const {
       result.reason += "; no further test: " + hindrance;
     }
   }
-  if (is_emulated_)
-    report.notes.emplace_back("the GPUs were emulated, so the figures mean nothing");
+  if (is_emulated_) report.notes.emplace_back("the GPUs were emulated, so the speeds mean nothing");
 }
 
 }  // namespace hpclaunch::nodes

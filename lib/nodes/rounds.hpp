@@ -1,4 +1,4 @@
-// The rounds of one check, as its records tell them: what is known, and what comes next. Pure.
+// The state of a check between rounds: the results so far, and the jobs of the next round. Pure.
 #pragma once
 
 #include <map>
@@ -20,7 +20,7 @@ class Rounds {
   Rounds(const Scope& scope, int max_rounds, int largest_job, int min_passes = 1);
 
   void add(const std::vector<Batch>& batches, const RoundResults& results);
-  /// Replaces those that the last round left.
+  /// Sets why nodes cannot be tested, by name, in place of what the last round found.
   void set_obstacles(std::map<std::string, std::string> obstacles);
 
   [[nodiscard]] int count() const { return count_; }
@@ -48,7 +48,8 @@ class Rounds {
   /// By node: the largest job to put it in, and how often its job never ran.
   std::vector<int> largest_job_;
   std::vector<int> misses_;
-  /// By node: it has been a test's culprit, so it might end a whole job.
+  /// By node: it has caused a failure, so it gets jobs of its own and cannot end the tests of
+  /// others.
   std::vector<bool> is_kept_apart_;
   std::vector<bool> has_been_in_a_round_;
   bool is_emulated_ = false;

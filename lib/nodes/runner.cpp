@@ -24,9 +24,9 @@ using std::chrono::steady_clock;
 struct EndedJob {
   /// Holds its log and its output folder; empty when it never ran.
   std::string folder{};
-  /// For its tests that did not run.
+  /// The reason to give for those of its tests that did not run.
   std::string reason{};
-  /// Its script went through to the end, so all files must come.
+  /// Its script ran to the end, so any file that is missing is only late.
   bool is_complete = false;
   bool was_cancelled = false;
   /// The node that ran its script, and what went wrong there if that may be why no test began.
@@ -112,7 +112,7 @@ class RoundRunner {
     job.reason = "its job gave no result: " + why;
     for (const auto& node : outcome.suspect_nodes) {
       if (outcome.cause == "prolog-failed") results_.failed[node] = outcome.reason;
-      // It may be back in service already.
+      // Take the job's word for it, since the node may be back in service by the next query.
       if (outcome.cause == "node-failure" || outcome.cause == "node-not-responding")
         results_.lost[node] = outcome.reason;
     }
@@ -164,7 +164,7 @@ class RoundRunner {
     }
   }
 
-  /// Also gives the folder that the files are in.
+  /// Sets `output` to the folder that the files are in.
   JobFiles fetch_files(const std::string& job_folder, std::string& output) {
     auto calls = context_.store.program();
     calls.call({"send_steps", job_folder});
@@ -188,7 +188,7 @@ class RoundRunner {
     return files;
   }
 
-  /// For a test that did not run to its end.
+  /// Gives a reason to a test that did not run to its end.
   void explain(TestResult& test, const EndedJob& job, const JobFiles& files) const {
     test.reason = job.reason;
     if (!files.silent.empty())
@@ -255,14 +255,14 @@ class RoundRunner {
     for (const auto& node : read_nodes(info)) {
       if (!in_round.contains(node.name)) continue;
       if (node.is_dead()) dead.insert(node.name);
-      // In an allocation, one that is draining may have been so all along.
+      // In an allocation, a node that is draining may have been so before the round.
       if (scope.allocation.empty() ? node.is_out_of_service() : node.is_dead())
         results_.lost[node.name] = node.obstacle(true);
       const bool failed_prolog =
           scope.allocation.empty() && node.is_out_of_service() && node.reason == "Prolog error";
       if (node.has_vanished() || failed_prolog)
         results_.failed.emplace(node.name, node.obstacle(true));
-      // One that Slurm has freed since did answer, and so can be tested again.
+      // A silent node that is idle again has answered Slurm since, and can be retested.
       if (const auto silent = silent_.find(node.name);
           silent != silent_.end() && !node.state.starts_with("idle"))
         results_.failed[node.name] = silent->second;
@@ -290,7 +290,7 @@ class RoundRunner {
   const std::vector<Batch>& batches_;
   Plan plan_;
   RoundResults results_;
-  /// By name: the reason.
+  /// By node name: why srun could not reach it.
   std::map<std::string, std::string> silent_;
 };
 

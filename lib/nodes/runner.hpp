@@ -25,7 +25,8 @@ struct CheckContext {
   CheckStore& store;
   std::string name;
   std::string token;
-  /// Ends the tests. The later stop also ends the reading of those that had finished.
+  /// `stop` ends the tests. `reading_stop` comes later, and ends the reading of those that
+  /// finished.
   std::stop_token stop;
   std::stop_token reading_stop;
 

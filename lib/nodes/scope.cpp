@@ -22,7 +22,8 @@ const std::string& own_or_default(const std::string& own, const std::string& fal
   return own.empty() ? fallback : own;
 }
 
-/// The nearest of 1, 1.5, 2, 3, 4, 6 and so on: like machines report slightly unlike memory.
+/// Rounds a memory size to 1, 1.5, 2, 3, 4, 6 GiB and so on, since identical machines report
+/// slightly different sizes.
 std::string about_memory(std::int64_t mebibytes) {
   const double half_steps =
       std::round(2 * std::log2(std::max(static_cast<double>(mebibytes), 1024.0) / 1024));
@@ -68,7 +69,8 @@ class Wiring {
     return found == leaves_.end() ? none : found->second;
   }
 
-  /// Slurm gives no job nodes of two networks. Each block is a network of its own.
+  /// The network that a switch is in, named by one of its switches. No job can span two networks,
+  /// and each block is one.
   [[nodiscard]] int root_of(int top) const {
     while (top != none && network_[top] != top) top = network_[top];
     return top;
@@ -173,7 +175,8 @@ class Selector {
     if (!is_first) require_within(of_job, "in job " + job_.id);
   }
 
-  /// Leaving a named node out in silence would pass for having checked it.
+  /// Throws if a chosen node is not in `allowed`. If it were dropped silently, it would seem to
+  /// have been checked.
   void require_within(const Names& allowed, const std::string& what) {
     HostList outside;
     for (const auto& name : chosen_) {
@@ -302,13 +305,13 @@ class Selector {
   std::vector<SlurmNode> all_;
   Allocation job_;
   std::optional<int> release_;
-  /// By Slurm's words for the topology.
+  /// By the text of `scontrol show topology`.
   std::map<std::string_view, Wiring> wirings_;
   std::map<std::string, const Wiring*> wirings_by_partition_;
   std::map<std::string, int> nodes_on_host_;
   /// Some selected node has a host to itself.
   bool has_whole_hosts_ = false;
-  /// Empty until something selects.
+  /// The nodes chosen so far. Empty until an option chooses some.
   Names chosen_;
   bool is_only_reserved_ = false;
   Names preferred_;

@@ -28,7 +28,7 @@ struct Pool {
 };
 
 struct Scope {
-  /// Its standards lack the baseline and the floors.
+  /// Its expected speeds do not have the baseline and the floors yet.
   Fleet fleet{};
   std::vector<Hardware> types{};
   std::vector<Pool> pools{};
@@ -43,7 +43,7 @@ struct OwnJob {
   std::string nodes{};
 };
 
-/// What `make_scope` will need to know.
+/// The query whose answer `make_scope` needs.
 ClusterQuery query_for(const Cluster& cluster, const NodeCheckOptions& options,
                        const OwnJob& own_job);
 
@@ -51,10 +51,11 @@ ClusterQuery query_for(const Cluster& cluster, const NodeCheckOptions& options,
 Scope make_scope(const ClusterInfo& info, const Cluster& cluster, const NodeCheckOptions& options,
                  const OwnJob& own_job);
 
-/// Why each of the scope's nodes that cannot be tested now cannot, by name.
+/// By node name: why it cannot be tested now. Nodes that can be tested are left out.
 std::map<std::string, std::string> find_obstacles(const Scope& scope, const ClusterInfo& info);
 
-/// As sbatch's `--constraint` reads it for one node, from left to right.
+/// Whether a node with these features meets sbatch's `--constraint`, which is read from left to
+/// right.
 bool meets_constraint(const std::vector<std::string>& features, std::string_view constraint);
 
 }  // namespace hpclaunch::nodes

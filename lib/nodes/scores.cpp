@@ -14,10 +14,11 @@
 namespace hpclaunch::nodes {
 namespace {
 
-/// One member of a bad pair takes the blame when its odds are this much worse: 4.5 to 1.
+/// A bad pair is blamed on one of its nodes when the odds against that node are 4.5 times those
+/// against the other.
 constexpr double odds_to_take_blame = 1.5;
 
-/// Crossings and other pairs share their luck.
+/// The metric under which the rate of bad luck is counted. All pairs share one rate.
 Metric kind_of(Metric metric) { return is_of_pairs(metric) ? pair_metric : metric; }
 
 class Scorer : Marking {
@@ -28,7 +29,8 @@ class Scorer : Marking {
   NodeScores weigh() {
     find_passers();
     scores_.fleet = with_inferred_switches(fleet_, tests_, path_results());
-    // Bad nodes are taken out before switches are judged, and bad switches before nodes are.
+    // Judge the nodes first, so that a bad node does not count against its switch. Then judge them
+    // again, without the tests that a bad switch explains.
     judge_nodes();
     scores_.faults = find_switch_faults(scores_.fleet, tests_, path_results());
     for (const auto& fault : scores_.faults) excuse_tests(fault);
@@ -38,7 +40,7 @@ class Scorer : Marking {
   }
 
  private:
-  /// The test is good or bad for this figure.
+  /// Whether the test counts for or against its nodes on this metric.
   [[nodiscard]] bool speaks_of(int index, Metric metric) const {
     const auto& test = tests_[index];
     if (test.is_one_way || is_explained_[index]) return false;
@@ -57,7 +59,7 @@ class Scorer : Marking {
     }
   }
 
-  /// It is accused, or keeps failing with good partners on its own switch.
+  /// The node is flagged, or keeps failing with good partners on its own switch.
   [[nodiscard]] bool has_own_fault(int node) const {
     const auto& record = scores_.records[node];
     const auto is_local = [&](int test) {
@@ -80,7 +82,8 @@ class Scorer : Marking {
     return all;
   }
 
-  /// Also those of nodes that had no vote.
+  /// Marks every bad pair through the fault's switches as explained, also the pairs that had no
+  /// part in the vote.
   void excuse_tests(const SwitchFault& fault) {
     for (int index = 0; index < std::ssize(tests_); ++index) {
       const auto& test = tests_[index];
@@ -98,7 +101,8 @@ class Scorer : Marking {
     for (auto& record : scores_.records) record = {.tests = std::move(record.tests)};
     blamed_.clear();
     for (const auto& test : tests_) blamed_.push_back(test.culprit);
-    // The second time, a partner is no longer marked down for the tests that a bad node spoiled.
+    // Two passes: in the second, a good node is no longer charged for the pairs that a bad partner
+    // spoiled.
     for (int pass = 0; pass < 2; ++pass) {
       tally();
       share_out_blame();
@@ -155,7 +159,7 @@ class Scorer : Marking {
     }
   }
 
-  /// A third of its pairs went badly. No value before it has had one.
+  /// At least a third of the node's pairs went badly. No value if it has had none.
   [[nodiscard]] std::optional<bool> is_often_bad(int node) const {
     const auto& record = scores_.records[node];
     const auto bad =
@@ -172,7 +176,7 @@ class Scorer : Marking {
     }
   }
 
-  /// More than three in four of the others on its switch do badly too.
+  /// Over three quarters of the other nodes on its switch often do badly too.
   [[nodiscard]] bool has_bad_neighbours(int node) const {
     const int leaf = scores_.fleet.nodes[node].leaf;
     if (leaf == none) return false;
@@ -181,7 +185,8 @@ class Scorer : Marking {
     return others.bad > 3 * others.good;
   }
 
-  /// Counts the flaws in the tests of those that are not suspects, or they would hide each other.
+  /// Counts how often tests go badly by chance. Suspects are left out, or several bad nodes would
+  /// make each other look normal.
   void measure_luck(const std::vector<ByMetric<bool>>& is_suspect) {
     luck_.assign(fleet_.expected_speeds.size(), {});
     shows_luck_.assign(tests_.size(), {});
@@ -199,7 +204,7 @@ class Scorer : Marking {
     }
   }
 
-  /// Without the node's own tests.
+  /// The rate of this flaw by chance, without the node's own tests.
   [[nodiscard]] Luck luck_of(int node, Metric metric, Flaw flaw) const {
     auto others = luck_[type_of(node)][kind_of(metric)][flaw];
     for (const int index : scores_.records[node].tests) {
@@ -210,7 +215,7 @@ class Scorer : Marking {
     return flaw == breakage ? Luck::of_breaking(others) : Luck::of_slowness(others);
   }
 
-  /// Those of `pair_busbw` take in the crossings.
+  /// The node's `bad` or `firm` tests of a metric. For `pair_metric` they include the crossings.
   [[nodiscard]] std::vector<int> bad_tests_for(int node, Metric metric,
                                                std::vector<int> Tally::*which) const {
     const auto& tallies = scores_.records[node].tallies;
@@ -220,19 +225,19 @@ class Scorer : Marking {
     return bad;
   }
 
-  /// By the flaw that luck explains least.
+  /// The odds against the node, for the flaw that luck explains worst.
   [[nodiscard]] double odds_against(int node, Metric metric, const std::vector<int>& bad) const {
     const int all = scores_.records[node].good_for(metric) + static_cast<int>(bad.size());
     double worst = Luck{}.odds({all, 0});
     for (const auto flaw : all_flaws) {
-      // A first breakage weighs no more than a first slow test: who broke it is still open.
+      // A single broken test weighs no more than a slow one, since the partner may have caused it.
       if (const int flawed = count_flawed(bad, metric, flaw); flawed > (flaw == breakage ? 1 : 0))
         worst = std::max(worst, luck_of(node, metric, flaw).odds({all - flawed, flawed}));
     }
     return worst;
   }
 
-  /// The higher, the likelier it is that this node spoiled a pair that ended so.
+  /// A score for how likely it is that this node spoiled a pair that ended with `verdict`.
   [[nodiscard]] double suspicion(int node, Verdict verdict) const {
     const auto& tallies = scores_.records[node].tallies;
     if (verdict != Verdict::wrong) {
@@ -265,7 +270,8 @@ class Scorer : Marking {
     return passers.size() > passers.count(node);
   }
 
-  /// Something like the test is known to go well without the node.
+  /// Whether a bad test can only be this node's fault: its partner and the switches between do well
+  /// otherwise or, for a test alone, another node passed.
   [[nodiscard]] bool is_firm(int index, int node) const {
     const auto& test = tests_[index];
     if (!test.is_pair() || test.culprit == node) return another_passed_alone(node);
@@ -276,7 +282,7 @@ class Scorer : Marking {
         other.tallies[pair_metric].was_wrong || has_bad_neighbours(node))
       return false;
     const auto is_doubtful = [&](int top) { return scores_.votes[top].is_doubtful(); };
-    // The far switches are judged by other tests than this one, which one bad node would decide.
+    // A far switch needs more than one vote against it, since the one may come from this very test.
     const auto has_more_against_it = [&](int top) {
       const auto& vote = scores_.votes[top];
       return vote.is_erratic || (vote.is_doubtful() && vote.against > 1);
@@ -285,7 +291,8 @@ class Scorer : Marking {
            std::ranges::none_of(scores_.fleet.uplinks(partner, node), has_more_against_it);
   }
 
-  /// False when the tests have only one partner, since the fault may then lie between the two.
+  /// Flags the node, unless all of the tests had the same partner: the fault may then lie between
+  /// the two.
   bool flag_node(int node, NodeVerdict verdict, std::vector<int> proof, int good = 0) {
     std::set<int> partners;
     for (const int test : proof)
@@ -299,7 +306,8 @@ class Scorer : Marking {
     return true;
   }
 
-  /// A failure that is known to be the node's own stands until it passes such a test again.
+  /// Flags a node for a failure that is known to be its own, unless it has passed a test of that
+  /// kind since.
   bool flag_if_culprit(int node) {
     std::vector<int> proof;
     for (const int index : scores_.records[node].tests) {
@@ -316,7 +324,8 @@ class Scorer : Marking {
            flag_node(node, verdict_for(proof, alone_metric, 0), proof);
   }
 
-  /// Its tests alone and in pairs count together, since each that hangs costs a time-out.
+  /// Flags a node for wrong values, or for tests that hang or fail. Tests alone and in pairs count
+  /// together, to save timeouts.
   bool flag_if_broken(int node) {
     const auto& record = scores_.records[node];
     std::vector<int> wrong;
@@ -361,14 +370,15 @@ class Scorer : Marking {
 
   /// By test: a switch's fault explains it.
   std::vector<bool> is_explained_;
-  /// By test: the one member that a bad pair is put down to, or `none` for both.
+  /// By test: the node that a bad pair is blamed on, or `none` if it counts against both.
   std::vector<int> blamed_;
   /// By type: up to two nodes with a good test alone.
   std::vector<std::set<int>> passers_;
-  /// By type: how the tests went that show what luck does. And by test: whether it is among them.
+  /// By type: the counts that give the rate of bad luck. By test: whether it is part of those
+  /// counts.
   std::vector<ByMetric<ByFlaw<Counts>>> luck_;
   std::vector<ByMetric<bool>> shows_luck_;
-  /// By leaf: its nodes, by `is_ailing`.
+  /// By leaf: how many of its nodes are often bad, and how many are not.
   std::vector<Counts> often_bad_;
 };
 

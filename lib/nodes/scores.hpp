@@ -10,11 +10,11 @@
 
 namespace hpclaunch::nodes {
 
-/// How one figure of a passing test compares with its peers'.
+/// How one value of a passing test compares with those of the node's peers.
 struct Mark {
-  /// By the median iteration.
+  /// The median iteration is below the threshold.
   bool is_slow = false;
-  /// By three times the tolerance, which luck does more rarely.
+  /// It is slow by three times the tolerance, which luck causes more rarely.
   bool is_very_slow = false;
   /// The median is good, but the mean or the tail is not.
   bool has_stalled = false;
@@ -23,36 +23,39 @@ struct Mark {
   [[nodiscard]] bool is_bad() const { return is_slow || has_stalled; }
 };
 
-/// One node's tests of one figure. A test that gave no figure counts under its `main_figure`.
+/// One node's tests of one metric. A test that broke counts under its `main_metric`.
 struct Tally {
   int good = 0;
   /// The bad tests that its partner or a switch does not explain.
   std::vector<int> bad{};
-  /// Those of them in which nothing else is in doubt.
+  /// Those bad tests that can only be this node's fault.
   std::vector<int> firm{};
   /// It has given a wrong value that nothing else explains. No number of good tests outweighs that.
   bool was_wrong = false;
-  /// It has beaten its peers, which it must repeat before they are held to that.
+  /// The node was faster than its peers. It must repeat that before they are held to its speed.
   bool was_fast = false;
-  /// For a fault of this node against luck (odds.hpp). Those of `pair_busbw` take in the crossings.
+  /// The odds of a fault in this node against luck (odds.hpp). For `pair_metric` they include the
+  /// crossings.
   double odds = 0;
   /// How many good tests it takes to make up for the bad ones.
   double owed = 0;
 };
 
 struct NodeScore {
-  /// All that it took part in.
+  /// Every test that the node took part in.
   std::vector<int> tests{};
   ByMetric<Tally> tallies{};
-  /// `healthy` here means only that it is not accused.
+  /// `healthy` here means only that the node is not flagged.
   NodeVerdict verdict = NodeVerdict::healthy;
-  /// The tests behind the accusation, how many like them went well, and their figure.
+  /// For a flagged node: the bad tests that flagged it, how many of that kind went well, and their
+  /// metric.
   std::vector<int> proof{};
   int good_despite_proof = 0;
   Metric slow_metric = pair_metric;
 
   [[nodiscard]] bool is_flagged() const { return verdict != NodeVerdict::healthy; }
-  /// A crossing uses the node's own link too, so it speaks for `pair_busbw`.
+  /// The number of good tests. A crossing uses the node's own link too, so it also counts for
+  /// `pair_metric`.
   [[nodiscard]] int good_for(Metric metric) const;
   /// Its good tests do not outnumber its bad ones, or luck is an unlikely excuse for those.
   [[nodiscard]] bool is_in_doubt(Metric metric) const;
@@ -61,9 +64,9 @@ struct NodeScore {
 };
 
 struct NodeScores {
-  /// With the switches that were inferred. `faults` and `votes` go by these.
+  /// The fleet, with the switches that were inferred. `faults` and `votes` refer to these.
   Fleet fleet{};
-  /// For the tests' `figures`, `means` and `tails`.
+  /// For the tests' `medians`, `means` and `tails`.
   Thresholds thresholds{};
   Thresholds mean_thresholds{};
   Thresholds tail_thresholds{};
@@ -72,7 +75,7 @@ struct NodeScores {
   /// By node.
   std::vector<NodeScore> records{};
   std::vector<SwitchFault> faults{};
-  /// By switch, without the tests that an accused node or a fault explains.
+  /// By switch, without the tests that a flagged node or a fault explains.
   std::vector<SwitchVote> votes{};
 };
 

@@ -20,11 +20,11 @@ std::string node_check_of(const Report& run) {
 
 std::optional<StoredNodeCheck> find_node_check(const Cluster& cluster, const std::string& name,
                                                const std::stop_token& stop) {
-  auto impatient = cluster;
-  impatient.reconnect_for = shell::brief_timeout;
-  shell::Remote remote(impatient);
+  auto brief = cluster;
+  brief.reconnect_for = shell::brief_timeout;
+  shell::Remote remote(brief);
   auto check_name = text::replace_all(name, "{date}", text::local_time("%F"));
-  nodes::CheckStore store(remote, impatient, check_name);
+  nodes::CheckStore store(remote, brief, check_name);
   store.load(stop);
   const auto header = store.header();
   if (!header) return std::nullopt;

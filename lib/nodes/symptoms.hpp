@@ -19,16 +19,18 @@ class Symptoms {
 
   [[nodiscard]] const Threshold& threshold(int node, Metric metric) const;
   [[nodiscard]] std::string names_of(const std::set<int>& nodes) const;
-  /// `alone and with n[2,5]`.
+  /// Such as `alone and with n[2,5]`.
   [[nodiscard]] std::string partners_in(int node, const std::vector<int>& tests) const;
-  /// 0 when none of the tests has the figure.
+  /// 0 when none of the tests measured `metric`.
   [[nodiscard]] double median_of(const std::vector<int>& tests, Metric metric,
                                  Statistic statistic = &TestResult::medians) const;
   [[nodiscard]] std::string shortfall(int node, Metric metric, double value) const;
   [[nodiscard]] std::string stalls_in(const std::vector<int>& tests, Metric metric) const;
-  /// What most of these bad tests have in common. `figure` is for those of a node alone.
+  /// Describes the commonest symptom of these bad tests. `metric` applies to tests of a node alone;
+  /// a pair has only one.
   [[nodiscard]] std::string symptom_of(const std::vector<int>& tests, Metric metric) const;
-  /// One way must lose at least half as much against the other as the node's pairs lose.
+  /// Such as `slow to send (...): `. Empty unless the two directions differ by at least half of
+  /// what the node's pairs lose.
   [[nodiscard]] std::string direction_of(int node) const;
 
   const Fleet& fleet_;

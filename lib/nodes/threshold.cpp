@@ -1,4 +1,4 @@
-// Distances are natural logarithms of ratios, so 0.08 is about 8%.
+// Values and tolerances in this file are natural logarithms, so a tolerance of 0.08 is about 8%.
 #include "nodes/threshold.hpp"
 
 #include <algorithm>
@@ -12,11 +12,12 @@
 namespace hpclaunch::nodes {
 namespace {
 
-/// Noise beyond this comes from other work, and has a longer tail than measuring error has.
+/// Noise above 15% comes from other work, and has a long tail. The excess counts twice in a
+/// tolerance.
 constexpr double ordinary_noise = 0.15;
 /// A pair that takes 20 times as long is bad, whatever the noise.
 constexpr double widest_for_pairs = 3;
-/// What a further hop through the fabric may cost a large message.
+/// The share of its speed that a large message must keep when it crosses switches.
 constexpr double cost_of_crossing = 0.98;
 constexpr double unknown = -std::numeric_limits<double>::infinity();
 
@@ -25,16 +26,18 @@ struct Sample {
   double value;
   /// False for a pair that may have crossed switches that Slurm does not know of.
   bool is_near;
-  /// What each of its nodes has reached in another test.
+  /// The highest value that each of its nodes reached in another test; for a pair, the lower of the
+  /// two.
   double elsewhere = unknown;
 };
 
-/// The smallest loss that counts, however steady the figures are.
+/// The smallest loss that counts, however steady the values are.
 double least_tolerance(Statistic statistic, Metric metric, const ExpectedSpeed& expected) {
   // Nodes that share a host have no links of their own to compare, so only the bound on every pair
   // holds. Alone they compete for cores, which can cost a factor of four.
   if (expected.shares_host) return is_of_pairs(metric) ? widest_for_pairs : 1.4;
-  // Three times as long. One such iteration in 20 costs the mean 10%.
+  // The slowest iterations must take three times as long. One such iteration in 20 costs the mean
+  // 10%.
   if (statistic == &TestResult::tails) return 1.1;
   if (statistic == &TestResult::means) return 0.12;
   return node_tests[metric].least_loss;
@@ -45,10 +48,10 @@ struct Band {
   double tolerance;
 };
 
-/// Around the densest half of the values, which neither slow nor lucky ones can move.
+/// The centre and width of the densest half of the values. Slow or lucky ones cannot move it.
 Band densest_half(std::vector<double> values) {
   std::ranges::sort(values);
-  // Of two values it is the faster, or one slow pair of two would pass for noise.
+  // Of two values this takes the faster, or one slow pair out of two would look like noise.
   const auto span = (values.size() - 1) / 2;
   std::size_t best = 0;
   for (std::size_t first = 0; first + span < values.size(); ++first) {
@@ -71,8 +74,8 @@ Band refit(const std::vector<double>& values, Band band, double least) {
   return band;
 }
 
-/// The same width, by how a node alone differs from one test to the next. On shared cores it jumps
-/// between modes, of which the densest half would show only one.
+/// A tolerance from how much a node alone varies from one test to the next. On shared cores it
+/// jumps between speeds, and the densest half would show only one of them.
 double unsteadiness(const std::vector<Sample>& samples) {
   std::unordered_map<int, double> last;
   std::vector<double> steps;
@@ -83,7 +86,7 @@ double unsteadiness(const std::vector<Sample>& samples) {
   return steps.size() < 4 ? 0 : 1.7 * quantile(steps, 0.7);
 }
 
-/// With a node in every test, all of them may be slow because of it.
+/// False when one node is in every test, since all of them may then be slow because of it.
 bool has_independent_tests(const std::vector<Sample>& samples) {
   const auto is_in_all = [&](int node) {
     return std::all_of(samples.begin(), samples.end(), [&](const Sample& sample) {
@@ -126,8 +129,9 @@ std::vector<double> values_of(const std::vector<Sample>& samples) {
   return values;
 }
 
-/// The tests among the nodes that reached `level` in their other tests, if they reached it again.
-/// A test never vouches for itself, so lucky ones are no commoner there than among all.
+/// Checks that `level` is a speed that good nodes repeat. Takes the tests whose nodes reached it in
+/// other tests, and returns their values if most reach it again; otherwise nothing. No test is
+/// picked for its own value, so lucky ones are not favoured.
 std::vector<double> repeats_of(double level, const std::vector<Sample>& samples,
                                std::size_t tested) {
   std::vector<double> values;
@@ -143,7 +147,7 @@ std::vector<double> repeats_of(double level, const std::vector<Sample>& samples,
     nodes.insert(test->first);
     if (test->is_pair()) nodes.insert(test->second);
   }
-  // A few freak nodes must not set the pace, and a rare speed takes more proof.
+  // A few unusually fast nodes must not set the threshold, so a rare speed needs more repeats.
   const bool is_common = 5 * reached >= 2 * samples.size();
   const bool is_proven =
       is_common ? repeated >= 2 : repeated >= 5 && nodes.size() >= 3 && 5 * nodes.size() > tested;
@@ -151,8 +155,9 @@ std::vector<double> repeats_of(double level, const std::vector<Sample>& samples,
   return values;
 }
 
-/// Goes by the nodes that were good in an earlier round, whatever they give later. A round with too
-/// few of them goes by the one beside it.
+/// Finds the rounds in which good nodes were slower than usual, and by what factor. A node counts
+/// as good if its first test was. A round with too few such nodes takes the factor of the round
+/// beside it.
 std::map<int, double> find_dips(const std::vector<Sample>& samples, double centre,
                                 double tolerance) {
   std::unordered_map<int, bool> began_well;
@@ -206,8 +211,8 @@ std::map<int, double> find_ratios_of_rounds(const std::vector<Sample>& samples, 
   return ratios;
 }
 
-/// Starts from the highest speed that repeats, so that slow nodes move neither the centre nor the
-/// tolerance, however many they are and however often they are retested. `witnesses` only help to
+/// The threshold for one metric of one type. It starts from the highest speed that repeats, so slow
+/// nodes move neither the centre nor the tolerance, however many they are. `crossings` only help to
 /// show that a speed repeats.
 Threshold compare_peers(std::vector<Sample> samples, const std::vector<Sample>& crossings,
                         double least) {
@@ -253,8 +258,8 @@ void hold_to(const Threshold& local, Threshold& crossing) {
               .ratios_of_rounds = local.ratios_of_rounds};
 }
 
-/// A baseline judges the type as a whole. Held to each test, it would turn noise into accusations
-/// once all had drifted near its limit.
+/// A baseline is compared with the typical speed of the type, and not with each test. Otherwise
+/// noise would flag nodes once all had drifted close to its limit.
 void apply_expected_speed(Threshold& threshold, double baseline, double floor) {
   if (baseline + floor <= 0) return;
   threshold.is_established = true;
@@ -282,7 +287,8 @@ Thresholds make_thresholds(const Fleet& fleet, const std::vector<TestResult>& te
   for (const auto& test : tests) {
     if (test.verdict != Verdict::passed || test.is_one_way) continue;
     const auto& node = fleet.nodes[test.first];
-    // Their figures go by the fastest iteration, because the others show only the scheduler.
+    // On a shared host only the fastest iteration counts. Means and tails would measure the
+    // scheduler.
     if (fleet.expected_speeds[node.type].shares_host && statistic != &TestResult::medians) continue;
     const bool is_near = !test.is_pair() || node.leaf != none ||
                          std::abs(places[test.first] - places[test.second]) <= reach;

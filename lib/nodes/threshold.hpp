@@ -10,11 +10,11 @@
 namespace hpclaunch::nodes {
 
 struct Threshold {
-  /// 0 when nothing was measured.
+  /// The speed of a good node, in GB/s. 0 when nothing was measured.
   double typical = 0;
   /// A test below `typical` times this is slow.
   double ratio = 1;
-  /// The figures come from enough different nodes to judge speed by, or there is a standard.
+  /// Speed can be judged: enough different nodes were measured, or there is a baseline or a floor.
   bool is_established = false;
   /// The floor, unless good nodes miss it too.
   double floor = 0;
@@ -22,7 +22,7 @@ struct Threshold {
   double missed_minimum = 0;
   /// For the rounds in which good nodes were slower than usual: by what factor.
   std::map<int, double> dips{};
-  /// For the rounds whose own pairs justify a stricter limit than `ratio`: what takes its place.
+  /// By round: a stricter `ratio`, where the pairs of that round agree closely enough.
   std::map<int, double> ratios_of_rounds{};
 
   [[nodiscard]] double limit(int round) const;
@@ -33,7 +33,7 @@ struct Threshold {
 /// By type.
 using Thresholds = std::vector<ByMetric<Threshold>>;
 
-/// `&TestResult::figures`, `&TestResult::means` or `&TestResult::tails`.
+/// `&TestResult::medians`, `&TestResult::means` or `&TestResult::tails`.
 using Statistic = ByMetric<double> TestResult::*;
 
 Thresholds make_thresholds(const Fleet& fleet, const std::vector<TestResult>& tests,

@@ -14,9 +14,11 @@ namespace hpclaunch::nodes {
 namespace {
 
 constexpr std::chrono::seconds time_between_looks(3);
-/// More than two of round.sh's heartbeats.
+/// How long a job's heartbeat may stop before its nodes are probed: more than two of round.sh's
+/// beats.
 constexpr std::chrono::seconds first_silence(7);
-/// For a job of one node, where no other can show that srun works from the login node.
+/// The same for a job of one node. It is longer, since no other node can show that srun works from
+/// the login node.
 constexpr std::chrono::seconds lone_silence(20);
 
 /// A run keeps its connection busy while it waits, so other work goes between its commands.
@@ -106,7 +108,8 @@ void Watch::look() {
 
 void Watch::probe(const std::string& name, RunningJob& job) {
   const auto& nodes = job.progress.nodes;
-  // The first runs the script. One of the others must answer, or the fault may be the login node's.
+  // Probe the first node, which runs the script, and two others. One must answer, or the fault may
+  // be on the login node.
   const std::set sample{nodes.front(), nodes[nodes.size() / 2], nodes.back()};
   const bool stands_alone = nodes.size() == 1 && !job.heartbeat.empty() &&
                             std::chrono::steady_clock::now() > job.heard_at + lone_silence;

@@ -17,7 +17,8 @@ class Watch {
   Watch(const Watch&) = delete;
   Watch& operator=(const Watch&) = delete;
 
-  /// The campaign's cluster. The round's run must be opened on this one, and end before the watch.
+  /// The check's cluster, with the watch hooked into its connection. Open the round's run on this
+  /// one, and destroy that run before the watch.
   [[nodiscard]] const Cluster& cluster() const { return cluster_; }
 
   /// As `Run::wait`. A job that it gave up on is cancelled, and has the file `abandoned` in its
@@ -29,7 +30,7 @@ class Watch {
 
   struct RunningJob {
     Outcome progress{};
-    /// The latest that its script wrote, and when that was first seen.
+    /// The latest heartbeat that its script wrote, and when that was first seen.
     std::string heartbeat{};
     Time heard_at{};
     /// How long a silence leads to a probe. It doubles after each one that finds nothing.

@@ -78,7 +78,7 @@ TEST(CheckNodes, ResumesAfterAKillAndNoticesThatAllGotSlower) {
   EXPECT_EQ(slower.code, 3) << slower;
   EXPECT_THAT(slower.report.at("notes").dump(), HasSubstr("against a baseline of"));
   EXPECT_THAT(rack.check({"--baseline", baseline, "--option", "dtype=f16"}).err,
-              HasSubstr("the baseline has no figures for type"));
+              HasSubstr("the baseline has no metrics for type"));
   EXPECT_EQ(rack.submitted(), resumed.report.at("rounds").size());
 }
 
@@ -237,7 +237,7 @@ TEST(CheckNodes, ADryRunAndBadInputLeaveNoTrace) {
            {{"--job-id", "99"}, "no job 99"},
            {{"--overlap"}, "needs the id"},
            {{"--constraint", "fast"}, "no node is selected"},
-           {{"--floor", "pair_bw=1"}, "there is no figure"},
+           {{"--floor", "pair_bw=1"}, "there is no metric"},
            {{"--inject", "slow:node=n9"}, "aims at nothing"},
            {{"--inject", "melt:link=n1"}, "is wrong"},
            {{"--option", "check=none"}, "leave it out"},

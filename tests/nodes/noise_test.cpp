@@ -1,4 +1,4 @@
-// The search among uneven figures, stalls, unknown switches and known culprits, on simulated
+// The search among uneven speeds, stalls, unknown switches and known culprits, on simulated
 // clusters.
 #include <gmock/gmock.h>
 
@@ -32,7 +32,7 @@ void scale(nodes::TestResult& test, double factor) {
   }
 }
 
-TEST(Noise, ASecondFasterModeAccusesNobody) {
+TEST(Noise, ASecondFasterModeFlagsNobody) {
   for (int seed = 0; seed < 12; ++seed) {
     Simulation cluster(8, seed, seed % 2 == 0 ? 4 : 0);
     cluster.noise = 0.01;
@@ -257,7 +257,7 @@ TEST(Noise, NamesANodeThatDiffersFromItsPeers) {
   EXPECT_THAT(search(4).notes, Contains(HasSubstr("0.0.7 on n[0-3], 0.1.0 on n[4-7]")));
 }
 
-TEST(Noise, TheNoteOnNoiseNamesItsFigure) {
+TEST(Noise, TheNoteOnNoiseNamesItsMetric) {
   auto cluster = quiet_cluster(16);
   cluster.tamper = [&](nodes::TestResult& test) {
     test.medians[nodes::metric_named("node_busbw")] *= 1 + 4 * cluster.uniform();

@@ -140,7 +140,7 @@ TEST(Planner, FindsAThirdOfTheNodesSlowButSparesAMajority) {
   EXPECT_EQ(findings_in(most.search()), "inconclusive n[0-69]");
 }
 
-TEST(Planner, ARoundInWhichAllAreSlowerAccusesNobody) {
+TEST(Planner, ARoundInWhichAllAreSlowerFlagsNobody) {
   auto cluster = quiet_cluster(64);
   cluster.node_faults[9] = {.speed = 0.7, .place = Place::everywhere};
   cluster.play_round(false);

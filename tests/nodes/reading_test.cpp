@@ -294,7 +294,7 @@ class GpuResults : public testing::Test {
     "phases": {"lookup": {"mean_ms": 1.25, "median_ms": 1.25, "p99_ms": 2.5, "rank_ms": [1, 1, 2, 1]}}})");
 };
 
-TEST_F(GpuResults, TheSlowestGpuSetsTheFigureAndIsNamed) {
+TEST_F(GpuResults, TheSlowestGpuSetsTheSpeedAndIsNamed) {
   EXPECT_DOUBLE_EQ(read().medians[nodes::alone_metric], 500);
   EXPECT_THAT(read().suspect_gpus, ElementsAre(Pair("a1", "GPU 2 (bus2)")));
 }

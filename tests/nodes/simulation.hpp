@@ -58,7 +58,7 @@ class Simulation {
   double uniform() { return static_cast<double>(random_() >> 11) * 0x1p-53; }
   int below(std::size_t bound) { return static_cast<int>(random_() % bound); }
 
-  /// A figure whose true value is `speed`.
+  /// A measured value whose true value is `speed`.
   double measure(double speed) {
     return speed * scatter(noise) * (uniform() < outliers ? 0.5 + 0.4 * uniform() : 1);
   }
@@ -135,11 +135,11 @@ class Simulation {
   std::vector<Fault> switch_faults;
   std::vector<bool> available;
   std::function<double(int node)> speed_of = [](int /*node*/) { return 100; };
-  /// The standard deviation of a figure, and the share of figures that lose 10% to 50% by chance.
+  /// The standard deviation of a value, and the share of values that lose 10% to 50% by chance.
   double noise = 0.03;
   double outliers = 0.02;
   /// As on the sandbox's network: the share of pairs whose median falls into a second mode, 35%
-  /// faster, and the share of figures with a stall of 1 to 20 iterations by chance.
+  /// faster, and the share of values with a stall of 1 to 20 iterations by chance.
   double fast_mode = 0.12;
   double stalls = 0.01;
   std::function<void(nodes::TestResult&)> tamper = [](nodes::TestResult& /*test*/) {};
@@ -153,7 +153,7 @@ class Simulation {
     return std::exp(deviation * radius * std::cos(2 * std::numbers::pi * uniform()));
   }
 
-  /// As from 20 iterations.
+  /// Fills in a metric as a test of 20 iterations would.
   void fill(nodes::TestResult& test, nodes::Metric metric, double speed, double stall) {
     const double usual = measure(speed);
     const bool is_fast = test.is_pair() && uniform() < fast_mode;

@@ -43,7 +43,7 @@ Findings by_planner(Simulation& cluster) {
   return findings;
 }
 
-/// One round of neighbours; both members of a slow pair are accused.
+/// One round of neighbours; both members of a slow pair are flagged.
 Findings by_fixed_pairs(Simulation& cluster) {
   Findings findings{.rounds = 1};
   for (int node = 0; node + 1 < std::ssize(cluster.fleet.nodes); node += 2) {
@@ -167,7 +167,7 @@ struct Score {
     rounds.push_back(findings.rounds);
   }
 
-  /// Found, good nodes accused in 10,000, and the median of the rounds.
+  /// Found, good nodes blamed in 10,000, and the median of the rounds.
   [[nodiscard]] std::string cells() const {
     return fmt::format("{} / {:.2f} / {}",
                        bad > 0 ? fmt::format("{:.1f}%", 100 * found / bad) : "-",
@@ -207,7 +207,7 @@ int main(int argc, char** argv) {
     return 2;
   }
   fmt::print(
-      "Found / good nodes accused in 10,000 / median rounds\n\n"
+      "Found / good nodes blamed in 10,000 / median rounds\n\n"
       "| Faults | Nodes | check-nodes | Fixed pairs | Bisection | Exit 0 | Inconclusive "
       "| Switches found, and wrongly named |\n|---|---|---|---|---|---|---|---|\n");
   for (const auto& scenario : scenarios) {

@@ -28,7 +28,7 @@ std::map<std::string, double> floors_from(const Arguments& arguments) {
     const auto sides = text::split(assignment, '=', 2);
     const auto value = text::parse_number(sides.back());
     if (sides.size() < 2 || !value)
-      throw InputError("--floor takes a figure and GB/s, such as pair_busbw=180");
+      throw InputError("--floor takes a metric and GB/s, such as pair_busbw=180");
     floors[std::string(sides.front())] = *value;
   }
   return floors;
@@ -81,7 +81,8 @@ Arguments with_check_suite(const Arguments& arguments) {
   return with_suite(arguments, as_run_report({}).suite);
 }
 
-/// Takes the place of an earlier report. A file that is also the baseline keeps its figures.
+/// Overwrites an earlier report with one that has only `note`, so that the old one is not taken for
+/// this check's. A file that is also the baseline keeps its metrics.
 NodeReport write_report_without_nodes(const Arguments& arguments, Session& session,
                                       const std::string& note) {
   NodeReport report{.cluster = guess_cluster_name(arguments, session),
@@ -146,9 +147,9 @@ Subcommand check_nodes_command() {
   const OptionGroup judging{
       "Judging",
       {{"baseline", "FILE", "an earlier --json, to notice when all got slower"},
-       {"floor", "FIGURE=GB/s", "the least that is good, such as pair_busbw=180", true},
-       {"ignore-feature", "GLOB", "a feature that says nothing of hardware", true},
-       {"inject", "DRILL", "plant a fault, such as slow:node=n3", true}}};
+       {"floor", "METRIC=GB/s", "the lowest good speed, such as pair_busbw=180", true},
+       {"ignore-feature", "GLOB", "a Slurm feature to ignore when grouping nodes", true},
+       {"inject", "DRILL", "inject a fault, such as slow:node=n3", true}}};
   const OptionGroup running{
       "Run",
       {{"budget", "TIME", "stop within this time, and judge what has finished"},

@@ -108,13 +108,13 @@ std::string closing_line(const NodeReport& report) {
 std::string summary_of(const NodeReport& report, bool colour, bool full) {
   auto page = verdict_entries(report, colour, full);
   for (const auto& type : report.types) {
-    std::vector<std::string> figures;
-    figures.reserve(type.metrics.size());
+    std::vector<std::string> speeds;
+    speeds.reserve(type.metrics.size());
     for (const auto& [name, value] : type.metrics)
-      figures.push_back(fmt::format("{} {}", name, text::rounded(value)));
-    if (!figures.empty())
+      speeds.push_back(fmt::format("{} {}", name, text::rounded(value)));
+    if (!speeds.empty())
       page += entry("typical GB/s",
-                    fmt::format("{} over {} ({})", text::join(figures, ", "),
+                    fmt::format("{} over {} ({})", text::join(speeds, ", "),
                                 type.method.substr(0, type.method.find(',')), type.name));
   }
   for (const auto& note : report.notes) page += entry("note", note);

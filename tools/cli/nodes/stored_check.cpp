@@ -15,7 +15,8 @@
 namespace hpclaunch::cli {
 namespace {
 
-/// The newest of that name. A cluster that is away matters only if no other has the check.
+/// The newest check of that name. An unreachable cluster is an error only if no other has the
+/// check.
 std::optional<FoundCheck> find_check(const std::vector<Cluster>& clusters, const std::string& name,
                                      const std::stop_token& stop) {
   std::optional<FoundCheck> found;
@@ -33,7 +34,8 @@ std::optional<FoundCheck> find_check(const std::vector<Cluster>& clusters, const
   return found;
 }
 
-/// A job that checks its own nodes does not make that check the latest result.
+/// Whether the check is newer than the run. A check that one of the run's own jobs started does not
+/// count.
 bool is_later_than(const StoredNodeCheck& check, Run& run, const std::stop_token& stop) {
   if (check.report.created <= run.report().created) return false;
   if (check.job_id.empty()) return true;
@@ -67,7 +69,8 @@ bool is_under_way(const StoredNodeCheck& check) {
   return !check.is_finished && check.report.nodes.empty();
 }
 
-/// No value when its run is about to be created, or its tests are steps of another job.
+/// The run of the check's open round. No value when it is not created yet, or the tests are steps
+/// of another job.
 std::optional<Run> open_round_of(const FoundCheck& check, const std::stop_token& stop) {
   if (check.stored.open_round.empty()) return std::nullopt;
   try {
