@@ -105,7 +105,7 @@ class Reporter : Symptoms {
 
   /// The node's tests that measured `metric`, without the slow ones that a partner or a switch
   /// explains.
-  [[nodiscard]] std::vector<int> own_tests(const NodeScore& record, Metric metric) const {
+  [[nodiscard]] std::vector<int> own_tests(const NodeScore& record, MetricId metric) const {
     const auto& bad = record.tallies[metric].bad;
     auto own = record.tests;
     std::erase_if(own, [&](int test) {
@@ -192,7 +192,7 @@ class Reporter : Symptoms {
     if (record.good_for(alone_metric) == 0) return "its test alone did not run";
     if (record.good_for(pair_metric) == 0)
       return "passed alone, but had no test with a good partner";
-    const auto is_ranked = [&](Metric metric) {
+    const auto is_ranked = [&](MetricId metric) {
       return record.tallies[metric].good > 0 && threshold(node, metric).is_established;
     };
     if (!is_ranked(alone_metric) || !(is_ranked(pair_metric) || is_ranked(cross_metric))) {
@@ -212,7 +212,7 @@ class Reporter : Symptoms {
 
   /// Whether the doubt about `metric` makes the node inconclusive. One slow test beside a good one
   /// does not, unless other nodes on its switch were slow too.
-  [[nodiscard]] bool is_unsettled(int node, Metric metric) const {
+  [[nodiscard]] bool is_unsettled(int node, MetricId metric) const {
     const auto& record = scores_.records[node];
     if (!record.is_in_doubt(metric)) return false;
     const auto& bad = record.tallies[metric].bad;
@@ -227,7 +227,7 @@ class Reporter : Symptoms {
     });
   }
 
-  [[nodiscard]] std::string unsettled_tests(int node, Metric metric) const {
+  [[nodiscard]] std::string unsettled_tests(int node, MetricId metric) const {
     const auto& tally = scores_.records[node].tallies[metric];
     const auto& last = report_.tests[tally.bad.back()];
     const char* lack = "too few to decide";
@@ -301,7 +301,7 @@ class Reporter : Symptoms {
       if (fleet_.nodes[node].type != type || verdict == NodeVerdict::untested) continue;
       ++tested;
       const auto& record = scores_.records[node];
-      const auto lags_in = [&](Metric metric) {
+      const auto lags_in = [&](MetricId metric) {
         return record.is_in_doubt(metric) && !is_broken(tests_[record.tallies[metric].bad.back()]);
       };
       if (std::any_of(all_metrics.begin(), all_metrics.end(), lags_in)) ++behind;

@@ -25,7 +25,7 @@ std::vector<int> Fleet::places_in_pools() const {
   return places;
 }
 
-Metric main_metric(const Fleet& fleet, const TestTarget& target) {
+MetricId main_metric(const Fleet& fleet, const TestTarget& target) {
   if (!target.is_pair()) return alone_metric;
   return fleet.nodes[target.first].leaf == fleet.nodes[target.second].leaf ? pair_metric
                                                                            : cross_metric;

@@ -38,7 +38,7 @@ struct ExpectedSpeed {
   /// for its cores, and have no links of their own.
   bool shares_host = false;
 
-  [[nodiscard]] bool covers(Metric metric) const { return baseline[metric] + floor[metric] > 0; }
+  [[nodiscard]] bool covers(MetricId metric) const { return baseline[metric] + floor[metric] > 0; }
 };
 
 struct Fleet {
@@ -93,6 +93,6 @@ struct TestResult : TestTarget {
 
 /// The metric that a test of this kind gives on any hardware, and that it counts against if it
 /// breaks.
-Metric main_metric(const Fleet& fleet, const TestTarget& target);
+MetricId main_metric(const Fleet& fleet, const TestTarget& target);
 
 }  // namespace hpclaunch::nodes

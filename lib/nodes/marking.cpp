@@ -27,7 +27,7 @@ Marking::Marking(const Fleet& fleet, const std::vector<TestResult>& tests)
   }
 }
 
-Mark Marking::mark_for(const TestResult& test, Metric metric) const {
+Mark Marking::mark_for(const TestResult& test, MetricId metric) const {
   const int type = type_of(test.first);
   const auto falls_short = [&](double value, const Thresholds& all) {
     return value > 0 && value < all[type][metric].limit(test.round);
@@ -42,7 +42,7 @@ Mark Marking::mark_for(const TestResult& test, Metric metric) const {
           .is_fast = value * own.ratio > own.typical};
 }
 
-bool Marking::was_excused_by_its_release(const TestResult& test, Metric metric) const {
+bool Marking::was_excused_by_its_release(const TestResult& test, MetricId metric) const {
   if (test.means[metric] > 0 || !fleet_.expected_speeds[type_of(test.first)].shares_host)
     return false;
   return std::ranges::none_of(test.members(), [&](int node) {
@@ -55,20 +55,20 @@ bool Marking::is_bad_test(int index) const {
   return is_broken(tests_[index]) || std::ranges::any_of(scores_.marks[index], &Mark::is_bad);
 }
 
-bool Marking::has_flaw(int index, Metric metric, Flaw flaw) const {
+bool Marking::has_flaw(int index, MetricId metric, Flaw flaw) const {
   const auto& mark = scores_.marks[index][metric];
   return is_broken(tests_[index]) ||
          ByFlaw<bool>{mark.is_bad(), mark.is_very_slow, mark.has_stalled, false}[flaw];
 }
 
-int Marking::count_flawed(const std::vector<int>& tests, Metric metric, Flaw flaw) const {
+int Marking::count_flawed(const std::vector<int>& tests, MetricId metric, Flaw flaw) const {
   return static_cast<int>(std::ranges::count_if(tests, [&](int test) {
     return has_flaw(test, tests_[test].is_pair() ? main_metric(fleet_, tests_[test]) : metric,
                     flaw);
   }));
 }
 
-NodeVerdict Marking::verdict_for(const std::vector<int>& proof, Metric metric, int good) const {
+NodeVerdict Marking::verdict_for(const std::vector<int>& proof, MetricId metric, int good) const {
   const int all = static_cast<int>(proof.size());
   if (good > 1 && 4 * good > all) return NodeVerdict::intermittent;
   const int broken = count_flawed(proof, metric, breakage);

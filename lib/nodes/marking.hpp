@@ -23,11 +23,11 @@ class Marking {
 
   [[nodiscard]] int type_of(int node) const { return fleet_.nodes[node].type; }
   [[nodiscard]] bool is_bad_test(int index) const;
-  [[nodiscard]] bool has_flaw(int index, Metric metric, Flaw flaw) const;
-  [[nodiscard]] int count_flawed(const std::vector<int>& tests, Metric metric, Flaw flaw) const;
+  [[nodiscard]] bool has_flaw(int index, MetricId metric, Flaw flaw) const;
+  [[nodiscard]] int count_flawed(const std::vector<int>& tests, MetricId metric, Flaw flaw) const;
   /// The verdict for a node with these bad tests and `good` good ones. A few good ones do not make
   /// a fault intermittent, since luck lets a slow node pass now and then.
-  [[nodiscard]] NodeVerdict verdict_for(const std::vector<int>& proof, Metric metric,
+  [[nodiscard]] NodeVerdict verdict_for(const std::vector<int>& proof, MetricId metric,
                                         int good) const;
 
   const Fleet& fleet_;
@@ -35,11 +35,11 @@ class Marking {
   NodeScores scores_;
 
  private:
-  [[nodiscard]] Mark mark_for(const TestResult& test, Metric metric) const;
+  [[nodiscard]] Mark mark_for(const TestResult& test, MetricId metric) const;
   /// On a shared host, release 0.1.0 allowed each test 10 ms to wait for a CPU, and retested only
   /// slower ones. So one of its tests that was never repeated counts as good. They are known by
   /// having no means.
-  [[nodiscard]] bool was_excused_by_its_release(const TestResult& test, Metric metric) const;
+  [[nodiscard]] bool was_excused_by_its_release(const TestResult& test, MetricId metric) const;
 };
 
 }  // namespace hpclaunch::nodes

@@ -25,12 +25,12 @@ bool Needs::has_no_pair(int node) const {
          own.tallies[cross_metric].bad.empty();
 }
 
-bool Needs::was_slow_in(int node, Metric metric) const {
+bool Needs::was_slow_in(int node, MetricId metric) const {
   return std::ranges::any_of(record(node).tallies[metric].bad,
                              [&](int test) { return !is_broken(tests_[test]); });
 }
 
-bool Needs::is_stuck(int node, Metric metric) const {
+bool Needs::is_stuck(int node, MetricId metric) const {
   const auto& own = record(node).tallies[metric];
   int fruitless = 0;
   for (const int test : own.bad) {
@@ -42,7 +42,7 @@ bool Needs::is_stuck(int node, Metric metric) const {
   return fruitless >= most_fruitless_tests && record(node).is_in_doubt(metric);
 }
 
-bool Needs::lacks(int node, Metric metric, int passes) const {
+bool Needs::lacks(int node, MetricId metric, int passes) const {
   const auto& own = record(node).tallies[metric];
   const bool is_unsettled = !own.was_wrong && record(node).is_in_doubt(metric);
   return !is_stuck(node, metric) &&
@@ -53,8 +53,8 @@ bool Needs::lacks(int node, Metric metric, int passes) const {
 bool Needs::lacks_tests_alone(int node) const {
   const auto& own = record(node);
   const bool is_coarse = std::ranges::any_of(
-      metrics_alone(), [&](Metric metric) { return thresholds(node)[metric].is_coarse(); });
-  const auto lacks_in = [&](Metric metric) {
+      metrics_alone(), [&](MetricId metric) { return thresholds(node)[metric].is_coarse(); });
+  const auto lacks_in = [&](MetricId metric) {
     const int passes = metric == alone_metric ? min_passes_ : 0;
     const auto& bad = own.tallies[metric].bad;
     const bool broke = std::ranges::any_of(bad, [&](int test) { return is_broken(tests_[test]); });
@@ -89,7 +89,7 @@ int Needs::meetings(int node, int other) const {
 }
 
 bool Needs::lacks_comparison(int node) const {
-  const auto counts = [&](Metric metric) {
+  const auto counts = [&](MetricId metric) {
     return record(node).tallies[metric].good > 0 && thresholds(node)[metric].is_established;
   };
   return !counts(pair_metric) && !counts(cross_metric);

@@ -17,7 +17,7 @@ class Needs {
         const std::vector<int>& pool, int min_passes);
 
   [[nodiscard]] bool has_no_pair(int node) const;
-  [[nodiscard]] bool was_slow_in(int node, Metric metric) const;
+  [[nodiscard]] bool was_slow_in(int node, MetricId metric) const;
   /// Whether the node needs another test alone. With very noisy values, as on shared cores, a fault
   /// that comes and goes looks like luck. The node is then tested only until its good tests
   /// outnumber its bad ones.
@@ -41,9 +41,9 @@ class Needs {
     return scores_.thresholds[scores_.fleet.nodes[node].type];
   }
   /// More tests would settle nothing, because the node has no good partner or no peers.
-  [[nodiscard]] bool is_stuck(int node, Metric metric) const;
+  [[nodiscard]] bool is_stuck(int node, MetricId metric) const;
   /// The node has yet to pass `passes` tests, or to make up for its bad ones.
-  [[nodiscard]] bool lacks(int node, Metric metric, int passes) const;
+  [[nodiscard]] bool lacks(int node, MetricId metric, int passes) const;
 
   const std::vector<TestResult>& tests_;
   const NodeScores& scores_;

@@ -309,7 +309,7 @@ class PoolPlanner : Pairing {
       if (needs_.lacks_tests_alone(node)) {
         targets.push_back({node});
         retests_speed |= std::ranges::any_of(
-            metrics_alone(), [&](Metric metric) { return needs_.was_slow_in(node, metric); });
+            metrics_alone(), [&](MetricId metric) { return needs_.was_slow_in(node, metric); });
       } else if (others.size() < controls && !own.is_in_doubt(alone_metric)) {
         others.push_back(node);
       }

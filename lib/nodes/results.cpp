@@ -78,7 +78,7 @@ class TestReader {
     test().reason = text::shorten(text::one_line(reason), 600);
   }
 
-  void read_step(const std::string& workload, Metric metric) {
+  void read_step(const std::string& workload, MetricId metric) {
     const auto found = files_.steps.find(label_of(fleet_, test()) + "." + workload);
     const auto step = found == files_.steps.end() ? StepFiles{} : found->second;
     const int status = step.status.value_or(0);
@@ -137,7 +137,7 @@ class TestReader {
         text::shorten(text::one_line(its_version), 80);
   }
 
-  void note_paths(const WorkloadResult& result, Metric metric) {
+  void note_paths(const WorkloadResult& result, MetricId metric) {
     for (const auto& [node, fields] : result.paths) {
       for (const auto& [field, label] : node_tests[metric].paths) {
         if (field != nullptr && fields.contains(field))

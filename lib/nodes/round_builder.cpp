@@ -128,7 +128,7 @@ std::string flag_words(const Flags& flags) {
 
 /// The call of round.sh's `check_step` that runs `workload` for the test of `metric`. It adds the
 /// flags that change no value, and so are no part of the settings.
-std::string step_call(const TestSettings& settings, Metric metric, const std::string& workload) {
+std::string step_call(const TestSettings& settings, MetricId metric, const std::string& workload) {
   auto flags = settings.flags.at(node_tests[metric].workload);
   // Where nodes share a host there is no link to watch.
   if (is_of_pairs(metric) && !settings.takes_fastest_iteration)
@@ -209,7 +209,7 @@ std::string TestSettings::describe() const {
   return words;
 }
 
-bool TestSettings::measures_alike(const std::string& description, Metric metric) const {
+bool TestSettings::measures_alike(const std::string& description, MetricId metric) const {
   // An earlier release's description ends before the workloads that were added since.
   const auto matches = [&](const TestSettings& settings) {
     return (settings.describe() + ";").starts_with(description + ";");

@@ -35,7 +35,7 @@ struct TestSettings {
   /// not change.
   [[nodiscard]] std::string describe() const;
   /// Whether a baseline with that description measured `metric` in the same way.
-  [[nodiscard]] bool measures_alike(const std::string& description, Metric metric) const;
+  [[nodiscard]] bool measures_alike(const std::string& description, MetricId metric) const;
 };
 
 /// The tests of one job, all in one pool. Pairs that share a node run one after another.

@@ -19,7 +19,7 @@ namespace {
 constexpr double odds_to_take_blame = 1.5;
 
 /// The metric under which the rate of bad luck is counted. All pairs share one rate.
-Metric kind_of(Metric metric) { return is_of_pairs(metric) ? pair_metric : metric; }
+MetricId kind_of(MetricId metric) { return is_of_pairs(metric) ? pair_metric : metric; }
 
 class Scorer : Marking {
  public:
@@ -41,7 +41,7 @@ class Scorer : Marking {
 
  private:
   /// Whether the test counts for or against its nodes on this metric.
-  [[nodiscard]] bool speaks_of(int index, Metric metric) const {
+  [[nodiscard]] bool speaks_of(int index, MetricId metric) const {
     const auto& test = tests_[index];
     if (test.is_one_way || is_explained_[index]) return false;
     if (is_broken(test)) return metric == main_metric(fleet_, test);
@@ -205,7 +205,7 @@ class Scorer : Marking {
   }
 
   /// The rate of this flaw by chance, without the node's own tests.
-  [[nodiscard]] Luck luck_of(int node, Metric metric, Flaw flaw) const {
+  [[nodiscard]] Luck luck_of(int node, MetricId metric, Flaw flaw) const {
     auto others = luck_[type_of(node)][kind_of(metric)][flaw];
     for (const int index : scores_.records[node].tests) {
       const auto its = kind_of(metric) == pair_metric ? main_metric(fleet_, tests_[index]) : metric;
@@ -216,7 +216,7 @@ class Scorer : Marking {
   }
 
   /// The node's `bad` or `firm` tests of a metric. For `pair_metric` they include the crossings.
-  [[nodiscard]] std::vector<int> bad_tests_for(int node, Metric metric,
+  [[nodiscard]] std::vector<int> bad_tests_for(int node, MetricId metric,
                                                std::vector<int> Tally::*which) const {
     const auto& tallies = scores_.records[node].tallies;
     auto bad = tallies[metric].*which;
@@ -226,7 +226,7 @@ class Scorer : Marking {
   }
 
   /// The odds against the node, for the flaw that luck explains worst.
-  [[nodiscard]] double odds_against(int node, Metric metric, const std::vector<int>& bad) const {
+  [[nodiscard]] double odds_against(int node, MetricId metric, const std::vector<int>& bad) const {
     const int all = scores_.records[node].good_for(metric) + static_cast<int>(bad.size());
     double worst = Luck{}.odds({all, 0});
     for (const auto flaw : all_flaws) {
@@ -384,11 +384,11 @@ class Scorer : Marking {
 
 }  // namespace
 
-int NodeScore::good_for(Metric metric) const {
+int NodeScore::good_for(MetricId metric) const {
   return tallies[metric].good + (metric == pair_metric ? tallies[cross_metric].good : 0);
 }
 
-bool NodeScore::is_in_doubt(Metric metric) const {
+bool NodeScore::is_in_doubt(MetricId metric) const {
   const auto& own = tallies[metric];
   return own.was_wrong || (!own.bad.empty() &&
                            (std::ssize(own.bad) >= good_for(metric) || own.odds > odds_to_suspect));
@@ -396,7 +396,7 @@ bool NodeScore::is_in_doubt(Metric metric) const {
 
 bool NodeScore::is_clear() const {
   return !is_flagged() && good_for(alone_metric) > 0 && good_for(pair_metric) > 0 &&
-         std::ranges::none_of(all_metrics, [&](Metric metric) { return is_in_doubt(metric); });
+         std::ranges::none_of(all_metrics, [&](MetricId metric) { return is_in_doubt(metric); });
 }
 
 NodeScores weigh(const Fleet& fleet, const std::vector<TestResult>& tests) {

@@ -51,14 +51,14 @@ struct NodeScore {
   /// metric.
   std::vector<int> proof{};
   int good_despite_proof = 0;
-  Metric slow_metric = pair_metric;
+  MetricId slow_metric = pair_metric;
 
   [[nodiscard]] bool is_flagged() const { return verdict != NodeVerdict::healthy; }
   /// The number of good tests. A crossing uses the node's own link too, so it also counts for
   /// `pair_metric`.
-  [[nodiscard]] int good_for(Metric metric) const;
+  [[nodiscard]] int good_for(MetricId metric) const;
   /// Its good tests do not outnumber its bad ones, or luck is an unlikely excuse for those.
-  [[nodiscard]] bool is_in_doubt(Metric metric) const;
+  [[nodiscard]] bool is_in_doubt(MetricId metric) const;
   /// In doubt about nothing, and has passed alone and in a pair.
   [[nodiscard]] bool is_clear() const;
 };

@@ -12,7 +12,7 @@ namespace hpclaunch::nodes {
 
 std::string rate(double value) { return text::rounded(value) + " GB/s"; }
 
-const Threshold& Symptoms::threshold(int node, Metric metric) const {
+const Threshold& Symptoms::threshold(int node, MetricId metric) const {
   return scores_.thresholds[fleet_.nodes[node].type][metric];
 }
 
@@ -30,7 +30,7 @@ std::string Symptoms::partners_in(int node, const std::vector<int>& tests) const
   return (alone ? "alone and with " : "with ") + names_of(partners);
 }
 
-double Symptoms::median_of(const std::vector<int>& tests, Metric metric,
+double Symptoms::median_of(const std::vector<int>& tests, MetricId metric,
                            Statistic statistic) const {
   std::vector<double> values;
   for (const int test : tests) {
@@ -39,7 +39,7 @@ double Symptoms::median_of(const std::vector<int>& tests, Metric metric,
   return values.empty() ? 0 : quantile(std::move(values), 0.5);
 }
 
-std::string Symptoms::shortfall(int node, Metric metric, double value) const {
+std::string Symptoms::shortfall(int node, MetricId metric, double value) const {
   const auto& own = threshold(node, metric);
   const auto measured = fmt::format("{} {}", name_of(metric), rate(value));
   if (value >= own.typical * own.ratio && own.floor > 0)
@@ -48,7 +48,7 @@ std::string Symptoms::shortfall(int node, Metric metric, double value) const {
                      100 * (1 - value / own.typical), rate(own.typical));
 }
 
-std::string Symptoms::stalls_in(const std::vector<int>& tests, Metric metric) const {
+std::string Symptoms::stalls_in(const std::vector<int>& tests, MetricId metric) const {
   const int type = fleet_.nodes[tests_[tests.front()].first].type;
   const double mean = median_of(tests, metric, &TestResult::means);
   const double tail = median_of(tests, metric, &TestResult::tails);
@@ -63,12 +63,12 @@ std::string Symptoms::stalls_in(const std::vector<int>& tests, Metric metric) co
       name_of(metric), scores_.tail_thresholds[type][metric].typical / tail);
 }
 
-std::string Symptoms::symptom_of(const std::vector<int>& tests, Metric metric) const {
+std::string Symptoms::symptom_of(const std::vector<int>& tests, MetricId metric) const {
   std::vector<int> broken;
   ByMetric<std::vector<int>> slow;
   ByMetric<std::vector<int>> stalled;
   const auto* most = &broken;
-  Metric shown = metric;
+  MetricId shown = metric;
   for (const int index : tests) {
     const auto& test = tests_[index];
     const auto its = test.is_pair() ? main_metric(fleet_, test) : metric;

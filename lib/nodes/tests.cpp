@@ -39,9 +39,9 @@ Speed slowest_rank_speed(const verdict::WorkloadResult& result, const char* phas
   return speed;
 }
 
-const std::vector<Metric>& metrics_alone() {
+const std::vector<MetricId>& metrics_alone() {
   static const auto alone = [] {
-    std::vector<Metric> metrics;
+    std::vector<MetricId> metrics;
     std::ranges::remove_copy_if(all_metrics, std::back_inserter(metrics), is_of_pairs);
     return metrics;
   }();

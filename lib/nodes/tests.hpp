@@ -124,34 +124,34 @@ inline constexpr std::array node_tests{
 inline constexpr const char* one_way_workload = "broadcast";
 
 /// An index into `node_tests`.
-using Metric = int;
+using MetricId = int;
 
 template <class T>
 using ByMetric = std::array<T, node_tests.size()>;
 
 inline constexpr auto all_metrics = [] {
-  ByMetric<Metric> all{};
-  for (Metric metric = 0; metric < std::ssize(all); ++metric) all[metric] = metric;
+  ByMetric<MetricId> all{};
+  for (MetricId metric = 0; metric < std::ssize(all); ++metric) all[metric] = metric;
   return all;
 }();
 
 /// An unknown name does not compile.
-consteval Metric metric_named(std::string_view name) {
-  return *std::ranges::find(all_metrics, name, [](Metric one) { return node_tests[one].metric; });
+consteval MetricId metric_named(std::string_view name) {
+  return *std::ranges::find(all_metrics, name, [](MetricId one) { return node_tests[one].metric; });
 }
 
-constexpr const char* name_of(Metric metric) { return node_tests[metric].metric; }
-constexpr bool is_of_pairs(Metric metric) { return node_tests[metric].span != Span::node; }
+constexpr const char* name_of(MetricId metric) { return node_tests[metric].metric; }
+constexpr bool is_of_pairs(MetricId metric) { return node_tests[metric].span != Span::node; }
 
 /// For each span, a metric that all hardware gives. A test that breaks counts against this one.
-inline constexpr Metric alone_metric = metric_named("lookup_bw");
-inline constexpr Metric pair_metric = metric_named("pair_busbw");
-inline constexpr Metric cross_metric = metric_named("cross_busbw");
+inline constexpr MetricId alone_metric = metric_named("lookup_bw");
+inline constexpr MetricId pair_metric = metric_named("pair_busbw");
+inline constexpr MetricId cross_metric = metric_named("cross_busbw");
 static_assert(std::ranges::count_if(all_metrics, is_of_pairs) == 2,
               "the search takes one metric from each pair");
 
 /// The metrics with `Span::node`, in the table's order.
-const std::vector<Metric>& metrics_alone();
+const std::vector<MetricId>& metrics_alone();
 
 /// Each workload of the table once, in the table's order.
 std::vector<std::string> tested_workloads();

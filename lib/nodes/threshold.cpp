@@ -32,7 +32,7 @@ struct Sample {
 };
 
 /// The smallest loss that counts, however steady the values are.
-double least_tolerance(Statistic statistic, Metric metric, const ExpectedSpeed& expected) {
+double least_tolerance(Statistic statistic, MetricId metric, const ExpectedSpeed& expected) {
   // Nodes that share a host have no links of their own to compare, so only the bound on every pair
   // holds. Alone they compete for cores, which can cost a factor of four.
   if (expected.shares_host) return is_of_pairs(metric) ? widest_for_pairs : 1.4;

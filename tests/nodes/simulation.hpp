@@ -154,7 +154,7 @@ class Simulation {
   }
 
   /// Fills in a metric as a test of 20 iterations would.
-  void fill(nodes::TestResult& test, nodes::Metric metric, double speed, double stall) {
+  void fill(nodes::TestResult& test, nodes::MetricId metric, double speed, double stall) {
     const double usual = measure(speed);
     const bool is_fast = test.is_pair() && uniform() < fast_mode;
     double longest = 1 + 20 * stall / (1 - stall);
