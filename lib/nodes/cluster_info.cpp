@@ -36,43 +36,12 @@ std::vector<std::string> host_names(std::string_view list) {
   }
 }
 
-/// The digits that `text` starts with, as in `8+`.
-int leading_number(std::string_view text) {
-  const auto digits =
-      text.substr(0, std::min<std::size_t>(text.find_first_not_of("0123456789"), 9));
-  return static_cast<int>(text::parse_digits(digits).value_or(0));
-}
-
-/// The GPU entries of `gpu:h100:8(S:0-1),nic:4`, without what is in brackets.
-std::vector<std::string> gpu_entries(std::string_view gres) {
-  std::string plain;
-  int depth = 0;
-  for (const char letter : gres) {
-    depth += letter == '(' ? 1 : 0;
-    if (depth == 0) plain += letter;
-    depth -= letter == ')' ? 1 : 0;
-  }
-  std::vector<std::string> entries;
-  for (const auto entry : text::split(plain, ',')) {
-    if (entry.starts_with("gpu:")) entries.emplace_back(entry);
-  }
-  std::sort(entries.begin(), entries.end());
-  return entries;
-}
-
-int gpu_count(std::string_view gres) {
-  int count = 0;
-  for (const auto& entry : gpu_entries(gres))
-    count += leading_number(std::string_view(entry).substr(entry.rfind(':') + 1));
-  return count;
-}
-
 /// How many CPUs a list such as `0-3,8` names.
 int cpu_count(std::string_view ranges) {
   int count = 0;
   for (const auto range : text::split(ranges, ',')) {
     const auto ends = text::split(range, '-');
-    count += leading_number(ends.back()) - leading_number(ends.front()) + 1;
+    count += slurm::leading_number(ends.back()) - slurm::leading_number(ends.front()) + 1;
   }
   return count;
 }
@@ -115,9 +84,7 @@ ClusterInfo query_cluster(shell::Remote& remote, const Cluster& cluster, const C
     for (const auto& call : calls) program.call(call);
     return remote.run(program, stop);
   };
-  std::vector<std::vector<std::string>> calls{
-      {"ask", "sinfo", "sinfo", "--all", "--Node", "--noheader",
-       "--format=~node|%N|%n|%T|%c|%m|%G|%f|%P|%a|%l|%s|%E"}};
+  std::vector<std::vector<std::string>> calls{slurm::node_list_call()};
   if (query.wants_topology) {
     calls.push_back({"ask", "topology", "scontrol", "show", "topology"});
     calls.push_back({"ask", "version", "sinfo", "--version"});
@@ -162,60 +129,6 @@ std::optional<int> read_release(const ClusterInfo& info) {
   return year * 100 + month;
 }
 
-bool SlurmNode::has_vanished() const {
-  return text::contains(state, "*") ||
-         (is_dead() && (reason == "Not responding" || reason == "Node unexpectedly rebooted"));
-}
-
-bool SlurmNode::is_dead() const {
-  return state.starts_with("down") || state.starts_with("fail") || text::contains(state, "*");
-}
-
-bool SlurmNode::is_out_of_service() const { return is_dead() || state.starts_with("drain"); }
-
-std::string SlurmNode::obstacle(bool has_reservation) const {
-  const auto word = state.substr(0, state.find_first_not_of("abcdefghijklmnopqrstuvwxyz_"));
-  const auto suffix = state.substr(word.size());
-  const auto why = reason.empty() ? "" : fmt::format(" ({})", reason);
-  if (text::contains(suffix, "*")) return "not responding" + why;
-  if (word == "allocated" || word == "mixed") return "busy with another job";
-  if (suffix.find_first_of("~%!") != std::string::npos) return "powered down";
-  if (suffix.find_first_of("#@^") != std::string::npos) return "starting, or about to reboot";
-  if (word == "reserved" || word == "maint" || text::contains(suffix, "$"))
-    return has_reservation ? "" : "in a reservation; name it to test there";
-  // A node in the state `completing` is usually just finishing the last round's job.
-  return word == "idle" || word == "completing" || word == "planned" ? "" : word + why;
-}
-
-std::vector<SlurmNode> read_nodes(const ClusterInfo& info) {
-  std::vector<SlurmNode> nodes;
-  std::map<std::string_view, std::size_t> places;
-  for (const auto& row : marked_rows(info.nodes, "~node|", 12)) {
-    const auto [place, is_new] = places.try_emplace(row[0], nodes.size());
-    if (is_new) {
-      nodes.push_back({.name = std::string(row[0]),
-                       .host = std::string(row[1]),
-                       .state = text::lower(row[2]),
-                       .reason = std::string(row[11] == "none" ? "" : row[11]),
-                       .cpus = leading_number(row[3]),
-                       .mebibytes = leading_number(row[4]),
-                       .gpus = gpu_count(row[5]),
-                       .gpu_names = text::join(gpu_entries(row[5]), ",")});
-      for (const auto feature : text::split(row[6], ',')) {
-        if (feature != "(null)" && !feature.empty()) nodes.back().features.emplace_back(feature);
-      }
-    }
-    Partition partition{.name = std::string(row[7].substr(0, row[7].find('*'))),
-                        .is_default = row[7].ends_with('*'),
-                        .is_up = row[8] == "up",
-                        .time_limit = text::parse_slurm_duration(row[9])};
-    if (const int most = leading_number(text::split(row[10], '-').back()); most > 0)
-      partition.most_nodes = most;
-    nodes[place->second].partitions.push_back(std::move(partition));
-  }
-  return nodes;
-}
-
 std::vector<SlurmSwitch> read_topology(std::string_view topology) {
   std::vector<SlurmSwitch> switches;
   for (const auto line : text::lines(topology)) {
@@ -248,7 +161,8 @@ std::optional<Allocation> read_job(const ClusterInfo& info) {
   for (const auto line : text::lines(words)) {
     if (!line.starts_with("Nodes=")) continue;
     for (const auto& name : host_names(value_in(line, "Nodes")))
-      job.shares[name] = {cpu_count(value_in(line, "CPU_IDs")), gpu_count(value_in(line, "GRES"))};
+      job.shares[name] = {cpu_count(value_in(line, "CPU_IDs")),
+                          slurm::gpu_count(value_in(line, "GRES"))};
   }
   return job;
 }

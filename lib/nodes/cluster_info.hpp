@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "shell/remote.hpp"
+#include "slurm/nodes.hpp"
 
 namespace hpclaunch::nodes {
 
@@ -37,41 +38,6 @@ struct ClusterQuery {
 /// Throws `LostContact` when Slurm does not answer.
 ClusterInfo query_cluster(shell::Remote& remote, const Cluster& cluster, const ClusterQuery& query,
                           const std::stop_token& stop);
-
-struct Partition {
-  std::string name{};
-  bool is_default = false;
-  bool is_up = true;
-  std::optional<std::chrono::seconds> time_limit{};
-  std::optional<int> most_nodes{};
-};
-
-struct SlurmNode {
-  std::string name{};
-  std::string host{};
-  /// As sinfo gives it, with any suffix.
-  std::string state{};
-  std::string reason{};
-  int cpus = 0;
-  std::int64_t mebibytes = 0;
-  int gpus = 0;
-  /// Such as `gpu:h100:8`.
-  std::string gpu_names{};
-  std::vector<std::string> features{};
-  std::vector<Partition> partitions{};
-
-  /// Down, failed or not responding.
-  [[nodiscard]] bool is_dead() const;
-  /// Dead because it stopped answering or rebooted, and not by someone's order.
-  [[nodiscard]] bool has_vanished() const;
-  /// Dead, drained or draining.
-  [[nodiscard]] bool is_out_of_service() const;
-  /// Why a new job could not have it now; empty when it could.
-  [[nodiscard]] std::string obstacle(bool has_reservation) const;
-};
-
-/// In Slurm's order.
-std::vector<SlurmNode> read_nodes(const ClusterInfo& info);
 
 struct SlurmSwitch {
   std::string name{};

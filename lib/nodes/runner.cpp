@@ -252,7 +252,7 @@ class RoundRunner {
       for (const int node : test.members()) in_round.insert(fleet_.nodes[node].name);
     }
     std::set<std::string> dead;
-    for (const auto& node : read_nodes(info)) {
+    for (const auto& node : slurm::list_nodes(info.nodes)) {
       if (!in_round.contains(node.name)) continue;
       if (node.is_dead()) dead.insert(node.name);
       // In an allocation, a node that is draining may have been so before the round.

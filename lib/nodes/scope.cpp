@@ -98,7 +98,7 @@ class Selector {
       : info_(info),
         options_(options),
         defaults_(cluster.defaults),
-        all_(read_nodes(info)),
+        all_(slurm::list_nodes(info.nodes)),
         job_(read_job(info).value_or(Allocation{})),
         release_(read_release(info)) {
     for (const auto& node : all_) ++nodes_on_host_[node.host];
@@ -226,8 +226,8 @@ class Selector {
     std::erase_if(chosen_, [&](const auto& name) { return !members.contains(name); });
   }
 
-  [[nodiscard]] Partition partition_for(const SlurmNode& node) const {
-    const auto rank = [&](const Partition& partition) {
+  [[nodiscard]] SlurmPartition partition_for(const SlurmNode& node) const {
+    const auto rank = [&](const SlurmPartition& partition) {
       const bool is_preferred = preferred_.contains(partition.name);
       return std::tuple(is_preferred && !options_.job.partition.empty(), partition.is_up,
                         is_preferred, partition.is_default);
@@ -284,7 +284,7 @@ class Selector {
 
     const auto& constraint = own_or_default(options_.job.constraint, defaults_.constraint);
     const bool has_jobs = scope_.allocation.empty();
-    const auto partition = has_jobs ? partition_for(node) : Partition{};
+    const auto partition = has_jobs ? partition_for(node) : SlurmPartition{};
     const auto& wiring = wiring_of(has_jobs ? partition.name : job_.partition);
     const Pool wanted{type, partition,
                       meets_constraint(node.features, constraint) ? constraint : "",
@@ -335,7 +335,7 @@ Scope make_scope(const ClusterInfo& info, const Cluster& cluster, const NodeChec
 
 std::map<std::string, std::string> find_obstacles(const Scope& scope, const ClusterInfo& info) {
   std::map<std::string, SlurmNode> by_name;
-  for (auto& node : read_nodes(info)) by_name[node.name] = std::move(node);
+  for (auto& node : slurm::list_nodes(info.nodes)) by_name[node.name] = std::move(node);
   const auto job = read_job(info);
   const auto obstacle_for = [&](const Node& node) -> std::string {
     const auto found = by_name.find(node.name);

@@ -20,7 +20,7 @@ struct Hardware {
 
 struct Pool {
   int type = 0;
-  Partition partition{};
+  SlurmPartition partition{};
   /// The job's constraint, if these nodes meet it.
   std::string constraint{};
   /// Under `topology/block`, a job stays within one block unless it asks for segments.

@@ -4,6 +4,7 @@
 #include "base/strings.hpp"
 #include "run/driver.hpp"
 #include "run/test_files.hpp"
+#include "slurm/nodes.hpp"
 #include "store/view.hpp"
 #include "verdict/ending.hpp"
 #include "verdict/junit_reader.hpp"
@@ -61,13 +62,14 @@ std::map<std::size_t, store::StoredOutcome> Driver::judge(const std::vector<std:
   }
   if (asks_for_nodes) {
     slurm::prepare(program, cluster_);
-    slurm::ask_down_nodes(program);
+    program.call(slurm::node_list_call(slurm::troubled_states));
     if (asks_for_prolog) slurm::ask_controller_prolog(program);
   }
   const auto reply = call(program, 45s + std::chrono::seconds(jobs.size() / 20));
   auto outputs = store::RunFolder::read_outputs(reply);
-  const auto down_nodes =
-      asks_for_nodes ? slurm::read_down_nodes(reply) : std::map<std::string, NodeTrouble>{};
+  const auto down_nodes = asks_for_nodes
+                              ? slurm::troubles_of(slurm::list_nodes(reply.get("sinfo").at(2)))
+                              : std::map<std::string, NodeTrouble>{};
 
   std::map<std::size_t, store::StoredOutcome> outcomes;
   for (const auto index : jobs) {

@@ -59,10 +59,10 @@ void announce_failure(const WaitOptions& options, const char* what, const store:
 
 }  // namespace
 
-run::Policy Run::Impl::policy(bool submits, bool cancels) const {
+run::Policy Run::Impl::read_only_policy() const {
   const auto& cluster = driver.cluster();
-  return {.submits = submits,
-          .cancels = cancels,
+  return {.submits = false,
+          .cancels = false,
           .poll_interval = cluster.poll_interval,
           .min_poll_interval = cluster.min_poll_interval,
           .file_delay = cluster.file_delay,
@@ -73,7 +73,7 @@ bool Run::Impl::is_finished() const { return driver.state().open == 0; }
 
 bool Run::Impl::turns_out_finished(const std::stop_token& stop) {
   const auto& state = driver.state();
-  loop(policy(false, false), {.stop = stop}, [&](const run::Actions& actions) {
+  loop(read_only_policy(), {.stop = stop}, [&](const run::Actions& actions) {
     const auto goes_on = [&](const store::JobState& job) {
       return job.row() != nullptr && job.row()->is_active() && job.end() == nullptr;
     };
@@ -177,7 +177,8 @@ bool Run::Impl::cancel(const std::vector<std::size_t>& jobs, const StopOrder& or
   shell::retry_on_disconnect(driver.remote(), time_to_order, options.stop,
                              [&] { driver.stop_jobs(jobs, order); });
 
-  auto cancelling = policy(false, true);
+  auto cancelling = read_only_policy();
+  cancelling.cancels = true;
   cancelling.min_poll_interval = 0s;
   const auto confirmed = [&](const run::Actions& actions) {
     const auto is_over = [&](std::size_t job) {
@@ -191,7 +192,8 @@ bool Run::Impl::cancel(const std::vector<std::size_t>& jobs, const StopOrder& or
 
 void Run::Impl::drive(const WaitOptions& options, bool chains,
                       const std::function<bool(const run::Actions&)>& done) {
-  auto driving = policy(true, true);
+  auto driving = read_only_policy();
+  driving.submits = driving.cancels = true;
   driving.chains = chains;
   driving.fail_fast = options.fail_fast;
   driving.max_pending = options.max_pending;
@@ -307,7 +309,7 @@ Report Run::wait(const WaitOptions& options) {
 
 Report Run::status(const std::stop_token& stop) {
   auto& driver = impl_->driver;
-  auto looking = impl_->policy(false, false);
+  auto looking = impl_->read_only_policy();
   driver.bound(stop);
   impl_->provisional.clear();
   shell::retry_on_disconnect(driver.remote(), shell::brief_timeout, stop, [&] {
@@ -396,7 +398,7 @@ void Run::read_log(const std::string& job, const std::function<void(std::string_
     shell::retry_on_disconnect(driver.remote(), shell::brief_timeout, options.stop, catch_up);
     return;
   }
-  auto following = impl_->policy(false, false);
+  auto following = impl_->read_only_policy();
   following.longest_sleep = 500ms;
   impl_->loop(following, {.stop = options.stop},
               [&](const run::Actions& /*actions*/) { return catch_up(); });

@@ -12,7 +12,8 @@ namespace hpclaunch {
 struct Run::Impl {
   Impl(run::Driver run_driver, bool existed) : driver(std::move(run_driver)), resumed(existed) {}
 
-  [[nodiscard]] run::Policy policy(bool submits, bool cancels) const;
+  /// The cluster's intervals and limits, for a launcher that neither submits nor cancels.
+  [[nodiscard]] run::Policy read_only_policy() const;
   /// Steps until `done` says so, reconnecting as needed. False when stopped or out of time first.
   bool loop(const run::Policy& policy, const WaitOptions& options,
             const std::function<bool(const run::Actions&)>& done,

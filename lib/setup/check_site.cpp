@@ -163,7 +163,7 @@ class Doctor {
       if (partition == nullptr) {
         note("partition", Result::failed,
              name.empty() ? "there is no default partition"
-                          : fmt::format("there is no partition {}", name),
+                          : fmt::format("there is no partition {}, or it has no node", name),
              "set partition under defaults in the cluster file; " + text::suggest(name, names));
         nodes_ = 0;
         return;

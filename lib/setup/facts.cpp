@@ -10,21 +10,10 @@
 #include "base/unicode.hpp"
 #include "slurm/client.hpp"
 #include "slurm/login.hpp"
+#include "slurm/nodes.hpp"
 
 namespace hpclaunch::setup {
 namespace {
-
-/// sinfo's short states, where `*` marks a node that does not answer.
-bool is_usable(std::string_view state) {
-  static const RE2 usable(R"((?:idle|mix|alloc|comp|plnd|block|npc|pow_up|pow_dn)[~#%!@^+-]*)");
-  return RE2::FullMatch(std::string(state), usable);
-}
-
-/// `$` marks a node in a reservation for maintenance.
-bool is_reserved(std::string_view state) {
-  static const RE2 reserved(R"((?:resv|maint)[~#%!@^+$-]*|(?:idle|mix|alloc|comp|plnd)\$)");
-  return RE2::FullMatch(std::string(state), reserved);
-}
 
 /// From `scontrol --oneliner show reservation`.
 std::vector<Reservation> reservations_in(std::string_view output) {
@@ -44,34 +33,22 @@ std::vector<Reservation> reservations_in(std::string_view output) {
   return reservations;
 }
 
-/// From generic resources such as `gpu:a100:4(S:0-1),nic:2`.
-int gpus_in(std::string_view resources) {
-  static const RE2 gpus(R"((?:^|,)gpu(?::[^:,(]+)?:(\d{1,5}))");
-  re2::StringPiece rest(resources.data(), resources.size());
-  int total = 0;
-  for (int count = 0; RE2::FindAndConsume(&rest, gpus, &count);) total += count;
-  return total;
-}
-
-std::vector<Partition> partitions_in(std::string_view output) {
+/// The default partition comes first.
+std::vector<Partition> partitions_of(const std::vector<SlurmNode>& nodes) {
   std::vector<Partition> partitions;
-  for (const auto line : text::lines(output)) {
-    const auto fields = text::split(line, '|');
-    if (fields.size() != 7 || !fields[0].ends_with('<')) continue;
-    const bool is_default = fields[1].ends_with('*');
-    const auto name = text::one_line(fields[1].substr(0, fields[1].size() - (is_default ? 1 : 0)));
-    auto partition = std::find_if(partitions.begin(), partitions.end(),
-                                  [&](const Partition& other) { return other.name == name; });
-    if (partition == partitions.end()) {
-      partition =
-          partitions.insert(is_default ? partitions.begin() : partitions.end(),
-                            {name, is_default, fields[2] == "up", text::one_line(fields[3])});
+  for (const auto& node : nodes) {
+    for (const auto& listed : node.partitions) {
+      auto partition = std::ranges::find(partitions, listed.name, &Partition::name);
+      if (partition == partitions.end()) {
+        partition = partitions.insert(
+            listed.is_default ? partitions.begin() : partitions.end(),
+            {listed.name, listed.is_default, listed.is_up, listed.time_limit_text});
+      }
+      ++partition->nodes;
+      if (node.is_usable()) ++partition->usable_nodes;
+      if (node.is_reserved()) ++partition->reserved_nodes;
+      partition->gpus = std::max(partition->gpus, node.gpus);
     }
-    const auto nodes = static_cast<int>(text::parse_digits(fields[4]).value_or(0));
-    partition->nodes += nodes;
-    if (is_usable(fields[5])) partition->usable_nodes += nodes;
-    if (is_reserved(fields[5])) partition->reserved_nodes += nodes;
-    partition->gpus = std::max(partition->gpus, gpus_in(fields[6]));
   }
   return partitions;
 }
@@ -164,8 +141,7 @@ SetupFacts gather_facts(Workbench& bench) {
   if (survey.default_mpi == "none") survey.default_mpi.clear();
 
   calls = bench.program();
-  calls.call({"ask_briefly", "partitions", "sinfo", "--noheader", "--all",
-              "--format=<|%P|%a|%l|%D|%t|%G"});
+  calls.call(slurm::node_list_call());
   calls.call({"ask_briefly", "reservations", "scontrol", "--oneliner", "show", "reservation"});
   calls.call({"ask_accounts"});
   calls.call({"ask_apptainer_version"});
@@ -182,8 +158,8 @@ SetupFacts gather_facts(Workbench& bench) {
 
   if (const auto accounting = slurm::read_accounting(reply))
     survey.accounting_failure = accounting->failure;
-  if (const auto& listing = reply.get("partitions"); listing.at(1) == "0") {
-    survey.partitions = partitions_in(listing.at(2));
+  if (const auto& listing = reply.get("sinfo"); listing.at(1) == "0") {
+    survey.partitions = partitions_of(slurm::list_nodes(listing.at(2)));
   } else {
     survey.sinfo_failure = text::trim(listing.at(2)).empty()
                                ? "it exited with code " + listing.at(1)

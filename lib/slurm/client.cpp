@@ -193,30 +193,6 @@ std::optional<Listing> read_accounting(const shell::Reply& reply) {
   return listing;
 }
 
-void ask_down_nodes(shell::Program& program) {
-  program.call({"ask", "sinfo", "env", "SLURM_TIME_FORMAT=%s", "sinfo", "--all", "--Node",
-                "--noheader", "--states=down,drain,fail,no_respond",
-                fmt::format("--format={0}%N{0}%T{0}%H{0}%E", separator)});
-}
-
-std::map<std::string, NodeTrouble> read_down_nodes(const shell::Reply& reply) {
-  std::map<std::string, NodeTrouble> nodes;
-  for (const auto& row : rows_of(reply.get("sinfo").at(2), 5)) {
-    const bool is_silent = text::contains(row[2], "*");
-    const bool is_drained = row[2].starts_with("drain");
-    NodeTrouble trouble{row[4], is_silent || !is_drained};
-    const auto since = text::parse_digits(row[3]);
-    if (is_silent && (row[4] == "none" || row[2].starts_with("draining"))) {
-      // Slurm has not yet given up on it, so any reason and time are those of an earlier drain.
-      trouble.reason = "Not responding";
-    } else if (since && *since < std::int64_t{1} << 40) {
-      trouble.since.emplace(*since);
-    }
-    nodes[row[1]] = std::move(trouble);
-  }
-  return nodes;
-}
-
 void ask_controller_prolog(shell::Program& program) {
   program.call({"ask", "config", "scontrol", "show", "config"});
 }

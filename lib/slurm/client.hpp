@@ -37,10 +37,6 @@ void ask_accounting(shell::Program& program, const std::vector<std::string>& ids
 /// No value when the cluster keeps no accounts.
 std::optional<Listing> read_accounting(const shell::Reply& reply);
 
-void ask_down_nodes(shell::Program& program);
-/// Each node that is down, drained, failing or not responding.
-std::map<std::string, NodeTrouble> read_down_nodes(const shell::Reply& reply);
-
 void ask_controller_prolog(shell::Program& program);
 /// Whether the site has a PrologSlurmctld. False when that was not asked, or not answered.
 bool read_controller_prolog(const shell::Reply& reply);

@@ -15,6 +15,7 @@
 #include "plan/gitignore.hpp"
 #include "plan/script/template.hpp"
 #include "slurm/client.hpp"
+#include "slurm/nodes.hpp"
 #include "store/documents.hpp"
 #include "store/line_records.hpp"
 #include "suite/tree.hpp"
@@ -165,10 +166,10 @@ bool fuzz_slurm_reply(const std::string& input) {
   const auto& output = parts[0];
   const std::string status = parts[1].empty() ? "0" : "1";
   std::vector<shell::Record> records;
-  for (const char* kind : {"squeue", "sacct", "sinfo", "pending", "start-time"})
+  for (const char* kind : {"squeue", "sacct", "pending", "start-time"})
     records.push_back({kind, status, output});
   const shell::Reply reply(records);
-  slurm::read_down_nodes(reply);
+  slurm::troubles_of(slurm::list_nodes(output));
   slurm::read_log_lines(shell::Reply({{"slurm-lines", parts[1], parts[2], output}}));
   const verdict::Evidence failed{.started = Started{"7", "n[1-3]"},
                                  .end = End{.exit_code = 1, .failed_srun = 1},

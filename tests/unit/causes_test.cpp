@@ -2,11 +2,13 @@
 #include "verdict/causes.hpp"
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include <set>
 
 #include "hpclaunch/formats.hpp"
 #include "slurm/client.hpp"
+#include "slurm/nodes.hpp"
 #include "store/documents.hpp"
 #include "store/line_records.hpp"
 #include "unit/checks.hpp"
@@ -112,12 +114,55 @@ TEST(Causes, TestsThatFailedAsANodeWasLostAreRunAgain) {
   EXPECT_EQ(blame_for(evidence), "error step-lost-node n2 retry");
 }
 
-TEST(Causes, EachRowFindsItsSampleAndIsInTheManual) {
-  const auto manual = read_file(source_dir() + "/docs/verdicts.md");
+TEST(Causes, TheManualListsEachWithItsOwnerAndWhetherItIsRetried) {
+  const auto page = read_file(source_dir() + "/docs/verdicts.md");
+  const auto from = page.find("\n## Causes");
+  const auto section = page.substr(from, page.find("\n## ", from + 1) - from);
+  std::set<std::string> in_manual;
+  for (const auto line : text::lines(section)) {
+    const auto cells = text::split(line, '|');
+    if (cells.size() < 4 || !cells[0].empty()) continue;
+    // The table of refusals has only two columns, with the ids in the second.
+    const bool is_refusal = cells.size() == 4;
+    const auto owner = is_refusal ? "job" : text::trim(cells[2]);
+    const bool is_retried = cells.size() == 7 && text::trim(cells[4]) == "yes";
+    const auto ids = cells[is_refusal ? 2 : 1];
+    re2::StringPiece rest(ids.data(), ids.size());
+    for (std::string id; RE2::FindAndConsume(&rest, "`([^`]+)`", &id);)
+      in_manual.insert(fmt::format("{} {} {}", id, owner, is_retried));
+  }
+  std::set<std::string> in_table;
+  for (const auto& cause : verdict::all_causes())
+    in_table.insert(fmt::format("{} {} {}", cause.id, to_string(cause.owner), cause.retryable));
+  EXPECT_THAT(in_manual, testing::ContainerEq(in_table));
+}
+
+TEST(Sinfo, IsReadWithOrWithoutTheTimeOfAReason) {
+  const auto nodes = slurm::list_nodes(
+      "Welcome 7|1000~node|n1|h1|drained|8|100|gpu:a:2(S:0,1),gpu:b:1|x,y|p*|up|4:00:00|1-2|bad | "
+      "fan\n"
+      "|1000~node|n1|h1|drained|8|100|(null)|x,y|q|down|infinite|1-infinite|bad | fan\n"
+      "|Unknown~node|n2|h2|mixed*|8|100|(null)|(null)|p*|up|4:00:00|1-2|none\n"
+      // As release 0.1.0 stored it.
+      "~node|n3|h3|idle~|8+|100|gpu:8|(null)|p*|up|4:00:00|1-2|none\n");
+  ASSERT_EQ(nodes.size(), 3);
+  EXPECT_EQ(nodes[0].gpus, 3);
+  EXPECT_EQ(nodes[0].partitions.size(), 2);
+  EXPECT_FALSE(nodes[0].is_usable() || nodes[1].is_usable());
+  EXPECT_TRUE(nodes[2].is_usable() && nodes[2].partitions.at(0).is_default);
+  EXPECT_EQ(nodes[2].cpus, 8);
+  auto troubles = slurm::troubles_of({nodes[0], nodes[1]});
+  EXPECT_EQ(troubles["n1"].reason, "bad | fan");
+  EXPECT_EQ(troubles["n1"].since, 1000s);
+  EXPECT_FALSE(troubles["n1"].is_down);
+  EXPECT_EQ(troubles["n2"].reason, "Not responding");
+  EXPECT_TRUE(troubles["n2"].is_down && !troubles["n2"].since);
+}
+
+TEST(Causes, EachRowFindsItsSample) {
   std::set<std::string_view> ids;
   for (const auto& cause : verdict::all_causes()) {
     EXPECT_TRUE(ids.insert(cause.id).second) << cause.id;
-    EXPECT_THAT(manual, HasSubstr(fmt::format("`{}`", cause.id)));
     EXPECT_FALSE(cause.meaning.empty() || cause.next_step.empty()) << cause.id;
     EXPECT_TRUE(!cause.retryable || verdict::is_clusters(cause.owner)) << cause.id;
     if (cause.source == verdict::Source::records) continue;
