@@ -160,8 +160,10 @@ void CauseFinder::find_lost_nodes() {
 void CauseFinder::find_broken_step() {
   static const RE2 in_line(R"(node (\d+))");
   const auto& lines = signs_["step-lost-node"];
-  std::size_t place = 0;
-  if (lines.empty() || !RE2::PartialMatch(lines.back(), in_line, &place)) return;
+  if (lines.empty()) return;
+  // The guard's line, for a step whose srun wrote nothing to the log, names no node.
+  std::size_t place = ending_.nodes.size();
+  RE2::PartialMatch(lines.back(), in_line, &place);
   // srun kills the step after this line, so a job that then fails by itself has only quoted it.
   const auto& first = ending_.first_failure;
   const auto at = std::ranges::find(ending_.lines, lines.back()) - ending_.lines.begin();

@@ -97,6 +97,17 @@ TEST(Causes, ANodeThatSrunGaveUpOnIsNamedWhereItsPlaceIsCertain) {
   }
 }
 
+TEST(Causes, ANodeLostUnderASilentSrunIsTheClustersFault) {
+  const std::string line =
+      "hpclaunch: step 7.0 lost a node, which never reported the end of its tasks\n";
+  auto script = ended_as("FAILED", 0, line);
+  script.is_script = true;
+  script.end = End{.failed_srun = 1};
+  EXPECT_EQ(blame_for(script), "error step-lost-node  retry");
+  script.log_tail = text::replace_all(line, "7.0", "6.0");
+  EXPECT_EQ(blame_for(script), "failed exit-code ");
+}
+
 TEST(Causes, ALaunchThatTimedOutIsTheClustersThoughSrunExitsWithZero) {
   auto evidence = ended_as("FAILED", 0,
                            "srun: error: timeout waiting for task launch, started 1 of 2 tasks\n"
