@@ -68,7 +68,7 @@ void Driver::read_files() {
     call_and_scan(folder_.program());
 }
 
-void Driver::distrust_files() {
+void Driver::rescan_all_files() {
   for (std::size_t i = 0; i < state_.jobs.size(); ++i) store::mark_for_scan(state_, i);
   scanned_all_at_ = time_now();
 }
@@ -146,7 +146,7 @@ void Driver::await(const Actions& last) {
       may_concern_any = true;
     }
   }
-  if (may_concern_any) distrust_files();
+  if (may_concern_any) rescan_all_files();
   events_ = std::move(events);
   heard_at_ = time_now();
 }
@@ -200,7 +200,7 @@ void Driver::stop_jobs(const std::vector<std::size_t>& jobs, const StopOrder& or
     store::RunFolder::release(program);
   }
   call(program);
-  distrust_files();
+  rescan_all_files();
 }
 
 void Driver::cancel(const std::vector<std::string>& ids) {

@@ -32,7 +32,7 @@ class Driver {
   /// Returns when a job starts or ends, or when it is time to decide again.
   void await(const Actions& last);
   /// Makes the next step read every open job's files.
-  void distrust_files();
+  void rescan_all_files();
   /// Reads the files that may have changed, without asking Slurm.
   void read_files();
   /// The jobs whose report may have changed since the last call.

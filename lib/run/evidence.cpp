@@ -20,13 +20,13 @@ constexpr std::size_t short_log = 4096;
 
 /// Whether the state of its nodes could explain how the job ended.
 bool may_have_lost_a_node(const store::RunState& state, const store::JobState& job) {
-  const auto* word = job.last_word();
+  const auto* slurm_row = job.latest_row();
   const auto* end = job.end();
   if (!job.held_for.empty()) return true;
-  if (!job.ran() && (word == nullptr || word->nodes.empty())) return false;
-  if (word != nullptr && word->state == "CANCELLED") return !state.stop_for(job);
+  if (!job.ran() && (slurm_row == nullptr || slurm_row->nodes.empty())) return false;
+  if (slurm_row != nullptr && slurm_row->state == "CANCELLED") return !state.stop_for(job);
   return end == nullptr || end->exit_code != 0 || end->failed_srun != 0 || end->terminated ||
-         (word != nullptr && word->state != "COMPLETED");
+         (slurm_row != nullptr && slurm_row->state != "COMPLETED");
 }
 
 void examine_test_files(Driver& driver, std::size_t job, const std::stop_token& stop,
@@ -53,12 +53,13 @@ std::map<std::size_t, store::StoredOutcome> Driver::judge(const std::vector<std:
   bool asks_for_prolog = false;
   for (const auto index : jobs) {
     const auto& job = state_.jobs[index];
-    const auto* word = job.last_word();
-    if (job.files.started || word != nullptr)
+    const auto* slurm_row = job.latest_row();
+    if (job.files.started || slurm_row != nullptr)
       folder_.fetch_output(program, attempt_of(index), job.restarts());
     asks_for_nodes = asks_for_nodes || may_have_lost_a_node(state_, job);
-    asks_for_prolog = asks_for_prolog || (!job.ran() && !state_.stop_for(job) && word != nullptr &&
-                                          word->was_cancelled_at_start());
+    asks_for_prolog =
+        asks_for_prolog || (!job.ran() && !state_.stop_for(job) && slurm_row != nullptr &&
+                            slurm_row->was_cancelled_at_start());
   }
   if (asks_for_nodes) {
     slurm::prepare(program, cluster_);

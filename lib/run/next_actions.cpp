@@ -24,7 +24,7 @@ constexpr auto doubt_period = 3s;
 /// A node that will not let go keeps a job COMPLETING for ever.
 constexpr auto longest_completing = 2min;
 constexpr int most_uncertain_submissions = 10;
-constexpr int most_hopeless_refusals = 5;
+constexpr int most_refusals_with_empty_queue = 5;
 constexpr std::size_t largest_batch = 200;
 
 class Decider {
@@ -76,7 +76,7 @@ class Decider {
     }
     const bool fresh = state_.queue.answered_after(job.changed_at);
     if (!fresh || (stop && row != nullptr && row->is_active()))
-      hurry(job.blocked && policy_.cancels ? now_ : job.last_activity_at);
+      ask_soon_after(job.blocked && policy_.cancels ? now_ : job.last_activity_at);
     if (is_in_doubt(job)) {
       ++actions_.in_doubt;
       controller_in_doubt_ =
@@ -84,7 +84,7 @@ class Decider {
     }
 
     if (row != nullptr && row->is_active()) {
-      if (job.end() != nullptr) hurry(job.last_activity_at);
+      if (job.end() != nullptr) ask_soon_after(job.last_activity_at);
       if (!stop && policy_.submits && row->state == "PENDING" && job.unmet_needs == 0)
         decide_pending(index, job, *row);
     } else if (fresh && job.left_at) {
@@ -159,7 +159,7 @@ class Decider {
   }
 
   void decide_over_limit(std::size_t index, const store::JobState& job) {
-    if (policy_.submits && state_.hopeless_refusals >= most_hopeless_refusals) {
+    if (policy_.submits && state_.refusals_with_empty_queue >= most_refusals_with_empty_queue) {
       order_error(index,
                   fmt::format("Slurm's submit limit refuses it although you have no job in the "
                               "queue: {}; check the limits of your account and qos",
@@ -173,7 +173,7 @@ class Decider {
     // It has begun since Slurm was asked.
     if (job.ran() && job.files.restarts >= row.restarts) return;
     if (const auto* obstacle = verdict::obstacle_for(row)) {
-      if (state_.queue.answered_after(job.reason_at + obstacle->patience)) {
+      if (state_.queue.answered_after(job.reason_at + obstacle->must_last)) {
         if (!obstacle->retryable) {
           order_error(index, fmt::format("{}{}; {}", verdict::can_never_start, row.reason,
                                          obstacle->next_step));
@@ -182,7 +182,7 @@ class Decider {
         // A stop order would also stop the next attempt.
         if (policy_.cancels) actions_.cancel.push_back(row.id);
       }
-      hurry(job.reason_at);
+      ask_soon_after(job.reason_at);
     }
     if (policy_.max_pending && row.restarts == 0 && time_pending(index) > *policy_.max_pending) {
       order_error(index, fmt::format("still pending ({}) after {}",
@@ -201,25 +201,26 @@ class Decider {
     if (!cut_short && job.unmet_needs > 0 && !job.ran() && !is_in_doubt(job)) return;
     // Slurm keeps a record, with no node, of some jobs that it refuses.
     const bool was_refused = receipt_is(job, Receipt::Kind::refused) && !job.ran() &&
-                             (job.last_word() == nullptr || job.last_word()->nodes.empty());
+                             (job.latest_row() == nullptr || job.latest_row()->nodes.empty());
     if (cut_short || was_refused) {
       actions_.judge.push_back(index);
       return;
     }
     if (row != nullptr && row->is_completing() && !state_.stop_for(job) &&
         now_ < left_at + longest_completing) {
-      hurry(left_at);
+      ask_soon_after(left_at);
       return;
     }
 
     const bool in_doubt = is_in_doubt(job);
-    const bool patient = now_ < left_at + policy_.file_delay;
-    const auto* word = job.last_word();
-    if (state_.has_accounting && (word == nullptr || !word->has_ended() ||
+    const bool within_file_delay = now_ < left_at + policy_.file_delay;
+    const auto* slurm_row = job.latest_row();
+    if (state_.has_accounting && (slurm_row == nullptr || !slurm_row->has_ended() ||
                                   job.lacks_accounted_steps() || job.lacks_canceller())) {
       const bool tried = state_.accounting.tried_at && *state_.accounting.tried_at > left_at;
       // Accounting may be late, so a job that Slurm is known to have had is waited for.
-      if (!tried || (patient && !(in_doubt && state_.accounting.answered_after(left_at)))) {
+      if (!tried ||
+          (within_file_delay && !(in_doubt && state_.accounting.answered_after(left_at)))) {
         actions_.ask_accounting.push_back(index);
         accounting_since_ = std::max(accounting_since_, left_at);
         if (tried && !in_doubt) wait_for(index, left_at);
@@ -228,7 +229,7 @@ class Decider {
     }
     if (in_doubt) {
       decide_unseen(index, job);
-    } else if (patient && lacks_files(index, job)) {
+    } else if (within_file_delay && lacks_files(index, job)) {
       wait_for(index, left_at);
     } else {
       actions_.judge.push_back(index);
@@ -237,7 +238,7 @@ class Decider {
 
   void decide_unseen(std::size_t index, const store::JobState& job) {
     if (!state_.queue.answered_after(job.changed_at + doubt_period)) {
-      hurry(job.last_activity_at);
+      ask_soon_after(job.last_activity_at);
     } else if (policy_.submits && job.uncertain_submissions >= most_uncertain_submissions) {
       order_error(index, fmt::format("sbatch failed {} times: {}", job.uncertain_submissions,
                                      job.files.receipt.value_or(Receipt{}).message));
@@ -249,9 +250,9 @@ class Decider {
   }
 
   [[nodiscard]] bool lacks_files(std::size_t index, const store::JobState& job) const {
-    const auto* word = job.last_word();
-    const bool ended_by_itself = word == nullptr || !word->has_ended() ||
-                                 word->state == "COMPLETED" || word->state == "FAILED";
+    const auto* slurm_row = job.latest_row();
+    const bool ended_by_itself = slurm_row == nullptr || !slurm_row->has_ended() ||
+                                 slurm_row->state == "COMPLETED" || slurm_row->state == "FAILED";
     if (!ended_by_itself) return false;
     const auto* end = job.end();
     if (end == nullptr || !job.files.started) return true;
@@ -327,16 +328,16 @@ class Decider {
   }
 
   /// Asks soon after `since`, and then at doubling intervals.
-  void hurry(store::Time since) {
-    hurried_since_ = std::max(hurried_since_.value_or(since), since);
+  void ask_soon_after(store::Time since) {
+    news_expected_since_ = std::max(news_expected_since_.value_or(since), since);
   }
 
-  bool is_due(const store::Query& query, std::optional<store::Time> hurried_since) {
+  bool is_due(const store::Query& query, std::optional<store::Time> news_expected_since) {
     if (!query.tried_at) return true;
     store::Time::duration gap = policy_.poll_interval;
-    if (hurried_since)
+    if (news_expected_since)
       gap =
-          std::min(gap, std::max<store::Time::duration>(*query.tried_at - *hurried_since,
+          std::min(gap, std::max<store::Time::duration>(*query.tried_at - *news_expected_since,
                                                         all_have_ended_ ? last_gap : shortest_gap));
     const store::Time due =
         *query.tried_at + std::max<store::Time::duration>(gap, policy_.min_poll_interval);
@@ -345,12 +346,12 @@ class Decider {
   }
 
   void choose_questions() {
-    if (!state_.queue.failure.empty()) hurry(state_.queue.failing_since);
+    if (!state_.queue.failure.empty()) ask_soon_after(state_.queue.failing_since);
     // A long row of submissions is not interrupted by a question after every batch.
     const bool busy = !actions_.submit.empty();
     if (state_.open > 0 && (!busy || state_.queue.tried_at) &&
-        (actions_.in_flight > 0 || actions_.held_back > 0 || hurried_since_)) {
-      actions_.ask_queue = is_due(state_.queue, busy ? std::nullopt : hurried_since_);
+        (actions_.in_flight > 0 || actions_.held_back > 0 || news_expected_since_)) {
+      actions_.ask_queue = is_due(state_.queue, busy ? std::nullopt : news_expected_since_);
     }
     if (!actions_.ask_accounting.empty() && !is_due(state_.accounting, accounting_since_)) {
       actions_.ask_accounting.clear();
@@ -367,7 +368,7 @@ class Decider {
   std::vector<std::size_t> ready_;
   bool controller_in_doubt_ = false;
   bool all_have_ended_ = true;
-  std::optional<store::Time> hurried_since_;
+  std::optional<store::Time> news_expected_since_;
   store::Time accounting_since_{};
 };
 

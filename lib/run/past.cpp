@@ -8,7 +8,7 @@
 namespace hpclaunch {
 namespace {
 
-history::RunRecord current_digest(run::Driver& driver, const std::stop_token& stop) {
+history::RunRecord current_record(run::Driver& driver, const std::stop_token& stop) {
   driver.bound(stop);
   shell::retry_on_disconnect(driver.remote(), shell::brief_timeout, stop,
                              [&] { driver.read_files(); });
@@ -23,15 +23,15 @@ history::Archive archive_of(run::Driver& driver, const std::stop_token& stop) {
 
 History Run::history(const std::stop_token& stop) {
   auto archive = archive_of(impl_->driver, stop);
-  return history::history_until(current_digest(impl_->driver, stop), archive);
+  return history::history_until(current_record(impl_->driver, stop), archive);
 }
 
 std::vector<std::string> Run::accept(const std::vector<std::string>& jobs,
                                      const std::stop_token& stop) {
   for (const auto& job : jobs) static_cast<void>(impl_->index_of(job));
-  const auto digest = current_digest(impl_->driver, stop);
-  const auto acceptance = history::acceptance_of(digest, impl_->driver.folder().plan(), jobs);
-  archive_of(impl_->driver, stop).publish(digest.folder, acceptance);
+  const auto record = current_record(impl_->driver, stop);
+  const auto acceptance = history::acceptance_of(record, impl_->driver.folder().plan(), jobs);
+  archive_of(impl_->driver, stop).publish(record.folder, acceptance);
   std::vector<std::string> accepted;
   accepted.reserve(acceptance.jobs.size());
   for (const auto& job : text::in_natural_order(acceptance.jobs)) accepted.push_back(job.first);

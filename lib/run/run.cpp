@@ -29,8 +29,8 @@ class OwnerCheck {
     if (actions.held_back == 0 || actions.in_flight > 0) moved_at_ = steady_clock::now();
     // A launcher of the owner's, if there is one, submits a job that is ready within this time.
     const auto& cluster = driver_.cluster();
-    const auto patience = std::max(cluster.poll_interval, cluster.min_poll_interval) + 5s;
-    if (!must_act_ && steady_clock::now() < moved_at_ + patience) return;
+    const auto timeout = std::max(cluster.poll_interval, cluster.min_poll_interval) + 5s;
+    if (!must_act_ && steady_clock::now() < moved_at_ + timeout) return;
     throw ClusterError(fmt::format(
         "run {0} belongs to {1}, and only {1} can submit or cancel its jobs; {2}",
         in_quotes(driver_.folder().plan().run), owner,
@@ -148,19 +148,19 @@ bool Run::Impl::loop(const run::Policy& policy, const WaitOptions& options,
       if (!actions.changes_anything() && !actions.ask_queue && actions.ask_accounting.empty())
         driver.await(actions);
     } catch (const shell::RunDirFull& full) {
-      driver.distrust_files();
+      driver.rescan_all_files();
       if (is_over()) break;
       if (limit || is_too_late() || !space.pause(full)) throw;
     } catch (const shell::LostContact& lost) {
-      driver.distrust_files();
+      driver.rescan_all_files();
       if (is_over()) break;
       if (!back_off.is_failing())
         notify(options, fmt::format("lost contact with {}; trying again", lost.what()));
-      auto patience = cluster.reconnect_for;
+      auto timeout = cluster.reconnect_for;
       if (limit)
-        patience = std::min(
-            patience, std::chrono::ceil<std::chrono::milliseconds>(*limit - steady_clock::now()));
-      if (is_too_late() || !back_off.pause(patience, options.stop)) {
+        timeout = std::min(
+            timeout, std::chrono::ceil<std::chrono::milliseconds>(*limit - steady_clock::now()));
+      if (is_too_late() || !back_off.pause(timeout, options.stop)) {
         if (limit) break;
         throw;
       }
@@ -313,7 +313,7 @@ Report Run::status(const std::stop_token& stop) {
   driver.bound(stop);
   impl_->provisional.clear();
   shell::retry_on_disconnect(driver.remote(), shell::brief_timeout, stop, [&] {
-    driver.distrust_files();
+    driver.rescan_all_files();
     auto actions = driver.step(looking);
     if (!actions.ask_queue && !impl_->is_finished()) driver.ask_queue();
     if (!driver.state().queue.failure.empty()) {

@@ -95,14 +95,14 @@ class Doctor {
   }
 
   bool check_slurm() {
-    survey_ = setup::gather_facts(bench_);
+    facts_ = setup::gather_facts(bench_);
     const auto found =
-        survey_.version.empty() ? "a version that it does not tell" : "version " + survey_.version;
-    if (survey_.release > 0 && survey_.release < oldest_slurm) {
+        facts_.version.empty() ? "a version that it does not tell" : "version " + facts_.version;
+    if (facts_.release > 0 && facts_.release < oldest_slurm) {
       note("slurm", Result::failed, found,
            "use Slurm 20.11 or later; login_setup can load another");
-    } else if (!survey_.controller_failure.empty()) {
-      note("slurm", Result::unknown, survey_.controller_failure,
+    } else if (!facts_.controller_failure.empty()) {
+      note("slurm", Result::unknown, facts_.controller_failure,
            "see what `scontrol ping` says there, and tell the administrators");
     } else {
       note("slurm", Result::ok, found + "; the controller answers");
@@ -111,12 +111,12 @@ class Doctor {
   }
 
   void check_accounting() {
-    if (!survey_.accounting_failure) {
+    if (!facts_.accounting_failure) {
       note("accounting", Result::absent, "none; the jobs' own records stand in for it");
-    } else if (survey_.accounting_failure->empty()) {
+    } else if (facts_.accounting_failure->empty()) {
       note("accounting", Result::ok, "sacct answers");
     } else {
-      note("accounting", Result::unknown, *survey_.accounting_failure,
+      note("accounting", Result::unknown, *facts_.accounting_failure,
            "tell the administrators that slurmdbd does not answer");
     }
   }
@@ -127,7 +127,7 @@ class Doctor {
   /// Empty means the default one.
   [[nodiscard]] std::string partitions() const {
     auto names = request_of(user_).value("partition");
-    for (const auto& each : survey_.reservations) {
+    for (const auto& each : facts_.reservations) {
       if (names.empty() && each.name == reservation()) names = each.partition;
     }
     return names;
@@ -137,29 +137,28 @@ class Doctor {
     return fmt::format(
         "nodes are reserved{}; set reservation under defaults in the cluster file if you may use "
         "one, or try again after its end",
-        survey_.reservations.empty() ? "" : " by " + survey_.describe_reservations());
+        facts_.reservations.empty() ? "" : " by " + facts_.describe_reservations());
   }
 
   void check_partition() {
-    if (!survey_.sinfo_failure.empty()) {
+    if (!facts_.sinfo_failure.empty()) {
       // The trial job decides.
       nodes_ = 2;
-      const auto said = "sinfo says: " + survey_.sinfo_failure;
+      const auto said = "sinfo says: " + facts_.sinfo_failure;
       if (text::contains(said, "denied")) return note("partition", Result::skipped, said);
       return note("partition", Result::unknown, said,
                   "try sinfo there, and tell the administrators");
     }
     std::vector<std::string> names;
-    for (const auto& partition : survey_.partitions) names.push_back(partition.name);
-    const bool counts_reserved =
-        !reservation().empty() ||
-        std::any_of(survey_.reservations.begin(), survey_.reservations.end(),
-                    [](const auto& each) { return each.is_magnetic; });
+    for (const auto& partition : facts_.partitions) names.push_back(partition.name);
+    const bool counts_reserved = !reservation().empty() ||
+                                 std::any_of(facts_.reservations.begin(), facts_.reservations.end(),
+                                             [](const auto& each) { return each.is_magnetic; });
     std::vector<std::string> found;
     bool has_reserved = false;
     const auto wanted = partitions();
     for (const auto name : text::split(wanted, ',')) {
-      const auto* partition = survey_.partition(std::string(name));
+      const auto* partition = facts_.partition(std::string(name));
       if (partition == nullptr) {
         note("partition", Result::failed,
              name.empty() ? "there is no default partition"
@@ -191,25 +190,25 @@ class Doctor {
   void check_account() {
     if (nodes_ == 0) return;
     nodes_ = capped(nodes_);
-    const auto trial = bench_.try_jobs(
+    const auto admission = bench_.try_jobs(
         {bench_.command_job("nodes", "true", nodes_), bench_.command_job("nodes", "true", 1)});
     const auto account =
         user_.account.empty() ? "your default account" : "account " + user_.account;
-    if (trial.accepted) {
-      if (trial.accepted != 0) nodes_ = 1;
+    if (admission.accepted) {
+      if (admission.accepted != 0) nodes_ = 1;
       note("account", Result::ok, "Slurm would take a job from " + account);
       return;
     }
-    const auto& refusal = trial.refusals.back();
+    const auto& refusal = admission.refusals.back();
     std::string fix(verdict::fix_for_refusal(refusal));
-    if (text::contains(refusal, "Invalid account") && !survey_.accounts.empty()) {
+    if (text::contains(refusal, "Invalid account") && !facts_.accounts.empty()) {
       fix = "set account under defaults in the cluster file; yours are: " +
-            text::join(survey_.accounts, ", ");
+            text::join(facts_.accounts, ", ");
     } else if (text::contains(refusal, "reservation")) {
       fix = fmt::format("name a reservation that you may use, or none; in force now: {}",
-                        survey_.reservations.empty() ? "none" : survey_.describe_reservations());
+                        facts_.reservations.empty() ? "none" : facts_.describe_reservations());
     } else if (text::contains(refusal, "not available") && reservation().empty() &&
-               !survey_.reservations.empty()) {
+               !facts_.reservations.empty()) {
       fix = fix_for_reserved_nodes();
     }
     note("account", Result::failed,
@@ -222,7 +221,7 @@ class Doctor {
         "PrivateData hides other users' jobs, so pending_jobs counts only yours";
     if (!limits.pending_jobs && !limits.start_delay) {
       note("busy", Result::absent, "no limit; only a choice among clusters needs one");
-    } else if (!limits.pending_jobs || !survey_.shows_only_own_jobs) {
+    } else if (!limits.pending_jobs || !facts_.shows_only_own_jobs) {
       note("busy", Result::ok, "Slurm shows what its limits need");
     } else if (limits.start_delay) {
       note("busy", Result::ok, fmt::format("start_delay decides; {}", hidden));
@@ -282,30 +281,30 @@ class Doctor {
   /// Words on the site's `MpiDefault` when jobs get another kind of plugin; else empty.
   [[nodiscard]] std::string about_mpi_default() const {
     const auto kind = [](const std::string& plugin) { return plugin.substr(0, plugin.find("_v")); };
-    if (survey_.default_mpi.empty() || kind(survey_.default_mpi) == kind(mpi_plugin())) return {};
-    return fmt::format(" (the site's MpiDefault is {})", survey_.default_mpi);
+    if (facts_.default_mpi.empty() || kind(facts_.default_mpi) == kind(mpi_plugin())) return {};
+    return fmt::format(" (the site's MpiDefault is {})", facts_.default_mpi);
   }
 
   void check_mpi() {
     const auto wanted = mpi_plugin();
-    if (survey_.mpi_plugins.contains(wanted))
+    if (facts_.mpi_plugins.contains(wanted))
       return note("mpi", Result::ok, "srun has --mpi=" + wanted + about_mpi_default());
     const bool needed = !cluster_.mpi.empty() || !program_.path.empty();
     note("mpi", needed ? Result::failed : Result::absent, "srun has no --mpi=" + wanted,
          fmt::format("set mpi in the cluster file to the one that the site's MPI uses, of: {}{}",
-                     text::join({survey_.mpi_plugins.begin(), survey_.mpi_plugins.end()}, ", "),
+                     text::join({facts_.mpi_plugins.begin(), facts_.mpi_plugins.end()}, ", "),
                      about_mpi_default()));
   }
 
   void check_containers() {
     if (cluster_.container_runtime.kind == ContainerRuntime::Kind::pyxis) {
-      if (survey_.has_pyxis && survey_.has_container_env)
+      if (facts_.has_pyxis && facts_.has_container_env)
         return note("containers", Result::ok, "srun has pyxis's options");
       const bool needed = user_.container || !cluster_.image_cache.folder.empty();
       return note("containers", needed ? Result::failed : Result::absent,
                   fmt::format("{}; only jobs with a container need it",
-                              survey_.has_pyxis ? "pyxis is older than 0.15" : "srun has no pyxis"),
-                  survey_.programs.contains("apptainer")
+                              facts_.has_pyxis ? "pyxis is older than 0.15" : "srun has no pyxis"),
+                  facts_.programs.contains("apptainer")
                       ? "add container_runtime: apptainer to the cluster file"
                       : "ask for pyxis 0.15 or later, or load apptainer in job_setup and set "
                         "container_runtime: apptainer");
@@ -314,12 +313,12 @@ class Doctor {
     if (runner.starts_with('-'))
       return note("containers", Result::skipped, "it is a part of srun; try --container IMAGE");
     runner_ = runner;
-    if (!survey_.programs.contains(runner)) {
+    if (!facts_.programs.contains(runner)) {
       note("containers", Result::failed, runner + " is not on a job's PATH",
            "load it in job_setup, or correct container_runtime");
     } else if (cluster_.container_runtime.kind == ContainerRuntime::Kind::apptainer &&
-               setup::is_old_apptainer(survey_.apptainer_version)) {
-      note("containers", Result::failed, "jobs find " + survey_.apptainer_version,
+               setup::is_old_apptainer(facts_.apptainer_version)) {
+      note("containers", Result::failed, "jobs find " + facts_.apptainer_version,
            setup::apptainer_fix);
     } else {
       note("containers", Result::ok, "jobs find " + runner);
@@ -372,7 +371,7 @@ class Doctor {
   const Cluster& cluster_;
   /// A workload job as it would be submitted.
   Job user_;
-  setup::SetupFacts survey_;
+  setup::SetupFacts facts_;
   setup::WorkloadProgram program_;
   /// How many nodes a job gets at least: 2 where Slurm allows that, and 0 where none can run.
   int nodes_ = 0;

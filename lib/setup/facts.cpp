@@ -124,21 +124,21 @@ SetupFacts gather_facts(Workbench& bench) {
   calls.call({"ask_briefly", "config", "scontrol", "show", "config"});
   auto reply = bench.run(calls);
 
-  SetupFacts survey;
+  SetupFacts facts;
   int year = 0;
   int month = 0;
   if (RE2::PartialMatch(reply.get("version").at(2), R"((?m)^slurm\S* ((\d\d)\.(\d\d)\S*))",
-                        &survey.version, &year, &month))
-    survey.release = year * 100 + month;
+                        &facts.version, &year, &month))
+    facts.release = year * 100 + month;
   const auto& config = reply.get("config");
   if (config.at(1) != "0") {
-    survey.controller_failure = slurm::read_sbatch_reply(1, config.at(2) + "\n").message;
-    if (config.at(1) == "124") survey.controller_failure = "scontrol got no answer in 30 s";
-    return survey;
+    facts.controller_failure = slurm::read_sbatch_reply(1, config.at(2) + "\n").message;
+    if (config.at(1) == "124") facts.controller_failure = "scontrol got no answer in 30 s";
+    return facts;
   }
-  RE2::PartialMatch(config.at(2), R"((?m)^ClusterName\s*= ([\w.-]+))", &survey.cluster_name);
-  RE2::PartialMatch(config.at(2), R"((?m)^MpiDefault\s*= (?:mpi/)?(\w+))", &survey.default_mpi);
-  if (survey.default_mpi == "none") survey.default_mpi.clear();
+  RE2::PartialMatch(config.at(2), R"((?m)^ClusterName\s*= ([\w.-]+))", &facts.cluster_name);
+  RE2::PartialMatch(config.at(2), R"((?m)^MpiDefault\s*= (?:mpi/)?(\w+))", &facts.default_mpi);
+  if (facts.default_mpi == "none") facts.default_mpi.clear();
 
   calls = bench.program();
   calls.call(slurm::node_list_call());
@@ -157,23 +157,23 @@ SetupFacts gather_facts(Workbench& bench) {
   reply = bench.run(calls);
 
   if (const auto accounting = slurm::read_accounting(reply))
-    survey.accounting_failure = accounting->failure;
+    facts.accounting_failure = accounting->failure;
   if (const auto& listing = reply.get("sinfo"); listing.at(1) == "0") {
-    survey.partitions = partitions_of(slurm::list_nodes(listing.at(2)));
+    facts.partitions = partitions_of(slurm::list_nodes(listing.at(2)));
   } else {
-    survey.sinfo_failure = text::trim(listing.at(2)).empty()
-                               ? "it exited with code " + listing.at(1)
-                               : slurm::read_sbatch_reply(1, listing.at(2)).message;
+    facts.sinfo_failure = text::trim(listing.at(2)).empty()
+                              ? "it exited with code " + listing.at(1)
+                              : slurm::read_sbatch_reply(1, listing.at(2)).message;
   }
-  survey.reservations = reservations_in(reply.get("reservations").at(2));
-  survey.shows_only_own_jobs = slurm::shows_only_own_jobs(reply);
-  survey.apptainer_version = text::one_line(reply.get("apptainer").at(1));
-  survey.has_container_env = text::contains(reply.get("srun").at(2), "--container-env");
-  survey.accounts = accounts_in(reply.get("accounts"));
-  survey.mpi_plugins = mpi_plugins_in(reply.get("mpi").at(2));
-  survey.has_pyxis = text::contains(reply.get("srun").at(2), "--container-image");
-  for (const auto name : text::lines(reply.get("programs").at(1))) survey.programs.emplace(name);
-  return survey;
+  facts.reservations = reservations_in(reply.get("reservations").at(2));
+  facts.shows_only_own_jobs = slurm::shows_only_own_jobs(reply);
+  facts.apptainer_version = text::one_line(reply.get("apptainer").at(1));
+  facts.has_container_env = text::contains(reply.get("srun").at(2), "--container-env");
+  facts.accounts = accounts_in(reply.get("accounts"));
+  facts.mpi_plugins = mpi_plugins_in(reply.get("mpi").at(2));
+  facts.has_pyxis = text::contains(reply.get("srun").at(2), "--container-image");
+  for (const auto name : text::lines(reply.get("programs").at(1))) facts.programs.emplace(name);
+  return facts;
 }
 
 }  // namespace hpclaunch::setup

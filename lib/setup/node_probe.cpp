@@ -116,9 +116,9 @@ class NodeProber {
     for (int most = probe_.most_nodes; most > probe_.least_nodes; most /= 2)
       jobs.push_back(job_on(most));
     jobs.push_back(job_on(probe_.least_nodes));
-    const auto trial = bench_.try_jobs(jobs);
-    if (trial.accepted) return jobs[*trial.accepted];
-    found_.no_answer = trial.refusals.back();
+    const auto admission = bench_.try_jobs(jobs);
+    if (admission.accepted) return jobs[*admission.accepted];
+    found_.no_answer = admission.refusals.back();
     return std::nullopt;
   }
 

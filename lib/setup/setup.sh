@@ -29,7 +29,7 @@ try_scripts() {
   for script; do
     said=$(printf %s "$script" | timeout 30 sbatch --test-only 2>&1 3>&-)
     status=$?
-    reply trial "$status" "$said"
+    reply test-only "$status" "$said"
     ((status != 0)) || break
   done
 }

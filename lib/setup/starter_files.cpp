@@ -35,11 +35,11 @@ class StarterWriter {
                 .qos = cluster.defaults.qos,
                 .reservation = cluster.defaults.reservation},
                stop),
-        survey_(setup::gather_facts(bench_)) {}
+        facts_(setup::gather_facts(bench_)) {}
 
   StarterFiles write() {
-    if (!survey_.controller_failure.empty())
-      throw ClusterError("Slurm's controller does not answer: " + survey_.controller_failure);
+    if (!facts_.controller_failure.empty())
+      throw ClusterError("Slurm's controller does not answer: " + facts_.controller_failure);
     choose_placement();
     choose_workload_dir();
     choose_mpi();
@@ -57,15 +57,15 @@ class StarterWriter {
   /// Some partitions take only jobs with a GPU.
   [[nodiscard]] std::vector<Job> placements(const std::vector<setup::Partition>& candidates,
                                             const std::string& reservation) const {
-    constexpr std::size_t most_trials = 60;
-    auto accounts = survey_.accounts;
+    constexpr std::size_t most_candidates = 60;
+    auto accounts = facts_.accounts;
     accounts.emplace_back();
     if (!given_.defaults.account.empty()) accounts = {given_.defaults.account};
     std::vector<Job> jobs;
     for (const auto& partition : candidates) {
       const int most_gpus = partition.nodes == 0 ? 1 : std::min(partition.gpus, 1);
       for (const auto& account : accounts) {
-        for (int gpus = 0; gpus <= most_gpus && jobs.size() < most_trials; ++gpus) {
+        for (int gpus = 0; gpus <= most_gpus && jobs.size() < most_candidates; ++gpus) {
           auto& job = jobs.emplace_back(bench_.command_job("hello", "true"));
           job.partition = partition.name;
           job.account = account;
@@ -80,11 +80,11 @@ class StarterWriter {
   /// Where sinfo shows nothing, Slurm's default partition stands for all, with an empty name.
   [[nodiscard]] std::vector<setup::Partition> partitions(bool counts_reserved) const {
     const auto& name = given_.defaults.partition;
-    if (!name.empty() || !survey_.sinfo_failure.empty()) {
-      const auto* known = survey_.partition(name);
+    if (!name.empty() || !facts_.sinfo_failure.empty()) {
+      const auto* known = facts_.partition(name);
       return {known != nullptr ? *known : setup::Partition{name}};
     }
-    auto found = survey_.partitions;
+    auto found = facts_.partitions;
     std::erase_if(found, [&](const setup::Partition& each) {
       return !each.is_up || each.usable_nodes + (counts_reserved ? each.reserved_nodes : 0) == 0;
     });
@@ -95,20 +95,20 @@ class StarterWriter {
   void find_place() {
     const auto& named = given_.defaults.reservation;
     std::vector<std::vector<Job>> choices{placements(partitions(!named.empty()), named)};
-    if (named.empty() && !survey_.reservations.empty()) {
-      for (const auto& reservation : survey_.reservations)
+    if (named.empty() && !facts_.reservations.empty()) {
+      for (const auto& reservation : facts_.reservations)
         choices.push_back(placements(partitions(true), reservation.name));
       choices.push_back(placements(partitions(true), ""));
     }
     std::string refusal;
     for (const auto& jobs : choices) {
       if (jobs.empty()) continue;
-      const auto trial = bench_.try_jobs(jobs);
-      if (trial.accepted) {
-        placed_ = jobs[*trial.accepted];
+      const auto admission = bench_.try_jobs(jobs);
+      if (admission.accepted) {
+        placed_ = jobs[*admission.accepted];
         return;
       }
-      if (jobs.front().reservation == named) refusal = trial.refusals.front();
+      if (jobs.front().reservation == named) refusal = admission.refusals.front();
     }
     if (refusal.empty())
       throw ClusterError("no partition has a node that can run a job; see `sinfo -R`");
@@ -116,10 +116,10 @@ class StarterWriter {
         "Slurm would take no job: {}\n{}Name an account and a partition that you may use. It lists "
         "the accounts [{}].",
         refusal,
-        survey_.reservations.empty()
+        facts_.reservations.empty()
             ? ""
-            : fmt::format("Nodes are reserved by {}.\n", survey_.describe_reservations()),
-        text::join(survey_.accounts, ", ")));
+            : fmt::format("Nodes are reserved by {}.\n", facts_.describe_reservations()),
+        text::join(facts_.accounts, ", ")));
   }
 
   void choose_placement() {
@@ -129,11 +129,11 @@ class StarterWriter {
           "jobs can run only in the reservation {}; remove it from the cluster file when it ends",
           placed_.reservation));
     }
-    if (!survey_.sinfo_failure.empty()) {
+    if (!facts_.sinfo_failure.empty()) {
       files_.notes.push_back(fmt::format("partitions and GPUs are not listed, since sinfo says: {}",
-                                         survey_.sinfo_failure));
+                                         facts_.sinfo_failure));
     }
-    if (const auto* partition = survey_.partition(placed_.partition)) {
+    if (const auto* partition = facts_.partition(placed_.partition)) {
       gpus_ = partition->gpus;
       const bool is_inside = !placed_.reservation.empty();
       if (partition->usable_nodes + (is_inside ? partition->reserved_nodes : 0) < 2) return;
@@ -157,16 +157,16 @@ class StarterWriter {
     files_.notes.emplace_back(
         "the cluster has no hpclaunch-workload of this version, so the suite's workloads are off; "
         "after deploy, remove the dots before their names");
-    const auto has = [&](const char* name) { return survey_.programs.contains(name); };
+    const auto has = [&](const char* name) { return facts_.programs.contains(name); };
     if (!has("cmake") || !(has("mpicxx") || has("nvcc")))
       files_.notes.emplace_back("deploy needs cmake, and mpicxx or nvcc; load them in job_setup");
   }
 
   void choose_mpi() {
     // --mpi=list shows what Slurm was built with, and MpiDefault what the site's MPI uses.
-    mpi_ = given_.mpi.empty() ? survey_.default_mpi : given_.mpi;
-    if (!mpi_.empty() || survey_.mpi_plugins.contains("pmix")) return;
-    mpi_ = survey_.mpi_plugins.contains("pmi2") ? "pmi2" : "none";
+    mpi_ = given_.mpi.empty() ? facts_.default_mpi : given_.mpi;
+    if (!mpi_.empty() || facts_.mpi_plugins.contains("pmix")) return;
+    mpi_ = facts_.mpi_plugins.contains("pmi2") ? "pmi2" : "none";
     files_.notes.push_back(fmt::format(
         "srun has no pmix, so mpi is {} and the suite's workloads are off; check that the site's "
         "MPI uses it, and remove the dots before their names",
@@ -174,11 +174,11 @@ class StarterWriter {
   }
 
   [[nodiscard]] std::string connection_part() const {
-    const bool is_named = given_.name != Cluster{}.name || survey_.cluster_name.empty();
+    const bool is_named = given_.name != Cluster{}.name || facts_.cluster_name.empty();
     auto yaml = fmt::format(
         "# Where and how jobs run. The cluster has Slurm {}, {} accounting.\nname: {}\n\n",
-        survey_.version, survey_.accounting_failure ? "with" : "without",
-        field(is_named ? given_.name : survey_.cluster_name));
+        facts_.version, facts_.accounting_failure ? "with" : "without",
+        field(is_named ? given_.name : facts_.cluster_name));
     const auto& ssh = given_.ssh;
     yaml += "# An ssh_config alias, or [user@]host[:port]. Leave it out on a login node.\n";
     yaml += ssh.destination.empty() ? "# ssh: login.example.org\n"
@@ -206,15 +206,15 @@ class StarterWriter {
                 shell_lines("login_setup", given_.login_setup, "module load slurm") +
                 shell_lines("job_setup", given_.job_setup, "module load cuda openmpi");
     yaml += fmt::format("\n# srun's --mpi, of: {}. Workloads get pmix by default.\n{}mpi: {}\n",
-                        text::join({survey_.mpi_plugins.begin(), survey_.mpi_plugins.end()}, ", "),
+                        text::join({facts_.mpi_plugins.begin(), facts_.mpi_plugins.end()}, ", "),
                         mpi_.empty() ? "# " : "", mpi_.empty() ? "pmix" : field(mpi_));
     yaml += fmt::format(
         "\n# With auto, workloads use nccl in jobs with GPUs, and otherwise mpi.\nbackend: {}\n",
         given_.backend == Backend::automatic ? "auto"
         : given_.backend == Backend::mpi     ? "mpi"
                                              : "nccl");
-    if (survey_.has_pyxis) return yaml + "\n# srun has pyxis.\ncontainer_runtime: pyxis\n";
-    if (survey_.programs.contains("apptainer"))
+    if (facts_.has_pyxis) return yaml + "\n# srun has pyxis.\ncontainer_runtime: pyxis\n";
+    if (facts_.programs.contains("apptainer"))
       return yaml +
              "\n# srun has no pyxis, and apptainer is on PATH.\ncontainer_runtime: apptainer\n";
     return yaml +
@@ -224,14 +224,14 @@ class StarterWriter {
 
   [[nodiscard]] std::string defaults_part() const {
     std::string yaml;
-    for (const auto& partition : survey_.partitions)
+    for (const auto& partition : facts_.partitions)
       yaml += fmt::format("  # {}: {}\n", partition.name, partition.describe());
     if (!placed_.partition.empty())
       yaml += fmt::format("  partition: {}\n", field(placed_.partition));
     if (!placed_.reservation.empty())
       yaml += fmt::format("  reservation: {}\n", field(placed_.reservation));
-    if (!survey_.accounts.empty())
-      yaml += fmt::format("  # Your accounts: {}\n", text::join(survey_.accounts, ", "));
+    if (!facts_.accounts.empty())
+      yaml += fmt::format("  # Your accounts: {}\n", text::join(facts_.accounts, ", "));
     if (!placed_.account.empty()) yaml += fmt::format("  account: {}\n", field(placed_.account));
     if (!placed_.qos.empty()) yaml += fmt::format("  qos: {}\n", field(placed_.qos));
     if (placed_.gpus_per_node)
@@ -244,7 +244,7 @@ class StarterWriter {
   }
 
   [[nodiscard]] std::string suite() const {
-    const bool has_plugin = mpi_ == given_.mpi || mpi_ == survey_.default_mpi;
+    const bool has_plugin = mpi_ == given_.mpi || mpi_ == facts_.default_mpi;
     const char* dot = program_.is_usable() && program_.has_backend("mpi") && has_plugin ? "" : ".";
     auto yaml = fmt::format(
         R"(# What to test. A name that starts with a dot is a base and not a job; remove the dot to run it.
@@ -282,7 +282,7 @@ jobs:
 
   const Cluster& given_;
   setup::Workbench bench_;
-  setup::SetupFacts survey_;
+  setup::SetupFacts facts_;
   /// A job that Slurm would take.
   Job placed_;
   int gpus_ = 0;

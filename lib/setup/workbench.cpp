@@ -99,7 +99,7 @@ std::string Workbench::identify() {
 
 void Workbench::clean_up(const shell::Program& program) { remote_.run(program, {}); }
 
-Trial Workbench::try_jobs(const std::vector<Job>& jobs) {
+Admission Workbench::try_jobs(const std::vector<Job>& jobs) {
   std::vector<std::string> words{"try_scripts"};
   // A job that the site's rules refuse is not put to Slurm.
   std::vector<std::string> objections(jobs.size());
@@ -113,20 +113,20 @@ Trial Workbench::try_jobs(const std::vector<Job>& jobs) {
   auto calls = program();
   calls.call(words);
   auto answers = run(calls).records();
-  std::erase_if(answers, [](const shell::Record& record) { return record.front() != "trial"; });
+  std::erase_if(answers, [](const shell::Record& record) { return record.front() != "test-only"; });
 
-  Trial trial;
-  for (std::size_t i = 0, next = 0; i < jobs.size() && !trial.accepted; ++i) {
+  Admission admission;
+  for (std::size_t i = 0, next = 0; i < jobs.size() && !admission.accepted; ++i) {
     if (!objections[i].empty()) {
-      trial.refusals.push_back(objections[i]);
+      admission.refusals.push_back(objections[i]);
     } else if (const auto& answer = answers.at(next++); answer.at(1) == "0") {
-      trial.accepted = i;
+      admission.accepted = i;
     } else {
-      trial.refusals.push_back(
+      admission.refusals.push_back(
           slurm::read_sbatch_reply(std::stoi(answer.at(1)), answer.at(2)).message);
     }
   }
-  return trial;
+  return admission;
 }
 
 Report Workbench::run_jobs(const std::string& purpose, const std::vector<Job>& jobs,

@@ -12,7 +12,7 @@
 namespace hpclaunch::setup {
 
 /// Which of several jobs Slurm would take.
-struct Trial {
+struct Admission {
   /// The first such.
   std::optional<std::size_t> accepted{};
   /// Why it would not take those before it.
@@ -45,7 +45,7 @@ class Workbench {
   /// As `run`, even after a stop.
   void clean_up(const shell::Program& program);
   /// Submits nothing.
-  Trial try_jobs(const std::vector<Job>& jobs);
+  Admission try_jobs(const std::vector<Job>& jobs);
   /// Runs them apart from the user's runs, and leaves files only when one did not pass.
   /// `inspect` is called while the files are still there.
   Report run_jobs(const std::string& purpose, const std::vector<Job>& jobs, WaitOptions options,

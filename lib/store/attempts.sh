@@ -164,19 +164,19 @@ fill_in_batch_ids() {
   done
 }
 
-# settle_wishes SCRIPT: of the `arguments` that are written ?--OPTION, keeps only the first for
+# choose_optional_arguments SCRIPT: of the `arguments` that are written ?--OPTION, keeps only the first for
 # each option with which Slurm could start the job, if any.
-settle_wishes() {
-  local argument granted='' firm=() wishes=()
+choose_optional_arguments() {
+  local argument chosen_option='' required=() optional=()
   for argument in "${arguments[@]}"; do
-    if [[ $argument == '?--'* ]]; then wishes+=("${argument#?}"); else firm+=("$argument"); fi
+    if [[ $argument == '?--'* ]]; then optional+=("${argument#?}"); else required+=("$argument"); fi
   done
-  arguments=("${firm[@]}")
-  for argument in ${wishes[@]+"${wishes[@]}"}; do
-    [[ ${argument%%=*} != "$granted" ]] || continue
+  arguments=("${required[@]}")
+  for argument in ${optional[@]+"${optional[@]}"}; do
+    [[ ${argument%%=*} != "$chosen_option" ]] || continue
     sbatch --test-only "${arguments[@]}" "$argument" "$1" >/dev/null 2>&1 3>&- || continue
     arguments+=("$argument")
-    granted=${argument%%=*}
+    chosen_option=${argument%%=*}
   done
 }
 
@@ -189,7 +189,7 @@ submit() {
   # A site may rewrite the job's name, but squeue also shows the name of its script.
   write_draft "$4" "$3"
   script=$draft
-  settle_wishes "$script"
+  choose_optional_arguments "$script"
   link_draft "$intent_draft" "$folder/intent.$2" || return 0
   # Only the winner of the intent gets here, so these two files need no link to decide.
   [[ -e $folder/job.sub ]] || printf %s "$4" >"$folder/job.sub"

@@ -86,14 +86,14 @@ void apply_files(RunState& state, JobState& job, AttemptFiles files, Time now) {
   if (new_receipt) {
     const auto kind = files.receipt->kind;
     if (kind == Receipt::Kind::uncertain) ++job.uncertain_submissions;
-    if (kind == Receipt::Kind::accepted) state.hopeless_refusals = 0;
+    if (kind == Receipt::Kind::accepted) state.refusals_with_empty_queue = 0;
     // A refusal from before this launcher began says nothing about the queue now.
     if (kind == Receipt::Kind::over_limit &&
         files.intent_time.value_or(state.cluster_time) + std::chrono::minutes(3) >
             state.cluster_time) {
       state.limited_at = now;
       const bool nothing_queued = state.queue.answered_at && state.users_jobs == 0;
-      state.hopeless_refusals = nothing_queued ? state.hopeless_refusals + 1 : 0;
+      state.refusals_with_empty_queue = nothing_queued ? state.refusals_with_empty_queue + 1 : 0;
     }
   }
   job.files = std::move(files);
@@ -115,15 +115,15 @@ const SlurmJob* JobState::row() const {
   return best;
 }
 
-const SlurmJob* JobState::last_word() const {
+const SlurmJob* JobState::latest_row() const {
   const auto* queue_row = row();
   if (!accounted || (queue_row != nullptr && !queue_row->is_completing())) return queue_row;
   return &*accounted;
 }
 
 int JobState::restarts() const {
-  const auto* word = last_word();
-  return std::max({files.restarts, seen_restarts, word != nullptr ? word->restarts : 0});
+  const auto* slurm_row = latest_row();
+  return std::max({files.restarts, seen_restarts, slurm_row != nullptr ? slurm_row->restarts : 0});
 }
 
 const End* JobState::end() const {
@@ -132,7 +132,7 @@ const End* JobState::end() const {
 
 std::string JobState::job_id() const {
   if (files.started && !files.started->job_id.empty()) return files.started->job_id;
-  if (const auto* word = last_word()) return word->id;
+  if (const auto* slurm_row = latest_row()) return slurm_row->id;
   return !seen_id.empty() || !files.receipt ? seen_id : files.receipt->job_id;
 }
 
@@ -150,7 +150,8 @@ bool JobState::lacks_canceller() const {
 
 bool JobState::has_known_end() const {
   if (lacks_accounted_steps()) return false;
-  if (const auto* word = last_word(); word != nullptr && word->has_ended()) return true;
+  if (const auto* slurm_row = latest_row(); slurm_row != nullptr && slurm_row->has_ended())
+    return true;
   if (end() != nullptr) return !end()->terminated;
   return files.started ? files.started->closed
                        : files.receipt && files.receipt->kind != Receipt::Kind::accepted &&

@@ -63,7 +63,7 @@ struct JobState {
   /// The row that decides, if the queue has one.
   [[nodiscard]] const SlurmJob* row() const;
   /// `row`, or accounting's once the queue has none that has ended.
-  [[nodiscard]] const SlurmJob* last_word() const;
+  [[nodiscard]] const SlurmJob* latest_row() const;
   [[nodiscard]] int restarts() const;
   /// Null unless the job's last start recorded its end.
   [[nodiscard]] const End* end() const;
@@ -120,7 +120,7 @@ struct RunState {
   /// When Slurm last refused a job for the submit limit, unless one of ours has ended since.
   std::optional<Time> limited_at{};
   /// Such refusals in a row while the user had nothing in the queue.
-  int hopeless_refusals = 0;
+  int refusals_with_empty_queue = 0;
 
   /// Empty unless the run is another user's. Such a run is only read: its jobs would run, and its
   /// files be written, as the wrong user, and Slurm may hide the owner's jobs.

@@ -80,8 +80,8 @@ std::string export_with_secrets(const std::string& own, const std::vector<Stored
 /// NCCL's threads poll beside each rank's own, and Slurm's default is one CPU for a task. So a GPU
 /// workload that leaves its CPUs to Slurm asks for 4 or else 2 for each task, where the nodes and
 /// the user's limits allow. `submit` in attempts.sh keeps the first of these that Slurm accepts.
-std::vector<std::string> wishes_for_cpus(const StoredJob& job,
-                                         const std::vector<SbatchOption>& options) {
+std::vector<std::string> optional_cpu_arguments(const StoredJob& job,
+                                                const std::vector<SbatchOption>& options) {
   const bool decides_cpus =
       std::any_of(options.begin(), options.end(), [](const SbatchOption& option) {
         return option.is("cpus-per-task", 'c') || option.is("cpus-per-gpu") ||
@@ -169,7 +169,7 @@ std::vector<std::string> RunFolder::sbatch_arguments(const Submission& submissio
                  submission.avoid_if_possible.end());
     arguments.push_back("?--exclude=" + excluded + HostList{nodes}.to_string());
   }
-  for (auto& wish : wishes_for_cpus(job, own)) arguments.push_back(std::move(wish));
+  for (auto& argument : optional_cpu_arguments(job, own)) arguments.push_back(std::move(argument));
   return arguments;
 }
 

@@ -98,23 +98,24 @@ verdict::Evidence evidence_for(const RunState& state, const StoredPlan& plan, st
                              .held_for = job.held_for};
   if (!job.earlier.empty() && !job.earlier.back().outcome.suspect_nodes.empty())
     evidence.earlier = job.earlier.back().outcome;
-  if (const auto* word = job.last_word()) evidence.slurm = *word;
+  if (const auto* slurm_row = job.latest_row()) evidence.slurm = *slurm_row;
   if (evidence.slurm && job.accounted)
     evidence.slurm->cancelled_by_user = job.accounted->cancelled_by_user;
   if (const auto* end = job.end()) evidence.end = *end;
-  if (const auto tracks = plan.tracks.find(plan.jobs[index].name); tracks != plan.tracks.end())
-    evidence.tracks = tracks->second;
-  for (auto& [metric, track] : evidence.tracks) {
-    if (!track.of_branch.empty()) {
-      auto own = std::move(track.of_branch.front());
-      if (own.baseline.value || own.baseline.runs > track.baseline.runs) track = std::move(own);
+  if (const auto states = plan.tracks.find(plan.jobs[index].name); states != plan.tracks.end())
+    evidence.tracks = states->second;
+  for (auto& [metric, baseline] : evidence.tracks) {
+    if (!baseline.of_branch.empty()) {
+      auto own = std::move(baseline.of_branch.front());
+      if (own.baseline.value || own.baseline.runs > baseline.baseline.runs)
+        baseline = std::move(own);
     }
     if (plan.older_jobs.contains(plan.jobs[index].name)) {
       // The main line's first bad run may be of a later commit than this one.
-      track.first_bad_run.clear();
-    } else if (track.first_bad_run.empty()) {
-      track.first_bad_run = plan.run;
-      track.first_bad_commit = plan.commit;
+      baseline.first_bad_run.clear();
+    } else if (baseline.first_bad_run.empty()) {
+      baseline.first_bad_run = plan.run;
+      baseline.first_bad_commit = plan.commit;
     }
   }
   return evidence;

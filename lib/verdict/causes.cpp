@@ -26,9 +26,9 @@ Cause too_large(Cause cause) {
 }
 
 Cause never_starts(std::string_view id, std::string_view signature, std::string_view sample,
-                   std::string_view next_step, std::chrono::seconds patience = Cause{}.patience) {
+                   std::string_view next_step, std::chrono::seconds must_last = Cause{}.must_last) {
   Cause cause{id, Owner::job, "could never start", next_step, Source::pending, signature, sample};
-  cause.patience = patience;
+  cause.must_last = must_last;
   return cause;
 }
 

@@ -37,7 +37,7 @@ struct Cause {
   /// For a refusal: the cluster is too small for the job.
   bool about_size = false;
   /// For a pending reason: how long it must last before it is believed.
-  std::chrono::seconds patience{2};
+  std::chrono::seconds must_last{2};
 };
 
 std::span<const Cause> all_causes();

@@ -23,63 +23,63 @@ bool is_speed(const Criteria& criteria, const std::string& metric) {
   return own != criteria.log.metrics.end() ? own->second.is_speed : metric != "ranks";
 }
 
-std::string describe_regression(const std::string& metric, double figure,
-                                const BaselineState& track, const HistoryLimit& rule) {
-  const double level = track.baseline.value.value_or(0);
-  const double limit = track.baseline.limit.value_or(0);
+std::string describe_regression(const std::string& metric, double value, const BaselineState& state,
+                                const HistoryLimit& rule) {
+  const double level = state.baseline.value.value_or(0);
+  const double limit = state.baseline.limit.value_or(0);
   auto words = fmt::format(
-      "{} is {}, {}{} its baseline of {} (the limit is {})", metric, beside_limit(figure, limit),
-      level == 0 ? "" : fmt::format("{:.1f}% ", std::abs(figure / level - 1) * 100),
-      figure < level ? "below" : "above", text::format_figure(level), beside_limit(limit, figure));
-  if (!track.first_bad_run.empty()) {
-    words += "; first bad run " + track.first_bad_run;
-    if (!track.first_bad_commit.empty())
-      words += ", commit " + text::short_commit(track.first_bad_commit);
+      "{} is {}, {}{} its baseline of {} (the limit is {})", metric, beside_limit(value, limit),
+      level == 0 ? "" : fmt::format("{:.1f}% ", std::abs(value / level - 1) * 100),
+      value < level ? "below" : "above", text::format_figure(level), beside_limit(limit, value));
+  if (!state.first_bad_run.empty()) {
+    words += "; first bad run " + state.first_bad_run;
+    if (!state.first_bad_commit.empty())
+      words += ", commit " + text::short_commit(state.first_bad_commit);
   }
-  if (track.disagreement > 0) {
+  if (state.disagreement > 0) {
     words += fmt::format(
         "; the first runs disagree by {:.0f}%, so accept this run if its figure is the right one",
-        track.disagreement);
+        state.disagreement);
   }
   if (rule.better == HistoryLimit::Better::neither)
     words += "; it is judged both ways until its expect has better: higher or better: lower";
   return words;
 }
 
-std::string describe_short_history(const std::string& metric, double figure,
-                                   const BaselineState& track) {
+std::string describe_short_history(const std::string& metric, double value,
+                                   const BaselineState& state) {
   constexpr double worth_saying = 10;
   auto words = fmt::format("too little history to judge {}: {} of {} passing runs", metric,
-                           track.baseline.runs, fewest_runs_for_baseline);
-  auto figures = track.basis;
-  figures.push_back(figure);
-  const auto [least, most] = std::minmax_element(figures.begin(), figures.end());
-  const double percent = (*most - *least) / std::abs(figures.front()) * 100;
+                           state.baseline.runs, fewest_runs_for_baseline);
+  auto values = state.basis;
+  values.push_back(value);
+  const auto [least, most] = std::minmax_element(values.begin(), values.end());
+  const double percent = (*most - *least) / std::abs(values.front()) * 100;
   if (std::isfinite(percent) && percent >= worth_saying)
     words += fmt::format("; the first runs disagree by {:.0f}%", percent);
   return words;
 }
 
-/// Fills in `Outcome::baselines`, and returns the tracks that apply.
-BaselineStates apply_baselines(const Criteria& criteria, const BaselineStates& tracks,
+/// Fills in `Outcome::baselines`, and returns the states that apply.
+BaselineStates apply_baselines(const Criteria& criteria, const BaselineStates& states,
                                Outcome& outcome, std::vector<std::string>& remarks) {
   BaselineStates applied;
   for (const auto& [metric, limits] : criteria.expect) {
     if (!limits.history || !outcome.metrics.contains(metric)) continue;
-    const auto track = tracks.find(metric);
-    if (outcome.drill || outcome.emulated || track == tracks.end()) {
+    const auto state = states.find(metric);
+    if (outcome.drill || outcome.emulated || state == states.end()) {
       remarks.push_back(metric + " is not held against its baseline");
       continue;
     }
-    auto& past = applied[metric] = track->second;
-    const double figure = outcome.metrics.at(metric);
+    auto& past = applied[metric] = state->second;
+    const double value = outcome.metrics.at(metric);
     auto& limit = past.baseline.limit;
     const double level = past.baseline.value.value_or(0);
-    if (limits.history->better == HistoryLimit::Better::neither && limit && figure > level)
+    if (limits.history->better == HistoryLimit::Better::neither && limit && value > level)
       limit = level + std::abs(level - limit.value_or(0));
     outcome.baselines[metric] = past.baseline;
     if (past.baseline_is_unreadable) continue;
-    if (!limit) remarks.push_back(describe_short_history(metric, figure, past));
+    if (!limit) remarks.push_back(describe_short_history(metric, value, past));
     if (!past.unreadable.empty() &&
         std::find(remarks.begin(), remarks.end(), past.unreadable) == remarks.end())
       remarks.push_back(past.unreadable);
@@ -89,14 +89,14 @@ BaselineStates apply_baselines(const Criteria& criteria, const BaselineStates& t
 
 }  // namespace
 
-void check_expectations(const Criteria& criteria, const BaselineStates& tracks, Outcome& outcome,
+void check_expectations(const Criteria& criteria, const BaselineStates& states, Outcome& outcome,
                         std::vector<std::string>& remarks) {
-  const auto applied = apply_baselines(criteria, tracks, outcome, remarks);
+  const auto applied = apply_baselines(criteria, states, outcome, remarks);
   std::vector<std::string> missed;
   bool only_speeds = true;
   for (const auto& [metric, limits] : criteria.expect) {
     const auto found = outcome.metrics.find(metric);
-    const auto track = applied.find(metric);
+    const auto state = applied.find(metric);
     if (found == outcome.metrics.end()) {
       missed.push_back("the result has no metric " + metric);
     } else if (limits.min && found->second < *limits.min) {
@@ -105,9 +105,9 @@ void check_expectations(const Criteria& criteria, const BaselineStates& tracks, 
     } else if (limits.max && found->second > *limits.max) {
       missed.push_back(fmt::format("{} is {}, above the maximum of {}", metric,
                                    beside_limit(found->second, *limits.max), *limits.max));
-    } else if (limits.history && track != applied.end() &&
-               misses(found->second, track->second.baseline, *limits.history)) {
-      missed.push_back(describe_regression(metric, found->second, track->second, *limits.history));
+    } else if (limits.history && state != applied.end() &&
+               misses(found->second, state->second.baseline, *limits.history)) {
+      missed.push_back(describe_regression(metric, found->second, state->second, *limits.history));
     } else {
       continue;
     }
@@ -129,7 +129,7 @@ void check_expectations(const Criteria& criteria, const BaselineStates& tracks, 
 
 std::set<std::string> missed_metrics(const JobReport& job) {
   std::set<std::string> missed;
-  // Only the reason tells a miss from a figure that a job printed before it crashed.
+  // Only the reason tells a miss from a value that a job printed before it crashed.
   const auto reason = "; " + job.outcome().reason;
   for (const auto& [metric, limits] : job.expect) {
     const auto start = fmt::format("; {} is ", metric);

@@ -11,8 +11,8 @@ namespace hpclaunch::verdict {
 
 /// Turns a passed outcome into `failed` or `slow` when a metric is missing or outside its limits,
 /// and into `error` when its baseline cannot be read.
-/// `tracks` is as in `Evidence`. Says in `remarks` why a baseline could not be applied.
-void check_expectations(const Criteria& criteria, const BaselineStates& tracks, Outcome& outcome,
+/// `states` is as in `Evidence`. Says in `remarks` why a baseline could not be applied.
+void check_expectations(const Criteria& criteria, const BaselineStates& states, Outcome& outcome,
                         std::vector<std::string>& remarks);
 
 /// The metrics that `check_expectations` found outside their limits in the job's last attempt.

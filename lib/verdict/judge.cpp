@@ -60,8 +60,8 @@ class Judge {
   /// The rank that tells of a fault of the network is no nearer to it than any other.
   void name_all_nodes_of_link_fault() {
     if (outcome_.owner != Owner::network || !outcome_.suspect_nodes.empty()) return;
-    static const RE2 witness(R"(^rank \d+ on \S+ (waited|failed) )");
-    RE2::Replace(&outcome_.reason, witness,
+    static const RE2 reporting_rank(R"(^rank \d+ on \S+ (waited|failed) )");
+    RE2::Replace(&outcome_.reason, reporting_rank,
                  fmt::format("the job on {} \\1 ", HostList{outcome_.nodes}.to_string()));
   }
 

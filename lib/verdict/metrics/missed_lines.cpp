@@ -20,7 +20,7 @@ constexpr std::string_view any_field =
     R"(|(?i:nan|inf(?:inity)?|none|null|nil|n/a)\b))";
 
 /// The end of the number whose first digit is at `at`.
-std::size_t end_of_figure(std::string_view line, std::size_t at) {
+std::size_t end_of_number(std::string_view line, std::size_t at) {
   while (true) {
     while (is_digit(char_at(line, at))) ++at;
     const char next = char_at(line, at + 1);
@@ -38,7 +38,7 @@ bool letters_of(std::string_view line, std::string& letters, std::string_view le
   letters.clear();
   for (std::size_t at = 0; at < line.size();) {
     if (!is_letter(line[at])) {
-      at = is_digit(line[at]) ? end_of_figure(line, at) : at + 1;
+      at = is_digit(line[at]) ? end_of_number(line, at) : at + 1;
       continue;
     }
     const auto begin = at;
@@ -71,7 +71,7 @@ bool is_rescaled(std::string_view unit, std::string_view other) {
          (unit.size() == other.size() && text::contains(fmt::format("{0}{0}", unit), other));
 }
 
-bool is_plain_figure(std::string_view field) {
+bool is_plain_number(std::string_view field) {
   return field.find_first_not_of("0123456789.") == std::string_view::npos;
 }
 
@@ -123,7 +123,7 @@ void MissedLines::study_example() {
       at = std::max(value_end, at + 1);
       outline += '\n';
     } else if (is_digit(line[at])) {
-      at = end_of_figure(line.substr(0, at < value_.begin ? value_.begin : line.size()), at);
+      at = end_of_number(line.substr(0, at < value_.begin ? value_.begin : line.size()), at);
       outline += '\r';
     } else if (line[at] == ' ') {
       while (at < end && at != value_.begin && line[at] == ' ') ++at;
@@ -188,7 +188,7 @@ std::optional<MissedLine> MissedLines::with_same_label(std::string_view line) co
     // The regex may pick its lines by a number, such as a step or a rank.
     const bool is_word = !own.empty() && is_letter(own.back());
     const bool may_pick = i != value_field_ && usual[0] != ' ' && !is_word &&
-                          ((is_plain_figure(own) && is_plain_figure(usual)) ||
+                          ((is_plain_number(own) && is_plain_number(usual)) ||
                            text::contains(text::replace_all(regex_.pattern(), "\\", ""), usual));
     other_field_is_word = other_field_is_word || (is_word && i != value_field_);
     mended += may_pick ? own : usual;
@@ -210,7 +210,7 @@ std::optional<MissedLine> MissedLines::with_same_label(std::string_view line) co
     return MissedLine{reading, true};
   // With no label, as in `([0-9.]+) s`, a number on a line of another kind is not the metric.
   if (std::string letters; label_.empty() && !letters_of(line, letters, lead_)) return std::nullopt;
-  if (label_.empty() && lead_.empty() && is_plain_figure(line.substr(place.begin, 1)) &&
+  if (label_.empty() && lead_.empty() && is_plain_number(line.substr(place.begin, 1)) &&
       (place.begin > 0) != (value_.begin > 0))
     return std::nullopt;
   if (is_letter(line[number->begin])) {

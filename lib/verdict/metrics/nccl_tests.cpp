@@ -79,7 +79,7 @@ void NcclTestsReader::read_comment(std::string_view comment) {
   const auto words = words_of_line(comment);
   std::int64_t rank = 0;
   std::string name;
-  std::string figure;
+  std::string number;
   std::string status;
   if (words.size() > 3 && words[1] == "size" && text::contains(comment, "busbw")) {
     columns_.assign(words.begin() + 1, words.end());
@@ -90,14 +90,14 @@ void NcclTestsReader::read_comment(std::string_view comment) {
   } else if (RE2::PartialMatch(line, options, &sweep_.min_bytes, &sweep_.max_bytes, &sweep_.step,
                                &name)) {
     sweep_.multiplies = name == "factor";
-  } else if (RE2::PartialMatch(line, summary, &name, &figure, &status)) {
-    const auto value = text::parse_number(figure);
+  } else if (RE2::PartialMatch(line, summary, &name, &number, &status)) {
+    const auto value = text::parse_number(number);
     if (name.starts_with("Out")) {
       if (value) end_table();
       if (value.value_or(0) != 0 && wrong_.empty())
         wrong_ = "nccl-tests found values out of bounds";
     } else if (!value) {
-      fail(fmt::format("nccl-tests' average bus bandwidth is {}", in_quotes(figure)));
+      fail(fmt::format("nccl-tests' average bus bandwidth is {}", in_quotes(number)));
     } else {
       average_busbw_ = std::min(*value, average_busbw_.value_or(*value));
       if (!status.empty()) fail("nccl-tests' average bus bandwidth is below NCCL_TESTS_MIN_BW");
@@ -157,13 +157,13 @@ bool NcclTestsReader::read_row(std::vector<std::string_view> words) {
   for (std::ptrdiff_t i = 3; i < std::ssize(words); ++i) {
     const auto& column = columns_[i + missing];
     const auto value = text::parse_number(words[i]);
-    const bool is_figure = column == "time" || column == "cputime" || column.ends_with("bw");
+    const bool is_measured = column == "time" || column == "cputime" || column.ends_with("bw");
     if (const auto odd = value ? std::vector<Span>() : find_non_finite_words(words[i]);
-        is_figure && !odd.empty() && odd[0].end - odd[0].begin == words[i].size()) {
+        is_measured && !odd.empty() && odd[0].end - odd[0].begin == words[i].size()) {
       fail(fmt::format("nccl-tests' row for {} bytes has {} for {}, which {}", *bytes,
                        in_quotes(words[i]), column, not_finite));
     }
-    if (!value && (is_figure || (column == "#wrong" && words[i] != "N/A"))) return false;
+    if (!value && (is_measured || (column == "#wrong" && words[i] != "N/A"))) return false;
     if (!value) continue;
     row.emplace(column == "cputime" ? "time" : column, *value);
     if (column == "#wrong" && *value != 0 && wrong_.empty())
@@ -174,8 +174,8 @@ bool NcclTestsReader::read_row(std::vector<std::string_view> words) {
   some_rows_unchecked_ =
       some_rows_unchecked_ || (!row.contains("#wrong") && !row.contains("error"));
   if (*bytes > 0) {
-    auto& kept =
-        sizes_.try_emplace(*bytes, Figures{row["time"], row["algbw"], row["busbw"]}).first->second;
+    auto& kept = sizes_.try_emplace(*bytes, RowValues{row["time"], row["algbw"], row["busbw"]})
+                     .first->second;
     kept = {std::max(kept.time_us, row["time"]), std::min(kept.algbw, row["algbw"]),
             std::min(kept.busbw, row["busbw"])};
   }
@@ -223,12 +223,12 @@ void NcclTestsReader::add_to(LogFindings& findings) const {
   if (some_rows_unchecked_)
     findings.remarks.emplace_back("nccl-tests did not check its results; run it with -c 1");
   auto& metrics = findings.metrics;
-  for (const auto& [bytes, figures] : sizes_) {
-    findings.sizes.push_back({bytes, figures.time_us, figures.algbw, figures.busbw});
+  for (const auto& [bytes, values] : sizes_) {
+    findings.sizes.push_back({bytes, values.time_us, values.algbw, values.busbw});
     const auto suffix = "@" + workload::size_label(bytes);
-    metrics.insert({{"latency_us" + suffix, figures.time_us},
-                    {"algbw" + suffix, figures.algbw},
-                    {"busbw" + suffix, figures.busbw}});
+    metrics.insert({{"latency_us" + suffix, values.time_us},
+                    {"algbw" + suffix, values.algbw},
+                    {"busbw" + suffix, values.busbw}});
   }
   metrics.insert({{"latency_us", sizes_.begin()->second.time_us},
                   {"algbw", sizes_.rbegin()->second.algbw},

@@ -24,7 +24,7 @@ class NcclTestsReader {
   void add_to(LogFindings& findings) const;
 
  private:
-  struct Figures {
+  struct RowValues {
     double time_us;
     double algbw;
     double busbw;
@@ -58,7 +58,7 @@ class NcclTestsReader {
 
   JobSize job_;
   std::vector<std::string> columns_;
-  std::map<std::int64_t, Figures> sizes_;
+  std::map<std::int64_t, RowValues> sizes_;
   std::optional<double> average_busbw_;
   Devices devices_;
   Sweep sweep_;
