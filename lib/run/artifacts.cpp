@@ -66,9 +66,9 @@ class ArtifactCopier {
  private:
   using Sink = store::ArtifactFolder::Sink;
 
-  /// CI systems publish these. So a job with secrets gets the guard's masked copies, and test
-  /// results that the job did not write stay behind. Takes both kinds out of `files`, and returns
-  /// the names of the latter.
+  /// Copies the job's XML files. CI systems publish these, so a job with secrets gets the guard's
+  /// masked copies, and test results that the job did not write are not copied. Removes both kinds
+  /// from `files`, and returns the names of those not copied.
   std::vector<std::string> copy_test_files(std::size_t job,
                                            std::vector<store::ListedArtifact>& files) {
     constexpr std::uint64_t largest_to_inspect = 64 << 20;

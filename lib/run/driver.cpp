@@ -56,7 +56,7 @@ shell::Reply Driver::call_and_scan(shell::Program program, std::chrono::seconds 
   }
   if (!state_.users) store::RunFolder::scan_users(program);
   folder_.scan(program, attempts);
-  // A shared file system may take some milliseconds for each.
+  // Allow 50 ms for each attempt's files, as a shared file system may be slow.
   auto reply = call(program, timeout + std::chrono::seconds(attempts.size() / 20));
   store::apply_scan(state_, folder_.plan(), folder_.read_scan(reply), time_now());
   return reply;
@@ -76,7 +76,7 @@ void Driver::rescan_all_files() {
 Actions Driver::step(Policy policy) {
   const auto began = time_now();
   for (const auto job : late_) store::mark_for_scan(state_, job);
-  // Events are only hints, and another launcher's work leaves none.
+  // Read all files now and then: an event can be missed, and another launcher's actions leave none.
   const bool rescans =
       time_now() >= scanned_all_at_ + std::max<store::Time::duration>(policy.poll_interval, 5s);
   if (rescans) {
@@ -86,7 +86,7 @@ Actions Driver::step(Policy policy) {
   if (rescans) scanned_all_at_ = time_now();
   if (!state_.other_owner().empty()) policy.submits = policy.cancels = false;
   store::block_chains(state_, folder_.plan());
-  // A file is given up on only after a look that began once file_delay had passed.
+  // A missing file counts as lost only if a scan that began after file_delay did not find it.
   const auto now = time_now();
   policy.file_delay += std::chrono::ceil<std::chrono::milliseconds>(now - began);
   auto actions = next_actions(state_, folder_.plan(), policy, now);
@@ -110,7 +110,7 @@ std::optional<std::size_t> Driver::job_of_event(const std::string& event) const 
   return static_cast<std::size_t>(*job);
 }
 
-// Each look lists all events, so those of jobs that are over must not pile up.
+// Every poll lists the whole events folder, so the events of finished jobs are removed.
 void Driver::forget_old_events(shell::Program& program) const {
   if (events_.size() < most_old_events || !state_.other_owner().empty()) return;
   std::vector<std::string> old;
@@ -123,7 +123,7 @@ void Driver::forget_old_events(shell::Program& program) const {
 
 void Driver::await(const Actions& last) {
   const auto wake_at = std::min(last.wake_at, limit_.value_or(store::Time::max()));
-  // When events come in a stream, each look takes in several.
+  // Poll at most every 100 ms, so that one poll takes in a burst of events.
   shell::sleep_for(std::min(wake_at, heard_at_ + 100ms) - time_now(), stop_);
   auto program = folder_.program();
   forget_old_events(program);
@@ -229,7 +229,7 @@ void Driver::conclude(const std::vector<std::size_t>& jobs) {
     conclude_in_memory(jobs);
     return;
   }
-  // "It never ran" is true only once no job can claim the attempt any more.
+  // Before ruling that a job never ran, take its claim, so that it cannot start afterwards.
   std::vector<std::size_t> settled;
   auto closing = folder_.program();
   for (const auto index : jobs) {
@@ -271,7 +271,8 @@ void Driver::submit(const std::vector<std::size_t>& jobs) {
     for (const auto& earlier : job.earlier) {
       const auto& nodes = earlier.outcome.suspect_nodes;
       batch.back().avoid.insert(batch.back().avoid.end(), nodes.begin(), nodes.end());
-      // The faulty link is between some of these, and most of them are good.
+      // A network fault points to no node, so avoid all of the job's nodes, but only if Slurm has
+      // others.
       if (nodes.empty() && earlier.outcome.owner == Owner::network) {
         auto& doubted = batch.back().avoid_if_possible;
         doubted.insert(doubted.end(), earlier.outcome.nodes.begin(), earlier.outcome.nodes.end());

@@ -24,10 +24,11 @@ class Driver {
   [[nodiscard]] const store::RunState& state() const { return state_; }
   [[nodiscard]] shell::Remote& remote() { return *remote_; }
 
-  /// Applies to the calls that follow. No round trip outlasts `limit`.
+  /// Sets the stop token and the time limit for all later round trips.
   void bound(std::stop_token stop, std::optional<store::Time> limit = std::nullopt);
 
-  /// Looks, decides and acts once, and says what it decided. In another user's run it only looks.
+  /// Reads the files, calls `next_actions`, and carries out and returns the result. Writes nothing
+  /// in another user's run.
   Actions step(Policy policy);
   /// Returns when a job starts or ends, or when it is time to decide again.
   void await(const Actions& last);
@@ -37,7 +38,7 @@ class Driver {
   void read_files();
   /// The jobs whose report may have changed since the last call.
   std::set<std::size_t> take_changed() { return std::exchange(state_.changed, {}); }
-  /// Asks the queue now, whatever the pace.
+  /// Runs squeue now, whatever the poll interval.
   void ask_queue();
 
   /// Orders the jobs, or with none the run, to stop. A whole run is cancelled in the same round
@@ -65,12 +66,13 @@ class Driver {
   void give_orders(const std::vector<Order>& orders);
   void cancel(const std::vector<std::string>& ids);
   LogFindings examine_log(std::size_t job, const End& end);
-  /// Adds what tells the cause of a failure, where the log's tail may not.
+  /// Adds Slurm's lines from the whole log, and the text around the first failure, which the log's
+  /// tail may lack.
   void search_log(std::size_t job, verdict::Evidence& evidence);
   void conclude(const std::vector<std::size_t>& jobs);
   /// As `conclude`, for another user's run: the verdicts are not stored.
   void conclude_in_memory(const std::vector<std::size_t>& jobs);
-  /// The job that an event is of; no value for a stop order.
+  /// The job that an event belongs to; no value for a stop order's event.
   [[nodiscard]] std::optional<std::size_t> job_of_event(const std::string& event) const;
   void forget_old_events(shell::Program& program) const;
   [[nodiscard]] std::vector<std::string> uids() const {

@@ -15,13 +15,13 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Between two questions, however much is happening.
+/// The least time between two queries to Slurm, however many jobs start or end.
 constexpr auto shortest_gap = 250ms;
-/// The same once every job has recorded its end, which happens once in a run.
+/// The least time between queries once every job has recorded its end.
 constexpr auto last_gap = 50ms;
-/// How long a submission with no clear receipt must stay unseen before it is repeated.
+/// How long a job with no clear receipt must stay out of the queue before it is submitted again.
 constexpr auto doubt_period = 3s;
-/// A node that will not let go keeps a job COMPLETING for ever.
+/// How long to wait for a COMPLETING job. A hung node can keep it in that state for ever.
 constexpr auto longest_completing = 2min;
 constexpr int most_uncertain_submissions = 10;
 constexpr int most_refusals_with_empty_queue = 5;
@@ -68,8 +68,9 @@ class Decider {
     for (const auto& other : job.queued) {
       const bool lost_claim = job.files.started && (&other != row || job.files.started->closed) &&
                               (job.files.started->closed || !job.files.started->job_id.empty());
-      // A loser that has started ends by itself. Cancelling it would have Slurm append to the log
-      // from a second host, which over NFS can overwrite the winner's lines.
+      // A duplicate job that lost the claim exits by itself once it runs. Cancelling it would have
+      // Slurm append to the log from a second host, which over NFS can overwrite the real job's
+      // lines.
       const bool ends_by_itself = other.state == "RUNNING" && job.ran();
       if (policy_.cancels && other.is_active() && (stop || (lost_claim && !ends_by_itself)))
         actions_.cancel.push_back(other.id);
@@ -113,7 +114,8 @@ class Decider {
            !may_hold_test_results(planned);
   }
 
-  /// Slurm goes by one job's exit code, and takes a job that it has forgotten for a success.
+  /// Whether a Slurm dependency on this job is safe. Slurm looks only at one job's exit code, and
+  /// counts a job that it has forgotten as a success.
   [[nodiscard]] bool can_depend_on(std::size_t index) const {
     const auto& job = state_.jobs[index];
     const bool has_left = job.left_at && *job.left_at > job.changed_at;
@@ -135,7 +137,7 @@ class Decider {
     return job.files.started || !job.seen_id.empty() || job.accounted;
   }
 
-  /// Nothing shows that Slurm took it.
+  /// The job was submitted, but no receipt, queue row or record shows that Slurm took it.
   static bool is_in_doubt(const store::JobState& job) {
     return !receipt_is(job, Receipt::Kind::accepted) && !is_known_to_slurm(job);
   }
@@ -170,7 +172,7 @@ class Decider {
   }
 
   void decide_pending(std::size_t index, const store::JobState& job, const SlurmJob& row) {
-    // It has begun since Slurm was asked.
+    // The row is out of date: the job has started since squeue was asked.
     if (job.ran() && job.files.restarts >= row.restarts) return;
     if (const auto* obstacle = verdict::obstacle_for(row)) {
       if (state_.queue.answered_after(job.reason_at + obstacle->must_last)) {
@@ -179,7 +181,7 @@ class Decider {
                                          obstacle->next_step));
           return;
         }
-        // A stop order would also stop the next attempt.
+        // Cancel the job directly, because a stop order would also stop its retry.
         if (policy_.cancels) actions_.cancel.push_back(row.id);
       }
       ask_soon_after(job.reason_at);
@@ -327,7 +329,7 @@ class Decider {
     }
   }
 
-  /// Asks soon after `since`, and then at doubling intervals.
+  /// Has the queue asked soon after `since`, and then at doubling intervals.
   void ask_soon_after(store::Time since) {
     news_expected_since_ = std::max(news_expected_since_.value_or(since), since);
   }
@@ -347,7 +349,7 @@ class Decider {
 
   void choose_questions() {
     if (!state_.queue.failure.empty()) ask_soon_after(state_.queue.failing_since);
-    // A long row of submissions is not interrupted by a question after every batch.
+    // While batches are being submitted, the queue is asked only at the usual interval.
     const bool busy = !actions_.submit.empty();
     if (state_.open > 0 && (!busy || state_.queue.tried_at) &&
         (actions_.in_flight > 0 || actions_.held_back > 0 || news_expected_since_)) {
@@ -375,7 +377,8 @@ class Decider {
 }  // namespace
 
 bool may_hold_test_results(const StoredJob& job) {
-  // Only a spelt-out file extension rules them out. `.d` is the usual ending of a folder.
+  // A glob cannot match a test result only if it ends in another file extension. `.d` usually ends
+  // a folder's name.
   static const RE2 extension(R"([^/]\.[a-zA-Z]\w*$)");
   static const RE2 xml_or_folder(R"((?i)\.(xml|d)$)");
   return std::any_of(

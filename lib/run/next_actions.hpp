@@ -14,7 +14,8 @@ struct Policy {
   /// Off for a launcher that only looks.
   bool submits = true;
   bool cancels = true;
-  /// Hand needs to Slurm as dependencies where that is safe, since nobody will be watching.
+  /// For --detach: submit jobs with Slurm dependencies where that is safe, as no launcher will wait
+  /// for their needs.
   bool chains = false;
 
   std::chrono::milliseconds poll_interval = std::chrono::seconds(30);
@@ -49,7 +50,7 @@ struct Actions {
   /// The jobs to ask accounting about.
   std::vector<std::size_t> ask_accounting{};
 
-  /// Over in Slurm's eyes, and still waited for: for their files, or for accounting.
+  /// Jobs that Slurm says are over, but whose files or accounting record have not arrived.
   std::vector<std::size_t> late{};
   /// Jobs that have to wait for room in the queue.
   std::size_t held_back = 0;
@@ -59,7 +60,7 @@ struct Actions {
   std::size_t in_doubt = 0;
   /// Jobs that Slurm has, or may have.
   int in_flight = 0;
-  /// When to decide again if nothing is heard.
+  /// When to decide again if no job starts or ends first.
   store::Time wake_at{};
 
   [[nodiscard]] bool changes_anything() const {
@@ -71,7 +72,7 @@ struct Actions {
 /// Whether the job's artifacts could include a JUnit file, which can fail a job that exits with 0.
 bool may_hold_test_results(const StoredJob& job);
 
-/// Every open job has been scanned.
+/// The files of every open job must have been read into `state`.
 Actions next_actions(const store::RunState& state, const StoredPlan& plan, const Policy& policy,
                      store::Time now);
 

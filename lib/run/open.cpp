@@ -37,12 +37,13 @@ std::string expand_run_name(const std::string& name, const std::string& suite) {
   return expanded;
 }
 
-/// How a token begins, so that one look at the queue finds the jobs of all runs of a kind.
+/// The start of a run's token. Runs of one kind share it, so one squeue finds the jobs of them all.
 std::string token_mark(const ClusterCandidate& site, const std::string& kind) {
   return text::fingerprint(site.cluster->run_dir + "\n" + site.plan->name() + kind).substr(10);
 }
 
-/// The same for each night of a nightly, and another for a merge request's run or a bisect.
+/// The text that `token_mark` hashes: the same for each run of a nightly, and different for a merge
+/// request's run or a bisect.
 std::string kind_of_run(const OpenOptions& options) {
   return fmt::format("\n{}\n{}\n{}\n{}", options.branch, options.selection, options.supersede,
                      options.older_commit.value_or(false));
@@ -116,7 +117,8 @@ std::vector<ClusterCandidate> visit_all(const std::vector<Candidate>& candidates
   return sites;
 }
 
-/// Finds or chooses the run's cluster. Refuses early what would be refused later.
+/// Finds or chooses the run's cluster. Checks secrets and --no-overlap first, so that a refused run
+/// leaves no files.
 ClusterCandidate& place(std::vector<ClusterCandidate>& sites, const std::string& name,
                         const OpenOptions& options) {
   ClusterCandidate* home = run::home_of(sites, name);
@@ -139,7 +141,8 @@ run::Driver driver_for(ClusterCandidate& site, StoredPlan plan) {
           site.plan != nullptr ? run::Secrets(site.plan->jobs()) : run::Secrets()};
 }
 
-/// Its jobs' verdicts would be taken for those of code that they never ran.
+/// Refuses to resume a run of another commit, whose verdicts would be reported for code that it
+/// never ran.
 void refuse_other_commit(const StoredPlan& plan, const std::string& commit) {
   if (commit.empty() || history::is_same_commit(plan.commit, commit)) return;
   throw InputError(fmt::format(
@@ -150,8 +153,8 @@ void refuse_other_commit(const StoredPlan& plan, const std::string& commit) {
       text::short_commit(commit)));
 }
 
-/// A run in a folder that is closed to this user is there all the same. With no name, any such run
-/// may be the one that is meant.
+/// Throws if the run may be in a folder that this user cannot read, so that it is not reported as
+/// missing.
 void refuse_closed_run(ClusterCandidate& site, const std::string& name) {
   history::Archive archive(*site.remote, *site.cluster, {site.stop, history::ignore_unreadable});
   history::Unreadable closed;

@@ -1,4 +1,4 @@
-// A run among the runs before it.
+// A run's history, and accepting its values as new baselines.
 #include "base/layout.hpp"
 #include "history/baselines.hpp"
 #include "history/queries.hpp"

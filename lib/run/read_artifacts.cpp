@@ -49,7 +49,7 @@ std::vector<Artifact> Run::read_artifacts(const std::string& glob, const std::st
     for (const auto& name : listing.files) {
       if (!text::matches_glob(glob, name) || contents.contains(name)) continue;
       auto content = retry([&] { return read_start(driver, listing.folder + "/" + name); });
-      // Cases that the guard did not keep are another night's, or may show a secret.
+      // A result file that the guard kept no copy of is from an earlier run, or may show a secret.
       const auto& end = driver.state().jobs[i].files.end;
       if ((end && !end->kept_test_files) || verdict::read_test_cases(content).empty())
         contents[name] = std::move(content);

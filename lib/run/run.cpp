@@ -125,7 +125,7 @@ bool Run::Impl::loop(const run::Policy& policy, const WaitOptions& options,
   };
   driver.bound(options.stop, limit);
   provisional.clear();
-  // With nobody to cancel its jobs, a run past its deadline can only be given up.
+  // Past the deadline, stop waiting for the cluster, even though the jobs cannot be cancelled.
   const auto is_too_late = [&] {
     return policy.deadline && steady_clock::now() > *policy.deadline + 10s;
   };
@@ -292,7 +292,7 @@ Report Run::wait(const WaitOptions& options) {
   bool swept = false;
   impl_->drive(options, false, [&](const run::Actions& actions) {
     if (!impl_->is_finished() || actions.changes_anything()) return false;
-    // A submission that was repeated may have left a twin in the queue.
+    // A repeated submission may have left a duplicate job in the queue, so look once more.
     const auto& jobs = impl_->driver.state().jobs;
     const auto repeated = [](const store::JobState& job) {
       return job.files.intents > 1 || job.attempt > 1;
@@ -324,7 +324,8 @@ Report Run::status(const std::stop_token& stop) {
     do {
       actions = driver.step(looking);
     } while (actions.changes_anything() || !actions.ask_accounting.empty());
-    // Of a job that Slurm has forgotten, no more is likely to come; `wait` would give it time.
+    // `wait` would give late files time to arrive. `status` judges a job that Slurm has forgotten
+    // by what is there now.
     const bool may_be_hidden = !driver.state().other_owner().empty();
     std::erase_if(actions.late, [&](std::size_t index) {
       const auto& job = driver.state().jobs[index];

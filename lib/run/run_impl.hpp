@@ -38,7 +38,7 @@ struct Run::Impl {
   std::map<std::string, std::size_t> place_of;
   /// What the handler was last told of each job.
   std::vector<std::string> announced;
-  /// And whether these queries fail.
+  /// Whether the handler was last told that squeue, or sacct, fails.
   bool queue_fails = false;
   bool accounting_fails = false;
 };

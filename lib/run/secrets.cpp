@@ -46,7 +46,7 @@ std::vector<std::string> Secrets::of(const StoredJob& job) const {
 
 std::set<std::string> withheld_names(const Cluster& cluster, const StoredPlan& plan) {
   auto names = plan.secret_names;
-  // Over SSH, the launcher's environment stays behind anyway.
+  // Over SSH, jobs inherit nothing from the launcher's environment.
   if (!cluster.ssh.destination.empty()) return names;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string name(text::split(*entry, '=').front());

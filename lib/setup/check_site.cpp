@@ -142,7 +142,7 @@ class Doctor {
 
   void check_partition() {
     if (!facts_.sinfo_failure.empty()) {
-      // The trial job decides.
+      // Assume two nodes; check_account lowers that if Slurm refuses them.
       nodes_ = 2;
       const auto said = "sinfo says: " + facts_.sinfo_failure;
       if (text::contains(said, "denied")) return note("partition", Result::skipped, said);

@@ -46,7 +46,7 @@ class Deployer {
   }
 
  private:
-  /// What was asked for last time still holds, so that an upgrade needs no flags.
+  /// The last build's options still apply, so that an upgrade needs no flags.
   [[nodiscard]] setup::Recipe recipe_after(const setup::WorkloadProgram& old) const {
     std::string inputs = user_.container.value_or(Container{}).image + '\0' +
                          text::join(bench_.cluster().job_setup, "\n");
@@ -62,7 +62,7 @@ class Deployer {
             options_.as_job || user_.container || last.in_job};
   }
 
-  /// Empty when either will do.
+  /// The back end that jobs need; empty when either will do.
   [[nodiscard]] std::string needed_backend() const {
     const auto& chosen = user_.options.at("backend");
     const bool is_settled = chosen == "nccl" || bench_.cluster().backend == Backend::mpi ||

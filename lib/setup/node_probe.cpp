@@ -149,7 +149,8 @@ class NodeProber {
     }
   }
 
-  /// Whether another job, without the nodes at fault, could tell more.
+  /// Records what the job found. Returns whether another job, without the nodes at fault, could
+  /// tell more.
   bool judge(const Outcome& outcome, const ProbeLines& lines) {
     if (tells_nothing(outcome)) {
       found_.no_answer = outcome.reason;
@@ -177,7 +178,8 @@ class NodeProber {
     return false;
   }
 
-  /// Worded without the job's nodes, so that good ones go unnamed and equal failures become one.
+  /// Records the failure without the job's node list, so that no good node is named and equal
+  /// failures merge.
   void add_failure(Outcome outcome, const std::vector<std::string>& culprits) {
     if (culprits.empty()) {
       found_.faults["nodes"][describe_failure(outcome)];

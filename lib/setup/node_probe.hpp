@@ -1,4 +1,5 @@
-// doctor's look at the compute nodes: one short job, on all that Slurm can give it at once.
+// doctor's checks of the compute nodes: one short job, on all the nodes that Slurm can give it at
+// once.
 #pragma once
 
 #include <string>

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154,SC2317  # Settings come before this text; srun calls `look`.
-# The batch script of doctor's look at the compute nodes. Each node answers through srun, so one that
+# The batch script of doctor's checks of the compute nodes. Each node answers through srun, so one that
 # has lost a mount can still say so. An answer is the line hpclaunch-probe|NODE|CHECK|TEXT.
 #   probe_program    the workload program's path; empty to leave it out
 #   probe_version    the first line of its --version

@@ -91,7 +91,8 @@ class StarterWriter {
     return found;
   }
 
-  /// Free nodes come first, then the user's own reservations, and then a wait for the others' end.
+  /// Chooses the partition and account: free nodes first, then the user's own reservations, then
+  /// nodes that others have reserved.
   void find_place() {
     const auto& named = given_.defaults.reservation;
     std::vector<std::vector<Job>> choices{placements(partitions(!named.empty()), named)};

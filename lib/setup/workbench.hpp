@@ -11,9 +11,9 @@
 
 namespace hpclaunch::setup {
 
-/// Which of several jobs Slurm would take.
+/// Which of several jobs `sbatch --test-only` accepts.
 struct Admission {
-  /// The first such.
+  /// The index of the first job that Slurm would take.
   std::optional<std::size_t> accepted{};
   /// Why it would not take those before it.
   std::vector<std::string> refusals{};
@@ -21,7 +21,7 @@ struct Admission {
 
 class Workbench {
  public:
-  /// Jobs are placed as `like` would be, and get its surroundings but none of its checks.
+  /// Jobs get the partition, account, container and variables of `like`, but none of its checks.
   Workbench(const Cluster& cluster, const Job& like, std::stop_token stop);
 
   [[nodiscard]] const Cluster& cluster() const { return cluster_; }

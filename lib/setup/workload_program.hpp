@@ -9,7 +9,7 @@
 
 namespace hpclaunch::setup {
 
-/// How a program was built. Losing it costs a build, and nothing more.
+/// How a program was built. If the stamp that holds this is lost, `deploy` only builds again.
 struct Recipe {
   /// Of the sources, the set-up lines and the image.
   std::string fingerprint{};

@@ -39,7 +39,8 @@ std::vector<Row> rows_of(std::string_view output, std::size_t fields) {
   return rows;
 }
 
-/// Slurm's own lines where there are any, else everything, on one line.
+/// A command's error message on one line: Slurm's own lines if there are any, and otherwise all of
+/// its output.
 std::string complaint_in(std::string_view output) {
   std::vector<std::string> own;
   std::vector<std::string> all;
@@ -56,7 +57,7 @@ std::string failure_of(const shell::Record& record) {
   return words.empty() ? fmt::format("{} exited with code {}", record.at(0), record.at(1)) : words;
 }
 
-/// Columns that squeue and sacct are both asked for, in this order, after the one thrown away.
+/// Reads the columns that squeue and sacct are both asked for, in the same order.
 SlurmJob job_of(const Row& row) {
   std::vector<std::string> texts;
   std::string_view rest = row.back();

@@ -38,12 +38,12 @@ class ArtifactFolder {
   /// Returns the new file's stamp.
   std::string replace(const std::filesystem::path& relative,
                       const std::function<void(const Sink&)>& produce);
-  /// Takes the folders that it leaves empty with it.
+  /// Also removes the folders that this leaves empty.
   void remove(std::filesystem::path relative);
   void remove_unchanged_copies();
 
   std::filesystem::path root_;
-  /// Below the root. It is named as the job's folder is.
+  /// The path of the list of copies, relative to the root.
   std::filesystem::path list_;
   std::string run_token_;
   /// Each copy's size and time of modification, by its name in the job's folder.

@@ -181,7 +181,7 @@ choose_optional_arguments() {
 }
 
 # submit ATTEMPT INTENT NAME_TAG SCRIPT SECRET_COUNT [NAME=VALUE...] SBATCH_ARGUMENT...
-# A batch ends at its first failure, and after a few seconds, so that the launcher stays in charge.
+# Skips the rest of a batch after a failure or 5 s, so that the launcher can react to a stop or a limit.
 submit() {
   local folder=$run/jobs/$1 said status script arguments=("${@:6+$5}")
   if [[ -z $submitting || -e $run/stop || -e ${folder%/*}/stop ]] || ((SECONDS > 5)); then return; fi
@@ -202,13 +202,13 @@ submit() {
   printf 'schema=1\nstatus=%s\noutput=%s\n.\n' "$status" "${said//$'\n'/$'\n'output=}" \
     >"$folder/receipt.$2"
   if ((status == 0)); then note_batch_id "$3" "$said"; else submitting=''; fi
-  # An order that came during sbatch did not see this job.
+  # A stop order that arrived during sbatch could not cancel this job, so cancel it here.
   refresh "$run" "${folder%/*}" "$folder"
   if [[ -e $run/stop || -e ${folder%/*}/stop || -e $folder/outcome.json ]]; then cancel_tagged "$3"; fi
 }
 
-# order_stop JOB_FOLDER_NAME RECORD: for the whole run when the name is empty. A subshell, so that
-# jobs are still cancelled when the disk is full.
+# order_stop JOB_FOLDER_NAME RECORD: for the whole run when the name is empty. It runs in a
+# subshell, so that the program goes on to cancel the jobs when the disk is too full for the order.
 order_stop() (
   trap 'rm -f -- "$draft"' EXIT
   draft=''

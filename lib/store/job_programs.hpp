@@ -8,10 +8,11 @@
 
 namespace hpclaunch::store {
 
-/// Of this release's guard.
+/// The path of this release's guard in the run's folder.
 std::string guard_path(const std::string& run_path);
 
-/// Puts them in the run's folder, unless they are there. `program` must be using that run.
+/// Writes the guard and the stand-in to the run's folder, unless they are there. `program` must be
+/// using that run.
 void publish_guard(shell::Program& program, const std::string& run_path);
 
 }  // namespace hpclaunch::store

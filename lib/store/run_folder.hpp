@@ -113,7 +113,8 @@ class RunFolder {
   static void scan_users(shell::Program& program);
   [[nodiscard]] Scan read_scan(const shell::Reply& reply) const;
 
-  /// Jobs leave an event when they start and end, as a hint of where to look.
+  /// Waits until the run has other events than the `known` count. A job leaves one as it starts and
+  /// ends, to show whose files to read.
   static void await_events(shell::Program& program, std::size_t known,
                            std::chrono::milliseconds limit);
   static void forget_events(shell::Program& program, std::vector<std::string> events);
@@ -145,7 +146,7 @@ class RunFolder {
   [[nodiscard]] std::map<std::size_t, StoredOutcome> read_earlier_outcomes(
       const shell::Reply& reply) const;
 
-  /// Notes that a launcher ended by its own choice, so the run is not one to pick up after a crash.
+  /// Records that a launcher ended normally, so that the run is not resumed as if it had crashed.
   static void release(shell::Program& program);
 
   void list_artifacts(shell::Program& program, AttemptId id, int restart) const;

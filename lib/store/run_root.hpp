@@ -29,7 +29,7 @@ struct FoundRun {
   std::string path{};
   std::optional<StoredPlan> plan{};
   std::optional<Choice> choice{};
-  /// A launcher has left it by its own choice.
+  /// A launcher ended normally on this run, and did not crash.
   bool released = false;
 };
 
@@ -47,8 +47,8 @@ class RunRoot {
 
   /// An empty name finds the latest.
   FoundRun find(const std::string& name);
-  /// These give what is there afterwards, which is another launcher's if that came first. `create`
-  /// first makes sure that Slurm can be found.
+  /// `create` and `record_choice` return what is stored afterwards, which is another launcher's if
+  /// that came first. `create` first checks that Slurm can be found.
   FoundRun create(const StoredPlan& plan);
   FoundRun record_choice(const std::string& name, const Choice& choice);
 

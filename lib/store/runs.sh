@@ -37,7 +37,7 @@ make_run_folder() {
 
 publish_choice() { publish "$run/cluster" "$1"; }
 
-# publish_plan PLAN SUITE_FOLDER_NAME INDEX_ENTRY: the plan comes last, so a run that exists is whole.
+# publish_plan PLAN SUITE_FOLDER_NAME INDEX_ENTRY: plan.json is written last, so a run that has it is whole.
 publish_plan() {
   write_draft "$1"
   add_to_index "$2" "$3"

@@ -26,12 +26,13 @@ std::string without_own_lines(const std::string& script) {
   return kept;
 }
 
-/// What both schemas store alike for the same suite.
+/// The parts of a plan that are the same under schemas 1 and 2 for the same suite.
 StoredPlan common_part(const StoredPlan& plan) {
   StoredPlan common{.jobs = plan.jobs};
   for (auto& job : common.jobs) {
     job.script = without_own_lines(job.script);
-    // These follow from the script.
+    // These follow from the script, which is compared, and schema 1 may have stored them
+    // differently.
     job.workdir.clear();
     job.shape.clear();
     job.criteria.ranks = 0;

@@ -35,7 +35,7 @@ struct JobState {
   /// The jobs that it needs and that are neither submitted nor over.
   std::size_t unsent_needs = 0;
   std::vector<std::size_t> needed_by{};
-  /// It no longer counts among the `unsent_needs` of others.
+  /// The job is submitted or over, so it no longer counts among other jobs' `unsent_needs`.
   bool was_sent = false;
 
   bool needs_scan = true;
@@ -51,16 +51,17 @@ struct JobState {
   /// Slurm's reason, while it holds the job after a failed launch and once that has been cancelled.
   std::string held_for{};
 
-  /// Answers to questions asked before this are out of date.
+  /// When the job's files last changed. An answer from Slurm to an earlier query is out of date.
   Time changed_at{};
-  /// The last sign that Slurm may soon have news.
+  /// When the job last started, ended or was submitted. Slurm is polled faster just after that.
   Time last_activity_at{};
   /// Since when it has not been active in the queue.
   std::optional<Time> left_at{};
   /// Since when its pending reason has been the same.
   Time reason_at{};
 
-  /// The row that decides, if the queue has one.
+  /// The queue's row of the job that holds the claim, or else of the one that is furthest along.
+  /// May be null.
   [[nodiscard]] const SlurmJob* row() const;
   /// `row`, or accounting's once the queue has none that has ended.
   [[nodiscard]] const SlurmJob* latest_row() const;
@@ -72,7 +73,7 @@ struct JobState {
   [[nodiscard]] std::string job_id() const;
   /// Only accounting knows the worst exit code of its steps, and has not yet told of its end.
   [[nodiscard]] bool lacks_accounted_steps() const;
-  /// It was cancelled just as it was to start. Only accounting can tell whether Slurm did that.
+  /// The job was cancelled as it was to start, and accounting has not yet said by whom.
   [[nodiscard]] bool lacks_canceller() const;
   /// Slurm or the job itself has said how it ended, so its verdict does not rest on its absence.
   [[nodiscard]] bool has_known_end() const;
@@ -119,7 +120,7 @@ struct RunState {
 
   /// When Slurm last refused a job for the submit limit, unless one of ours has ended since.
   std::optional<Time> limited_at{};
-  /// Such refusals in a row while the user had nothing in the queue.
+  /// How many times in a row the submit limit refused a job while the user had none in the queue.
   int refusals_with_empty_queue = 0;
 
   /// Empty unless the run is another user's. Such a run is only read: its jobs would run, and its
@@ -145,7 +146,7 @@ void apply_outcome(RunState& state, const StoredPlan& plan, std::size_t index,
 
 /// The job was never submitted, and the plan or a stop order says that it never will be.
 bool is_dismissed(const RunState& state, const StoredPlan& plan, std::size_t index);
-/// Ends such jobs among `jobs`, and those that this makes so.
+/// Gives a verdict to the dismissed jobs among `jobs`, and to the dependents that this dismisses.
 void dismiss(RunState& state, const StoredPlan& plan, std::vector<std::size_t> jobs);
 void dismiss_all(RunState& state, const StoredPlan& plan);
 /// Blocks all that depends on a blocked job that was submitted and has not started, so that a chain

@@ -33,7 +33,7 @@ class CauseFinder {
  private:
   FoundCause& add(std::string_view id, std::string reason, NodeNames nodes = {},
                   Verdict verdict = Verdict::error);
-  /// With the cause's next step after the words.
+  /// As `add`, with the cause's next step appended to the reason.
   void advise(std::string_view id, const std::string& words, NodeNames nodes = {},
               Verdict verdict = Verdict::error);
   [[nodiscard]] bool is_of_this_job(const std::string& line) const;

@@ -25,18 +25,18 @@ struct Cause {
   /// Stored, and shown in JSON, so it never changes.
   std::string_view id;
   Owner owner;
-  /// Goes on from "1 job" or "2 jobs".
+  /// Words that follow "1 job" or "2 jobs" in the summary.
   std::string_view meaning;
   std::string_view next_step;
   Source source = Source::records;
   /// An RE2 pattern, and a text that it must find.
   std::string_view signature{};
   std::string_view sample{};
-  /// Another attempt may be spared it.
+  /// `retries` repeats a job that failed for this cause.
   bool retryable = false;
   /// For a refusal: the cluster is too small for the job.
   bool about_size = false;
-  /// For a pending reason: how long it must last before it is believed.
+  /// For a pending reason: how long it must last before the job is given up.
   std::chrono::seconds must_last{2};
 };
 
@@ -47,7 +47,7 @@ const Cause* cause_named(std::string_view id);
 /// The first row of that source whose signature is in `text`, or null.
 const Cause* cause_in(Source source, std::string_view text);
 
-/// A node, the network or the site.
+/// Whether the owner is a node, the network or the site.
 bool is_clusters(Owner owner);
 
 }  // namespace hpclaunch::verdict

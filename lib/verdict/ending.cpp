@@ -35,7 +35,7 @@ std::string final_state(const Evidence& evidence, const Ending& ending) {
   if (!told.empty() && (!evidence.was_requeued || !end || stopped)) return told;
   if (!end) return {};
   if (stopped) return "STOPPED";
-  // Accounting's word for an end that we do not know is no success.
+  // A final state that this release does not know is not a success.
   if (slurm && !slurm->is_completing() && slurm->state != "RUNNING" && slurm->state != "PENDING")
     return slurm->state;
   return end->exit_code == 0 ? "COMPLETED" : "FAILED";
@@ -63,8 +63,8 @@ std::optional<ExitStatus> failed_step_of(const Criteria& criteria, const Evidenc
   return std::nullopt;
 }
 
-/// A command has one step, so any before the last is only quoted. Of a script's, it is one in which
-/// a task ended with the code that srun returned.
+/// The failed step that made the job fail. A command has one step, so an earlier one in its log is
+/// only quoted text. In a script, it is the step with a task whose code srun returned.
 FailedStep step_behind(const Criteria& criteria, const Evidence& evidence, const Ending& ending,
                        const std::optional<ExitStatus>& step_exit) {
   auto steps = failed_steps_in(ending.lines, ending.nodes);
@@ -109,7 +109,8 @@ Ending ending_of(const Criteria& criteria, const Evidence& evidence) {
     ending.failed_part = "an srun step ";
   } else if ((slurm.state == "FAILED" || !slurm.script.ok()) && !end.no_tests &&
              !end.log_truncated) {
-    // For those two, the guard itself gave the job a failing exit code.
+    // With no tests or a truncated log, the failing exit code is the guard's, and is reported as
+    // that check.
     ending.failure = slurm.script;
     ending.failed_part = "Slurm says that the job ";
   }

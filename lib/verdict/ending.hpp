@@ -1,4 +1,4 @@
-// How an attempt ended, from Slurm's word and the job's own records. It does not say why.
+// How an attempt ended, from Slurm's state and the job's own records. `find_causes` says why.
 #pragma once
 
 #include <chrono>
@@ -17,8 +17,8 @@ struct Ending {
   std::chrono::seconds elapsed{0};
   /// Its script began.
   bool ran = false;
-  /// Slurm's state, or failing that the best witness of it. `STOPPED` when it is not known who
-  /// stopped the job, and empty when nothing is known.
+  /// The job's last state, from Slurm or else from its log and its end record. `STOPPED` when it is
+  /// not known who stopped the job, and empty when nothing is known.
   std::string state{};
   /// It recorded its end, and Slurm did not end it.
   bool by_itself = false;

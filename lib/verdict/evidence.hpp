@@ -16,7 +16,7 @@ struct Evidence {
   std::optional<SlurmJob> slurm{};
   std::optional<Receipt> receipt{};
   std::optional<Started> started{};
-  /// These two are of the job's last start.
+  /// The end record and the workload's result, both of the job's last start.
   std::optional<End> end{};
   std::optional<std::string> result{};
   bool was_requeued = false;
@@ -30,7 +30,8 @@ struct Evidence {
   bool cluster_was_chosen = false;
   /// By the login node's clock.
   std::optional<std::chrono::seconds> submitted{};
-  /// Each names a first bad run: this one, unless an earlier one has missed the baseline.
+  /// The baselines, by metric. Their `first_bad_run` is this run, unless an earlier one has missed
+  /// the baseline.
   BaselineStates tracks{};
   /// How many of the job's XML files were read, and what failed in them; empty when nothing did.
   std::size_t test_files = 0;

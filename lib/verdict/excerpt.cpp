@@ -17,7 +17,7 @@ namespace {
 
 constexpr std::size_t kept_log_lines = 20;
 constexpr std::size_t longest_log_line = 400;
-/// A line that no more than these follow is among those that a report shows anyway.
+/// A line within this many of the log's end needs no excerpt, since reports show the tail.
 constexpr std::size_t few_lines = 5;
 
 struct LogLine {
@@ -158,7 +158,8 @@ class Excerpter {
   [[nodiscard]] std::optional<std::size_t> find_exception(int exit_code) const {
     const auto places = exceptions_in(lines_);
     for (const bool takes_consequences : {false, true}) {
-      // Of one rank's exceptions the last ended it, and of the ranks the first ended the job.
+      // A rank's last exception is the one that ended it, and the first rank to end is the one that
+      // failed the job.
       std::map<std::string, std::size_t> last_of_rank;
       std::optional<std::size_t> late;
       for (const auto place : places) {
@@ -179,7 +180,8 @@ class Excerpter {
     return std::nullopt;
   }
 
-  /// For a line that came late: Slurm had not yet stopped any task.
+  /// Whether a line after srun's report of the failure was still written before Slurm stopped any
+  /// task.
   [[nodiscard]] bool is_before_the_stop(std::size_t place) const {
     for (auto i = stop_; i < place; ++i) {
       if (is_notice(i)) return false;

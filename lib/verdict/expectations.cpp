@@ -129,7 +129,8 @@ void check_expectations(const Criteria& criteria, const BaselineStates& states, 
 
 std::set<std::string> missed_metrics(const JobReport& job) {
   std::set<std::string> missed;
-  // Only the reason tells a miss from a value that a job printed before it crashed.
+  // A job that crashed may also have printed a value outside its limit. Only the reason tells that
+  // from a real miss.
   const auto reason = "; " + job.outcome().reason;
   for (const auto& [metric, limits] : job.expect) {
     const auto start = fmt::format("; {} is ", metric);

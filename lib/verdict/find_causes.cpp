@@ -134,7 +134,7 @@ void CauseFinder::find_refusal() {
       {}, skips ? Verdict::skipped : Verdict::error);
 }
 
-/// Any node would have run out, so none is blamed.
+/// Blames no node, since the job would have run out of memory on any.
 void CauseFinder::find_lack_of_memory() {
   static const RE2 in_line(R"(srun: error: (\S+): tasks? \S+: Out Of Memory)");
   const auto& lines = signs_["out-of-memory"];
@@ -193,7 +193,8 @@ void CauseFinder::find_exit(ExitStatus status) {
   found.is_exit = true;
 }
 
-/// Always finds something.
+/// For a job that did not end by itself: adds the cause that Slurm's state implies, unless it is
+/// found already.
 void CauseFinder::find_state() {
   const auto after = text::format_duration(ending_.elapsed);
   const auto* cause = cause_in(Source::state, state_);

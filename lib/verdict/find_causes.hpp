@@ -20,12 +20,12 @@ struct FoundCause {
   std::vector<std::string> nodes{};
   /// As `Outcome::log_excerpt`.
   std::string log_excerpt{};
-  /// It rests on the exit code alone, so a workload's own account says more.
+  /// Only the exit code is known, so a workload's own verdict takes precedence.
   bool is_exit = false;
 };
 
-/// The one that decides comes first, and its consequences follow. Empty only when the job ended
-/// well; its measurements are not looked at. Pure.
+/// The causes found, with the deciding one first. Empty only when the job ended well; its metrics
+/// are not looked at. Pure.
 std::vector<FoundCause> find_causes(const Criteria& criteria, const Evidence& evidence);
 
 }  // namespace hpclaunch::verdict

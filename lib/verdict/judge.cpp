@@ -27,15 +27,15 @@ class Judge {
     outcome_ = judge_measurements();
     describe_job();
     if (cause_ == nullptr) cause_ = cause_of_measurements();
-    // What the measurements show stands whatever happened next, so that no retry can hide it.
+    // A wrong or slow result stands even if the job then failed, so that no retry can hide it.
     const bool found_fault =
         outcome_.verdict == Verdict::wrong || (result_ && outcome_.verdict == Verdict::slow);
     if (!found_fault) judge_ending();
     if (cause_ != nullptr) {
       outcome_.cause = cause_->id;
       outcome_.owner = cause_->owner;
-      // A test that failed, or a drill's fault, is no less real for what the cluster did. But a
-      // node that breaks under a job may be why its tests failed.
+      // A job with a failed test or an injected fault is not retried, even if the cluster also
+      // failed. The exception is a node's fault, which may be why the tests failed.
       const bool is_own_too =
           ending_.by_itself && !evidence_.test_failure.empty() && cause_->owner != Owner::node;
       outcome_.retryable = cause_->retryable && !found_fault && !is_own_too && !was_refused() &&
@@ -57,7 +57,8 @@ class Judge {
            ending_.nodes.empty();
   }
 
-  /// The rank that tells of a fault of the network is no nearer to it than any other.
+  /// Rewords a network fault to name all of the job's nodes. The rank that reported it is no
+  /// likelier to be at fault.
   void name_all_nodes_of_link_fault() {
     if (outcome_.owner != Owner::network || !outcome_.suspect_nodes.empty()) return;
     static const RE2 reporting_rank(R"(^rank \d+ on \S+ (waited|failed) )");
@@ -82,7 +83,7 @@ class Judge {
           fmt::format("also, the disk of {} is full on {}", folder, nodes.to_string()));
   }
 
-  /// The verdict of the result and the log, were the job to have ended well.
+  /// The verdict from the workload's result and the log alone, as if the job had exited with 0.
   Outcome judge_measurements() {
     auto outcome = result_.value_or(Outcome{.verdict = Verdict::passed});
     const auto& log = evidence_.log;
@@ -171,7 +172,8 @@ class Judge {
     outcome_.reason = std::move(found.reason);
     outcome_.suspect_nodes = std::move(found.nodes);
     outcome_.log_excerpt = std::move(found.log_excerpt);
-    // The figures of a job that did not end well are no regression, and can be no baseline.
+    // Metrics of a job that did not end well are not compared with baselines, and do not become
+    // one.
     outcome_.baselines.clear();
   }
 

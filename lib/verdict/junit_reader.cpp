@@ -11,7 +11,7 @@
 namespace hpclaunch::verdict {
 namespace {
 
-/// Whatever its namespace prefix.
+/// Whether the element has this name, with any namespace prefix.
 bool is_named(pugi::xml_node node, std::string_view name) {
   const std::string_view full = node.name();
   return full.substr(full.find(':') + 1) == name;
@@ -45,7 +45,7 @@ double seconds_in(pugi::xml_node element) {
   return std::clamp(text::parse_number(time).value_or(0), 0.0, 1e9);
 }
 
-/// Several of one kind become one, as GitLab and Jenkins show only one.
+/// Merges all of a case's elements of one kind, as GitLab and Jenkins show only one.
 bool take_result(pugi::xml_node element, const char* kind, CaseResult result, TestCase& test) {
   for (const auto child : element.children()) {
     if (!is_named(child, kind)) continue;
@@ -156,7 +156,7 @@ class ResultFile : public pugi::xml_tree_walker {
   std::vector<TestCase> cases;
 };
 
-/// For a file whose content does not tell.
+/// Whether the name suggests test results. Used for a file that ends before its root element.
 bool is_named_like_results(std::string_view path) {
   const auto name = text::lower(path.substr(path.rfind('/') + 1));
   const auto is_in_name = [&](const char* word) { return text::contains(name, word); };
@@ -193,7 +193,7 @@ std::vector<TestCase> read_test_cases(std::string_view xml) {
   if (!file.holds_results) return {};
   auto& cases = file.cases;
   if (!file.damage.empty()) {
-    // The last one may have lost its failure.
+    // The file broke off, so its last case may have lost a failure element.
     if (!cases.empty() && cases.back().result == CaseResult::passed) cases.pop_back();
     const auto why = "the file is " + file.damage;
     cases.push_back({.name = "the rest of the file",

@@ -15,7 +15,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Between the clocks of the controller, the login node and a compute node.
+/// How far the clocks of the controller, the login node and a compute node may differ.
 constexpr auto clock_slack = 30s;
 /// How long Slurm may take to give up on a silent node: twice the default SlurmdTimeout.
 constexpr auto time_to_notice = 10min;
@@ -182,7 +182,8 @@ void CauseFinder::find_broken_step() {
       nodes);
 }
 
-/// srun tells of every task that fails, so a failure that no such line explains is srun's own.
+/// Finds a step that srun could not launch. srun logs every task that fails, so a failure with no
+/// such line is srun's own.
 void CauseFinder::find_launch_failure() {
   const auto& step = ending_.failed_step;
   const int srun_code = evidence_.is_script ? end_.failed_srun : end_.exit_code;

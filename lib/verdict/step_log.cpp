@@ -93,7 +93,7 @@ class StepGatherer {
   std::set<std::int64_t> tasks_;
   bool is_whole_ = false;
   bool was_aborted_ = false;
-  /// These three are of the lines since the last one about a task.
+  /// What the lines since the last one about a task have shown.
   bool is_before_terminating_ = false;
   bool has_notice_ = false;
   bool notice_is_abort_ = false;

@@ -174,7 +174,7 @@ void MetricRegex::read(std::string_view line, const std::vector<Span>& non_finit
   }
   std::size_t from = 0;
   const auto take = [&](const Capture& found) {
-    // A progress bar shows `?` until it has a figure.
+    // A progress bar shows `?` until it has a value.
     if (line.substr(found.begin, found.end - found.begin) == "?") {
       from = found.match_end;
       return true;

@@ -81,7 +81,8 @@ void MissedLines::learn(std::string_view line, const Reading& reading) {
   ++matches_;
   is_occasional_ = is_occasional_ || was_left_out_;
   if (line.size() > longest_example) return;
-  // Most lines differ from the one before only in their digits, and need no new study.
+  // Most lines differ from the last example only in their digits, so its pattern need not be
+  // rebuilt.
   const auto differs = [&](std::size_t at) {
     return bit(line[at] != example_[at]) &
            ((bit(is_digit(line[at])) & bit(is_digit(example_[at]))) ^ 1U);
@@ -127,7 +128,8 @@ void MissedLines::study_example() {
       outline += '\r';
     } else if (line[at] == ' ') {
       while (at < end && at != value_.begin && line[at] == ' ') ++at;
-      // Spaces at the edge may be what tells `loss` from `val/loss`, so they are not made good.
+      // Spaces at the edge of the match must stay exact, since they may be what tells `loss` from
+      // `val/loss`.
       if (start == begin || at == end) continue;
       outline += ' ';
     } else {
@@ -235,7 +237,8 @@ std::optional<MissedLine> MissedLines::with_same_words(std::string_view line,
       own.starts_with(label_) && own.ends_with(after_unit) &&
       is_rescaled(rest.substr(0, unit_size_),
                   own.substr(label_.size(), own.size() - label_.size() - after_unit.size()))) {
-    // The unit goes back in, since the regex may leave the line out by a step or a rank.
+    // Retry with the example's unit. If the regex still fails, it leaves the line out on purpose,
+    // as by step or rank.
     static const RE2 unit(R"(\d ?([a-zA-Z][a-zA-Z/]*))");
     const auto usual = find_capture(unit, example_, value_.begin, example_.size());
     for (std::size_t from = 0; const auto found = find_capture(unit, line, from, line.size());) {

@@ -16,7 +16,7 @@
 namespace hpclaunch::metrics {
 
 struct MissedLine {
-  /// With a problem, it is the line that has the problem, unless `is_about_number`.
+  /// The value found. Its `problem` is about the whole line, unless `is_about_number`.
   Reading reading;
   bool is_about_number = false;
   /// The program left the metric out, so a later value makes up for it under any reduction.

@@ -56,7 +56,7 @@ void NcclTestsReader::read_line(std::string_view line) {
     version_ = text::one_line(text::split(line.substr(at + version_lead.size(), 40), ' ').front());
   const bool in_table = tables_ > endings_;
   if (in_table && read_row(words_of_line(line))) return;
-  // Outside a table, only a line that starts with a size and has a row's many figures counts.
+  // Outside a table, a line counts as a row only if it starts with a size and has as many columns.
   constexpr std::size_t fewest_words_in_row = 11;
   const auto first_word = text::trim(line).substr(0, text::trim(line).find(' '));
   const bool may_be_row = in_table || (text::parse_digits(first_word) &&
@@ -183,7 +183,7 @@ bool NcclTestsReader::read_row(std::vector<std::string_view> words) {
 }
 
 /// A program that was built without MPI, or started with the wrong plugin, runs each task as a test
-/// of its own. Its figures are then those of one node or one GPU.
+/// of its own. Its values are then those of one node or one GPU.
 std::string NcclTestsReader::why_ranks_ran_alone() const {
   const auto count = [](std::size_t number, const char* noun) {
     return text::count_of(static_cast<std::int64_t>(number), noun);

@@ -1,4 +1,4 @@
-// Reads the tables that NVIDIA's nccl-tests print. Figures are those of the out-of-place columns;
+// Reads the tables that NVIDIA's nccl-tests print. Values are those of the out-of-place columns;
 // where a size comes up again, the worst counts.
 #pragma once
 

@@ -41,7 +41,8 @@ int run_deploy(const Arguments& arguments, Session& session) {
                         ? std::vector{from_flags}
                         : jobs_to_build_for(candidates_from(arguments, session).front().plan);
   for (auto job : jobs) {
-    // A suite's and the cluster's are meant for the workload, and not for a build.
+    // The suite's and the cluster's walltime and CPUs are meant for the workload, so a build takes
+    // only the flags'.
     job.walltime = arguments.has("time") ? from_flags.walltime : std::nullopt;
     job.cpus_per_task = arguments.has("cpus-per-task") ? from_flags.cpus_per_task : std::nullopt;
     const auto done = deploy(cluster, {.like = job,

@@ -13,7 +13,7 @@
 namespace hpclaunch::cli {
 namespace {
 
-/// For its colour.
+/// The verdict whose colour this result is printed in.
 Verdict verdict_like(SiteCheck::Result result) {
   if (result == SiteCheck::Result::ok) return Verdict::passed;
   if (result == SiteCheck::Result::failed) return Verdict::failed;

@@ -35,7 +35,7 @@ Cluster cluster_to_look_at(const Arguments& arguments, Session& session) {
       throw InputError(
           fmt::format("--{} is a folder on the cluster; start it with / or '~/'", flag));
   }
-  // One login serves the look, the build and the second look.
+  // Share one SSH login between reading the cluster, deploying, and reading it again.
   if (!cluster.host && !cluster.ssh.destination.empty()) cluster.host = ssh_host(cluster.ssh);
   return cluster;
 }
