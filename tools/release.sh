@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# release.sh VERSION [--dry-run]: builds the packages of HEAD under that version into build/release,
+# release.sh VERSION [--dry-run]: builds the packages of HEAD under that version into build/packaging,
 # and runs the quick start's suite from each. Then, unless it is a dry run, it commits the version
 # and tags it. It pushes and publishes nothing.
 set -euo pipefail
 cd -P "$(dirname "$0")/.."
-readonly WORK=$PWD/build/release TOOLCHAIN=$PWD/build/portable-toolchain
+readonly WORK=$PWD/build/packaging TOOLCHAIN=$PWD/build/portable-toolchain
 
 fail() {
   echo "release: $*" >&2

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/figures.hpp"
+#include "base/format.hpp"
 #include "base/strings.hpp"
 
 namespace hpclaunch::nodes {

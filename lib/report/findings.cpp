@@ -9,7 +9,7 @@
 #include <set>
 
 #include "base/branches.hpp"
-#include "base/figures.hpp"
+#include "base/format.hpp"
 #include "base/layout.hpp"
 #include "base/strings.hpp"
 #include "base/time.hpp"

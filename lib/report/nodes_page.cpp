@@ -7,7 +7,7 @@
 #include <numbers>
 #include <set>
 
-#include "base/figures.hpp"
+#include "base/format.hpp"
 #include "base/layout.hpp"
 #include "base/strings.hpp"
 #include "base/time.hpp"

@@ -9,6 +9,7 @@
 #include "base/strings.hpp"
 #include "base/unicode.hpp"
 #include "hpclaunch/formats.hpp"
+#include "report/advice.hpp"
 #include "report/findings.hpp"
 
 namespace hpclaunch::report {
@@ -83,8 +84,10 @@ std::string job_gauges(const Report& report, const std::string& place) {
     attempts.set(labels, job.attempts.size());
     if (const auto time = queue_time_of(outcome)) queued.set(labels, time->count());
     if (!outcome.nodes.empty()) elapsed.set(labels, outcome.elapsed.count());
-    for (const auto& node : outcome.suspect_nodes)
-      suspect.set(labels + "," + label_pair("node", node), 1);
+    if (!only_failed_first(outcome)) {
+      for (const auto& node : outcome.suspect_nodes)
+        suspect.set(labels + "," + label_pair("node", node), 1);
+    }
     for (const auto& [metric, value] : outcome.metrics) {
       const auto named = labels + "," + label_pair("metric", metric);
       measured.set(

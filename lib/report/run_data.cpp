@@ -9,7 +9,7 @@
 #include <set>
 #include <unordered_map>
 
-#include "base/figures.hpp"
+#include "base/format.hpp"
 #include "base/layout.hpp"
 #include "base/shell.hpp"
 #include "base/strings.hpp"
@@ -25,7 +25,7 @@ namespace {
 std::string in_script(const Json& json) { return text::replace_all(json.dump(), "<", "\\u003c"); }
 
 std::string number_text(std::optional<double> value) {
-  return value && std::isfinite(*value) ? text::format_figure(*value) : "";
+  return value && std::isfinite(*value) ? text::format_value(*value) : "";
 }
 
 template <class Items, class Describe>

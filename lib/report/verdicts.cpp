@@ -5,7 +5,7 @@
 #include <cmath>
 #include <map>
 
-#include "base/figures.hpp"
+#include "base/format.hpp"
 #include "base/layout.hpp"
 #include "base/strings.hpp"
 #include "flags/workloads.hpp"

@@ -5,7 +5,7 @@
 #include <array>
 #include <set>
 
-#include "base/figures.hpp"
+#include "base/format.hpp"
 #include "base/strings.hpp"
 #include "base/time.hpp"
 #include "base/unicode.hpp"

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/figures.hpp"
+#include "base/format.hpp"
 #include "base/strings.hpp"
 
 namespace hpclaunch::verdict {
@@ -13,7 +13,7 @@ namespace {
 
 /// Four digits, or as many as it takes to differ from the limit.
 std::string beside_limit(double value, double limit) {
-  const auto brief = text::format_figure(value);
+  const auto brief = text::format_value(value);
   const auto shown = text::parse_number(brief).value_or(limit);
   return shown == limit || (shown < limit) != (value < limit) ? fmt::format("{}", value) : brief;
 }
@@ -30,7 +30,7 @@ std::string describe_regression(const std::string& metric, double value, const B
   auto words = fmt::format(
       "{} is {}, {}{} its baseline of {} (the limit is {})", metric, beside_limit(value, limit),
       level == 0 ? "" : fmt::format("{:.1f}% ", std::abs(value / level - 1) * 100),
-      value < level ? "below" : "above", text::format_figure(level), beside_limit(limit, value));
+      value < level ? "below" : "above", text::format_value(level), beside_limit(limit, value));
   if (!state.first_bad_run.empty()) {
     words += "; first bad run " + state.first_bad_run;
     if (!state.first_bad_commit.empty())

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/figures.hpp"
+#include "base/format.hpp"
 #include "base/layout.hpp"
 #include "base/strings.hpp"
 #include "base/unicode.hpp"
@@ -70,7 +70,7 @@ std::string format_metrics(std::vector<MetricChange> metrics, bool all) {
     metrics.resize(std::min(metrics.size(), most_rows_of_a_kind));
   }
   const auto cell = [](std::optional<double> value) {
-    return value ? text::format_figure(*value) : "-";
+    return value ? text::format_value(*value) : "-";
   };
   std::vector<TableRow> rows{{{"JOB", "METRIC", "BEFORE", "AFTER", "CHANGE"}}};
   for (const auto& change : metrics) {

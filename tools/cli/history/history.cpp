@@ -5,7 +5,7 @@
 #include <span>
 #include <utility>
 
-#include "base/figures.hpp"
+#include "base/format.hpp"
 #include "base/layout.hpp"
 #include "base/strings.hpp"
 #include "base/time.hpp"
@@ -77,8 +77,8 @@ TableRow row_for(const HistoryPoint& point, const std::string& metric) {
     const auto baseline = point.baselines.find(metric);
     const auto level = baseline == point.baselines.end() ? std::nullopt : baseline->second.value;
     row.cells.push_back(measured == point.metrics.end() ? "-"
-                                                        : text::format_figure(measured->second));
-    row.cells.push_back(level ? text::format_figure(*level) : "-");
+                                                        : text::format_value(measured->second));
+    row.cells.push_back(level ? text::format_value(*level) : "-");
   }
   row.cells.push_back(text::shorten(HostList{point.nodes}.to_string(), 24));
   return row;

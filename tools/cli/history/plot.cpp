@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/figures.hpp"
+#include "base/format.hpp"
 #include "base/time.hpp"
 
 namespace hpclaunch::cli {
@@ -67,8 +67,8 @@ std::string format_plot(const std::vector<HistoryPoint>& points, const std::stri
     if (marks_by_weight.find(mark.sign) > marks_by_weight.find(cell)) cell = mark.sign;
   }
 
-  const auto top = text::format_figure(highest->value);
-  const auto bottom = text::format_figure(lowest->value);
+  const auto top = text::format_value(highest->value);
+  const auto bottom = text::format_value(lowest->value);
   const auto margin = std::max(top.size(), bottom.size());
   std::string plot;
   for (std::size_t row = 0; row < rows; ++row) {

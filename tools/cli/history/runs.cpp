@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "base/figures.hpp"
+#include "base/format.hpp"
 #include "base/strings.hpp"
 #include "base/time.hpp"
 #include "cli/commands.hpp"

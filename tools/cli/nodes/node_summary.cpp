@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/duration.hpp"
-#include "base/figures.hpp"
+#include "base/format.hpp"
 #include "base/layout.hpp"
 #include "base/shell.hpp"
 #include "base/strings.hpp"

@@ -9,7 +9,7 @@
 namespace hpclaunch::text {
 
 /// Rounds to four significant digits, but keeps every digit before the decimal point.
-inline std::string format_figure(double value) {
+inline std::string format_value(double value) {
   const bool is_long = std::abs(value) >= 1000 && std::abs(value) < 1e15;
   return is_long ? fmt::format("{:.0f}", value) : fmt::format("{:.4g}", value);
 }
