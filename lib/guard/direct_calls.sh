@@ -45,6 +45,7 @@ guard_note_direct_calls() {
     ((!(guard_stat[9] & 64))) || continue
     [[ ! -e $guard_records/steps/direct.$guard_call && /proc/$guard_pid/ns/pid -ef /proc/$$/ns/pid ]] || continue
     grep -qzxF "SLURM_CONF=$guard_conf" "/proc/$guard_pid/environ" || continue
+    if [[ $(<"/proc/${guard_stat[4]}/comm") == timeout ]]; then : >"$guard_records/steps/under-timeout"; fi
     # These mark a call that the stand-in makes, one with a prolog of its own, and one for another job.
     ! grep -zE '^(HPCLAUNCH_SRUN_CALL|SLURM_PROLOG|SLURM_JOB_ID)=' "/proc/$guard_pid/environ" |
       grep -qzvxF "SLURM_JOB_ID=$SLURM_JOB_ID" || continue

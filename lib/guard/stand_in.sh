@@ -13,6 +13,7 @@
 #   start ID stopped|ended    how to take the call if it is killed and notes no end
 #   end ID stopped|ended EXIT_CODE
 # `stopped` means that the script stopped the call on purpose, so its exit code does not count.
+# The file `terminated` lists the calls whose srun was sent SIGTERM, SIGHUP or SIGQUIT.
 {
   hpclaunch_options=$-
   set +aeuxv
@@ -98,6 +99,7 @@ hpclaunch_srun() {
     hpclaunch_how=stopped
   fi
   ((hpclaunch_code != 0)) || [[ -n $hpclaunch_stop ]] || hpclaunch_how=ended
+  [[ -z $hpclaunch_stop ]] || echo "$hpclaunch_id" 2>/dev/null >>"$HPCLAUNCH_STEP_RECORDS/terminated"
   hpclaunch_note end "$hpclaunch_id" "$hpclaunch_how" "$hpclaunch_code"
   return "$hpclaunch_code"
 }

@@ -81,12 +81,13 @@ guard_stop_steps() {
 } 2>/dev/null
 
 # Reads the notes on srun's calls. Sets guard_failed_step to the exit code that fails the job, or 0,
-# guard_excused to the codes that a stopped step explains, guard_refused to the number of direct calls
-# that got no step, and guard_orphans to the steps that have outlived their srun.
+# guard_stops to the number of calls that the script stopped, guard_excused to the codes that those explain,
+# guard_refused to the number of direct calls that got no step, and guard_orphans to the steps that have outlived their srun.
 guard_read_steps() {
   local guard_what guard_id guard_word guard_code guard_ends=() guard_direct=()
   local -A guard_place_of=()
   guard_failed_step=0 guard_excused='' guard_slurm='' guard_saw_failure=0 guard_refused=0 guard_orphans=''
+  guard_stops=0
   [[ $guard_kind != step ]] || return 0
   if [[ -e $guard_records/steps/calls ]]; then
     while read -r guard_what guard_id guard_word guard_code; do
@@ -106,7 +107,7 @@ guard_read_steps() {
     guard_code=${guard_word#* }
     # A task that had crashed before the stop shows in srun's exit code: SIGILL to SIGFPE, or SIGSEGV.
     if [[ $guard_word == stopped* && $guard_code != 13[2-69] ]]; then
-      guard_excused=${guard_excused:-$guard_stop_codes}
+      guard_excused=${guard_excused:-$guard_stop_codes} guard_stops=$((guard_stops + 1))
       ((guard_code <= 128)) || [[ "$guard_excused " == *" $guard_code "* ]] || guard_excused+=" $guard_code"
     elif [[ $guard_kind == last ]] || ((guard_failed_step == 0)); then
       guard_failed_step=$guard_code
@@ -182,14 +183,36 @@ guard_count_direct_exits() {
   done <"$guard_records/steps/direct-exits"
 }
 
+# Prints how many direct calls the script stopped. srun says so when it gets SIGTERM, but not who sent
+# that, so the gate must have ruled out `timeout`.
+guard_count_direct_stops() {
+  local guard_stopped=0 guard_own=()
+  if [[ -n $guard_conf && ! -e $guard_records/steps/under-timeout ]]; then
+    [[ ! -e $guard_records/steps/terminated ]] || mapfile guard_own <"$guard_records/steps/terminated"
+    guard_stopped=$(($(guard_srun_said -c 'srun: forcing job termination$') - ${#guard_own[@]}))
+  fi
+  echo "$((guard_stopped > 0 ? guard_stopped : 0))"
+}
+
+# guard_count_killed STOPS: reads how steps ended, as guard_count_step takes it. A stop explains one
+# step that a signal ended, so any further one has failed, as when it ran out of memory.
+guard_count_killed() {
+  local guard_end guard_left=$1 guard_failure=$guard_failed_step guard_excused=''
+  while read -r guard_end; do
+    guard_failed_step=0
+    guard_count_step "$guard_end"
+    if ((guard_failed_step > 128 && guard_left-- <= 0 && guard_failure == 0)); then
+      guard_failure=$guard_failed_step
+    fi
+  done
+  guard_failed_step=$guard_failure
+}
+
 # Sets guard_failed_step if the step of a direct call failed.
 guard_judge_direct_calls() {
-  local guard_worst=${guard_slurm#*/} guard_code guard_id guard_start
-  # srun says this when it gets SIGTERM. Who sent that is not known, so `timeout` must be ruled out.
-  if [[ -z $guard_excused ]] && guard_srun_said -q 'srun: forcing job termination$' &&
-    ! grep -qw timeout -- "$guard_script"; then
-    guard_excused=$guard_stop_codes
-  fi
+  local guard_worst=${guard_slurm#*/} guard_code guard_id guard_start guard_direct_stops guard_accounted=()
+  guard_direct_stops=$(guard_count_direct_stops)
+  ((guard_direct_stops == 0)) || guard_excused=${guard_excused:-$guard_stop_codes}
   [[ -z $guard_worst || $guard_worst == "$guard_earlier_step" ]] || guard_count_step "$guard_worst"
   # A signal may have reached srun after its tasks had ended well. The controller knows that better.
   guard_count_direct_exits 128
@@ -225,8 +248,16 @@ guard_judge_direct_calls() {
     if [[ $guard_id =~ \.[0-9]+$ && $guard_start =~ ^[0-9]+$ && $guard_code =~ ^[0-9]+:[0-9]+$ ]] &&
       ((guard_start >= guard_began)); then
       guard_count_step "$guard_code"
+      guard_accounted+=("$guard_code")
     fi
   done < <(guard_list_accounted_steps)
+  # Only a direct call can have been killed unseen.
+  compgen -G "$guard_records/steps/direct.*" >/dev/null || return 0
+  if [[ -e $guard_records/steps/direct-exits ]]; then
+    guard_count_killed "$guard_direct_stops" <"$guard_records/steps/direct-exits"
+  else
+    guard_count_killed "$((guard_stops + guard_direct_stops))" < <(printf '%s\n' 0:0 "${guard_accounted[@]}")
+  fi
 }
 
 # Sets guard_failed_step for a failure that no exit code of the stand-in shows. The log must be complete.

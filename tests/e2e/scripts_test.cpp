@@ -180,6 +180,17 @@ const std::string loses_a_node = R"(#!/bin/bash
     until [ -e sent ]; do sleep 0.1; done; kill -KILL $PPID' 2>/dev/null
 echo "srun returned $?")";
 
+/// A Python driver that runs `first` as a step, and then starts a server and stops it.
+std::string python_stops_a_server(const std::string& first) {
+  return fmt::format(R"(#!/usr/bin/python3
+import os, subprocess as s
+srun = [os.environ['REAL'], 'sh', '-c']
+s.run(srun + ['{}'], capture_output=True)
+server = s.Popen(srun + ['echo up; exec sleep 200'], stdout=s.PIPE)
+server.stdout.readline(); server.terminate(); server.wait(timeout=100))",
+                     first);
+}
+
 TEST(ScriptJobs, CannotHideACallThatGoesPastTheStandIn) {
   const Site site({"--slurm-conf", "AuthInfo=cred_expire=60"});
   write_program(site.dir() / "hook", "#!/bin/sh\necho \"$SLURM_SCRIPT_CONTEXT $*\" >>hooks\n");
@@ -209,6 +220,9 @@ echo include more.conf >>etc/slurm.conf)");
 srun --overlap sh -c 'trap "exit 143" TERM; echo $$ >pid; mv pid ready; while :; do sleep 0.1; done' &
 until [ -e ready ]; do sleep 0.1; done
 /usr/bin/env kill $(cat ready); wait; $S false 2>/dev/null; echo done)"},
+             {"python-server", python_stops_a_server("true")},
+             {"bad-killed-before-server", python_stops_a_server("kill -9 $$")},
+             {"bad-timeout", sh + "$(command -pv timeout) 5 $S sleep 300; echo done"},
              {"stopped-waiting", sh + R"(srun sh -c 'touch ready; exec sleep 300' &
 until [ -e ready ]; do sleep 0.1; done
 $S true &
@@ -253,6 +267,8 @@ TEST(ScriptJobs, UnderAnEmulatedStepmgrAccountingDecides) {
   site.wrap("sbatch", R"(SLURM_STEPMGR=n1 real "$@")");
   expect_verdicts_by_name(site.submit(
       jobs_of(site, {{"bad", "#!/bin/sh\n$REAL false 2>/dev/null\necho after"},
+                     {"python-server", python_stops_a_server("true")},
+                     {"bad-killed-before-server", python_stops_a_server("kill -9 $$")},
                      {"good", "#!/bin/sh\n$REAL true\n" + server + "kill $!; wait; true"}})));
 }
 
