@@ -58,6 +58,7 @@ class CauseFinder {
   void find_prolog_failure();
   void find_lost_nodes();
   void find_broken_step();
+  void find_broken_pmix_link();
   void find_launch_failure();
   void find_lack_of_memory();
   void find_missing_workload();

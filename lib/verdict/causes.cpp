@@ -118,6 +118,10 @@ std::vector<Cause> make_cause_table() {
                "suspect the network",
                "rank 0 on n1 waited 60s in allreduce; every rank arrived and is waiting, so "
                "suspect the network"}),
+      retried({"pmix-lost-link", network, "could not start MPI between nodes", test_nodes,
+               slurm_line, R"(mpi/pmix\w*: .*Cannot establish direct connection)",
+               "slurmstepd: error:  mpi/pmix_v4: pmixp_dconn_connect: n2 [1]: pmixp_dconn.h:245: "
+               "Cannot establish direct connection to n1 (0)"}),
       {"workload-slow", network, "ran slowly between nodes", test_nodes},
       {"link-error", network, "met an error on the network", test_nodes, output,
        R"(Got completion from peer .*(error 12|status=(\w+\()?12)|Got async .*port error|)"

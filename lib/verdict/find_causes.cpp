@@ -79,6 +79,7 @@ std::vector<FoundCause> CauseFinder::find() {
   find_launch_failure();
   find_lost_nodes();
   find_broken_step();
+  find_broken_pmix_link();
   find_lack_of_memory();
   find_missing_workload();
   find_missing_path();

@@ -182,6 +182,26 @@ void CauseFinder::find_broken_step() {
       nodes);
 }
 
+/// slurmstepd kills a step when its PMIx plugin cannot connect to another node. The fault may be at
+/// either end, so neither is blamed.
+void CauseFinder::find_broken_pmix_link() {
+  static const RE2 in_line(R"((\S+) \[\d+\]: .*connection to (\S+))");
+  const auto& lines = signs_["pmix-lost-link"];
+  const auto& first = ending_.first_failure;
+  if (lines.empty() || !first || first->code != 128 + SIGKILL) return;
+  const auto at = std::ranges::find(ending_.lines, lines.front()) - ending_.lines.begin();
+  std::string from;
+  std::string to;
+  if (first->line < static_cast<std::size_t>(at) ||
+      !RE2::PartialMatch(lines.front(), in_line, &from, &to))
+    return;
+  advise(
+      "pmix-lost-link",
+      text::shorten(fmt::format("Slurm killed the step, because PMIx on {} could not connect to {}",
+                                from, to),
+                    300));
+}
+
 /// Finds a step that srun could not launch. srun logs every task that fails, so a failure with no
 /// such line is srun's own.
 void CauseFinder::find_launch_failure() {

@@ -97,6 +97,19 @@ TEST(Causes, ANodeThatSrunGaveUpOnIsNamedWhereItsPlaceIsCertain) {
   }
 }
 
+TEST(Causes, AStepThatPmixKilledForLackOfALinkIsTheNetworksFault) {
+  const std::string no_link =
+      "slurmstepd-n2: error:  mpi/pmix_v4: pmixp_dconn_connect: n2 [1]: pmixp_dconn.h:245: Cannot "
+      "establish direct connection to n1 (0)\n";
+  const std::string killed = "srun: error: n2: task 1: Killed\n";
+  EXPECT_EQ(blame_for(ended_as("FAILED", 137, no_link + killed)), "error pmix-lost-link  retry");
+  // The other node's rank may have gone before the connection was tried.
+  EXPECT_THAT(blame_for(ended_as("FAILED", 137, killed + no_link)), testing::StartsWith("failed"));
+  const std::string own_failure = "srun: error: n1: task 0: Exited with exit code 2\n";
+  EXPECT_THAT(blame_for(ended_as("FAILED", 137, no_link + own_failure + killed)),
+              testing::StartsWith("failed"));
+}
+
 TEST(Causes, ANodeLostUnderASilentSrunIsTheClustersFault) {
   const std::string line =
       "hpclaunch: step 7.0 lost a node, which never reported the end of its tasks\n";
