@@ -81,6 +81,8 @@ if ((SLURM_NODEID == 1)); then
   printf '[rank1]: %s\n' 'Traceback (most recent call last):' '  File "t.py"' 'IndexError: row 9'
   echo 'W0101 api.py:1] Sending process 5 closing signal SIGTERM'
   seq -f 'field %g' 40
+  # srun's line about the exit can overtake a burst of output.
+  until grep -q 'field 40' ../log; do sleep 0.1; done
   exit 7
 fi
 trap 'seq -f "frame %g of a rank that was told to stop" 50000; exit 9' TERM

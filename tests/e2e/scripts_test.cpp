@@ -27,12 +27,14 @@ std::string log_of(const Finished& result, const std::string& job) {
   return read_file(result.job(job).at("log").get<std::string>());
 }
 
-/// Jobs whose name starts with `bad` must fail, and the others pass.
+/// Jobs whose name starts with `bad` must fail, those with `error` be an error, and the others
+/// pass.
 void expect_verdicts_by_name(const Finished& result) {
   ASSERT_THAT(result.report.at("jobs"), Not(IsEmpty())) << result;
   for (const auto& job : result.report.at("jobs")) {
     const std::string name = job.at("name");
-    EXPECT_EQ(result.verdict(name), name.starts_with("bad") ? "failed" : "passed")
+    const auto* otherwise = name.starts_with("error") ? "error" : "passed";
+    EXPECT_EQ(result.verdict(name), name.starts_with("bad") ? "failed" : otherwise)
         << name << ": " << result.reason(name) << "\n"
         << log_of(result, name);
   }
@@ -183,8 +185,8 @@ echo "srun returned $?")";
 /// A Python driver that runs `first` as a step, and then starts a server and stops it.
 std::string python_stops_a_server(const std::string& first) {
   return fmt::format(R"(#!/usr/bin/python3
-import os, subprocess as s
-srun = [os.environ['REAL'], 'sh', '-c']
+import subprocess as s
+srun = ['$REAL', 'sh', '-c']
 s.run(srun + ['{}'], capture_output=True)
 server = s.Popen(srun + ['echo up; exec sleep 200'], stdout=s.PIPE)
 server.stdout.readline(); server.terminate(); server.wait(timeout=100))",
@@ -234,10 +236,10 @@ sleep 1; kill $!; wait $!; exit 0)"},
 $S printenv SLURM_CONF | grep -x "$BOX/etc/slurm.conf"
 [ "$(echo $(cat hooks))" = 'prolog_srun printenv SLURM_CONF epilog_srun printenv SLURM_CONF' ]
 grep ClusterName "$SLURM_CONF" && ls "${SLURM_CONF%/*}/gres.conf")sh"},
-             {"bad-lost-node", loses_a_node}}));
+             {"error-lost-node", loses_a_node}}));
   expect_verdicts_by_name(result);
   EXPECT_THAT(log_of(result, "bad-python"), HasSubstr("Slurm refused an srun call"));
-  EXPECT_THAT(log_of(result, "bad-lost-node"),
+  EXPECT_THAT(log_of(result, "error-lost-node"),
               AllOf(HasSubstr("srun returned 0"), HasSubstr("lost a node")));
 }
 

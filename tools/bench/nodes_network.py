@@ -84,7 +84,7 @@ def score(case: Json, report: Json) -> Json:
     fault = case["fault"]
     is_uplink = fault[:1] == ["uplink"]
     sick = {fault[1]} if fault and not is_uplink else set()
-    accused = {node["name"]: node["reason"] for node in report["nodes"] if node["verdict"] in BAD}
+    blamed = {node["name"]: node["reason"] for node in report["nodes"] if node["verdict"] in BAD}
     # With two leaves, either side of the cut is the right answer.
     sides = [{f"n{first + i}" for i in range(NODES // 2)} for first in (1, NODES // 2 + 1)]
     right = [
@@ -101,14 +101,14 @@ def score(case: Json, report: Json) -> Json:
             way
             for way, words in [("in", "to receive"), ("out", "to send")]
             for name in sick
-            if f"slow {words}" in accused.get(name, "")
+            if f"slow {words}" in blamed.get(name, "")
         ),
         None,
     )
     return {
         "exit_code": report["exit_code"],
-        "named": bool(right) if is_uplink else bool(sick & accused.keys()),
-        "wrongly_named": sorted(accused.keys() - sick)
+        "named": bool(right) if is_uplink else bool(sick & blamed.keys()),
+        "wrongly_named": sorted(blamed.keys() - sick)
         + [found["reason"] for found in report["fabric"] if found not in right],
         "direction": told,
         "inconclusive": [
@@ -203,7 +203,7 @@ def is_right(row: Json) -> bool:
 def summarise(rows: list[Json]) -> bool:
     """True when every target is met."""
     print(
-        "| Fault | Right | Good ones accused | Median rounds | Median seconds |\n|---|---|---|---|---|"
+        "| Fault | Right | Good ones blamed | Median rounds | Median seconds |\n|---|---|---|---|---|"
     )
     for kind in dict.fromkeys(KINDS):
         if own := [row for row in rows if row["kind"] == kind]:
@@ -214,7 +214,7 @@ def summarise(rows: list[Json]) -> bool:
     print()
     flaps = [row for row in rows if row["fault"][:1] == ["flap"]]
     targets = [
-        ("checks that accused nothing good", [not row["wrongly_named"] for row in rows], 1),
+        ("checks that blamed nothing good", [not row["wrongly_named"] for row in rows], 1),
         (
             "healthy checks that exited with 0",
             [is_right(row) for row in rows if not row["fault"]],
