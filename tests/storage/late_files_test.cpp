@@ -131,7 +131,7 @@ TEST(LateFiles, ALoginNodeFindsRunsOrdersAndArtifactsThatItHadMissed) {
                                          "/lib'"
                                          R"sh(
     look() (
-      for part in remote/prelude store/{files,runs,attempts,artifacts}; do . "$lib/$part.sh"; done
+      for part in shell/prelude store/{files,runs,attempts,artifacts}; do . "$lib/$part.sh"; done
       use_root "$PWD/b"; find_run r; scan_run; scan_attempt 0 j/1; list_artifacts "$PWD/b/work" out/file
     )
     mkdir -p a/r/jobs/j/1 a/work/out
