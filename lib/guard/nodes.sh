@@ -8,6 +8,14 @@
 #   full_disk=NODE SIZE FREE WRITTEN FOLDER in KiB or in inodes. The job's user made WRITTEN of it
 #                                           since the job began
 
+# guard_on_each_node COMMAND...: runs it once on each of the job's nodes, for at most 10 s.
+guard_on_each_node() {
+  local guard_nodes=${SLURM_JOB_NUM_NODES:-1} guard_srun=()
+  ((guard_nodes == 1)) || guard_srun=(srun --overlap --nodes="$guard_nodes" --ntasks="$guard_nodes"
+    --ntasks-per-node=1 --job-name=hpclaunch-check --mpi=none --chdir=/ --wait=0)
+  timeout -s KILL 10 "${guard_srun[@]}" "$@"
+} </dev/null 2>/dev/null
+
 # guard_nearest PATH: prints the longest part of an absolute path that exists.
 guard_nearest() {
   local guard_path=$1
@@ -97,18 +105,16 @@ guard_find_missing_name() {
 
 # Prints the lines that the top of this file describes; nothing if the job did not fail by itself.
 guard_inspect_nodes() {
-  local guard_nodes=${SLURM_JOB_NUM_NODES:-1} guard_on_each=() guard_name='' guard_unwritten
+  local guard_name='' guard_unwritten
   ((!guard_terminated && (guard_status || guard_failed_step || guard_ran_elsewhere))) || return 0
-  if ((guard_nodes > 1)); then
-    guard_on_each=(srun --overlap --nodes="$guard_nodes" --ntasks="$guard_nodes" --ntasks-per-node=1
-      --job-name=hpclaunch-check --mpi=none --chdir=/ --wait=0)
+  if ((${SLURM_JOB_NUM_NODES:-1} > 1)); then
     # srun may stop the other tasks before they too say that it is missing, so the log cannot tell who has it.
     guard_name=$(guard_find_missing_name)
     [[ -z $guard_name ]] || echo "missing_path=$guard_name"
   fi
   # Only a quoted path is sure to be the file, and not the program that could not write it.
   guard_unwritten=$(guard_search_log 'No space left on device' | sed -nE "\$s/.*'(\/[^']*)'.*/\1/p")
-  timeout -s KILL 10 "${guard_on_each[@]}" "$BASH" -p -c \
+  guard_on_each_node "$BASH" -p -c \
     "$(declare -f guard_nearest guard_count_written guard_report_{path,disks,node}); guard_report_node \"\$@\"" \
     hpclaunch-check "$guard_attempt/started" "$(date -r "$guard_records/started" +%s.%N)" \
     "$guard_name" "$(type -P -- "$guard_name" || echo "$guard_name")" "$guard_unwritten" |

@@ -131,12 +131,6 @@ guard_list_orphans() {
   done < <(timeout 20 scontrol --oneliner show step "$SLURM_JOB_ID" 2>/dev/null)
 }
 
-# guard_on_each_node COMMAND WORD: runs a shell command once on each node, with WORD as its $0.
-guard_on_each_node() {
-  timeout -s KILL 10 srun --overlap --nodes="$SLURM_JOB_NUM_NODES" --ntasks="$SLURM_JOB_NUM_NODES" \
-    --ntasks-per-node=1 --job-name=hpclaunch-check --mpi=none --chdir=/ --wait=0 /bin/sh -c "$1" "$2"
-} </dev/null 2>/dev/null
-
 # guard_is_lost STEP: whether a step that has outlived its srun has lost a node, and so will never end.
 # A sound step leaves Slurm's list once its nodes have cleaned up, and until then some node knows it.
 guard_is_lost() {
@@ -147,8 +141,8 @@ guard_is_lost() {
     sleep "$guard_pause"
     [[ $guard_pause == 5 ]] || continue
     # shellcheck disable=SC2016  # Each node expands it.
-    guard_answers=$(guard_on_each_node 'scontrol listpids "$0" "$SLURMD_NODENAME"; [ $? = 1 ] || echo known' \
-      "$SLURM_JOB_ID.${1#*.}")
+    guard_answers=$(guard_on_each_node /bin/sh -c \
+      'scontrol listpids "$0" "$SLURMD_NODENAME"; [ $? = 1 ] || echo known' "$SLURM_JOB_ID.${1#*.}")
     # A line that ends in two task numbers is a running task, so the script has only killed srun.
     ! grep -qE '^[0-9]+( +[0-9]+){4} *$' <<<"$guard_answers" || return
     if [[ $guard_answers == *known* ]]; then guard_misses=0; else guard_misses=$((guard_misses + 1)); fi
