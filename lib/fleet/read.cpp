@@ -6,6 +6,7 @@
 #include "base/containers.hpp"
 #include "base/strings.hpp"
 #include "base/unicode.hpp"
+#include "fleet/check_names.hpp"
 #include "fleet/documents.hpp"
 #include "fleet/records.hpp"
 #include "fleet/run_index.hpp"
@@ -160,15 +161,14 @@ class SourceReader {
   /// are many and large, so they are left out.
   [[nodiscard]] std::map<std::string, std::string> run_stamps(
       const std::map<std::string, CheckFiles>& checks) const {
-    constexpr std::string_view round = "-round";
     std::map<std::string, std::string> stamps;
     for (const auto line : text::lines(listed("runs"))) {
       const auto fields = text::split(line, ' ', 3);
       if (fields.size() < 3 || !line.ends_with("/plan.json")) continue;
       const std::string folder(fields[2].substr(0, fields[2].rfind('/')));
-      const auto infix = folder.rfind(round);
+      const auto infix = folder.rfind(round_infix);
       if (infix == std::string::npos || !checks.contains(folder.substr(0, infix)) ||
-          !text::parse_digits(folder.substr(infix + round.size())))
+          !text::parse_digits(folder.substr(infix + round_infix.size())))
         stamps[folder] = fmt::format("{} {}", fields[0], fields[1]);
     }
     return stamps;

@@ -4,6 +4,7 @@
 
 #include "base/containers.hpp"
 #include "base/strings.hpp"
+#include "fleet/check_names.hpp"
 #include "fleet/documents.hpp"
 
 namespace hpclaunch::fleet {
@@ -40,7 +41,7 @@ std::optional<TracedFailure> traced_in(const history::AttemptRecord& attempt, Un
 
 void RunIndex::add(const history::RunRecord& run, const std::string& stamp,
                    const std::string& cluster) {
-  const bool counts = run.summary.cluster == cluster && run.summary.suite != "check-nodes";
+  const bool counts = run.summary.cluster == cluster && run.summary.suite != check_suite;
   auto& source = sources[run.folder];
   source = {counts && !is_final(run.summary.verdict) ? "" : stamp, ++last_id};
   for (const auto& [name, job] : run.jobs) {

@@ -12,6 +12,7 @@
 #include "base/strings.hpp"
 #include "base/unicode.hpp"
 #include "flags/quantiles.hpp"
+#include "fleet/check_names.hpp"
 #include "slurm/nodes.hpp"
 
 namespace hpclaunch::fleet {
@@ -188,15 +189,14 @@ std::map<std::string, CheckFiles> choose_check_files(std::string_view listing) {
   }
   std::map<std::string, CheckFiles> checks;
   for (const auto& [folder, files] : folders) {
-    std::vector<std::string> chosen{"check.json"};
+    std::vector<std::string> chosen{header_file};
     std::string report;
-    for (int round = 1; files.contains(fmt::format("round{}-results.json", round)); ++round) {
-      chosen.push_back(fmt::format("round{}-results.json", round));
-      if (auto name = fmt::format("round{}-report.json", round); files.contains(name))
-        report = std::move(name);
+    for (int round = 1; files.contains(results_file(round)); ++round) {
+      chosen.push_back(results_file(round));
+      if (auto name = report_file(round); files.contains(name)) report = std::move(name);
     }
-    if (files.contains("report.json")) report = "report.json";
-    if (!files.contains("check.json") || (report.empty() && !files.contains("finished.json")))
+    if (files.contains(final_report_file)) report = final_report_file;
+    if (!files.contains(header_file) || (report.empty() && !files.contains(finished_file)))
       continue;
     if (!report.empty()) chosen = {report};
     auto& check = checks[folder];

@@ -8,13 +8,13 @@
 #include "base/strings.hpp"
 #include "base/time.hpp"
 #include "base/unicode.hpp"
+#include "fleet/check_names.hpp"
 #include "hpclaunch/nodes.hpp"
 #include "model/diagnostics.hpp"
 #include "nodes/alarm.hpp"
 #include "nodes/check_options.hpp"
 #include "nodes/drains.hpp"
 #include "nodes/layout.hpp"
-#include "nodes/report.hpp"
 #include "nodes/retest.hpp"
 #include "nodes/search.hpp"
 #include "run/run_name.hpp"
@@ -99,7 +99,7 @@ void note_nodes_to_retest(const ClusterInfo& info, const NodeCheckOptions& optio
   for (const auto& node : report.nodes) {
     const auto& state = states.at(node.name);
     if (node.verdict == NodeVerdict::untested && can_be_retested(state) &&
-        (!options.job.nodelist.names.empty() || state.reason.starts_with(drain_prefix)))
+        (!options.job.nodelist.names.empty() || state.reason.starts_with(fleet::drain_prefix)))
       waiting.names.push_back(node.name);
   }
   if (waiting.names.empty()) return;
@@ -161,7 +161,7 @@ NodeReport check_nodes(const Cluster& cluster, const NodeCheckOptions& options) 
   shell::Remote remote(connected);
   CheckHeader wanted{text::random_hex(16), std::chrono::system_clock::now(),
                      settings_of(cluster, options)};
-  const auto name = run::expand_run_name(options.run, suite_name);
+  const auto name = run::expand_run_name(options.run, fleet::check_suite);
   CheckStore store(remote, connected, name);
   try {
     store.load(stop);

@@ -8,25 +8,19 @@
 #include "embedded/nodes_probe.hpp"
 #include "embedded/store_files.hpp"
 #include "embedded/store_runs.hpp"
+#include "fleet/check_names.hpp"
+#include "fleet/check_report.hpp"
 #include "model/json.hpp"
 #include "nodes/inspection_files.hpp"
 #include "nodes/network_steps.hpp"
 #include "nodes/part_steps.hpp"
-#include "nodes/report.hpp"
 #include "shell/reconnect.hpp"
 
 namespace hpclaunch::nodes {
 namespace {
 
-constexpr const char* header_file = "check.json";
-constexpr const char* finished_file = "finished.json";
-constexpr const char* final_report_file = "report.json";
 /// A bound on stored times, so that a damaged record cannot overflow a clock.
 constexpr std::int64_t most_seconds = 8'000'000'000;
-
-std::string batches_file(int round) { return fmt::format("round{}.json", round); }
-std::string results_file(int round) { return fmt::format("round{}-results.json", round); }
-std::string report_file(int round) { return fmt::format("round{}-report.json", round); }
 
 std::string compact(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
@@ -121,7 +115,7 @@ void CheckStore::load(const std::stop_token& stop) {
 void CheckStore::keep_record(const std::string& file, const std::string& text,
                              const std::stop_token& stop) {
   auto calls = program();
-  if (file == header_file)
+  if (file == fleet::header_file)
     calls.call({"make_check_folder", cluster_.private_runs ? "private" : "open"});
   calls.call({"keep_record", file, text});
   const auto reply = run(calls, stop);
@@ -147,7 +141,7 @@ auto CheckStore::decode(const std::string& file, Decode decode_json) const {
 void CheckStore::keep(const CheckHeader& header, const std::stop_token& stop) {
   const auto created = std::chrono::floor<std::chrono::seconds>(header.created.time_since_epoch());
   const auto& [nodes, topology, job, reservation, version, partition_topologies] = header.info;
-  keep_record(header_file,
+  keep_record(fleet::header_file,
               compact({{"schema", record_schema},
                        {"name", name_},
                        {"token", header.token},
@@ -169,7 +163,7 @@ void CheckStore::keep(const CheckHeader& header, const std::stop_token& stop) {
 }
 
 std::optional<CheckHeader> CheckStore::header() const {
-  return decode(header_file, [](const Json& json) {
+  return decode(fleet::header_file, [](const Json& json) {
     const auto text_at = [&](const char* key) { return json.at(key).get<std::string>(); };
     return CheckHeader{
         text_at("token"),
@@ -190,7 +184,7 @@ std::optional<CheckHeader> CheckStore::header() const {
 std::string CheckStore::stored_name() const {
   const auto folder_name = folder_.substr(folder_.rfind('/') + 1);
   const auto name_in = [&](const Json& json) { return json.value("name", folder_name); };
-  return decode(header_file, name_in).value_or(folder_name);
+  return decode(fleet::header_file, name_in).value_or(folder_name);
 }
 
 void CheckStore::keep(int round, const std::vector<Batch>& batches, const std::stop_token& stop) {
@@ -200,12 +194,12 @@ void CheckStore::keep(int round, const std::vector<Batch>& batches, const std::s
     for (const auto& target : batch) targets.push_back(target_json(target));
     jobs.push_back(std::move(targets));
   }
-  keep_record(batches_file(round), compact({{"schema", record_schema}, {"jobs", std::move(jobs)}}),
-              stop);
+  keep_record(fleet::batches_file(round),
+              compact({{"schema", record_schema}, {"jobs", std::move(jobs)}}), stop);
 }
 
 std::optional<std::vector<Batch>> CheckStore::batches(int round, const Fleet& fleet) const {
-  return decode(batches_file(round), [&](const Json& json) {
+  return decode(fleet::batches_file(round), [&](const Json& json) {
     std::vector<Batch> all;
     for (const auto& job : json.at("jobs")) {
       auto& batch = all.emplace_back(Batch{target_from(job.at(0), fleet)});
@@ -234,7 +228,7 @@ void CheckStore::keep(int round, const RoundResults& results, const std::stop_to
     if (test.latency_us > 0) tests.back()["latency_us"] = test.latency_us;
     if (!test.nics.empty()) tests.back()["nics"] = test.nics;
   }
-  keep_record(results_file(round),
+  keep_record(fleet::results_file(round),
               compact({{"schema", record_schema},
                        {"elapsed", results.elapsed.count()},
                        {"stopped", results.was_stopped},
@@ -247,7 +241,7 @@ void CheckStore::keep(int round, const RoundResults& results, const std::stop_to
 }
 
 std::optional<RoundResults> CheckStore::results(int round, const Fleet& fleet) const {
-  return decode(results_file(round), [&](const Json& json) {
+  return decode(fleet::results_file(round), [&](const Json& json) {
     using ByName = std::map<std::string, std::string>;
     RoundResults results{.elapsed = std::chrono::seconds(count_at(json, "elapsed", most_seconds)),
                          .was_stopped = json.at("stopped").get<bool>(),
@@ -280,33 +274,34 @@ std::optional<RoundResults> CheckStore::results(int round, const Fleet& fleet) c
 
 void CheckStore::keep(const NodeReport& report, const std::vector<std::string>& unjudged,
                       bool is_final, const std::stop_token& stop) {
-  auto json = report_json(report);
+  auto json = fleet::report_json(report);
   json["unjudged"] = unjudged;
   json["finished"] = is_final;
-  keep_record(is_final ? final_report_file : report_file(rounds_ended()), compact(json), stop);
+  keep_record(is_final ? fleet::final_report_file : fleet::report_file(rounds_ended()),
+              compact(json), stop);
 }
 
 std::optional<NodeReport> CheckStore::report() const {
-  if (is_finished()) return decode(final_report_file, report_from);
-  return decode(report_file(rounds_begun()), report_from);
+  if (is_finished()) return decode(fleet::final_report_file, fleet::report_from);
+  return decode(fleet::report_file(rounds_begun()), fleet::report_from);
 }
 
 int CheckStore::rounds_begun() const {
   int count = 0;
-  while (records_.contains(batches_file(count + 1))) ++count;
+  while (records_.contains(fleet::batches_file(count + 1))) ++count;
   return count;
 }
 
 int CheckStore::rounds_ended() const {
   int count = 0;
-  while (records_.contains(results_file(count + 1))) ++count;
+  while (records_.contains(fleet::results_file(count + 1))) ++count;
   return count;
 }
 
 void CheckStore::finish(const std::stop_token& stop) {
-  keep_record(finished_file, compact({{"schema", record_schema}}), stop);
+  keep_record(fleet::finished_file, compact({{"schema", record_schema}}), stop);
 }
 
-bool CheckStore::is_finished() const { return records_.contains(finished_file); }
+bool CheckStore::is_finished() const { return records_.contains(fleet::finished_file); }
 
 }  // namespace hpclaunch::nodes

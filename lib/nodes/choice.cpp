@@ -7,8 +7,8 @@
 #include <set>
 
 #include "base/strings.hpp"
+#include "fleet/check_names.hpp"
 #include "nodes/part_tests.hpp"
-#include "nodes/report.hpp"
 
 namespace hpclaunch::nodes {
 namespace {
@@ -151,7 +151,7 @@ Choice choose_for_retest(const ClusterInfo& info, const Cluster& cluster,
   Choice choice;
   for (const auto& node : selected.fleet.nodes) {
     const auto& now = states.at(node.name);
-    if (!is_named && !now.reason.starts_with(drain_prefix)) continue;
+    if (!is_named && !now.reason.starts_with(fleet::drain_prefix)) continue;
     choice.nodes.push_back(node.name);
     if (can_be_retested(now)) choice.retested.push_back(node.name);
   }

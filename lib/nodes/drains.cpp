@@ -6,7 +6,8 @@
 
 #include "base/strings.hpp"
 #include "base/unicode.hpp"
-#include "nodes/report.hpp"
+#include "fleet/check_names.hpp"
+#include "fleet/check_report.hpp"
 
 namespace hpclaunch::nodes {
 namespace {
@@ -39,7 +40,7 @@ std::vector<NodeDrain> plan_drains(const NodeReport& report, const std::vector<S
   using enum NodeDrain::Outcome;
   const std::ptrdiff_t cap = max_drained.value_or(std::max(static_cast<int>(nodes.size() / 50), 2));
   auto held = std::ranges::count_if(
-      nodes, [](const SlurmNode& node) { return node.reason.starts_with(drain_prefix); });
+      nodes, [](const SlurmNode& node) { return node.reason.starts_with(fleet::drain_prefix); });
   const auto doubt = doubt_about_findings(report, cap);
   std::vector<NodeDrain> plan;
   for (const auto verdict : gravest_first) {
@@ -61,7 +62,7 @@ std::vector<NodeDrain> plan_drains(const NodeReport& report, const std::vector<S
                                     text::count_of(cap, "node"))});
       } else {
         ++held;
-        plan.push_back({node.name, drained, drain_reason_of(node)});
+        plan.push_back({node.name, drained, fleet::drain_reason_of(node)});
       }
     }
   }

@@ -7,10 +7,12 @@
 #include <vector>
 
 #include "hpclaunch/report.hpp"
-#include "nodes/inspection.hpp"
 #include "nodes/tests.hpp"
+#include "verdict/inspection.hpp"
 
 namespace hpclaunch::nodes {
+
+using verdict::Inspection;
 
 inline constexpr int none = -1;
 

@@ -7,7 +7,7 @@
 #include "base/containers.hpp"
 #include "base/strings.hpp"
 #include "base/unicode.hpp"
-#include "nodes/report.hpp"
+#include "fleet/check_names.hpp"
 #include "shell/reconnect.hpp"
 
 namespace hpclaunch::nodes {
@@ -78,7 +78,7 @@ std::vector<NodeDrain> Retest::plan_return(const ClusterInfo& now) const {
         node.state.starts_with("drain") || (node.is_out_of_service() && !node.has_vanished());
     const bool has_new_reason = !node.reason.empty() && node.reason != "Not responding";
     const auto reason = has_new_reason    ? node.reason
-                        : before->empty() ? std::string(drain_prefix) + "retested"
+                        : before->empty() ? std::string(fleet::drain_prefix) + "retested"
                                           : *before;
     plan.push_back(
         {name, stays_out ? NodeDrain::Outcome::already_out : NodeDrain::Outcome::drained, reason});

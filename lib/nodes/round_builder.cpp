@@ -14,6 +14,7 @@
 #include "embedded/nodes_round_template.hpp"
 #include "flags/values.hpp"
 #include "flags/workloads.hpp"
+#include "fleet/check_names.hpp"
 #include "model/diagnostics.hpp"
 #include "model/job_fields.hpp"
 #include "model/job_keys.hpp"
@@ -338,7 +339,7 @@ Job RoundBuilder::job_for(const Batch& batch, const std::string& token) const {
 }
 
 Plan RoundBuilder::plan_for(const std::vector<Batch>& batches, const std::string& token) const {
-  Suite suite{.name = suite_name};
+  Suite suite{.name = fleet::check_suite};
   for (const auto& batch : batches) {
     suite.jobs.push_back(job_for(batch, token));
     suite.jobs.back().name = fmt::format("check-{}", suite.jobs.size());

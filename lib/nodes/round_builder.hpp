@@ -11,7 +11,6 @@
 
 namespace hpclaunch::nodes {
 
-inline constexpr const char* suite_name = "check-nodes";
 /// The format of the records that a check stores.
 inline constexpr int record_schema = 3;
 

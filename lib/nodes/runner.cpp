@@ -8,6 +8,7 @@
 
 #include "base/strings.hpp"
 #include "base/unicode.hpp"
+#include "fleet/check_names.hpp"
 #include "nodes/inspection_files.hpp"
 #include "nodes/watch.hpp"
 #include "plan/plan_data.hpp"
@@ -90,7 +91,7 @@ class RoundRunner {
       try {
         auto begun = Run::open({cluster}, name, context_.stop);
         const auto report = begun.report();
-        if (report.suite == suite_name && report.jobs.size() == batches_.size() &&
+        if (report.suite == fleet::check_suite && report.jobs.size() == batches_.size() &&
             report.created >= header->created)
           return begun;
       } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): the first refusal says more.
@@ -273,7 +274,7 @@ class RoundRunner {
 }  // namespace
 
 std::string run_of_round(const std::string& check, int round) {
-  return fmt::format("{}{}{}", check, round_infix, round);
+  return fmt::format("{}{}{}", check, fleet::round_infix, round);
 }
 
 std::string CheckContext::run_of(int round) const { return run_of_round(name, round); }

@@ -10,8 +10,6 @@
 
 namespace hpclaunch::nodes {
 
-inline constexpr std::string_view round_infix = "-round";
-
 /// The name of the run that holds a round's jobs.
 std::string run_of_round(const std::string& check, int round);
 

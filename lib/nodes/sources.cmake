@@ -1,6 +1,6 @@
 hpclaunch_sources(hpclaunch nodes scores fabric findings fleet groups judged marking needs odd_nodes pairing planner rounds symptoms tests threshold)
 hpclaunch_sources(hpclaunch nodes inspections inspection_files inspection_peers inspection_rises)
-hpclaunch_sources(hpclaunch nodes check check_options check_store layout part_steps round_builder test_settings report results runner scope search stored cluster_info watch)
+hpclaunch_sources(hpclaunch nodes check check_options check_store layout part_steps round_builder test_settings results runner scope search stored cluster_info watch)
 hpclaunch_sources(hpclaunch nodes choice drains node_control retest)
 hpclaunch_embed(hpclaunch nodes_check_store nodes/check_store.sh)
 hpclaunch_embed(hpclaunch nodes_probe nodes/probe.sh)

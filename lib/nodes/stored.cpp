@@ -4,6 +4,7 @@
 #include "base/shell.hpp"
 #include "base/strings.hpp"
 #include "base/time.hpp"
+#include "fleet/check_names.hpp"
 #include "hpclaunch/nodes.hpp"
 #include "nodes/check_store.hpp"
 #include "nodes/runner.hpp"
@@ -12,9 +13,9 @@
 namespace hpclaunch {
 
 std::string node_check_of(const Report& run) {
-  const auto name = run.run.substr(0, run.run.rfind(nodes::round_infix));
-  const bool is_round = run.suite == nodes::suite_name && name != run.run &&
-                        text::parse_digits(run.run.substr(name.size() + nodes::round_infix.size()));
+  const auto name = run.run.substr(0, run.run.rfind(fleet::round_infix));
+  const bool is_round = run.suite == fleet::check_suite && name != run.run &&
+                        text::parse_digits(run.run.substr(name.size() + fleet::round_infix.size()));
   return is_round ? name : "";
 }
 

@@ -7,7 +7,7 @@
 #include <tuple>
 #include <utility>
 
-#include "nodes/report.hpp"
+#include "fleet/check_report.hpp"
 #include "nodes/simulation.hpp"
 
 namespace hpclaunch::test {
@@ -114,7 +114,7 @@ TEST(Noise, StallsAreAFindingThoughTheMedianIsGood) {
                     HasSubstr("comes and goes")));
   EXPECT_EQ(report.bad_nodes().to_string(), "n[2,5]");
   EXPECT_EQ(as_run_report(report).exit_code(), 1);
-  EXPECT_EQ(to_json(nodes::report_from(hpclaunch::Json::parse(to_json(report)))), to_json(report));
+  EXPECT_EQ(to_json(fleet::report_from(hpclaunch::Json::parse(to_json(report)))), to_json(report));
 
   auto tailing = quiet_cluster(8);
   tailing.tamper = [](nodes::TestResult& test) {

@@ -3,12 +3,12 @@
 
 #include <csignal>
 
+#include "fleet/check_report.hpp"
 #include "hpclaunch/formats.hpp"
 #include "hpclaunch/host.hpp"
 #include "nodes/part_simulation.hpp"
 #include "nodes/part_steps.hpp"
 #include "nodes/rack.hpp"
-#include "nodes/report.hpp"
 #include "nodes/rounds.hpp"
 
 namespace hpclaunch::test {
@@ -87,10 +87,10 @@ TEST(Parts, ASlowGpuIsNamedWithWhatTheInspectionKnowsOfIt) {
   EXPECT_EQ(report.nodes[1].by_test.at("copy"), NodeVerdict::slow);
   EXPECT_EQ(report.nodes[1].by_test.at("gemm"), NodeVerdict::healthy);
   EXPECT_THAT(report.parts, SizeIs(16));
-  auto stored = nodes::report_json(report);
+  auto stored = fleet::report_json(report);
   stored["rounds"] =
       std::vector(40, hpclaunch::Json{{"run", ""}, {"jobs", 1}, {"elapsed_seconds", 1}});
-  EXPECT_EQ(nodes::report_json(nodes::report_from(hpclaunch::Json::parse(stored.dump()))), stored);
+  EXPECT_EQ(fleet::report_json(fleet::report_from(hpclaunch::Json::parse(stored.dump()))), stored);
 }
 
 TEST(Parts, OneSlowRunIsRetestedAndForgivenButNotEveryOtherOne) {

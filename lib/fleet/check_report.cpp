@@ -1,5 +1,5 @@
 // A `NodeReport`'s own functions, and its JSON.
-#include "nodes/report.hpp"
+#include "fleet/check_report.hpp"
 
 #include <fmt/format.h>
 
@@ -14,9 +14,9 @@
 #include "base/strings.hpp"
 #include "base/time.hpp"
 #include "base/unicode.hpp"
+#include "fleet/check_names.hpp"
 #include "hpclaunch/nodes.hpp"
 #include "model/json.hpp"
-#include "nodes/round_builder.hpp"
 
 namespace hpclaunch {
 namespace {
@@ -93,7 +93,7 @@ HostList NodeReport::bad_nodes() const {
   return bad;
 }
 
-std::string nodes::drain_reason_of(const NodeResult& node) {
+std::string fleet::drain_reason_of(const NodeResult& node) {
   // Room for a test's whole reason, whose end often holds the cause.
   constexpr std::size_t longest_reason = 1000;
   const auto verdict = to_string(node.verdict);
@@ -113,7 +113,7 @@ std::vector<std::string> NodeReport::drain_commands() const {
     if (!is_bad(node.verdict) || !injected.empty() || out_of_service.contains(node.name)) continue;
     commands.push_back(fmt::format("scontrol update nodename={} state=drain reason={}",
                                    text::shell_quote(text::one_line(node.name)),
-                                   text::shell_quote(nodes::drain_reason_of(node))));
+                                   text::shell_quote(fleet::drain_reason_of(node))));
   }
   return commands;
 }
@@ -136,7 +136,7 @@ int NodeReport::exit_code() const {
 
 Report as_run_report(const NodeReport& report) {
   Report run{.run = report.run,
-             .suite = nodes::suite_name,
+             .suite = fleet::check_suite,
              .cluster = report.cluster,
              .created = report.created};
   const auto add = [&](const std::string& name, Outcome outcome) {
@@ -166,9 +166,9 @@ Report as_run_report(const NodeReport& report) {
   return run;
 }
 
-std::string to_json(const NodeReport& report) { return dump(nodes::report_json(report)); }
+std::string to_json(const NodeReport& report) { return dump(fleet::report_json(report)); }
 
-Json nodes::report_json(const NodeReport& report) {
+Json fleet::report_json(const NodeReport& report) {
   Json json{{"schema", 1},
             {"run", report.run},
             {"cluster", report.cluster},
@@ -244,7 +244,7 @@ Json nodes::report_json(const NodeReport& report) {
   return json;
 }
 
-NodeReport nodes::report_from(const Json& json) {
+NodeReport fleet::report_from(const Json& json) {
   NodeReport report{.run = json.at("run"), .cluster = json.at("cluster")};
   json.at("injected").get_to(report.injected);
   json.at("notes").get_to(report.notes);

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-namespace hpclaunch::nodes {
+namespace hpclaunch::verdict {
 
 struct Inspection {
   struct Part {
@@ -39,4 +39,4 @@ struct Inspection {
   std::vector<Finding> findings{};
 };
 
-}  // namespace hpclaunch::nodes
+}  // namespace hpclaunch::verdict

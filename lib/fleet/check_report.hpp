@@ -4,10 +4,7 @@
 #include "hpclaunch/nodes.hpp"
 #include "model/json.hpp"
 
-namespace hpclaunch::nodes {
-
-/// Starts every reason that hpclaunch gives Slurm, also in hpclaunch-hook.
-inline constexpr std::string_view drain_prefix = "hpclaunch: ";
+namespace hpclaunch::fleet {
 
 /// The reason to drain a bad node with. The cause comes first, since sinfo shows only the start.
 std::string drain_reason_of(const NodeResult& node);
@@ -17,4 +14,4 @@ Json report_json(const NodeReport& report);
 /// All but `created`, which the check's first record has. Throws `Json::exception`.
 NodeReport report_from(const Json& json);
 
-}  // namespace hpclaunch::nodes
+}  // namespace hpclaunch::fleet
