@@ -11,10 +11,10 @@
 #include "fleet/check_names.hpp"
 #include "fleet/check_report.hpp"
 #include "model/json.hpp"
-#include "nodes/inspection_files.hpp"
 #include "nodes/network_steps.hpp"
 #include "nodes/part_steps.hpp"
 #include "shell/reconnect.hpp"
+#include "verdict/inspection_json.hpp"
 
 namespace hpclaunch::nodes {
 namespace {
@@ -258,7 +258,7 @@ std::optional<RoundResults> CheckStore::results(int round, const Fleet& fleet) c
            values_from(test.value("means", Json::object())),
            values_from(test.value("tails", Json::object()))});
       auto& read = results.tests.back();
-      read.inspections = inspections_from(test.value("inspections", Json::array()));
+      read.inspections = verdict::inspections_from(test.value("inspections", Json::array()));
       read.properties = test.value("properties", read.properties);
       read.readings = readings_from(test.value("readings", Json::array()));
       read.is_unsupported = test.value("unsupported", false);

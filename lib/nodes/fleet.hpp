@@ -127,6 +127,7 @@ struct TestResult : TestTarget {
   /// What nodes of one type should have in common, such as the workload's version: by node name,
   /// then by the property's name.
   std::map<std::string, std::map<std::string, std::string>> properties{};
+  /// One with no parts and no findings stands for a step that passed and left none.
   std::vector<Inspection> inspections{};
   std::vector<PartReading> readings{};
   /// An `error` that another run would repeat, such as a missing library.

@@ -1,11 +1,10 @@
-// Inspections as JSON: the workload's documents, and the copies in a check's records. Pure.
+// Finds a test's inspections among the files that its job left. Pure.
 #pragma once
 
 #include <map>
 #include <string>
 #include <vector>
 
-#include "model/json.hpp"
 #include "nodes/fleet.hpp"
 
 namespace hpclaunch::nodes {
@@ -15,9 +14,5 @@ namespace hpclaunch::nodes {
 std::vector<Inspection> take_inspections(const Fleet& fleet, const TestResult& test,
                                          const std::string& label,
                                          std::map<std::string, std::string>& files);
-
-Json inspections_json(const std::vector<Inspection>& inspections);
-/// Throws `Json::exception`.
-std::vector<Inspection> inspections_from(const Json& list);
 
 }  // namespace hpclaunch::nodes

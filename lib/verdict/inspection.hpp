@@ -1,4 +1,4 @@
-// The workload's inspection of one node around one step (docs/inspect.md), as a check keeps it.
+// What `hpclaunch-workload` read of one node's state, alone or around a step (docs/inspect.md).
 #pragma once
 
 #include <cstdint>
@@ -17,8 +17,9 @@ struct Inspection {
     std::string name{};
     /// Numbers too, as their digits.
     std::map<std::string, std::string> values{};
+    /// By counter: how much it rose during the step.
     std::map<std::string, std::int64_t> rises{};
-    /// Without those that are 0. No value for a part that has none.
+    /// No value for a part that has none.
     std::optional<std::map<std::string, std::int64_t>> counters{};
   };
 
@@ -34,9 +35,10 @@ struct Inspection {
 
   std::string node{};
   double seconds = 0;
-  /// Empty, with no findings either, for a step that passed and left no inspection.
   std::vector<Part> parts{};
   std::vector<Finding> findings{};
+  /// The document's verdict is `unknown`: something could not be read, or it is not yet complete.
+  bool is_unknown = false;
 };
 
 }  // namespace hpclaunch::verdict

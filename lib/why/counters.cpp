@@ -9,9 +9,8 @@
 #include "base/containers.hpp"
 #include "base/strings.hpp"
 #include "base/time.hpp"
-#include "base/unicode.hpp"
-#include "model/json.hpp"
 #include "verdict/causes.hpp"
+#include "verdict/inspection_json.hpp"
 
 namespace hpclaunch::why {
 namespace {
@@ -152,36 +151,22 @@ const char* misfit_of_link(const CounterRise& rise, bool carries_tcp, bool has_l
   return has_lost_packets ? nullptr : "TCP lost no packets on the job's nodes";
 }
 
-std::string tidy_words(const Json& json) {
-  return text::shorten(text::one_line(json.get<std::string>()), 300);
-}
-
 }  // namespace
 
 std::optional<NodeReading> read_node_reading(const std::string& document, TimePoint now) {
-  try {
-    const auto json = Json::parse(document);
-    if (json.at("schema") != 1) return std::nullopt;
-    NodeReading reading{{tidy_words(json.at("node")), now}};
-    for (const auto& part : json.at("parts")) {
-      const auto name = tidy_words(part.at("name"));
-      const auto counters = part.value("counters", Json::object());
-      for (const auto& counter : counters.items()) {
-        reading.counters.parts[name][text::one_line(counter.key())] =
-            static_cast<std::int64_t>(std::clamp(counter.value().get<double>(), 0.0, 1e18));
-      }
-      if (part.at("values").value("link", "") == "down") reading.down_parts.insert(name);
-      if (part.at("values").value("physical", "") == "no") reading.virtual_parts.insert(name);
-    }
-    for (const auto& finding : json.at("findings")) {
-      if (finding.at("severity") != "fault") continue;
-      const auto part = tidy_words(finding.at("part"));
-      reading.faults.push_back(part + (part.empty() ? "" : ": ") + tidy_words(finding.at("what")));
-    }
-    return reading;
-  } catch (const Json::exception&) {
-    return std::nullopt;
+  const auto inspection = verdict::read_inspection(document);
+  if (!inspection) return std::nullopt;
+  NodeReading reading{{inspection->node, now}};
+  for (const auto& part : inspection->parts) {
+    if (part.counters) reading.counters.parts[part.name] = *part.counters;
+    if (value_in(part.values, "link") == "down") reading.down_parts.insert(part.name);
+    if (value_in(part.values, "physical") == "no") reading.virtual_parts.insert(part.name);
   }
+  for (const auto& finding : inspection->findings) {
+    if (finding.severity == "fault")
+      reading.faults.push_back(finding.part + (finding.part.empty() ? "" : ": ") + finding.what);
+  }
+  return reading;
 }
 
 CounterFindings compare_counters(const std::vector<NodeReading>& readings,

@@ -4,6 +4,7 @@
 #include "fuzz/targets.hpp"
 #include "nodes/inspection_files.hpp"
 #include "nodes/inspections.hpp"
+#include "verdict/inspection_json.hpp"
 
 namespace hpclaunch::fuzz {
 
@@ -27,7 +28,8 @@ bool fuzz_inspection(const std::string& input) {
   };
   const auto whole = report_on();
   Inspections(fleet).drop_known_values(tests);
-  for (auto& test : tests) test.inspections = inspections_from(inspections_json(test.inspections));
+  for (auto& test : tests)
+    test.inspections = verdict::inspections_from(inspections_json(test.inspections));
   const auto stored = report_on();
   require(
       whole.notes == stored.notes && std::ranges::equal(whole.findings, stored.findings, {},

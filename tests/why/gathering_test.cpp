@@ -172,10 +172,11 @@ class Counters : public testing::Test {
     readings.clear();
     for (const auto count : counts) {
       const auto node = fmt::format("n{}", readings.size() + 1);
-      const auto document = fmt::format(
-          R"({{"schema": 1, "node": "{}", "findings": [], "parts": [{{"name": "ib0", )"
-          R"("values": {{{}}}, "counters": {{"link_downed": {}, "symbol_error": 7}}}}]}})",
-          node, values, count);
+      const auto document =
+          fmt::format(R"({{"schema": 1, "node": "{}", "seconds": 1, "findings": [], )"
+                      R"("parts": [{{"kind": "rdma", "name": "ib0", "values": {{{}}}, )"
+                      R"("counters": {{"link_downed": {}, "symbol_error": 7}}}}]}})",
+                      node, values, count);
       readings.push_back(why::read_node_reading(document, now).value_or(why::NodeReading{}));
       past[node].booted = now - days(100);
     }
