@@ -1,4 +1,3 @@
-// A `NodeReport`'s own functions, and its JSON.
 #include "fleet/check_report.hpp"
 
 #include <fmt/format.h>
@@ -6,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <ctime>
 #include <set>
 
 #include "base/containers.hpp"
@@ -15,51 +15,102 @@
 #include "base/time.hpp"
 #include "base/unicode.hpp"
 #include "fleet/check_names.hpp"
+#include "fleet/unix_time.hpp"
 #include "hpclaunch/nodes.hpp"
 #include "model/json.hpp"
 
 namespace hpclaunch {
 namespace {
 
-/// `untested` for a verdict of a later release.
-NodeVerdict node_verdict_from(const Json& name) {
-  for (int i = 0; i <= static_cast<int>(NodeVerdict::intermittent); ++i) {
-    const auto verdict = static_cast<NodeVerdict>(i);
-    if (name.get<std::string>() == to_string(verdict)) return verdict;
-  }
-  return NodeVerdict::untested;
-}
-
-void read_parts_and_findings(const Json& json, NodeReport& report) {
-  for (const auto level : {CheckLevel::standard, CheckLevel::soak}) {
-    if (json.value("level", "") == to_string(level)) report.level = level;
-  }
-  for (const auto& entry : json.value("findings", Json::array())) {
-    report.findings.push_back({entry.at("node"), entry.at("part"), entry.at("serial"),
-                               entry.at("bus_id"), entry.at("test"),
-                               node_verdict_from(entry.at("verdict")), entry.at("words"),
-                               entry.at("next_step")});
-  }
-  for (const auto& entry : json.value("parts", Json::array())) {
-    auto& part = report.parts.emplace_back(
-        NodePart{entry.at("node"), entry.at("name"), entry.at("serial"), entry.at("bus_id")});
-    entry.at("metrics").get_to(part.metrics);
-    entry.at("facts").get_to(part.facts);
-  }
-}
-
+constexpr std::array node_verdict_names{"healthy", "slow",     "wrong",        "hung",
+                                        "failed",  "untested", "inconclusive", "intermittent"};
+constexpr std::array check_level_names{"quick", "standard", "soak"};
 constexpr std::array drain_outcome_names{"drained", "already_out", "held_back", "failed"};
 
-void read_drains(const Json& json, NodeReport& report) {
-  for (const auto& entry : json.value("drains", Json::array())) {
-    auto& drain =
-        report.drains.emplace_back(NodeDrain{.node = entry.at("node"), .words = entry.at("words")});
-    for (std::size_t i = 0; i < drain_outcome_names.size(); ++i) {
-      if (entry.at("outcome") == drain_outcome_names.at(i))
-        drain.outcome = static_cast<NodeDrain::Outcome>(i);
-    }
+/// The value whose place in `names` has `name`, or `unknown`.
+template <class Enum>
+Enum enum_named(const auto& names, std::string_view name, Enum unknown) {
+  const auto found = std::find(names.begin(), names.end(), name);
+  return found == names.end() ? unknown : static_cast<Enum>(found - names.begin());
+}
+
+/// A member that early reports lack, or else null, which iterates as empty. Unlike `Json::value`,
+/// this copies nothing.
+const Json& optional_at(const Json& object, const char* key) {
+  static const Json absent;
+  return object.contains(key) ? object[key] : absent;
+}
+
+/// Leaves out nulls, as which JSON stores a value that is not finite.
+std::map<std::string, double> metrics_in(const Json& object) {
+  std::map<std::string, double> metrics;
+  for (const auto& metric : object.items()) {
+    if (!metric.value().is_null()) metrics[metric.key()] = metric.value();
+  }
+  return metrics;
+}
+
+NodeType node_type_from(const Json& entry) {
+  return {entry.at("name"), entry.at("method"), metrics_in(entry.at("metrics"))};
+}
+
+NodeResult node_result_from(const Json& entry) {
+  NodeResult node{.name = entry.at("name"),
+                  .verdict = fleet::node_verdict_named(entry.at("verdict").get<std::string>()),
+                  .reason = entry.at("reason"),
+                  .type = entry.at("type"),
+                  .leaf_switch = entry.at("switch"),
+                  .gpu = entry.at("gpu"),
+                  .metrics = metrics_in(entry.at("metrics")),
+                  .counters = fleet::counters_in(optional_at(entry, "counters"))};
+  entry.at("tests").get_to(node.tests);
+  for (const auto& test : optional_at(entry, "by_test").items())
+    node.by_test[test.key()] = fleet::node_verdict_named(test.value().get<std::string>());
+  return node;
+}
+
+NodeTest node_test_from(const Json& entry, std::int64_t rounds) {
+  NodeTest test{
+      .round = static_cast<int>(count_at(entry, "round", rounds)),
+      .verdict = verdict_named(entry.at("verdict").get<std::string>()).value_or(Verdict::error),
+      .reason = entry.at("reason"),
+      .metrics = metrics_in(entry.at("metrics")),
+      .log = entry.at("log"),
+      .means = metrics_in(optional_at(entry, "means")),
+      .tails = metrics_in(optional_at(entry, "tails")),
+      .is_one_way = entry.value("one_way", false),
+      .name = entry.value("name", ""),
+      .nic = entry.value("nic", "")};
+  entry.at("nodes").get_to(test.nodes);
+  entry.at("suspect_gpus").get_to(test.suspect_gpus);
+  return test;
+}
+
+void read_parts_and_drains(const Json& json, NodeReport& report) {
+  for (const auto& entry : optional_at(json, "findings")) {
+    report.findings.push_back({entry.at("node"), entry.at("part"), entry.at("serial"),
+                               entry.at("bus_id"), entry.at("test"),
+                               fleet::node_verdict_named(entry.at("verdict").get<std::string>()),
+                               entry.at("words"), entry.at("next_step")});
+  }
+  for (const auto& entry : optional_at(json, "parts")) {
+    report.parts.push_back({entry.at("node"), entry.at("name"), entry.at("serial"),
+                            entry.at("bus_id"), metrics_in(entry.at("metrics"))});
+    entry.at("facts").get_to(report.parts.back().facts);
+  }
+  for (const auto& entry : optional_at(json, "drains")) {
+    const auto outcome = enum_named(drain_outcome_names, entry.at("outcome").get<std::string>(),
+                                    NodeDrain::Outcome::held_back);
+    report.drains.push_back({entry.at("node"), outcome, entry.at("words")});
   }
   json.value("repaired", Json::array()).get_to(report.repaired.names);
+}
+
+std::chrono::system_clock::time_point creation_time_in(const Json& json) {
+  std::tm utc{};
+  if (strptime(json.at("created").get<std::string>().c_str(), "%FT%TZ", &utc) == nullptr)
+    throw Json::out_of_range::create(0, "created is no time", &json);
+  return fleet::time_point(fleet::unix_time(timegm(&utc)));
 }
 
 }  // namespace
@@ -69,14 +120,15 @@ std::string_view to_string(NodeDrain::Outcome outcome) {
 }
 
 std::string_view to_string(NodeVerdict verdict) {
-  constexpr std::array names{"healthy", "slow",     "wrong",        "hung",
-                             "failed",  "untested", "inconclusive", "intermittent"};
-  return names.at(static_cast<std::size_t>(verdict));
+  return node_verdict_names.at(static_cast<std::size_t>(verdict));
+}
+
+NodeVerdict fleet::node_verdict_named(std::string_view name) {
+  return enum_named(node_verdict_names, name, NodeVerdict::untested);
 }
 
 std::string_view to_string(CheckLevel level) {
-  constexpr std::array names{"quick", "standard", "soak"};
-  return names.at(static_cast<std::size_t>(level));
+  return check_level_names.at(static_cast<std::size_t>(level));
 }
 
 bool is_bad(NodeVerdict verdict) {
@@ -244,62 +296,56 @@ Json fleet::report_json(const NodeReport& report) {
   return json;
 }
 
-NodeReport fleet::report_from(const Json& json) {
-  NodeReport report{.run = json.at("run"), .cluster = json.at("cluster")};
+Json fleet::stored_report_json(const NodeReport& report, const std::vector<std::string>& unjudged,
+                               bool is_finished) {
+  auto json = report_json(report);
+  json["unjudged"] = unjudged;
+  json["finished"] = is_finished;
+  return json;
+}
+
+fleet::StoredReport fleet::stored_report_from(const Json& json) {
+  NodeReport report{
+      .run = json.at("run"),
+      .cluster = json.at("cluster"),
+      .created = creation_time_in(json),
+      .nodes = map_each(json.at("nodes"), node_result_from),
+      .types = map_each(json.at("types"), node_type_from),
+      // A level of a later release tests more than `quick` does.
+      .level = enum_named(check_level_names, json.value("level", "quick"), CheckLevel::standard)};
   json.at("injected").get_to(report.injected);
   json.at("notes").get_to(report.notes);
-  read_parts_and_findings(json, report);
-  read_drains(json, report);
-  for (const auto& entry : json.at("nodes")) {
-    NodeResult node{.name = entry.at("name"),
-                    .verdict = node_verdict_from(entry.at("verdict")),
-                    .reason = entry.at("reason"),
-                    .type = entry.at("type"),
-                    .leaf_switch = entry.at("switch"),
-                    .gpu = entry.at("gpu")};
-    const auto by_test = entry.value("by_test", Json::object());
-    for (const auto& test : by_test.items())
-      node.by_test[test.key()] = node_verdict_from(test.value());
-    entry.at("metrics").get_to(node.metrics);
-    entry.at("tests").get_to(node.tests);
-    entry.value("counters", Json::object()).get_to(node.counters);
-    report.nodes.push_back(std::move(node));
-  }
+  read_parts_and_drains(json, report);
   for (const auto& entry : json.at("fabric")) {
     auto& fault = report.fabric.emplace_back(FabricFault{.reason = entry.at("reason")});
     entry.at("switches").get_to(fault.switches);
     entry.at("nodes").get_to(fault.nodes);
     entry.at("tests").get_to(fault.tests);
   }
-  for (const auto& entry : json.at("types")) {
-    auto& type = report.types.emplace_back(NodeType{entry.at("name"), entry.at("method")});
-    entry.at("metrics").get_to(type.metrics);
-  }
   for (const auto& entry : json.at("rounds")) {
     report.rounds.push_back({entry.at("run"), static_cast<int>(count_at(entry, "jobs", INT_MAX)),
                              std::chrono::seconds(count_at(entry, "elapsed_seconds", INT_MAX))});
   }
-  for (const auto& entry : json.at("tests")) {
-    NodeTest test{
-        .round = static_cast<int>(count_at(entry, "round", std::ssize(report.rounds))),
-        .verdict = verdict_named(entry.at("verdict").get<std::string>()).value_or(Verdict::error),
-        .reason = entry.at("reason"),
-        .log = entry.at("log"),
-        .is_one_way = entry.value("one_way", false),
-        .name = entry.value("name", "")};
-    test.nic = entry.value("nic", "");
-    entry.value("means", Json::object()).get_to(test.means);
-    entry.value("tails", Json::object()).get_to(test.tails);
-    entry.at("nodes").get_to(test.nodes);
-    entry.at("metrics").get_to(test.metrics);
-    entry.at("suspect_gpus").get_to(test.suspect_gpus);
-    report.tests.push_back(std::move(test));
-  }
+  for (const auto& entry : json.at("tests"))
+    report.tests.push_back(node_test_from(entry, std::ssize(report.rounds)));
   // The places in `tests` that a damaged file names may not be there.
   const auto is_past_end = [&](std::size_t place) { return place >= report.tests.size(); };
   for (auto& node : report.nodes) std::erase_if(node.tests, is_past_end);
   for (auto& fault : report.fabric) std::erase_if(fault.tests, is_past_end);
-  return report;
+  return {std::move(report), json.value("unjudged", std::set<std::string>()),
+          json.value("finished", true)};
+}
+
+decltype(NodeResult::counters) fleet::counters_in(const Json& json) {
+  decltype(NodeResult::counters) counters;
+  for (const auto& part : json.items()) {
+    auto& own = counters[text::one_line(part.key())];
+    for (const auto& counter : part.value().items()) {
+      if (counter.value().is_number_unsigned())
+        own[text::one_line(counter.key())] = counter.value().get<std::int64_t>();
+    }
+  }
+  return counters;
 }
 
 std::string to_json(const NodeCheckEstimate& estimate) {
@@ -321,10 +367,7 @@ std::vector<NodeType> load_node_baseline(const std::filesystem::path& file) {
   try {
     const auto json = Json::parse(text::read_text_file(file, 256));
     if (json.at("schema") != 1) throw refuse("is of a later release");
-    for (const auto& type : json.at("types")) {
-      types.push_back({type.at("name").get<std::string>(), type.at("method").get<std::string>(),
-                       type.at("metrics").get<std::map<std::string, double>>()});
-    }
+    types = map_each(json.at("types"), node_type_from);
   } catch (const Json::exception&) {
     throw refuse("is not a report on nodes");
   }

@@ -11,6 +11,7 @@
 
 #include "base/time.hpp"
 #include "base/unicode.hpp"
+#include "fleet/check_report.hpp"
 #include "fleet/stored_checks.hpp"
 #include "model/json.hpp"
 

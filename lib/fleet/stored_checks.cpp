@@ -4,8 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <ctime>
-#include <set>
 
 #include "base/containers.hpp"
 #include "base/format.hpp"
@@ -13,6 +11,7 @@
 #include "base/unicode.hpp"
 #include "flags/quantiles.hpp"
 #include "fleet/check_names.hpp"
+#include "fleet/check_report.hpp"
 #include "slurm/nodes.hpp"
 
 namespace hpclaunch::fleet {
@@ -21,74 +20,57 @@ namespace {
 /// In a check of 0.1.0, a node below this share of its peers' speed is not taken for healthy.
 constexpr double least_share_of_peers = 0.92;
 
-/// `untested` for a verdict of a later release.
-NodeVerdict node_verdict_named(std::string_view name) {
-  for (int i = 0; i <= static_cast<int>(NodeVerdict::intermittent); ++i) {
-    if (name == to_string(static_cast<NodeVerdict>(i))) return static_cast<NodeVerdict>(i);
-  }
-  return NodeVerdict::untested;
-}
+std::string short_line(std::string_view words) { return text::shorten(text::one_line(words), 500); }
 
-void add_part(CheckFacts::Node& node, const Json& part, const Json& metrics_of_type) {
-  auto serial = line_at(part, "serial");
-  if (serial.empty() && part.at("facts").contains("GUID")) serial = line_at(part["facts"], "GUID");
-  if (!serial.empty()) node.serials[line_at(part, "name")] = std::move(serial);
-  for (const auto& metric : part.at("metrics").items()) {
+void add_part(CheckFacts::Node& node, const NodePart& part, const NodeType& type) {
+  const auto serial = part.serial.empty() ? value_in(part.facts, "GUID").value_or("") : part.serial;
+  if (!serial.empty()) node.serials[short_line(part.name)] = short_line(serial);
+  for (const auto& [metric, value] : part.metrics) {
     // The type has only speeds, of which the lowest is the worst. A part may also have a latency.
-    if (!metric.value().is_number() || !metrics_of_type.contains(metric.key())) continue;
-    const auto value = metric.value().get<double>();
-    auto& slowest = node.metrics.try_emplace(text::one_line(metric.key()), value).first->second;
+    if (!type.metrics.contains(metric)) continue;
+    auto& slowest = node.metrics.try_emplace(text::one_line(metric), value).first->second;
     slowest = std::min(slowest, value);
   }
 }
 
 /// Whether a bad node was bad only in tests that level `quick` does not have.
-bool is_bad_only_beyond_quick(const Json& node) {
-  if (!node.contains("by_test")) return false;
+bool is_bad_only_beyond_quick(const NodeResult& node) {
   bool is_bad_beyond = false;
-  for (const auto& test : node["by_test"].items()) {
-    if (!is_bad(node_verdict_named(test.value().get<std::string>()))) continue;
-    if (test.key() == "alone" || test.key() == "pairs" || test.key() == "inspect") return false;
+  for (const auto& [test, verdict] : node.by_test) {
+    if (!is_bad(verdict)) continue;
+    if (test == "alone" || test == "pairs" || test == "inspect") return false;
     is_bad_beyond = true;
   }
   return is_bad_beyond;
 }
 
-std::optional<CheckFacts> read_report(const Json& json, const std::string& cluster) {
-  std::tm utc{};
-  if (json.at("schema") != 1 ||
-      strptime(line_at(json, "created").c_str(), "%FT%TZ", &utc) == nullptr)
-    return std::nullopt;
-  CheckFacts check{line_at(json, "run"), unix_time(timegm(&utc))};
-  if (json.at("cluster") != cluster || !json.at("injected").empty()) return check;
-  std::map<std::string, const Json*> types;
-  for (const auto& type : json.at("types")) types[line_at(type, "name")] = &type;
-  const auto unjudged = json.value("unjudged", std::set<std::string>());
-  const bool is_quick = json.value("level", "quick") == "quick";
-  for (const auto& entry : json.at("nodes")) {
-    const auto verdict = node_verdict_named(line_at(entry, "verdict"));
+CheckFacts facts_of_report(StoredReport stored, const std::string& cluster) {
+  auto& report = stored.report;
+  CheckFacts check{short_line(report.run), unix_time(report.created)};
+  if (report.cluster != cluster || !report.injected.empty()) return check;
+  std::map<std::string, NodeType> types;
+  for (const auto& type : report.types) types[short_line(type.name)] = type;
+  for (auto& result : report.nodes) {
+    const auto verdict = result.verdict;
     if (verdict == NodeVerdict::untested) continue;
-    CheckFacts::Node node{verdict, line_at(entry, "reason"), line_at(entry, "type")};
-    if (unjudged.contains(line_at(entry, "name"))) {
+    CheckFacts::Node node{verdict, short_line(result.reason), short_line(result.type)};
+    if (stored.unjudged.contains(result.name)) {
       node.verdict = NodeVerdict::untested;
       if (verdict == NodeVerdict::healthy) node.reason = "the check ended before all its passes";
-    } else if (!is_quick) {
+    } else if (report.level != CheckLevel::quick) {
       node.is_beyond_quick = verdict == NodeVerdict::healthy
-                                 ? json.value("finished", true)
-                                 : is_bad(verdict) && is_bad_only_beyond_quick(entry);
+                                 ? stored.is_finished
+                                 : is_bad(verdict) && is_bad_only_beyond_quick(result);
     }
-    if (const auto* type = find_in(types, node.type)) node.method = (*type)->at("method");
-    for (const auto& metric : entry.at("metrics").items()) {
-      if (metric.value().is_number()) node.metrics[text::one_line(metric.key())] = metric.value();
-    }
-    if (entry.contains("counters")) node.counters = counters_in(entry["counters"]);
-    check.nodes[line_at(entry, "name")] = std::move(node);
+    if (const auto* type = find_in(types, node.type)) node.method = type->method;
+    for (const auto& [metric, value] : result.metrics) node.metrics[text::one_line(metric)] = value;
+    node.counters = std::move(result.counters);
+    check.nodes[short_line(result.name)] = std::move(node);
   }
-  if (!json.contains("parts")) return check;
-  for (const auto& part : json["parts"]) {
-    const auto node = check.nodes.find(line_at(part, "node"));
-    if (node == check.nodes.end() || !types.contains(node->second.type)) continue;
-    add_part(node->second, part, types[node->second.type]->at("metrics"));
+  for (const auto& part : report.parts) {
+    const auto node = check.nodes.find(short_line(part.node));
+    if (node == check.nodes.end()) continue;
+    if (const auto* type = find_in(types, node->second.type)) add_part(node->second, part, *type);
   }
   return check;
 }
@@ -147,9 +129,8 @@ void doubt_slow_nodes(CheckFacts& check, std::string_view sinfo_text) {
   }
 }
 
-std::optional<CheckFacts> read_old_check(const std::string& folder, const Json& header,
-                                         std::span<const std::string_view> rounds) {
-  if (header.at("schema") != 1) return std::nullopt;
+CheckFacts read_old_check(const std::string& folder, const Json& header,
+                          std::span<const std::string_view> rounds) {
   CheckFacts check{text::one_line(folder), unix_time(count_at(header, "created", UINT32_MAX))};
   std::map<std::string, OldTests> tests;
   for (const auto round : rounds) {
@@ -214,27 +195,16 @@ std::optional<CheckFacts> read_check(const std::string& folder, const std::strin
                                      std::span<const std::string_view> texts) {
   try {
     const auto first = Json::parse(texts.front());
+    if (first.at("schema") != 1) return std::nullopt;
     return first.contains("token") ? read_old_check(folder, first, texts.subspan(1))
-                                   : read_report(first, cluster);
+                                   : facts_of_report(stored_report_from(first), cluster);
   } catch (const Json::exception&) {
     return std::nullopt;
   }
 }
 
 std::string line_at(const Json& object, const char* key) {
-  return text::shorten(text::one_line(object.at(key).get_ref<const std::string&>()), 500);
-}
-
-Counters counters_in(const Json& json) {
-  Counters counters;
-  for (const auto& part : json.items()) {
-    auto& own = counters[text::one_line(part.key())];
-    for (const auto& counter : part.value().items()) {
-      if (counter.value().is_number_unsigned())
-        own[text::one_line(counter.key())] = counter.value().get<std::int64_t>();
-    }
-  }
-  return counters;
+  return short_line(object.at(key).get_ref<const std::string&>());
 }
 
 }  // namespace hpclaunch::fleet

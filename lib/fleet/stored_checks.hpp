@@ -31,8 +31,7 @@ std::map<std::string, CheckFiles> choose_check_files(std::string_view listing);
 std::optional<CheckFacts> read_check(const std::string& folder, const std::string& cluster,
                                      std::span<const std::string_view> texts);
 
-/// These throw `Json::exception`. They make a file's words safe to print, and short.
+/// The text under `key`, made printable and short. Throws `Json::exception`.
 std::string line_at(const Json& object, const char* key);
-Counters counters_in(const Json& json);
 
 }  // namespace hpclaunch::fleet

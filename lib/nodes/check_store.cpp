@@ -274,16 +274,14 @@ std::optional<RoundResults> CheckStore::results(int round, const Fleet& fleet) c
 
 void CheckStore::keep(const NodeReport& report, const std::vector<std::string>& unjudged,
                       bool is_final, const std::stop_token& stop) {
-  auto json = fleet::report_json(report);
-  json["unjudged"] = unjudged;
-  json["finished"] = is_final;
+  const auto json = fleet::stored_report_json(report, unjudged, is_final);
   keep_record(is_final ? fleet::final_report_file : fleet::report_file(rounds_ended()),
               compact(json), stop);
 }
 
 std::optional<NodeReport> CheckStore::report() const {
-  if (is_finished()) return decode(fleet::final_report_file, fleet::report_from);
-  return decode(fleet::report_file(rounds_begun()), fleet::report_from);
+  return decode(is_finished() ? fleet::final_report_file : fleet::report_file(rounds_begun()),
+                [](const Json& json) { return fleet::stored_report_from(json).report; });
 }
 
 int CheckStore::rounds_begun() const {

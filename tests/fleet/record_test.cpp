@@ -2,8 +2,11 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <cmath>
+
 #include "base/containers.hpp"
 #include "e2e/harness.hpp"
+#include "fleet/check_report.hpp"
 #include "fleet/unix_time.hpp"
 #include "history/nights.hpp"
 #include "hpclaunch/formats.hpp"
@@ -144,6 +147,15 @@ TEST_F(Record, ChecksGiveVerdictsTrendsSwapsCountersAndUsualValues) {
   EXPECT_EQ(of("n2").counters.value_or(NodeCounters()).parts["eth0"]["link_downed"], 11);
   EXPECT_EQ(of("n1").counters.value_or(NodeCounters()).time, now);
   EXPECT_EQ(schema_mistakes("node-records", document()), "");
+}
+
+TEST_F(Record, AValueThatIsNotFiniteDoesNotMakeAReportUnreadable) {
+  auto report = check(hours(1));
+  report.nodes[0].metrics["odd"] = report.parts[0].metrics["odd"] = INFINITY;
+  store(report);
+  EXPECT_THAT(of("n1").trends, ElementsAre(testing::Key("busbw"), testing::Key("hbm")));
+  const auto stored = fleet::stored_report_from(Json::parse(to_json(report))).report;
+  EXPECT_EQ(to_json(stored), to_json(check(hours(1))));
 }
 
 TEST_F(Record, ATracedFailureMakesItsNodesSuspectedUntilACheckPasses) {

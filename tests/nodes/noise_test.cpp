@@ -114,7 +114,8 @@ TEST(Noise, StallsAreAFindingThoughTheMedianIsGood) {
                     HasSubstr("comes and goes")));
   EXPECT_EQ(report.bad_nodes().to_string(), "n[2,5]");
   EXPECT_EQ(as_run_report(report).exit_code(), 1);
-  EXPECT_EQ(to_json(fleet::report_from(hpclaunch::Json::parse(to_json(report)))), to_json(report));
+  EXPECT_EQ(to_json(fleet::stored_report_from(hpclaunch::Json::parse(to_json(report))).report),
+            to_json(report));
 
   auto tailing = quiet_cluster(8);
   tailing.tamper = [](nodes::TestResult& test) {

@@ -90,7 +90,9 @@ TEST(Parts, ASlowGpuIsNamedWithWhatTheInspectionKnowsOfIt) {
   auto stored = fleet::report_json(report);
   stored["rounds"] =
       std::vector(40, hpclaunch::Json{{"run", ""}, {"jobs", 1}, {"elapsed_seconds", 1}});
-  EXPECT_EQ(fleet::report_json(fleet::report_from(hpclaunch::Json::parse(stored.dump()))), stored);
+  EXPECT_EQ(
+      fleet::report_json(fleet::stored_report_from(hpclaunch::Json::parse(stored.dump())).report),
+      stored);
 }
 
 TEST(Parts, OneSlowRunIsRetestedAndForgivenButNotEveryOtherOne) {

@@ -37,14 +37,15 @@ add_check() {
     BEGIN {
       srand(seed)
       printf "{\"schema\":1,\"run\":\"%s\",\"cluster\":\"east\",\"created\":\"%s\",\"injected\":[],", run, created
+      printf "\"notes\":[],\"fabric\":[],\"rounds\":[],\"tests\":[],"
       printf "\"types\":[{\"name\":\"t\",\"method\":\"m\",%s}],\"nodes\":[", metrics(1, 8)
       for (p = 0; p < 16; p++) counters = counters sprintf(",\"part %d\":{%s}", p, p % 8 ? "" : "\"errors\":3")
       for (n = 0; n < nodes; n++)
-        printf "%s{\"name\":\"n%d\",\"verdict\":\"healthy\",\"reason\":\"\",\"type\":\"t\",%s,\"counters\":{%s}}",
-          n ? "," : "", n, metrics(1, 5), substr(counters, 2)
+        printf "%s{\"name\":\"n%d\",\"verdict\":\"healthy\",\"reason\":\"\",\"type\":\"t\",%s,%s,\"counters\":{%s}}",
+          n ? "," : "", n, "\"switch\":\"\",\"gpu\":\"\",\"tests\":[]", metrics(1, 5), substr(counters, 2)
       printf "],\"parts\":["
       for (i = 0; i < 16 * nodes; i++)
-        printf "%s{\"node\":\"n%d\",\"name\":\"part %d\",\"serial\":\"16500%08d\",\"facts\":{},%s}",
+        printf "%s{\"node\":\"n%d\",\"name\":\"part %d\",\"serial\":\"16500%08d\",\"bus_id\":\"\",\"facts\":{},%s}",
           i ? "," : "", i / 16, i % 16, i, i % 16 < 8 ? metrics(6, 7) : metrics(8, 8)
       print "]}"
     }' >"runs/.checks/night$1/report.json"
