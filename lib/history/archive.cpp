@@ -14,6 +14,7 @@
 #include "embedded/store_files.hpp"
 #include "embedded/store_runs.hpp"
 #include "slurm/client.hpp"
+#include "slurm/nodes.hpp"
 #include "store/line_records.hpp"
 #include "store/run_root.hpp"
 
@@ -329,15 +330,15 @@ std::optional<StoredPlan> Archive::read_plan(const std::string& folder) {
 std::string Archive::default_partition() {
   shell::Program calls;
   slurm::prepare(calls, cluster_);
-  calls.call(
-      {"ask", "partitions", "timeout", "20", "sinfo", "--all", "--noheader", "--format=<%P>"});
+  calls.call(slurm::node_list_call());
   const auto reply = shell::retry_on_disconnect(remote_, options_.reconnect_for, options_.stop,
                                                 [&] { return remote_.run(calls, options_.stop); });
-  // sinfo puts a star after the default one.
-  const auto& said = reply.get("partitions").at(2);
-  const auto end = said.find("*>");
-  const auto start = end == std::string::npos ? end : said.rfind('<', end);
-  return start == std::string::npos ? "" : text::one_line(said.substr(start + 1, end - start - 1));
+  for (const auto& node : slurm::list_nodes(reply.get("sinfo").at(2))) {
+    for (const auto& partition : node.partitions) {
+      if (partition.is_default) return partition.name;
+    }
+  }
+  return {};
 }
 
 void Archive::publish(const std::string& folder, const Acceptance& acceptance) {

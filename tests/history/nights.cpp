@@ -23,7 +23,10 @@ Nights::Nights() {
 }
 
 void Nights::set_default_partition(const std::string& name) const {
-  const auto script = name.empty() ? "exit 1" : fmt::format("echo '<short>'; echo '<{}*>'", name);
+  const auto script =
+      name.empty()
+          ? "exit 1"
+          : fmt::format("printf '~node|n1|n1|idle|8|1||x|%s|up|1|1|none\\n' short '{}*'", name);
   std::filesystem::permissions(write_file(folder / "bin/sinfo", "#!/bin/sh\n" + script),
                                std::filesystem::perms::owner_all);
 }
