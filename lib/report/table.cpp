@@ -24,7 +24,7 @@ std::string format_row(const TableRow& row, const std::vector<std::size_t>& widt
   std::size_t used = 0;
   std::size_t start = 0;
   for (std::size_t i = 0; i < row.cells.size(); ++i) {
-    if (i > 0) start += widths.at(i - 1) + 2;
+    if (i > 0) start = std::max(start + widths.at(i - 1) + 2, used + 1);
     auto cell = text::one_line(row.cells[i]);
     if (cuts) cell = cut_to_columns(cell, style.width - std::min(start, style.width));
     if (cell.empty()) continue;
@@ -33,7 +33,7 @@ std::string format_row(const TableRow& row, const std::vector<std::size_t>& widt
       out += text::hang("", cell, style.width);
       continue;
     }
-    out.append(start - std::min(used, start), ' ');
+    out.append(start - used, ' ');
     if (style.wrap && i + 1 == row.cells.size())
       return out + text::hang(std::string(start, ' '), cell, style.width).substr(start);
     out += paint(row.verdict, cell, style.colour && i == style.verdict_column);

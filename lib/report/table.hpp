@@ -30,8 +30,9 @@ struct TableStyle {
 /// Each column is as wide as its widest cell, and two spaces from the next.
 std::string format_table(std::vector<TableRow> rows, const TableStyle& style = {});
 
-/// One row, for a caller that fixes the widths of all columns but the last.
+/// One row, for a caller that fixes the widths of all columns but the last. A cell that is too wide
+/// pushes the rest to the right.
 std::string format_row(const TableRow& row, const std::vector<std::size_t>& widths,
-                       const TableStyle& style);
+                       const TableStyle& style = {});
 
 }  // namespace hpclaunch::report

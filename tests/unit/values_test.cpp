@@ -145,6 +145,7 @@ TEST(Quantiles, DifferOnlyOnAnEvenCount) {
 TEST(Table, PadsCutsAndWrapsByTerminalColumns) {
   const std::vector<report::TableRow> rows{{{"日本語", "a", "one two three"}}, {{"x", "b", ""}}};
   EXPECT_EQ(report::format_table(rows), "日本語  a  one two three\nx       b\n");
+  EXPECT_EQ(report::format_row(rows[0], {2, 1}), "日本語 a  one two three\n");
   EXPECT_EQ(report::format_table(rows, {.width = 15}), "日...  a  on...\nx      b\n");
   EXPECT_EQ(report::format_table(rows, {.width = 14, .wrap = true, .widest_name = 4}),
             "日本語\n   a  one two\n      three\nx  b\n");

@@ -87,7 +87,7 @@ std::string format_explanation(const Explanation& answer, const Arguments& argum
   std::string page;
   const auto add = [&](const char* label, const std::vector<std::string>& lines) {
     for (const auto& line : lines) {
-      if (!line.empty()) page += format_line("{:<10}{}", std::exchange(label, ""), line);
+      if (!line.empty()) page += report::format_row({{std::exchange(label, ""), line}}, {8});
     }
   };
   if (answer.job) add("Job", {describe_explained(*answer.job)});

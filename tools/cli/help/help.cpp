@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "report/table.hpp"
+
 namespace hpclaunch::cli {
 
 std::string overview(const std::string& summary, const std::vector<Subcommand>& commands) {
@@ -10,7 +12,7 @@ std::string overview(const std::string& summary, const std::vector<Subcommand>& 
       "--version\n\nCommands:\n",
       summary, program_name());
   for (const auto& command : commands)
-    help += fmt::format("  {:<12} {}\n", command.name, command.summary);
+    help += report::format_row({{"", command.name, command.summary}}, {0, 11});
   help += "\nExamples:\n";
   for (const char* example : {"init east-login --deploy", "doctor --cluster cluster.yaml",
                               "submit suite.yaml --cluster cluster.yaml"})
@@ -37,7 +39,7 @@ std::string help_for(const Subcommand& command) {
   for (const auto& group : command.groups) {
     help += fmt::format("\n{}:\n", group.title);
     for (const auto& option : group.options)
-      help += fmt::format("  {:<24} {}\n", synopsis_of(option), option.help);
+      help += report::format_row({{"", synopsis_of(option), option.help}}, {0, 23});
   }
   return help;
 }
