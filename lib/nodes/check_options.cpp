@@ -12,7 +12,7 @@
 #include "model/diagnostics.hpp"
 #include "nodes/choice.hpp"
 #include "nodes/cluster_info.hpp"
-#include "nodes/network_steps.hpp"
+#include "nodes/network_tests.hpp"
 #include "nodes/part_tests.hpp"
 #include "nodes/scope.hpp"
 #include "plan/stage_syntax.hpp"
@@ -24,13 +24,6 @@ using namespace std::chrono_literals;
 
 void check_command_syntax(const char* flag, const std::string& command, Diagnostics& found) {
   check_bash_syntax(command, fmt::format("{} {}", flag, in_quotes(command)), {}, found);
-}
-
-/// Whether `--floor` is refused for this metric. A latency is no speed, and the speeds under load
-/// depend on how many nodes take part.
-bool takes_no_floor(const std::string& name) {
-  return name == latency_metric || name == kind_of(NetworkTest::load).metric ||
-         name == kind_of(NetworkTest::all).metric;
 }
 
 }  // namespace
@@ -79,18 +72,22 @@ void check_options(const NodeCheckOptions& options) {
   }
   for (const auto& command : options.votes) check_command_syntax("--vote", command, found);
   for (const auto& command : options.site_tests) check_command_syntax("--test", command, found);
+  std::vector<std::string> of_network;
+  std::vector<std::string> take_no_floor{latency_metric};
+  for (const auto* row : network_tests)
+    (row->takes_floor ? of_network : take_no_floor).emplace_back(row->metric);
   auto beyond_quick = part_metric_names();
-  beyond_quick.emplace_back(kind_of(NetworkTest::rail).metric);
+  beyond_quick.insert(beyond_quick.end(), of_network.begin(), of_network.end());
   std::vector<std::string> known(node_tests.size());
   std::ranges::transform(all_metrics, known.begin(), name_of);
   known.insert(known.end(), beyond_quick.begin(), beyond_quick.end());
   for (const auto& [name, floor] : options.floors) {
-    require(
-        std::find(known.begin(), known.end(), name) != known.end(),
-        takes_no_floor(name)
-            ? fmt::format("{} takes no floor; of the network's tests, only rail_busbw does", name)
-            : fmt::format("there is no metric {}; {}", in_quotes(name),
-                          text::suggest(name, known)));
+    require(std::find(known.begin(), known.end(), name) != known.end(),
+            std::ranges::count(take_no_floor, name) > 0
+                ? fmt::format("{} takes no floor; of the network's tests, only {} does", name,
+                              text::join(of_network, " or "))
+                : fmt::format("there is no metric {}; {}", in_quotes(name),
+                              text::suggest(name, known)));
     require(options.level != CheckLevel::quick || std::ranges::count(beyond_quick, name) == 0,
             fmt::format("--level quick does not measure {}; give --level standard", name));
     const auto* metric = workload::find_metric(name);

@@ -11,7 +11,7 @@
 #include "fleet/check_names.hpp"
 #include "fleet/check_report.hpp"
 #include "model/json.hpp"
-#include "nodes/network_steps.hpp"
+#include "nodes/network_tests.hpp"
 #include "nodes/part_steps.hpp"
 #include "shell/reconnect.hpp"
 #include "verdict/inspection_json.hpp"
@@ -31,8 +31,8 @@ std::string compact(const Json& json) {
 Json target_json(const TestTarget& target) {
   if (!target.part_test.empty()) return {{"node", target.first}, {"test", target.part_test}};
   Json json = target.members();
-  if (target.network != NetworkTest::no)
-    return {{"nodes", json}, {"network", kind_of(target.network).name}, {"nic", target.nic}};
+  if (target.network != nullptr)
+    return {{"nodes", json}, {"network", target.network->name}, {"nic", target.nic}};
   if (target.is_one_way) json.push_back("one-way");
   return json;
 }
@@ -47,11 +47,10 @@ TestTarget target_from(const Json& json, const Fleet& fleet) {
     return static_cast<int>(
         count_at({{"node", nodes.at(index)}}, "node", std::ssize(fleet.nodes) - 1));
   };
-  for (const auto kind : {NetworkTest::rail, NetworkTest::load, NetworkTest::all}) {
-    if (!json.contains("network") || json.at("network") != kind_of(kind).name) continue;
-    TestTarget target{
-        .first = place(0), .second = place(1), .network = kind, .nic = json.at("nic")};
-    for (std::size_t index = 2; index < nodes.size() && kind != NetworkTest::rail; ++index)
+  for (const auto* row : network_tests) {
+    if (!json.contains("network") || json.at("network") != row->name) continue;
+    TestTarget target{.first = place(0), .second = place(1), .network = row, .nic = json.at("nic")};
+    for (std::size_t index = 2; index < nodes.size() && !row->is_of_one_nic; ++index)
       target.others.push_back(place(index));
     return target;
   }

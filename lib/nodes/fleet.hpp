@@ -42,9 +42,9 @@ struct ExpectedSpeed {
   /// Several nodes of the type run on one host, as in the sandbox without a network. They compete
   /// for its cores, and have no links of their own.
   bool shares_host = false;
-  /// All of the baseline's metrics, among which each rail has its own, and the floor of every rail.
-  std::map<std::string, double> rail_baseline{};
-  double rail_floor = 0;
+  /// All of the baseline's metrics and all floors, by name, for the network's tests.
+  std::map<std::string, double> named_baseline{};
+  std::map<std::string, double> named_floors{};
   /// From the record, for a type with too few nodes in this check: the median and the lowest of its
   /// healthy nodes.
   ByMetric<double> usual{};
@@ -70,9 +70,7 @@ struct Fleet {
   [[nodiscard]] std::vector<int> places_in_pools() const;
 };
 
-/// The tests of network.hpp: a pair on one rail, pairs that load two uplinks, and all nodes at
-/// once.
-enum class NetworkTest { no, rail, load, all };
+struct NetworkTest;
 
 /// One node alone, or a pair. Only a test of the network has more nodes.
 struct TestTarget {
@@ -82,10 +80,11 @@ struct TestTarget {
   bool is_one_way = false;
   /// The name of the `PartTest` that `first` runs. Empty for a test of the search.
   std::string part_test{};
-  NetworkTest network = NetworkTest::no;
-  /// For `rail`. Empty leaves the choice to NCCL or MPI.
+  /// A row of `network_tests`. Null for any other test.
+  const NetworkTest* network = nullptr;
+  /// For `rails`. Empty leaves the choice to NCCL or MPI.
   std::string nic{};
-  /// The nodes after the first two. For `load` they are pairs too.
+  /// The nodes after the first two. For `uplinks` they are pairs too.
   std::vector<int> others{};
 
   [[nodiscard]] bool is_pair() const { return second != none; }

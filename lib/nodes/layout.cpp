@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "nodes/check_options.hpp"
-#include "nodes/network_steps.hpp"
 #include "nodes/retest.hpp"
 #include "plan/plan_data.hpp"
 #include "run/secrets.hpp"
@@ -80,9 +79,7 @@ void Layout::set_expected_speeds(const NodeCheckOptions& options,
     const auto& settings = builder.test_settings_of(type);
     auto& parts = part_settings.emplace_back(settings.parts);
     expected.floor = by_metric(options.floors);
-    if (const auto floor = options.floors.find(kind_of(NetworkTest::rail).metric);
-        floor != options.floors.end())
-      expected.rail_floor = floor->second;
+    expected.named_floors = options.floors;
     for (const auto& recorded : usual) {
       if (recorded.type.name != types[type].name) continue;
       expected.usual = by_metric(recorded.type.metrics);
@@ -110,7 +107,7 @@ void Layout::set_expected_speeds(const NodeCheckOptions& options,
             types[type].name));
       }
       expected.baseline = by_metric(saved->metrics);
-      expected.rail_baseline = saved->metrics;
+      expected.named_baseline = saved->metrics;
       for (const auto metric : all_metrics) {
         if (expected.baseline[metric] <= 0 || settings.measures_alike(method, metric)) continue;
         expected.baseline[metric] = 0;

@@ -1,25 +1,15 @@
-// The tests of the network that follow the search for bad nodes: each rail alone, the uplinks under
-// full load, and one collective over all nodes (docs/check-network.md). Pure, and worked out afresh
-// from the stored tests after each round.
+// Plans and reports the rows of `network_tests`, which follow the search for bad nodes. Pure, and
+// worked out afresh from the stored tests after each round.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "hpclaunch/nodes.hpp"
+#include "nodes/network_tests.hpp"
 #include "nodes/scores.hpp"
 
 namespace hpclaunch::nodes {
-
-/// The most rounds of each kind of test, in the order in which they run.
-inline constexpr int most_rail_rounds = 8;
-inline constexpr int most_load_rounds = 6;
-inline constexpr int most_collective_rounds = 3;
-inline constexpr int most_network_rounds =
-    most_rail_rounds + most_load_rounds + most_collective_rounds;
-
-/// The most nodes in a job of rail tests, whose script lists each pair once for each rail.
-inline constexpr int most_nodes_in_rail_job = 128;
 
 struct NetworkState {
   const Fleet& fleet;
@@ -32,6 +22,9 @@ struct NetworkState {
   std::vector<bool> is_available;
   std::vector<int> largest_job;
 };
+
+/// The sum of the rows' `most_rounds`.
+int most_network_rounds();
 
 /// The next round's tests. Those that share nodes fit in one job. Empty when all is done.
 std::vector<TestTarget> plan_network(const NetworkState& state);

@@ -1,4 +1,4 @@
-// What the judges of rails and of uplinks share.
+// What the judges of the network's tests share.
 #pragma once
 
 #include <cmath>
@@ -58,5 +58,28 @@ struct NetworkReport {
     }
   }
 };
+
+/// What the tests so far show for one row of `network_tests`.
+class NetworkJudge {
+ public:
+  NetworkJudge() = default;
+  NetworkJudge(const NetworkJudge&) = delete;
+  NetworkJudge& operator=(const NetworkJudge&) = delete;
+  virtual ~NetworkJudge() = default;
+
+  /// The next round's tests. Those that share a node run in this order. Empty when no test would
+  /// tell more, or the cluster has nothing to test.
+  [[nodiscard]] virtual std::vector<TestTarget> plan() const = 0;
+  virtual void report_on(const NetworkReport& out) const = 0;
+  /// False keeps the node out of the later rows' tests.
+  [[nodiscard]] virtual bool is_clear(int /*node*/) const { return true; }
+};
+
+/// A row's `judge`.
+template <class Judge>
+std::unique_ptr<NetworkJudge> make_judge(const NetworkState& state,
+                                         const std::vector<bool>& is_sound) {
+  return std::make_unique<Judge>(state, is_sound);
+}
 
 }  // namespace hpclaunch::nodes

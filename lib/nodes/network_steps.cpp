@@ -21,19 +21,7 @@ Flags network_flags(const Fleet& fleet, const TestSettings& settings, const Test
   flags.erase("groups");
   if (!settings.takes_fastest_iteration) flags.emplace("min-time", "1s");
   if (settings.backend == "nccl") flags.emplace("timing", "single");
-  if (target.network == NetworkTest::rail) {
-    // One rank on a node cannot meet a requirement of the paths within it.
-    flags.erase("require");
-    if (!target.nic.empty()) flags["nic"] = target.nic;
-    // The smallest size gives the latency.
-    if (flags.contains("sizes")) flags["sizes"].insert(0, "8,");
-  } else if (target.network == NetworkTest::load) {
-    const auto members = target.members();
-    std::string pairs;
-    for (std::size_t i = 0; i < members.size(); ++i)
-      pairs.append(i == 0 ? "" : i % 2 == 0 ? "," : "+").append(fleet.nodes[members[i]].name);
-    flags["pairs"] = pairs;
-  }
+  if (target.network->change_flags != nullptr) target.network->change_flags(fleet, target, flags);
   return flags;
 }
 
@@ -47,27 +35,26 @@ bool is_nic_name(std::string_view name) {
 }
 
 std::string network_suffix(const TestTarget& target) {
-  if (target.network == NetworkTest::no) return {};
-  return fmt::format("@{}{}{}", kind_of(target.network).name, target.nic.empty() ? "" : "-",
-                     target.nic);
+  if (target.network == nullptr) return {};
+  return fmt::format("@{}{}{}", target.network->name, target.nic.empty() ? "" : "-", target.nic);
 }
 
 int network_ranks(const TestSettings& settings, const TestTarget& target) {
-  return target.network == NetworkTest::rail ? 1 : settings.ranks_in[pair_metric];
+  return target.network->is_of_one_nic ? 1 : settings.ranks_in[pair_metric];
 }
 
 std::string network_function(const TestTarget& target) {
   // All pairs of a rail share a function, and find their nodes in their label.
   const auto key =
       target.others.empty() ? target.nic : fmt::format("{} {}", target.first, target.second);
-  return fmt::format("{}_{}", kind_of(target.network).name, text::fingerprint(key));
+  return fmt::format("{}_{}", target.network->name, text::fingerprint(key));
 }
 
 std::string network_functions(const Fleet& fleet, const TestSettings& settings,
                               const Batch& batch) {
   std::map<std::string, const TestTarget*> by_function;
   for (const auto& target : batch) {
-    if (target.network != NetworkTest::no) by_function.emplace(network_function(target), &target);
+    if (target.network != nullptr) by_function.emplace(network_function(target), &target);
   }
   std::string lines;
   for (const auto& [function, target] : by_function) {
@@ -86,11 +73,11 @@ std::string describe_network_round(const std::vector<Batch>& batches) {
   std::int64_t tests = 0;
   for (const auto& batch : batches) tests += std::ssize(batch);
   return fmt::format("{} {}", text::count_of(tests, "test"),
-                     kind_of(batches.front().front().network).words);
+                     batches.front().front().network->words);
 }
 
 void heed_refusal(const verdict::StepFiles& step, TestResult& test) {
-  if (test.network == NetworkTest::no || !is_broken(test)) return;
+  if (test.network == nullptr || !is_broken(test)) return;
   // Search the log too: the result may be the partner's, which knows only that the other rank is
   // gone.
   const auto said = test.reason + "\n" + step.log_tail;
@@ -109,9 +96,9 @@ void heed_refusal(const verdict::StepFiles& step, TestResult& test) {
 
 void note_network(const verdict::WorkloadResult& result, TestResult& test) {
   constexpr std::uint64_t most_bytes_for_latency = 64;
-  if (test.network == NetworkTest::no && test.is_pair())
+  if (test.network == nullptr && test.is_pair())
     std::ranges::copy_if(result.nics, std::back_inserter(test.nics), is_nic_name);
-  if (test.network != NetworkTest::rail || result.sizes.empty()) return;
+  if (test.network == nullptr || !test.network->is_of_one_nic || result.sizes.empty()) return;
   const auto& smallest = result.sizes.front();
   if (std::cmp_less_equal(smallest.bytes, most_bytes_for_latency) && smallest.min_us > 0)
     test.latency_us = smallest.min_us;

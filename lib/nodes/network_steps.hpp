@@ -1,35 +1,13 @@
 // How the network's tests run as steps of a round's job, and what is read from them. Pure.
 #pragma once
 
-#include <array>
 #include <string>
 
+#include "nodes/network_tests.hpp"
 #include "nodes/round_builder.hpp"
 #include "verdict/workload_step.hpp"
 
 namespace hpclaunch::nodes {
-
-struct NetworkTestKind {
-  /// The test's name in reports, in stored rounds, and in the names of its files.
-  const char* name;
-  const char* metric;
-  /// What a progress line says after the count, as in `8 tests through one NIC`.
-  const char* words;
-};
-
-/// In the order of `NetworkTest`.
-inline constexpr std::array<NetworkTestKind, 4> network_test_kinds{
-    {{"", "", ""},
-     {"rails", "rail_busbw", "through one NIC"},
-     {"uplinks", "load_busbw", "of uplinks under load"},
-     {"collective", "all_busbw", "over all nodes"}}};
-
-/// The second metric of a test on one rail.
-inline constexpr const char* latency_metric = "latency_us";
-
-constexpr const NetworkTestKind& kind_of(NetworkTest test) {
-  return network_test_kinds[static_cast<std::size_t>(test)];
-}
 
 /// Whether the name is safe in a file's name and in a list of NICs.
 bool is_nic_name(std::string_view name);

@@ -10,6 +10,7 @@
 #include "flags/workloads.hpp"
 #include "model/check_job.hpp"
 #include "model/diagnostics.hpp"
+#include "nodes/network_tests.hpp"
 #include "plan/script/command_list.hpp"
 
 namespace hpclaunch::nodes {
@@ -223,7 +224,9 @@ std::string test_measuring(const std::string& metric) {
       if (own.name != nullptr && metric == own.name) return row.name;
     }
   }
-  if (metric == "rail_busbw") return "rails";
+  for (const auto* row : network_tests) {
+    if (metric == row->metric) return row->name;
+  }
   const auto is_it = [&](MetricId one) { return metric == name_of(one); };
   return std::ranges::any_of(metrics_alone(), is_it) ? "alone" : "pairs";
 }

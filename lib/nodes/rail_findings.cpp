@@ -8,13 +8,11 @@
 #include "base/strings.hpp"
 #include "base/unicode.hpp"
 #include "flags/quantiles.hpp"
-#include "nodes/network_steps.hpp"
 #include "nodes/rails.hpp"
 
 namespace hpclaunch::nodes {
 namespace {
 
-constexpr const char* rails_test = kind_of(NetworkTest::rail).name;
 /// A rail below this share of the fastest is far behind: if one of its NICs keeps up, that is no
 /// luck.
 constexpr double far_behind = 0.6;
@@ -101,7 +99,7 @@ void Rails::report_nic(const Rail& rail, int node, const NetworkReport& out) con
   const auto add = [&](NodeVerdict verdict, std::string words, const char* next_step) {
     out.report.findings.push_back({.node = state_.fleet.nodes[node].name,
                                    .part = rail.nic,
-                                   .test = rails_test,
+                                   .test = rails_test.name,
                                    .verdict = verdict,
                                    .words = std::move(words),
                                    .next_step = next_step});
@@ -131,7 +129,7 @@ void Rails::report_nic(const Rail& rail, int node, const NetworkReport& out) con
     // With no part named, the finding is printed once for all of the node's NICs.
     out.report.findings.push_back({.node = state_.fleet.nodes[node].name,
                                    .part = own.empty() ? "" : rail.nic,
-                                   .test = rails_test,
+                                   .test = rails_test.name,
                                    .verdict = NodeVerdict::untested,
                                    .words = own.empty() ? "its NICs were not tested one by one"
                                             : speed.good > 0
@@ -159,7 +157,7 @@ void Rails::report_rail(const Rail& rail, const NetworkReport& out) const {
   const auto add = [&](int node, NodeVerdict verdict, const std::string& words) {
     out.report.findings.push_back({.node = state_.fleet.nodes[node].name,
                                    .part = rail.nic,
-                                   .test = rails_test,
+                                   .test = rails_test.name,
                                    .verdict = verdict,
                                    .words = words,
                                    .next_step = "check that rail's switches and settings"});
@@ -202,7 +200,7 @@ void Rails::report_rail(const Rail& rail, const NetworkReport& out) const {
 
 /// Gives each NIC its own value, each node its slowest NIC, and each type its rails' usual values.
 void Rails::report_metrics(NodeReport& report) const {
-  const std::string speed_metric = kind_of(NetworkTest::rail).metric;
+  const std::string speed_metric = rails_test.metric;
   std::map<std::pair<int, std::string>, std::vector<double>> of_types;
   for (const auto& rail : rails_) {
     const auto add_usual = [&](const std::string& metric, double value) {
@@ -235,7 +233,8 @@ void Rails::report_on(const NetworkReport& out) const {
     for (const int node : rail.members) {
       auto& result = out.report.nodes[node];
       const auto& speed = rail.speed.of(node);
-      auto& verdict = result.by_test.try_emplace(rails_test, NodeVerdict::untested).first->second;
+      auto& verdict =
+          result.by_test.try_emplace(rails_test.name, NodeVerdict::untested).first->second;
       if (speed.is_clear) verdict = NodeVerdict::healthy;
       out.mark_slow(speed.bad);
       if (std::ranges::count(explained, node) > 0) continue;

@@ -7,6 +7,7 @@
 #include <optional>
 #include <tuple>
 
+#include "base/containers.hpp"
 #include "nodes/network_steps.hpp"
 #include "nodes/pair_tally.hpp"
 #include "nodes/pairing.hpp"
@@ -21,7 +22,7 @@ constexpr int most_rail_errors = 3;
 constexpr int rail_partner_reach = 72;
 /// How many pairs of good NICs run beside a round's retests.
 constexpr int rail_control_pairs = 3;
-constexpr const char* rail_metric = kind_of(NetworkTest::rail).metric;
+constexpr const char* rail_metric = "rail_busbw";
 
 /// The node works by itself, so its NICs can be tested. One that is bad in pairs takes part, since
 /// that may be the work of one NIC.
@@ -31,18 +32,31 @@ bool works_alone(const NetworkState& state, int node) {
          (!record.is_flagged() || state.search[record.proof.front()].is_pair());
 }
 
+void use_one_nic(const Fleet& /*fleet*/, const TestTarget& target, Flags& flags) {
+  // One rank on a node cannot meet a requirement of the paths within it.
+  flags.erase("require");
+  if (!target.nic.empty()) flags["nic"] = target.nic;
+  // The smallest size gives the latency.
+  if (flags.contains("sizes")) flags["sizes"].insert(0, "8,");
+}
+
+/// 0 when the user gave none.
+double rail_floor_in(const ExpectedSpeed& expected) {
+  return value_in(expected.named_floors, rail_metric).value_or(0);
+}
+
 /// Holds a rail's usual speed and latency to the user's floor and baseline.
 std::string find_shortfall(const ExpectedSpeed& expected, const std::string& nic, double speed,
                            double latency_us) {
   const auto baseline_of = [&](const char* metric) {
-    const auto found = expected.rail_baseline.find(metric_of_rail(nic, metric));
-    return found == expected.rail_baseline.end() ? 0 : found->second;
+    return value_in(expected.named_baseline, metric_of_rail(nic, metric)).value_or(0);
   };
-  const bool misses_floor = speed < expected.rail_floor;
+  const double floor = rail_floor_in(expected);
+  const bool misses_floor = speed < floor;
   if (misses_floor || speed < baseline_of(rail_metric) * rail_speed.least_share) {
     return fmt::format("{} {:.3g} GB/s, against a {} of {:.3g}", rail_metric, speed,
                        misses_floor ? "floor" : "baseline",
-                       misses_floor ? expected.rail_floor : baseline_of(rail_metric));
+                       misses_floor ? floor : baseline_of(rail_metric));
   }
   const double before = baseline_of(latency_metric);
   if (before <= 0 || latency_us * rail_latency.least_share <= before) return {};
@@ -50,6 +64,18 @@ std::string find_shortfall(const ExpectedSpeed& expected, const std::string& nic
 }
 
 }  // namespace
+
+constexpr NetworkTest rails_test{.name = "rails",
+                                 .metric = rail_metric,
+                                 .words = "through one NIC",
+                                 .most_rounds = 8,
+                                 // The job's script lists each pair once for each rail.
+                                 .most_nodes_in_job = 128,
+                                 .takes_floor = true,
+                                 .is_of_one_nic = true,
+                                 .judges_each_node = true,
+                                 .change_flags = use_one_nic,
+                                 .judge = make_judge<Rails>};
 
 std::string metric_of_rail(const std::string& nic, const std::string& metric) {
   return nic.empty() ? metric : nic + "." + metric;
@@ -70,7 +96,7 @@ std::map<int, std::vector<std::string>> find_rails(const Fleet& fleet,
   std::map<int, std::vector<std::string>> rails;
   for (const auto& [pool, count] : pairs) {
     const auto suffix = std::string(".") + rail_metric;
-    for (const auto& [name, speed] : fleet.expected_speeds[types[pool]].rail_baseline) {
+    for (const auto& [name, speed] : fleet.expected_speeds[types[pool]].named_baseline) {
       const auto nic = name.substr(0, name.rfind('.'));
       if (name == nic + suffix && is_nic_name(nic)) uses[pool][nic] = count;
     }
@@ -82,7 +108,8 @@ std::map<int, std::vector<std::string>> find_rails(const Fleet& fleet,
   return rails;
 }
 
-Rails::Rails(const NetworkState& state) : state_(state), is_clear_(state.fleet.nodes.size(), true) {
+Rails::Rails(const NetworkState& state, const std::vector<bool>& /*is_sound*/)
+    : state_(state), is_clear_(state.fleet.nodes.size(), true) {
   const auto& fleet = state.fleet;
   std::vector<bool> takes_part;
   for (int node = 0; node < std::ssize(fleet.nodes); ++node) {
@@ -122,8 +149,7 @@ void Rails::add_team(const std::vector<int>& team, const std::vector<std::string
     std::vector<int> own;
     for (int index = 0; index < std::ssize(state_.tests); ++index) {
       const auto& test = state_.tests[index];
-      if (test.network != NetworkTest::rail || test.nic != nic || !by_node.contains(test.first))
-        continue;
+      if (test.network != &rails_test || test.nic != nic || !by_node.contains(test.first)) continue;
       own.push_back(index);
       for (const int node : test.members()) by_node[node].push_back(index);
     }
@@ -131,7 +157,7 @@ void Rails::add_team(const std::vector<int>& team, const std::vector<std::string
         Rail{nic,
              team,
              std::move(by_node),
-             {state_.tests, own, zones_, rail_speed, suspects, expected.rail_floor},
+             {state_.tests, own, zones_, rail_speed, suspects, rail_floor_in(expected)},
              {state_.tests, own, zones_, rail_latency, suspects}});
     fastest = std::max(fastest, rail.speed.usual());
     if (rail.speed.usual() > 0) {
@@ -222,7 +248,7 @@ class Rails::Planner {
     }
     if (partner == none) return false;
     targets_.push_back({.first = node, .second = partner});
-    targets_.back().network = NetworkTest::rail;
+    targets_.back().network = &rails_test;
     targets_.back().nic = rail_.nic;
     for (const int member : {node, partner}) {
       partners_[member].push_back(targets_.back().partner_of(member));

@@ -18,17 +18,15 @@ std::map<int, std::vector<std::string>> find_rails(const Fleet& fleet,
 /// The name of one rail's metric among a type's, and so in a baseline: `mlx5_0.rail_busbw`.
 std::string metric_of_rail(const std::string& nic, const std::string& metric);
 
-class Rails {
+class Rails : public NetworkJudge {
  public:
-  explicit Rails(const NetworkState& state);
-  Rails(const Rails&) = delete;
-  Rails& operator=(const Rails&) = delete;
+  /// Nodes that are not sound take part too, since one NIC may be what the search found.
+  Rails(const NetworkState& state, const std::vector<bool>& is_sound);
 
-  /// Tests that share a node are to run in this order. Empty when no test would tell more.
-  [[nodiscard]] std::vector<TestTarget> plan() const;
+  [[nodiscard]] std::vector<TestTarget> plan() const override;
   /// No rail has left the node in doubt, or worse.
-  [[nodiscard]] bool is_clear(int node) const { return is_clear_[node]; }
-  void report_on(const NetworkReport& out) const;
+  [[nodiscard]] bool is_clear(int node) const override { return is_clear_[node]; }
+  void report_on(const NetworkReport& out) const override;
 
  private:
   /// One NIC on each node of a team.

@@ -53,7 +53,7 @@ class TestReader {
     const auto step = found == files_.steps.end() ? verdict::StepFiles{} : found->second;
     read_.lacks_status = !step.status;
     read_.lacks_result = step.status == 0 && step.result.empty();
-    const bool is_of_network = test().network != NetworkTest::no;
+    const bool is_of_network = test().network != nullptr;
     const int ranks = is_of_network ? network_ranks(settings_, test()) : settings_.ranks_in[metric];
     const auto outcome = judge_step(step, expected_run(workload, ranks));
     rule(outcome.verdict, outcome.reason);

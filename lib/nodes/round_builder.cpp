@@ -288,10 +288,10 @@ std::string RoundBuilder::command_for(const Batch& batch, const Pool& pool) cons
     command += "check_all";
     for (const auto& target : stage) {
       command += fmt::format(" \\\n  check_{} {} {}",
-                             target.network != NetworkTest::no ? network_function(target)
-                             : !target.is_pair()               ? "alone"
-                             : target.is_one_way               ? "one_way"
-                                                               : "pair",
+                             target.network != nullptr ? network_function(target)
+                             : !target.is_pair()       ? "alone"
+                             : target.is_one_way       ? "one_way"
+                                                       : "pair",
                              script::bash_word(label_of(scope_.fleet, target)),
                              script::bash_word(drill_for(target)));
     }

@@ -60,7 +60,7 @@ void Rounds::add(const std::vector<Batch>& batches, const RoundResults& results)
     if (test.is_unsupported && test.part_test.empty() && !test.is_pair())
       misses_[test.first] = most_misses;
     auto& of_nodes = test.part_test.empty() ? tests_ : part_results_;
-    (test.network == NetworkTest::no ? of_nodes : network_results_).push_back(test);
+    (test.network == nullptr ? of_nodes : network_results_).push_back(test);
   }
   obstacles_ = results.obstacles;
   inspections_.add(results.tests);
@@ -179,8 +179,8 @@ std::vector<Batch> Rounds::pack(const std::vector<TestTarget>& targets) const {
   for (const auto& [key, group] : groups) {
     const auto members = nodes_in(group);
     int its_most = std::min(largest_job_[members.front()], largest_job_[members.back()]);
-    if (group.front().network == NetworkTest::rail)
-      its_most = std::min(its_most, most_nodes_in_rail_job);
+    if (const auto* row = group.front().network)
+      its_most = std::min(its_most, row->most_nodes_in_job);
     size += static_cast<int>(members.size());
     most = std::min(most, its_most);
     if (size > most || std::get<0>(key) != last_kind) {

@@ -38,7 +38,7 @@ class Rounds {
   /// network's rounds come on top of `max_rounds`.
   [[nodiscard]] int most_rounds() const {
     return max_rounds_ + most_extra_rounds + soak_passes() +
-           (tests_network_ ? most_network_rounds : 0);
+           (tests_network_ ? most_network_rounds() : 0);
   }
   /// Empty when the search is over.
   [[nodiscard]] std::vector<Batch> next() const;

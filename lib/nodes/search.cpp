@@ -131,7 +131,7 @@ class Search {
   }
 
   void announce_start(int round, const std::vector<Batch>& batches) const {
-    if (batches.front().front().network != NetworkTest::no)
+    if (batches.front().front().network != nullptr)
       return notify(fmt::format("round {}: {}", round, describe_network_round(batches)));
     std::int64_t alone = 0;
     std::int64_t pairs = 0;

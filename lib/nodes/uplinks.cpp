@@ -1,13 +1,15 @@
-#include "nodes/uplinks.hpp"
-
+// Loads the uplinks of two leaves with all their nodes at once, and names a leaf whose uplink
+// carries less than the others'. A fabric that is oversubscribed by design is so on every leaf.
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <map>
 #include <tuple>
 
 #include "flags/quantiles.hpp"
-#include "nodes/network_steps.hpp"
+#include "nodes/network_evidence.hpp"
+#include "nodes/pair_tally.hpp"
 
 namespace hpclaunch::nodes {
 namespace {
@@ -29,7 +31,58 @@ double speed_for(const TestResult& test, std::size_t pairs) {
   return speed_of(test) * std::min(share, 1.0);
 }
 
-}  // namespace
+class Uplinks : public NetworkJudge {
+ public:
+  Uplinks(const NetworkState& state, const std::vector<bool>& is_sound);
+
+  [[nodiscard]] std::vector<TestTarget> plan() const override;
+  void report_on(const NetworkReport& out) const override;
+
+ private:
+  struct Leaf {
+    int pool = 0;
+    /// The index of its switch.
+    int place = none;
+    /// The sound nodes.
+    std::vector<int> nodes{};
+    /// Those of them that can be tested now.
+    std::vector<int> available{};
+    std::vector<int> tests{};
+    /// At each load that the leaf was tested under, enough tests kept up with `usual_for`.
+    bool is_clear = true;
+    /// Its tests that kept up, at the load where it is not clear.
+    int good = 0;
+    /// Those that fell well short, at a load where it is not clear.
+    std::vector<int> bad{};
+    /// Those of them whose other leaf is clear, and so cannot be the cause.
+    std::vector<int> proof{};
+  };
+
+  void judge();
+  /// Each leaf's good and bad tests in the pool, judged for a load of `pairs` pairs at once.
+  [[nodiscard]] PairTally tally_at(int pool, std::size_t pairs) const;
+  /// Whether the leaf's pool has the three leaves that it takes to name one.
+  [[nodiscard]] bool has_peers(const Leaf& leaf) const;
+  /// The speed that the leaf's best test proves for each of `pairs` pairs at once.
+  [[nodiscard]] double shown_by(const Leaf& leaf, std::size_t pairs) const;
+  /// The median of `shown_by` over the other leaves of its pool. A best test may be a lucky one, so
+  /// this is lowered towards the median of all their tests with each other.
+  [[nodiscard]] double usual_for(const Leaf& leaf, std::size_t pairs) const;
+  [[nodiscard]] const Leaf* partner_in(const Leaf& leaf, int test) const;
+  [[nodiscard]] bool is_named(const Leaf& leaf) const;
+  /// The leaf was tested, and every test broke.
+  [[nodiscard]] bool has_only_broken(const Leaf& leaf) const {
+    return !leaf.tests.empty() && shown_by(leaf, 1) <= 0;
+  }
+  [[nodiscard]] bool may_pair(const Leaf& one, const Leaf& other) const;
+  [[nodiscard]] TestTarget load_of(const Leaf& one, const Leaf& other) const;
+  void doubt_nodes(const Leaf& leaf, const std::string& words, const NetworkReport& out) const;
+  void report_leaf(const Leaf& leaf, const NetworkReport& out) const;
+
+  const NetworkState& state_;
+  std::vector<Leaf> leaves_;
+  int needed_ = 0;
+};
 
 Uplinks::Uplinks(const NetworkState& state, const std::vector<bool>& is_sound) : state_(state) {
   const auto& fleet = state.fleet;
@@ -45,7 +98,7 @@ Uplinks::Uplinks(const NetworkState& state, const std::vector<bool>& is_sound) :
   }
   for (int index = 0; index < std::ssize(state.tests); ++index) {
     const auto& test = state.tests[index];
-    if (test.network != NetworkTest::load || !is_evidence(test)) continue;
+    if (test.network != &uplinks_test || !is_evidence(test)) continue;
     for (const int node : {test.first, test.second}) {
       const auto leaf = found.find({fleet.nodes[node].pool, fleet.nodes[node].leaf});
       if (leaf != found.end()) leaf->second.tests.push_back(index);
@@ -59,7 +112,7 @@ PairTally Uplinks::tally_at(int pool, std::size_t pairs) const {
   PairTally tally;
   for (int index = 0; index < std::ssize(state_.tests); ++index) {
     const auto& test = state_.tests[index];
-    if (test.network != NetworkTest::load) continue;
+    if (test.network != &uplinks_test) continue;
     const auto load = std::max(pairs, pairs_in(test));
     double least = -1;
     for (const auto& leaf : leaves_) {
@@ -165,7 +218,7 @@ TestTarget Uplinks::load_of(const Leaf& one, const Leaf& other) const {
       pairs = std::min(pairs, static_cast<std::size_t>(state_.largest_job[node] / 2));
   }
   TestTarget target{.first = one.available[0], .second = other.available[0]};
-  target.network = NetworkTest::load;
+  target.network = &uplinks_test;
   for (std::size_t i = 1; i < pairs; ++i)
     target.others.insert(target.others.end(), {one.available[i], other.available[i]});
   return target;
@@ -223,7 +276,7 @@ void Uplinks::doubt_nodes(const Leaf& leaf, const std::string& words,
   for (const int node : leaf.nodes) {
     out.report.findings.push_back(
         {.node = state_.fleet.nodes[node].name,
-         .test = kind_of(NetworkTest::load).name,
+         .test = uplinks_test.name,
          .words = words,
          .next_step = "check the uplinks of its switch and of its neighbours"});
   }
@@ -294,5 +347,22 @@ void Uplinks::report_on(const NetworkReport& out) const {
     }
   }
 }
+
+void name_loading_pairs(const Fleet& fleet, const TestTarget& target, Flags& flags) {
+  const auto members = target.members();
+  std::string pairs;
+  for (std::size_t i = 0; i < members.size(); ++i)
+    pairs.append(i == 0 ? "" : i % 2 == 0 ? "," : "+").append(fleet.nodes[members[i]].name);
+  flags["pairs"] = pairs;
+}
+
+}  // namespace
+
+constexpr NetworkTest uplinks_test{.name = "uplinks",
+                                   .metric = "load_busbw",
+                                   .words = "of uplinks under load",
+                                   .most_rounds = 6,
+                                   .change_flags = name_loading_pairs,
+                                   .judge = make_judge<Uplinks>};
 
 }  // namespace hpclaunch::nodes

@@ -29,12 +29,12 @@ class NetworkSimulation {
     double speed = 100;
     double latency = 10;
     for (const int node : {target.first, target.second}) {
-      if (target.network == nodes::NetworkTest::rail) {
+      if (target.network == &nodes::rails_test) {
         const auto nic = nics[{node, target.nic}];
         speed = std::min(speed, 100 * nic.speed);
         latency = std::max(latency, 10 * nic.latency);
         if (nic.verdict != Verdict::passed) test.verdict = nic.verdict;
-      } else if (target.network == nodes::NetworkTest::load) {
+      } else if (target.network == &nodes::uplinks_test) {
         const double uplink =
             uplinks.try_emplace(cluster_.wiring().nodes[node].leaf, usual_uplink).first->second;
         speed = std::min(speed, 200 * uplink / static_cast<double>(target.members().size()));
@@ -42,8 +42,7 @@ class NetworkSimulation {
     }
     if (test.verdict != Verdict::passed) return test;
     cluster_.fill(test, main_metric(cluster_.fleet, target), speed, 0);
-    if (target.network == nodes::NetworkTest::rail)
-      test.latency_us = 1 / cluster_.measure(1 / latency);
+    if (target.network == &nodes::rails_test) test.latency_us = 1 / cluster_.measure(1 / latency);
     return test;
   }
 

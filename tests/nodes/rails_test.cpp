@@ -13,7 +13,6 @@
 namespace hpclaunch::test {
 namespace {
 
-using nodes::NetworkTest;
 using testing::Contains;
 using testing::ElementsAre;
 using testing::HasSubstr;
@@ -62,7 +61,7 @@ class RailSite : public NetworkSimulation {
 
   nodes::TestResult run_any(const nodes::TestTarget& target, int round) {
     nodes::TestResult test{target, round};
-    if (target.network == NetworkTest::no) {
+    if (target.network == nullptr) {
       const auto metric = main_metric(dice.fleet, target);
       test.medians[metric] = test.means[metric] = test.tails[metric] = 100;
       test.nics = rails;
@@ -147,7 +146,7 @@ TEST(Rails, EachRailIsHeldToItsOwnBaseline) {
                         bool carries_data = true) {
     RailSite site(6);
     site.dice.outliers = 0;
-    site.dice.fleet.expected_speeds[0].rail_baseline = baseline;
+    site.dice.fleet.expected_speeds[0].named_baseline = baseline;
     if (!carries_data) site.rails = {"ib0"};
     for (int node = 0; node < 6; ++node) site.nics[{node, "ib1"}] = second;
     return site.check();
@@ -173,7 +172,8 @@ TEST(Rails, AFloorHoldsForEachNicAndForTheWholeRail) {
     RailSite site(8);
     site.dice.noise = site.dice.outliers = 0;
     site.floors = {{"rail_busbw", floor}};
-    site.dice.fleet.expected_speeds[0] = {.shares_host = shares_host, .rail_floor = floor};
+    site.dice.fleet.expected_speeds[0] = {.shares_host = shares_host,
+                                          .named_floors = {{"rail_busbw", floor}}};
     site.nics[{2, "ib0"}].speed = 0.92;
     EXPECT_EQ(findings_in(site.check()), expected) << floor;
   }
@@ -185,7 +185,7 @@ TEST(Rails, ALuckyFirstRoundDoesNotSetTheUsualSpeed) {
     site.dice.noise = site.dice.outliers = 0;
     int first_round = 0;
     site.tamper = [&](nodes::TestResult& test) {
-      if (test.network != NetworkTest::rail) return;
+      if (test.network != &nodes::rails_test) return;
       if (first_round == 0) first_round = test.round;
       if (test.round > first_round || std::max(test.first, test.second) >= size / 2) return;
       for (double& speed : test.medians) speed *= 1.35;
@@ -197,7 +197,7 @@ TEST(Rails, ALuckyFirstRoundDoesNotSetTheUsualSpeed) {
 }
 
 /// Speeds up some of the tests of one kind that `node` is in. `lucky` counts them from 1.
-auto luck_for(int node, NetworkTest kind, double gain, const std::set<int>& lucky) {
+auto luck_for(int node, const nodes::NetworkTest* kind, double gain, const std::set<int>& lucky) {
   return [=, seen = 0](nodes::TestResult& test) mutable {
     if (test.network != kind || std::ranges::count(test.members(), node) == 0) return;
     if (!lucky.contains(++seen)) return;
@@ -212,7 +212,7 @@ TEST(Rails, LuckyTestsDoNotClearASlowNic) {
       site.dice.noise = site.dice.outliers = 0;
       site.rails = {"ib0"};
       site.nics[{2, "ib0"}].speed = 0.7;
-      site.tamper = luck_for(2, NetworkTest::rail, 1.35, lucky);
+      site.tamper = luck_for(2, &nodes::rails_test, 1.35, lucky);
       const auto report = site.check();
       EXPECT_EQ(findings_in(report), "slow n2") << size << testing::PrintToString(lucky);
       EXPECT_NEAR(report.nodes[2].metrics.at("rail_busbw"), 70, 1);
@@ -225,7 +225,7 @@ TEST(Rails, TwoLuckyNicsOfThreeAccuseNoThird) {
   site.dice.noise = site.dice.outliers = 0;
   site.rails = {"ib0"};
   site.tamper = [left = 4](nodes::TestResult& test) mutable {
-    if (test.network != NetworkTest::rail || test.first + test.second != 1 || left-- <= 0) return;
+    if (test.network != &nodes::rails_test || test.first + test.second != 1 || left-- <= 0) return;
     for (double& speed : test.medians) speed *= 1.35;
   };
   EXPECT_EQ(nics_named_in(site.check()), std::vector<std::string>());
@@ -236,7 +236,7 @@ TEST(Rails, ALuckyNicBehindASlowSwitchAccusesNoNeighbour) {
   site.dice.noise = site.dice.outliers = 0;
   site.rails = {"ib0"};
   for (int node = 8; node < 16; ++node) site.nics[{node, "ib0"}].speed = 0.7;
-  site.tamper = luck_for(9, NetworkTest::rail, 1.35, {1, 2});
+  site.tamper = luck_for(9, &nodes::rails_test, 1.35, {1, 2});
   const auto report = site.check();
   EXPECT_EQ(findings_in(report), "");
   ASSERT_THAT(report.fabric, SizeIs(1));
@@ -266,7 +266,7 @@ TEST(Rails, ASlowSpellForAllAccusesNobody) {
   RailSite site(8);
   int first_round = 0;
   site.tamper = [&](nodes::TestResult& test) {
-    if (test.network != NetworkTest::rail) return;
+    if (test.network != &nodes::rails_test) return;
     if (first_round == 0) first_round = test.round;
     const bool is_slow = test.round == first_round ? test.first == 0 : test.round < first_round + 3;
     for (double& speed : test.medians) speed *= is_slow ? 0.5 : 1;
@@ -316,7 +316,7 @@ TEST(Rails, WhatCouldNotBeTestedIsNeitherHealthyNorBad) {
   EXPECT_EQ(findings_in(site.check(rounds - 1)), "inconclusive n[0-5]");
 
   const nodes::TestTarget target{
-      .first = 0, .second = 1, .network = NetworkTest::rail, .nic = "ib0"};
+      .first = 0, .second = 1, .network = &nodes::rails_test, .nic = "ib0"};
   for (const auto* said : {"allreduce has no flag --nic", "n1 has no NIC ib0"}) {
     const nodes::JobFiles files{{{"n0+n1@rails-ib0.allreduce", {.status = 2, .log_tail = said}}}};
     const auto test = read_test(site.dice.fleet, {}, target, files).test;
@@ -344,7 +344,7 @@ TEST(Uplinks, ALuckyTestDoesNotClearASlowOne) {
       site.dice.noise = site.dice.outliers = 0;
       site.usual_uplink = 2;
       site.uplinks[1] = 1;
-      site.tamper = luck_for(4, NetworkTest::load, 1.5, {lucky});
+      site.tamper = luck_for(4, &nodes::uplinks_test, 1.5, {lucky});
       const auto report = site.check();
       EXPECT_EQ(findings_in(report), "");
       ASSERT_THAT(report.fabric, SizeIs(1)) << leaves << " " << lucky;
@@ -378,7 +378,7 @@ TEST(Uplinks, OneLuckyTestOfTheOthersAccusesNoLeaf) {
     RailSite site(4 * leaves, 4);
     site.dice.noise = site.dice.outliers = 0;
     site.tamper = [left = 1](nodes::TestResult& test) mutable {
-      if (test.network != NetworkTest::load || left-- <= 0) return;
+      if (test.network != &nodes::uplinks_test || left-- <= 0) return;
       for (double& speed : test.medians) speed *= 1.5;
     };
     EXPECT_EQ(site.check().exit_code(), 0) << leaves;
@@ -389,7 +389,8 @@ TEST(Uplinks, TestsThatKeepBreakingAreNoPass) {
   for (const auto& [leaves, times, code] : {std::tuple(2, 1, 0), {2, 99, 3}, {4, 99, 3}}) {
     RailSite site(4 * leaves, 4);
     site.tamper = [left = times](nodes::TestResult& test) mutable {
-      if (test.network == NetworkTest::load && left-- > 0) test = {test, test.round, Verdict::hung};
+      if (test.network == &nodes::uplinks_test && left-- > 0)
+        test = {test, test.round, Verdict::hung};
     };
     EXPECT_EQ(site.check().exit_code(), code) << leaves << " " << times;
   }
@@ -410,7 +411,7 @@ TEST(AllNodes, ACollectiveThatBreaksTwiceIsAFaultOfNoNode) {
     RailSite site(7);
     site.nics[{6, "ib0"}].speed = times == 2 ? 0.3 : 1;
     site.tamper = [left = times, end = verdict](nodes::TestResult& test) mutable {
-      if (test.network == NetworkTest::all && left-- > 0) test.verdict = end;
+      if (test.network == &nodes::collective_test && left-- > 0) test.verdict = end;
     };
     const auto report = site.check();
     EXPECT_EQ(report.exit_code(), code);
