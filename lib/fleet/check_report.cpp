@@ -233,12 +233,7 @@ Json fleet::report_json(const NodeReport& report) {
             {"notes", report.notes},
             {"injected", report.injected},
             {"level", to_string(report.level)}};
-  const auto list = [&](const char* key, const auto& items, auto describe) {
-    auto described = Json::array();
-    for (const auto& item : items) described.push_back(describe(item));
-    json[key] = std::move(described);
-  };
-  list("nodes", report.nodes, [](const NodeResult& node) {
+  json["nodes"] = map_each(report.nodes, [](const NodeResult& node) {
     auto by_test = Json::object();
     for (const auto& [test, verdict] : node.by_test) by_test[test] = to_string(verdict);
     return Json{{"name", node.name},
@@ -252,34 +247,34 @@ Json fleet::report_json(const NodeReport& report) {
                 {"by_test", std::move(by_test)},
                 {"counters", node.counters}};
   });
-  list("drains", report.drains, [](const NodeDrain& drain) {
+  json["drains"] = map_each(report.drains, [](const NodeDrain& drain) {
     return Json{
         {"node", drain.node}, {"outcome", to_string(drain.outcome)}, {"words", drain.words}};
   });
-  list("findings", report.findings, [](const PartFinding& finding) {
+  json["findings"] = map_each(report.findings, [](const PartFinding& finding) {
     return Json{{"node", finding.node},     {"part", finding.part},
                 {"serial", finding.serial}, {"bus_id", finding.bus_id},
                 {"test", finding.test},     {"verdict", to_string(finding.verdict)},
                 {"words", finding.words},   {"next_step", finding.next_step}};
   });
-  list("parts", report.parts, [](const NodePart& part) {
+  json["parts"] = map_each(report.parts, [](const NodePart& part) {
     return Json{{"node", part.node},     {"name", part.name},       {"serial", part.serial},
                 {"bus_id", part.bus_id}, {"metrics", part.metrics}, {"facts", part.facts}};
   });
-  list("fabric", report.fabric, [](const FabricFault& fault) {
+  json["fabric"] = map_each(report.fabric, [](const FabricFault& fault) {
     return Json{{"switches", fault.switches},
                 {"nodes", fault.nodes},
                 {"reason", fault.reason},
                 {"tests", fault.tests}};
   });
-  list("types", report.types, [](const NodeType& type) {
+  json["types"] = map_each(report.types, [](const NodeType& type) {
     return Json{{"name", type.name}, {"method", type.method}, {"metrics", type.metrics}};
   });
-  list("rounds", report.rounds, [](const NodeRound& round) {
+  json["rounds"] = map_each(report.rounds, [](const NodeRound& round) {
     return Json{
         {"run", round.run}, {"jobs", round.jobs}, {"elapsed_seconds", round.elapsed.count()}};
   });
-  list("tests", report.tests, [](const NodeTest& test) {
+  json["tests"] = map_each(report.tests, [](const NodeTest& test) {
     return Json{{"round", test.round},
                 {"nodes", test.nodes},
                 {"verdict", to_string(test.verdict)},

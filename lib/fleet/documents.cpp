@@ -9,6 +9,7 @@
 #include <span>
 #include <unordered_map>
 
+#include "base/containers.hpp"
 #include "base/time.hpp"
 #include "base/unicode.hpp"
 #include "fleet/check_report.hpp"
@@ -71,7 +72,7 @@ class RecordWriter {
     json["slurm_state"] = node.slurm_state;
     json["slurm_reason"] = node.slurm_reason;
     json["type"] = node.type;
-    json["checks"] = list_of(node.checks, [&](const PastCheck& check) {
+    json["checks"] = map_each(node.checks, [&](const PastCheck& check) {
       return Json{{"run", check.run},
                   {"time", time_of(check.time)},
                   {"verdict", to_string(check.verdict)},
@@ -81,13 +82,13 @@ class RecordWriter {
     json["counters"] = nullptr;
     if (node.counters)
       json["counters"] = {{"time", time_of(node.counters->time)}, {"parts", node.counters->parts}};
-    json["swaps"] = list_of(node.swaps, [&](const PartSwap& swap) {
+    json["swaps"] = map_each(node.swaps, [&](const PartSwap& swap) {
       return Json{{"part", swap.part},
                   {"old_serial", swap.old_serial},
                   {"new_serial", swap.new_serial},
                   {"time", time_of(swap.time)}};
     });
-    json["traced"] = list_of(node.traced, [&](const TracedFailure& failure) {
+    json["traced"] = map_each(node.traced, [&](const TracedFailure& failure) {
       return Json{{"job_id", failure.job_id},
                   {"time", time_of(failure.time)},
                   {"cause", failure.cause},
@@ -96,19 +97,13 @@ class RecordWriter {
                   {"nodes_to_test", failure.nodes_to_test},
                   {"first_error_node", failure.first_error_node}};
     });
-    json["outages"] = list_of(node.outages, [&](const NodeOutage& outage) {
+    json["outages"] = map_each(node.outages, [&](const NodeOutage& outage) {
       return Json{{"start", time_of(outage.start)},
                   {"end", outage.end ? Json(time_of(*outage.end)) : Json()},
                   {"reason", outage.reason}};
     });
     json["share"] = share_json(node.share);
     return json;
-  }
-
-  static Json list_of(const auto& items, auto describe) {
-    auto list = Json::array();
-    for (const auto& item : items) list.push_back(describe(item));
-    return list;
   }
 
   static Json share_json(const FailureShare& share) {

@@ -7,6 +7,7 @@
 #include "base/time.hpp"
 #include "model/curves.hpp"
 #include "model/json.hpp"
+#include "model/verdicts.hpp"
 
 namespace hpclaunch {
 namespace {
@@ -21,7 +22,7 @@ constexpr std::array<std::string_view, 6> owner_names{"unknown", "job",  "node",
 int exit_code_of(const JobReport& job) {
   const auto verdict = job.outcome().verdict;
   if (verdict == Verdict::passed || (job.allow_failure && is_final(verdict))) return 0;
-  return verdict >= Verdict::failed && verdict <= Verdict::timeout ? 1 : 3;
+  return is_fault_of_job(verdict) ? 1 : 3;
 }
 
 int severity_of(const JobReport& job) {

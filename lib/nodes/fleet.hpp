@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "hpclaunch/report.hpp"
+#include "hpclaunch/resources.hpp"
 #include "nodes/tests.hpp"
 #include "verdict/inspection.hpp"
 
@@ -62,6 +63,12 @@ struct Fleet {
   /// The leaves are blocks, which by design are faster inside than between them.
   bool has_blocks = false;
 
+  /// The names of these nodes, in the order given.
+  [[nodiscard]] HostList hosts(const auto& some) const {
+    HostList list;
+    for (const int node : some) list.names.push_back(nodes[node].name);
+    return list;
+  }
   [[nodiscard]] bool is_below(int node, int top) const;
   /// The switches above `node` that its traffic leaves on the way to `partner`, lowest first.
   [[nodiscard]] std::vector<int> uplinks(int node, int partner) const;

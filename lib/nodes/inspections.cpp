@@ -254,12 +254,6 @@ const InspectedNode::Part* PeerGroup::part_of(int node, const std::string& name)
   return found == nodes[node].parts.end() ? nullptr : &found->second;
 }
 
-std::string PeerGroup::names_of(const std::set<int>& some) const {
-  HostList list;
-  for (const int node : some) list.names.push_back(fleet.nodes[node].name);
-  return list.to_string();
-}
-
 void PeerGroup::add_finding(int node, const std::string& part, NodeVerdict verdict,
                             std::string words, std::string next_step) const {
   const auto* known = part_of(node, part);

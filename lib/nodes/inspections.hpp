@@ -86,7 +86,9 @@ struct PeerGroup {
   }
   /// Null when the node has no such part.
   [[nodiscard]] const InspectedNode::Part* part_of(int node, const std::string& name) const;
-  [[nodiscard]] std::string names_of(const std::set<int>& some) const;
+  [[nodiscard]] std::string names_of(const std::set<int>& some) const {
+    return fleet.hosts(some).to_string();
+  }
 
   void add_finding(int node, const std::string& part, NodeVerdict verdict, std::string words,
                    std::string next_step) const;

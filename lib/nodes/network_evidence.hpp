@@ -27,11 +27,9 @@ inline int tests_to_prove(Counts luck, std::size_t suspects) {
   return std::max(3, static_cast<int>(std::ceil(needed)));
 }
 
+/// Each once, in Slurm's order.
 inline std::vector<std::string> names_of(const Fleet& fleet, const std::vector<int>& nodes) {
-  std::vector<std::string> names;
-  for (const int node : std::set(nodes.begin(), nodes.end()))
-    names.push_back(fleet.nodes[node].name);
-  return names;
+  return fleet.hosts(std::set(nodes.begin(), nodes.end())).names;
 }
 
 /// Splits the nodes that take part into teams that can share a job: one for each pool, or for each

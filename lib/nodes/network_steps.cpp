@@ -58,8 +58,7 @@ std::string network_functions(const Fleet& fleet, const TestSettings& settings,
   }
   std::string lines;
   for (const auto& [function, target] : by_function) {
-    std::vector<std::string> names;
-    for (const int node : target->members()) names.push_back(fleet.nodes[node].name);
+    const auto names = fleet.hosts(target->members()).names;
     lines += fmt::format(
         "check_{}() {{ check_label=$1 check_step {} {} \"$2\" {} {}; }}\n", function,
         target->others.empty() ? "\"${1%@*}\"" : script::bash_word(text::join(names, "+")),

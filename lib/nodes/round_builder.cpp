@@ -301,8 +301,7 @@ std::string RoundBuilder::command_for(const Batch& batch, const Pool& pool) cons
   command +=
       part_stage(scope_.fleet, settings.parts, batch, step_time_in(pool_place), walltime_of(batch),
                  [&](const TestTarget& target) { return drill_for(target); });
-  std::vector<std::string> names;
-  for (const int node : nodes_in(batch)) names.push_back(scope_.fleet.nodes[node].name);
+  const auto names = scope_.fleet.hosts(nodes_in(batch)).names;
   return command + fmt::format("check_end {}\n", script::bash_word(text::join(names, ",")));
 }
 
@@ -315,9 +314,7 @@ Job RoundBuilder::job_for(const Batch& batch, const std::string& token) const {
   job.body = ShellCommand{fmt::format("# Check {}.\n{}", token, command_for(batch, pool))};
   job.templates.push_back({"command", std::string(embedded::nodes_round_template)});
   job.options.clear();
-  job.nodelist = {};
-  for (const int node : nodes_in(batch))
-    job.nodelist.names.push_back(scope_.fleet.nodes[node].name);
+  job.nodelist = scope_.fleet.hosts(nodes_in(batch));
   job.nodes = static_cast<int>(job.nodelist.names.size());
   job.tasks_per_node = std::clamp(hardware.cpus, 1, std::ranges::max(settings.ranks_in));
   if (settings.backend == "nccl") job.gpus_per_node = job.gpus_per_node.value_or(hardware.gpus);

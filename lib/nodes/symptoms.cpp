@@ -16,18 +16,12 @@ const Threshold& Symptoms::threshold(int node, MetricId metric) const {
   return scores_.thresholds[fleet_.nodes[node].type][metric];
 }
 
-std::string Symptoms::names_of(const std::set<int>& nodes) const {
-  HostList list;
-  for (const int node : nodes) list.names.push_back(fleet_.nodes[node].name);
-  return list.to_string();
-}
-
 std::string Symptoms::partners_in(int node, const std::vector<int>& tests) const {
   std::set<int> partners;
   for (const int test : tests) partners.insert(tests_[test].partner_of(node));
   const bool alone = partners.erase(none) > 0;
   if (partners.empty()) return "alone";
-  return (alone ? "alone and with " : "with ") + names_of(partners);
+  return (alone ? "alone and with " : "with ") + fleet_.hosts(partners).to_string();
 }
 
 double Symptoms::median_of(const std::vector<int>& tests, MetricId metric,

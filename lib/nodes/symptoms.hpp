@@ -18,7 +18,6 @@ class Symptoms {
       : fleet_(fleet), tests_(tests), scores_(scores) {}
 
   [[nodiscard]] const Threshold& threshold(int node, MetricId metric) const;
-  [[nodiscard]] std::string names_of(const std::set<int>& nodes) const;
   /// Such as `alone and with n[2,5]`.
   [[nodiscard]] std::string partners_in(int node, const std::vector<int>& tests) const;
   /// 0 when none of the tests measured `metric`.
