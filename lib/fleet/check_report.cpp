@@ -41,7 +41,7 @@ const Json& optional_at(const Json& object, const char* key) {
   return object.contains(key) ? object[key] : absent;
 }
 
-/// Leaves out nulls, as which JSON stores a value that is not finite.
+/// Leaves out the values that were not finite, which JSON stores as null.
 std::map<std::string, double> metrics_in(const Json& object) {
   std::map<std::string, double> metrics;
   for (const auto& metric : object.items()) {

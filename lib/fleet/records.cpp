@@ -21,7 +21,7 @@ namespace {
 constexpr std::int64_t outage_margin_seconds = 60;
 /// More nodes than this that go down together point to a rack, a switch or maintenance.
 constexpr std::ptrdiff_t most_lost_together = 2;
-/// Two accounts of one failure may differ this much in its time.
+/// Two sources may give times this far apart for one failure.
 constexpr std::chrono::minutes same_failure_margin(10);
 
 /// The jobs that ended as NODE_FAIL when one of their nodes, and hardly any other, went down.
@@ -205,7 +205,7 @@ class RecordMaker {
     return names;
   }
 
-  /// Of several accounts of one failure, the one that says most against the node is kept.
+  /// Where several sources have one failure, the one that says most against the node is kept.
   void add_traced(NodeId node, const TracedFailure& failure) {
     const auto weight = [&](const TracedFailure& one) {
       const auto& name = table_.nodes[node];

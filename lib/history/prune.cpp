@@ -54,7 +54,7 @@ std::vector<PrunedRun> prune(const std::vector<Cluster>& clusters, const PruneOp
       return std::chrono::floor<std::chrono::seconds>(age) < options.older_than ||
              !tokens.insert(run.token + run.folder).second;
     });
-    // By folder: the runs that reuse its outputs, but are pruned now too.
+    // By a run's folder: the runs that reuse its outputs, and are being pruned too.
     std::map<std::string, std::string> going;
     for (const auto& run : runs) {
       if (!is_final(run.summary.verdict)) continue;

@@ -16,8 +16,8 @@ std::map<std::string, std::string> definitions_in(const StoredPlan& plan) {
   for (auto job : plan.jobs) {
     std::set<std::string> needs;
     for (const auto need : job.needs) needs.insert(plan.jobs[need].name);
-    // `needs` holds places in the plan, which vary with the selection. The rest only say what
-    // follows a failure.
+    // Left out of the comparison: `needs`, whose indexes vary with the selection, and the keys that
+    // only say what follows a failure.
     job.needs.clear();
     job.keys.retries.reset();
     job.keys.allow_failure.reset();
@@ -28,7 +28,7 @@ std::map<std::string, std::string> definitions_in(const StoredPlan& plan) {
   return definitions;
 }
 
-/// Why nothing that `earlier` made can stand for this plan's. Empty when it can.
+/// Why no output of the run `earlier` can be reused for this plan. Empty when it can.
 std::string difference_between(const StoredPlan& earlier, const StoredPlan& plan) {
   if (earlier.suite != plan.suite || earlier.cluster != plan.cluster)
     return "that run is of another suite or cluster";

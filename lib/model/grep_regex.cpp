@@ -107,7 +107,7 @@ class GrepTranslator {
   }
 
   void add_repeat(const std::string& repeat, int count) {
-    // glibc gets these wrong.
+    // glibc's regex mismatches a repeated part that holds an anchor.
     if (last_.has_anchor && (repeat != "?" || !out_.ends_with(')')))
       refuse(repeat, R"(do not repeat a part that holds ^, $ or \b)");
     note_part(last_.has_anchor, last_.repeats * std::max(count, 1));

@@ -134,8 +134,8 @@ class ValueComparison {
       nodes_with["up"].insert(node);
       ports_up.push_back(connected_[{node, kind}]);
     }
-    // A node with as many ports up as those where this one is up only has its cable in another
-    // socket, or another name for the port.
+    // A node does not lack this port if it has as many up as the nodes that use it. Its cable is
+    // just in another socket, or the port has another name.
     std::ranges::sort(ports_up);
     const auto lacks_it = [&](int node, const InspectedNode::Part* part) {
       return (part == nullptr || !is_connected(*part)) &&

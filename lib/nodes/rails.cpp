@@ -190,7 +190,7 @@ class Rails::Planner {
   void plan() {
     const bool works = rail_.speed.usual() > 0;
     int wanted = passes_to_clear * (rail_.speed.is_settled() ? 1 : 2);
-    // Retests need a partner that is clear. Until there is one, all nodes go on.
+    // Retests need a partner that is clear. Until there is one, every node gets another test.
     if (works && !rail_.speed.has_clear_nic()) {
       const auto tests_of = [&](int node) { return static_cast<int>(rail_.tests_of(node).size()); };
       wanted = std::max(wanted, tests_of(std::ranges::max(rail_.members, {}, tests_of)) + 1);

@@ -1,4 +1,4 @@
-// Carries out one round on the cluster: as a run of its own.
+// Runs one round of a check on the cluster, as a run of its own.
 #pragma once
 
 #include <stop_token>

@@ -86,7 +86,8 @@ std::string Symptoms::direction_of(int node) const {
   for (const int index : record.tests) {
     const auto& test = tests_[index];
     auto& best = test.first == node ? sent : received;
-    // By the mean, since a sender's buffers make single iterations look fast.
+    // One-way tests are compared by their means, since a sender's buffers make single iterations
+    // look fast.
     if (test.is_one_way) best = std::max(best, test.means[main_metric(fleet_, test)]);
   }
   const auto metric = record.slow_metric;

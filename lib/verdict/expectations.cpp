@@ -96,7 +96,8 @@ std::string_view check_expectations(const Criteria& criteria, const BaselineStat
   std::vector<std::string> missed;
   bool only_speeds = true;
   bool has_new_curve = false;
-  // Accepting a run changes its baselines and golden files, and a speed says nothing of a curve.
+  // Whether `hpclaunch accept`, which changes only baselines and golden files, could clear every
+  // miss. A speed says nothing of a curve.
   bool is_acceptable = true;
   for (const auto& [metric, limits] : criteria.expect) {
     const auto found = outcome.metrics.find(metric);

@@ -190,7 +190,8 @@ class Judge {
       return cause_named(verdict == Verdict::slow ? "slowdown" : "check-failed");
     if (const auto* told = cause_in(Source::workload, result_->reason)) return told;
     const auto suspects = outcome_.suspect_nodes.size();
-    // A rank that only reports an error, such as a missing GPU, may speak for all.
+    // `failed` blames no node: the rank that reports an error, such as a missing GPU, may speak for
+    // all.
     if (verdict != Verdict::failed && suspects > 0 && suspects < outcome_.nodes.size())
       return cause_named("workload-node");
     const bool is_link = verdict == Verdict::slow && outcome_.nodes.size() > 1;

@@ -9,8 +9,8 @@
 namespace hpclaunch::verdict {
 namespace {
 
-/// Whether Slurm's records or the guard's look at the nodes decide this cause. They have not found
-/// it, so the log only quotes it or cannot tell.
+/// Whether this cause needs proof from Slurm's records, or from the guard's probe of the nodes.
+/// They gave none, so the log only quotes the message or cannot tell.
 bool is_for_the_records(const Cause& cause) {
   if (cause.id == "unkillable-process") return false;
   return cause.source == Source::slurm_line || cause.source == Source::state ||
@@ -20,7 +20,7 @@ bool is_for_the_records(const Cause& cause) {
          cause.id == "local-disk-full";
 }
 
-/// Whether it says no more than that the job failed.
+/// Whether the cause says no more than that the job failed.
 bool is_bare(const Cause& cause) {
   return cause.id == "exit-code" || cause.id == "program-not-found" || cause.id == "cancelled";
 }
@@ -54,7 +54,7 @@ void CauseFinder::refine_by_log(FoundCause& found, std::optional<ExitStatus> exi
   const bool is_sites = sites != site_rows.end();
   const auto* cause = is_sites ? &*sites : cause_named(diagnosis.cause);
   if (cause == nullptr || (!is_sites && (is_bare(*cause) || is_for_the_records(*cause)))) return;
-  // The guard or srun has said more than that.
+  // A cause with no known owner must not replace a more exact one from the guard or srun.
   if (cause->owner == Owner::unknown && found.cause->id != "exit-code" &&
       found.cause->id != "time-limit")
     return;

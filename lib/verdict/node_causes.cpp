@@ -91,7 +91,7 @@ void CauseFinder::find_prolog_failure() {
   // A job that ran may only quote a line that has no job id, so Slurm must have drained the node.
   if (ending_.ran && !text::contains(text::join(lines, "\n"), "StepId="))
     std::erase_if(nodes, [&](const auto& node) { return !evidence_.down_nodes.contains(node); });
-  // slurmd writes this one, which names no node, in place of starting the script.
+  // A line that names no node is from slurmd on the first node, in place of starting the script.
   if (nodes.empty() && !lines.empty() && !ending_.ran) nodes = first_node();
   const auto drained_by_prolog = [&](const NodeTrouble& trouble) {
     if (!trouble.since || *trouble.since + 2s < evidence_.submitted.value_or(0s)) return false;

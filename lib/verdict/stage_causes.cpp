@@ -191,7 +191,7 @@ void CauseFinder::find_preflight_failure() {
   }
 }
 
-/// Each node has passed alone.
+/// For a preflight that failed in its test of all nodes together, after each had passed alone.
 void CauseFinder::find_preflight_failure_together() {
   WorkloadResult result{.verdict = Verdict::failed, .reason = end_.stages.preflight_together};
   try {

@@ -21,7 +21,7 @@ int code_of_words(std::string_view words) {
     const auto code = text::parse_digits(words.substr(exited.size())).value_or(-1);
     return code > UINT8_MAX ? -1 : static_cast<int>(code);
   }
-  // glibc's names, since the node's are meant and not this machine's.
+  // glibc's names for the signals, as the node prints them. This machine's `strsignal` may differ.
   static const std::map<std::string_view, int> signals{{"Hangup", SIGHUP},
                                                        {"Interrupt", SIGINT},
                                                        {"Quit", SIGQUIT},

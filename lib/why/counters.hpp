@@ -38,11 +38,11 @@ struct NodePast {
   std::optional<std::chrono::system_clock::time_point> taken_out{};
 };
 
-/// If a counter may have risen at any time in more than this, apart from the job's own time, the
-/// rise is not put down to the job.
+/// A counter's rise is put down to a job only if the readings around it are at most this far apart,
+/// not counting the job's own time.
 inline constexpr std::chrono::days longest_unwatched(7);
 
-/// In the words of each fault of a link.
+/// `NodeFault::words` has this for every fault of a link.
 constexpr const char* link_went_down = "its link went down";
 
 struct CounterFindings {

@@ -320,7 +320,8 @@ class Inquiry {
     const auto& suspects = answer_.suspect_nodes;
     // Slurm runs a requeued job again by itself, and a second copy would race with it.
     if (answer_.result != Result::failed || (suspects.empty() && !answer_.retryable)) return;
-    // The script of one of our jobs runs only once, under its claim.
+    // A job that hpclaunch submitted cannot be resubmitted with sbatch: its guard runs each attempt
+    // only once.
     if (is_own_job(start_)) return;
     answer_.resubmit = resubmit_command(start_, details_, script_exists_, suspects);
     if (!answer_.resubmit.empty() && reply_.get("user").at(1) != start_.user) {

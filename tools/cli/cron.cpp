@@ -104,7 +104,7 @@ Scheduled scheduled_suite(const Arguments& arguments, Session& session) {
                   rerun_words(arguments, session, candidates)};
   suite.words.front() = own_path();
   for (const auto& [name, value] : arguments.options) {
-    // rerun_words has given the cluster's, and --quiet comes last.
+    // `rerun_words` has added the cluster's options already, and `--quiet` is added last.
     if (name == "quiet" || cron_options().has(name) || cluster_options().has(name)) continue;
     report::add_option(suite.words, name, value);
   }
@@ -131,7 +131,7 @@ Scheduled scheduled_check(const Arguments& arguments, Session& session) {
                   {own_path(), command.name},
                   cluster.ssh.destination.empty()};
   check.is_check = true;
-  // Inside the job that scrontab starts, it would test only that job's node.
+  // With SLURM_JOB_ID set, the check would test only the node of the job that scrontab starts.
   if (arguments.has("scrontab"))
     check.words.insert(check.words.begin(), {"env", "-u", "SLURM_JOB_ID"});
   const auto& secrets = options.job.secrets;

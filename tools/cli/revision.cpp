@@ -229,7 +229,7 @@ std::string selection_in(const Arguments& arguments) {
   std::vector<std::string> words;
   for (const auto& [flag, value] : arguments.options) {
     if (flag == "job" || flag == "tag") words.push_back(text::join({flag, value}, "="));
-    // Their values change from one night to the next.
+    // These flags count without their values, which change from one night to the next.
     if (flag == "changed-since" || flag == "failed-in") words.push_back(flag);
   }
   std::sort(words.begin(), words.end());

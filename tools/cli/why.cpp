@@ -144,7 +144,8 @@ Explanation explain_on_cluster(const std::string& job_id, const std::vector<std:
     if (cluster.workload_dir.empty() && cluster.ssh.destination.empty() &&
         std::filesystem::exists(beside / "hpclaunch-workload", ignored))
       cluster.workload_dir = beside;
-    // Only then is there a job to cancel first.
+    // Signals are caught only with --inspect, whose jobs must be cancelled before this process
+    // ends.
     options.stop = session.catch_signals();
   }
   return explain_job(cluster, job_id, options);

@@ -70,7 +70,8 @@ NodeSet Reasoner::unkillable_nodes() const {
   return nodes;
 }
 
-/// The notice of a job's end names the node that prints it, which is no culprit.
+/// For a job that Slurm ended. Its notice of the end names the node that prints it, which is no
+/// culprit.
 Reasoner::Answer Reasoner::by_slurms_end() const {
   static const RE2 lost_node(R"(Node failure on (\S+))");
   static const RE2 gives_state("NODE FAILURE|PREEMPTION|REQUEUE");
@@ -107,7 +108,8 @@ Reasoner::Answer Reasoner::by_slurms_end() const {
                          : accusing(nodes, std::move(diagnosis));
 }
 
-/// Slurm tells of it only when the step ends, long after the victims have.
+/// For a job that ran out of memory. Slurm reports that only when the step ends, long after the
+/// other ranks have printed their errors.
 Reasoner::Answer Reasoner::by_lack_of_memory() const {
   const auto lines =
       select(errors_, [](const Symptom& error) { return error.is("out-of-memory"); });
@@ -191,7 +193,8 @@ Diagnosis Reasoner::by_slurm_line(const Symptom& first) const {
                                             step.nodes == facts_.nodes;
                                    }) &&
                (!facts_.steps.empty() || place + 1 == facts_.nodes.size())) {
-      // It is the node's place in the step, which may have only some of the job's nodes.
+      // Slurm's line gives the node's place in the step, and a step may have only some of the job's
+      // nodes.
       nodes.insert(facts_.nodes[place]);
     }
   }

@@ -38,7 +38,8 @@ bool Reasoner::is_everywhere(const Symptoms& same) const {
     if (!error->sign->printer.is_known()) times = std::max(times, error->sign->times);
   }
   if (unplaced.size() > most_ranks_on_a_node) return true;
-  // Lines without labels: as many printed it as died, and none died of anything else.
+  // Without labels, the error counts as everywhere if most nodes died, it was printed at least once
+  // for each, and no rank lost a peer.
   const auto dead = nodes_of(own_deaths());
   const auto ranked =
       std::ranges::count_if(same, [](const Symptom* e) { return e->sign->printer.rank >= 0; });
@@ -48,7 +49,8 @@ bool Reasoner::is_everywhere(const Symptoms& same) const {
          std::ranges::none_of(errors_, &Symptom::is_of_victim);
 }
 
-/// That Slurm stopped the others proves nothing: they may have been about to say the same.
+/// Whether the nodes without these errors show that they got further. That Slurm stopped them
+/// proves nothing: they may have been about to print the same.
 bool Reasoner::others_did_better(const Symptoms& same) const {
   const auto nodes = nodes_of(same);
   const bool are_all_placed = std::ranges::none_of(same, [](const Symptom* error) {
@@ -262,8 +264,8 @@ Diagnosis Reasoner::by_links(const Symptom& first) const {
   if (centre.empty() && at_start && log_.shows_start && printers.size() > 1 &&
       printers.size() == places_.nodes().size())
     return answer("fabric-setup", proof, ": no node reached its peers");
-  // All ranks connect to the first, so a wrong address or a firewall looks the same. And a log may
-  // hold only one node's lines.
+  // All ranks connect to rank 0's node, so a wrong address or a firewall looks like a fault of that
+  // node. And a log may hold only one node's lines.
   const bool is_master =
       places_.nodes().contains(centre) && at_start && first.says(at_connecting) &&
       !printers.contains(centre) &&
@@ -301,13 +303,15 @@ Reasoner::Answer Reasoner::by_nccl_setup() const {
   if (errors.empty() || on_sockets.empty() || log_.hosts_on_fabric.empty()) return std::nullopt;
   const auto detail =
       fmt::format(": NCCL found no RDMA port on {}, and did on the others", list_of(on_sockets));
-  // A variable that reached only the first node has the same effect.
+  // Blame the nodes on sockets only if they are the minority: an NCCL variable that reached only
+  // the first node leaves all the others on sockets.
   return on_sockets.size() < log_.hosts_on_fabric.size()
              ? accusing(on_sockets, answer("port-down", errors, detail))
              : doubting(on_sockets, answer("fabric-setup", errors, detail));
 }
 
-/// The workload has asked all of its ranks, and its line names the culprit first.
+/// For a failure that hpclaunch-workload reported. It has heard from all of its ranks, and its line
+/// names the culprit first.
 Reasoner::Answer Reasoner::by_workload() const {
   static const RE2 verdict(R"(hpclaunch-workload: (\w+): (.*))");
   static const RE2 culprit(R"(^(?:ranks? [\d, -]+ on )?([\w.\[\],-]+?)(?: is at one end|,? ))");

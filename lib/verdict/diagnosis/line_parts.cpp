@@ -41,7 +41,8 @@ std::string_view host_with_pid(std::string_view text, std::string_view then) {
   return then.find(next) != std::string_view::npos ? host : std::string_view{};
 }
 
-/// Whether it is rather the name in `[train.py:12]` or the date in `[2030-01-31T02:00:00]`.
+/// Whether what looks like a host is the file in `[train.py:12]`, or the date in
+/// `[2030-01-31T02:00:00]`.
 bool is_no_host(std::string_view name) {
   const auto dot = name.rfind('.');
   return (name.size() > 10 && name[4] == '-' && name[10] == 'T') ||

@@ -65,7 +65,7 @@ void PlaceNotes::note_addresses(const SortedLine& line) {
     if (found_.owner_of_address.size() >= most_places) return;
     const auto printer = line.printer();
     auto& owner = found_.owner_of_address.try_emplace(std::string(address), printer).first->second;
-    // A bridge has one address on every node.
+    // An address that two hosts print identifies neither: a bridge has the same one on every node.
     if (!owner.host.empty() && !printer.host.empty() && owner.host != printer.host) owner = {};
   }
 }

@@ -34,7 +34,7 @@ bool is_crash(const Symptom& death) {
          (death.code == 128 + SIGSEGV || death.code == 128 + SIGFPE || death.code == 128 + SIGILL);
 }
 
-/// A signal ended it, and not for another process's failure.
+/// Whether a signal ended the process, other than to stop it after another's failure.
 bool is_killed(const Symptom& death) {
   return is_crash(death) ||
          (!death.was_stopped && (death.code == 128 + SIGKILL || death.code == 128 + SIGBUS));
@@ -150,14 +150,14 @@ const Symptom* Reasoner::first_own_error() const {
   for (const auto* error : fatal) {
     const auto& sign = *error->sign;
     if (error->is_of_victim() && sign.printer.rank >= 0) victims.insert(sign.printer);
-    // It was caught, if its process or the job went on to another.
+    // The exception was caught if its process, or the job, went on to another one.
     const auto* last = last_of[sign.printer];
     const bool was_caught =
         !sign.is_uncaught &&
         ((sign.steps_after > 0 && fatal.back()->sign->steps_after == 0) ||
          (error->cause == nullptr && last != error && !last->sign->is_chained &&
           (is_definite(*last) || last->is(Clue::vague)) && !last->is("library-error")));
-    // The error in cleaning up may be the first to say what is wrong.
+    // An exception that was raised while this one was handled may be the first to name the cause.
     const bool is_explained = error->cause == nullptr && !is_of_program(*error) &&
                               last->sign->is_chained && is_definite(*last);
     if (was_caught || is_explained || victims.contains(sign.printer)) continue;

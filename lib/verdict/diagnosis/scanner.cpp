@@ -186,7 +186,7 @@ class LogScanner::Reading {
     file_.stop_time.reset();
   }
 
-  /// False for a line that is no sign.
+  /// Sets the sign's role. False for a line that does not bear on the failure.
   static bool choose_role(const SortedLine& line, Sign& sign) {
     const auto& kind = line.kind;
     sign.gives_up = kind.has(Form::giving_up);
@@ -251,7 +251,7 @@ class LogScanner::Reading {
       // Without labels, two nodes' blocks may be mixed.
       if (block.rank >= 0) block.host.clear();
       block.rank = number_after(body, ": ");
-      // A node's ranks follow one another.
+      // A node's ranks are consecutive, so those with a lower local rank are on this host too.
       for (auto local = std::min<std::int64_t>(number_after(body, "local_rank: "), 16); local > 0;
            --local)
         notes_.note_printer({.rank = block.rank - local, .host = block.host});

@@ -9,7 +9,7 @@ constexpr std::size_t most_signs = 30'000;
 }  // namespace
 
 std::uint64_t SignRoom::key_for(const SortedLine& line, const Sign& sign) {
-  // The last few complaints are enough.
+  // Only the last few complaints are kept, since their keys go round.
   constexpr std::uint64_t most_complaints = 16;
   if (sign.role == Role::complaint) {
     return sign.gives_up ? most_complaints + ++last_words_ % most_complaints

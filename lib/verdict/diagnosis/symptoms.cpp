@@ -213,7 +213,8 @@ void Reasoner::read_deaths() {
     if (first_death_ == nullptr && !death.was_stopped) first_death_ = &death;
   }
   if (first_death_ == nullptr || !first_death_->node.empty()) return;
-  // A launcher's line has no host, and its summary or srun's line follows.
+  // A launcher's line about a death names no host. Take the later line that does, in its summary or
+  // from srun.
   const auto placed = std::ranges::find_if(
       deaths_, [](const Symptom& death) { return !death.was_stopped && !death.node.empty(); });
   if (placed != deaths_.end() && placed->code == first_death_->code) first_death_ = &*placed;
@@ -325,7 +326,7 @@ void Reasoner::place_by_deaths() {
   if (causes.size() > 1) return;
   const bool is_guess = may_be_anothers(*death);
   for (auto* error : before) {
-    // A label that belonged to the dead process would have been placed already.
+    // An error with a label is another process's, or it would have had the dead one's node already.
     const auto& printer = error->sign->printer;
     if (printer.task < 0 && printer.host.empty() &&
         (printer.rank < 0 || death->sign->printer.rank < 0)) {

@@ -73,7 +73,7 @@ Reasoner::Answer Reasoner::by_victims() const {
 
   Symptoms proof{first};
   proof.insert(proof.end(), victims.begin(), victims.end());
-  // Of the ranks that could not meet, the store's host says how many came.
+  // When the rendezvous times out, the host of PyTorch's store says how many ranks joined.
   for (const auto* victim : victims) {
     std::int64_t came = 0;
     std::int64_t expected = 0;
@@ -105,7 +105,8 @@ Reasoner::Answer Reasoner::by_collectives(const Symptoms& victims) const {
   std::set<std::int64_t> late;
   for (const auto* idle : proof) late.insert(idle->sign->printer.rank);
   if (late.empty()) {
-    // The watchdog reports a call that hangs on the GPU too, so a silent rank made none.
+    // NCCL's watchdog also reports a collective that hangs on the GPU, so a rank that printed
+    // nothing never made the call.
     std::set<std::int64_t> heard;
     for (const auto* victim : victims) heard.insert(victim->sign->printer.rank);
     heard.erase(-1);

@@ -37,8 +37,8 @@ bool is_of_program(const Symptom& error) {
   return error.says(kinds);
 }
 
-/// Takes the cause from a message that the program only printed before it failed in its own way,
-/// and from an exception that its process outlived.
+/// Disregards a fault's message that the program only printed before it failed in its own way, and
+/// an exception that its process outlived.
 void Reasoner::drop_quoted_faults() {
   for (auto& error : errors_) {
     // As in `ValueError: not a number: 'GPU is lost'`.
@@ -105,7 +105,8 @@ bool Reasoner::has_witness(const Symptom& fault) const {
       R"(\.(cu|c|cc|cpp|h|hpp):\d+)");
   // A tool's `name: path: error`. A script can go on after one.
   static const RE2 tools_report(R"(^(\s*\d+: )?[a-z/.][\w./-]*: .*/.*: [A-Z][\w/ ]+$)");
-  // Reading a closed terminal raises this too.
+  // An I/O error that names no file need not be the storage's: reading a closed terminal raises it
+  // too.
   static const RE2 of_no_file(R"(\[Errno 5\] Input/output error$)");
   const bool is_last = !was_outlived(fault.cause);
   const auto same =

@@ -27,7 +27,8 @@ std::string entry(std::string_view label, const std::string& words, Verdict tint
       {.colour = colour, .verdict_column = 0, .width = page_width, .wrap = true});
 }
 
-/// Such a reason goes on from the node's name: `n17 GPU 3 (serial 165, 0000:5d:00.0): ...`.
+/// A reason that starts with a part follows the node's name with no colon: `n17 GPU 3 (serial 165,
+/// 0000:5d:00.0): ...`.
 bool starts_with_part(std::string_view reason) {
   return reason.starts_with("GPU ") || reason.starts_with("CPU:") || reason.starts_with("NUMA ");
 }

@@ -85,7 +85,7 @@ std::optional<Run> open_round_of(const FoundCheck& check, const std::stop_token&
 std::variant<Run, FoundCheck> open_run_or_check(const Arguments& arguments, Session& session) {
   const auto name = run_name_from(arguments);
   auto clusters = clusters_from(arguments, session);
-  // The run and the check then share one login.
+  // Connect first, so that looking for the run and for the check takes one login.
   for (auto& cluster : clusters) {
     if (!cluster.host && !cluster.ssh.destination.empty()) cluster.host = ssh_host(cluster.ssh);
   }
