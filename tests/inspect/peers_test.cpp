@@ -7,6 +7,7 @@
 #include "nodes/inspections.hpp"
 #include "nodes/part_findings.hpp"
 #include "nodes/rack.hpp"
+#include "verdict/inspection_json.hpp"
 
 namespace hpclaunch::test {
 namespace {
@@ -46,7 +47,7 @@ NodeReport check_inspected(int count, const Change& change, bool shares_host = f
     }
     inspections.drop_known_values(tests);
     for (auto& test : tests)
-      test.inspections = nodes::inspections_from(nodes::inspections_json(test.inspections));
+      test.inspections = verdict::inspections_from(verdict::inspections_json(test.inspections));
     inspections.add(tests);
   }
   inspections.report_on(report);
@@ -348,14 +349,14 @@ nodes::Inspection inspection_under_load(int errors) {
                 {"sys/class/net/eth0/statistics/rx_crc_errors", after(0)}});
   });
   part_named(document, "/shared data")["values"]["free_bytes"] = errors * 1e12;
-  return nodes::inspections_from(Json::array({document})).front();
+  return verdict::inspections_from(Json::array({document})).front();
 }
 
 TEST(InspectedPeers, RaiseNoAlarmInALargeHealthyFleet) {
   constexpr int count = 4096;
   const auto idle = FakeNode(Planted{{"nvml/count", "1"}}).watch();
-  std::array samples{nodes::inspections_from(Json::array({idle})).front(), inspection_under_load(2),
-                     inspection_under_load(9)};
+  std::array samples{verdict::inspections_from(Json::array({idle})).front(),
+                     inspection_under_load(2), inspection_under_load(9)};
   nodes::Fleet fleet{.expected_speeds = {{}}};
   NodeReport report{.types = {{"t"}}};
   for (int node = 0; node < count; ++node) {
