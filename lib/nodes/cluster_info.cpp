@@ -13,7 +13,7 @@
 namespace hpclaunch::nodes {
 namespace {
 
-using slurm::value_in;
+using slurm::field_in;
 
 /// Expands a host list. Slurm's ways to say that there are none, such as `None assigned`, give an
 /// empty list.
@@ -94,13 +94,13 @@ ClusterInfo query_cluster(shell::Remote& remote, const Cluster& cluster, const C
   const auto partitions = answer_in(reply, "partitions", cluster);
   std::map<std::string, std::string> topologies;
   for (const auto line : text::lines(partitions)) {
-    const std::string name(value_in(line, "Topology"));
+    const std::string name(field_in(line, "Topology"));
     if (name.empty()) continue;
     if (!topologies.contains(name)) {
       topologies[name] = answer_in(ask({{"ask", "topology", "scontrol", "show", "topology", name}}),
                                    "topology", cluster);
     }
-    info.partition_topologies.emplace(value_in(line, "PartitionName"), topologies[name]);
+    info.partition_topologies.emplace(field_in(line, "PartitionName"), topologies[name]);
   }
   // The controller forgets a job within minutes of its end.
   if (!query.job_id.empty() && info.job.empty()) {
@@ -129,12 +129,12 @@ std::optional<int> read_release(const ClusterInfo& info) {
 std::vector<SlurmSwitch> read_topology(std::string_view topology) {
   std::vector<SlurmSwitch> switches;
   for (const auto line : text::lines(topology)) {
-    const auto block = value_in(line, "BlockName");
-    SlurmSwitch found{.name = std::string(block.empty() ? value_in(line, "SwitchName") : block),
+    const auto block = field_in(line, "BlockName");
+    SlurmSwitch found{.name = std::string(block.empty() ? field_in(line, "SwitchName") : block),
                       .is_block = !block.empty()};
     if (found.name.empty()) continue;
-    found.switches = host_names(value_in(line, "Switches"));
-    if (found.switches.empty()) found.nodes = host_names(value_in(line, "Nodes"));
+    found.switches = host_names(field_in(line, "Switches"));
+    if (found.switches.empty()) found.nodes = host_names(field_in(line, "Nodes"));
     switches.push_back(std::move(found));
   }
   return switches;
@@ -142,7 +142,7 @@ std::vector<SlurmSwitch> read_topology(std::string_view topology) {
 
 std::optional<Allocation> read_job(const ClusterInfo& info) {
   std::string_view words = info.job;
-  if (value_in(words, "JobState").empty()) {
+  if (field_in(words, "JobState").empty()) {
     const auto rows = marked_rows(words, "|", 4);
     if (rows.empty()) return std::nullopt;
     const auto& row = rows.back();
@@ -152,20 +152,20 @@ std::optional<Allocation> read_job(const ClusterInfo& info) {
   // The id of an array or a heterogeneous job shows several jobs. Take the first.
   words = words.substr(words.find("JobId="));
   words = words.substr(0, words.find("\nJobId="));
-  Allocation job{std::string(value_in(words, "JobId")), std::string(value_in(words, "JobState")),
-                 std::string(value_in(words, "Partition")),
-                 host_names(value_in(words, "NodeList"))};
+  Allocation job{std::string(field_in(words, "JobId")), std::string(field_in(words, "JobState")),
+                 std::string(field_in(words, "Partition")),
+                 host_names(field_in(words, "NodeList"))};
   for (const auto line : text::lines(words)) {
     if (!line.starts_with("Nodes=")) continue;
-    for (const auto& name : host_names(value_in(line, "Nodes")))
-      job.shares[name] = {cpu_count(value_in(line, "CPU_IDs")),
-                          slurm::gpu_count(value_in(line, "GRES"))};
+    for (const auto& name : host_names(field_in(line, "Nodes")))
+      job.shares[name] = {cpu_count(field_in(line, "CPU_IDs")),
+                          slurm::gpu_count(field_in(line, "GRES"))};
   }
   return job;
 }
 
 std::vector<std::string> read_reserved_nodes(const ClusterInfo& info) {
-  return host_names(value_in(info.reservation, "Nodes"));
+  return host_names(field_in(info.reservation, "Nodes"));
 }
 
 }  // namespace hpclaunch::nodes

@@ -20,7 +20,7 @@ std::vector<Reservation> reservations_in(std::string_view output) {
   std::vector<Reservation> reservations;
   for (const auto line : text::lines(output)) {
     const auto value_of = [&](const char* key) {
-      return text::one_line(slurm::value_in(line, key));
+      return text::one_line(slurm::field_in(line, key));
     };
     if (value_of("State") != "ACTIVE" || value_of("Nodes").empty()) continue;
     const auto flags = value_of("Flags");

@@ -87,7 +87,7 @@ SlurmPartition partition_of(std::string_view name, std::string_view availability
 
 }  // namespace
 
-std::string_view value_in(std::string_view words, const std::string& key) {
+std::string_view field_in(std::string_view words, const std::string& key) {
   for (auto at = words.find(key + "="); at != std::string_view::npos;
        at = words.find(key + "=", at + 1)) {
     if (at > 0 && words[at - 1] != ' ' && words[at - 1] != '\n') continue;

@@ -74,7 +74,7 @@ int leading_number(std::string_view text);
 int gpu_count(std::string_view gres);
 
 /// The value of the first `key=` among scontrol's words; empty when there is none.
-std::string_view value_in(std::string_view words, const std::string& key);
+std::string_view field_in(std::string_view words, const std::string& key);
 
 }  // namespace slurm
 }  // namespace hpclaunch

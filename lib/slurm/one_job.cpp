@@ -259,8 +259,7 @@ JobDetails read_job_details(const shell::Reply& reply, const JobStart& start) {
     if (dot == std::string::npos || !began || !start.started || began < start.started ||
         (start.ended && began > start.ended))
       continue;
-    JobStep step{job_of(row), leading_number(row[9]),
-                 hpclaunch::value_in(step_lines, row[1]).value_or("")};
+    JobStep step{job_of(row), leading_number(row[9]), value_in(step_lines, row[1]).value_or("")};
     step.step.id = row[1].substr(dot + 1);
     details.steps.push_back(std::move(step));
   }
@@ -280,10 +279,10 @@ std::map<std::string, NodeDetails> read_node_details(const shell::Reply& reply) 
   const auto* record = reply.find("node-details");
   const auto clean = text::printable(record == nullptr ? "" : record->at(2));
   for (const auto line : text::lines(clean)) {
-    const std::string name(value_in(line, "NodeName"));
+    const std::string name(field_in(line, "NodeName"));
     if (name.empty()) continue;
-    nodes[name] = {std::string(value_in(line, "NodeHostName")),
-                   std::string(value_in(line, "NodeAddr")), time_in(value_in(line, "BootTime"))};
+    nodes[name] = {std::string(field_in(line, "NodeHostName")),
+                   std::string(field_in(line, "NodeAddr")), time_in(field_in(line, "BootTime"))};
   }
   return nodes;
 }

@@ -19,7 +19,7 @@ std::string short_name_of(const std::string& name) {
 }
 
 template <class Map>
-typename Map::mapped_type value_in(const Map& map, const typename Map::key_type& key) {
+typename Map::mapped_type value_or_empty(const Map& map, const typename Map::key_type& key) {
   const auto found = map.find(key);
   return found == map.end() ? typename Map::mapped_type{} : found->second;
 }
@@ -117,14 +117,14 @@ std::string Places::node_named(const std::string& name) const {
   if (name.empty() || nodes_.contains(name)) return name;
   const auto short_name = short_name_of(name);
   for (const auto& alias : {name, short_name}) {
-    if (auto node = value_in(facts_.aliases, alias); nodes_.contains(node)) return node;
+    if (auto node = value_or_empty(facts_.aliases, alias); nodes_.contains(node)) return node;
   }
-  if (address_in(name) != name) return value_in(by_short_name_, short_name);
+  if (address_in(name) != name) return value_or_empty(by_short_name_, short_name);
   // A cloud names its hosts after their addresses.
-  if (auto node = value_in(by_short_name_, "ip-" + text::replace_all(name, ".", "-"));
+  if (auto node = value_or_empty(by_short_name_, "ip-" + text::replace_all(name, ".", "-"));
       !node.empty())
     return node;
-  auto owner = value_in(log_.owner_of_address, name);
+  auto owner = value_or_empty(log_.owner_of_address, name);
   if (address_in(owner.host) == owner.host) owner.host.clear();
   return node_of(owner);
 }
@@ -144,15 +144,15 @@ std::string Places::node_of(const Printer& printer) const {
 }
 
 std::string Places::node_of_task(std::int64_t task) const {
-  auto host = value_in(host_of_task_, task);
-  if (host.empty()) host = value_in(log_.host_of_task, task);
+  auto host = value_or_empty(host_of_task_, task);
+  if (host.empty()) host = value_or_empty(log_.host_of_task, task);
   return address_in(host).empty() ? node_named(host) : "";
 }
 
 std::string Places::node_of_rank(std::int64_t rank) const {
-  const auto host = value_in(log_.host_of_rank, rank);
+  const auto host = value_or_empty(log_.host_of_rank, rank);
   if (auto node = address_in(host).empty() ? node_named(host) : ""; !node.empty()) return node;
-  return node_of_task(text::parse_digits(value_in(log_.task_of_rank, rank)).value_or(-1));
+  return node_of_task(text::parse_digits(value_or_empty(log_.task_of_rank, rank)).value_or(-1));
 }
 
 NodeSet Places::nodes_in(std::string_view text) const {
