@@ -5,6 +5,7 @@ set(HPCLAUNCH_WORKLOAD AUTO CACHE STRING
 option(HPCLAUNCH_INSTALL "Have cmake --install install hpclaunch" ${PROJECT_IS_TOP_LEVEL})
 option(HPCLAUNCH_WERROR "Treat compiler warnings as errors" OFF)
 option(HPCLAUNCH_SANITIZE "Build the launcher and its tests with ASan and UBSan" OFF)
+option(HPCLAUNCH_SMALL_UNITS "Compile in small units: slower in all, but quicker after an edit" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
   option(BUILD_TESTING "Build the tests" ON)
@@ -43,13 +44,17 @@ function(hpclaunch_configure target)
   endif()
 endfunction()
 
-# hpclaunch_sources(TARGET FOLDER NAME...) adds FOLDER/NAME.cpp. The files of one call are compiled
-# as one unit, which makes a build several times quicker; -DCMAKE_UNITY_BUILD=OFF keeps them apart.
+# hpclaunch_sources(TARGET FOLDER NAME...) adds FOLDER/NAME.cpp. A compiler spends most of its time on
+# templates that every file uses, so a target's files are compiled in a few large units. With
+# HPCLAUNCH_SMALL_UNITS, each call makes a unit. -DCMAKE_UNITY_BUILD=OFF keeps all files apart.
 function(hpclaunch_sources target folder)
   list(TRANSFORM ARGN REPLACE "(.+)" "${folder}/\\1.cpp" OUTPUT_VARIABLE sources)
   target_sources(${target} PRIVATE ${sources})
   if(NOT DEFINED CMAKE_UNITY_BUILD OR CMAKE_UNITY_BUILD)
-    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 80)
+  endif()
+  if(HPCLAUNCH_SMALL_UNITS)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
     string(MAKE_C_IDENTIFIER ${folder}_${ARGV2} group)
     set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
   endif()

@@ -25,15 +25,18 @@ check() {
   "${@:2}" || failed+=("$1")
 }
 
-# clang-tidy spends most of its time in headers, so the sources that share a folder and flags are
-# read as one unit. A file with a main() is a unit of its own. The largest units come first.
+# clang-tidy spends most of its time in headers, so up to 80 sources that share their flags and a top
+# folder, or a folder in tests, are read as one unit. A file with a main() is a unit of its own. The
+# largest units come first.
 # shellcheck disable=SC2016 # This is jq.
 readonly GROUP_INTO_UNITS='
   ($mains | split("\n")) as $mains
   | ($sources | split("\n")) as $sources
   | map(select(.file | IN($sources[])) | .flags = (.command | sub(" -o .*"; "")))
   | unique_by(.file)
-  | group_by([if .file | IN($mains[]) then .file else .file | sub("/[^/]*$"; "") end, .flags])
+  | def top: ltrimstr($root) | match("/(tests/)?[^/]*").string;
+    group_by([(.file | if IN($mains[]) then . else top end), .flags])
+  | map(range(0; length; 80) as $at | .[$at:$at + 80])
   | sort_by(-length)
   | to_entries
   | map("\($folder)/unit\(.key + 1000).cpp" as $file | .value | {
@@ -65,7 +68,7 @@ run_clang_tidy() {
   sources=("${sources[@]/#/"$root/"}")
   rm -rf "$folder"
   mkdir "$folder"
-  jq --arg folder "$folder" --arg sources "$(printf '%s\n' "${sources[@]}")" \
+  jq --arg root "$root" --arg folder "$folder" --arg sources "$(printf '%s\n' "${sources[@]}")" \
     --arg mains "$(grep -l '^int main(' "${sources[@]}")" "$GROUP_INTO_UNITS" \
     "$build/compile_commands.json" >"$folder/units.json" || return
   jq 'map(del(.sources))' "$folder/units.json" >"$folder/compile_commands.json"

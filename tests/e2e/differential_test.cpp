@@ -48,8 +48,8 @@ for i in {1..300}; do [ $n = 0 ] || break; sleep 0.1 & wait $! || :; done; sleep
     R"sh(setsid sleep 300 & disown; echo @detached)sh", R"sh(false; echo "@went on")sh",
     R"sh(echo @leaving; exit 4)sh"};
 const Words shebangs{"/bin/bash", "/bin/bash -l", "/usr/bin/env bash", "/bin/bash -e"};
-const Words settings{"", "set -euo pipefail", "set -x", "PATH=/usr/bin:$PATH",
-                     "set -E; trap 'echo @trapped' ERR"};
+const Words script_settings{"", "set -euo pipefail", "set -x", "PATH=/usr/bin:$PATH",
+                            "set -E; trap 'echo @trapped' ERR"};
 const Words srun_calls{"srun", "srun", "\"$REAL\""};
 const Words signal_names{"USR1", "TERM", "INT", "QUIT", "HUP", "URG", "XCPU", "ALRM", "RTMIN+1"};
 
@@ -74,8 +74,8 @@ Words generate_scripts(unsigned seed, const std::string& real_srun) {
   const auto any_of = [&](const Words& choices) { return choices[random() % choices.size()]; };
   Words scripts;
   for (const auto& first : script_parts) {
-    auto script =
-        fmt::format(fmt::runtime(script_start), any_of(shebangs), real_srun, any_of(settings));
+    auto script = fmt::format(fmt::runtime(script_start), any_of(shebangs), real_srun,
+                              any_of(script_settings));
     // A step that holds the node's CPUs would block the ones after it.
     const bool is_last = text::contains(first, "left running");
     script += first + "\n";

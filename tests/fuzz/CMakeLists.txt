@@ -1,6 +1,6 @@
-add_library(fuzz_targets STATIC curves.cpp diagnosis.cpp inspection.cpp nccl_log.cpp
-  job_record.cpp node_record.cpp numa_list.cpp
-  part_results.cpp sysfs.cpp targets.cpp)
+add_library(fuzz_targets STATIC)
+hpclaunch_sources(fuzz_targets . curves diagnosis inspection job_record nccl_log node_record numa_list
+  part_results sysfs targets)
 hpclaunch_configure(fuzz_targets)
 target_link_libraries(fuzz_targets PUBLIC test_support PRIVATE hpclaunch_workload_core)
 

@@ -5,16 +5,17 @@
 namespace hpclaunch::test {
 namespace {
 
-const std::filesystem::path golden = source_dir() + "/tests/unit/golden";
+const std::filesystem::path golden_folder = source_dir() + "/tests/unit/golden";
 
 // After a deliberate change: hpclaunch render suite.yaml --cluster C.yaml --out C, in that folder.
 TEST(Golden, ScriptsAreAsRecorded) {
   for (const std::string name : {"pyxis", "pyxis-cached", "apptainer", "described"}) {
-    const auto cluster = load_cluster(golden / (name + ".yaml"));
-    const auto scripts = render(make_plan(load_suite(golden / "suite.yaml", cluster), cluster));
+    const auto cluster = load_cluster(golden_folder / (name + ".yaml"));
+    const auto scripts =
+        render(make_plan(load_suite(golden_folder / "suite.yaml", cluster), cluster));
     ASSERT_GE(scripts.size(), 4);
     for (const auto& script : scripts)
-      EXPECT_EQ(script.text, read_file(golden / name / script.file_name));
+      EXPECT_EQ(script.text, read_file(golden_folder / name / script.file_name));
   }
 }
 
@@ -85,11 +86,11 @@ TEST_F(SiteTemplates, AJobsOwnLieOnTopOfTheClusters) {
 }
 
 TEST_F(SiteTemplates, CopiesOfTheBuiltInOnesChangeNothing) {
-  auto site = load_cluster(golden / "pyxis-cached.yaml");
+  auto site = load_cluster(golden_folder / "pyxis-cached.yaml");
   site.defaults.templates =
       cluster("defaults: {template: '" + source_dir() + "/sub_templates'}").defaults.templates;
-  for (const auto& script : render(make_plan(load_suite(golden / "suite.yaml", site), site)))
-    EXPECT_EQ(script.text, read_file(golden / "pyxis-cached" / script.file_name));
+  for (const auto& script : render(make_plan(load_suite(golden_folder / "suite.yaml", site), site)))
+    EXPECT_EQ(script.text, read_file(golden_folder / "pyxis-cached" / script.file_name));
 }
 
 TEST_F(SiteTemplates, ThatFeedAScriptThroughAPipeAreRefused) {

@@ -41,7 +41,7 @@ std::vector<NodeEvent> Reasoner::events_during_job(bool is_down) const {
       "(?i)maint|upgrade|update|reboot (asap|requested|issued)|reserv|power(ed|ing)? ?(down|sav)");
   // PyTorch waits for half an hour, and Slurm takes up to twice SlurmdTimeout to give up on a node.
   constexpr auto longest_wait = 35min;
-  constexpr auto time_to_notice = 10min;
+  constexpr auto time_to_give_up = 10min;
   constexpr auto time_for_epilog = 2min;
   auto events = facts_.events;
   std::erase_if(events, [&](const NodeEvent& event) {
@@ -52,7 +52,7 @@ std::vector<NodeEvent> Reasoner::events_during_job(bool is_down) const {
     const bool fell_silent = cause_in(Source::node_reason, trouble.reason) != nullptr;
     return *trouble.since < *facts_.started ||
            (facts_.ended &&
-            (*trouble.since > *facts_.ended + (fell_silent ? time_to_notice : time_for_epilog) ||
+            (*trouble.since > *facts_.ended + (fell_silent ? time_to_give_up : time_for_epilog) ||
              (event.until && *event.until + longest_wait < *facts_.ended)));
   });
   return events;
