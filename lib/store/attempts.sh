@@ -143,8 +143,8 @@ begin_submitting() {
   for folder in "${@:2}"; do folders+=("$run/jobs/$folder/output"); done
   make_folders -- "${folders[@]}"
   printf -v now '%(%s)T' -1
-  write_draft $'schema=1\ntime='"$now"$'\nhost='"$HOSTNAME"$'\n.\n'
-  intent_draft=$draft submitting=yes SECONDS=0
+  intent_record=$'schema=1\ntime='"$now"$'\nhost='"$HOSTNAME"$'\n.\n'
+  submitting=yes SECONDS=0
   group=() group_intents=() group_scripts=() group_tasks=()
   declare -gA sbatch_said=()
 }
@@ -233,7 +233,7 @@ submit() {
 
 submit_group() {
   local folder=$run/jobs/$1 said status script index receipt arguments=("${@:6+$5}")
-  local receipts=("$folder/receipt.$2") links=()
+  local receipts=("$folder/receipt.$2")
   if [[ -z $submitting || -e $run/stop || -e ${folder%/*}/stop ]] || ((SECONDS > 5)); then return; fi
   fill_in_batch_ids || return 0
   prepare_group "$folder"
@@ -241,14 +241,10 @@ submit_group() {
   write_draft "$4" "$3"
   script=$draft
   choose_optional_arguments "$script"
-  link_draft "$intent_draft" "$folder/intent.$2" || return 0
-  for ((index = 1; index < ${#group[@]}; index++)); do
-    links+=("$intent_draft" "$run/jobs/${group[index]}/intent.${group_intents[index]}")
-  done
-  link_drafts "${links[@]}"
+  create_once "$folder/intent.$2" "$intent_record" || return 0
   # An attempt whose intent another launcher has won is in two Slurm jobs, and its claim decides.
   for ((index = 1; index < ${#group[@]}; index++)); do
-    link_draft "$intent_draft" "${links[2 * index - 1]}" &&
+    create_once "$run/jobs/${group[index]}/intent.${group_intents[index]}" "$intent_record" &&
       receipts+=("$run/jobs/${group[index]}/receipt.${group_intents[index]}")
   done
   # Only the winner of the intent gets here, so this file and the receipts need no link to decide.

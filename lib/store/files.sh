@@ -56,6 +56,21 @@ publish() {
   link_draft "$draft" "$1"
 }
 
+# create_once FILE TEXT: fails when the file is already there. Unlike `publish` it starts no process,
+# but others may see the file without its text. So it is for a record that counts even when cut short.
+create_once() {
+  local said status
+  # With noclobber bash opens with O_EXCL, which the server decides on NFS 3 and later.
+  set -o noclobber
+  { printf %s "$2" || true; } 2>/dev/null >"$1"
+  status=$?
+  set +o noclobber
+  ((status != 0)) || return 0
+  said=$(LC_ALL=C && set -o noclobber && { printf %s "$2" >"$1"; } 2>&1) && return 0
+  [[ $said == *'cannot overwrite existing file' ]] || cannot_write "$1" "$said"
+  return 1
+}
+
 # send KIND FILE [FIELD...]: replies with the file's content, if it exists.
 send() {
   [[ -e $2 ]] || return 0

@@ -15,13 +15,12 @@ source "$(dirname "$0")/timing.sh"
 # An empty controller, the launcher's default pace, and the same --mpi as the bare jobs.
 fresh_cluster() {
   [[ ! -e $box/env ]] || hpclaunch sandbox down "$box"
-  rm -rf "$box"/{runs,intents}
+  rm -rf "$box/runs"
   hpclaunch sandbox up "$box" 2>/dev/null
   sed -i "/^poll_interval:/d; s/^mpi:.*/mpi: $mpi/" "$box/cluster.yaml"
   # shellcheck source=/dev/null
   source "$box/env"
   cd "$box"
-  mkdir intents
   # Slurm schedules once a second, so a start at the same point of that second would favour one side.
   sleep "0.$((RANDOM % 10))"
 }
@@ -68,16 +67,9 @@ compare() {
   echo "  each round, s: hpclaunch ${ours[*]}; bare Slurm ${bare[*]}"
 }
 
-# link_and_sbatch_loop JOBS OPTION...: the least that the submit protocol allows, an intent for each job.
-link_and_sbatch_loop() {
-  local i
-  for ((i = 0; i < $1; i++)); do ln bare.sub "intents/$i" && sbatch --quiet "${@:2}" bare.sub; done
-}
-
 bench_submit() {
   local keys='command: "true", sbatch: --hold'
   compare "submit 300 held jobs, detached" 300 "$keys" --detach sbatch_loop 300 --hold
-  compare "the same, with an ln before each bare sbatch" 300 "$keys" --detach link_and_sbatch_loop 300 --hold
   compare "submit 1 held job, detached" 1 "$keys" --detach sbatch_loop 1 --hold
 }
 
