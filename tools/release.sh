@@ -40,7 +40,7 @@ git archive "$commit" | tar -C "$WORK/source" -xf -
 echo "$version" >"$WORK/source/kernels/VERSION"
 
 kinds=(debian portable)
-[[ $(uname -m) != x86_64 ]] || kinds+=(aarch64-workload aarch64-mpi)
+[[ $(uname -m) != x86_64 ]] || kinds+=(aarch64 aarch64-mpi)
 for kind in "${kinds[@]}"; do
   step "Building $kind"
   tools/packages/build.sh "$kind" "$WORK"
@@ -50,8 +50,8 @@ done
 build/release-venv/bin/pip download --quiet --dest "$WORK/python" pip scikit-build-core
 export PIP_NO_INDEX=1 PIP_FIND_LINKS=$WORK/python
 try ctest --test-dir "$WORK/build-portable/tests/install/host-tests" --parallel 3 --output-on-failure --no-tests=error
-for file in "$WORK"/packages/*.{deb,tar.gz,rpm,whl}; do try tools/try-package.sh "$file"; done
-try tools/try-package.sh "$WORK"/packages/*.whl uv
+for file in "$WORK"/packages/*{.deb,"$(uname -m)".{tar.gz,rpm,whl}}; do try tools/try-package.sh "$file"; done
+try tools/try-package.sh "$WORK"/packages/*"$(uname -m)".whl uv
 try tools/try-package.sh "git+file://$PWD@$commit"
 [[ $(uname -m) != x86_64 ]] || try tools/packages/try-aarch64.sh "$WORK"
 (cd "$WORK/packages" && sha256sum hpclaunch* >SHA256SUMS)

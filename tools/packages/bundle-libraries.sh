@@ -2,7 +2,7 @@
 # bundle-libraries.sh BUILT_LAUNCHER PREFIX [GLIBC [ARCHIVE...]]: copies the libraries that the launcher
 # loads, all but glibc's, into PREFIX/lib/hpclaunch, and notes the oldest glibc that will do. It fails
 # if anything in PREFIX needs a later one than GLIBC. Each library's licence is copied too, and so is
-# that of each ARCHIVE, which is linked into a program.
+# that of each ARCHIVE, which is linked into a program. EMULATOR names qemu for a cross-compiled launcher.
 set -euo pipefail
 launcher=$1 prefix=$2
 bundle=$prefix/lib/hpclaunch notices=$prefix/share/doc/hpclaunch/bundled
@@ -27,12 +27,16 @@ copy_licence() {
   fi
 }
 
+list_libraries() {
+  if [[ ${EMULATOR-} ]]; then "$EMULATOR" -E LD_TRACE_LOADED_OBJECTS=1 "$launcher"; else ldd "$launcher"; fi
+}
+
 mkdir -p "$bundle" "$notices"
 while read -r name arrow path _; do
   [[ $arrow == '=>' && ! ${name##*/} =~ $NOT_BUNDLED ]] || continue
   install -m 644 "$path" "$bundle/$name"
   copy_licence "$path"
-done < <(ldd "$launcher")
+done < <(list_libraries)
 for archive in "${@:4}"; do copy_licence "$archive"; done
 
 glibc=$("$(dirname "$0")/check-glibc.sh" "$prefix" "${3-}")

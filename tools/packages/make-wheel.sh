@@ -14,14 +14,15 @@ data=$scratch/hpclaunch-$version.data info=$scratch/hpclaunch-$version.dist-info
 
 mkdir -p "$data/data" "$info/licenses"
 tar -C "$data/data" --strip-components=1 -xf "$1"
-"$here/check-glibc.sh" "$data/data" 2.28 >/dev/null
+glibc=$("$here/check-glibc.sh" "$data/data")
+"$here/check-glibc.sh" "$data/data" "$glibc" >/dev/null
 mv "$data/data/bin" "$data/scripts"
 cp "$data/data/share/doc/hpclaunch/LICENSE" "$info/licenses"
 cat >"$info/WHEEL" <<END
 Wheel-Version: 1.0
 Generator: hpclaunch
 Root-Is-Purelib: false
-Tag: py3-none-manylinux_2_28_$processor
+Tag: py3-none-manylinux_${glibc/./_}_$processor
 END
 cat - "$data/data/share/doc/hpclaunch/README.md" >"$info/METADATA" <<END
 Metadata-Version: 2.4
