@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs what is missing to build and run hpclaunch (`run`), to test and lint it too (`test`), or
-# to make its packages (`release`). `pytorch` adds what tests/training/run.sh needs to `run`.
+# to make its packages (`release`). `e2e` adds to `run` what the end-to-end tests need, and `pytorch`
+# what tests/training/run.sh needs.
 #
 # setup/needs.txt lists the needs. They come from apt or dnf, and else from conda-forge. If they are then
 # not all on PATH, build/setup/MODE/env is left for the caller to source. See docs/systems.md.
@@ -215,8 +216,8 @@ if [[ ${1:-} == --install-as-root ]]; then
   install_as_root "${@:2}"
   exit
 fi
-if [[ $# != 1 || ! $1 =~ ^(run|test|release|pytorch)$ ]]; then
-  say "usage: $0 run|test|release|pytorch"
+if [[ $# != 1 || ! $1 =~ ^(run|test|e2e|release|pytorch)$ ]]; then
+  say "usage: $0 run|test|e2e|release|pytorch"
   exit 2
 fi
 mode=$1 needs_of=${1/pytorch/run} has_root=0

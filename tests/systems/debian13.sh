@@ -13,11 +13,11 @@ if [[ ${1:-} != --inside ]]; then
   exit
 fi
 
-tools/setup.sh test
+tools/setup.sh e2e
 # With the quick start's flags, so that ccache serves both.
 cmake -S . -B "$BUILD" -G Ninja --log-level=WARNING -DCMAKE_CXX_FLAGS_RELEASE=-O0 -DHPCLAUNCH_CUDA=OFF
 ninja -C "$BUILD" -j "$(nproc)" e2e_test
-sinfo --version
+/usr/sbin/slurmd -V
 export HPCLAUNCH_TEST_SLURM_LINES=${HPCLAUNCH_TEST_SLURM_LINES-$SLURM_LINES}
 tools/sandbox/private-network.sh ctest --test-dir "$BUILD/tests/e2e" --output-on-failure --no-tests=error \
-  --parallel "$(nproc)" "${@:2}"
+  --parallel "$(($(nproc) * 3))" "${@:2}"
