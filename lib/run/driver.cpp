@@ -219,7 +219,8 @@ void Driver::cancel(const std::vector<std::string>& ids) {
 
 void Driver::conclude_in_memory(const std::vector<std::size_t>& jobs) {
   for (const auto index : jobs) {
-    if (state_.jobs[index].has_known_end()) continue;
+    const auto& job = state_.jobs[index];
+    if (job.has_known_end() && !(state_.has_accounting && job.lacks_accounted_steps())) continue;
     throw ClusterError(fmt::format(
         "run {0} belongs to {1}, and Slurm does not show you what became of its job {2}; follow "
         "the run as {1}",

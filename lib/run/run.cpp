@@ -329,7 +329,8 @@ Report Run::status(const std::stop_token& stop) {
     const bool may_be_hidden = !driver.state().other_owner().empty();
     std::erase_if(actions.late, [&](std::size_t index) {
       const auto& job = driver.state().jobs[index];
-      return job.row() != nullptr || job.lacks_accounted_steps() ||
+      return job.row() != nullptr ||
+             (driver.state().has_accounting && job.lacks_accounted_steps()) ||
              (may_be_hidden && !job.has_known_end());
     });
     if (actions.late.empty()) return;

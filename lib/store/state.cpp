@@ -126,7 +126,6 @@ bool JobState::lacks_canceller() const {
 }
 
 bool JobState::has_known_end() const {
-  if (lacks_accounted_steps()) return false;
   if (const auto* slurm_row = latest_row(); slurm_row != nullptr && slurm_row->has_ended())
     return true;
   if (end() != nullptr) return !end()->terminated;
