@@ -119,6 +119,7 @@ guard_serve_gate() {
 }
 
 # guard_copy_conf FILE: prints a slurm.conf with its includes filled in, and sets the entries of guard_site.
+# In a file that is our copy, they are those from before our hooks.
 guard_copy_conf() {
   local guard_line guard_text guard_include='^[[:space:]]*include[[:space:]]+([^[:space:]#]+)'
   local guard_setting='^[[:space:]]*(plugstackconfig|srunprolog|srunepilog|accountingstoragetype)'
@@ -131,7 +132,8 @@ guard_copy_conf() {
       continue
     fi
     printf '%s\n' "$guard_line"
-    if [[ $guard_line == *@(plugstack|srun|storagetype)* && $guard_line =~ $guard_setting ]]; then
+    if [[ $guard_line == *@(plugstack|srun|storagetype)* && $guard_line != */hpclaunch-@(prolog|epilog)\" &&
+      $guard_line =~ $guard_setting ]]; then
       guard_site[${BASH_REMATCH[1],,}]=${BASH_REMATCH[3]}${BASH_REMATCH[4]}
     fi
   done <"$1"
@@ -192,7 +194,7 @@ guard_was_refused() {
 }
 
 # A task prolog, whose parent becomes the task, and whose output sets the task's variables. It only looks for
-# refusals, since Slurm knows of each step that starts.
+# refusals, since Slurm or SLURM_EPILOG tells of each step that starts.
 guard_watch_task() {
   printf 'unset %s\n' SLURM_TASK_PROLOG SLURM_SCRIPT_CONTEXT
   guard_task=task.$SLURM_JOB_ID.$SLURM_STEP_ID.$SLURM_PROCID/
@@ -207,17 +209,23 @@ guard_watch_task() {
     printf 'export %s\n' {HPCLAUNCH_,}SLURM_CONF="$guard_conf" HPCLAUNCH_SITE_CONF="$SLURM_CONF"
 }
 
-# guard_run_packed_epilog ARGUMENT...: srun's epilog in a packed command's tasks and stages. It stands in the place of
-# the job's own or the site's, and runs that.
-guard_run_packed_epilog() {
-  local guard_path=$PATH guard_needs_no_exit_code=''
+# guard_run_epilog ARGUMENT...: srun's epilog where guard_use_epilog applies. It stands in the place of the job's own
+# or the site's, and runs that.
+guard_run_epilog() {
+  local guard_path=$PATH guard_needs_no_exit_code='' guard_entry guard_step=''
   local -A guard_site=()
   guard_records=${HPCLAUNCH_STEP_RECORDS%/steps}
   unset SLURM_EPILOG
   shopt -s nocasematch
   guard_copy_conf "${SLURM_CONF-}" &>/dev/null
   shopt -u nocasematch
-  # A job that the command submits inherits this epilog, and is not ours to judge.
+  # srun has set SLURM_STEP_ID to its own step by now. /proc still has that of its caller.
+  while IFS= read -r -d '' guard_entry; do
+    [[ $guard_entry != SLURM_STEP_ID=* ]] || guard_step=${guard_entry#*=}
+  done <"/proc/$PPID/environ"
+  # The stand-in notes the end of its own calls, and knows which of them count.
+  [[ -z ${HPCLAUNCH_SRUN_CALL-} || $guard_step != "${HPCLAUNCH_CALLER_STEP-}" ]] || guard_needs_no_exit_code=yes
+  # A job that this one submits may inherit the epilog, and is not ours to judge.
   [[ $SLURM_JOB_ID == "${HPCLAUNCH_STEPS_OF_JOB-}" ]] || guard_needs_no_exit_code=yes
   guard_run_hook epilog "$(type -P -- "${HPCLAUNCH_EPILOG:-${guard_site[srunepilog]-}}")" "$@"
 }

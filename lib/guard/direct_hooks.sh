@@ -68,7 +68,9 @@ guard_note_stop() {
   if guard_call_is_running "$1"; then
     # `timeout` follows its signal with SIGCONT.
     [[ -e $guard_records/steps/stop.srun.${1%.*} ]] || guard_got_sigterm "$1" "$guard_thread" "$guard_slept" ||
-      { guard_has_timed_out "$1" && guard_got_sigterm "$1" "$guard_thread" "$guard_slept" 1; } || return
+      { guard_has_timed_out "$1" && guard_got_sigterm "$1" "$guard_thread" "$guard_slept" 1; } ||
+      # With no signal thread to ask, a `timeout` that leads srun's group and has run out is taken to have hit it.
+      { [[ -z $guard_thread && $(<"$guard_records/steps/direct.$1") == leader* ]] && guard_has_timed_out "$1"; } || return
   else
     # srun is gone. It was killed if its `watched` file is still there, since we hold back a normal exit until that is
     # removed.
@@ -135,6 +137,7 @@ guard_fill_shepherds_pipe() {
 # there until the thread has been looked at. The shepherd leaves at the first byte, and this does its job.
 guard_watch_for_stop() {
   local guard_srun=${1%.*} guard_thread guard_sleeps='' guard_try guard_fd guard_host guard_is_held=''
+  local guard_stat guard_call
   [[ -z $guard_task ]] || return 0
   # If srun's messages go to a file, descriptor 5 reads those from now on.
   exec 5</dev/null
@@ -144,6 +147,10 @@ guard_watch_for_stop() {
     for guard_thread in "/proc/$guard_srun/task/"*; do
       if guard_waits_in "$guard_thread" sig && guard_count_sleeps "$guard_thread"; then break; fi
     done
+    # From Slurm 26.05 on there is no such thread: srun does not block SIGTERM, and any worker may answer it.
+    if [[ -z $guard_sleeps ]] && guard_read_process "$guard_srun" && ((!(guard_stat[32] & 1 << (15 - 1)))); then
+      guard_thread='' guard_sleeps=0
+    fi
   done
   guard_fill_shepherds_pipe "$guard_srun" && guard_is_held=yes
   # If srun has closed the pipe, it has finished already, and there is nothing to watch.
@@ -160,11 +167,17 @@ guard_watch_for_stop() {
     : >"$guard_records/steps/killed-early"
   fi
   rm -f -- "$guard_records/steps/watched.$1"
+  # Under stepmgr, nothing else may learn the exit code of a call that has replaced our epilog.
+  if [[ -n ${SLURM_STEPMGR-} ]] &&
+    grep -hzE '^(--epil|SLURM_EPILOG=)' "/proc/$guard_srun/"{cmdline,environ} | grep -qzv '/srun$'; then
+    read -r _ < <(guard_note_exit_code "$guard_srun")
+  fi
   (($(tr -dc '\0' <&3 | wc -c) == 0)) || return 0
   # Steps are listed under the kernel's host name. $HOSTNAME would not do: Slurm sets it to the node's name.
   read -r guard_host </proc/sys/kernel/hostname
-  scontrol --oneliner show step |
-    sed -nE "s/^StepId=(($guard_job_ids)[.+][^ ]*) .*SrunHost:Pid=${guard_host%%.*}[^: ]*:$guard_srun( .*|\$)/\1/p" |
+  # Under stepmgr, Slurm lists a job's steps only when it is asked for that job.
+  tr '|' '\n' <<<"$guard_job_ids" | xargs -n 1 scontrol --oneliner show step |
+    sed -nE "s/^StepId=([^ ]+) .*SrunHost:Pid=${guard_host%%.*}[^: ]*:$guard_srun( .*|\$)/\1/p" |
     xargs -r scancel
 }
 
@@ -180,13 +193,14 @@ guard_await_step() {
   true >"$guard_records/steps/got-step.$1" && guard_watch_for_stop "$1"
 }
 
-# Run by srun's epilog. Only a process's parent is told its exit code, but /proc shows it for as long as
-# the parent has not collected it. So the parent is paused for the moment that srun takes to exit.
+# guard_note_exit_code PID: for an srun that is about to exit. Only a process's parent is told its exit code, but /proc
+# shows it until the parent has collected it. So the parent is paused for the moment that srun takes to exit.
 guard_note_exit_code() {
-  local guard_srun=$PPID guard_parent guard_try guard_lock
+  local guard_srun=$1 guard_parent guard_try guard_lock
   guard_read_process "$guard_srun" && guard_parent=${guard_stat[4]} || return
   # Leaves alone a parent that is no part of the script, or that would notice, by catching SIGCONT.
-  grep -qzxF "HPCLAUNCH_STEP_RECORDS=$guard_records/steps" "/proc/$guard_parent/environ" &&
+  grep -qzxF -e "HPCLAUNCH_STEP_RECORDS=$guard_records/steps" -e "SLURM_JOB_ID=${guard_job_ids%%|*}" \
+    "/proc/$guard_parent/environ" &&
     guard_read_process "$guard_parent" && ((!(guard_stat[34] >> ($(kill -l CONT) - 1) & 1))) || return
   trap '' "${guard_signals[@]}"
   # Only one hook at a time may pause a parent. Otherwise the first to finish would resume it, and it would collect
@@ -197,7 +211,7 @@ guard_note_exit_code() {
     ! true >"$guard_lock" || break
     sleep 0.1
   done
-  # The epilog returns, and so lets srun exit, when it reads the first line from here.
+  # The caller lets srun exit when it reads the first line from here.
   for ((guard_try = 0; guard_try < 300; guard_try++)); do
     kill -STOP "$guard_parent" || break
     if guard_read_process "$guard_parent" && [[ ${guard_stat[3]} == T ]]; then echo paused; fi
@@ -234,7 +248,7 @@ guard_run_hook() {
     [[ $1 == epilog ]] || exec "${@:2}"
     "${@:2}" || guard_code=$?
   fi
-  [[ $1 == prolog || -n $guard_needs_no_exit_code ]] || read -r _ < <(PATH=$guard_path guard_note_exit_code)
+  [[ $1 == prolog || -n $guard_needs_no_exit_code ]] || read -r _ < <(PATH=$guard_path guard_note_exit_code "$PPID")
   return "$guard_code"
 }
 

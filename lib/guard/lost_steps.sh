@@ -64,6 +64,15 @@ guard_list_stuck_sruns() {
   fi
 }
 
+# Whether stepmgr itself has no step. The controller lists the batch step, and scontrol passes over a stepmgr that does
+# not answer. So this asks from within a step, which a whole answer lists.
+guard_stepmgr_is_idle() {
+  local guard_steps
+  guard_steps=$(timeout 60 srun "${guard_own_step[@]}" --{nodes,ntasks}=1 --nodelist="$SLURMD_NODENAME" \
+    scontrol --oneliner show step "$guard_job" </dev/null | grep -vE '^(StepId=[^ ]+\.(batch|extern) |$)')
+  [[ $guard_steps == *' Name=hpclaunch-check '* && $guard_steps != *$'\n'* ]]
+}
+
 # Kills an srun that has outlived its step by half a minute. slurmstepd tries for a minute at most to tell srun that
 # a task has ended, and no one tells it later. To spare the controller, the pauses grow to 8 minutes. It returns when
 # its input ends.
@@ -76,17 +85,19 @@ guard_end_stuck_sruns() {
       guard_pause=$((guard_pause < 480 ? 2 * guard_pause : 480))
     elif [[ $guard_stuck != "$guard_was" ]]; then
       guard_pause=30
-    else
+    elif [[ -z ${SLURM_STEPMGR-} ]] || guard_stepmgr_is_idle; then
       # shellcheck disable=SC2086  # A list of ids.
       : >"$guard_records/stuck-srun" && kill -KILL $guard_stuck
+    else
+      guard_pause=480
     fi
   done
 }
 
-# Opens descriptor 4, whose closing ends the watch. It leaves out a heterogeneous job and one under stepmgr, since
-# Slurm lists their steps in parts, and a part may be missing.
+# Opens descriptor 4, whose closing ends the watch. It leaves out a heterogeneous job, since Slurm lists its steps in
+# parts, and a part may be missing.
 guard_watch_for_stuck_sruns() {
-  [[ -z ${SLURM_HET_SIZE-}${SLURM_STEPMGR-} ]] || return 0
+  [[ -z ${SLURM_HET_SIZE-} ]] || return 0
   guard_has_other_nodes || return 0
   exec 4> >(
     exec &>/dev/null 3>&- 5<&- 6>&- 7>&- 9<&-

@@ -79,11 +79,14 @@ guard_run_after() {
   local guard_status guard_ended_for='' guard_stop_regex='' guard_watch_facts=()
   local guard_notes guard_excused_before=${guard_excused-}
   guard_mark_calls after
+  # The body's direct calls have been judged.
+  [[ ! -e $guard_records/steps/direct-exits ]] || : >"$guard_records/steps/direct-exits"
   guard_notes=$(guard_count_notes)
   guard_run_stage after
   guard_after_status=$guard_status
   if [[ $(guard_count_notes) != "$guard_notes" ]] && ((!guard_code && !guard_after_status)); then
     guard_read_steps
+    guard_count_direct_exits 255
     guard_excused+=$guard_excused_before
   fi
   ((guard_terminated == guard_was_terminated)) || guard_ended_for=${guard_ended_for:-signal}

@@ -34,6 +34,9 @@ hpclaunch_find() {
   return 1
 }
 
+# Whether this runs in a task. From Slurm 26.05 on the batch script has a step id too, a negative one.
+hpclaunch_in_task() { [[ ${SLURM_STEP_ID-} == [0-9]* ]]; }
+
 hpclaunch_note() { echo "$*" >>"$HPCLAUNCH_STEP_RECORDS/calls"; } 2>/dev/null
 
 # hpclaunch_note_stop ID: for a signal that goes to the call's tasks, or that they may outlive.
@@ -146,7 +149,7 @@ hpclaunch_srun() {
     fi
     [[ -z ${HPCLAUNCH_SLURM_CONF-} || ${SLURM_CONF-} != "$HPCLAUNCH_SLURM_CONF" ]] || SLURM_CONF=$HPCLAUNCH_SITE_CONF
     # With a task count that the script never asked for, `srun -N9` would shrink to fit and succeed.
-    [[ ${SLURM_NTASKS-}${SLURM_STEP_ID+.} != "${HPCLAUNCH_DEFAULT_TASKS-}" ]] || unset SLURM_NTASKS SLURM_NPROCS
+    hpclaunch_in_task || [[ ${SLURM_NTASKS-} != "${HPCLAUNCH_DEFAULT_TASKS-}" ]] || unset SLURM_NTASKS SLURM_NPROCS
     [[ $(declare -f srun) != *hpclaunch_* ]] || unset -f srun
     # In a pack, Slurm would give the step any node of the allocation.
     [[ -z ${HPCLAUNCH_OTHER_NODES-} ]] || set -- "$1" "--exclude=$HPCLAUNCH_OTHER_NODES" "${@:2}"
@@ -218,7 +221,7 @@ hpclaunch_srun_in_shell() {
 
 # hpclaunch_targets kill|pkill|killall|scancel ARGUMENT...: prints the processes that it asks to stop.
 hpclaunch_targets() {
-  local hpclaunch_tool=$1 hpclaunch_signal='' hpclaunch_word hpclaunch_words=()
+  local hpclaunch_tool=$1 hpclaunch_signal='' hpclaunch_word hpclaunch_words=() hpclaunch_step
   while shift && (($# > 0)); do
     case $hpclaunch_tool$1 in
       *--signal=*) hpclaunch_signal=${1#*=} ;;
@@ -246,7 +249,11 @@ hpclaunch_targets() {
       kill[1-9]*) echo "$hpclaunch_word" ;;
       killall[!-]*) pgrep -x -- "${hpclaunch_word:0:15}" ;;
       "scancel$HPCLAUNCH_STEPS_OF_JOB"[.+]* | "scancel${hpclaunch_signal:+$HPCLAUNCH_STEPS_OF_JOB}")
-        scontrol show step "$hpclaunch_word" | sed -n 's/.*SrunHost:Pid=[^:]*:\([1-9][0-9]*\).*/\1/p'
+        # Under stepmgr, Slurm 24.11 lists all of the job's steps when it is asked for one.
+        hpclaunch_step='[^ ]*'
+        [[ $hpclaunch_word != *.* ]] || hpclaunch_step=${hpclaunch_word#*.}
+        scontrol --oneliner show step "$hpclaunch_word" |
+          sed -n "s/^StepId=[^ .]*\.${hpclaunch_step}[ +].*SrunHost:Pid=[^:]*:\([1-9][0-9]*\).*/\1/p"
         ;;
     esac
   done
@@ -285,7 +292,7 @@ hpclaunch_run_env() {
   done
   (($# > 0)) && [[ /$1 != */srun && $hpclaunch_all =~ srun|SLURM_ && -n ${HPCLAUNCH_SLURM_CONF-} ]] || return
   [[ $hpclaunch_conf == "$HPCLAUNCH_SLURM_CONF" || $hpclaunch_conf -ef $HPCLAUNCH_SITE_CONF ]] || return
-  [[ -n ${SLURM_STEP_ID-} ]] || exec -a env "$hpclaunch_real" "${hpclaunch_before[@]}" "SLURM_CONF=$HPCLAUNCH_SLURM_CONF" "$@"
+  hpclaunch_in_task || exec -a env "$hpclaunch_real" "${hpclaunch_before[@]}" "SLURM_CONF=$HPCLAUNCH_SLURM_CONF" "$@"
 }
 
 # hpclaunch_run_wrapper ARGUMENT...: runs a wrapper such as `timeout`. If the command that it is given
@@ -303,13 +310,20 @@ hpclaunch_run_wrapper() {
   exec -a "$hpclaunch_name" "$hpclaunch_real" "${hpclaunch_before[@]}" "$@"
 }
 
+# For a new job, which may outlast the run's folder, and with it our epilog.
+hpclaunch_restore_epilog() {
+  [[ ${SLURM_EPILOG-} != "$HPCLAUNCH_STAND_IN" ]] || SLURM_EPILOG=${HPCLAUNCH_EPILOG-}
+  [[ -n ${SLURM_EPILOG-} ]] || unset SLURM_EPILOG
+  unset HPCLAUNCH_EPILOG
+}
+
 # For a caller that cleared the environment, as `env -i` does: reads our variables from the nearest
 # ancestor that has them, and does not export them.
 hpclaunch_recover_variables() {
   local hpclaunch_stat=([4]=$PPID) hpclaunch_entry
   while [[ -z ${HPCLAUNCH_STEP_RECORDS-} ]] && ((hpclaunch_stat[4] > 1)); do
     while IFS= read -r -d '' hpclaunch_entry; do
-      [[ $hpclaunch_entry =~ ^(HPCLAUNCH_(STEP_RECORDS|STEPS_OF_JOB|STAND_IN|WRAPPERS|SITE_CONF|SLURM_CONF))= ]] &&
+      [[ $hpclaunch_entry =~ ^(HPCLAUNCH_(STEP_RECORDS|STEPS_OF_JOB|STAND_IN|WRAPPERS|SITE_CONF|SLURM_CONF|EPILOG))= ]] &&
         printf -v "${BASH_REMATCH[1]}" %s "${hpclaunch_entry#*=}"
     done <"/proc/${hpclaunch_stat[4]}/environ"
     hpclaunch_read_process "${hpclaunch_stat[4]}" || return
@@ -326,8 +340,8 @@ hpclaunch_call() {
   fi
   [[ $hpclaunch_as != program ]] || hpclaunch_recover_variables
   # A job that the script submits inherits all this, and is not ours to judge.
-  if [[ -d ${HPCLAUNCH_STEP_RECORDS-} && ${SLURM_JOB_ID:-$HPCLAUNCH_STEPS_OF_JOB} == "$HPCLAUNCH_STEPS_OF_JOB" &&
-    (-z ${HPCLAUNCH_ONLY_NESTED-} || -n ${SLURM_STEP_ID-}) ]]; then
+  if [[ -d ${HPCLAUNCH_STEP_RECORDS-} && ${SLURM_JOB_ID:-$HPCLAUNCH_STEPS_OF_JOB} == "$HPCLAUNCH_STEPS_OF_JOB" ]] &&
+    { [[ -z ${HPCLAUNCH_ONLY_NESTED-} ]] || hpclaunch_in_task; }; then
     case $hpclaunch_as/$hpclaunch_name in
       function*/srun)
         hpclaunch_srun_in_shell "$@"
@@ -340,6 +354,7 @@ hpclaunch_call() {
         return
         ;;
       *kill | */killall | */scancel) hpclaunch_note_stops "$hpclaunch_name" "$@" ;;
+      program/sbatch) hpclaunch_restore_epilog ;;
       program/*) [[ " ${HPCLAUNCH_WRAPPERS-} " != *" $hpclaunch_name "* ]] || hpclaunch_run_wrapper "$@" ;;
     esac
   fi

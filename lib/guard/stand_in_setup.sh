@@ -27,7 +27,7 @@ hpclaunch_go_first() {
 # Some sites' `module load slurm` sets SLURM_CONF back to their own file.
 hpclaunch_restore_conf() {
   if [[ -n ${HPCLAUNCH_SLURM_CONF-} && ${SLURM_CONF-} -ef $HPCLAUNCH_SITE_CONF &&
-    ${SLURM_JOB_ID-}.${SLURM_STEP_ID-} == "$HPCLAUNCH_STEPS_OF_JOB". ]]; then
+    ${SLURM_JOB_ID-} == "$HPCLAUNCH_STEPS_OF_JOB" ]] && ! hpclaunch_in_task; then
     SLURM_CONF=$HPCLAUNCH_SLURM_CONF
   fi
 }
@@ -81,10 +81,10 @@ hpclaunch_prepare_for_changes() {
     [[ $hpclaunch_text != *$hpclaunch_name* || $hpclaunch_text == *-[pvP]\ $hpclaunch_name* ]] ||
       hpclaunch_chosen+=("$hpclaunch_name")
   done
-  if [[ -n ${SLURM_STEP_ID-}$hpclaunch_own_trap || $hpclaunch_text =~ $hpclaunch_nested$hpclaunch_change|\ DEBUG ]]; then
+  if hpclaunch_in_task || [[ -n $hpclaunch_own_trap || $hpclaunch_text =~ $hpclaunch_nested$hpclaunch_change|\ DEBUG ]]; then
     hpclaunch_define_chosen
   fi
-  [[ -z ${SLURM_STEP_ID-} ]] || return 0
+  ! hpclaunch_in_task || return 0
   hpclaunch_refresh 2>/dev/null
   # The functions take over in a long loop, and under `set -v`, which would print the trap before every command.
   # They cannot make up for a script that sets SLURM_CONF.
@@ -117,7 +117,9 @@ hpclaunch_install() {
   # Leaves alone a bash that is part of a call, such as a site's wrapper around srun.
   [[ ${SLURM_STEP_ID-} != "${HPCLAUNCH_CALLER_STEP-none}" ]] || return 0
   if [[ -n ${HPCLAUNCH_EPILOG+set} && ${SLURM_EPILOG-} != "$HPCLAUNCH_STAND_IN" ]]; then
-    export HPCLAUNCH_EPILOG=${SLURM_EPILOG-} SLURM_EPILOG=$HPCLAUNCH_STAND_IN
+    # An epilog named srun is the stand-in of the job that submitted this one.
+    [[ ${SLURM_EPILOG-} == */srun ]] || HPCLAUNCH_EPILOG=${SLURM_EPILOG-}
+    export SLURM_EPILOG=$HPCLAUNCH_STAND_IN
   fi
   # A restricted shell could not run the functions.
   ! shopt -q restricted_shell || return 0
@@ -136,8 +138,8 @@ hpclaunch_install() {
     fi
   done
   # A task may be in a container that has no srun.
-  [[ -n $hpclaunch_aliases || -z ${SLURM_STEP_ID-} ]] || return 0
-  [[ -n ${SLURM_STEP_ID-} && $hpclaunch_text != *srun* ]] || hpclaunch_define kill
+  [[ -n $hpclaunch_aliases ]] || ! hpclaunch_in_task || return 0
+  if ! hpclaunch_in_task || [[ $hpclaunch_text == *srun* ]]; then hpclaunch_define kill; fi
   hpclaunch_bin=${HPCLAUNCH_STAND_IN%/*}
   hpclaunch_go_first
   hpclaunch_restore_conf
@@ -158,8 +160,10 @@ hpclaunch_install() {
 
 if [[ $0 == /bin/./bash && ${SLURM_SCRIPT_CONTEXT-} == prolog_task ]]; then
   exec "$0" -p "${HPCLAUNCH_STAND_IN%/*/*}/guard.sh" --hook guard_watch_task
-elif [[ $0 == "${SLURM_EPILOG-}" && ${SLURM_SCRIPT_CONTEXT-} == epilog_srun ]]; then
-  exec "$BASH" -p "${0%/*/*}/guard.sh" --hook guard_run_packed_epilog "$@"
+elif [[ $0 == "${SLURM_EPILOG-}" && $0 -ef ${BASH_SOURCE[0]} && ${SLURM_SCRIPT_CONTEXT-} == epilog_srun ]]; then
+  hpclaunch_recover_variables
+  export HPCLAUNCH_{STEP_RECORDS,STEPS_OF_JOB,EPILOG}
+  exec "$BASH" -p "${0%/*/*}/guard.sh" --hook guard_run_epilog "$@"
 elif [[ $0 -ef ${BASH_SOURCE[0]} && ${1-} == --hpclaunch-as=* ]]; then
   hpclaunch_call program "${1#*=}" "${@:2}"
 elif [[ $0 -ef ${BASH_SOURCE[0]} ]]; then

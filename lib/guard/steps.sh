@@ -24,6 +24,11 @@ guard_has_other_nodes() {
   ((guard_node_count > 1)) || [[ -n ${HPCLAUNCH_NODES-} && $HPCLAUNCH_NODES != "${SLURMD_NODENAME-}" ]]
 }
 
+# Has the stand-in make itself SLURM_EPILOG, to note the exit code of each direct call, whatever its SLURM_CONF. It
+# keeps the epilog that it replaces in HPCLAUNCH_EPILOG. This is for where Slurm's worst step cannot tell of a failure:
+# under stepmgr the controller has none, and in a pack it covers many jobs.
+guard_use_epilog() { export HPCLAUNCH_EPILOG=${HPCLAUNCH_EPILOG-}; }
+
 # Sets the environment that leads the script's srun calls to the stand-in.
 guard_watch_steps() {
   local guard_name guard_bin=${0%/*}/bin
@@ -35,6 +40,7 @@ guard_watch_steps() {
   export HPCLAUNCH_DEFAULT_TASKS=${guard_default_tasks:+${SLURM_NTASKS-}} HPCLAUNCH_WRAPPERS=env
   export HPCLAUNCH_SITE_CONF=${SLURM_CONF-} HPCLAUNCH_SLURM_CONF=$guard_conf
   [[ -z $guard_conf ]] || export SLURM_CONF=$guard_conf
+  [[ -z ${SLURM_STEPMGR-} ]] || guard_use_epilog
   mkdir -p -- "$HPCLAUNCH_STEP_RECORDS" || guard_quit "cannot write in $guard_records"
   HPCLAUNCH_SRUN_PATHS=$(LC_ALL=C grep -aoE '(/[[:alnum:]_.+-]+)*/srun\b' -- "$guard_script" | sort -u | tr '\n' :)
   # A wrapper is a program that runs another, such as `env` or `timeout`, and can be given the real srun. Its
@@ -57,14 +63,14 @@ guard_watch_steps() {
 guard_is_packed() { [[ -n ${HPCLAUNCH_NODES-} && $guard_stage != preflight ]]; }
 
 # Has the stand-in note the srun calls of a command's own tasks, and those of `before` and `after`, since Slurm keeps no
-# record of one that it refuses. Slurm's worst step covers a whole pack, so there the stand-in is also srun's epilog.
+# record of one that it refuses.
 guard_watch_nested_steps() {
   export HPCLAUNCH_STEP_RECORDS=$guard_records/steps HPCLAUNCH_STEPS_OF_JOB=$SLURM_JOB_ID
   export HPCLAUNCH_STAND_IN=${0%/*}/bin/srun HPCLAUNCH_BASH_ENV=${BASH_ENV-}
-  ! guard_is_packed || export HPCLAUNCH_EPILOG=''
+  if guard_is_packed || [[ -n ${SLURM_STEPMGR-} ]]; then guard_use_epilog; fi
   # shellcheck disable=SC2016  # Bash expands it as it starts.
   export BASH_ENV='${HPCLAUNCH_STAND_IN-}'
-  [[ -n $guard_stage ]] || export HPCLAUNCH_ONLY_NESTED=1 HPCLAUNCH_CALLER_STEP=''
+  [[ -n $guard_stage ]] || export HPCLAUNCH_ONLY_NESTED=1 HPCLAUNCH_CALLER_STEP=${SLURM_STEP_ID-}
   PATH=${0%/*}/bin:$PATH
   [[ -d $HPCLAUNCH_STEP_RECORDS ]] || mkdir -p -- "$HPCLAUNCH_STEP_RECORDS" || guard_quit "cannot write in $guard_records"
 }

@@ -96,7 +96,7 @@ guard_report_silence() {
     [[ $guard_seen == *$'\n'"HPCLAUNCH_OUTPUT_DIR=$1"$'\n'* ]] || continue
     [[ $guard_seen == *$'\n'"SLURMD_NODENAME=$SLURMD_NODENAME"$'\n'* ]] || continue
     if [[ $guard_seen =~ [[:cntrl:]]RANK=([0-9]+) ]] ||
-      [[ $guard_seen == *$'\n'SLURM_STEP_ID=* && $guard_seen =~ [[:cntrl:]]SLURM_PROCID=([0-9]+) ]]; then
+      [[ $guard_seen == *$'\n'SLURM_STEP_ID=[0-9]* && $guard_seen =~ [[:cntrl:]]SLURM_PROCID=([0-9]+) ]]; then
       guard_rank=${BASH_REMATCH[1]}
     fi
     echo "node_state=$SLURMD_NODENAME $guard_state $guard_rank $guard_name"

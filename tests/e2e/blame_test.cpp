@@ -253,9 +253,12 @@ defaults: {memory: 100M}
 jobs: {cut: {script: cut.sub}, slow: {script: slow.sub}}
 )")});
   site.await_file("began");
-  // n2 can still tell the controller that the step is over.
-  const auto cut = site.exec("n2", {"sh", "-c", R"sh(PATH=$PATH:/usr/sbin:/sbin
-    ip route add unreachable "$(getent ahostsv4 n1 | awk '{ print $1; exit }')")sh"});
+  // n2 can still tell the controller that the step is over, or under stepmgr n1's slurmd.
+  const auto slurmd = site.sh("sed -nE 's/^NodeName=n1 .*Port=([0-9]+).*/\\1/p' etc/slurm.conf");
+  const auto cut = site.exec("n2", {"sh", "-ec", R"sh(PATH=$PATH:/usr/sbin:/sbin
+    ip route add unreachable "$(getent ahostsv4 n1 | awk '{ print $1; exit }')" table 9
+    ip rule add not ipproto tcp dport "$0" table 9)sh",
+                                    slurmd});
   ASSERT_EQ(cut.code, 0) << cut.err;
   write_file(site.dir() / "cut", "");
   const auto result = launcher->finish();

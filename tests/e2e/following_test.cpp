@@ -84,6 +84,7 @@ void add_cluster(const Site& site) {
     sed -i -E "s/^ClusterName=.*/ClusterName=west/; s/^SlurmctldPort=.*/SlurmctldPort=$((port + 4))/
       s|^StateSaveLocation=.*|&/west|; s/slurmctld.pid/west.pid/
       s/^NodeName=n1(.*)Port=[0-9]+/NodeName=w1\1Port=$((port + 5))/" west/slurm.conf
+    [ ! -e west/topology.conf ] || sed -i 's/Nodes=.*/Nodes=w1/' west/topology.conf
     sacctmgr -i add cluster west
     sacctmgr -i add account research cluster=west
     sacctmgr -i add user "$(id -un)" account=research cluster=west

@@ -49,6 +49,8 @@ TEST(Resources, AHeterogeneousJobIsOneJob) {
   add("good", R"sh(set -e; echo x >>$BOX/ran
 [ "$(srun echo a : echo b | sort | xargs)" = 'a b' ]
 [ "$(squeue -h -j $SLURM_JOB_ID -o '%P %l' | sort | xargs)" = 'batch 9:00 short 9:00' ]
+# Slurm 26.05 cancels the whole job when such an srun is stopped.
+[ "$(sinfo -V | grep -oE '[0-9]+' | head -n 1)" -lt 26 ] || exit 0
 srun sleep 300 : sh -c 'touch ready; exec sleep 300' &
 until [ -e ready ]; do sleep 0.1; done; kill $!; wait $! || true)sh");
   add("failed", "perl -e '`command -p srun --het-group=1 sh -c \"exit 3\" 2>&1`'");

@@ -229,6 +229,16 @@ s.run(srun[:1] + ['--immediate=60', 'true'], check=True))",
                      option, first, how);
 }
 
+int slurm_year(const Site& site) {
+  return std::stoi(site.sh("sinfo -V | grep -oE '[0-9]+' | head -n 1"));
+}
+
+/// The name of a job that sends SIGTERM to a direct call and discards its messages. From Slurm
+/// 26.05 on, that cannot be told from a crash.
+std::string unheard_stop(const Site& site, const std::string& name) {
+  return slurm_year(site) < 26 ? name : "bad-" + name;
+}
+
 TEST(ScriptJobs, CannotHideARefusalByAvoidingTheHooks) {
   const Site site({"--slurm-conf", "AuthInfo=cred_expire=60"});
   const std::string sh =
@@ -352,9 +362,12 @@ echo include more.conf >>etc/slurm.conf)");
 srun --overlap sh -c 'trap "exit 143" TERM; echo $$ >pid; mv pid ready; while :; do sleep 0.1; done' &
 until [ -e ready ]; do sleep 0.1; done
 /usr/bin/env kill $(cat ready); wait; $S false 2>/dev/null; echo done)"},
-       {"python-server", python_stops_a_server("true")},
+       {unheard_stop(site, "python-server"), python_stops_a_server("true")},
        {"bad-killed-before-server", python_stops_a_server("kill -9 $$")},
-       {"python-quiet-server", python_stops_a_server("true", "terminate", "--quiet")},
+       {"python-heard-server",
+        text::replace_all(python_stops_a_server("true"), "s.DEVNULL", "None")},
+       {unheard_stop(site, "python-quiet-server"),
+        python_stops_a_server("true", "terminate", "--quiet")},
        {"python-kills-server", python_stops_a_server("true", "kill")},
        {"bad-killed-quietly", python_stops_a_server("kill -9 $$", "kill", "--quiet")},
        {"bad-timeout", sh + "$(command -pv timeout) 5 $S sleep 300; echo done"},
@@ -399,36 +412,69 @@ TEST(ScriptJobs, ARequeueKeepsTheCheckpointAndHidesNoStep) {
                      {"bad-silent", twice("$REAL false 2>/dev/null", "") + "echo done"}})));
 }
 
-// This Slurm has no stepmgr, so squeue is made to answer as the controller does under it.
 TEST(ScriptJobs, UnderStepmgrAccountingDecides) {
   // Slurm has stepmgr from 24.05 on. Before that, its variable and its lack of a worst step are
   // emulated.
   const Site site({"--accounting", "--slurm-conf", "SlurmctldParameters=enable_stepmgr",
                    "--slurm-conf", "PrologFlags=Contain"});
-  if (std::stoi(site.sh("sinfo -V | grep -oE '[0-9]+' | head -n 1")) < 24) {
+  if (slurm_year(site) < 24) {
     site.wrap(
         "squeue",
         R"(real "$@" | sed -E 's/(<[A-Z]+\/)[0-9:]+>/\10>/; s/^(([^|]*\|~\|){7})[0-9:]+/\10/')");
     site.wrap("sbatch", R"(SLURM_STEPMGR=n1 real "$@")");
   }
   site.wrap("sacct", R"([[ $SLURM_JOB_NAME != *bad-unaccounted* ]] && real "$@")");
-  site.configure("job_setup", "['export PATH=/usr/bin:$PATH SLURM_CONF=$BOX/etc/slurm.conf']");
+  site.configure(
+      "job_setup",
+      "['export PATH=/usr/bin:$PATH SLURM_CONF=$BOX/etc/slurm.conf BASH_ENV=/dev/null']");
   // With the set-up above, every way to hide a step at once.
   const auto hides = [](const std::string& call) {
     return "#!/bin/bash -l\nPATH=/usr/bin:/bin\n" + requeue_once + "\nperl -e '`$REAL " + call +
            " 2>&1`'";
   };
-  expect_verdicts_by_name(site.submit(
-      jobs_of(site, {{"bad", "#!/bin/sh\n$REAL false 2>/dev/null\necho after"},
-                     {"bad-killed-before-kill", python_stops_a_server("kill -9 $$", "kill")},
-                     {"bad-all-ways-failed", hides("false")},
-                     {"bad-unaccounted", "#!/bin/sh\nperl -e '`$REAL false 2>&1`'"},
-                     {"bad-all-ways-refused", hides("-n99 true")},
-                     {"all-ways", hides("true")},
-                     {"python-server", python_stops_a_server("true")},
-                     {"bad-killed-before-server", python_stops_a_server("kill -9 $$")},
-                     {"good", "#!/bin/sh\n$REAL true\n" + server + "kill $!; wait; true"}})));
-  EXPECT_EQ(site.sh("grep failed_srun runs/*/jobs/bad-unaccounted/1/end"), "failed_srun=1")
+  const auto in_perl = [real = site.sh("command -v srun")](const std::string& before,
+                                                           const std::string& arguments) {
+    return fmt::format("perl -e '`{} {} {} 2>&1`'", before, real, arguments);
+  };
+  const std::string site_conf = "SLURM_CONF=" + site.sh("echo $SLURM_CONF");
+  const std::string nested = in_perl("", "--overlap false");
+  write_program(site.dir() / "epilog", "#!/bin/bash\necho \"$*\" >>epilogs\n");
+  const auto result = site.submit(
+      jobs_of(site,
+              {{"bad", "#!/bin/sh\n$REAL false 2>/dev/null\necho after"},
+               {"bad-unaccounted-site-conf", "#!/bin/sh\n" + in_perl(site_conf, "false")},
+               {"bad-unaccounted-own-epilog", "#!/bin/sh\n" + in_perl("", "--epilog=none false")},
+               {"bad-unaccounted-in-task",
+                "#!/bin/sh\ncat >task <<'END'\n" + nested + "\nEND\nsrun sh task"},
+               {"bad-unaccounted-filtered", R"(#!/usr/bin/python3
+import os, subprocess
+kept = {name: value for name, value in os.environ.items() if name.startswith('SLURM_')}
+kept['SLURM_CONF'] = os.environ['HPCLAUNCH_SITE_CONF']
+subprocess.run('$REAL /bin/false; exit 0', shell=True, env=kept, capture_output=True))"},
+               {"own-epilog", R"sh(#!/bin/bash -e
+printf '#!/bin/sh\n[ -z "$SLURM_EPILOG" ]' >sbatch; chmod +x sbatch
+PATH=${HPCLAUNCH_STAND_IN%/*}:$PWD sbatch
+export SLURM_EPILOG=$BOX/epilog
+srun echo 1; bash -c 'srun echo 2; perl -e "system qw($REAL echo 3)"'
+[ "$(echo $(cat epilogs))" = 'echo 1 echo 2 echo 3' ])sh"},
+               {"bad-killed-before-kill", python_stops_a_server("kill -9 $$", "kill")},
+               {"python-kills-server", python_stops_a_server("true", "kill")},
+               {"bad-killed-beside-cancelled", "#!/bin/bash\n" + server + R"(
+srun --overlap sh -c 'touch second; until [ -e cancelled ]; do sleep 0.1; done; kill -9 $$' &
+until [ -e second ]; do sleep 0.1; done
+scancel $SLURM_JOB_ID.0; touch cancelled; wait)"},
+               {"bad-all-ways-failed", hides("false")},
+               {"bad-unaccounted", "#!/bin/sh\nperl -e '`$REAL false 2>&1`'"},
+               {"bad-all-ways-refused", hides("-n99 true")},
+               {"all-ways", hides("true")},
+               {unheard_stop(site, "python-server"), python_stops_a_server("true")},
+               {"bad-killed-before-server", python_stops_a_server("kill -9 $$")},
+               {"good", "#!/bin/sh\n$REAL true\n" + server + "kill $!; wait; true"}}) +
+      fmt::format("  bad-unaccounted-command: {{command: {0}}}\n"
+                  "  bad-unaccounted-after: {{script: good.sub, after: {0}}}\n",
+                  Json(nested).dump()));
+  expect_verdicts_by_name(result);
+  EXPECT_EQ(site.sh("grep -L failed_srun=1 runs/*/jobs/bad-unaccounted*/1/end || true"), "")
       << "the guard must know it without accounting";
 }
 

@@ -60,7 +60,11 @@ jobs:
   stopped: {nodelist: n2, command: sleep 600}
   lost: {nodes: 2, nodelist: "n[3-4]", command: sleep 600}
 )")});
-  await("three steps", [&] { return site.sh("squeue -hs -o %i | grep -c '[.]0' || true") == "3"; });
+  // Under stepmgr, Slurm lists a job's steps only when it is asked for that job.
+  await("three steps", [&] {
+    return site.shell("for j in 1 2 3; do scontrol show step $j | grep -F =$j.0 || exit; done")
+        .succeeded();
+  });
   site.sh(
       "scontrol update job 1 EndTime=now+1; scancel 2; scontrol update nodename=n4 state=down "
       "reason=smoke");

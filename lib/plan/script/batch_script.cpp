@@ -127,8 +127,8 @@ class ScriptWriter {
     }
     values_["secrets"] = text::join(lines, "\n");
     auto setup = checked_setup(text::join(cluster_.job_setup, "\n"));
-    // The set-up may have replaced BASH_ENV, by which a packed command's steps are watched.
-    if (!setup.empty() && !job_.pack.empty() && kind == "command") {
+    // The set-up may have replaced BASH_ENV, by which a command's steps are watched.
+    if (!setup.empty() && kind == "command") {
       setup += "\n# shellcheck source=/dev/null\n";
       setup += R"([[ -z ${HPCLAUNCH_STAND_IN-} ]] || . "$HPCLAUNCH_STAND_IN")";
     }
