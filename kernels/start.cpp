@@ -86,7 +86,7 @@ Connection connect_cpus(const Options& options, const Launch& launch, Progress& 
   return connection;
 }
 
-/// Rank 0's part of the meeting: gives each rank a GPU, or reports those that cannot run. It
+/// Rank 0's part of the start-up: gives each rank a GPU, or reports those that cannot run. It
 /// reports before it answers, since the first rank to exit has the others killed.
 std::vector<std::string> assign_gpus(const std::vector<std::string>& texts, const Options& options,
                                      Reporter& reporter, const Board& board) {

@@ -51,7 +51,7 @@ void* open_nccl() {
     if (library != nullptr) return library;
   }
 #ifdef HPCLAUNCH_NCCL_FOUND_AT
-  // Such as in a Python package, where the loader does not look.
+  // The build may have found NCCL where the loader does not look, such as in a Python package.
   if (chosen.empty()) library = dlopen(HPCLAUNCH_NCCL_FOUND_AT, RTLD_NOW);
   if (library != nullptr) return library;
 #endif

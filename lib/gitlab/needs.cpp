@@ -25,7 +25,7 @@ struct Link {
   const PipelineJob* job = nullptr;
   /// Empty unless it is a cluster job.
   Indices cells{};
-  /// It counts only in the pipelines that have the job.
+  /// The need counts only in the pipelines that have the needed job.
   bool is_optional = true;
 };
 

@@ -132,7 +132,7 @@ class SuiteWriter {
     common_ = stacked(common_, defaults);
     for (const auto& job : jobs_) {
       if (notes_.is_left_out(job.original->name)) {
-        // Its bases are kept, for the user to build on.
+        // The bases of a job that is left out are kept, for the user to build on.
         for (const auto& name : job.original->parents) parent_named(name, job);
       } else if (job.is_split || job.cell.number == 1) {
         add_job(job);

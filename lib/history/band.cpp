@@ -75,8 +75,8 @@ double squares_about_mean(const std::vector<double>& values) {
   return squares;
 }
 
-/// Whether a step among the first few values is more than noise. So few values give a poor estimate
-/// of the noise, so a smaller step must span more standard deviations.
+/// Whether a change of level among a metric's first few values is more than noise. So few values
+/// give a poor estimate of the noise, so a smaller change must span more standard deviations.
 bool is_real_step(double step, double level, double deviation) {
   const double share = step / std::abs(level);
   return share > 0.25 || (share > 0.095 && step > 5 * deviation) ||

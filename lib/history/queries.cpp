@@ -19,7 +19,7 @@ struct StoredRuns {
   Listing listing{};
   /// The jobs of the newest run, when none has the one that was asked for.
   std::vector<std::string> other_jobs{};
-  /// Those of them that are the tasks of an array with that name.
+  /// The `other_jobs` that are tasks of an array with the name that was asked for.
   std::vector<std::string> tasks{};
 };
 

@@ -67,7 +67,7 @@ std::vector<UsualValues> usual_values_of(const std::vector<NodeType>& types,
   return found;
 }
 
-/// Asks Slurm and the record for all that a new check must remember. Throws for any mistake in the
+/// Fills a new check's header from Slurm and the node record. Throws for any mistake in the
 /// options.
 void fill_in(CheckHeader& header, shell::Remote& remote, const Cluster& cluster,
              const NodeCheckOptions& options, const std::stop_token& stop) {

@@ -94,7 +94,7 @@ void report_own_findings(const PeerGroup& group, const std::set<FindingKey>& rep
   for (const auto& [key, some] : nodes_with) {
     const auto& [part, id] = key;
     // A mount that at most half of the nodes have, such as a user's own, does not count against
-    // them.
+    // the nodes that have it.
     const bool is_private_mount =
         part.starts_with('/') && 2 * holders[part] <= group.members.size();
     const bool is_common = group.is_most(some.size());

@@ -18,7 +18,7 @@ namespace {
 constexpr double least_part_loss = 0.1;
 /// However much the parts of a type differ, one that steadily loses this much is slow.
 constexpr double widest_part_spread = 0.25;
-/// The smallest loss that counts where nodes compete for one host's cores: a factor of four.
+/// The smallest loss that counts where nodes compete for one host's cores: ln 4, a factor of four.
 constexpr double loss_on_a_shared_host = 1.4;
 /// A part with a slow run is retested if its other runs lose this share of the tolerance.
 constexpr double near_miss = 0.8;

@@ -27,7 +27,7 @@ struct EndedJob {
   std::string folder{};
   /// The reason to give for those of its tests that did not run.
   std::string reason{};
-  /// Its script ran to the end, so any file that is missing is only late.
+  /// The job's script ran to the end, so any file that is missing is only late.
   bool is_complete = false;
   bool was_cancelled = false;
   /// The node that ran its script, and what went wrong there if that may be why no test began.

@@ -45,16 +45,16 @@ class Uplinks : public NetworkJudge {
     int place = none;
     /// The sound nodes.
     std::vector<int> nodes{};
-    /// Those of them that can be tested now.
+    /// The sound nodes that can be tested now.
     std::vector<int> available{};
     std::vector<int> tests{};
     /// At each load that the leaf was tested under, enough tests kept up with `usual_for`.
     bool is_clear = true;
-    /// Its tests that kept up, at the load where it is not clear.
+    /// How many of the leaf's tests kept up, at the load where it is not clear.
     int good = 0;
-    /// Those that fell well short, at a load where it is not clear.
+    /// The leaf's tests that fell well short, at a load where it is not clear.
     std::vector<int> bad{};
-    /// Those of them whose other leaf is clear, and so cannot be the cause.
+    /// The bad tests whose other leaf is clear, and so cannot be the cause.
     std::vector<int> proof{};
   };
 

@@ -375,7 +375,7 @@ class Doctor {
   setup::WorkloadProgram program_;
   /// How many nodes a job gets at least: 2 where Slurm allows that, and 0 where none can run.
   int nodes_ = 0;
-  /// Of the largest partition that jobs use; 0 when sinfo does not tell.
+  /// The size of the largest partition that jobs use; 0 when sinfo does not tell.
   int listed_nodes_ = 0;
   /// The container runtime's program; empty when that is a part of srun.
   std::string runner_;

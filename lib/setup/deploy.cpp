@@ -25,7 +25,7 @@ struct Installer {
   const char* file;
   /// For messages: `the build`.
   const char* title;
-  /// It compiles nothing.
+  /// The installer compiles nothing.
   bool is_quick;
 };
 

@@ -36,7 +36,7 @@ struct NodeFindings {
   std::map<std::string, NodesByFault> faults{};
   /// Why the job told nothing, as when it never left the queue. Empty when it did.
   std::string no_answer{};
-  /// Of the last job that a node's fault ended; empty when it wrote nothing.
+  /// The log of the last job that a node's fault ended; empty when it wrote nothing.
   std::string log{};
   /// The job as squeue showed it.
   std::optional<SlurmJob> slurms_view{};

@@ -51,7 +51,7 @@ Job Workbench::command_job(const std::string& name, const std::string& command, 
   job.options.clear();
   job.container.reset();
   job.mounts.clear();
-  // They may be options of the container runtime.
+  // srun's options may be for the container runtime, and this job has no container.
   job.srun.clear();
   return job;
 }

@@ -91,8 +91,9 @@ struct PreflightFault {
   }
 };
 
-/// A fault of the hardware is its node's, unless each of several nodes has the same. Any other is
-/// its node's only if at least as many nodes passed as have such a fault.
+/// The preflight's faults that count against their nodes. A hardware fault counts, unless all of
+/// several nodes have the same one. Other faults count only if the nodes that passed are at least
+/// as many as the nodes that have them.
 std::vector<PreflightFault> faults_to_blame(const std::vector<PreflightFault>& faults,
                                             std::size_t nodes) {
   const auto passed = static_cast<std::ptrdiff_t>(nodes - faults.size());

@@ -116,7 +116,8 @@ class LogScanner::Reading {
     std::string readable;
     bytes_ += line.size();
     if (!metrics::is_plain(line)) {
-      // No text has the control codes from SOH to ACK, or from DLE to SUB.
+      // Count the control codes that text never has (SOH to ACK, DLE to SUB), to tell a binary
+      // file.
       stray_bytes_ += static_cast<std::uint64_t>(std::ranges::count_if(
           line, [](char c) { return (c > 0 && c < 7) || (c > 15 && c < 27); }));
       line = readable = metrics::readable(line);

@@ -18,7 +18,8 @@ bool Tracebacks::follow(const SortedLine& line, std::uint64_t order, LineSorter&
     traceback.is_open = kind.has(Form::traceback);
     traceback.is_chained |= kind.has(Form::chain);
     traceback.is_of_worker = body.starts_with("Original Traceback");
-    // PyTorch labels only the traceback that ends the process.
+    // A traceback that comes with a warning is harmless, unless it has a rank's label. PyTorch
+    // gives that label only to the traceback that ends the process.
     traceback.is_ignored |=
         kind.has(Form::ignored) ||
         (line.start.rank < 0 && (kind.has(Form::warning) || after_warning_ == order));

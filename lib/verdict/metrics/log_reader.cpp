@@ -207,7 +207,7 @@ struct MetricWatcher {
   std::optional<RankValues> by_rank;
   std::string problem;
   bool is_not_finite = false;
-  /// Of one line. A member, so that its memory is used again.
+  /// One line's readings. A member, so that its memory is used again.
   std::vector<Reading> readings;
 };
 

@@ -22,8 +22,8 @@ std::vector<std::string_view> words_of_line(std::string_view line) {
   return words;
 }
 
-/// The size in what is left of a row, wherever in the line that is. Forks add types, so a row is
-/// also known by the operation after its type.
+/// The message size of a row of nccl-tests that other output broke, anywhere in the line. Forks of
+/// nccl-tests add data types, so a row is also known by the operation after its type.
 std::optional<std::string> size_of_row_in(std::string_view line) {
   static const RE2 row(R"((\d+) +\d+ +(?:[a-zA-Z]\w* +(?:sum|prod|max|min|avg|mulsum|none) +-?\d)"
                        R"(|(?:u?int\d*|half|b?float\d*|double|[bf]p?8\w*)\b))");
