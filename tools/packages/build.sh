@@ -70,6 +70,8 @@ fetch_arm_libraries() {
   [[ $(cat "$ARM_ROOT/installed" 2>/dev/null) != "$names" ]] || return 0
   rm -rf "$ARM_ROOT"
   mmdebstrap --quiet --variant=extract --architectures=arm64 --skip=check/qemu --include="$names" bookworm "$ARM_ROOT"
+  # The C++ library would find a header of Debian's glibc here, and use what 2.28 lacks.
+  rm -r "$ARM_ROOT/usr/include/aarch64-linux-gnu/sys"
   echo "$names" >"$ARM_ROOT/installed"
 }
 
