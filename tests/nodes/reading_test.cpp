@@ -106,6 +106,18 @@ std::string script_for(const nodes::Scope& scope, const Cluster& cluster, const 
   return render(nodes::RoundBuilder(scope, cluster, {}, schema).plan_for({batch}, "")).at(0).text;
 }
 
+TEST(RoundBuilder, RowsWithOneWorkloadAgreeOnItsFlags) {
+  for (const auto& [on_gpus, ranks] : {std::pair{false, 1}, {true, 1}, {true, 8}}) {
+    std::map<std::string, nodes::Flags> first;
+    for (const auto& row : nodes::node_tests) {
+      const auto step = row.step(on_gpus, ranks);
+      if (!step) continue;
+      EXPECT_EQ(first.emplace(row.workload, step->flags).first->second, step->flags)
+          << row.metric << " would run with the flags of an earlier row";
+    }
+  }
+}
+
 TEST(RoundBuilder, TheWalltimeReadsABareTimeoutAsTheWorkloadDoes) {
   const auto scope = make_scope(mixed_site, {}, {}, {});
   const auto walltime = [&](const char* timeout) {
