@@ -10,6 +10,7 @@
 #include "embedding/driver.hpp"
 #include "faults/watchdog.hpp"
 #include "flags/command_line.hpp"
+#include "flags/workloads.hpp"
 #include "gemm/driver.hpp"
 #include "inspect/inspect.hpp"
 #include "memory/driver.hpp"
@@ -143,7 +144,7 @@ int run_rank(const Options& options, const Launch& launch, Progress& progress, R
   std::unique_ptr<NcclLog> nccl_log;
   if (options.backend == Backend::nccl) {
     prepare_for_gpus(options);
-    if (options.workload == "gemm") prepare_for_cublas();
+    if (find_workload(options.workload)->uses_cublas) prepare_for_cublas();
     nccl_log = std::make_unique<NcclLog>();
   }
 

@@ -18,7 +18,8 @@ struct Words {
 
   /// The one index at which `word` belongs.
   [[nodiscard]] uint64_t index_of(uint64_t word) const {
-    // Newton's method doubles the correct bits of the step's reciprocal, from 3.
+    // An odd number is its own reciprocal to 3 bits, and each round of Newton's method doubles
+    // that.
     uint64_t reciprocal = step;
     for (int round = 0; round < 5; ++round) reciprocal *= 2 - step * reciprocal;
     return (word - first) * reciprocal;

@@ -66,7 +66,7 @@ struct GemmOptions {
   int threads = 0;    ///< Zero is the rank's share of the CPUs.
 };
 
-/// Of the memory and copy workloads.
+/// The options of the memory and copy workloads.
 struct MemoryOptions {
   /// With both zero, the workload chooses.
   uint64_t bytes = 0;

@@ -60,6 +60,7 @@ struct WorkloadSpec {
   bool (*can_report)(const MetricSpec& metric, const Options& options) = nullptr;
   /// False when NCCL carries only the program's own messages.
   bool measures_nccl = true;
+  bool uses_cublas = false;
 };
 
 }  // namespace hpclaunch::workload

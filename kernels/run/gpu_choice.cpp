@@ -124,7 +124,7 @@ GpuOffer read_offer(const std::string& text) {
   std::vector<std::string> fields = unpack_texts(text);
   if (fields.size() != offer_fields) {
     fields.assign(offer_fields, "");
-    fields[1] = "does not speak of GPUs; give all ranks the same program and --backend";
+    fields[1] = "did not say which GPU it has; give all ranks the same program and --backend";
   }
   GpuOffer offer{fields[0], fields[1], fields[2], fields[3],
                  fields[4], fields[5], {},        unpack_texts(fields[7])};

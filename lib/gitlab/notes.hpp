@@ -48,7 +48,7 @@ class Notes {
 
   [[nodiscard]] bool is_left_out(const std::string& job) const { return left_out_.contains(job); }
 
-  /// In file order.
+  /// The notes, in the order of their places in the files.
   [[nodiscard]] std::vector<Diagnostic> list() const;
 
  private:

@@ -180,9 +180,10 @@ void check_packs(const PlanData& plan, Diagnostics& diagnostics) {
     if (nodes == most) continue;
     diagnostics.error(
         origin_of(*job, "pack"),
-        fmt::format("job {} has {}, but its script, before or after takes all {} of its pack; "
-                    "give it another pack",
-                    in_quotes(job->name), text::count_of(nodes, "node"), most));
+        fmt::format(
+            "job {} has {}, but its pack has {}, and a job with `script`, `before` or `after` "
+            "runs on all of them; give it another pack",
+            in_quotes(job->name), text::count_of(nodes, "node"), most));
   }
 }
 

@@ -171,7 +171,7 @@ void Stager::check_beside_checkout(const Job& job, const TrackedFiles& checkout,
     }
     if (!clashes) continue;
     diagnostics_.error(origin_of(job, "files"),
-                       fmt::format("the checkout has something else where {} would go; rename it, "
+                       fmt::format("{} clashes with a file or folder of the checkout; rename it, "
                                    "or take it out of files",
                                    in_quotes(target)));
     return;

@@ -25,7 +25,7 @@ class Stager {
 
   /// The name of the blob that holds the job's files; empty when it has none. Throws `InputError`.
   std::string manifest_for(const Job& job);
-  /// The same for the job's checkout, which is read once for all jobs.
+  /// The name of the blob that holds the job's checkout, which is read once for all jobs.
   std::string checkout_for(const Job& job, const Request& request);
 
   /// Refuses a secret's value in an uncommitted edit, since the run's folder would store it. A

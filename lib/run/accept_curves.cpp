@@ -148,9 +148,9 @@ class CurveAcceptor {
     for (const auto& other : uses_) {
       const bool matches = other.has_curve() && !other.differs();
       if (!other.shares_steps_with(use) || (!matches && other.width() <= use.width())) continue;
-      throw InputError(fmt::format("job {} {}; to write it anyway, name this job",
-                                   in_quotes(other.job),
-                                   matches ? "matches the curve" : "gives more of the curve"));
+      throw InputError(fmt::format(
+          "job {} {}; to write it anyway, accept only the job {}", in_quotes(other.job),
+          matches ? "matches the curve" : "gives more of the curve", in_quotes(use.job)));
     }
   }
 

@@ -220,7 +220,7 @@ class Doctor {
     constexpr const char* hidden =
         "PrivateData hides other users' jobs, so pending_jobs counts only yours";
     if (!limits.pending_jobs && !limits.start_delay) {
-      note("busy", Result::absent, "no limit; only a choice among clusters needs one");
+      note("busy", Result::absent, "not set; it matters only when a run chooses among clusters");
     } else if (!limits.pending_jobs || !facts_.shows_only_own_jobs) {
       note("busy", Result::ok, "Slurm shows what its limits need");
     } else if (limits.start_delay) {

@@ -118,10 +118,11 @@ std::vector<Cell> cells_of(const NodePtr& matrix, std::size_t most) {
     if (values.empty())
       refuse(*axis.value,
              fmt::format("the axis {} has no value; list some, such as [2, 8]", axis.key));
-    if (axes.size() > most_axes || cells.size() * values.size() > most) {
+    if (axes.size() > most_axes)
+      refuse(*axis.value, fmt::format("a matrix has at most {} axes; shorten it", most_axes));
+    if (cells.size() * values.size() > most) {
       refuse(*axis.value,
-             fmt::format("a matrix has at most {} axes, and here room for {} jobs; shorten it",
-                         most_axes, most));
+             fmt::format("the suite has room for only {} more jobs; shorten this matrix", most));
     }
     for (const auto& value : values) check_setting(axis, *value);
     std::vector<Cell> wider;

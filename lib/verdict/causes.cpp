@@ -146,7 +146,7 @@ std::vector<Cause> make_cause_table() {
                "ask the administrators, or see `sinfo -R`", pending, "requeued held",
                "launch failed requeued held"}),
       retried({"run-dir-full", site, "could not write to run_dir",
-               "free space on its disk, as with prune"}),
+               "free space on its disk, for example with hpclaunch prune"}),
       {"job-setup-failed", site, "stopped in job_setup",
        "check the mounts there if the line works on other nodes, or else mend it in the cluster "
        "file"},

@@ -291,8 +291,8 @@ void CauseFinder::find_missing_end() {
                         slurm_.reason.empty() ? "no reason given" : slurm_.reason));
   } else {
     advise("script-not-started",
-           fmt::format("the job ended as {} ({}:{}) before its script began{}", state_,
-                       slurm_.script.code, slurm_.script.signal, on_nodes(first_node())),
+           fmt::format("the job ended as {} (exit code {}, signal {}) before its script began{}",
+                       state_, slurm_.script.code, slurm_.script.signal, on_nodes(first_node())),
            first_node());
   }
 }

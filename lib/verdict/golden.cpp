@@ -72,7 +72,8 @@ class CurveJudge {
       from = std::max(from, std::min(due, values_.empty() ? due : values_.begin()->first) + warmup);
     }
     if (first_from(from) == end || first_from(from)->first > to)
-      return lack(fmt::format("{} has no value for the steps to compare", file));
+      return lack(
+          fmt::format("{} has no value for the steps to compare, from step {} on", file, from));
     for (auto point = first_from(from); point != end && point->first <= to; ++point) {
       auto& shown = points_[point->first];
       shown.step = point->first;

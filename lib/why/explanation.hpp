@@ -9,7 +9,7 @@ namespace hpclaunch::why {
 /// Sets the members that a diagnosis has too.
 void adopt(Explanation& explanation, const verdict::Diagnosis& diagnosis);
 
-/// An exit code alone does not show whose fault a failure was.
+/// Makes the owner unknown where no log was read, since an exit code alone does not show it.
 void doubt_without_log(Explanation& explanation);
 
 /// Has the next step of a failed job say which nodes to exclude, unless `resubmit` does.

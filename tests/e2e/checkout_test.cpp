@@ -121,7 +121,8 @@ TEST_F(Checkout, MistakesAreFoundBeforeSubmitting) {
   setenv("CHECKOUT_TEST_TOKEN", "s3cr3t-value", 1);
   bash("mkdir ci/out; touch ci/out/x ci/.gitignore ci/src; ln -s /tmp out; git add out");
   for (const char* file : {"out", ".gitignore", "src"})
-    EXPECT_THAT(mistakes(std::string("files: ") + file), HasSubstr("has something else where"));
+    EXPECT_THAT(mistakes(std::string("files: ") + file),
+                HasSubstr("clashes with a file or folder"));
   EXPECT_THAT(mistakes("workdir: /home/me/code"), HasSubstr("would start outside its checkout"));
   EXPECT_THAT(mistakes("sbatch: --chdir=/home"), HasSubstr("make its --chdir relative"));
   for (const char* folder : {"scr", "src/a", "ci/out"}) {

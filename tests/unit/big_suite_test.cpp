@@ -72,7 +72,7 @@ TEST_F(BigSuite, MistakesAreNamed) {
   std::string huge = "jobs: {a: {command: x, matrix: {";
   for (int i = 0; i < 20; ++i) huge += fmt::format("v{}: [1, 2, 3], ", i);
   const std::vector<std::pair<std::string, std::string>> cases{
-      {huge + "}}}", "room for 50000 jobs"},
+      {huge + "}}}", "room for only 50000 more jobs"},
       {"jobs: {a: {command: x, matrix: {n: []}}}", "has no value"},
       {"jobs: {a: {command: x, matrix: {n: [1, 1]}}}", "two jobs are named \"a/n=1\""},
       {"jobs: {a: {command: x, matrix: {n: [1], exclude: [{m: 1}]}}}", "no axis \"m\""},

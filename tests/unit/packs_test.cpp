@@ -47,7 +47,7 @@ TEST_F(PackedSuites, WhatCannotShareAnAllocationIsRefused) {
               HasSubstr("only one sets its memory"));
   EXPECT_THAT(beside("command: x, sbatch: [-N1-2]"), HasSubstr("a range of nodes"));
   EXPECT_THAT(beside("command: x, gres: 'nvme:1'"), HasSubstr("the resource nvme"));
-  EXPECT_THAT(beside(R"(script: "#!/bin/sh\ntrue", partition: one)"), HasSubstr("takes all 2"));
+  EXPECT_THAT(beside(R"(script: "#!/bin/sh\ntrue", partition: one)"), HasSubstr("its pack has 2"));
 }
 
 TEST_F(PackedSuites, TheAllocationFitsTheLargestJobAndLastsForAll) {

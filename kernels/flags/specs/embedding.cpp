@@ -47,7 +47,7 @@ constexpr Flag embedding_flags[] = {
     {"sharding", 0, "HOW", "auto", "auto, table, row, column or replicated",
      [](auto v, Options& o) { o.embedding.sharding = read_kind<Sharding>(v); }},
     {"replicate-below", 0, "SIZE", nullptr,
-     "copies smaller tables to every rank; without it, only auto does",
+     "copies tables under this size to every rank; else only --sharding auto copies any",
      [](auto v, Options& o) { o.embedding.replicate_below = read_bytes(v); }},
     {"optimizer", 0, "NAME", "sgd", "sgd, adagrad or rowwise-adagrad",
      [](auto v, Options& o) { o.embedding.optimizer = read_kind<Optimizer>(v); }},

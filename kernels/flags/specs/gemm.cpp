@@ -64,6 +64,7 @@ WorkloadSpec gemm_spec() {
                     [](Options&, const FlagValues&, FlagProblems&) {}};
   spec.can_report = gemm_can_report;
   spec.measures_nccl = false;
+  spec.uses_cublas = true;
   return spec;
 }
 

@@ -230,9 +230,10 @@ Reasoner::Answer Reasoner::by_early_exit(const std::string& node, const Symptoms
     return answer("rank-late", proof, ": it had finished, on " + where);
   if (!notices_.empty() || nodes_of(own_deaths()).size() + 1 < places_.nodes().size())
     return std::nullopt;
-  return doubting({node},
-                  witnessed(*proof.front()->cause, proof,
-                            fmt::format(", at {}, unless its tasks had exited with 0", where)));
+  return doubting(
+      {node},
+      witnessed(*proof.front()->cause, proof,
+                fmt::format(": {} was cut off, or its tasks had already exited with 0", where)));
 }
 
 /// Each line is a broken link from its printer to a peer. One link cannot tell its two ends apart.
