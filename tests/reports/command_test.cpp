@@ -149,6 +149,7 @@ TEST_F(ReportFiles, BadPathsAreRefusedFirstInTheProgramsOwnName) {
   const std::vector<std::pair<Words, std::string>> cases{
       {{"--html", out.path()}, "is a folder"},
       {{"--junit", files / "blocked/junit.xml"}, "--junit cannot write in"},
+      {{"--json", files / "./east.yaml"}, "which this command reads"},
       {{"--csv", out / "a", "--html", out / "./a"}, "--html and --csv both name"},
       {{"--json", "-", "--markdown", "/dev/stdout"}, "--json and --markdown both name"}};
   for (const auto& [flags, message] : cases) {

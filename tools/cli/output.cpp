@@ -128,19 +128,24 @@ bool write_report(const fs::path& path, const std::string& text, Session& sessio
   }
 }
 
-/// The files of `--flag` that are safe to overwrite before the command line is checked. A flag
-/// whose value was forgotten takes the next word, which may be the suite or a script.
-std::vector<std::string> safe_paths_of(const Arguments& arguments, const std::string& flag) {
+/// Whether the command line also names this file as its suite, cluster or script.
+bool is_input(const Arguments& arguments, const fs::path& path) {
   auto inputs = arguments.positional;
   for (const auto& [name, value] : arguments.options) {
     if (name == "cluster" || name == "script") inputs.push_back(value);
   }
+  std::error_code ignored;
+  return std::ranges::any_of(
+      inputs, [&](const auto& input) { return fs::equivalent(path, input, ignored); });
+}
+
+/// The files of `--flag` that are safe to overwrite before the command line is checked. A flag
+/// whose value was forgotten takes the next word, which may be the suite or a script.
+std::vector<std::string> safe_paths_of(const Arguments& arguments, const std::string& flag) {
   auto paths = arguments.values(flag);
   std::erase_if(paths, [&](const std::string& path) {
-    std::error_code ignored;
-    const auto is_same = [&](const auto& input) { return fs::equivalent(path, input, ignored); };
     const auto is_its_ending = [&](const char* ending) { return path.ends_with(ending); };
-    return has_placeholder(path) || std::ranges::any_of(inputs, is_same) ||
+    return has_placeholder(path) || is_input(arguments, path) ||
            std::ranges::any_of(std::array{".yaml", ".yml", ".sh", ".sub", ".sbatch"},
                                is_its_ending);
   });
@@ -222,6 +227,11 @@ Arguments with_outputs_checked(Arguments arguments) {
     if (!arguments.has(flag)) continue;
     const fs::path path = arguments.value(flag);
     check_output(flag, path);
+    if (!is_stream(path) && is_input(arguments, path)) {
+      throw InputError(
+          fmt::format("--{} would overwrite {}, which this command reads; name another file", flag,
+                      path.string()));
+    }
     const auto [other, is_free] =
         taken.emplace(is_standard_output(path) ? "-" : real_path(path), flag);
     if (!is_free && path != "/dev/null") {
