@@ -92,6 +92,17 @@ jobs: {j10: {}, j2: {}}
   EXPECT_THAT(other.err, HasSubstr("another commit"));
 }
 
+TEST(HistoryCommands, ARerunOfSomeJobsHidesNoOther) {
+  clear_ci_variables();
+  const Site site;
+  const auto suite = site.suite("jobs: {a: &job {command: exit $CODE}, b: *job, c: *job}");
+  ASSERT_EQ(site.run({"submit", suite, "--var", "CODE=1"}).code, 1);
+  for (const char* job : {"a", "b"})
+    ASSERT_EQ(site.run({"submit", suite, "--var", "CODE=0", "--job", job}).code, 0);
+  EXPECT_THAT(site.run({"history"}).out,
+              testing::ContainsRegex("a +passed .*\nb +passed .*\nc +failed "));
+}
+
 TEST(HistoryCommands, OnlyTheSameNightlyBlocksANightly) {
   clear_ci_variables();
   const Site site;

@@ -133,14 +133,36 @@ std::string format_overview(const History& history, const RunSummary& latest, st
       format_table(std::move(rows), {.colour = colour}), format_offenders(history.nodes));
 }
 
+int count_jobs(const RunSummary& run) {
+  int count = 0;
+  for (const auto& of_verdict : run.jobs) count += of_verdict.second;
+  return count;
+}
+
+/// The history of the newest run's jobs. That run may be a rerun of a few, so this adds the jobs of
+/// the runs before it, back to the one that has the most.
+History history_of_suite(const std::vector<Cluster>& clusters, std::span<const RunSummary> runs,
+                         const std::stop_token& stop) {
+  const auto largest = std::max_element(runs.begin(), runs.end(), [](const auto& a, const auto& b) {
+    return count_jobs(a) < count_jobs(b);
+  });
+  const auto history_of = [&](const RunSummary& run) {
+    return Run::open(clusters, run.run, stop).history(stop);
+  };
+  auto history = history_of(runs.front());
+  for (auto run = runs.begin(); run != largest;) history.jobs.merge(history_of(*++run).jobs);
+  return history;
+}
+
 int show_overview(const Arguments& arguments, const std::vector<Cluster>& clusters,
                   HistoryOptions options) {
   if (arguments.has("metric")) throw InputError("--metric needs a job: history JOB --metric NAME");
   const auto shown = std::exchange(options.last, std::nullopt).value_or(rows_by_default);
-  const auto latest = runs_of_latest_suite(clusters, options).front();
-  const auto history = Run::open(clusters, latest.run, options.stop).history(options.stop);
+  auto runs = runs_of_latest_suite(clusters, options);
+  runs.resize(std::min(runs.size(), shown));
+  const auto history = history_of_suite(clusters, runs, options.stop);
   const bool colour = has_colour(text_stream(arguments));
-  show(arguments, to_json(history), format_overview(history, latest, shown, colour));
+  show(arguments, to_json(history), format_overview(history, runs.front(), shown, colour));
   return 0;
 }
 
