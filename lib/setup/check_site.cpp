@@ -356,6 +356,11 @@ class Doctor {
       note("allreduce", Result::ok, fmt::format("passed on {}, over {}", nodes, outcome.backend));
     } else if (outcome.nodes.empty() || outcome.verdict == Verdict::cancelled) {
       note("allreduce", Result::unknown, outcome.reason, setup::long_queue_fix);
+    } else if (user_.options.at("backend") == "nccl") {
+      note("allreduce", Result::failed,
+           fmt::format("on {}: {}", nodes, setup::describe_failure(outcome)),
+           "check the nodes' NVIDIA driver with nvidia-smi, and load NCCL in job_setup, and also "
+           "MPI if the program was built with it");
     } else {
       note("allreduce", Result::failed,
            fmt::format("on {}: {}", nodes, setup::describe_failure(outcome)),

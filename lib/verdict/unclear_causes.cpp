@@ -38,6 +38,7 @@ std::vector<Cause> make_unclear_causes() {
            {"container-failed", site, "could not start its container",
             "read the container's lines in the log, and ask the administrators", output,
             "pyxis: (failed to import|container start failed|couldn't start container)|"
+            "srun: unrecognized option '--container-|"
             "container creation failed|FATAL: .*(while (extracting|mounting)|Unable to handle "
             "docker)",
             "slurmstepd: error: pyxis: failed to import docker image"}),

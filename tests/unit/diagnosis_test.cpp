@@ -119,6 +119,11 @@ TEST(Diagnosis, EachLabelledLogHasItsOwnerAndAccusesNoGoodNode) {
   EXPECT_GE(named, 44);
 }
 
+TEST(Diagnosis, ASiteWithoutPyxisOwnsTheContainersFailure) {
+  EXPECT_EQ(why("srun: unrecognized option '--container-image=ubuntu:24.04'\n", ended("FAILED")),
+            "site container-failed");
+}
+
 TEST(Diagnosis, TheCulpritIsNamedThoughItsVictimsPrintFirst) {
   const auto log = training + each({0, 1}, victim) + raised(2, ecc) + exited(2);
   const auto found = verdict::diagnose(*scanned(log));
