@@ -28,7 +28,8 @@ foreach(target IN LISTS libraries)
 endforeach()
 install(DIRECTORY include/hpclaunch TYPE INCLUDE COMPONENT development)
 install(DIRECTORY schemas sub_templates DESTINATION ${CMAKE_INSTALL_DATADIR}/hpclaunch)
-install(DIRECTORY docs examples TYPE DOC USE_SOURCE_PERMISSIONS PATTERN quickstart.sh EXCLUDE)
+# The manual links to the examples and the schemas.
+install(DIRECTORY docs examples schemas TYPE DOC USE_SOURCE_PERMISSIONS PATTERN quickstart.sh EXCLUDE)
 install(FILES CHANGELOG.md LICENSE README.md TYPE DOC)
 
 configure_file(cmake/hpclaunch-config.cmake.in hpclaunch-config.cmake @ONLY)

@@ -12,7 +12,7 @@ jobs:
     mounts: ["${DATASET}:/data:ro"]
     clusters:
       west: {gpus_per_node: 4}  # takes the merge requests when east is busy
-      sandbox: {container: null, mounts: null, gpus_per_node: 1}
+      sandbox: {container: null, mounts: null, gpus_per_node: 0}  # its GPUs are fake
 
   .per_merge:
     extends: .gpu

@@ -96,8 +96,11 @@ int run_sandbox(const Arguments& arguments, Session& session) {
     throw Error("the sandbox script did not finish: " + result.problem);
   if (result.code != 0) return result.code == 2 ? 2 : 3;
   if (action == "up") {
-    print_message("the sandbox is up; use it with --cluster " +
-                  text::shell_quote((folder / "cluster.yaml").string()));
+    const auto cluster = text::shell_quote((folder / "cluster.yaml").string());
+    print_message("the sandbox is up; use it with --cluster " + cluster);
+    if (!arguments.has("workload-dir") &&
+        !std::filesystem::exists(default_workload_dir(folder) / "hpclaunch-workload"))
+      print_message("workloads need a build for MPI there: run deploy --cluster " + cluster);
   }
   return session.signal_exit_code().value_or(0);
 }

@@ -5,8 +5,8 @@
 set -euo pipefail
 folder=$1 limit=${2-} status=0
 readonly GLIBC_LIBRARIES='^(ld-linux.*|lib(c|m|dl|rt|util|pthread|resolv)\.so\.[0-9]+)$'
-# No symbol shows that starting a process in its own session needs 2.26.
-versions=(2.26)
+# The oldest that the programs are built against. Symbols alone would not show all that they need.
+versions=(2.28)
 
 newest() { printf '%s\n' "$@" | sort --version-sort | tail -n 1; }
 refuse() {
