@@ -161,9 +161,26 @@ TEST(UpgradeFrom010, JobsThatWereNotYetSubmittedGetTheNewGuard) {
   EXPECT_EQ(site.submitted(), 4);
 }
 
-INSTANTIATE_TEST_SUITE_P(From, Upgrade, testing::Values("0.1.0"), [](const auto& release) {
+/// For the releases that have curves, packs, arrays, stages and the nodes' record.
+using UpgradeOfTraining = Upgrade;
+
+TEST_P(UpgradeOfTraining, WaitEndsItsRunAndItsChecksStayOnRecord) {
+  const auto run = site.run({"wait", "training"});
+  for (const char* job : {"packed/code=0", "array/task=0", "later"})
+    EXPECT_EQ(run.verdict(job), "passed") << job << run;
+  for (const char* job : {"packed/code=1", "array/task=1", "staged", "curve"})
+    EXPECT_EQ(run.verdict(job), "failed") << job << run;
+  EXPECT_THAT(run.reason("curve"), HasSubstr("loss is 6 at step 2"));
+  EXPECT_EQ(site.submitted(), 1);
+  EXPECT_THAT(site.run({"nodes", "n2"}).out, HasSubstr("baseline-check"));
+}
+
+std::string name_of_release(const testing::TestParamInfo<std::string>& release) {
   return text::replace_all(release.param, ".", "_");
-});
+}
+
+INSTANTIATE_TEST_SUITE_P(From, Upgrade, testing::Values("0.1.0", "0.2.0"), name_of_release);
+INSTANTIATE_TEST_SUITE_P(From, UpgradeOfTraining, testing::Values("0.2.0"), name_of_release);
 
 }  // namespace
 }  // namespace hpclaunch::test

@@ -46,4 +46,6 @@ hpclaunch runs -c cluster.yaml
 cp suite.yaml runs
 mkdir -p "$releases"
 version=$(hpclaunch --version)
+# Each run has its own copy of the guard, which gzip would not notice.
+hardlink --quiet --content runs/*/guard
 tar -czf "$releases/${version##* }.tar.gz" --owner=0 --group=0 --numeric-owner -C runs .

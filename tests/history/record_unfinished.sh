@@ -62,6 +62,18 @@ jobs:
   running: {command: touch ~/running; sleep 600}
   pending: {command: 'true', sbatch: [--begin=now+1hour]}
 END
+cat >suites/training.yaml <<'END'
+name: training
+jobs:
+  curve:
+    command: for step in 1 2 3; do echo "step $step loss $((step == 2 ?LOSS:9))"; done
+    metrics: {loss: 'step (?P<step>\d+) loss (?P<value>\S+)'}
+    expect: {loss: {golden: loss.json, tolerance: 1%}}
+  packed: {matrix: {code: [0, 1]}, command: exit $code, pack: short}
+  array: {command: exit $SLURM_ARRAY_TASK_ID, sbatch: [--array=0-1]}
+  staged: {before: 'true', command: 'true', after: 'false'}
+  later: {needs: packed/code=0, command: 'true'}
+END
 
 await() { until "$@"; do sleep 0.1; done; }
 queue_is_empty() { [[ -z $(squeue -h) ]]; }
@@ -75,6 +87,13 @@ night accepted --var RATE=100 --job train
 hpclaunch accept accepted --job train -c cluster.yaml
 night finished --var RATE=102 || (($? == 1))
 night unjudged --var RATE=80 --detach
+await queue_is_empty
+
+# A golden curve, and then an unjudged run of plan schema 3, with a job that is not yet submitted.
+training=(hpclaunch submit suites/training.yaml -c cluster.yaml --commit c1 --run)
+"${training[@]}" golden --job curve --var LOSS=5 || (($? == 1))
+(cd suites && hpclaunch accept golden -c ../cluster.yaml)
+"${training[@]}" training --var LOSS=6 --detach
 await queue_is_empty
 
 # The launcher dies while the first job runs, and before it has submitted the others.
@@ -97,4 +116,6 @@ await queue_is_empty
 hpclaunch submit suites/lost.yaml -c cluster.yaml --commit c1 --run lost --detach
 await test -e home/running
 mkdir -p "$releases"
+# Each run has its own copy of the guard, which gzip would not notice.
+hardlink --quiet --content runs/*/guard
 tar -czf "$archive" --owner=0 --group=0 --numeric-owner runs suites
