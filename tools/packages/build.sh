@@ -87,6 +87,8 @@ aarch64() {
   [[ -e $runtime ]] || pip install --quiet --no-deps --only-binary=:all: --target "$runtime" \
     --platform manylinux2014_aarch64 'nvidia-cuda-runtime-cu12==12.9.*'
   for_gpus "$CROSS_COMPILER"
+  # The package takes its licence from conda-forge's copy of the same runtime.
+  gpus+=(-DHPCLAUNCH_CUDA_RUNTIME="$(find "$TOOLS/cuda/targets" -name libcudart_static.a -print -quit)")
   compile "$work/source" "${cross[@]}" "${gpus[@]}" -DHPCLAUNCH_LAUNCHER_GLIBC=2.34 \
     -DCMAKE_CROSSCOMPILING_EMULATOR=qemu-aarch64 -DCMAKE_LIBRARY_ARCHITECTURE=aarch64-linux-gnu \
     -DCMAKE_PREFIX_PATH="$ARM_ROOT/usr" -DCMAKE_BUILD_RPATH="$libraries" \
