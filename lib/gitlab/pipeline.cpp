@@ -176,6 +176,7 @@ class PipelineResolver {
 
   NodePtr target_of(const Node& reference) {
     std::vector<std::string> path;
+    path.reserve(reference.items.size());
     for (const auto& item : reference.items) path.push_back(suite::raw_text(*item, "!reference"));
     if (path.empty()) refuse(reference, "!reference takes a path, such as [.base, script]");
     const auto top = written_.find(path.front());

@@ -116,6 +116,7 @@ void check_metric_name(const Job& job, const std::string& metric, Diagnostics& d
   const auto where = origin_of(job, "expect." + metric);
   const auto* workload = std::get_if<Workload>(&job.body);
   std::vector<std::string> known;
+  known.reserve(job.metrics.size());
   for (const auto& entry : job.metrics) known.push_back(entry.first);
   const auto knows = [&](const std::string& name) {
     return std::find(known.begin(), known.end(), name) != known.end();

@@ -213,6 +213,7 @@ Expansion Variables::value_of(const std::string& name) {
   if (found == definitions_.end()) {
     if (secrets_.contains(name)) return from_environment(name);
     std::vector<std::string> names;
+    names.reserve(definitions_.size());
     for (const auto& entry : definitions_) names.push_back(entry.first);
     const auto hint = text::suggest(name, names);
     throw UndefinedName(

@@ -150,6 +150,7 @@ class Doctor {
                   "try sinfo there, and tell the administrators");
     }
     std::vector<std::string> names;
+    names.reserve(facts_.partitions.size());
     for (const auto& partition : facts_.partitions) names.push_back(partition.name);
     const bool counts_reserved = !reservation().empty() ||
                                  std::any_of(facts_.reservations.begin(), facts_.reservations.end(),

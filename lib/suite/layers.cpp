@@ -128,6 +128,7 @@ NodePtr Layers::with_bases(const Entry& job) {
     const auto base = jobs_.find(name);
     if (base == jobs_.end()) {
       std::vector<std::string> names;
+      names.reserve(jobs_.size());
       for (const auto& known : jobs_) names.push_back(known.first);
       refuse(*item, fmt::format("there is no base {} under jobs; {}", in_quotes(name),
                                 text::suggest(name, names)));

@@ -185,7 +185,7 @@ class Inquiry {
     std::erase_if(troubled, [&](const SlurmNode& node) {
       return !own.contains(node.name) || !node.is_out_of_service();
     });
-    for (auto [node, trouble] : slurm::troubles_of(troubled)) {
+    for (const auto& [node, trouble] : slurm::troubles_of(troubled)) {
       // A node that has only now stopped answering says nothing about a job that ended long ago.
       if (!trouble.since && start_.ended && now_ > *start_.ended + outage_margin) continue;
       if (!lasting.contains({node, trouble.reason})) facts_.events.push_back({node, trouble});

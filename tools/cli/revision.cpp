@@ -103,11 +103,11 @@ bool is_in_ci() {
 
 /// The request's number where CI gives one. No value when this is no merge request's pipeline.
 std::optional<std::string> merge_request_in_ci() {
-  const auto number = first_variable(
+  auto number = first_variable(
       {"CI_MERGE_REQUEST_IID", "CI_MERGE_REQUEST_ID", "CI_EXTERNAL_PULL_REQUEST_IID", "CHANGE_ID",
        "ghprbPullId", "gitlabMergeRequestIid", "BUILDKITE_PULL_REQUEST", "CIRCLE_PR_NUMBER"});
   if (!number.empty() && number != "false") return number;
-  if (const auto change = first_variable({"GERRIT_CHANGE_NUMBER"});
+  if (auto change = first_variable({"GERRIT_CHANGE_NUMBER"});
       !change.empty() && first_variable({"GERRIT_EVENT_TYPE"}) != "change-merged")
     return change;
   const auto event = first_variable({"CI_PIPELINE_SOURCE", "GITHUB_EVENT_NAME"});

@@ -98,6 +98,7 @@ std::string format_explanation(const Explanation& answer, const Arguments& argum
     add("Cause", {fmt::format("{} ({})", answer.summary, answer.cause)});
   }
   std::vector<std::string> evidence;
+  evidence.reserve(answer.evidence.size());
   for (const auto& line : answer.evidence) evidence.push_back(describe_evidence(line));
   if (answer.first_error && (answer.owner == Owner::unknown || evidence.empty())) {
     const auto first = describe_evidence(*answer.first_error);

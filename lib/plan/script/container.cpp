@@ -70,6 +70,7 @@ class ContainerWriter {
   /// The variables that must win over the image's.
   [[nodiscard]] std::vector<std::string> variable_names() const {
     std::vector<std::string> names;
+    names.reserve(job_.variables.size());
     for (const auto& entry : job_.variables) names.push_back(entry.first);
     for (const auto& secret : job_.secrets) names.push_back(secret.name);
     return names;

@@ -86,6 +86,7 @@ int run_compare(const Arguments& arguments, Session& session) {
     return Run::open(clusters, run, options.stop).status(options.stop);
   };
   std::vector<Report> reports;
+  reports.reserve(arguments.positional.size());
   for (const auto& run : arguments.positional) reports.push_back(report_of(run));
   if (reports.size() < 2) {
     if (!reports.empty() && options.suite.empty()) options.suite = reports.front().suite;
